@@ -1,0 +1,1 @@
+//! Tests of the binary against real servers, which `tests/run` starts.
