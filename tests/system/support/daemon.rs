@@ -1,0 +1,67 @@
+//! A running `tailsift run`, seen through its HTTP listener.
+
+use std::ops::{Deref, DerefMut};
+use std::process::Command;
+
+use super::{Metrics, Process, eventually, eventually_some, free_address, http};
+
+/// Signals and the log are those of the `Process`.
+pub struct Daemon {
+    process: Process,
+    pub address: String,
+}
+
+impl Daemon {
+    /// Adds a listener on a free port to a `run` command, and starts it without waiting.
+    #[track_caller]
+    pub fn spawn(command: &mut Command) -> Self {
+        let address = free_address();
+        command.arg("--set").arg(format!("http.listen=\"{address}\""));
+        Self { process: Process::spawn(command), address }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.address)
+    }
+
+    /// Whether a GET of this path succeeds.
+    pub fn answers(&self, path: &str) -> bool {
+        http().get(self.url(path)).send().is_ok_and(|response| response.status().is_success())
+    }
+
+    #[track_caller]
+    pub fn await_ready(&mut self) {
+        eventually("the daemon to be ready", || {
+            assert!(self.is_running(), "the daemon ended");
+            self.answers("/readyz")
+        });
+    }
+
+    #[track_caller]
+    pub fn metrics(&self) -> Metrics {
+        let response = eventually_some("/metrics", || http().get(self.url("/metrics")).send().ok());
+        Metrics { text: response.error_for_status().unwrap().text().unwrap() }
+    }
+
+    /// Waits until `Metrics::sum` is at least `least`, and returns it.
+    #[track_caller]
+    pub fn await_metric(&self, name: &str, labels: &[(&str, &str)], least: f64) -> f64 {
+        eventually_some(&format!("{name} {labels:?} to reach {least}"), || {
+            self.metrics().find(name, labels).filter(|&value| value >= least)
+        })
+    }
+}
+
+impl Deref for Daemon {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Daemon {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
+    }
+}
