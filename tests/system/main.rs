@@ -2,4 +2,19 @@
 
 pub mod support;
 
+mod after;
+mod bad_input;
+mod crashes;
+mod directories;
+mod file_changes;
+mod monitoring;
+mod outages;
+mod ownership;
+mod positions;
 mod real_files;
+mod reload;
+mod rotation;
+mod settling;
+mod status_page;
+mod systemd;
+mod topics;

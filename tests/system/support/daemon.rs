@@ -2,8 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
-use super::{Metrics, Process, eventually, eventually_some, free_address, http};
+use super::{Metrics, Pipeline, Process, eventually, eventually_some, free_address, http};
 
 /// Signals and the log are those of the `Process`.
 pub struct Daemon {
@@ -49,6 +51,25 @@ impl Daemon {
         eventually_some(&format!("{name} {labels:?} to reach {least}"), || {
             self.metrics().find(name, labels).filter(|&value| value >= least)
         })
+    }
+
+    /// Freezes a busy daemon at a moment when it has a transaction open on the pipeline's topic.
+    #[track_caller]
+    pub fn freeze_in_transaction(&mut self, pipeline: &Pipeline) {
+        let is_open = pipeline.kafka.open_transaction_probe(&pipeline.topic);
+        eventually("an open transaction", || {
+            if !(0..100).any(|_| is_open()) {
+                return false;
+            }
+            self.freeze();
+            // A commit that was already on its way would still close it.
+            thread::sleep(Duration::from_millis(200));
+            let is_caught = is_open();
+            if !is_caught {
+                self.wake();
+            }
+            is_caught
+        });
     }
 }
 

@@ -1,11 +1,11 @@
 //! Numbered records, so that a gap or a repeat on a topic can be named.
 
 use std::fmt::Debug;
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -53,13 +53,17 @@ pub fn assert_same<T: PartialEq + Debug>(found: &[T], expected: impl IntoIterato
 
 /// Opens or creates the file, appends and closes it.
 pub fn append(path: &Path, content: impl AsRef<[u8]>) {
-    let mut file = OpenOptions::new().create(true).append(true).open(path).unwrap();
-    file.write_all(content.as_ref()).unwrap();
+    open_to_append(path).write_all(content.as_ref()).unwrap();
 }
 
-/// A thread that keeps appending `jsonl` records, numbered from 0, to whatever has a given path.
+pub fn open_to_append(path: &Path) -> File {
+    OpenOptions::new().create(true).append(true).open(path).unwrap()
+}
+
+/// A thread that logs `jsonl` records, numbered from 0, as a service would: to a file kept open.
 pub struct Feed {
-    stop: Sender<()>,
+    path: PathBuf,
+    files: SyncSender<File>,
     thread: JoinHandle<u64>,
 }
 
@@ -67,23 +71,31 @@ impl Feed {
     pub fn start(path: PathBuf) -> Self {
         const RECORDS_PER_WRITE: u64 = 5;
         const PAUSE: Duration = Duration::from_millis(5);
-        let (stop, stopped) = mpsc::channel();
+        let (files, reopened) = mpsc::sync_channel(0);
+        let mut file = open_to_append(&path);
         let thread = thread::spawn(move || {
             let mut written = 0;
             loop {
-                append(&path, jsonl(written..written + RECORDS_PER_WRITE));
+                file.write_all(jsonl(written..written + RECORDS_PER_WRITE).as_bytes()).unwrap();
                 written += RECORDS_PER_WRITE;
-                if stopped.recv_timeout(PAUSE) != Err(RecvTimeoutError::Timeout) {
-                    return written;
+                match reopened.recv_timeout(PAUSE) {
+                    Ok(next) => file = next,
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => return written,
                 }
             }
         });
-        Self { stop, thread }
+        Self { path, files, thread }
+    }
+
+    /// Moves on to whatever file has the path now.
+    pub fn reopen(&self) {
+        self.files.send(open_to_append(&self.path)).unwrap();
     }
 
     /// Returns how many records it wrote.
     pub fn stop(self) -> u64 {
-        drop(self.stop);
+        drop(self.files);
         self.thread.join().unwrap()
     }
 }

@@ -18,7 +18,7 @@ use std::{env, thread};
 
 pub use broker::Broker;
 pub use daemon::Daemon;
-pub use data::{Feed, append, assert_same, csv, csv_rows, ids, jsonl, sorted};
+pub use data::{Feed, append, assert_same, csv, csv_rows, ids, jsonl, open_to_append, sorted};
 pub use kafka::{Kafka, Message};
 pub use metrics::Metrics;
 pub use pipeline::Pipeline;
@@ -70,6 +70,11 @@ pub fn seeded_rng() -> fastrand::Rng {
     let mut hasher = DefaultHasher::new();
     (seed, thread::current().name()).hash(&mut hasher);
     fastrand::Rng::with_seed(hasher.finish())
+}
+
+/// Lets a random time pass, so that the next step meets the daemon at an arbitrary moment.
+pub fn pause(rng: &mut fastrand::Rng, milliseconds: Range<u64>) {
+    thread::sleep(Duration::from_millis(rng.u64(milliseconds)));
 }
 
 /// The first of `count` free loopback ports in a row.

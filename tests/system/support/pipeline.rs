@@ -8,7 +8,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 use toml::Table;
 
-use super::{Daemon, Finished, Kafka, append, eventually_some, run, unique_name};
+use super::{
+    Daemon, Finished, Kafka, append, assert_same, eventually_some, ids, run, sorted, unique_name,
+};
 
 pub struct Pipeline {
     pub kafka: Kafka,
@@ -147,6 +149,28 @@ impl Pipeline {
     #[track_caller]
     pub fn await_records(&self, count: usize) -> Vec<Value> {
         self.kafka.await_json(&self.topic, count)
+    }
+
+    /// Waits for the records with these ids, and checks that the topic holds just those, in order.
+    #[track_caller]
+    pub fn expect_ids(&self, expected: impl IntoIterator<Item = u64>) {
+        let expected: Vec<_> = expected.into_iter().collect();
+        assert_same(&ids(&self.await_records(expected.len())), expected);
+    }
+
+    /// Like `expect_ids`, for records of several files, which have no order among them.
+    #[track_caller]
+    pub fn expect_ids_in_any_order(&self, expected: impl IntoIterator<Item = u64>) {
+        let expected = sorted(expected.into_iter().collect());
+        assert_same(&sorted(ids(&self.await_records(expected.len()))), expected);
+    }
+
+    /// Adds a pipeline that reads the directory `NAME` beside the inbox, and returns its topic.
+    pub fn add_neighbour(&self, name: &str) -> String {
+        let topic = format!("{}-{name}", self.topic);
+        fs::create_dir_all(self.directory().join(name)).unwrap();
+        self.set_global(&format!("[pipelines.{name}]\nsource = '{name}'\ntopic = '{topic}'"));
+        topic
     }
 
     #[track_caller]

@@ -49,6 +49,13 @@ impl Process {
         self.child.id()
     }
 
+    /// The most resident memory it has had so far.
+    pub fn peak_memory_mib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
+    }
+
     /// Its standard error so far.
     pub fn log(&self) -> String {
         text_of(&self.stderr)
@@ -80,8 +87,14 @@ impl Process {
     /// SIGTERM, which must lead to exit status 0.
     #[track_caller]
     pub fn terminate(&mut self) {
+        self.stop().success();
+    }
+
+    /// SIGTERM, whatever comes of it.
+    #[track_caller]
+    pub fn stop(&mut self) -> Finished {
         self.signal(Signal::TERM);
-        self.wait().success();
+        self.wait()
     }
 
     /// SIGSTOP.

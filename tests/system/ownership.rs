@@ -1,0 +1,119 @@
+//! Which daemon reads a source, when there is more than one or its name changes.
+
+use crate::support::{Daemon, Feed, Pipeline, csv, csv_rows, eventually};
+
+fn spawn_as(pipeline: &Pipeline, node: &str) -> Daemon {
+    Daemon::spawn(&mut pipeline.command(&["run", "--set", &format!("node={node}")]))
+}
+
+fn await_publishing(daemon: &Daemon) {
+    daemon.await_metric("records_published_total", &[], 1.0);
+}
+
+#[test]
+fn a_second_daemon_takes_over_and_the_first_exits() {
+    let pipeline = Pipeline::with("");
+    let feed = Feed::start(pipeline.path("app.jsonl"));
+    let mut first = pipeline.start();
+    await_publishing(&first);
+
+    let mut second = pipeline.start();
+    first.wait().success();
+    await_publishing(&second);
+    pipeline.expect_ids(0..feed.stop());
+    second.terminate();
+}
+
+#[test]
+fn a_daemon_woken_after_a_takeover_commits_nothing_more() {
+    let pipeline = Pipeline::with("");
+    let feed = Feed::start(pipeline.path("app.jsonl"));
+    let mut first = pipeline.start();
+    first.freeze_in_transaction(&pipeline);
+
+    let mut second = pipeline.start();
+    await_publishing(&second);
+    first.wake();
+    first.wait().success();
+    pipeline.expect_ids(0..feed.stop());
+    second.terminate();
+}
+
+#[test]
+fn a_run_with_once_does_not_displace_the_daemon() {
+    let pipeline = Pipeline::with("");
+    pipeline.write("a.csv", csv(0..10));
+    let mut daemon = pipeline.start();
+    pipeline.await_state("a.csv", "finished");
+    assert_eq!(pipeline.run_once()["read"], 0);
+
+    pipeline.append("a.csv", csv_rows(10..20));
+    pipeline.expect_ids(0..20);
+    daemon.terminate();
+}
+
+#[test]
+fn nodes_that_share_a_configuration_keep_their_own_positions() {
+    let pipeline = Pipeline::with("");
+    for (node, records) in [("east", 0..10), ("west", 10..20)] {
+        pipeline.set_global(&format!("node = '{node}'"));
+        pipeline.write("a.csv", csv(records));
+        assert_eq!(pipeline.run_once()["published"], 10);
+    }
+    pipeline.set_global("node = 'east'");
+    pipeline.write("a.csv", csv(0..10) + &csv_rows(20..30));
+    pipeline.run_once();
+    pipeline.expect_ids(0..30);
+}
+
+fn assert_renaming_does_not_resend(old_name: &str, rename: impl Fn(&Pipeline)) {
+    let pipeline = Pipeline::with("");
+    pipeline.set_global("node = 'old-host'");
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.run_once();
+
+    rename(&pipeline);
+    // A refusal must not leave anything behind that lets the next attempt through.
+    for _ in 0..2 {
+        let refusal = pipeline.tailsift(&["run", "--once"]).exited_with(1).stderr;
+        assert!(refusal.contains(old_name) && refusal.contains("start"), "{refusal}");
+    }
+    pipeline.expect_ids(0..10);
+
+    pipeline.tailsift(&["run", "--once", "--set", "start=beginning"]).success();
+    pipeline.expect_ids((0..10).chain(0..10));
+}
+
+#[test]
+fn a_renamed_node_stops_and_names_the_remedies() {
+    assert_renaming_does_not_resend("old-host", |pipeline| pipeline.set_global("node = 'new'"));
+}
+
+#[test]
+fn a_renamed_pipeline_stops_and_names_the_remedies() {
+    assert_renaming_does_not_resend(Pipeline::NAME, |pipeline| {
+        pipeline.edit_config(|config| {
+            let pipelines = config["pipelines"].as_table_mut().unwrap();
+            let settings = pipelines.remove(Pipeline::NAME).unwrap();
+            pipelines.insert("renamed".into(), settings);
+        });
+    });
+}
+
+#[test]
+fn one_daemon_reads_a_shared_directory_and_the_other_stands_by() {
+    let pipeline = Pipeline::with("shared = true");
+    let feed = Feed::start(pipeline.path("app.jsonl"));
+    let mut daemons = ["east", "west"].map(|node| spawn_as(&pipeline, node));
+    daemons.iter_mut().for_each(Daemon::await_ready);
+    let lanes = |daemon: &Daemon| daemon.metrics().sum("lanes_owned", &[]);
+    eventually("a single owner", || daemons.iter().map(lanes).sum::<f64>() == 1.0);
+    daemons.sort_by_key(|daemon| lanes(daemon) == 0.0);
+    let [mut owner, mut standby] = daemons;
+    await_publishing(&owner);
+
+    owner.kill();
+    standby.await_metric("lanes_owned", &[], 1.0);
+    pipeline.expect_ids(0..feed.stop());
+    standby.terminate();
+}

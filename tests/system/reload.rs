@@ -1,0 +1,67 @@
+//! SIGHUP while records flow.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Feed, Pipeline, assert_same, eventually, ids, run, variable};
+
+/// The id and epoch of each producer that has written to the topic. A restart raises the epoch.
+fn producer_of(pipeline: &Pipeline) -> Vec<String> {
+    pipeline.await_records(1);
+    let mut tool = Command::new("java");
+    tool.arg("-cp").arg(format!("{}/*", variable("TAILSIFT_TEST_KAFKA_LIBS")));
+    tool.args(["org.apache.kafka.tools.TransactionsCommand", "--bootstrap-server"]);
+    tool.args([&pipeline.kafka.address, "describe-producers", "--topic", &pipeline.topic]);
+    let table = run(tool.args(["--partition", "0"])).success().stdout;
+    let rows = table.lines().skip(1);
+    let producers: Vec<_> =
+        rows.map(|row| Vec::from_iter(row.split_whitespace().take(2)).join(" ")).collect();
+    assert!(!producers.is_empty(), "{table}");
+    producers
+}
+
+#[test]
+fn reloads_under_load_lose_nothing_and_leave_an_unchanged_pipeline_alone() {
+    let pipeline = Pipeline::with("");
+    let feed = |name: &str| Feed::start(pipeline.directory().join(name).join("app.jsonl"));
+    let changed_topic = pipeline.add_neighbour("changed");
+    let removed_topic = pipeline.add_neighbour("removed");
+    let [unchanged, changed, removed] = ["inbox", "changed", "removed"].map(feed);
+    let mut daemon = pipeline.start();
+    daemon.await_metric("records_published_total", &[("pipeline", "removed")], 1.0);
+    let producer = producer_of(&pipeline);
+
+    let added_topic = pipeline.add_neighbour("added");
+    let added = feed("added");
+    pipeline.set_global("pipelines.changed.output.fields.origin = 'file_name'");
+    pipeline
+        .edit_config(|config| _ = config["pipelines"].as_table_mut().unwrap().remove("removed"));
+    daemon.reload();
+    daemon.await_metric("records_published_total", &[("pipeline", "added")], 1.0);
+    eventually("the changed setting to apply", || {
+        pipeline.kafka.read_json(&changed_topic).iter().any(|record| record["origin"].is_string())
+    });
+    eventually("the removed pipeline to go", || {
+        daemon.metrics().find("pipeline_up", &[("pipeline", "removed")]).is_none()
+    });
+    let sent_before_removal = pipeline.kafka.read(&removed_topic).len();
+
+    let sound = fs::read_to_string(pipeline.config_file()).unwrap();
+    pipeline.set("topik = 'misspelled'");
+    daemon.reload();
+    daemon.await_log("topik");
+    for (feed, topic) in [(changed, &changed_topic), (added, &added_topic)] {
+        let written = feed.stop();
+        assert_same(&ids(&pipeline.kafka.await_json(topic, written as usize)), 0..written);
+    }
+    assert_eq!(pipeline.kafka.read(&removed_topic).len(), sent_before_removal);
+
+    fs::write(pipeline.config_file(), sound).unwrap();
+    pipeline.add_neighbour("removed");
+    daemon.reload();
+    let written = removed.stop();
+    assert_same(&ids(&pipeline.kafka.await_json(&removed_topic, written as usize)), 0..written);
+    pipeline.expect_ids(0..unchanged.stop());
+    assert_eq!(producer_of(&pipeline), producer, "the unchanged pipeline was restarted");
+    daemon.terminate();
+}
