@@ -1,0 +1,157 @@
+//! Finds a CSV file's delimiter and quoting by reading its head in each likely way.
+
+use super::{Head, Text, extension, skip_lines};
+use crate::format::split::Csv;
+use crate::format::{Dialect, FrameKind, Framer, decode};
+use crate::record::Cursor;
+use crate::schema::number::is_numeric;
+
+const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
+const MOST_ROWS: usize = 200;
+
+/// The first rows of a file under one dialect.
+pub struct Sample {
+    pub dialect: Dialect,
+    pub rows: Vec<SampleRow>,
+    /// Whether the rows reach the end of the head.
+    pub is_whole: bool,
+}
+
+pub struct SampleRow {
+    /// In code units.
+    pub range: std::ops::Range<usize>,
+    /// Nothing if the row does not decode.
+    pub text: Option<String>,
+    pub cells: Vec<String>,
+    pub is_well_quoted: bool,
+}
+
+impl SampleRow {
+    /// The cells up to the last that is not empty.
+    pub fn filled_width(&self) -> usize {
+        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+    }
+}
+
+/// The delimiter that Excel's `sep=` line names, and where the next line starts.
+pub fn sep_line(units: &[u8]) -> Option<(String, usize)> {
+    let next = skip_lines(units, 1)?;
+    let line =
+        str::from_utf8(&units[..next]).ok()?.trim_end_matches(['\r', '\n']).trim_matches('"');
+    let delimiter = line.strip_prefix("sep=").or(line.strip_prefix("SEP="))?.get(..1)?;
+    line[4..].trim_start_matches(delimiter).is_empty().then(|| (delimiter.into(), next))
+}
+
+pub fn best_sample(head: &Head, text: &Text, start: usize, named: Option<String>) -> Sample {
+    let units = &text.units.bytes[start..];
+    let likeliest = match extension(head.path).as_deref() {
+        Some("tsv") => "\t",
+        Some("psv") => "|",
+        _ => ",",
+    };
+    let others = DELIMITERS
+        .into_iter()
+        .filter(|&other| other != likeliest && units.contains(&other.as_bytes()[0]));
+    let delimiters = match head.format.delimiter.clone().or(named) {
+        Some(delimiter) => vec![delimiter],
+        None => std::iter::once(likeliest).chain(others).map(String::from).collect(),
+    };
+    let quote = head.format.quote.map_or(Some('"'), |quote| quote.map(char::from));
+    let escape = head.format.escape.flatten().map(char::from);
+    let sample = |dialect| Sample::new(head, text, start, dialect);
+    let samples = delimiters.into_iter().map(|delimiter| {
+        let mut best = sample(Dialect { delimiter, quote, escape, padded: false });
+        if best.has_padding() {
+            best = sample(Dialect { padded: true, ..best.dialect });
+        }
+        if head.format.escape.is_none()
+            && best.soundness() < 1.0
+            && memchr::memmem::find(units, b"\\\"").is_some()
+        {
+            let backslashed = sample(Dialect { escape: Some('\\'), ..best.dialect.clone() });
+            if backslashed.soundness() > best.soundness() {
+                best = backslashed;
+            }
+        }
+        (best.score(), best)
+    });
+    let (_, best) = samples
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .expect("one delimiter is always tried");
+    best
+}
+
+impl Sample {
+    fn new(head: &Head, text: &Text, start: usize, dialect: Dialect) -> Self {
+        let mut framer = Framer::for_rows(Some(&dialect), text.encoding, head.format);
+        let framed =
+            framer.frame(&text.units.bytes[start..], &Cursor::default(), head.input, MOST_ROWS);
+        let mut csv = Csv::new(dialect.clone());
+        let rows = framed.frames.iter().map(|frame| {
+            let range = start + frame.span.range().start..start + frame.span.range().end;
+            let raw = &text.raw[range.start * text.units.width..range.end * text.units.width];
+            let cells = csv.texts(&text.encoding.decode_without_bom_handling(raw).0);
+            SampleRow {
+                range,
+                text: decode(raw, text.encoding).map(String::from),
+                cells,
+                is_well_quoted: frame.kind == FrameKind::Record,
+            }
+        });
+        let rows = rows.filter(|row| row.filled_width() > 0).collect();
+        Self { dialect, rows, is_whole: framed.frames.len() < MOST_ROWS }
+    }
+
+    /// The commonest number of fields, the greatest among equals.
+    pub fn usual_width(&self) -> usize {
+        let mut widths: Vec<usize> = self.rows.iter().map(|row| row.cells.len()).collect();
+        widths.sort_unstable();
+        widths.chunk_by(usize::eq).max_by_key(|run| run.len()).map_or(1, |run| run[0])
+    }
+
+    /// The share of rows that are well quoted and have the usual width.
+    fn soundness(&self) -> f64 {
+        let width = self.usual_width();
+        let sound =
+            self.rows.iter().filter(|row| row.is_well_quoted && row.cells.len() == width).count();
+        sound as f64 / self.rows.len().max(1) as f64
+    }
+
+    /// Whether the writer puts a space after its delimiters, as people do by hand.
+    fn has_padding(&self) -> bool {
+        let Dialect { delimiter, quote, .. } = &self.dialect;
+        let padded = format!("{delimiter} ");
+        let mut texts = self.rows.iter().filter_map(|row| row.text.as_deref());
+        let first_is_padded =
+            self.rows.first().zip(texts.clone().next()).is_some_and(|(row, text)| {
+                row.cells.len() > 1
+                    && text.matches(&padded).count() == text.matches(delimiter.as_str()).count()
+            });
+        let opens_quote = |cell: &String| quote.is_some_and(|quote| cell.starts_with(quote));
+        let pads_quotes =
+            |text: &str| quote.is_some_and(|quote| text.contains(&format!("{padded}{quote}")));
+        let has_padded_quote = self.rows.iter().any(|row| {
+            row.cells.iter().any(opens_quote) && row.text.as_deref().is_some_and(pads_quotes)
+        });
+        let doubles_quotes = texts.any(|text| text.contains("\"\"\""));
+        !delimiter.contains(' ') && (first_is_padded || has_padded_quote && !doubles_quotes)
+    }
+
+    /// Higher for a delimiter that gives even rows under a row of names.
+    fn score(&self) -> f64 {
+        let Some(first) = self.rows.first() else { return 0.0 };
+        let width = self.usual_width().max(if self.rows.len() > 2 { 1 } else { first.cells.len() });
+        if width == 1 {
+            // Even one column beats a delimiter that a file's first row does not have.
+            return if first.cells.len() > 1 { 1.3 } else { self.soundness() * 1.25 };
+        }
+        let is_name = |cell: &String| !is_numeric(cell) && !cell.contains(['\t', ';', '|']);
+        let header =
+            self.rows.iter().find(|row| row.cells.len() + 1 >= width && row.cells.len() > 1);
+        let has_names = header.is_some_and(|row| row.cells.iter().all(is_name));
+        let starts_evenly = first.cells.len().abs_diff(width) <= 1 && first.cells.len() > 1;
+        // Commas are common in text and numbers, so an even spread of anything else says more.
+        let rarity = if self.dialect.delimiter == "," { 0.0 } else { 0.01 };
+        self.soundness() + 0.9 * f64::from(has_names) + 0.5 * f64::from(starts_evenly) + rarity
+    }
+}

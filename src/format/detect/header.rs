@@ -1,0 +1,203 @@
+//! Tells a CSV file's header from its titles and its data.
+
+use super::dialect::{Sample, SampleRow, best_sample, sep_line};
+use super::{Head, Text, notation, skip_lines};
+use crate::format::{Input, LineCounter, Table, undecodable};
+use crate::record::Field;
+use crate::schema::{
+    Column, ColumnNames, MAX_COLUMNS, Notation, Profile, Reading, Scratch, Type, match_names,
+};
+
+const MOST_TITLE_ROWS: usize = 30;
+
+pub struct FoundTable {
+    pub table: Table,
+    pub notation: Notation,
+    pub records_start: usize,
+    pub skipped: u64,
+}
+
+pub fn find_table(head: &Head, text: &Text, start: usize) -> Result<Option<FoundTable>, String> {
+    let units = &text.units.bytes;
+    let sep = sep_line(&units[start..]);
+    let sample =
+        best_sample(head, text, start + sep.as_ref().map_or(0, |sep| sep.1), sep.map(|sep| sep.0));
+    let rows = &sample.rows[title_rows(head, &sample)..];
+    let Some((first, rest)) = rows.split_first() else { return Ok(None) };
+    // A lone row may be a title, and says nothing about quoting or numbers. No record waits on it.
+    let awaits_more = head.input != Input::Sealed && sample.is_whole && rest.is_empty();
+    if first.filled_width() > MAX_COLUMNS || first.cells.len() > MAX_COLUMNS + 1 {
+        return Err(format!("the file has over {MAX_COLUMNS} columns, which is the limit"));
+    }
+    let notation = notation::find(head.format, &sample.dialect, rows);
+    let has_header = head
+        .format
+        .header
+        .unwrap_or_else(|| !is_data(head, first, rest, &head.schema.reading(notation)));
+    if has_header && awaits_more {
+        return Ok(None);
+    }
+    let mut above = LineCounter::new(0, false);
+    above.advance(&units[start..], first.range.start - start);
+    // A delimiter at the end of every row does not make a column.
+    let filled = rows
+        .iter()
+        .filter(|row| row.cells.len() == first.cells.len())
+        .map(SampleRow::filled_width)
+        .max();
+    let width = first.cells.len() - usize::from(has_header && filled < Some(first.cells.len()));
+
+    let (header, width, records_start) = if has_header {
+        if !first.is_well_quoted {
+            return Err(
+                "a quote in the header is not closed; set format.quote or format.skip_rows".into(),
+            );
+        }
+        let header = first
+            .text
+            .clone()
+            .ok_or_else(|| format!("in the header, {}", undecodable(text.encoding)))?;
+        let Some(line_end) = skip_lines(&units[first.range.end..], 1) else { return Ok(None) };
+        (Some(header), width, first.range.end + line_end)
+    } else {
+        let (header, width) = without_header(head, &sample)?;
+        (header, width, first.range.start)
+    };
+    Ok(Some(FoundTable {
+        table: Table { dialect: sample.dialect, header, width },
+        notation,
+        records_start,
+        skipped: above.lines,
+    }))
+}
+
+/// How many rows stand above the table. They are narrower than it, and a row of names follows.
+fn title_rows(head: &Head, sample: &Sample) -> usize {
+    if head.format.header == Some(false) {
+        return 0;
+    }
+    let rows = &sample.rows[..sample.rows.len().min(MOST_TITLE_ROWS)];
+    let most_named = rows.iter().map(|row| known_names(head, row)).max().unwrap_or(0);
+    if most_named > 1 {
+        return rows.iter().position(|row| known_names(head, row) == most_named).unwrap_or(0);
+    }
+    let width =
+        sample.usual_width().max(sample.rows.last().map_or(0, |row| row.cells.len()).min(2));
+    let filled = |row: &SampleRow| row.cells.iter().filter(|cell| !cell.is_empty()).count();
+    let is_title = |row: &&SampleRow| match filled(row) {
+        _ if row.cells[0].starts_with('#') && row.cells.len() != width => true,
+        1 => width > 1 && !row.cells[0].is_empty(),
+        count => {
+            count * 2 <= width && !row.cells[0].is_empty() && row.cells.len() != width
+                || count == 2 && row.cells[0].ends_with(':')
+        }
+    };
+    let titles = rows.iter().take_while(is_title).count();
+    let Some((header, rest)) = sample.rows[titles..].split_first().filter(|_| titles > 0) else {
+        return 0;
+    };
+    let is_name =
+        |cell: &String| !cell.starts_with(|first: char| first.is_ascii_digit()) || is_year(cell);
+    let has_names =
+        header.cells.iter().all(is_name) || !is_data(head, header, rest, &Reading::default());
+    // A header with an empty last name looks like a padded title, so that case needs a typed column.
+    let may_be_header = titles == 1 && rows[0].cells.len() == width && width == 2;
+    let stands_out = typed_columns(header, rest, &Reading::default()).next().is_some();
+    if has_names && !rest.is_empty() && filled(header) * 2 > width && (stands_out || !may_be_header)
+    {
+        titles
+    } else {
+        0
+    }
+}
+
+/// How many of a row's cells are names that the pipeline knows.
+fn known_names(head: &Head, row: &SampleRow) -> usize {
+    let declared = head.schema.columns.iter().map(|column| column.name_in_file());
+    let known = declared.chain(head.inferred.iter().map(|inferred| inferred.name.as_str()));
+    match_names(known, &head.schema.column_names.apply(&row.cells)).iter().flatten().count()
+}
+
+fn is_data(head: &Head, first: &SampleRow, rest: &[SampleRow], reading: &Reading) -> bool {
+    let named = known_names(head, first);
+    if named > 0 && (named * 2 >= first.cells.len() || !head.schema.columns.is_empty()) {
+        return false;
+    }
+    let declared =
+        head.schema.columns.iter().zip(&first.cells).filter(|(column, _)| is_typed(column.kind));
+    let mut typed: Vec<(Column, &String)> =
+        declared.map(|(column, cell)| (Column::clone(column), cell)).collect();
+    if typed.is_empty() {
+        // A single row has only itself to be compared with.
+        typed = typed_columns(
+            first,
+            if rest.is_empty() { std::slice::from_ref(first) } else { rest },
+            reading,
+        )
+        .collect();
+    }
+    typed.retain(|(_, cell)| Profile::is_evidence(Field::Text(cell), reading));
+    let fits = |(column, cell): &&(Column, &String)| {
+        column.parse(Field::Text(cell), reading, &mut Scratch::default()).is_ok()
+    };
+    let cells = || typed.iter().map(|(_, cell)| cell.as_str());
+    let counts_from = |from: usize| {
+        first
+            .cells
+            .iter()
+            .filter(|cell| !cell.is_empty())
+            .zip(from..)
+            .all(|(cell, number)| *cell == number.to_string())
+    };
+    let are_labels = cells().all(is_year) && (typed.len() > 1 || first.cells.len() == 2)
+        || first.cells.len() > 1 && counts_from(0);
+    // One bad value must not turn a row into names, and one number must not turn names into a row.
+    typed.iter().filter(fits).count() * 3 >= typed.len().max(1) * 2 && !are_labels
+}
+
+/// The columns that have a type in `rows`, each with its cell in `first`.
+fn typed_columns<'a>(
+    first: &'a SampleRow,
+    rows: &[SampleRow],
+    reading: &Reading,
+) -> impl Iterator<Item = (Column, &'a String)> {
+    first.cells.iter().enumerate().filter_map(move |(index, cell)| {
+        let mut profile = Profile::default();
+        for row in rows.iter().filter(|row| row.cells.len() >= first.filled_width()) {
+            profile
+                .add(row.cells.get(index).map_or(Field::Absent, |cell| Field::Text(cell)), reading);
+        }
+        Some((profile.likeliest()?, cell))
+    })
+}
+
+fn is_typed(kind: Option<Type>) -> bool {
+    !matches!(kind, None | Some(Type::String))
+}
+
+fn is_year(cell: &str) -> bool {
+    cell.len() == 4 && cell.parse().is_ok_and(|year: u16| (1800..=2200).contains(&year))
+}
+
+/// The header to go by, if any, and the width, for a file that starts with data.
+fn without_header(head: &Head, sample: &Sample) -> Result<(Option<String>, usize), String> {
+    let width = sample.usual_width();
+    let inherited = head
+        .predecessor
+        .and_then(|layout| layout.table())
+        .filter(|table| table.header.is_some() && table.width == width);
+    let is_unnamed = |name: &str| {
+        (0..width.max(head.inferred.len())).any(|index| ColumnNames::unnamed(index) == name)
+    };
+    match (inherited, head.schema.columns.len()) {
+        (Some(table), _) if head.format.header.is_none() => Ok((table.header.clone(), width)),
+        (_, 0) if head.format.header.is_none() && head.inferred.iter().any(|inferred| !is_unnamed(&inferred.name)) => Err(
+            "the first row is data, but earlier files had a header; declare columns to read by position, or set format.header".into(),
+        ),
+        (_, 0) => Ok((None, width)),
+        (_, declared) => {
+            let filled = sample.rows.iter().filter(|row| row.cells.len() == width).map(SampleRow::filled_width).max();
+            Ok((None, filled.unwrap_or(0).max(declared.min(width))))
+        }
+    }
+}

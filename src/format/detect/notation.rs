@@ -1,0 +1,38 @@
+//! Finds a CSV file's decimal mark.
+
+use super::dialect::SampleRow;
+use crate::format::{Dialect, Format};
+use crate::schema::number::{evident_mark, is_numeric};
+use crate::schema::{Decimal, Notation};
+
+pub fn find(format: &Format, dialect: &Dialect, rows: &[SampleRow]) -> Notation {
+    let width = rows.first().map_or(0, |row| row.cells.len());
+    let marks: Vec<Decimal> = (0..width).filter_map(|column| column_mark(rows, column)).collect();
+    let decimal = match (marks.contains(&Decimal::Point), marks.contains(&Decimal::Comma)) {
+        _ if format.thousands == Some('.') => Decimal::Comma,
+        _ if format.thousands == Some(',') => Decimal::Point,
+        (true, false) => Decimal::Point,
+        (false, true) => Decimal::Comma,
+        // Semicolons are what spreadsheets write where the comma is the decimal mark.
+        (false, false) if dialect.delimiter != ";" => Decimal::AssumedPoint,
+        (true, true) if dialect.delimiter == "," => Decimal::AssumedPoint,
+        _ => Decimal::Unknown,
+    };
+    Notation { decimal: format.decimal.unwrap_or(decimal), thousands: format.thousands }
+}
+
+/// The mark that a column of numbers gives away. A column with other figures in it has no say.
+fn column_mark(rows: &[SampleRow], column: usize) -> Option<Decimal> {
+    let width = rows[0].filled_width();
+    let rows = rows.iter().skip(usize::from(rows.len() > 1)).filter(|row| row.cells.len() >= width);
+    let figures = rows
+        .filter_map(|row| row.cells.get(column))
+        .filter(|cell| cell.bytes().any(|byte| byte.is_ascii_digit()));
+    let others = figures.clone().filter(|cell| !is_numeric(cell)).count();
+    let mut marks = figures
+        .clone()
+        .filter(|cell| cell.contains(['.', ',']))
+        .filter_map(|cell| evident_mark(cell));
+    let first = marks.next().filter(|_| others * 10 <= figures.count())?;
+    marks.all(|mark| mark == first).then_some(first)
+}

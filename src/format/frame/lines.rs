@@ -1,0 +1,228 @@
+//! Records that end with a line: CSV, JSON Lines, fixed-width and plain text.
+
+use encoding_rs::Encoding;
+use regex::bytes::Regex;
+
+use super::{FrameKind, Framed, Input};
+use crate::format::marks::{Marks, Positions};
+use crate::format::{Dialect, Format};
+
+#[derive(Debug)]
+pub struct Rules {
+    quoting: Option<Quoting>,
+    comment: Option<Vec<u8>>,
+    record_start: Option<Regex>,
+}
+
+#[derive(Debug)]
+struct Quoting {
+    dialect: Dialect,
+    delimiter: Vec<u8>,
+    quote: u8,
+    escape: u8,
+}
+
+/// How the bytes after a record's start go on.
+enum Scan {
+    /// To a line end at this position.
+    Line(usize, FrameKind),
+    /// To the end of the buffer.
+    Open(FrameKind),
+}
+
+enum Close {
+    At(usize),
+    /// A quote is followed by something other than the field's end.
+    Badly,
+    NotYet,
+}
+
+/// A setting as it looks among a file's code units.
+fn as_units(text: &str, encoding: &'static Encoding) -> Vec<u8> {
+    if encoding.is_ascii_compatible() {
+        encoding.encode(text).0.into_owned()
+    } else {
+        text.encode_utf16().map(|unit| unit.min(0xff) as u8).collect()
+    }
+}
+
+impl Rules {
+    pub fn new(dialect: Option<&Dialect>, encoding: &'static Encoding, format: &Format) -> Self {
+        let quoting = dialect.filter(|dialect| dialect.quote.is_some()).map(|dialect| {
+            let [quote, escape] = dialect.special_bytes();
+            let escape = if dialect.escape.is_some() { escape } else { quote };
+            Quoting {
+                dialect: dialect.clone(),
+                delimiter: as_units(&dialect.delimiter, encoding),
+                quote,
+                escape,
+            }
+        });
+        let comment = format.comment.as_ref().map(|comment| as_units(comment, encoding));
+        Self { quoting, comment, record_start: format.record_start.clone() }
+    }
+
+    pub fn frame(
+        &self,
+        units: &[u8],
+        input: Input,
+        most: usize,
+        marks: &mut Marks,
+        framed: &mut Framed,
+    ) {
+        let mut positions = match &self.quoting {
+            Some(quoting) => marks.find(units, [b'\n', b'\r', quoting.quote, quoting.escape]),
+            None => marks.find(units, [b'\n', b'\r']),
+        };
+        let first = framed.consumed;
+        while framed.frames.len() < most {
+            let nuls = units[framed.consumed..].iter().take_while(|&&unit| unit == 0).count();
+            let start = framed.consumed + nuls;
+            let gives_up =
+                input == Input::Sealed || input == Input::Stalled && framed.consumed == first;
+            if start == units.len() {
+                return;
+            }
+            if nuls > 0 {
+                framed.skipped += 1;
+                framed.consumed = start;
+            }
+            positions.seek(start);
+            let is_comment =
+                self.comment.as_ref().is_some_and(|comment| units[start..].starts_with(comment));
+            let scan = match (&self.quoting, &self.record_start) {
+                _ if is_comment => next_line(units, &mut positions, FrameKind::Record),
+                (Some(quoting), _) => quoting.scan(units, start, &mut positions, gives_up),
+                (None, Some(record_start)) => {
+                    join_lines(units, start, &mut positions, record_start, gives_up)
+                }
+                (None, None) => next_line(units, &mut positions, FrameKind::Record),
+            };
+            match scan {
+                Scan::Line(end, kind) => {
+                    framed.consumed = after_line_end(units, end);
+                    if is_comment || end == start {
+                        framed.skipped += 1;
+                    } else {
+                        framed.push(start, end, kind);
+                    }
+                }
+                Scan::Open(kind) if input == Input::Sealed && !is_comment => {
+                    return framed.push(start, units.len(), kind);
+                }
+                Scan::Open(_) => return,
+            }
+        }
+    }
+}
+
+#[inline]
+fn after_line_end(units: &[u8], end: usize) -> usize {
+    end + 1 + usize::from(units[end..].starts_with(b"\r\n"))
+}
+
+#[inline]
+fn next_line(units: &[u8], positions: &mut Positions, kind: FrameKind) -> Scan {
+    positions
+        .find(|&at| matches!(units[at], b'\n' | b'\r'))
+        .map_or(Scan::Open(kind), |end| Scan::Line(end, kind))
+}
+
+/// A record of several lines is known to be complete only when the next one's first line is.
+fn join_lines(
+    units: &[u8],
+    start: usize,
+    positions: &mut Positions,
+    record_start: &Regex,
+    gives_up: bool,
+) -> Scan {
+    let mut record = next_line(units, positions, FrameKind::Record);
+    let mut last_line_end = if let Scan::Line(end, _) = record
+        && end > start
+    {
+        end
+    } else {
+        return record;
+    };
+    loop {
+        let line_start = after_line_end(units, last_line_end);
+        positions.seek(line_start);
+        match next_line(units, positions, FrameKind::Record) {
+            Scan::Line(end, _) if record_start.is_match(&units[line_start..end]) => return record,
+            Scan::Line(end, kind) => {
+                last_line_end = end;
+                // Empty lines belong to the record only if more of it follows.
+                if end > line_start {
+                    record = Scan::Line(end, kind);
+                }
+            }
+            Scan::Open(_)
+                if gives_up
+                    && (line_start == units.len()
+                        || record_start.is_match(&units[line_start..])) =>
+            {
+                return record;
+            }
+            open => return open,
+        }
+    }
+}
+
+impl Quoting {
+    #[inline]
+    fn scan(&self, units: &[u8], start: usize, positions: &mut Positions, gives_up: bool) -> Scan {
+        while let Some(at) = positions.next() {
+            if matches!(units[at], b'\n' | b'\r') {
+                return Scan::Line(at, FrameKind::Record);
+            }
+            if units[at] != self.quote || !self.opens_field(&units[start..at]) {
+                continue;
+            }
+            match self.close(units, positions, gives_up) {
+                Close::At(after) => positions.seek(after),
+                Close::NotYet if !gives_up => break,
+                // A stray quote costs only its own line, however far the search for its partner went.
+                Close::Badly | Close::NotYet => {
+                    positions.seek(at);
+                    return next_line(units, positions, FrameKind::BadQuoting);
+                }
+            }
+        }
+        Scan::Open(FrameKind::Record)
+    }
+
+    #[inline]
+    fn opens_field(&self, mut before: &[u8]) -> bool {
+        while self.dialect.padded
+            && let [rest @ .., b' '] = before
+        {
+            before = rest;
+        }
+        match (before.last(), &self.delimiter[..]) {
+            (None, _) => true,
+            (Some(last), [delimiter]) => last == delimiter,
+            _ => before.ends_with(&self.delimiter),
+        }
+    }
+
+    #[inline]
+    fn close(&self, units: &[u8], positions: &mut Positions, is_final: bool) -> Close {
+        while let Some(at) = positions.next() {
+            if units[at] == self.quote && units.get(at + 1) != Some(&self.quote) {
+                let after = self.dialect.skip_padding(units, at + 1);
+                return match (&units[after..], &self.delimiter[..]) {
+                    ([b'\n' | b'\r', ..], _) => Close::At(after),
+                    ([next, ..], [delimiter]) if next == delimiter => Close::At(after),
+                    ([], _) if is_final => Close::At(after),
+                    (rest, delimiter) if rest.starts_with(delimiter) => Close::At(after),
+                    (rest, delimiter) if delimiter.starts_with(rest) => Close::NotYet,
+                    _ => Close::Badly,
+                };
+            }
+            if units[at] == self.quote || units[at] == self.escape {
+                positions.seek(at + 2);
+            }
+        }
+        Close::NotYet
+    }
+}

@@ -1,0 +1,94 @@
+//! How one file is written. It is found once, and stored with the file's position.
+
+use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
+
+use super::Format;
+use crate::record::is_default;
+use crate::schema::Notation;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Layout {
+    pub encoding: &'static Encoding,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notation: Notation,
+    #[serde(flatten)]
+    pub shape: Shape,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Shape {
+    Csv(Table),
+    Jsonl,
+    Json,
+    Fixed,
+    Lines,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Table {
+    #[serde(flatten)]
+    pub dialect: Dialect,
+    /// The header row as it was written. Without one, columns go by position.
+    pub header: Option<String>,
+    /// Fields in a row.
+    pub width: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Dialect {
+    pub delimiter: String,
+    /// An ASCII character, like `escape`.
+    pub quote: Option<char>,
+    /// Inside quotes, makes the next character data. A doubled quote is understood either way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub escape: Option<char>,
+    /// Spaces may stand between a delimiter and a quote.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub padded: bool,
+}
+
+impl Dialect {
+    /// The quote and the escape as bytes. Where there is none, it is 0xff, which UTF-8 never holds.
+    pub(super) fn special_bytes(&self) -> [u8; 2] {
+        [self.quote, self.escape].map(|special| special.map_or(0xff, |special| special as u8))
+    }
+
+    /// The first position from `at` that is not padding.
+    #[inline]
+    pub(super) fn skip_padding(&self, bytes: &[u8], at: usize) -> usize {
+        if self.padded {
+            at + bytes[at..].iter().take_while(|&&byte| byte == b' ').count()
+        } else {
+            at
+        }
+    }
+}
+
+impl Layout {
+    /// This layout, except where the settings say otherwise. They may have been corrected since.
+    pub fn under(&self, format: &Format) -> Self {
+        let mut layout = self.clone();
+        layout.encoding = format
+            .encoding
+            .filter(|_| self.encoding.is_ascii_compatible())
+            .unwrap_or(self.encoding);
+        layout.notation.decimal = format.decimal.unwrap_or(self.notation.decimal);
+        layout.notation.thousands = format.thousands;
+        if let Shape::Csv(Table { dialect, .. }) = &mut layout.shape {
+            dialect.delimiter = format.delimiter.as_ref().unwrap_or(&dialect.delimiter).clone();
+            dialect.quote = format.quote.map_or(dialect.quote, |quote| quote.map(char::from));
+            dialect.escape = format.escape.map_or(dialect.escape, |escape| escape.map(char::from));
+        }
+        layout
+    }
+
+    pub fn is_json(&self) -> bool {
+        matches!(self.shape, Shape::Json | Shape::Jsonl)
+    }
+
+    pub fn table(&self) -> Option<&Table> {
+        if let Shape::Csv(table) = &self.shape { Some(table) } else { None }
+    }
+}

@@ -1,0 +1,68 @@
+//! Bytes to records to fields. Nothing here does I/O.
+//!
+//! `detect` looks at a file's head once and gives a `Layout`. Under it, a `Framer` finds the
+//! records and a `Splitter` their fields.
+
+mod compression;
+mod detect;
+mod frame;
+mod layout;
+mod marks;
+mod split;
+mod text;
+
+use encoding_rs::Encoding;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+pub use compression::Compression;
+pub use detect::{Detected, Head, detect};
+pub use frame::{Frame, FrameKind, Framed, Framer, Input, MAX_FRAME_BYTES};
+pub use layout::{Dialect, Layout, Shape, Table};
+pub use split::{Fields, Row, Splitter};
+pub use text::{LineCounter, Units, decode, undecodable};
+
+use crate::schema::Decimal;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum FormatType {
+    Csv,
+    Jsonl,
+    Json,
+    Fixed,
+    Lines,
+}
+
+/// A pipeline's `format` settings. What is not set is found for each file.
+#[derive(Debug, Clone, Default)]
+pub struct Format {
+    pub kind: Option<FormatType>,
+    pub encoding: Option<&'static Encoding>,
+    pub delimiter: Option<String>,
+    /// `Some(None)` turns quoting off.
+    pub quote: Option<Option<u8>>,
+    /// `Some(None)` says that quotes are doubled.
+    pub escape: Option<Option<u8>>,
+    pub decimal: Option<Decimal>,
+    pub thousands: Option<char>,
+    pub header: Option<bool>,
+    pub skip_rows: usize,
+    pub comment: Option<String>,
+    pub trailer: Option<Regex>,
+    /// The keys that lead to the array of records in a JSON document.
+    pub records: Vec<String>,
+    pub width_unit: WidthUnit,
+    pub record_bytes: Option<usize>,
+    pub pattern: Option<Regex>,
+    pub record_start: Option<regex::bytes::Regex>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WidthUnit {
+    #[default]
+    Characters,
+    Bytes,
+}

@@ -1,0 +1,122 @@
+//! Splits rows that the framer has found to be well quoted.
+
+use super::{Fields, Row, Slot};
+use crate::format::Dialect;
+use crate::format::marks::{Marks, Positions};
+use crate::record::{Fault, FaultKind, Field, Span};
+use crate::schema::MAX_COLUMNS;
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+#[derive(Debug)]
+pub struct Csv {
+    dialect: Dialect,
+    marks: Marks,
+}
+
+impl Csv {
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, marks: Marks::default() }
+    }
+
+    /// A row's fields, trimmed.
+    pub fn texts(&mut self, row: &str) -> Vec<String> {
+        let mut fields = Fields::default();
+        self.split(row, &mut fields);
+        fields.texts(row)
+    }
+
+    #[inline]
+    pub(super) fn split_row(
+        &mut self,
+        row: &str,
+        header: Option<&str>,
+        width: usize,
+        fields: &mut Fields,
+    ) -> Result<Row, Fault> {
+        // Files that were joined end to end repeat their byte-order mark along with their header.
+        if header == Some(row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row)) {
+            return Ok(Row::Skipped);
+        }
+        self.split(row, fields);
+        let is_empty = |index| matches!(fields.get(index, row), Field::Text(text) if text.bytes().all(|byte| byte == b' '));
+        let found = fields.slots.len();
+        // A lone pair of quotes is how a file of one column writes an empty value.
+        if (0..found).all(is_empty) && (found > 1 || width > 1) && found <= MAX_COLUMNS {
+            Ok(Row::Skipped)
+        } else if found > MAX_COLUMNS + 1 {
+            Err(Fault::new(
+                FaultKind::FieldCount,
+                format!("expected {width} fields, found over {MAX_COLUMNS}, which is the limit"),
+            ))
+        } else if found < width || !(width..found).all(is_empty) {
+            Err(Fault::new(
+                FaultKind::FieldCount,
+                format!("expected {width} fields, found {found}"),
+            ))
+        } else {
+            Ok(Row::Record)
+        }
+    }
+
+    /// Stops a little beyond `MAX_COLUMNS`.
+    #[inline]
+    fn split(&mut self, row: &str, fields: &mut Fields) {
+        let (bytes, delimiter) = (row.as_bytes(), self.dialect.delimiter.as_bytes());
+        let [quote, escape] = self.dialect.special_bytes();
+        let mut positions = self.marks.find(bytes, [delimiter[0], quote, escape]);
+        let mut start = 0;
+        while fields.slots.len() < MAX_COLUMNS + 2 {
+            start = self.dialect.skip_padding(bytes, start);
+            let is_quoted = bytes.get(start) == Some(&quote);
+            if is_quoted {
+                push_quoted(row, start + 1, [quote, escape], &mut positions, fields);
+            }
+            let is_delimiter = |&at: &usize| {
+                bytes[at] == delimiter[0]
+                    && (delimiter.len() == 1 || at >= start && bytes[at..].starts_with(delimiter))
+            };
+            let end = positions.find(is_delimiter);
+            if !is_quoted {
+                fields.push_text(start..end.unwrap_or(bytes.len()));
+            }
+            let Some(end) = end else { return };
+            start = end + delimiter.len();
+        }
+    }
+}
+
+/// Leaves `positions` after the closing quote.
+#[inline]
+fn push_quoted(
+    row: &str,
+    start: usize,
+    [quote, escape]: [u8; 2],
+    positions: &mut Positions,
+    fields: &mut Fields,
+) {
+    let bytes = row.as_bytes();
+    let rewritten_start = fields.rewritten.len();
+    let (mut copied, mut end) = (start, bytes.len());
+    positions.seek(start);
+    while let Some(at) = positions.next() {
+        let next = bytes.get(at + 1).copied();
+        if bytes[at] == quote && next != Some(quote) {
+            end = at;
+            break;
+        }
+        if bytes[at] == quote
+            || bytes[at] == escape && (next == Some(quote) || next == Some(escape))
+        {
+            fields.rewritten.push_str(&row[copied..at]);
+            copied = at + 1;
+            positions.seek(at + 2);
+        }
+    }
+    if copied == start {
+        fields.push_text(start..end);
+    } else {
+        fields.rewritten.push_str(&row[copied..end]);
+        fields.slots.push(Slot::Rewritten(Span::new(rewritten_start, fields.rewritten.len())));
+    }
+}

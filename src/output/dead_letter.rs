@@ -1,0 +1,152 @@
+//! The dead letter: a record's bytes, its place and the reason. This is a stored format.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::record::{Batch, Fault, FaultKind, Message, Origin, Place, Reject, Span, is_default};
+
+/// What a replay needs besides the record. It is opaque here, and encoded once for each file.
+pub type Context = Box<RawValue>;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DeadLetter<'a> {
+    #[serde(borrow)]
+    pub id: Cow<'a, str>,
+    #[serde(borrow)]
+    pub pipeline: Cow<'a, str>,
+    #[serde(borrow)]
+    pub node: Cow<'a, str>,
+    #[serde(borrow)]
+    pub path: Cow<'a, str>,
+    pub line: u64,
+    pub offset: u64,
+    pub length: u64,
+    #[serde(borrow)]
+    pub time: Cow<'a, str>,
+    pub kind: FaultKind,
+    pub column: Option<Arc<str>>,
+    #[serde(borrow)]
+    pub message: Cow<'a, str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record_base64: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub truncated: bool,
+    /// All of them, when there are several.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub faults: Cow<'a, [Fault]>,
+    #[serde(borrow, default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<&'a RawValue>,
+}
+
+/// A record, or a whole file, that is not published.
+#[derive(Debug, Clone, Copy)]
+pub struct Refused<'a> {
+    pub place: Place,
+    /// In the file. It is more than `raw` holds if the record was too large to keep.
+    pub length: u64,
+    pub raw: &'a [u8],
+    /// Nothing if `raw` does not decode.
+    pub text: Option<&'a str>,
+    /// At least one.
+    pub faults: &'a [Fault],
+    pub field: Option<Span>,
+}
+
+/// Writes the dead letters of one file.
+#[derive(Debug)]
+pub struct Envelope {
+    pub origin: Arc<Origin>,
+    pub context: Option<Context>,
+    /// What the dead-letter topic accepts.
+    pub max_bytes: usize,
+}
+
+impl Envelope {
+    /// Room for Kafka headers, apart from the message that one of them repeats.
+    const HEADER_BYTES: usize = 160;
+
+    pub fn add(&self, refused: Refused, batch: &mut Batch) {
+        let Origin { pipeline, node, file, path } = &*self.origin;
+        let mut fault = refused.faults[0].clone();
+        let mut letter = DeadLetter {
+            id: format!("{file}:{}", refused.place.offset).into(),
+            pipeline: Cow::Borrowed(pipeline),
+            node: Cow::Borrowed(node),
+            path: Cow::Borrowed(path),
+            line: refused.place.line,
+            offset: refused.place.offset,
+            length: refused.length,
+            time: Cow::Borrowed(&batch.time),
+            kind: fault.kind,
+            column: fault.column.clone(),
+            message: Cow::Borrowed(&refused.faults[0].message),
+            record: None,
+            record_base64: None,
+            truncated: false,
+            faults: Cow::Borrowed(if refused.faults.len() > 1 { refused.faults } else { &[] }),
+            context: self.context.as_deref(),
+        };
+        let start = batch.bytes.len();
+        batch.bytes.extend_from_slice(letter.id.as_bytes());
+        let key = Span::new(start, batch.bytes.len());
+        let whole = refused.text.map_or(refused.raw.len(), str::len);
+        let mut kept = whole.min(self.max_bytes);
+        loop {
+            match refused.text {
+                Some(text) => letter.record = Some(text[..text.floor_char_boundary(kept)].into()),
+                None => letter.record_base64 = Some(BASE64_STANDARD.encode(&refused.raw[..kept])),
+            }
+            letter.truncated |= kept < whole || refused.length > refused.raw.len() as u64;
+            batch.bytes.truncate(key.range().end);
+            serde_json::to_writer(&mut batch.bytes, &letter).expect("a vector takes any bytes");
+            let size = batch.bytes.len() - start
+                + Self::HEADER_BYTES
+                + pipeline.len()
+                + fault.message.len();
+            if size <= self.max_bytes
+                || !shrink(&mut letter, &mut kept, size - self.max_bytes, &mut fault)
+            {
+                break;
+            }
+        }
+        batch.truncated |= letter.truncated;
+        let message = Message {
+            key: Some(key),
+            value: Span::new(key.range().end, batch.bytes.len()),
+            place: refused.place,
+        };
+        batch.rejects.push(Reject { message, fault, field: refused.field });
+    }
+}
+
+/// Gives up the least useful part that is left. Returns false if there is none.
+fn shrink(letter: &mut DeadLetter, kept: &mut usize, excess: usize, header: &mut Fault) -> bool {
+    const SHORTEST_TEXT: usize = 60;
+    let shorten = |text: &str| text[..text.floor_char_boundary(SHORTEST_TEXT)].to_owned();
+    if !letter.faults.is_empty() {
+        letter.faults = Cow::Borrowed(&[]);
+    } else if *kept > 0 && letter.context.is_none_or(|context| context.get().len() < *kept) {
+        // Escapes make a record longer than it is, so the excess can overstate what has to go.
+        *kept = kept.saturating_sub(excess).max(*kept / 2);
+    } else if letter.context.take().is_some() {
+        letter.truncated = true;
+    } else if letter.message.len() > SHORTEST_TEXT {
+        header.message = shorten(&letter.message);
+        letter.message = header.message.clone().into();
+        letter.column = letter.column.as_deref().map(|column| shorten(column).into());
+    } else if letter.path.len() > SHORTEST_TEXT {
+        letter.path = letter.path
+            [letter.path.ceil_char_boundary(letter.path.len() - SHORTEST_TEXT)..]
+            .to_owned()
+            .into();
+    } else {
+        return false;
+    }
+    true
+}

@@ -1,0 +1,316 @@
+//! The one sequential pass over a file: it reads, checksums and frames.
+
+use bytes::{Bytes, BytesMut};
+use encoding_rs::Encoding;
+
+use super::ReadError;
+use super::content::Content;
+use crate::format::{
+    Compression, Detected, Frame, FrameKind, Framer, Input, LineCounter, MAX_FRAME_BYTES, Units,
+};
+use crate::record::{Bookmark, Cursor, Span};
+
+const BLOCK_BYTES: usize = 512 << 10;
+const HEAD_BYTES: usize = 64 << 10;
+/// How much of a record that is too large is kept for its dead letter.
+const KEPT_BYTES: usize = 1 << 20;
+
+/// Whole records, with the bookmarks before and after them. Neither bookmark has counts.
+#[derive(Debug, Default)]
+pub struct Block {
+    pub bytes: Bytes,
+    pub frames: Vec<Frame>,
+    pub skipped: u64,
+    pub start: Bookmark,
+    pub end: Bookmark,
+    /// The true length of the only frame, if that is too large.
+    pub overflow: Option<u64>,
+}
+
+/// Cuts buffers into blocks.
+pub struct Cutter {
+    pub framer: Framer,
+    pub encoding: &'static Encoding,
+    /// Bounds what a block of tiny records can grow to when it is converted.
+    pub most_frames: usize,
+}
+
+/// The bytes from a bookmark on.
+pub struct Blocks<'a> {
+    content: Content<'a>,
+    buffer: BytesMut,
+    bookmark: Bookmark,
+    /// What follows the content's end.
+    input: Input,
+    at_end: bool,
+    is_cut_short: bool,
+    is_done: bool,
+    /// Held back until the records before it are out.
+    failure: Option<ReadError>,
+}
+
+impl<'a> Blocks<'a> {
+    pub fn new(content: Content<'a>, bookmark: Bookmark, input: Input) -> Self {
+        Self {
+            content,
+            buffer: BytesMut::new(),
+            bookmark,
+            input,
+            at_end: false,
+            is_cut_short: false,
+            is_done: false,
+            failure: None,
+        }
+    }
+
+    pub fn bookmark(&self) -> Bookmark {
+        self.bookmark
+    }
+
+    /// Whether nothing is left but the beginning of a record, if that.
+    pub fn is_done(&self) -> bool {
+        self.is_done && self.failure.is_none()
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.content.is_compressed()
+    }
+
+    /// Whether the content ends in the middle of a record or of an archive's member.
+    pub fn has_leftover(&self) -> bool {
+        self.content.offset() > self.bookmark.fingerprint.length || self.is_cut_short
+    }
+
+    /// Shows `detect` ever more of the head until it decides, and moves to the first record.
+    pub fn find_start(
+        &mut self,
+        skips_nuls: bool,
+        detect: impl Fn(&[u8], Input) -> Result<Option<Detected>, String>,
+    ) -> Result<Option<Detected>, ReadError> {
+        let (start, mut wanted) = (self.bookmark, HEAD_BYTES);
+        loop {
+            self.fill(wanted)?;
+            let nuls = self.buffer.iter().take_while(|&&byte| byte == 0).count();
+            if skips_nuls && nuls > 1 {
+                self.pass_over(nuls);
+                continue;
+            }
+            let may_be_archive =
+                self.buffer_input() != Input::Sealed && Compression::may_follow(&self.buffer);
+            if !may_be_archive
+                && let Some(detected) =
+                    detect(&self.buffer, self.buffer_input()).map_err(ReadError::Unreadable)?
+            {
+                self.pass_over(detected.cursor.offset as usize);
+                self.bookmark.cursor =
+                    Cursor { offset: self.bookmark.cursor.offset, ..detected.cursor };
+                return Ok(Some(detected));
+            }
+            if self.at_end {
+                // A sealed file with no record is accounted for, but is looked at anew if it grows.
+                account(&mut self.bookmark, &self.buffer);
+                self.bookmark = if self.buffer_input() == Input::Sealed {
+                    Bookmark { cursor: start.cursor, ..self.bookmark }
+                } else {
+                    start
+                };
+                self.is_done = true;
+                return self.failure.take().map_or(Ok(None), Err);
+            }
+            if self.buffer.len() >= MAX_FRAME_BYTES {
+                return Err(ReadError::Unreadable(format!(
+                    "the first row is longer than {} MiB, which is the limit",
+                    MAX_FRAME_BYTES >> 20
+                )));
+            }
+            wanted *= 4;
+        }
+    }
+
+    pub fn next(&mut self, cutter: &mut Cutter) -> Result<Option<Block>, ReadError> {
+        let mut wanted = BLOCK_BYTES;
+        while !self.is_done {
+            self.fill(wanted)?;
+            let input = self.buffer_input();
+            let (mut block, covered) = cutter.cut(&self.buffer, self.bookmark, input);
+            self.is_done =
+                self.at_end && block.frames.len() < cutter.most_frames && input != Input::Stalled;
+            let consumed = (block.end.cursor.offset - block.start.cursor.offset) as usize;
+            if block.end == block.start {
+                if self.buffer.len() >= MAX_FRAME_BYTES {
+                    return self.overflow(cutter);
+                }
+                self.is_done = self.at_end;
+                wanted = self.buffer.len() * 4;
+                continue;
+            }
+            // Only the record that the reading began with has been waited for.
+            if self.input == Input::Stalled {
+                self.input = Input::Growing;
+            }
+            let with_leftover =
+                (covered > consumed).then(|| Bytes::copy_from_slice(&self.buffer[..covered]));
+            block.bytes = with_leftover.unwrap_or(self.buffer.split_to(consumed).freeze());
+            block.end.restart = self.content.restart_before(block.end.cursor.offset);
+            self.bookmark = block.end;
+            cutter.discount(&mut block);
+            return Ok(Some(block));
+        }
+        self.failure.take().map_or(Ok(None), Err)
+    }
+
+    fn buffer_input(&self) -> Input {
+        match self.at_end && self.failure.is_none() {
+            true => self.input,
+            false if self.buffer.len() >= MAX_FRAME_BYTES => Input::Stalled,
+            false => Input::Growing,
+        }
+    }
+
+    fn fill(&mut self, wanted: usize) -> Result<(), ReadError> {
+        let (mut filled, wanted) = (self.buffer.len(), wanted.min(MAX_FRAME_BYTES));
+        if self.at_end || filled >= wanted {
+            return Ok(());
+        }
+        self.buffer
+            .resize(filled + self.content.remaining().min((wanted - filled) as u64) as usize, 0);
+        while filled < self.buffer.len() && !self.at_end {
+            match self.content.read(&mut self.buffer[filled..]) {
+                Ok(0) => self.at_end = true,
+                Ok(count) => filled += count,
+                Err(ReadError::CutShort(_)) if self.input != Input::Sealed => {
+                    (self.at_end, self.is_cut_short) = (true, true)
+                }
+                Err(error @ (ReadError::CutShort(_) | ReadError::Unreadable(_))) => {
+                    (self.at_end, self.failure) = (true, Some(error))
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        self.buffer.truncate(filled);
+        self.at_end |= self.content.remaining() == 0 && filled < MAX_FRAME_BYTES;
+        Ok(())
+    }
+
+    /// Moves past bytes that hold no record.
+    fn pass_over(&mut self, count: usize) {
+        account(&mut self.bookmark, &self.buffer.split_to(count));
+        self.bookmark.cursor.offset += count as u64;
+    }
+
+    /// Follows a record that fills the whole buffer to its end, keeping only its beginning.
+    fn overflow(&mut self, cutter: &mut Cutter) -> Result<Option<Block>, ReadError> {
+        let start = self.bookmark;
+        if self.buffer.iter().all(|&byte| byte == 0) {
+            self.pass_over(self.buffer.len());
+            return Ok(Some(Block { start, end: self.bookmark, ..Block::default() }));
+        }
+        let bytes = Bytes::copy_from_slice(&self.buffer[..KEPT_BYTES]);
+        let width = Units::of(&[], cutter.encoding).width;
+        let mut overflow = cutter.framer.overflow(&Units::of(&self.buffer, cutter.encoding).bytes);
+        let mut found = None;
+        let record_end = loop {
+            let units = Units::of(&self.buffer, cutter.encoding);
+            let (end, next) = found.unwrap_or((units.bytes.len(), units.bytes.len()));
+            let record_end = self.bookmark.cursor.offset + (end * width) as u64;
+            advance(&mut self.bookmark, &self.buffer, &units, next);
+            let _ = self.buffer.split_to(next * width);
+            if found.is_some() || self.at_end {
+                break record_end;
+            }
+            self.fill(BLOCK_BYTES)?;
+            found = overflow.find_end(&Units::of(&self.buffer, cutter.encoding).bytes);
+        };
+        if found.is_some() {
+            self.bookmark.restart = self.content.restart_before(self.bookmark.cursor.offset);
+        } else if self.buffer_input() == Input::Sealed {
+            (self.bookmark.cursor, self.is_done) = (start.cursor, true);
+        } else {
+            (self.bookmark, self.is_done) = (start, true);
+            return self.failure.take().map_or(Ok(None), Err);
+        }
+        let frame = Frame { span: Span::new(0, KEPT_BYTES / width), kind: FrameKind::TooLarge };
+        let frames = Vec::from_iter((record_end > start.fingerprint.length).then_some(frame));
+        Ok(Some(Block {
+            bytes,
+            frames,
+            skipped: 0,
+            start,
+            end: self.bookmark,
+            overflow: Some(record_end - start.cursor.offset),
+        }))
+    }
+}
+
+impl Cutter {
+    /// Frames `bytes`, which begin at `start`. Gives a block without its bytes, and their length.
+    fn cut(&mut self, bytes: &[u8], start: Bookmark, input: Input) -> (Block, usize) {
+        let units = Units::of(bytes, self.encoding);
+        let framed = self.framer.frame(&units.bytes, &start.cursor, input, self.most_frames);
+        let consumed = framed.consumed * units.width;
+        let mut end = start;
+        advance(&mut end, bytes, &units, framed.consumed);
+        end.cursor.nesting = framed.nesting;
+        let is_unterminated =
+            framed.frames.last().is_some_and(|last| last.span.range().end > framed.consumed);
+        // Space that was reserved with NULs may be written later, and must not look like a change.
+        let takes_rest = input == Input::Sealed
+            && framed.frames.len() < self.most_frames
+            && bytes[consumed..].iter().any(|&byte| byte != 0);
+        let covered = if is_unterminated || takes_rest { bytes.len() } else { consumed };
+        account(&mut end, &bytes[consumed..covered]);
+        (
+            Block {
+                frames: framed.frames,
+                skipped: framed.skipped,
+                start,
+                end,
+                ..Block::default()
+            },
+            covered,
+        )
+    }
+
+    /// Leaves out what an earlier reading accounted for.
+    fn discount(&self, block: &mut Block) {
+        let width = Units::of(&[], self.encoding).width;
+        let accounted = block.start.fingerprint.length.saturating_sub(block.start.cursor.offset)
+            as usize
+            / width;
+        let old = block.frames.partition_point(|frame| frame.span.range().end <= accounted);
+        block.frames.drain(..old);
+        if let Some(first) =
+            block.frames.first_mut().filter(|first| first.span.range().start < accounted)
+        {
+            first.kind = FrameKind::Split;
+        }
+    }
+
+    /// The part of `block` before its frame at `index`.
+    pub fn cut_before(&mut self, block: &Block, index: usize) -> Block {
+        let width = Units::of(&[], self.encoding).width;
+        let Some(last) = index.checked_sub(1) else {
+            return Block { start: block.start, end: block.start, ..Block::default() };
+        };
+        let bytes = block.bytes.slice(..block.frames[index].span.range().start * width);
+        let (mut part, _) = self.cut(&bytes, block.start, Input::Sealed);
+        (part.bytes, part.frames) = (bytes, block.frames[..=last].to_vec());
+        part
+    }
+}
+
+/// Moves the cursor, which is at the start of `bytes`, past `count` of their `units`.
+fn advance(bookmark: &mut Bookmark, bytes: &[u8], units: &Units, count: usize) {
+    account(bookmark, &bytes[..count * units.width]);
+    let cursor = &mut bookmark.cursor;
+    let mut counter = LineCounter::new(cursor.lines, cursor.after_cr);
+    counter.advance(&units.bytes, count);
+    (cursor.lines, cursor.after_cr) = (counter.lines, counter.after_cr);
+    cursor.offset += (count * units.width) as u64;
+}
+
+/// Extends the fingerprint over `bytes`, which start at the cursor.
+fn account(bookmark: &mut Bookmark, bytes: &[u8]) {
+    let known = bookmark.fingerprint.length - bookmark.cursor.offset;
+    bookmark.fingerprint.update(bytes.get(known as usize..).unwrap_or_default());
+}

@@ -1,0 +1,103 @@
+//! Whether a file begins with all the bytes that were read.
+
+use std::io::{BufReader, Read};
+
+use super::content::Content;
+use super::snapshot::Stream;
+use super::{ReadError, Snapshot};
+use crate::format::Compression;
+use crate::record::{Bookmark, Fingerprint, Restart};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// The head and the last bytes read. Enough for a file that only grew.
+    Windows,
+    Full,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    /// It does. Decompression can go on from here, even if the file was compressed anew.
+    Continues(Restart),
+    /// It starts alike, but ends early.
+    Shorter,
+    /// It is an archive that is still being written.
+    Unfinished,
+    Differs,
+}
+
+pub fn compare(
+    snapshot: &Snapshot,
+    read: &Bookmark,
+    depth: Depth,
+) -> Result<Comparison, ReadError> {
+    match compare_content(snapshot, read, depth) {
+        Err(ReadError::CutShort(_)) => Ok(Comparison::Unfinished),
+        Err(ReadError::Unreadable(_)) if depth == Depth::Windows => {
+            compare(snapshot, read, Depth::Full)
+        }
+        Err(ReadError::Unreadable(_)) => Ok(Comparison::Differs),
+        other => other,
+    }
+}
+
+fn compare_content(
+    snapshot: &Snapshot,
+    read: &Bookmark,
+    depth: Depth,
+) -> Result<Comparison, ReadError> {
+    let (expected, mut found) = (&read.fingerprint, Fingerprint::default());
+    let head = head(snapshot)?;
+    found.update(&head[..head.len().min(expected.length as usize)]);
+    if !found.shares_head(expected) || found.length == expected.length && !found.matches(expected) {
+        return Ok(Comparison::Differs);
+    }
+    let mut content = Content::open(snapshot, Restart::default(), 0)?;
+    let mut found = Fingerprint::default();
+    if !content.is_compressed() && snapshot.size < expected.length {
+        return Ok(Comparison::Shorter);
+    }
+    let window = expected.before_last_window();
+    if depth == Depth::Windows && window.length > 0 {
+        if !content.is_compressed() {
+            (content, found) =
+                (Content::open(snapshot, Restart::default(), window.length)?, window);
+        } else if read.restart.stored > 0 && read.restart.stored <= snapshot.size {
+            // A sound member that starts exactly where the last one ended vouches for the rest.
+            Content::open(snapshot, read.restart, read.restart.decompressed + 1)?;
+            return Ok(Comparison::Continues(read.restart));
+        }
+    }
+    content.pass(read.cursor.offset, |bytes| found.update(bytes))?;
+    let restart = content.restart_before(read.cursor.offset);
+    content.pass(expected.length, |bytes| found.update(bytes))?;
+    Ok(match found.length < expected.length {
+        true => Comparison::Shorter,
+        false if found.matches(expected) => Comparison::Continues(restart),
+        false => Comparison::Differs,
+    })
+}
+
+/// A bookmark that covers a file's whole content, to compare another file with.
+pub fn cover(snapshot: &Snapshot) -> Result<Bookmark, ReadError> {
+    let mut bookmark = Bookmark::default();
+    Content::open(snapshot, Restart::default(), 0)?
+        .pass(u64::MAX, |bytes| bookmark.fingerprint.update(bytes))?;
+    Ok(bookmark)
+}
+
+/// The first bytes of a file's content, at little cost. Those of an archive are not checked.
+pub fn head(snapshot: &Snapshot) -> Result<Vec<u8>, ReadError> {
+    let mut head = vec![0; Fingerprint::HEAD_BYTES as usize];
+    let count = snapshot.read_at(&mut head, 0)?;
+    head.truncate(count);
+    if let Some(compression) = Compression::of(&head) {
+        head.clear();
+        let member = compression.member(BufReader::new(Stream { snapshot, offset: 0 }))?;
+        // Damage only shortens the head. Whoever reads on will meet it again.
+        if let Err(error) = member.take(Fingerprint::HEAD_BYTES).read_to_end(&mut head) {
+            error.downcast::<ReadError>().map_or(Ok(()), Err)?;
+        }
+    }
+    Ok(head)
+}

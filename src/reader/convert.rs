@@ -1,0 +1,351 @@
+//! One block to one batch. This is the only place where `on_error` is applied.
+
+use std::sync::Arc;
+
+use super::blocks::Block;
+use super::parser::{Decoder, Parser, Record};
+use super::plan::{Plan, Provenance, Slot};
+use super::{Policy, Recipe};
+use crate::format::{Row, Splitter};
+use crate::output::{OutputType, Refused, json};
+use crate::record::{Batch, Fault, FaultKind, Field, Message, Place, Span, Value};
+use crate::schema::{Profile, Scratch};
+
+/// Room for the facts in headers, apart from the path and the node.
+const HEADER_BYTES: usize = 200;
+
+#[derive(Debug)]
+pub struct Converted {
+    pub batch: Batch,
+    /// The count in a trailer.
+    pub announced: Option<u64>,
+}
+
+/// Why a block could not be converted as a whole.
+#[derive(Debug)]
+pub enum Interruption {
+    /// A column whose type is still to be inferred has a value.
+    Undecided,
+    /// The frame at this index is bad, and the policy is to fail.
+    Halt(usize, Place, Fault),
+}
+
+pub type Conversion = Result<Converted, Interruption>;
+
+struct Undecided;
+
+pub fn convert(plan: &Plan, block: &Block) -> Conversion {
+    let mut converter = Converter::new(plan, block);
+    let mut tidied = String::new();
+    for (index, &frame) in block.frames.iter().enumerate() {
+        let record = converter.decoder.record(frame);
+        let start = converter.batch.bytes.len();
+        let outcome = match record.readable(plan, &mut tidied) {
+            Ok(text) => {
+                converter.encode(&record, text).map_err(|Undecided| Interruption::Undecided)?
+            }
+            Err(fault) => converter.faults.refuse(fault, plan.recipe.on_error),
+        };
+        match outcome {
+            Outcome::Skipped => converter.batch.counts.skipped += 1,
+            Outcome::Encoded(message) if converter.faults.all.is_empty() => {
+                converter.batch.messages.push(message)
+            }
+            outcome => converter
+                .apply_policy(outcome, &record, start)
+                .map_err(|(place, fault)| Interruption::Halt(index, place, fault))?,
+        }
+    }
+    let Converter { mut batch, announced, .. } = converter;
+    batch.counts.published = batch.messages.len() as u64;
+    batch.counts.dead_lettered = batch.rejects.len() as u64;
+    Ok(Converted { batch, announced })
+}
+
+enum Outcome {
+    Skipped,
+    /// It may still have faults.
+    Encoded(Message),
+    Refused,
+}
+
+/// What is wrong with the current record.
+#[derive(Default)]
+struct Faults {
+    /// Those that decide the record's fate come first.
+    all: Vec<Fault>,
+    policy: Option<Policy>,
+    field: Option<Span>,
+    rescued: Vec<(Arc<str>, String)>,
+}
+
+impl Faults {
+    #[cold]
+    fn note(&mut self, fault: Fault, policy: Policy, field: Option<Span>) {
+        if Some(policy) > self.policy {
+            (self.policy, self.field) = (Some(policy), field);
+            self.all.insert(0, fault);
+        } else {
+            self.all.push(fault);
+        }
+    }
+
+    /// Notes a fault that leaves nothing to publish.
+    fn refuse(&mut self, fault: Fault, on_error: Policy) -> Outcome {
+        self.note(
+            fault,
+            if on_error == Policy::Permissive { Policy::DeadLetter } else { on_error },
+            None,
+        );
+        Outcome::Refused
+    }
+}
+
+struct Converter<'a> {
+    plan: &'a Plan,
+    block: &'a Block,
+    decoder: Decoder<'a>,
+    parser: Parser<'a>,
+    batch: Batch,
+    faults: Faults,
+    scratch: Scratch,
+    announced: Option<u64>,
+    leaves_json_alone: bool,
+    shows_lines: bool,
+    /// The most bytes of key and value.
+    room: usize,
+}
+
+impl<'a> Converter<'a> {
+    fn new(plan: &'a Plan, block: &'a Block) -> Self {
+        let (Recipe { output, limits, .. }, origin) = (&*plan.recipe, &plan.envelope.origin);
+        let fixed_bytes = plan
+            .binding
+            .as_ref()
+            .map_or(0, |binding| binding.template.fixed_bytes() + binding.slots.len());
+        let mut batch = Batch {
+            bytes: Vec::with_capacity(block.bytes.len() + block.frames.len() * fixed_bytes),
+            messages: Vec::with_capacity(block.frames.len()),
+            ..Batch::new(origin.clone())
+        };
+        batch.counts.skipped = block.skipped;
+        let header_bytes = if output.headers {
+            HEADER_BYTES + 2 * origin.path.len() + origin.node.len()
+        } else {
+            0
+        };
+        Self {
+            plan,
+            block,
+            decoder: Decoder::new(plan, block),
+            parser: Parser::new(plan),
+            batch,
+            faults: Faults::default(),
+            scratch: Scratch::default(),
+            announced: None,
+            leaves_json_alone: plan.leaves_json_alone(),
+            shows_lines: output.shows_lines(),
+            room: limits.record_bytes.saturating_sub(header_bytes),
+        }
+    }
+
+    #[inline]
+    fn encode(&mut self, record: &Record, text: &str) -> Result<Outcome, Undecided> {
+        let Recipe { format, output, on_error, .. } = &*self.plan.recipe;
+        if let Some(trailer) = format.trailer.as_ref().filter(|trailer| trailer.is_match(text)) {
+            let count = trailer
+                .captures(text)
+                .and_then(|groups| groups.name("count")?.as_str().trim().parse::<u64>().ok());
+            self.announced = count
+                .map(|count| count.saturating_add(self.announced.unwrap_or(0)))
+                .or(self.announced);
+            return Ok(Outcome::Skipped);
+        }
+        let needs_fields = !self.leaves_json_alone || !output.key.is_empty();
+        match if needs_fields {
+            self.parser.parse(text, record.raw)
+        } else {
+            Splitter::check_object(text)
+        } {
+            Ok(Row::Record) => {}
+            Ok(Row::Skipped) => return Ok(Outcome::Skipped),
+            Err(fault) => return Ok(self.faults.refuse(fault, *on_error)),
+        }
+        let place = if self.shows_lines {
+            self.decoder.place(record)
+        } else {
+            Place { offset: record.offset, line: 0 }
+        };
+        let start = self.batch.bytes.len();
+        if !self.leaves_json_alone {
+            self.write_fields(text, place)?;
+        }
+        if output.kind == OutputType::Raw || self.leaves_json_alone {
+            self.batch.bytes.truncate(start);
+            self.batch.bytes.extend_from_slice(if output.kind == OutputType::Raw {
+                record.raw
+            } else {
+                text.as_bytes()
+            });
+        }
+        let value = Span::new(start, self.batch.bytes.len());
+        let key = if output.key.is_empty() { None } else { self.write_key(text)? };
+        let size = self.batch.bytes.len() - start;
+        if size > self.room {
+            let reason = format!(
+                "the message would be {size} bytes, and max_record_bytes or the topic allows {}",
+                self.room
+            );
+            return Ok(self.faults.refuse(Fault::new(FaultKind::TooLarge, reason), *on_error));
+        }
+        Ok(Outcome::Encoded(Message { key, value, place }))
+    }
+
+    #[inline]
+    fn write_fields(&mut self, text: &str, place: Place) -> Result<(), Undecided> {
+        let Self { plan, parser, batch, faults, scratch, .. } = self;
+        let (binding, out) = (parser.binding(), &mut batch.bytes);
+        for (index, slot) in binding.slots.iter().enumerate() {
+            let field = parser.field(slot.from, text);
+            if slot.is_undecided && Profile::is_evidence(field, &plan.reading) {
+                return Err(Undecided);
+            }
+            let (kind, reason, fallback) = match slot.column.parse(field, &plan.reading, scratch) {
+                Ok(value) => {
+                    match if slot.has_rules { slot.column.rules.check(value) } else { Ok(()) } {
+                        Ok(()) => match binding.template.write(index, value, out) {
+                            Ok(()) => continue,
+                            Err(reason) => (FaultKind::TypeMismatch, reason, Value::Null),
+                        },
+                        Err(reason) => (FaultKind::RuleViolation, reason, value),
+                    }
+                }
+                Err(_) => (
+                    FaultKind::TypeMismatch,
+                    slot.column.explain(&shown(field), &plan.reading),
+                    Value::Null,
+                ),
+            };
+            let policy = if kind == FaultKind::RuleViolation {
+                plan.recipe.on_violation
+            } else {
+                plan.recipe.on_error
+            };
+            let span = if let Provenance::Field(index) = slot.from {
+                parser.fields.span(index)
+            } else {
+                None
+            };
+            faults.note(Fault::in_column(kind, &slot.column.name, &reason), policy, span);
+            if policy == Policy::Permissive {
+                faults.rescued.push((slot.column.name.clone(), shown(field)));
+            }
+            if let Err(reason) = binding.template.write(
+                index,
+                if policy == Policy::Warn { fallback } else { Value::Null },
+                out,
+            ) {
+                faults.refuse(
+                    Fault::in_column(FaultKind::TypeMismatch, &slot.column.name, &reason),
+                    plan.recipe.on_error,
+                );
+            }
+        }
+        for (index, (name, fact)) in (binding.slots.len()..).zip(&plan.recipe.output.fields) {
+            if let Err(reason) = binding.template.write(
+                index,
+                fact.value(&batch.origin, place, &batch.time, &mut scratch.rewritten),
+                out,
+            ) {
+                faults.refuse(
+                    Fault::in_column(FaultKind::TypeMismatch, &name.as_str().into(), &reason),
+                    plan.recipe.on_error,
+                );
+            }
+        }
+        binding.template.finish(&faults.rescued, out);
+        Ok(())
+    }
+
+    /// One column's key is its text. Several make a JSON array.
+    fn write_key(&mut self, text: &str) -> Result<Option<Span>, Undecided> {
+        let Self { plan, parser, batch, scratch, .. } = self;
+        let (slots, start): (&[Slot], _) = (&parser.binding().key, batch.bytes.len());
+        for (index, slot) in slots.iter().enumerate() {
+            let field = parser.field(slot.from, text);
+            if slot.is_undecided && Profile::is_evidence(field, &plan.reading) {
+                return Err(Undecided);
+            }
+            match slot.column.parse(field, &plan.reading, scratch).unwrap_or(Value::Null) {
+                value if slots.len() > 1 => {
+                    batch.bytes.push(if index == 0 { b'[' } else { b',' });
+                    json::write_value(value, &mut batch.bytes);
+                }
+                Value::Json(string) if string.starts_with('"') => {
+                    batch.bytes.extend_from_slice(shown(field).as_bytes())
+                }
+                value => match value.text() {
+                    Some(key) => batch.bytes.extend_from_slice(key.as_bytes()),
+                    None => return Ok(None),
+                },
+            }
+        }
+        batch.bytes.extend((slots.len() > 1).then_some(b']'));
+        Ok(Some(Span::new(start, batch.bytes.len())))
+    }
+
+    /// Decides the fate of a record with faults, whose message starts at `start`.
+    #[cold]
+    fn apply_policy(
+        &mut self,
+        outcome: Outcome,
+        record: &Record,
+        start: usize,
+    ) -> Result<(), (Place, Fault)> {
+        let Faults { all, policy, field, rescued } = &mut self.faults;
+        match (policy.take(), outcome) {
+            (Some(Policy::Fail), _) => {
+                return Err((self.decoder.place(record), all.swap_remove(0)));
+            }
+            (Some(Policy::Warn | Policy::Permissive), Outcome::Encoded(message)) => {
+                self.batch.warnings[all[0].kind] += 1;
+                self.batch.messages.push(message);
+            }
+            (Some(Policy::Drop), _) => {
+                self.batch.bytes.truncate(start);
+                self.batch.dropped[all[0].kind] += 1;
+                self.batch.counts.dropped += 1;
+            }
+            _ => {
+                self.batch.bytes.truncate(start);
+                let (place, length) = (
+                    self.decoder.place(record),
+                    self.block.overflow.unwrap_or(record.raw.len() as u64),
+                );
+                let refused = Refused {
+                    place,
+                    length,
+                    raw: record.raw,
+                    text: record.text.as_deref(),
+                    faults: all,
+                    field: *field,
+                };
+                self.plan.envelope.add(refused, &mut self.batch);
+            }
+        }
+        all.clear();
+        rescued.clear();
+        Ok(())
+    }
+}
+
+/// A field's text, without JSON's quoting.
+fn shown(field: Field) -> String {
+    match field {
+        Field::Absent => String::new(),
+        Field::Json(string) if string.starts_with('"') => {
+            crate::schema::json::unquote(string, &mut String::new()).unwrap_or(string).into()
+        }
+        Field::Text(text) | Field::Json(text) => text.into(),
+    }
+}

@@ -1,0 +1,192 @@
+//! A block's frames to text, and a record's text to fields that are bound to columns.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::blocks::Block;
+use super::plan::{Binding, Plan, Provenance};
+use crate::format::{
+    Fields, Frame, FrameKind, LineCounter, MAX_FRAME_BYTES, Row, Shape, Splitter, Units, decode,
+    undecodable,
+};
+use crate::record::{Fault, FaultKind, Field, Place};
+use crate::schema::json;
+
+/// JSON records with ever new keys must not grow the cache of bindings without end.
+const MOST_CACHED_KEY_BYTES: usize = 64 << 10;
+
+/// Gives each frame of a block its bytes, its text and its place.
+pub struct Decoder<'a> {
+    plan: &'a Plan,
+    block: &'a Block,
+    units: Units<'a>,
+    /// The whole block, if it is all valid UTF-8. Checking it at once is faster.
+    text: Option<&'a str>,
+    counter: LineCounter,
+}
+
+pub struct Record<'a> {
+    pub raw: &'a [u8],
+    /// Nothing if `raw` does not decode.
+    pub text: Option<Cow<'a, str>>,
+    pub kind: FrameKind,
+    pub offset: u64,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(plan: &'a Plan, block: &'a Block) -> Self {
+        let encoding = plan.layout.encoding;
+        let text = (encoding == encoding_rs::UTF_8)
+            .then(|| simdutf8::basic::from_utf8(&block.bytes).ok())
+            .flatten();
+        let counter = LineCounter::new(block.start.cursor.lines, block.start.cursor.after_cr);
+        Self { plan, block, units: Units::of(&block.bytes, encoding), text, counter }
+    }
+
+    #[inline]
+    pub fn record(&self, frame: Frame) -> Record<'a> {
+        let (units, width) = (frame.span.range(), self.units.width);
+        // Half a code unit at the end of a file belongs to the last record, and spoils it.
+        let end = if units.end == self.units.bytes.len() {
+            self.block.bytes.len()
+        } else {
+            units.end * width
+        };
+        let raw = &self.block.bytes[units.start * width..end];
+        let text = match self.text {
+            Some(text) => text.get(units.clone()).map(Cow::Borrowed),
+            // The kept part of a record may end inside a character.
+            None if frame.kind == FrameKind::TooLarge => {
+                (0..4).find_map(|cut| decode(&raw[..raw.len() - cut], self.plan.layout.encoding))
+            }
+            None => decode(raw, self.plan.layout.encoding),
+        };
+        Record {
+            raw,
+            text,
+            kind: frame.kind,
+            offset: self.block.start.cursor.offset + (units.start * width) as u64,
+        }
+    }
+
+    /// Frames must be asked for in order.
+    pub fn place(&mut self, record: &Record) -> Place {
+        self.counter.advance(
+            &self.units.bytes,
+            (record.offset - self.block.start.cursor.offset) as usize / self.units.width,
+        );
+        Place { offset: record.offset, line: self.counter.lines + 1 }
+    }
+}
+
+impl Record<'_> {
+    /// The text to split, if the record can be split at all.
+    #[inline]
+    pub fn readable<'a>(&'a self, plan: &Plan, scratch: &'a mut String) -> Result<&'a str, Fault> {
+        let (kind, message) = match (self.kind, self.text.as_deref()) {
+            (FrameKind::Record, Some(text)) if plan.layout.is_json() => {
+                return tidy_json(text, plan, scratch);
+            }
+            (FrameKind::Record, Some(text)) => return Ok(text),
+            (FrameKind::Record, None) => {
+                (FaultKind::InvalidEncoding, undecodable(plan.layout.encoding))
+            }
+            (FrameKind::BadQuoting, _) => {
+                (FaultKind::BadQuoting, "a quoted field is not closed properly".into())
+            }
+            (FrameKind::Split, _) => (
+                FaultKind::SplitRecord,
+                "the line was continued after its beginning had been taken as a record".into(),
+            ),
+            (FrameKind::TooLarge, _) => (
+                FaultKind::TooLarge,
+                format!("the record is over {} MiB, which is the limit", MAX_FRAME_BYTES >> 20),
+            ),
+        };
+        Err(Fault::new(kind, message))
+    }
+}
+
+#[inline]
+fn tidy_json<'a>(text: &'a str, plan: &Plan, scratch: &'a mut String) -> Result<&'a str, Fault> {
+    // Files that were joined end to end have byte-order marks in the middle.
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    if plan.layout.shape == Shape::Jsonl || memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_none()
+    {
+        return Ok(text);
+    }
+    // Taking out spaces could make bad JSON good, so it is checked first.
+    Splitter::check_object(text).map(|_| json::on_one_line(text, scratch))
+}
+
+/// Holds the fields of one record at a time.
+pub struct Parser<'a> {
+    plan: &'a Plan,
+    splitter: Splitter,
+    pub fields: Fields,
+    binding: Option<Arc<Binding>>,
+    /// For JSON: the keys that `binding` is for, and the bindings for keys seen earlier.
+    signature: Option<String>,
+    cache: HashMap<String, Arc<Binding>>,
+    cached_bytes: usize,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let (splitter, binding) = (plan.splitter(), plan.binding.clone());
+        Self {
+            plan,
+            splitter,
+            fields: Fields::default(),
+            binding,
+            signature: None,
+            cache: HashMap::default(),
+            cached_bytes: 0,
+        }
+    }
+
+    #[inline]
+    pub fn parse(&mut self, text: &str, raw: &[u8]) -> Result<Row, Fault> {
+        let row = self.splitter.split(text, raw, &mut self.fields)?;
+        if self.plan.binding.is_none()
+            && row == Row::Record
+            && self.signature.as_deref() != Some(self.fields.signature())
+        {
+            self.rebind()?;
+        }
+        Ok(row)
+    }
+
+    fn rebind(&mut self) -> Result<(), Fault> {
+        let signature = self.fields.signature();
+        if !self.cache.contains_key(signature) {
+            if self.cached_bytes > MOST_CACHED_KEY_BYTES {
+                (self.cache, self.cached_bytes) = Default::default();
+            }
+            self.cache.insert(signature.into(), Arc::new(self.plan.bind(&self.fields.keys()?)?));
+            self.cached_bytes += signature.len();
+        }
+        self.binding = self.cache.get(signature).cloned();
+        signature.clone_into(self.signature.get_or_insert_default());
+        Ok(())
+    }
+
+    /// The binding of the record that was parsed last.
+    #[inline]
+    pub fn binding(&self) -> &Binding {
+        self.binding.as_deref().expect("a record was parsed")
+    }
+
+    #[inline(always)]
+    pub fn field<'r>(&'r self, from: Provenance, text: &'r str) -> Field<'r> {
+        match from {
+            Provenance::Field(index) => self.fields.get(index, text),
+            Provenance::Path(index) => {
+                self.plan.path_fields[index].1.as_deref().map_or(Field::Absent, Field::Text)
+            }
+            Provenance::Nowhere => Field::Absent,
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! One file's columns, bound to the pipeline's. All that can be decided before the first record.
+
+use std::sync::Arc;
+
+use super::Recipe;
+use crate::format::{Layout, Shape, Splitter};
+use crate::output::{Envelope, Member, OutputType, RESCUED, Role, Template};
+use crate::record::{Fault, FaultKind, Origin};
+use crate::schema::{
+    Column, ColumnNames, ExtraColumns, Inferred, MAX_COLUMNS, Reading, Type, match_names,
+};
+
+#[derive(Debug)]
+pub struct Plan {
+    pub recipe: Arc<Recipe>,
+    pub layout: Layout,
+    pub reading: Reading,
+    pub envelope: Envelope,
+    inferred: Arc<[Inferred]>,
+    /// The names and the values of the groups of `path_pattern`.
+    pub path_fields: Vec<(String, Option<String>)>,
+    /// Nothing for JSON, where each record has its own names.
+    pub binding: Option<Arc<Binding>>,
+}
+
+/// Says where each field of a message comes from.
+#[derive(Debug)]
+pub struct Binding {
+    pub slots: Vec<Slot>,
+    pub key: Vec<Slot>,
+    pub template: Template,
+}
+
+#[derive(Debug, Clone)]
+pub struct Slot {
+    pub column: Arc<Column>,
+    pub from: Provenance,
+    pub has_rules: bool,
+    /// Its type is still to be inferred.
+    pub is_undecided: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Provenance {
+    Field(usize),
+    Path(usize),
+    Nowhere,
+}
+
+impl Plan {
+    /// Fails if no record of the file could pass.
+    pub fn new(
+        recipe: Arc<Recipe>,
+        layout: &Layout,
+        origin: Arc<Origin>,
+        inferred: Arc<[Inferred]>,
+    ) -> Result<Self, Fault> {
+        let layout = layout.under(&recipe.format);
+        let path_fields = recipe.path_pattern.iter().flat_map(|pattern| {
+            let groups = pattern.captures(&origin.path);
+            let field = move |name: &str| {
+                (
+                    name.into(),
+                    groups.as_ref().and_then(|groups| Some(groups.name(name)?.as_str().into())),
+                )
+            };
+            pattern.capture_names().flatten().map(field)
+        });
+        let path_fields = path_fields.collect();
+        let context = serde_json::value::to_raw_value(&layout).ok();
+        let envelope = Envelope { origin, context, max_bytes: recipe.limits.dead_letter_bytes };
+        let reading = recipe.schema.reading(layout.notation);
+        let mut plan =
+            Self { recipe, layout, reading, envelope, inferred, path_fields, binding: None };
+        if let Some(names) = plan.splitter().names() {
+            let binding = plan.bind(names)?;
+            let is_needed =
+                |slot: &&Slot| slot.column.rules.required && slot.column.default.is_none();
+            let mut needed = binding
+                .slots
+                .iter()
+                .filter(is_needed)
+                .chain(binding.key.iter().filter(|slot| slot.column.default.is_none()));
+            if let Some(Slot { column, .. }) = needed.find(|slot| slot.from == Provenance::Nowhere)
+            {
+                let reason = format!(
+                    "this required column is missing; the file has {}",
+                    crate::record::quote(&names.join(", "))
+                );
+                return Err(Fault::in_column(FaultKind::UnreadableFile, &column.name, &reason));
+            }
+            plan.binding = Some(Arc::new(binding));
+        }
+        Ok(plan)
+    }
+
+    pub fn splitter(&self) -> Splitter {
+        Splitter::new(&self.layout, &self.recipe.format, &self.recipe.schema)
+    }
+
+    fn infers(&self) -> bool {
+        let is_plain_text =
+            self.layout.shape == Shape::Lines && self.recipe.format.pattern.is_none();
+        self.recipe.schema.infer.unwrap_or(!self.layout.is_json()) && !is_plain_text
+    }
+
+    /// Whether records are JSON in which nothing has to be checked or changed.
+    pub fn leaves_json_alone(&self) -> bool {
+        let Recipe { schema, output, .. } = &*self.recipe;
+        let keeps_names =
+            schema.column_names == ColumnNames::Keep && schema.extra_columns == ExtraColumns::Keep;
+        let keeps_values = schema.columns.is_empty()
+            && !schema.trim
+            && schema.null_values.is_none()
+            && !self.infers();
+        let adds_nothing = output.fields.is_empty() && self.path_fields.is_empty();
+        self.layout.is_json()
+            && matches!(output.kind, OutputType::Json | OutputType::Raw)
+            && keeps_names
+            && keeps_values
+            && adds_nothing
+    }
+
+    /// Binds the names of a header, or of one JSON object.
+    pub fn bind(&self, written: &[String]) -> Result<Binding, Fault> {
+        let Recipe { schema, output, .. } = &*self.recipe;
+        let mut names = schema.column_names.apply(written);
+        names.extend(self.path_fields.iter().map(|(name, _)| name.clone()));
+        let provenance = |index: usize| {
+            index.checked_sub(written.len()).map_or(Provenance::Field(index), Provenance::Path)
+        };
+
+        // A column can be declared under its restyled name or under the one in the file.
+        let wanted = || schema.columns.iter().map(|column| column.name_in_file());
+        let matches = match_names(wanted(), &names).into_iter().zip(match_names(wanted(), written));
+        let mut is_declared = vec![false; names.len()];
+        let mut slots = Vec::with_capacity(names.len());
+        for (column, (styled, as_written)) in schema.columns.iter().zip(matches) {
+            let index = styled.or(as_written).inspect(|&index| is_declared[index] = true);
+            slots.push(Slot::new(column.clone(), index.map_or(Provenance::Nowhere, provenance)));
+        }
+        let undeclared = names.iter().enumerate().filter(|(index, _)| !is_declared[*index]);
+        slots.extend(self.undeclared_slots(
+            undeclared.map(|(index, name)| (name.as_str(), provenance(index))).collect(),
+        ));
+
+        let slot_names: Vec<&str> = slots.iter().map(|slot| &*slot.column.name).collect();
+        let key =
+            output.key.iter().zip(match_names(output.key.iter().map(String::as_str), &slot_names));
+        let absent = |name| Slot::new(Column::named(name, None).into(), Provenance::Nowhere);
+        let key = key
+            .map(|(name, index)| index.map_or_else(|| absent(name), |index| slots[index].clone()))
+            .collect();
+
+        let mut extras = slots.split_off(schema.columns.len());
+        let is_from_file = |slot: &Slot| matches!(slot.from, Provenance::Field(_));
+        match (schema.extra_columns, extras.iter().find(|slot| is_from_file(slot))) {
+            (ExtraColumns::Drop, _) => extras.retain(|slot| !is_from_file(slot)),
+            (ExtraColumns::Fail, Some(extra)) => {
+                let reason = "this column is not in columns, and extra_columns is \"fail\"";
+                return Err(Fault::in_column(FaultKind::FieldCount, &extra.column.name, reason));
+            }
+            _ => {}
+        }
+        let template = self.template(&extras);
+        slots.append(&mut extras);
+        Ok(Binding { slots, key, template })
+    }
+
+    fn undeclared_slots(&self, undeclared: Vec<(&str, Provenance)>) -> impl Iterator<Item = Slot> {
+        let known = if self.infers() { &self.inferred[..] } else { &[] };
+        let known_names: Vec<&str> = known.iter().map(|inferred| inferred.name.as_str()).collect();
+        let matches = match_names(undeclared.iter().map(|(name, _)| *name), &known_names);
+        let can_learn = self.infers() && known.len() < 2 * MAX_COLUMNS;
+        undeclared.into_iter().zip(matches).map(move |((name, from), index)| match (from, index) {
+            // One path says too little about a type: month 12 would rule out month 01.
+            (Provenance::Path(_), _) => {
+                Slot::new(Column::named(name, Some(Type::String)).into(), from)
+            }
+            (_, Some(index)) => Slot::new(known[index].column().into(), from),
+            (_, None) => Slot {
+                is_undecided: can_learn,
+                ..Slot::new(Column::named(name, None).into(), from)
+            },
+        })
+    }
+
+    /// A column of the file gives way to any name that the settings chose.
+    fn template(&self, extras: &[Slot]) -> Template {
+        let Recipe { schema, output, .. } = &*self.recipe;
+        let declared = schema
+            .columns
+            .iter()
+            .map(|column| Member { name: &column.name, role: Role::Declared(column) });
+        let facts =
+            output.fields.iter().map(|(name, fact)| Member { name, role: Role::Fact(*fact) });
+        let chosen = declared
+            .clone()
+            .chain(facts.clone())
+            .map(|member| member.name)
+            .chain(self.recipe.rescues().then_some(RESCUED));
+        let names: Vec<String> =
+            chosen.chain(extras.iter().map(|slot| &*slot.column.name)).map(String::from).collect();
+        let names = ColumnNames::Keep.apply(&names);
+        let extras = names[names.len() - extras.len()..]
+            .iter()
+            .map(|name| Member { name, role: Role::Extra });
+        Template::new(output, &declared.chain(extras).chain(facts).collect::<Vec<_>>())
+    }
+}
+
+impl Slot {
+    fn new(column: Arc<Column>, from: Provenance) -> Self {
+        Self { has_rules: column.rules.any(), column, from, is_undecided: false }
+    }
+}

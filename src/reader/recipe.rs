@@ -1,0 +1,62 @@
+//! Everything that a pipeline's settings say about turning bytes into messages.
+
+use regex::Regex;
+use serde::Deserialize;
+
+use crate::format::Format;
+use crate::output::Output;
+use crate::schema::Schema;
+
+#[derive(Debug, Clone, Default)]
+pub struct Recipe {
+    pub format: Format,
+    pub schema: Schema,
+    pub output: Output,
+    pub on_error: Policy,
+    pub on_violation: Policy,
+    /// Its named groups become columns.
+    pub path_pattern: Option<Regex>,
+    pub limits: Limits,
+}
+
+impl Recipe {
+    /// Whether a record can be published with some of its text set aside.
+    pub fn rescues(&self) -> bool {
+        self.on_error == Policy::Permissive || self.on_violation == Policy::Permissive
+    }
+}
+
+/// What to do with a bad record. Of several that apply, the greatest does.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Policy {
+    Warn,
+    Permissive,
+    Drop,
+    #[default]
+    DeadLetter,
+    Fail,
+}
+
+/// The most bytes of key, value and headers in one message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    pub record_bytes: usize,
+    pub dead_letter_bytes: usize,
+}
+
+impl Limits {
+    /// What fits a topic with Kafka's default `max.message.bytes`.
+    pub const USUAL_BYTES: usize = Self::within(1_048_588);
+
+    /// What fits a topic's limit, with room for a batch's framing and for compression that grows it.
+    pub const fn within(max_message_bytes: usize) -> usize {
+        max_message_bytes.saturating_sub(160 + max_message_bytes / 200)
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { record_bytes: Self::USUAL_BYTES, dead_letter_bytes: Self::USUAL_BYTES }
+    }
+}

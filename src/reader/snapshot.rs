@@ -1,0 +1,68 @@
+//! A file as it was when it was opened.
+
+use std::io;
+use std::sync::Mutex;
+
+use super::ReadError;
+use crate::record::ReadAt;
+
+const LOOK_BACK_BYTES: usize = 1024;
+
+/// Reads up to a known size, and notices when the file is truncated or rewritten meanwhile.
+pub struct Snapshot<'a> {
+    file: &'a dyn ReadAt,
+    /// `u64::MAX` for a stream.
+    pub size: u64,
+    /// The offset and the bytes of the end of an earlier read.
+    witness: Mutex<(u64, Vec<u8>)>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(file: &'a dyn ReadAt, size: u64) -> Self {
+        Self { file, size, witness: Mutex::default() }
+    }
+
+    pub(super) fn expect_rereads(&self) {
+        self.file.expect_rereads();
+    }
+
+    /// Fills `buffer`, unless the end comes first.
+    pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, ReadError> {
+        let wanted = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        let count = self.file.fill_at(&mut buffer[..wanted], offset)?;
+        if count == 0 && wanted == 0 || !self.file.is_mutable() {
+            return Ok(count);
+        }
+        // A file can be truncated and grow past the offset between two reads. Looking back after
+        // a read shows that its bytes belong with the ones before.
+        let (witness_offset, witness) =
+            &mut *self.witness.lock().expect("no reader panics with the lock");
+        let again = &mut [0; LOOK_BACK_BYTES][..witness.len()];
+        if count < wanted
+            || self.file.fill_at(again, *witness_offset)? < again.len()
+            || again != witness
+        {
+            return Err(ReadError::Changed);
+        }
+        if count >= witness.len() {
+            let start = count.saturating_sub(LOOK_BACK_BYTES);
+            *witness_offset = offset + start as u64;
+            buffer[start..count].clone_into(witness);
+        }
+        Ok(count)
+    }
+}
+
+/// A snapshot from an offset on, for a decompressor. Its errors wrap a `ReadError`.
+pub(super) struct Stream<'a> {
+    pub snapshot: &'a Snapshot<'a>,
+    pub offset: u64,
+}
+
+impl io::Read for Stream<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.snapshot.read_at(buffer, self.offset).map_err(io::Error::other)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}

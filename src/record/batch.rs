@@ -1,0 +1,101 @@
+//! Messages that are ready for Kafka.
+
+use std::ops::{AddAssign, Range};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fault, KindCounts, Origin, Place, is_default};
+
+/// What became of rows. The records read are the sum of the first three, so none can go missing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub published: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dead_lettered: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dropped: u64,
+    /// Rows that are not records.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: u64,
+}
+
+impl Counts {
+    pub fn read(&self) -> u64 {
+        self.published + self.dead_lettered + self.dropped
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.published += other.published;
+        self.dead_lettered += other.dead_lettered;
+        self.dropped += other.dropped;
+        self.skipped += other.skipped;
+    }
+}
+
+/// A range of a buffer that is smaller than 4 GiB.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    #[inline]
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    #[inline]
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Message {
+    pub key: Option<Span>,
+    pub value: Span,
+    /// The line is filled in only where the output shows it.
+    pub place: Place,
+}
+
+/// A dead letter: its message, and the first of its faults.
+#[derive(Debug, Clone)]
+pub struct Reject {
+    pub message: Message,
+    pub fault: Fault,
+    /// Where the offending field is in the record's text.
+    pub field: Option<Span>,
+}
+
+/// The outcome of one block. Keys and values are spans of one buffer.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub origin: Arc<Origin>,
+    /// When the block was converted, in RFC 3339.
+    pub time: String,
+    pub bytes: Vec<u8>,
+    pub messages: Vec<Message>,
+    pub rejects: Vec<Reject>,
+    pub counts: Counts,
+    pub dropped: KindCounts,
+    pub warnings: KindCounts,
+    /// Bytes of the decompressed file that this batch accounts for.
+    pub input_bytes: u64,
+    /// Whether a dead letter holds less than its whole record.
+    pub truncated: bool,
+}
+
+impl Batch {
+    pub fn new(origin: Arc<Origin>) -> Self {
+        Self { origin, time: format!("{:.3}", jiff::Timestamp::now()), ..Self::default() }
+    }
+
+    pub fn slice(&self, span: Span) -> &[u8] {
+        &self.bytes[span.range()]
+    }
+}

@@ -1,0 +1,52 @@
+//! Everything needed to go on reading a file where an earlier reading stopped.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Counts, Fingerprint, is_default};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub cursor: Cursor,
+    /// Covers every byte that is accounted for. It reaches past the cursor when a last record
+    /// without a line end was published: that record is framed again to see whether it grew.
+    pub fingerprint: Fingerprint,
+    pub counts: Counts,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart: Restart,
+    /// How many records the file's trailer announced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub announced: Option<u64>,
+}
+
+/// A place between two records of a decompressed file.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub offset: u64,
+    /// The line ends before the offset.
+    pub lines: u64,
+    /// The last byte was a CR, so an LF that follows is part of the same line end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after_cr: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nesting: Nesting,
+}
+
+/// Where a cursor is in the JSON document that surrounds the records.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Nesting {
+    /// Open arrays and objects.
+    pub depth: u8,
+    /// How many of those, from the outside, lie on the way to the records.
+    pub on_path: u8,
+    /// The last key was the next step on that way.
+    pub at_key: bool,
+    /// The records' place has been reached at least once.
+    pub found: bool,
+}
+
+/// The start of a gzip member or zstd frame, where decompression can begin.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Restart {
+    pub stored: u64,
+    pub decompressed: u64,
+}

@@ -1,0 +1,96 @@
+//! Why a record or a file was refused.
+
+use std::ops::{AddAssign, Index, IndexMut};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumCount, EnumString, IntoStaticStr, VariantArray};
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumCount,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum FaultKind {
+    FieldCount,
+    BadQuoting,
+    TypeMismatch,
+    RuleViolation,
+    InvalidJson,
+    NotAnObject,
+    InvalidEncoding,
+    NoMatch,
+    TooLarge,
+    SplitRecord,
+    UnreadableFile,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub column: Option<Arc<str>>,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, column: None, message: message.into() }
+    }
+
+    pub fn in_column(kind: FaultKind, column: &Arc<str>, reason: &str) -> Self {
+        Self { kind, column: Some(column.clone()), message: [column, ": ", reason].concat() }
+    }
+}
+
+/// Users' text as a message shows it: quoted, escaped and short.
+pub fn quote(text: &str) -> String {
+    const SHOWN_BYTES: usize = 80;
+    let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}
+
+/// A count for each kind of fault.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct KindCounts([u64; FaultKind::COUNT]);
+
+impl KindCounts {
+    pub fn iter(&self) -> impl Iterator<Item = (FaultKind, u64)> {
+        FaultKind::VARIANTS.iter().copied().zip(self.0)
+    }
+}
+
+impl Index<FaultKind> for KindCounts {
+    type Output = u64;
+
+    fn index(&self, kind: FaultKind) -> &u64 {
+        &self.0[kind as usize]
+    }
+}
+
+impl IndexMut<FaultKind> for KindCounts {
+    fn index_mut(&mut self, kind: FaultKind) -> &mut u64 {
+        &mut self.0[kind as usize]
+    }
+}
+
+impl AddAssign for KindCounts {
+    fn add_assign(&mut self, other: Self) {
+        other.iter().for_each(|(kind, count)| self[kind] += count);
+    }
+}

@@ -1,0 +1,115 @@
+//! Where a record came from.
+
+use std::fmt::{self, Write};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
+
+use super::Value;
+
+/// Names one reading of one file, whatever the file is called later.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(into = "String", try_from = "String")]
+pub struct FileId(u64);
+
+impl FileId {
+    /// The low bits hold a hash of the path, so that the id alone tells the file's lane.
+    pub fn new(random: u64, path: &str) -> Self {
+        Self(random << 16 | crc_fast::crc64_nvme(path.as_bytes()) & 0xffff)
+    }
+
+    pub fn lane(self, lanes: u16) -> u16 {
+        self.0 as u16 % lanes
+    }
+}
+
+impl fmt::Display for FileId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl FromStr for FileId {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        u64::from_str_radix(text, 16).map(Self)
+    }
+}
+
+impl From<FileId> for String {
+    fn from(id: FileId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for FileId {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// What all records of a file have in common.
+#[derive(Debug, Clone, Default)]
+pub struct Origin {
+    pub pipeline: Arc<str>,
+    pub node: Arc<str>,
+    pub file: FileId,
+    pub path: Arc<str>,
+}
+
+/// A record's place in its decompressed file.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Place {
+    pub offset: u64,
+    /// Counted from 1.
+    pub line: u64,
+}
+
+/// Something known about a record that is not in it, for `output.fields` and `output.headers`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Fact {
+    Path,
+    FileName,
+    Line,
+    Offset,
+    Id,
+    Node,
+    IngestedAt,
+}
+
+impl Fact {
+    /// `time` is when the record was read, in RFC 3339.
+    pub fn value<'a>(
+        self,
+        origin: &'a Origin,
+        place: Place,
+        time: &'a str,
+        scratch: &'a mut String,
+    ) -> Value<'a> {
+        scratch.clear();
+        match self {
+            Self::Path => Value::Text(&origin.path),
+            Self::FileName => Value::Text(origin.path.rsplit('/').next().unwrap_or_default()),
+            Self::Node => Value::Text(&origin.node),
+            Self::IngestedAt => Value::Temporal(time),
+            Self::Line | Self::Offset => {
+                let number = if self == Self::Line { place.line } else { place.offset };
+                scratch.push_str(itoa::Buffer::new().format(number));
+                Value::Number(scratch)
+            }
+            Self::Id => {
+                let _ = write!(scratch, "{}:{}", origin.file, place.offset);
+                Value::Text(scratch)
+            }
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! A column, and how it turns a field into a value.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::number::{self, Notation, Number};
+use super::temporal::{self, DateFormat};
+use super::{Rules, json};
+use crate::record::{Field, Value, quote};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Type {
+    String,
+    Integer,
+    Number,
+    Decimal,
+    Boolean,
+    Date,
+    Time,
+    Timestamp,
+    Json,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Column {
+    pub name: Arc<str>,
+    /// The name in the file, if it is another.
+    pub from: Option<String>,
+    /// Without a type, text stays text and JSON stays as it is.
+    pub kind: Option<Type>,
+    pub format: DateFormat,
+    pub precision: Option<u32>,
+    pub scale: Option<u32>,
+    /// How many of the last digits are a fraction, when a number has no decimal mark.
+    pub implied_scale: u32,
+    /// Stands in for null. It is written as the column's values are published.
+    pub default: Option<String>,
+    pub rules: Rules,
+    /// The characters of a fixed-width record that hold the column, counted from 0.
+    pub extent: Option<std::ops::Range<usize>>,
+    /// The type is a guess, so it takes only what cannot have meant something else.
+    pub inferred: bool,
+}
+
+/// How one file writes its values.
+#[derive(Debug, Clone, Default)]
+pub struct Reading {
+    pub notation: Notation,
+    pub null_values: Option<Arc<[String]>>,
+    pub trim: bool,
+}
+
+/// Room for values that have to be rewritten, kept between fields to save allocations.
+#[derive(Debug, Default)]
+pub struct Scratch {
+    unquoted: String,
+    pub rewritten: String,
+}
+
+/// A field is not of its column's type. `Column::explain` has the words.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Misfit;
+
+impl Reading {
+    /// Whether trimmed `text` means null in a column that is not text.
+    pub fn is_null(&self, text: &str) -> bool {
+        const SPELLINGS: [&str; 7] = ["NA", "N/A", "#N/A", "NULL", "None", "NaN", "\\N"];
+        match &self.null_values {
+            Some(spellings) => spellings.iter().any(|spelling| spelling == text),
+            None => {
+                text.chars()
+                    .all(|character| character.is_ascii_punctuation() || "–—…".contains(character))
+                    || SPELLINGS.iter().any(|spelling| spelling.eq_ignore_ascii_case(text))
+            }
+        }
+    }
+
+    #[inline]
+    fn text<'a>(&self, text: &'a str) -> Value<'a> {
+        let text = if self.trim { text.trim() } else { text };
+        let is_null = if self.null_values.is_some() { self.is_null(text) } else { text.is_empty() };
+        if is_null { Value::Null } else { Value::Text(text) }
+    }
+}
+
+impl Column {
+    pub fn named(name: &str, kind: Option<Type>) -> Self {
+        Self { name: name.into(), kind, ..Self::default() }
+    }
+
+    pub fn name_in_file(&self) -> &str {
+        self.from.as_deref().unwrap_or(&self.name)
+    }
+
+    #[inline(always)]
+    pub fn parse<'a>(
+        &'a self,
+        field: Field<'a>,
+        reading: &Reading,
+        scratch: &'a mut Scratch,
+    ) -> Result<Value<'a>, Misfit> {
+        let value = match (field, self.kind) {
+            (Field::Absent, _) => Value::Null,
+            (Field::Text(text), None | Some(Type::String)) => reading.text(text),
+            (Field::Text(text), Some(kind)) => {
+                self.parse_typed(text, kind, reading, &mut scratch.rewritten)?
+            }
+            (Field::Json(json), _) => self.parse_json(json, reading, scratch)?,
+        };
+        Ok(match (value, &self.default) {
+            (Value::Null, Some(default)) => self.published(default),
+            _ => value,
+        })
+    }
+
+    fn published<'a>(&self, text: &'a str) -> Value<'a> {
+        match self.kind {
+            None | Some(Type::String) => Value::Text(text),
+            Some(Type::Integer | Type::Number | Type::Decimal) => Value::Number(text),
+            Some(Type::Boolean) => Value::Boolean(text == "true"),
+            Some(Type::Date | Type::Time | Type::Timestamp) => Value::Temporal(text),
+            Some(Type::Json) => Value::Json(text),
+        }
+    }
+
+    #[inline(always)]
+    fn parse_typed<'a>(
+        &self,
+        text: &'a str,
+        kind: Type,
+        reading: &Reading,
+        out: &'a mut String,
+    ) -> Result<Value<'a>, Misfit> {
+        let is_bare = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+        let text = if is_bare(text.as_bytes().first()) && is_bare(text.as_bytes().last()) {
+            text
+        } else {
+            text.trim()
+        };
+        // The usual spellings of null fit no type, so they need a look only after a misfit.
+        if reading.null_values.is_some() && reading.is_null(text) {
+            return Ok(Value::Null);
+        }
+        self.fit(text, kind, reading.notation, out)
+            .or_else(|| reading.is_null(text).then_some(Value::Null))
+            .ok_or(Misfit)
+    }
+
+    /// Reads trimmed `text` as a value of `kind`.
+    #[inline(always)]
+    pub(super) fn fit<'a>(
+        &self,
+        text: &'a str,
+        kind: Type,
+        notation: Notation,
+        out: &'a mut String,
+    ) -> Option<Value<'a>> {
+        match kind {
+            Type::String => Some(Value::Text(text)),
+            Type::Integer | Type::Number | Type::Decimal => match number::plain(text, notation) {
+                Some(whole)
+                    if self.implied_scale == 0
+                        && (kind == Type::Number
+                            || self.inferred
+                            || whole && kind == Type::Integer) =>
+                {
+                    Some(Value::Number(text))
+                }
+                _ => self.rewrite_number(text, kind, notation, out).map(Value::Number),
+            },
+            Type::Boolean => self.boolean(text).map(Value::Boolean),
+            Type::Date | Type::Time | Type::Timestamp => {
+                temporal::parse(text, kind, &self.format, out).map(Value::Temporal)
+            }
+            Type::Json => {
+                json::check(text).ok().map(|()| Value::Json(json::on_one_line(text, out)))
+            }
+        }
+    }
+
+    fn rewrite_number<'a>(
+        &self,
+        text: &str,
+        kind: Type,
+        notation: Notation,
+        out: &'a mut String,
+    ) -> Option<&'a str> {
+        let number = Number::parse(text, notation)
+            .filter(|number| !(self.inferred && number.looks_like_code()))?;
+        let shift = if number.is_whole() { self.implied_scale } else { 0 };
+        let scale = match kind {
+            Type::Integer if !self.inferred => Some(0),
+            _ => self.scale.or((shift > 0).then_some(shift)),
+        };
+        out.clear();
+        match scale {
+            Some(scale) => {
+                let digits = number.write_scaled(shift, scale, out)? + scale as usize;
+                self.precision.is_none_or(|precision| digits <= precision as usize).then_some(())?;
+            }
+            None => number.write(out),
+        }
+        Some(out)
+    }
+
+    #[inline]
+    fn boolean(&self, text: &str) -> Option<bool> {
+        const WORDS: [[&str; 2]; 6] =
+            [["false", "true"], ["0", "1"], ["no", "yes"], ["n", "y"], ["f", "t"], ["off", "on"]];
+        let words = if self.inferred { &WORDS[..1] } else { &WORDS };
+        words
+            .as_flattened()
+            .iter()
+            .position(|word| word.eq_ignore_ascii_case(text))
+            .map(|index| index % 2 == 1)
+    }
+
+    fn parse_json<'a>(
+        &self,
+        json: &'a str,
+        reading: &Reading,
+        scratch: &'a mut Scratch,
+    ) -> Result<Value<'a>, Misfit> {
+        let Scratch { unquoted, rewritten } = scratch;
+        let reads_text = self.rules.any() || reading.trim || reading.null_values.is_some();
+        match (json.as_bytes().first(), self.kind) {
+            (Some(b'n'), _) => Ok(Value::Null),
+            (_, Some(Type::Json)) => Ok(Value::Json(json)),
+            (_, None) if !reads_text => Ok(Value::Json(json)),
+            (Some(b'"'), kind) => match (json::unquote(json, unquoted).ok_or(Misfit)?, kind) {
+                // JSON has its own null, so an empty string is a string.
+                ("", None | Some(Type::String)) if reading.null_values.is_none() => {
+                    Ok(Value::Text(""))
+                }
+                (text, None | Some(Type::String)) => Ok(reading.text(text)),
+                (text, Some(kind)) => self.parse_typed(text, kind, reading, rewritten),
+            },
+            (_, None) => Ok(Value::Json(json)),
+            (Some(b'{' | b'['), Some(_)) => Err(Misfit),
+            (_, Some(kind)) => self.fit(json, kind, Notation::JSON, rewritten).ok_or(Misfit),
+        }
+    }
+
+    /// Why `text` is a misfit, and what would settle it.
+    pub fn explain(&self, text: &str, reading: &Reading) -> String {
+        let kind = self.kind.unwrap_or(Type::String);
+        let expected = match (kind, &self.format, self.precision.zip(self.scale)) {
+            (Type::Integer, ..) => "an integer".into(),
+            (Type::Json, ..) => "JSON".into(),
+            (Type::Decimal, _, Some((precision, scale))) => {
+                format!("a decimal of {precision} digits, {scale} of them after the mark")
+            }
+            (Type::Date | Type::Time | Type::Timestamp, format, _)
+                if *format != DateFormat::YearFirst =>
+            {
+                format!("a {kind} as {format}")
+            }
+            _ => format!("a {kind}"),
+        };
+        let mut reason = format!("expected {expected}, found {}", quote(text));
+        let is_amount = matches!(kind, Type::Integer | Type::Number | Type::Decimal);
+        if is_amount
+            && number::is_numeric(text.trim())
+            && Number::parse(text.trim(), reading.notation).is_none()
+        {
+            reason.push_str("; set format.decimal to the file's decimal mark");
+        } else if self.inferred {
+            reason.push_str("; the type was inferred, and ");
+            reason.push_str(&Self::declaration(&self.name, Type::String, &DateFormat::YearFirst));
+            reason.push_str(" in columns would take any text");
+        } else if matches!(kind, Type::Date | Type::Timestamp)
+            && self.format == DateFormat::YearFirst
+        {
+            reason.push_str("; set the column's format unless the year comes first");
+        }
+        reason
+    }
+
+    /// An entry for `columns` in the configuration.
+    pub fn declaration(name: &str, kind: Type, format: &DateFormat) -> String {
+        let name = serde_json::Value::from(name);
+        match format {
+            DateFormat::YearFirst => format!("{{ name = {name}, type = \"{kind}\" }}"),
+            format => format!("{{ name = {name}, type = \"{kind}\", format = \"{format}\" }}"),
+        }
+    }
+}

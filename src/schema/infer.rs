@@ -1,0 +1,306 @@
+//! Chooses a column's type from a sample of its values.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::number::{self, Notation, Number};
+use super::temporal::DateFormat;
+use super::{Column, Reading, Type, json};
+use crate::record::{Field, Value, quote};
+
+/// More digits than this do not fit the 64-bit integers of most consumers.
+const MAX_INTEGER_DIGITS: usize = 18;
+const MAX_DISTINCT_MISFITS: usize = 3;
+const FEWEST_FITS_TO_OUTVOTE: u64 = 4;
+
+/// The types to try, the first that wins being taken.
+static CANDIDATES: LazyLock<Vec<Column>> = LazyLock::new(|| {
+    use DateFormat::{DayFirst, MonthFirst, Pattern, YearFirst};
+    let plain = [Type::Number, Type::Boolean, Type::Time].map(|kind| (kind, YearFirst));
+    let orders = [Type::Date, Type::Timestamp]
+        .map(|kind| [YearFirst, DayFirst, MonthFirst].map(|order| (kind, order)));
+    let dates = ["%d-%b-%Y", "%d %b %Y", "%b %d %Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"]
+        .map(|pattern| (Type::Date, pattern));
+    let timestamps = ["%d/%b/%Y:%H:%M:%S %z", "%a, %d %b %Y %H:%M:%S %z"]
+        .map(|pattern| (Type::Timestamp, pattern));
+    let named_months =
+        dates.into_iter().chain(timestamps).map(|(kind, pattern)| (kind, Pattern(pattern.into())));
+    let all = plain.into_iter().chain(orders.into_iter().flatten()).chain(named_months);
+    all.map(|(kind, format)| Inferred { name: String::new(), kind, format }.column()).collect()
+});
+
+/// A type that was inferred. It is stored, so that later files and other instances agree.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inferred {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: Type,
+    #[serde(default, skip_serializing_if = "crate::record::is_default")]
+    pub format: DateFormat,
+}
+
+impl Inferred {
+    pub fn column(&self) -> Column {
+        Column {
+            format: self.format.clone(),
+            inferred: true,
+            ..Column::named(&self.name, Some(self.kind))
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Verdict {
+    pub inferred: Inferred,
+    /// Why another type was near, with the configuration that settles it.
+    pub close_call: Option<String>,
+}
+
+impl Verdict {
+    pub fn log_close_call(&self) {
+        if let Some(close_call) = &self.close_call {
+            tracing::info!(
+                "column {} is read as {}: {close_call}",
+                quote(&self.inferred.name),
+                self.inferred.kind
+            );
+        }
+    }
+}
+
+/// What the values of one column have shown so far.
+#[derive(Debug)]
+pub struct Profile {
+    /// The candidates that can still win.
+    tallies: Vec<Tally>,
+    values: u64,
+    has_fraction: bool,
+    has_structure: bool,
+    /// While all values are numbers of some sort: why one of them cannot be taken as an amount.
+    doubt: Option<&'static str>,
+    all_numeric: bool,
+    scratch: String,
+}
+
+#[derive(Debug)]
+struct Tally {
+    candidate: &'static Column,
+    misfits: u64,
+    distinct: Vec<String>,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        let tallies = CANDIDATES
+            .iter()
+            .map(|candidate| Tally { candidate, misfits: 0, distinct: Vec::new() })
+            .collect();
+        Self {
+            tallies,
+            values: 0,
+            has_fraction: false,
+            has_structure: false,
+            doubt: None,
+            all_numeric: true,
+            scratch: String::new(),
+        }
+    }
+}
+
+impl Profile {
+    /// Whether `field` says anything about its column's type.
+    pub fn is_evidence(field: Field, reading: &Reading) -> bool {
+        match field {
+            Field::Absent | Field::Json("null") => false,
+            Field::Text(text) => !text.trim().is_empty() && !reading.is_null(text.trim()),
+            Field::Json(json) => {
+                !json.starts_with('"')
+                    || Self::is_evidence(Field::Text(json.trim_matches('"')), reading)
+            }
+        }
+    }
+
+    pub fn add(&mut self, field: Field, reading: &Reading) {
+        let is_text_for_good =
+            self.tallies.is_empty() && !self.all_numeric && matches!(field, Field::Text(_));
+        if is_text_for_good || !Self::is_evidence(field, reading) {
+            return;
+        }
+        match field {
+            Field::Json(json) if json.starts_with('"') => {
+                self.add_text(
+                    json::unquote(json, &mut String::new()).unwrap_or(json).trim(),
+                    reading.notation,
+                );
+            }
+            Field::Json(json) => {
+                self.has_structure |= json.starts_with(['{', '[']);
+                self.add_text(json, Notation::JSON);
+            }
+            Field::Text(text) => self.add_text(text.trim(), reading.notation),
+            Field::Absent => {}
+        }
+    }
+
+    fn add_text(&mut self, text: &str, notation: Notation) {
+        self.values += 1;
+        let mut is_amount = false;
+        self.tallies.retain_mut(|tally| {
+            let kind = tally.candidate.kind.unwrap_or(Type::String);
+            match tally.candidate.fit(text, kind, notation, &mut self.scratch) {
+                Some(Value::Number(number)) => {
+                    let is_whole = !number.bytes().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
+                    self.has_fraction |= !is_whole;
+                    is_amount =
+                        !is_whole || number.trim_start_matches('-').len() <= MAX_INTEGER_DIGITS;
+                    is_amount
+                }
+                // Without seconds it may as well be a duration or a score.
+                Some(_) if kind == Type::Time => text.matches(':').count() == 2,
+                // A pattern's year also takes two digits, which would land in the first century.
+                Some(Value::Temporal(iso))
+                    if matches!(tally.candidate.format, DateFormat::Pattern(_)) =>
+                {
+                    !iso.starts_with("00")
+                }
+                Some(_) => true,
+                None => tally.survives(text),
+            }
+        });
+        if !is_amount && self.all_numeric {
+            self.all_numeric = number::is_numeric(text);
+            self.doubt = Some(match Number::parse(text, notation) {
+                None => "its separators can be read in two ways; set format.decimal",
+                Some(number) if number.looks_like_code() => "a value has a leading zero or plus",
+                Some(_) => "a value has over 18 digits",
+            });
+        }
+    }
+
+    /// A column that takes most values seen, unless they are text. It is less wary than `verdict`.
+    pub fn likeliest(&self) -> Option<Column> {
+        let fitting = self
+            .tallies
+            .iter()
+            .find(|tally| tally.misfits * 2 < self.values)
+            .map(|tally| tally.candidate.clone());
+        let numeric =
+            (self.all_numeric && self.values > 0).then(|| Column::named("", Some(Type::Number)));
+        numeric.or(fitting)
+    }
+
+    /// Nothing, if no value has been seen.
+    pub fn verdict(&self, name: &str) -> Option<Verdict> {
+        let declare = |kind, format| Column::declaration(name, kind, format);
+        let plain = &DateFormat::YearFirst;
+        let mut winners = self.tallies.iter().filter(|tally| tally.wins(self.values));
+        let (kind, format, close_call) = match (winners.next(), winners.next()) {
+            _ if self.values == 0 => return None,
+            _ if self.has_structure => (Type::Json, plain, None),
+            (Some(first), Some(_)) if first.candidate.format == DateFormat::DayFirst => {
+                let declaration = declare(first.candidate.kind?, &first.candidate.format);
+                (
+                    Type::String,
+                    plain,
+                    Some(format!(
+                        "day and month cannot be told apart; to read the day first, declare {declaration}"
+                    )),
+                )
+            }
+            (Some(winner), _) => {
+                let close_call = winner.distinct.first().map(|misfit| {
+                    format!(
+                        "values like {} do not fit; to keep them, declare {}",
+                        quote(misfit),
+                        declare(Type::String, plain)
+                    )
+                });
+                let kind = winner.candidate.kind?;
+                (
+                    if kind == Type::Number && !self.has_fraction { Type::Integer } else { kind },
+                    &winner.candidate.format,
+                    close_call,
+                )
+            }
+            (None, _) => {
+                let doubt = self.doubt.filter(|_| self.all_numeric);
+                (
+                    Type::String,
+                    plain,
+                    doubt.map(|doubt| {
+                        format!(
+                            "{doubt}; to read numbers, declare {}",
+                            declare(Type::Number, plain)
+                        )
+                    }),
+                )
+            }
+        };
+        Some(Verdict {
+            inferred: Inferred { name: name.into(), kind, format: format.clone() },
+            close_call,
+        })
+    }
+}
+
+impl Tally {
+    /// Notes a misfit, and says whether the candidate can still win.
+    fn survives(&mut self, text: &str) -> bool {
+        self.misfits += 1;
+        if text.bytes().any(|byte| byte.is_ascii_digit()) {
+            return false;
+        }
+        if !self.distinct.iter().any(|seen| seen == text) {
+            self.distinct.push(text.into());
+        }
+        self.distinct.len() <= MAX_DISTINCT_MISFITS
+    }
+
+    fn wins(&self, values: u64) -> bool {
+        // A word that fills more than a fifth of a column is one of its values, not a slip.
+        let outvoted = if self.distinct.len() == 1 {
+            self.misfits * 5 <= values
+        } else {
+            self.misfits * 100 < values
+        };
+        self.misfits == 0 || values - self.misfits >= FEWEST_FITS_TO_OUTVOTE && outvoted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_type_wins_only_when_nothing_else_can_have_been_meant() {
+        for (values, expected) in [
+            ("1|2|NA|-", Some(Type::Integer)),
+            ("1|2.5", Some(Type::Number)),
+            ("1|2|3|4|ten", Some(Type::Integer)),
+            ("1|2|3|ten", Some(Type::String)),
+            ("1|2|3|4|5a", Some(Type::String)),
+            ("1|007", Some(Type::String)),
+            ("+49301234", Some(Type::String)),
+            ("1234567890123456789", Some(Type::String)),
+            ("1,234", Some(Type::String)),
+            ("TRUE|false", Some(Type::Boolean)),
+            ("01/02/2026|03/04/2026", Some(Type::String)),
+            ("01/02/2026|13/04/2026", Some(Type::Date)),
+            ("2026-01-02 03:04", Some(Type::Timestamp)),
+            ("12:30", Some(Type::String)),
+            ("1-Jan-26", Some(Type::String)),
+            ("|NULL", None),
+        ] {
+            let mut profile = Profile::default();
+            values
+                .split('|')
+                .for_each(|value| profile.add(Field::Text(value), &Reading::default()));
+            assert_eq!(
+                profile.verdict("a").map(|verdict| verdict.inferred.kind),
+                expected,
+                "{values}"
+            );
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! JSON text, checked and tidied without building values, so that every digit survives.
+
+use serde::de::IgnoredAny;
+
+pub const MAX_DEPTH: usize = 128;
+
+#[derive(Debug, thiserror::Error)]
+pub enum JsonError {
+    #[error("{0}")]
+    Syntax(#[from] serde_json::Error),
+    #[error("JSON is nested more than {MAX_DEPTH} deep, which is the limit")]
+    TooDeep,
+}
+
+pub fn check(text: &str) -> Result<(), JsonError> {
+    check_depth(text)?;
+    serde_json::from_str::<IgnoredAny>(text)?;
+    Ok(())
+}
+
+pub fn check_depth(text: &str) -> Result<(), JsonError> {
+    // Text that is short, or has few brackets, needs no closer look.
+    if text.len() <= 2 * MAX_DEPTH
+        || memchr::memchr2_iter(b'{', b'[', text.as_bytes()).count() <= MAX_DEPTH
+    {
+        return Ok(());
+    }
+    let mut depth = 0;
+    for (_, byte) in outside_strings(text) {
+        match byte {
+            b'{' | b'[' if depth == MAX_DEPTH => return Err(JsonError::TooDeep),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Valid JSON on one line: `text` itself if it is, else without the space between its tokens.
+pub fn on_one_line<'a>(text: &'a str, scratch: &'a mut String) -> &'a str {
+    if memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_none() {
+        return text;
+    }
+    scratch.clear();
+    let mut kept = 0;
+    for (at, _) in outside_strings(text).filter(|(_, byte)| byte.is_ascii_whitespace()) {
+        if kept < at {
+            scratch.push_str(&text[kept..at]);
+        }
+        kept = at + 1;
+    }
+    scratch.push_str(&text[kept..]);
+    scratch
+}
+
+/// The text of a JSON string, or nothing if it holds half a surrogate pair.
+pub fn unquote<'a>(string: &'a str, scratch: &'a mut String) -> Option<&'a str> {
+    if !string.contains('\\') {
+        return string.get(1..string.len() - 1);
+    }
+    *scratch = serde_json::from_str(string).ok()?;
+    Some(scratch)
+}
+
+fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
+    let (mut in_string, mut escaped) = (false, false);
+    text.bytes().enumerate().filter(move |&(_, byte)| {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = in_string && byte == b'\\' && !escaped;
+        !in_string
+    })
+}

@@ -1,0 +1,51 @@
+//! Columns: their types and rules, how they match a file's names, and how types are inferred.
+
+mod column;
+mod infer;
+pub mod json;
+mod names;
+pub mod number;
+mod rules;
+pub mod temporal;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use column::{Column, Misfit, Reading, Scratch, Type};
+pub use infer::{Inferred, Profile, Verdict};
+pub use names::{ColumnNames, match_names};
+pub use number::{Decimal, Notation};
+pub use rules::Rules;
+
+/// The most columns that a file or a JSON object may have.
+pub const MAX_COLUMNS: usize = 10_000;
+
+/// A pipeline's settings for columns.
+#[derive(Debug, Clone, Default)]
+pub struct Schema {
+    pub columns: Vec<Arc<Column>>,
+    /// Unset, it is on for all but JSON input.
+    pub infer: Option<bool>,
+    pub extra_columns: ExtraColumns,
+    pub column_names: ColumnNames,
+    /// Replaces the usual spellings of null.
+    pub null_values: Option<Arc<[String]>>,
+    pub trim: bool,
+}
+
+/// What to do with a column that `columns` lacks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExtraColumns {
+    #[default]
+    Keep,
+    Drop,
+    Fail,
+}
+
+impl Schema {
+    pub fn reading(&self, notation: Notation) -> Reading {
+        Reading { notation, null_values: self.null_values.clone(), trim: self.trim }
+    }
+}

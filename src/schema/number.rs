@@ -1,0 +1,297 @@
+//! Numbers as people write them, rewritten in JSON's syntax without losing a digit.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+/// What is known about a file's decimal mark.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decimal {
+    Point,
+    Comma,
+    /// Nothing speaks for a comma: `1.234` is a fraction, but `1,234` could be anything.
+    #[default]
+    AssumedPoint,
+    /// Only numbers that can be read in just one way are accepted.
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Notation {
+    pub decimal: Decimal,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thousands: Option<char>,
+}
+
+impl Notation {
+    pub const JSON: Self = Self { decimal: Decimal::Point, thousands: None };
+}
+
+/// A number taken apart. `whole` may still hold group separators.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Number<'a> {
+    sign: &'a str,
+    whole: &'a str,
+    pub fraction: &'a str,
+    exponent: &'a str,
+}
+
+/// Whether `text` is already a JSON number without exponent, and if so whether it is whole.
+/// Nearly all numbers are, so this is the path that has to be fast.
+#[inline]
+pub fn plain(text: &str, notation: Notation) -> Option<bool> {
+    let digits = text.as_bytes().strip_prefix(b"-").unwrap_or(text.as_bytes());
+    let whole = digits.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    if whole == 0 || whole > 1 && digits[0] == b'0' {
+        return None;
+    }
+    match &digits[whole..] {
+        [] => Some(true),
+        [b'.', fraction @ ..]
+            if matches!(notation.decimal, Decimal::Point | Decimal::AssumedPoint) =>
+        {
+            (!fraction.is_empty() && fraction.iter().all(u8::is_ascii_digit)).then_some(false)
+        }
+        _ => None,
+    }
+}
+
+/// The decimal mark that `text` gives away by being a number in only one notation.
+pub fn evident_mark(text: &str) -> Option<Decimal> {
+    match (Number::with_mark(text, b'.', None), Number::with_mark(text, b',', None)) {
+        (Some(_), None) => Some(Decimal::Point),
+        (None, Some(_)) => Some(Decimal::Comma),
+        _ => None,
+    }
+}
+
+/// Whether `text` is a number in some notation.
+pub fn is_numeric(text: &str) -> bool {
+    [b'.', b','].into_iter().any(|mark| Number::with_mark(text, mark, None).is_some())
+}
+
+impl<'a> Number<'a> {
+    pub fn parse(text: &'a str, notation: Notation) -> Option<Self> {
+        let with = |mark| Self::with_mark(text, mark, notation.thousands);
+        let is_ambiguous = |number: &Self| with(b',').is_some_and(|other| other != *number);
+        match notation.decimal {
+            Decimal::Point => with(b'.'),
+            Decimal::Comma => with(b','),
+            Decimal::AssumedPoint => {
+                with(b'.').filter(|number| !text.contains(',') || !is_ambiguous(number))
+            }
+            Decimal::Unknown => match with(b'.') {
+                Some(number) => (!is_ambiguous(&number)).then_some(number),
+                None => with(b','),
+            },
+        }
+    }
+
+    fn with_mark(text: &'a str, mark: u8, thousands: Option<char>) -> Option<Self> {
+        let all_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        let unsigned = text.strip_prefix(['-', '+', '−']).unwrap_or(text);
+        let sign = &text[..text.len() - unsigned.len()];
+        let (mantissa, exponent) = unsigned.split_at(
+            unsigned.bytes().position(|byte| byte | 0x20 == b'e').unwrap_or(unsigned.len()),
+        );
+        if let Some(power) = exponent.get(1..) {
+            let digits = power.strip_prefix(['-', '+']).unwrap_or(power);
+            ((1..=4).contains(&digits.len()) && all_digits(digits)).then_some(())?;
+        }
+        let (whole, fraction) = match mantissa.bytes().position(|byte| byte == mark) {
+            Some(at) => (&mantissa[..at], &mantissa[at + 1..]),
+            None => (mantissa, ""),
+        };
+        let has_digits = !whole.is_empty() || !fraction.is_empty();
+        (has_digits && all_digits(fraction) && (all_digits(whole) || is_grouped(whole, thousands)))
+            .then_some(Self { sign, whole, fraction, exponent })
+    }
+
+    /// A leading zero or plus suggests a code or a telephone number rather than an amount.
+    pub fn looks_like_code(&self) -> bool {
+        self.sign == "+" || self.whole.len() > 1 && self.whole.starts_with('0')
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.fraction.is_empty() && self.exponent.is_empty()
+    }
+
+    pub fn is_negative(&self) -> bool {
+        !matches!(self.sign, "" | "+")
+    }
+
+    /// The digits before the mark, without leading zeros.
+    pub fn whole_digits(&self) -> impl Iterator<Item = u8> + Clone {
+        self.whole.bytes().filter(u8::is_ascii_digit).skip_while(|&digit| digit == b'0')
+    }
+
+    pub fn write(&self, out: &mut String) {
+        self.write_sign_and_whole(self.whole_digits(), out);
+        if !self.fraction.is_empty() {
+            out.push('.');
+            out.push_str(self.fraction);
+        }
+        out.push_str(self.exponent);
+    }
+
+    /// Writes the number divided by ten to the `shift`, with exactly `scale` digits after the
+    /// mark. Returns the count of digits before it, or nothing if that would need rounding.
+    pub fn write_scaled(&self, shift: u32, scale: u32, out: &mut String) -> Option<usize> {
+        let (digits, point) = self.significant();
+        let (point, scale) = (point - i64::from(shift), i64::from(scale));
+        if digits.clone().skip((point + scale).max(0) as usize).any(|digit| digit != b'0') {
+            return None;
+        }
+        let whole = if digits.clone().next().is_some() { point.max(0) as usize } else { 0 };
+        let zeros = std::iter::repeat(b'0');
+        let mut padded = zeros.clone().take((-point).max(0) as usize).chain(digits).chain(zeros);
+        self.write_sign_and_whole(padded.by_ref().take(whole), out);
+        if scale > 0 {
+            out.push('.');
+            out.extend(padded.take(scale as usize).map(char::from));
+        }
+        Some(whole)
+    }
+
+    fn write_sign_and_whole(&self, digits: impl Iterator<Item = u8>, out: &mut String) {
+        if self.is_negative() {
+            out.push('-');
+        }
+        let start = out.len();
+        out.extend(digits.map(char::from));
+        if out.len() == start {
+            out.push('0');
+        }
+    }
+
+    /// The digits from the first that is not zero, and how many of them stand before the mark.
+    fn significant(&self) -> (impl Iterator<Item = u8> + Clone, i64) {
+        let power: i64 = self.exponent.get(1..).and_then(|power| power.parse().ok()).unwrap_or(0);
+        let digits = self.whole_digits().chain(self.fraction.bytes());
+        let zeros = digits.clone().take_while(|&digit| digit == b'0').count();
+        (digits.skip(zeros), self.whole_digits().count() as i64 - zeros as i64 + power)
+    }
+
+    /// Compares exactly, however many digits there are.
+    pub fn compare(&self, other: &Number) -> Ordering {
+        let ((mut ours, our_point), (mut theirs, their_point)) =
+            (self.significant(), other.significant());
+        let signum =
+            |negative, first: Option<u8>| first.map_or(0, |_| if negative { -1 } else { 1 });
+        let sign = signum(self.is_negative(), ours.clone().next());
+        let by_sign = sign.cmp(&signum(other.is_negative(), theirs.clone().next()));
+        if by_sign.is_ne() || sign == 0 {
+            return by_sign;
+        }
+        let mut by_size = our_point.cmp(&their_point);
+        while by_size.is_eq() {
+            match (ours.next(), theirs.next()) {
+                (None, None) => break,
+                (ours, theirs) => by_size = ours.unwrap_or(b'0').cmp(&theirs.unwrap_or(b'0')),
+            }
+        }
+        if sign < 0 { by_size.reverse() } else { by_size }
+    }
+}
+
+/// Compares two numbers in JSON's syntax.
+pub fn compare(left: &str, right: &str) -> Ordering {
+    if let (Ok(left), Ok(right)) = (left.parse::<i64>(), right.parse::<i64>()) {
+        return left.cmp(&right);
+    }
+    match (Number::parse(left, Notation::JSON), Number::parse(right, Notation::JSON)) {
+        (Some(left), Some(right)) => left.compare(&right),
+        _ => Ordering::Equal,
+    }
+}
+
+/// Whether `whole` is groups of three digits with one kind of separator.
+fn is_grouped(whole: &str, thousands: Option<char>) -> bool {
+    // A plain space is not among them: it also separates the parts of codes and lists.
+    const USUAL: [char; 6] = [',', '.', '\'', '’', '\u{a0}', '\u{202f}'];
+    let Some(separator) = whole.chars().find(|character| !character.is_ascii_digit()) else {
+        return false;
+    };
+    let is_group = |(index, group): (usize, &str)| {
+        let fits = if index == 0 {
+            (1..=3).contains(&group.len()) && !group.starts_with('0')
+        } else {
+            group.len() == 3
+        };
+        fits && group.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    thousands.map_or(USUAL.contains(&separator), |set| set == separator)
+        && whole.split(separator).enumerate().all(is_group)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rewritten(text: &str, decimal: Decimal) -> Option<String> {
+        let mut out = String::new();
+        Number::parse(text, Notation { decimal, thousands: None })?.write(&mut out);
+        Some(out)
+    }
+
+    #[test]
+    fn separators_are_read_only_where_they_are_certain() {
+        use Decimal::*;
+        for (text, decimal, expected) in [
+            ("1.234,50", Comma, Some("1234.50")),
+            ("1.234", Comma, Some("1234")),
+            ("1.5", Comma, None),
+            ("1,234", Point, Some("1234")),
+            ("1,234", AssumedPoint, None),
+            ("1,234.5", AssumedPoint, Some("1234.5")),
+            ("1.234", Unknown, None),
+            ("0,234", Unknown, Some("0.234")),
+            ("-.5e-3", Point, Some("-0.5e-3")),
+            ("+007", Point, Some("7")),
+            ("1.2.3", Unknown, None),
+            ("e5", Point, None),
+        ] {
+            assert_eq!(rewritten(text, decimal).as_deref(), expected, "{text} as {decimal:?}");
+        }
+    }
+
+    #[test]
+    fn scaling_pads_but_never_rounds() {
+        for (text, shift, scale, expected) in [
+            ("12.5", 0, 2, Some("12.50")),
+            ("12.505", 0, 2, None),
+            ("000105", 2, 2, Some("1.05")),
+            ("-5", 3, 3, Some("-0.005")),
+            ("1.5e3", 0, 0, Some("1500")),
+            ("0.00", 0, 1, Some("0.0")),
+            ("0.004", 0, 1, None),
+        ] {
+            let mut out = String::new();
+            let fits =
+                Number::parse(text, Notation::JSON).unwrap().write_scaled(shift, scale, &mut out);
+            assert_eq!(fits.map(|_| out.as_str()), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn comparison_is_exact() {
+        let rising = [
+            "-1e3",
+            "-2.5",
+            "-0.01",
+            "0",
+            "0.009",
+            "1",
+            "1.00000000000000000001",
+            "9.9",
+            "1e1",
+            "11",
+        ];
+        for (i, left) in rising.iter().enumerate() {
+            for (j, right) in rising.iter().enumerate() {
+                assert_eq!(compare(left, right), i.cmp(&j), "{left} and {right}");
+            }
+        }
+    }
+}

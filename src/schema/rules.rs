@@ -1,0 +1,81 @@
+//! What a column demands of a value beyond its type.
+
+use std::cmp::Ordering;
+
+use foldhash::HashSet;
+use regex::Regex;
+
+use super::{number, temporal};
+use crate::record::{Value, quote};
+
+/// Bounds and choices are written as the column's values are published.
+#[derive(Debug, Clone, Default)]
+pub struct Rules {
+    pub required: bool,
+    pub min: Option<String>,
+    pub max: Option<String>,
+    pub min_length: Option<usize>,
+    pub max_length: Option<usize>,
+    /// The pattern as the user wrote it, and compiled to match a whole value.
+    pub pattern: Option<(String, Regex)>,
+    pub one_of: Option<HashSet<String>>,
+}
+
+impl Rules {
+    /// Whether a value can break any of them.
+    pub fn any(&self) -> bool {
+        let Self { required, min, max, min_length, max_length, pattern, one_of } = self;
+        let bounded =
+            min.is_some() || max.is_some() || min_length.is_some() || max_length.is_some();
+        *required || bounded || pattern.is_some() || one_of.is_some()
+    }
+
+    /// Says which rule `value` breaks first.
+    pub fn check(&self, value: Value) -> Result<(), String> {
+        let Some(text) = value.text() else {
+            return if self.required { Err("a value is required".into()) } else { Ok(()) };
+        };
+        let compare = |other: &str| match value {
+            Value::Number(_) => number::compare(text, other),
+            Value::Temporal(_) => temporal::compare(text, other),
+            _ => text.cmp(other),
+        };
+        let expected = if let Some(min) =
+            self.min.as_ref().filter(|min| compare(min) == Ordering::Less)
+        {
+            format!("at least {min}")
+        } else if let Some(max) = self.max.as_ref().filter(|max| compare(max) == Ordering::Greater)
+        {
+            format!("at most {max}")
+        } else if let Some(least) = self.min_length.filter(|&least| text.chars().count() < least) {
+            format!("at least {least} characters")
+        } else if let Some(most) =
+            self.max_length.filter(|&most| text.len() > most && text.chars().count() > most)
+        {
+            format!("at most {most} characters")
+        } else if let Some((pattern, _)) =
+            self.pattern.as_ref().filter(|(_, regex)| !regex.is_match(text))
+        {
+            format!("a match of {pattern}")
+        } else if let Some(choices) = &self.one_of
+            && !choices.contains(text)
+            && (matches!(value, Value::Text(_))
+                || !choices.iter().any(|choice| compare(choice).is_eq()))
+        {
+            describe(choices)
+        } else {
+            return Ok(());
+        };
+        Err(format!("expected {expected}, found {}", quote(text)))
+    }
+}
+
+fn describe(choices: &HashSet<String>) -> String {
+    const MOST_LISTED: usize = 12;
+    if choices.len() > MOST_LISTED {
+        return format!("one of the {} values in one_of", choices.len());
+    }
+    let mut sorted: Vec<&str> = choices.iter().map(String::as_str).collect();
+    sorted.sort_unstable();
+    format!("one of {}", sorted.join(", "))
+}

@@ -1,0 +1,279 @@
+//! Dates and times as people write them, rewritten in ISO 8601. No time zone is invented.
+
+use std::cmp::Ordering;
+use std::fmt::Write;
+
+use jiff::civil::{Date, DateTime};
+use jiff::fmt::strtime;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::Type;
+
+/// How a column writes its dates.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DateFormat {
+    /// ISO 8601 and its relatives with `/` or `.`, or with a space before the time.
+    #[default]
+    YearFirst,
+    DayFirst,
+    MonthFirst,
+    /// Directives as for `strptime`.
+    #[serde(untagged)]
+    Pattern(String),
+}
+
+impl std::fmt::Display for DateFormat {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Rewrites `text` as a value of `kind`. Most values need no rewriting and are returned as they are.
+#[inline]
+pub fn parse<'a>(
+    text: &'a str,
+    kind: Type,
+    format: &DateFormat,
+    out: &'a mut String,
+) -> Option<&'a str> {
+    if *format == DateFormat::YearFirst && is_canonical(text.as_bytes(), kind) {
+        return Some(text);
+    }
+    out.clear();
+    match format {
+        DateFormat::Pattern(pattern) => by_pattern(text, kind, pattern, out)?,
+        order => by_order(Scanner(text), kind, order, out)?,
+    }
+    Some(out)
+}
+
+/// Recognises the commonest forms of what this module writes.
+#[inline]
+fn is_canonical(text: &[u8], kind: Type) -> bool {
+    let pair = |tens: u8, ones: u8| {
+        (tens.is_ascii_digit() && ones.is_ascii_digit()).then(|| (tens - b'0') * 10 + (ones - b'0'))
+    };
+    let date = |text: &[u8]| match *text {
+        [a, b, c, d, b'-', e, f, b'-', g, h] => Date::new(
+            i16::from(pair(a, b)?) * 100 + i16::from(pair(c, d)?),
+            pair(e, f)? as i8,
+            pair(g, h)? as i8,
+        )
+        .ok(),
+        _ => None,
+    };
+    let time = |text: &[u8]| match *text {
+        [a, b, b':', c, d, b':', e, f, ref fraction @ ..] => {
+            let is_fraction = matches!(fraction, [b'.', digits @ ..] if (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit));
+            Some(
+                pair(a, b)? < 24
+                    && pair(c, d)? < 60
+                    && pair(e, f)? < 60
+                    && (fraction.is_empty() || is_fraction),
+            )
+        }
+        _ => None,
+    };
+    match (kind, text.split_at_checked(10)) {
+        (Type::Date, _) => date(text).is_some(),
+        (Type::Time, _) => time(text) == Some(true),
+        (_, Some((day, [b'T', clock @ ..]))) => {
+            date(day).is_some() && time(clock.strip_suffix(b"Z").unwrap_or(clock)) == Some(true)
+        }
+        _ => false,
+    }
+}
+
+fn by_order(mut text: Scanner, kind: Type, order: &DateFormat, out: &mut String) -> Option<()> {
+    if kind != Type::Time {
+        write_date(text.date(order)?, out)?;
+    }
+    if kind == Type::Timestamp {
+        text.take_any(&["T", "t", ", ", " "])?;
+        out.push('T');
+    }
+    if kind != Type::Date {
+        text.time(out)?;
+    }
+    if kind == Type::Timestamp && !text.0.is_empty() {
+        text.zone(out)?;
+    }
+    text.0.is_empty().then_some(())
+}
+
+fn by_pattern(text: &str, kind: Type, pattern: &str, out: &mut String) -> Option<()> {
+    let parsed = strtime::parse(pattern, text).ok()?;
+    let written = match (kind, parsed.timestamp()) {
+        (Type::Date, _) => return write_date(parsed.to_date().ok()?, out),
+        (Type::Time, _) => write!(out, "{}", parsed.to_time().ok()?),
+        (_, Some(instant)) => write!(out, "{instant}"),
+        _ if parsed.iana_time_zone().is_some() => {
+            let zoned = parsed.to_zoned_datetime().ok()?;
+            write!(out, "{}", zoned.timestamp().display_with_offset(zoned.offset()))
+        }
+        _ => match parsed.offset() {
+            Some(offset) => {
+                write!(out, "{}", parsed.to_timestamp().ok()?.display_with_offset(offset))
+            }
+            // A literal Z at the end of a pattern still means UTC.
+            None => write!(
+                out,
+                "{}{}",
+                parsed.to_datetime().ok()?,
+                if pattern.ends_with('Z') { "Z" } else { "" }
+            ),
+        },
+    };
+    written.ok()
+}
+
+fn write_date(date: Date, out: &mut String) -> Option<()> {
+    let year = u16::try_from(date.year()).ok()?;
+    write_pairs(&[year / 100], "", out);
+    write_pairs(&[year % 100, date.month() as u16, date.day() as u16], "-", out);
+    Some(())
+}
+
+fn write_pairs(pairs: &[u16], separator: &str, out: &mut String) {
+    for (index, pair) in pairs.iter().enumerate() {
+        out.push_str(if index > 0 { separator } else { "" });
+        out.extend([pair / 10, pair % 10].map(|digit| char::from(b'0' + digit as u8)));
+    }
+}
+
+/// The text that is still to be read.
+struct Scanner<'a>(&'a str);
+
+impl<'a> Scanner<'a> {
+    #[inline]
+    fn take_any(&mut self, choices: &[&'static str]) -> Option<&'static str> {
+        let choice = choices.iter().find(|choice| self.0.starts_with(**choice))?;
+        self.0 = &self.0[choice.len()..];
+        Some(choice)
+    }
+
+    #[inline]
+    fn digits(&mut self, fewest: usize, most: usize) -> Option<&'a str> {
+        let (digits, rest) =
+            self.0.split_at(self.0.bytes().take(most).take_while(u8::is_ascii_digit).count());
+        self.0 = rest;
+        (digits.len() >= fewest).then_some(digits)
+    }
+
+    #[inline]
+    fn number(&mut self, fewest: usize, most: usize) -> Option<u16> {
+        Some(
+            self.digits(fewest, most)?
+                .bytes()
+                .fold(0, |number, digit| number * 10 + u16::from(digit - b'0')),
+        )
+    }
+
+    fn date(&mut self, order: &DateFormat) -> Option<Date> {
+        // A year that comes first cannot be mistaken, so it is accepted under any order.
+        let year_first = self.0.bytes().take_while(u8::is_ascii_digit).count() == 4;
+        let first = self.number(1, if year_first { 4 } else { 2 })?;
+        let separator = self.take_any(&["-", "/", "."])?;
+        let second = self.number(1, 2)?;
+        self.take_any(&[separator])?;
+        let (year, month, day) = match order {
+            _ if year_first => {
+                (first, second, self.number(if separator == "." { 2 } else { 1 }, 2)?)
+            }
+            DateFormat::DayFirst => (self.number(4, 4)?, second, first),
+            DateFormat::MonthFirst => (self.number(4, 4)?, first, second),
+            _ => return None,
+        };
+        Date::new(year as i16, month as i8, day as i8).ok()
+    }
+
+    fn time(&mut self, out: &mut String) -> Option<()> {
+        let mut hour = self.number(1, 2)?;
+        self.take_any(&[":"])?;
+        let minute = self.number(2, 2)?;
+        let (mut second, mut fraction) = (0, "");
+        if self.take_any(&[":"]).is_some() {
+            second = self.number(2, 2)?;
+            if self.take_any(&[".", ","]).is_some() {
+                fraction = self.digits(1, 9)?;
+            }
+        }
+        if !self.0.is_empty()
+            && let Some(half) = self.take_any(&[" AM", " PM", " am", " pm", "AM", "PM", "am", "pm"])
+        {
+            (1..=12).contains(&hour).then_some(())?;
+            hour = hour % 12 + if half.contains(['P', 'p']) { 12 } else { 0 };
+        }
+        (hour < 24 && minute < 60 && second <= 60).then_some(())?;
+        write_pairs(&[hour, minute, second], ":", out);
+        if !fraction.is_empty() {
+            out.push('.');
+            out.push_str(fraction);
+        }
+        Some(())
+    }
+
+    fn zone(&mut self, out: &mut String) -> Option<()> {
+        self.take_any(&[" "]);
+        if self.take_any(&["Z", "z", "UTC", "GMT"]).is_some() {
+            out.push('Z');
+            return Some(());
+        }
+        out.push_str(self.take_any(&["+", "-"])?);
+        let hours = self.number(2, 2)?;
+        let minutes = if self.take_any(&[":"]).is_none() && self.0.is_empty() {
+            0
+        } else {
+            self.number(2, 2)?
+        };
+        (hours < 24 && minutes < 60).then(|| write_pairs(&[hours, minutes], ":", out))
+    }
+}
+
+/// Compares two values that `parse` wrote for one column. A timestamp without a zone counts as UTC.
+pub fn compare(left: &str, right: &str) -> Ordering {
+    let instant = |text: &str| {
+        let local = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+        text.contains('T').then(|| text.parse::<jiff::Timestamp>().ok().or_else(local))?
+    };
+    instant(left)
+        .zip(instant(right))
+        .map_or_else(|| left.cmp(right), |(left, right)| left.cmp(&right))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_come_out_as_iso_8601_with_only_the_zone_they_had() {
+        use {DateFormat::*, Type::*};
+        for (text, kind, format, expected) in [
+            ("2026-02-28", Date, YearFirst, Some("2026-02-28")),
+            ("2026-02-30", Date, YearFirst, None),
+            ("2026/2/3", Date, YearFirst, Some("2026-02-03")),
+            ("3.2.2026", Date, DayFirst, Some("2026-02-03")),
+            ("3.2.2026", Date, YearFirst, None),
+            ("2/3/2026 12:05 AM", Timestamp, MonthFirst, Some("2026-02-03T00:05:00")),
+            (
+                "2026-02-03 04:05:06,700 +0530",
+                Timestamp,
+                YearFirst,
+                Some("2026-02-03T04:05:06.700+05:30"),
+            ),
+            ("2026-02-03T24:05:06Z", Timestamp, YearFirst, None),
+            ("9:05", Time, YearFirst, Some("09:05:00")),
+            ("86400", Timestamp, Pattern("%s".into()), Some("1970-01-02T00:00:00Z")),
+            (
+                "3/Feb/2026:04:05:06 -0700",
+                Timestamp,
+                Pattern("%d/%b/%Y:%T %z".into()),
+                Some("2026-02-03T04:05:06-07:00"),
+            ),
+        ] {
+            assert_eq!(parse(text, kind, &format, &mut String::new()), expected, "{text}");
+        }
+    }
+}
