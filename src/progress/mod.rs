@@ -1,0 +1,11 @@
+//! What the progress topic stores. This is a stored format: every later release must read it.
+//!
+//! A key is `KIND/PIPELINE/…` and a value is a JSON object whose `v` is the format's version.
+
+mod ledger;
+mod note;
+mod position;
+
+pub use ledger::Ledger;
+pub use note::{Beginning, Claim, Key, Note, Owner, Scope, Unreadable};
+pub use position::{Failure, Former, Position, State};

@@ -1,0 +1,192 @@
+//! The records of the progress topic.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Position;
+use crate::record::FileId;
+use crate::schema::Inferred;
+
+const VERSION: u32 = 1;
+
+/// Whose positions these are.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Scope {
+    pub pipeline: Arc<str>,
+    pub owner: Owner,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Owner {
+    Node(Arc<str>),
+    /// All instances of the pipeline.
+    Shared,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Key {
+    /// A `Position`.
+    File(Scope, FileId),
+    /// A lane's `Beginning`.
+    Beginning(Scope, u16),
+    /// The `Claim` of the daemon that started last.
+    Claim(Scope),
+    /// Keeps an idle lane's transactional id alive, and shows when it has been fenced.
+    Heartbeat(Scope, u16),
+    /// Inferred types, under a number that is unique to this record. For each column, the earliest wins.
+    Types(Arc<str>, u64),
+    /// How many lanes a pipeline's files are divided among.
+    Lanes(Arc<str>),
+    /// A file was rewound, so its position and its dead letters no longer count.
+    Void(Arc<str>, FileId),
+}
+
+/// A lane's first run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Beginning {
+    pub topic: String,
+    pub time: Timestamp,
+    /// `start = "end"` has not yet given a position to every file that was there.
+    pub skipping: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub instance: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Columns {
+    pub columns: Vec<Inferred>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Lanes {
+    pub lanes: u16,
+}
+
+#[derive(Serialize)]
+struct Moment {
+    time: Timestamp,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it holds a record that this version of tailsift cannot read, with the key {key:?}: {reason}")]
+pub struct Unreadable {
+    pub key: String,
+    pub reason: String,
+}
+
+/// A record to write. Without a value, it is a tombstone.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Note {
+    pub key: String,
+    pub value: Option<Vec<u8>>,
+}
+
+impl Note {
+    fn new(key: &Key, body: &impl Serialize) -> Self {
+        #[derive(Serialize)]
+        struct Versioned<T> {
+            v: u32,
+            #[serde(flatten)]
+            body: T,
+        }
+        let value = serde_json::to_vec(&Versioned { v: VERSION, body }).expect("stored types have string keys");
+        Self { key: key.to_string(), value: Some(value) }
+    }
+
+    pub fn position(scope: &Scope, position: &Position) -> Self {
+        Self::new(&Key::File(scope.clone(), position.id), position)
+    }
+
+    pub fn forget(scope: &Scope, id: FileId) -> Self {
+        Self { key: Key::File(scope.clone(), id).to_string(), value: None }
+    }
+
+    pub fn beginning(scope: &Scope, lane: u16, beginning: &Beginning) -> Self {
+        Self::new(&Key::Beginning(scope.clone(), lane), beginning)
+    }
+
+    pub fn claim(scope: &Scope, claim: Claim) -> Self {
+        Self::new(&Key::Claim(scope.clone()), &claim)
+    }
+
+    pub fn heartbeat(scope: &Scope, lane: u16) -> Self {
+        Self::new(&Key::Heartbeat(scope.clone(), lane), &Moment { time: Timestamp::now() })
+    }
+
+    pub fn types(pipeline: &Arc<str>, columns: Vec<Inferred>) -> Self {
+        Self::new(&Key::Types(pipeline.clone(), fastrand::u64(..)), &Columns { columns })
+    }
+
+    pub fn lanes(pipeline: &Arc<str>, lanes: u16) -> Self {
+        Self::new(&Key::Lanes(pipeline.clone()), &Lanes { lanes })
+    }
+
+    pub fn void(pipeline: &Arc<str>, id: FileId) -> Self {
+        Self::new(&Key::Void(pipeline.clone(), id), &Moment { time: Timestamp::now() })
+    }
+}
+
+/// Reads a value, after making sure that it is of this version.
+pub(super) fn decode<T: DeserializeOwned>(value: &[u8]) -> Result<T, String> {
+    #[derive(Deserialize)]
+    struct Version {
+        v: u32,
+    }
+    // What tailsift wrote itself starts with the version, which saves a second pass.
+    if !value.starts_with(b"{\"v\":1,") {
+        let Version { v } = serde_json::from_slice(value).map_err(|error| error.to_string())?;
+        if v != VERSION {
+            return Err(format!("its format is version {v}"));
+        }
+    }
+    serde_json::from_slice(value).map_err(|error| error.to_string())
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.owner {
+            Owner::Node(node) => write!(f, "{}/{node}", self.pipeline),
+            Owner::Shared => write!(f, "{}/*", self.pipeline),
+        }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(scope, id) => write!(f, "file/{scope}/{id}"),
+            Self::Beginning(scope, lane) => write!(f, "beginning/{scope}/{lane}"),
+            Self::Claim(scope) => write!(f, "claim/{scope}"),
+            Self::Heartbeat(scope, lane) => write!(f, "heartbeat/{scope}/{lane}"),
+            Self::Types(pipeline, unique) => write!(f, "types/{pipeline}/{unique}"),
+            Self::Lanes(pipeline) => write!(f, "lanes/{pipeline}"),
+            Self::Void(pipeline, id) => write!(f, "void/{pipeline}/{id}"),
+        }
+    }
+}
+
+impl Key {
+    pub fn parse(key: &[u8]) -> Option<Self> {
+        let scope = |pipeline: &str, owner: &str| Scope {
+            pipeline: pipeline.into(),
+            owner: if owner == "*" { Owner::Shared } else { Owner::Node(owner.into()) },
+        };
+        Some(match *str::from_utf8(key).ok()?.split('/').collect::<Vec<_>>() {
+            ["file", pipeline, owner, id] => Self::File(scope(pipeline, owner), id.parse().ok()?),
+            ["beginning", pipeline, owner, lane] => Self::Beginning(scope(pipeline, owner), lane.parse().ok()?),
+            ["claim", pipeline, owner] => Self::Claim(scope(pipeline, owner)),
+            ["heartbeat", pipeline, owner, lane] => Self::Heartbeat(scope(pipeline, owner), lane.parse().ok()?),
+            ["types", pipeline, unique] => Self::Types(pipeline.into(), unique.parse().ok()?),
+            ["lanes", pipeline] => Self::Lanes(pipeline.into()),
+            ["void", pipeline, id] => Self::Void(pipeline.into(), id.parse().ok()?),
+            _ => return None,
+        })
+    }
+}

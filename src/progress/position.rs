@@ -1,0 +1,101 @@
+//! How far one file has been read, and how to know that file again.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::format::Layout;
+use crate::record::{Bookmark, FileId, is_default};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(strum::Display, strum::IntoStaticStr, strum::VariantArray, strum::EnumCount)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum State {
+    #[default]
+    Waiting,
+    Reading,
+    Tailing,
+    Finished,
+    Failed,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Position {
+    /// It is stored in the key.
+    #[serde(skip)]
+    pub id: FileId,
+    pub path: Arc<str>,
+    pub inode: u64,
+    /// Where the file was first seen, if that was under another path.
+    #[serde(skip_serializing_if = "is_default")]
+    pub former: Option<Box<Former>>,
+    /// The version, the size and the modification time at the last reading.
+    pub version: u64,
+    pub size: u64,
+    pub modified: Timestamp,
+    /// The modification time when the file was first seen.
+    pub since: Timestamp,
+    pub state: State,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failure: Option<Box<Failure>>,
+    pub bookmark: Bookmark,
+    #[serde(skip_serializing_if = "is_default")]
+    pub layout: Option<Arc<Layout>>,
+    /// Until there is a layout: that of the content which this file had before it was truncated.
+    #[serde(skip_serializing_if = "is_default")]
+    pub predecessor: Option<Arc<Layout>>,
+    /// Records without a key go to this partition, modulo the topic's count.
+    pub partition: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub compressed: bool,
+    /// Some bytes are not in Kafka: `start` skipped them, or a dead letter had no room.
+    #[serde(skip_serializing_if = "is_default")]
+    pub incomplete: bool,
+    /// The counts leave out records that were passed over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uncounted: bool,
+    /// Another file has had this path since, so the path alone no longer leads here.
+    #[serde(skip_serializing_if = "is_default")]
+    pub superseded: bool,
+    /// `after` has checked the file and may have removed it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leaving: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gone: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Former {
+    pub path: Arc<str>,
+    pub inode: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub reason: String,
+    /// A hash of the settings under which it failed.
+    pub settings: u64,
+}
+
+impl Position {
+    pub fn first_path(&self) -> &Arc<str> {
+        self.former.as_ref().map_or(&self.path, |former| &former.path)
+    }
+
+    /// The bytes of the decompressed file that are accounted for.
+    pub fn offset(&self) -> u64 {
+        self.bookmark.fingerprint.length
+    }
+
+    /// How much is unread if the file has `size` bytes as it is stored.
+    pub fn unread_of(&self, size: u64) -> u64 {
+        size.saturating_sub(match self.state {
+            State::Finished | State::Failed => self.size,
+            _ if self.compressed => self.bookmark.restart.stored,
+            _ => self.offset(),
+        })
+    }
+}

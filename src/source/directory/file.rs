@@ -1,0 +1,66 @@
+//! A local file: its identity, and reading it.
+
+use std::fs::{File, Metadata, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use jiff::Timestamp;
+
+use super::lease;
+use crate::record::ReadAt;
+use crate::source::{Handle, Stamp, Writers, digest};
+
+pub struct LocalFile {
+    file: File,
+    is_remote: bool,
+}
+
+/// The birth time tells a reused inode from its last owner. Device numbers can change at boot,
+/// so they are used only where there is no birth time.
+pub fn inode(metadata: &Metadata) -> u64 {
+    let birth = metadata.created().ok().and_then(|birth| birth.duration_since(UNIX_EPOCH).ok());
+    digest(&[metadata.ino(), birth.map_or(metadata.dev(), |birth| birth.as_nanos() as u64)])
+}
+
+pub fn stamp(metadata: &Metadata, is_remote: bool) -> Stamp {
+    let time = |seconds, nanoseconds: i64| Timestamp::new(seconds, nanoseconds as i32).unwrap_or_default();
+    let (modified, changed) = (time(metadata.mtime(), metadata.mtime_nsec()), time(metadata.ctime(), metadata.ctime_nsec()));
+    let version = digest(&[metadata.len(), modified.as_nanosecond() as u64, changed.as_nanosecond() as u64]);
+    // A file server's clock says nothing about how long a file has rested by ours.
+    let changed = if is_remote { Timestamp::now() } else { changed.min(Timestamp::now()) };
+    Stamp { size: metadata.len(), version, modified, changed }
+}
+
+impl LocalFile {
+    pub fn open(path: &Path, expected_inode: u64, is_remote: bool) -> io::Result<Self> {
+        // Without O_NONBLOCK, a FIFO that has just taken the name would block for ever.
+        let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() || inode(&metadata) != expected_inode {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Ok(Self { file, is_remote })
+    }
+}
+
+impl ReadAt for LocalFile {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.file.read_at(buffer, offset)
+    }
+
+    fn is_mutable(&self) -> bool {
+        true
+    }
+}
+
+impl Handle for LocalFile {
+    fn stamp(&self) -> io::Result<Stamp> {
+        Ok(stamp(&self.file.metadata()?, self.is_remote))
+    }
+
+    fn writers(&self) -> Writers {
+        if self.is_remote { Writers::Unknown } else { lease::writers(&self.file) }
+    }
+}

@@ -1,0 +1,156 @@
+//! Which files exist, their bytes by range, and moving or deleting them.
+
+mod directory;
+pub mod rotation;
+mod selection;
+mod spool;
+
+use std::io;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+pub use directory::Directory;
+pub use selection::{Admission, Filter, Marker, Selection};
+pub use spool::Spool;
+
+use crate::record::{FileId, ReadAt};
+
+/// A pipeline's settings for where its files are.
+#[derive(Debug, Clone, Default)]
+pub struct Location {
+    /// An absolute path, a glob or a URL.
+    pub address: String,
+    pub filter: Filter,
+    pub follow_links: bool,
+    pub after: After,
+}
+
+/// What happens to a finished file.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum After {
+    #[default]
+    Keep,
+    Delete,
+    /// Into this folder, under the same relative path.
+    Move(String),
+}
+
+impl Location {
+    pub fn is_bucket(&self) -> bool {
+        is_url(&self.address)
+    }
+
+    /// Does no I/O that can fail: a source that is missing now may be there later.
+    pub fn open(&self) -> anyhow::Result<Arc<dyn Source>> {
+        anyhow::ensure!(!self.is_bucket(), "buckets cannot be read yet");
+        Ok(Arc::new(Directory::new(self)?))
+    }
+}
+
+pub fn is_url(address: &str) -> bool {
+    address.split_once("://").is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+}
+
+/// A regular file or an object.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    pub path: Arc<str>,
+    /// Stays with a file when it is renamed. Zero where there is no such thing.
+    pub inode: u64,
+    pub stamp: Stamp,
+    pub admission: Admission,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Stamp {
+    pub size: u64,
+    /// Differs whenever the file may have changed.
+    pub version: u64,
+    pub modified: Timestamp,
+    /// When it last changed in any way, by this machine's clock.
+    pub changed: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Writers {
+    None,
+    Some,
+    Unknown,
+}
+
+/// An open file. It stays the same file when its name is taken away.
+pub trait Handle: ReadAt {
+    fn stamp(&self) -> io::Result<Stamp>;
+    fn writers(&self) -> Writers;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Everything,
+    /// What can be found cheaply between two full listings.
+    Recent,
+}
+
+/// Something may have changed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Hint {
+    Path(Arc<str>),
+    Everything,
+}
+
+/// Sends hints for as long as it lives.
+pub trait Watch: Send {
+    /// Catches up with folders that came or went. Says whether changes are being reported.
+    fn renew(&mut self) -> bool;
+}
+
+pub trait Source: Send + Sync {
+    /// Whether files only appear whole and are never renamed, so that a version vouches for content.
+    fn is_immutable(&self) -> bool;
+
+    /// Whether other machines are likely to see the same files.
+    fn is_shared(&self) -> bool;
+
+    /// Reports the files of the source, and others beside them that have a rotation suffix, until
+    /// `found` returns false. A listing with no errors is complete.
+    fn list(&self, extent: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error>;
+
+    /// The files directly in `folder` whose path is `wanted`, whether or not they are in the source.
+    fn list_folder(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>>;
+
+    fn stat(&self, path: &str) -> io::Result<Option<Entry>>;
+
+    /// Fails with `NotFound` if another file has taken the path.
+    fn open(&self, entry: &Entry) -> io::Result<Arc<dyn Handle>>;
+
+    /// Takes a file and its marker out of writers' way, where that is possible.
+    fn set_aside(&self, path: &str, id: FileId) -> io::Result<()>;
+
+    /// The file that was set aside.
+    fn aside(&self, path: &str, id: FileId) -> io::Result<Option<Entry>>;
+
+    /// Deletes or moves what was set aside, or with `Keep` puts it back. It can be repeated.
+    fn dispose(&self, path: &str, id: FileId, after: &After) -> io::Result<()>;
+
+    fn watch(self: Arc<Self>, _hint: Box<dyn Fn(Hint) + Send + Sync>) -> Option<Box<dyn Watch>> {
+        None
+    }
+}
+
+/// A path's folder, with its last slash, and its name.
+pub fn split_path(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+/// The name for a file whose own is taken. It keeps the extensions.
+pub fn with_id(path: &str, id: FileId) -> String {
+    let (folder, name) = split_path(path);
+    let (stem, extensions) = name.split_at(name.find('.').filter(|&dot| dot > 0).unwrap_or(name.len()));
+    format!("{folder}{stem}_{id}{extensions}")
+}
+
+/// One number for several facts about a file. It is stored, so it must never change.
+pub fn digest(facts: &[u64]) -> u64 {
+    crc_fast::crc64_nvme(&facts.iter().flat_map(|fact| fact.to_le_bytes()).collect::<Vec<u8>>())
+}

@@ -1,0 +1,72 @@
+//! The names that log rotation gives to files.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::split_path;
+use crate::format::Compression;
+
+/// How far back numbered generations are searched for a file's earlier name.
+const MOST_GENERATIONS: u32 = 64;
+const DATE: &str = r"\d{4}-?\d\d-?\d\d(?:[-_T.]?\d[\d.:_-]*)?";
+
+/// `app.log.1` and `app.log-20270101`.
+static SUFFIXED: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"^(.+?)(?:\.(\d{{1,4}})|[-._](?:{DATE}))()$")));
+/// `app.1.log` and `app-2027-01-01.log`.
+static INFIXED: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"^(.+?)(?:\.(\d{{1,4}})|[-._](?:{DATE}))(\.[A-Za-z]+)$")));
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(&text.replace(r"\d", "[0-9]")).expect("the pattern is fixed")
+}
+
+/// What a path may have been called before.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Ancestry {
+    /// Files that it may be a copy of: itself uncompressed, and the live file.
+    pub originals: Vec<String>,
+    /// The same log under lower numbers.
+    pub generations: Vec<String>,
+    /// Exports are named like this too, so being a copy does not make it a rotation.
+    pub is_doubtful: bool,
+}
+
+/// Nothing for a path with no sign of rotation or compression.
+pub fn ancestry(path: &str) -> Option<Ancestry> {
+    let (folder, whole_name) = split_path(path);
+    let name = Compression::strip_extension(whole_name).unwrap_or(whole_name);
+    let compression = &whole_name[name.len()..];
+    let mut ancestry = Ancestry::default();
+    if !compression.is_empty() {
+        ancestry.originals.push(format!("{folder}{name}"));
+    }
+    if let Some(parts) = [&SUFFIXED, &INFIXED].into_iter().find(|pattern| pattern.is_match(name)).and_then(|pattern| pattern.captures(name)) {
+        let (stem, extension) = (&parts[1], &parts[3]);
+        ancestry.originals.push(format!("{folder}{stem}{extension}"));
+        ancestry.is_doubtful = !extension.is_empty();
+        // Only compression gives a generation a new inode, so only then does its old name matter.
+        let number = parts.get(2).and_then(|number| number.as_str().parse::<u32>().ok()).filter(|_| !compression.is_empty());
+        let lower = (0..number.unwrap_or(0)).rev().take(MOST_GENERATIONS as usize);
+        ancestry.generations.extend(lower.map(|lower| format!("{folder}{stem}.{lower}{extension}")));
+    }
+    (!ancestry.originals.is_empty()).then_some(ancestry)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rotated_names_lead_back_to_the_live_file() {
+        for (path, originals) in [
+            ("/l/a.log.1", &["/l/a.log"][..]),
+            ("/l/a.log-20270101.gz", &["/l/a.log-20270101", "/l/a.log"]),
+            ("/l/a.log.2027-01-01_13", &["/l/a.log"]),
+            ("/l/a-2027-01-01.3.log", &["/l/a.log"]),
+            ("/l/part-00001.csv", &[]),
+        ] {
+            assert_eq!(ancestry(path).unwrap_or_default().originals, originals, "{path}");
+        }
+        assert_eq!(ancestry("a.log.2.gz").unwrap().generations, ["a.log.1", "a.log.0"]);
+    }
+}

@@ -1,0 +1,152 @@
+//! Which paths under a root belong to a source.
+
+use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
+
+use super::{After, Location, split_path};
+
+/// Names of files that are still being written, or are not data.
+const USUAL_EXCLUSIONS: [&str; 10] =
+    [".*", "*.tmp", "*.part", "*.filepart", "*.crdownload", "*._COPYING_", "*~", "~$*", "_SUCCESS", "_temporary"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Admission {
+    Wanted,
+    /// Wanted, and its marker says that it is complete.
+    Marked,
+    /// Wanted once its marker is there.
+    Unmarked,
+    /// Read only if a file of the source was renamed or rotated to it.
+    Outside,
+    /// Read only if a file of the source was renamed to it.
+    Excluded,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    pub exclude: Vec<String>,
+    pub marker: Option<Marker>,
+}
+
+/// The name of the file that says that another is complete, with `{name}` or `{stem}` for that one's.
+#[derive(Debug, Clone)]
+pub struct Marker(pub String);
+
+impl Marker {
+    pub fn path_for(&self, path: &str) -> String {
+        let (folder, name) = split_path(path);
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+        let marker = if self.0.contains("{name}") { self.0.replace("{name}", name) } else { self.0.replace("{stem}", stem) };
+        format!("{folder}{marker}")
+    }
+
+    /// Whether one marker stands for a whole folder.
+    pub fn is_common(&self) -> bool {
+        self.affixes().is_none()
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.affixes().map_or(name == self.0, |(prefix, suffix)| name.strip_prefix(prefix).is_some_and(|rest| rest.ends_with(suffix)))
+    }
+
+    /// The one file that the marker at `path` stands for, if its name tells.
+    pub fn marked_by(&self, path: &str) -> Option<String> {
+        let ((folder, name), (prefix, suffix)) = (split_path(path), self.0.split_once("{name}")?);
+        Some(format!("{folder}{}", name.strip_prefix(prefix)?.strip_suffix(suffix)?))
+    }
+
+    fn affixes(&self) -> Option<(&str, &str)> {
+        self.0.split_once("{name}").or(self.0.split_once("{stem}"))
+    }
+}
+
+#[derive(Debug)]
+pub struct Selection {
+    /// Ends with a slash.
+    pub root: String,
+    /// How many levels below the root a file can be.
+    pub depth: usize,
+    pub marker: Option<Marker>,
+    pattern: GlobMatcher,
+    /// Matched against each name on the way from the root.
+    excluded_names: GlobSet,
+    /// Matched against relative and whole paths.
+    excluded_paths: GlobSet,
+    move_to: Option<String>,
+}
+
+impl Selection {
+    /// Splits an address before its first name with a wildcard. A name that `exists` has none.
+    pub fn split_glob(address: &str, exists: impl Fn(&str) -> bool) -> Option<(&str, &str)> {
+        let ends = address.match_indices('/').map(|(slash, _)| slash).chain([address.len()]);
+        let has_wildcard = |path: &&str| split_path(path).1.contains(['*', '?', '[', '{']) && !exists(path);
+        ends.map(|end| &address[..end]).find(has_wildcard).map(|path| address.split_at(split_path(path).0.len()))
+    }
+
+    /// `pattern` is a glob relative to `root`.
+    pub fn new(root: &str, pattern: &str, location: &Location) -> Result<Self, globset::Error> {
+        let (mut names, mut paths) = (GlobSet::builder(), GlobSet::builder());
+        for usual in USUAL_EXCLUSIONS {
+            let usual = GlobBuilder::new(usual).case_insensitive(true).build()?;
+            let matcher = usual.compile_matcher();
+            if !pattern.split('/').any(|named| matcher.is_match(named)) {
+                names.add(usual);
+            }
+        }
+        for exclude in location.filter.exclude.iter().map(|exclude| exclude.trim_end_matches('/')) {
+            if exclude.contains('/') { &mut paths } else { &mut names }.add(glob(exclude)?);
+        }
+        Ok(Self {
+            root: format!("{}/", root.trim_end_matches('/')),
+            depth: if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() },
+            marker: location.filter.marker.clone(),
+            pattern: glob(pattern)?.compile_matcher(),
+            excluded_names: names.build()?,
+            excluded_paths: paths.build()?,
+            move_to: if let After::Move(folder) = &location.after { Some(folder.trim_end_matches('/').into()) } else { None },
+        })
+    }
+
+    pub fn relative<'a>(&self, path: &'a str) -> Option<&'a str> {
+        path.strip_prefix(&self.root)
+    }
+
+    /// Whether a file or a folder is left out, whatever is above it.
+    pub fn excludes(&self, path: &str) -> bool {
+        let by_path = || self.excluded_paths.is_match(path) || self.relative(path).is_some_and(|path| self.excluded_paths.is_match(path));
+        self.excluded_names.is_match(split_path(path).1) || self.move_to.as_deref() == Some(path) || by_path()
+    }
+
+    /// `exists` says whether there is a marker at a path.
+    pub fn admit(&self, path: &str, exists: impl FnOnce(&str) -> bool) -> Admission {
+        let Some(relative) = self.relative(path) else { return Admission::Excluded };
+        let folders = relative.match_indices('/').map(|(slash, _)| &path[..self.root.len() + slash]);
+        let name = split_path(path).1;
+        let is_ours = name.starts_with(super::directory::ASIDE_PREFIX) || self.marker.as_ref().is_some_and(|marker| marker.matches(name));
+        match &self.marker {
+            _ if is_ours || folders.chain([path]).any(|path| self.excludes(path)) => Admission::Excluded,
+            _ if !self.pattern.is_match(relative) => Admission::Outside,
+            Some(marker) if exists(&marker.path_for(path)) => Admission::Marked,
+            Some(_) => Admission::Unmarked,
+            None => Admission::Wanted,
+        }
+    }
+}
+
+fn glob(pattern: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(pattern).literal_separator(true).build()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unfinished_files_are_left_out_unless_the_source_names_them() {
+        let admit = |pattern, path| Selection::new("/in", pattern, &Location::default()).unwrap().admit(path, |_| false);
+        assert_eq!(admit("**", "/in/a/b.csv"), Admission::Wanted);
+        assert_eq!(admit("**", "/in/b.csv.part"), Admission::Excluded);
+        assert_eq!(admit("**", "/in/_temporary/0/b.csv"), Admission::Excluded);
+        assert_eq!(admit("*.part", "/in/b.part"), Admission::Wanted);
+        assert_eq!(admit("*.csv", "/in/a/b.csv"), Admission::Outside);
+    }
+}

@@ -1,0 +1,83 @@
+//! The questions about content that identity needs answered.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::progress::Position;
+use crate::reader::{self, Comparison, Depth, ReadError, Snapshot};
+use crate::record::{Bookmark, ReadAt};
+use crate::source::{Entry, Handle, Source, Writers};
+
+/// Rises while a thread makes progress, so that a long job can be told from a stuck one.
+#[derive(Debug, Clone, Default)]
+pub struct Pulse(Arc<AtomicU64>);
+
+impl Pulse {
+    pub fn beat(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+pub struct Probe {
+    pub source: Arc<dyn Source>,
+    pub pulse: Pulse,
+}
+
+struct Pulsing<'a>(&'a dyn Handle, &'a Pulse);
+
+impl ReadAt for Pulsing<'_> {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.1.beat();
+        self.0.read_at(buffer, offset)
+    }
+
+    fn is_mutable(&self) -> bool {
+        self.0.is_mutable()
+    }
+}
+
+/// How a file relates to one that it may be a copy of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Likeness {
+    /// It is the first so many bytes of the other.
+    Copy(u64),
+    /// So far, but it is still being written.
+    CopyInProgress,
+    Other,
+}
+
+impl Probe {
+    fn inspect<T>(&self, entry: &Entry, question: impl FnOnce(&Snapshot) -> Result<T, ReadError>) -> Result<T, ReadError> {
+        let handle = self.source.open(entry)?;
+        question(&Snapshot::new(&Pulsing(&*handle, &self.pulse), handle.stamp()?.size))
+    }
+
+    pub fn compare(&self, entry: &Entry, position: &Position, depth: Depth) -> Result<Comparison, ReadError> {
+        self.inspect(entry, |snapshot| reader::compare(snapshot, &position.bookmark, depth))
+    }
+
+    pub fn writers(&self, entry: &Entry) -> Result<Writers, ReadError> {
+        Ok(self.source.open(entry)?.writers())
+    }
+
+    pub fn likeness(&self, copy: &Entry, original: &Entry) -> Result<Likeness, ReadError> {
+        if !self.inspect(original, reader::head)?.starts_with(&self.inspect(copy, reader::head)?) {
+            return Ok(Likeness::Other);
+        }
+        if self.writers(copy)? == Writers::Some {
+            return Ok(Likeness::CopyInProgress);
+        }
+        let whole: Bookmark = match self.inspect(copy, reader::cover) {
+            Err(ReadError::CutShort(_)) => return Ok(Likeness::CopyInProgress),
+            Err(ReadError::Unreadable(_)) => return Ok(Likeness::Other),
+            other => other?,
+        };
+        let continues = matches!(self.inspect(original, |snapshot| reader::compare(snapshot, &whole, Depth::Full))?, Comparison::Continues(_));
+        Ok(if continues { Likeness::Copy(whole.fingerprint.length) } else { Likeness::Other })
+    }
+}
