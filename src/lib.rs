@@ -3,7 +3,12 @@
 //! `docs/architecture.md` shows how the modules depend on each other.
 
 pub mod format;
+pub mod kafka;
+pub mod monitor;
 pub mod output;
+pub mod progress;
 pub mod reader;
 pub mod record;
 pub mod schema;
+pub mod source;
+pub mod tracker;

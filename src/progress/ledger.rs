@@ -30,7 +30,10 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(pipeline: Arc<str>, wanted: impl Fn(&Scope, FileId) -> bool + Send + 'static) -> Self {
+    pub fn new(
+        pipeline: Arc<str>,
+        wanted: impl Fn(&Scope, FileId) -> bool + Send + 'static,
+    ) -> Self {
         Self {
             pipeline,
             wanted: Box::new(wanted),
@@ -46,7 +49,9 @@ impl Ledger {
 
     /// Takes the topic's records in order.
     pub fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
-        let applied = Key::parse(key).ok_or_else(|| "the key is of an unknown kind".into()).and_then(|key| self.apply_known(key, value));
+        let applied = Key::parse(key)
+            .ok_or_else(|| "the key is of an unknown kind".into())
+            .and_then(|key| self.apply_known(key, value));
         applied.map_err(|reason| Unreadable { key: String::from_utf8_lossy(key).into(), reason })
     }
 
@@ -62,13 +67,23 @@ impl Ledger {
                 position.layout = position.layout.take().map(|layout| self.shared(layout));
                 self.files.entry(scope).or_default().insert(id, position);
             }
-            (Key::Beginning(scope, lane), Some(value)) => drop(self.beginnings.insert((scope, lane), decode(value)?)),
+            (Key::Beginning(scope, lane), Some(value)) => {
+                drop(self.beginnings.insert((scope, lane), decode(value)?))
+            }
             (Key::Claim(scope), Some(value)) => drop(self.claims.insert(scope, decode(value)?)),
             (Key::Types(pipeline, _), Some(value)) if pipeline == self.pipeline => {
-                let known: HashSet<String> = self.types.iter().map(|inferred| inferred.name.clone()).collect();
-                self.types.extend(decode::<Columns>(value)?.columns.into_iter().filter(|inferred| !known.contains(&inferred.name)));
+                let known: HashSet<String> =
+                    self.types.iter().map(|inferred| inferred.name.clone()).collect();
+                self.types.extend(
+                    decode::<Columns>(value)?
+                        .columns
+                        .into_iter()
+                        .filter(|inferred| !known.contains(&inferred.name)),
+                );
             }
-            (Key::Lanes(pipeline), Some(value)) if pipeline == self.pipeline => self.lanes = Some(decode::<Lanes>(value)?.lanes),
+            (Key::Lanes(pipeline), Some(value)) if pipeline == self.pipeline => {
+                self.lanes = Some(decode::<Lanes>(value)?.lanes)
+            }
             (Key::Void(_, id), Some(_)) => drop(self.void.insert(id)),
             (_, Some(value)) => drop(decode::<IgnoredAny>(value)?),
             (_, None) => {}
@@ -85,7 +100,10 @@ impl Ledger {
 
     /// The positions that have not been rewound.
     pub fn positions(&self) -> impl Iterator<Item = (&Scope, &Position)> {
-        let all = self.files.iter().flat_map(|(scope, files)| files.values().map(move |position| (scope, &**position)));
+        let all = self
+            .files
+            .iter()
+            .flat_map(|(scope, files)| files.values().map(move |position| (scope, &**position)));
         all.filter(|(_, position)| !self.void.contains(&position.id))
     }
 }

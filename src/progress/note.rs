@@ -75,7 +75,9 @@ struct Moment {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("it holds a record that this version of tailsift cannot read, with the key {key:?}: {reason}")]
+#[error(
+    "it holds a record that this version of tailsift cannot read, with the key {key:?}: {reason}"
+)]
 pub struct Unreadable {
     pub key: String,
     pub reason: String,
@@ -96,7 +98,8 @@ impl Note {
             #[serde(flatten)]
             body: T,
         }
-        let value = serde_json::to_vec(&Versioned { v: VERSION, body }).expect("stored types have string keys");
+        let value = serde_json::to_vec(&Versioned { v: VERSION, body })
+            .expect("stored types have string keys");
         Self { key: key.to_string(), value: Some(value) }
     }
 
@@ -180,9 +183,13 @@ impl Key {
         };
         Some(match *str::from_utf8(key).ok()?.split('/').collect::<Vec<_>>() {
             ["file", pipeline, owner, id] => Self::File(scope(pipeline, owner), id.parse().ok()?),
-            ["beginning", pipeline, owner, lane] => Self::Beginning(scope(pipeline, owner), lane.parse().ok()?),
+            ["beginning", pipeline, owner, lane] => {
+                Self::Beginning(scope(pipeline, owner), lane.parse().ok()?)
+            }
             ["claim", pipeline, owner] => Self::Claim(scope(pipeline, owner)),
-            ["heartbeat", pipeline, owner, lane] => Self::Heartbeat(scope(pipeline, owner), lane.parse().ok()?),
+            ["heartbeat", pipeline, owner, lane] => {
+                Self::Heartbeat(scope(pipeline, owner), lane.parse().ok()?)
+            }
             ["types", pipeline, unique] => Self::Types(pipeline.into(), unique.parse().ok()?),
             ["lanes", pipeline] => Self::Lanes(pipeline.into()),
             ["void", pipeline, id] => Self::Void(pipeline.into(), id.parse().ok()?),

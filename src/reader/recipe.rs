@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::format::Format;
 use crate::output::Output;
+use crate::record::{USUAL_TOPIC_BYTES, room_within};
 use crate::schema::Schema;
 
 #[derive(Debug, Clone, Default)]
@@ -45,18 +46,9 @@ pub struct Limits {
     pub dead_letter_bytes: usize,
 }
 
-impl Limits {
-    /// What fits a topic with Kafka's default `max.message.bytes`.
-    pub const USUAL_BYTES: usize = Self::within(1_048_588);
-
-    /// What fits a topic's limit, with room for a batch's framing and for compression that grows it.
-    pub const fn within(max_message_bytes: usize) -> usize {
-        max_message_bytes.saturating_sub(160 + max_message_bytes / 200)
-    }
-}
-
 impl Default for Limits {
     fn default() -> Self {
-        Self { record_bytes: Self::USUAL_BYTES, dead_letter_bytes: Self::USUAL_BYTES }
+        let usual = room_within(USUAL_TOPIC_BYTES);
+        Self { record_bytes: usual, dead_letter_bytes: usual }
     }
 }

@@ -1,5 +1,6 @@
 //! Why a record or a file was refused.
 
+use std::borrow::Cow;
 use std::ops::{AddAssign, Index, IndexMut};
 use std::sync::Arc;
 
@@ -63,6 +64,18 @@ pub fn quote(text: &str) -> String {
     const SHOWN_BYTES: usize = 80;
     let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
     format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}
+
+/// Users' text with the characters escaped that could steer a terminal or forge a line of a log.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if steers(c) { c.escape_default().to_string() } else { c.into() })
+        .collect()
 }
 
 /// A count for each kind of fault.

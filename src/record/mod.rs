@@ -6,9 +6,9 @@ mod fault;
 mod fingerprint;
 mod origin;
 
-pub use batch::{Batch, Counts, Message, Reject, Span};
+pub use batch::{Batch, Counts, Message, Reject, Span, USUAL_TOPIC_BYTES, room_within};
 pub use bookmark::{Bookmark, Cursor, Nesting, Restart};
-pub use fault::{Fault, FaultKind, KindCounts, quote};
+pub use fault::{Fault, FaultKind, KindCounts, printable, quote};
 pub use fingerprint::Fingerprint;
 pub use origin::{Fact, FileId, Origin, Place};
 

@@ -5,6 +5,7 @@ pub mod rotation;
 mod selection;
 mod spool;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -24,6 +25,8 @@ pub struct Location {
     pub filter: Filter,
     pub follow_links: bool,
     pub after: After,
+    /// A bucket's options, under object_store's names.
+    pub store: BTreeMap<String, String>,
 }
 
 /// What happens to a finished file.
@@ -49,7 +52,9 @@ impl Location {
 }
 
 pub fn is_url(address: &str) -> bool {
-    address.split_once("://").is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    address
+        .split_once("://")
+        .is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
 }
 
 /// A regular file or an object.
@@ -146,7 +151,8 @@ pub fn split_path(path: &str) -> (&str, &str) {
 /// The name for a file whose own is taken. It keeps the extensions.
 pub fn with_id(path: &str, id: FileId) -> String {
     let (folder, name) = split_path(path);
-    let (stem, extensions) = name.split_at(name.find('.').filter(|&dot| dot > 0).unwrap_or(name.len()));
+    let (stem, extensions) =
+        name.split_at(name.find('.').filter(|&dot| dot > 0).unwrap_or(name.len()));
     format!("{folder}{stem}_{id}{extensions}")
 }
 

@@ -12,9 +12,11 @@ const MOST_GENERATIONS: u32 = 64;
 const DATE: &str = r"\d{4}-?\d\d-?\d\d(?:[-_T.]?\d[\d.:_-]*)?";
 
 /// `app.log.1` and `app.log-20270101`.
-static SUFFIXED: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"^(.+?)(?:\.(\d{{1,4}})|[-._](?:{DATE}))()$")));
+static SUFFIXED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"^(.+?)(?:\.(\d{{1,4}})|[-._](?:{DATE}))()$")));
 /// `app.1.log` and `app-2027-01-01.log`.
-static INFIXED: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"^(.+?)(?:\.(\d{{1,4}})|[-._](?:{DATE}))(\.[A-Za-z]+)$")));
+static INFIXED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"^(.+?)(?:\.(\d{{1,4}})|[-._](?:{DATE}))(\.[A-Za-z]+)$")));
 
 fn pattern(text: &str) -> Regex {
     Regex::new(&text.replace(r"\d", "[0-9]")).expect("the pattern is fixed")
@@ -40,14 +42,23 @@ pub fn ancestry(path: &str) -> Option<Ancestry> {
     if !compression.is_empty() {
         ancestry.originals.push(format!("{folder}{name}"));
     }
-    if let Some(parts) = [&SUFFIXED, &INFIXED].into_iter().find(|pattern| pattern.is_match(name)).and_then(|pattern| pattern.captures(name)) {
+    if let Some(parts) = [&SUFFIXED, &INFIXED]
+        .into_iter()
+        .find(|pattern| pattern.is_match(name))
+        .and_then(|pattern| pattern.captures(name))
+    {
         let (stem, extension) = (&parts[1], &parts[3]);
         ancestry.originals.push(format!("{folder}{stem}{extension}"));
         ancestry.is_doubtful = !extension.is_empty();
         // Only compression gives a generation a new inode, so only then does its old name matter.
-        let number = parts.get(2).and_then(|number| number.as_str().parse::<u32>().ok()).filter(|_| !compression.is_empty());
+        let number = parts
+            .get(2)
+            .and_then(|number| number.as_str().parse::<u32>().ok())
+            .filter(|_| !compression.is_empty());
         let lower = (0..number.unwrap_or(0)).rev().take(MOST_GENERATIONS as usize);
-        ancestry.generations.extend(lower.map(|lower| format!("{folder}{stem}.{lower}{extension}")));
+        ancestry
+            .generations
+            .extend(lower.map(|lower| format!("{folder}{stem}.{lower}{extension}")));
     }
     (!ancestry.originals.is_empty()).then_some(ancestry)
 }

@@ -5,8 +5,18 @@ use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 use super::{After, Location, split_path};
 
 /// Names of files that are still being written, or are not data.
-const USUAL_EXCLUSIONS: [&str; 10] =
-    [".*", "*.tmp", "*.part", "*.filepart", "*.crdownload", "*._COPYING_", "*~", "~$*", "_SUCCESS", "_temporary"];
+const USUAL_EXCLUSIONS: [&str; 10] = [
+    ".*",
+    "*.tmp",
+    "*.part",
+    "*.filepart",
+    "*.crdownload",
+    "*._COPYING_",
+    "*~",
+    "~$*",
+    "_SUCCESS",
+    "_temporary",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
@@ -35,7 +45,11 @@ impl Marker {
     pub fn path_for(&self, path: &str) -> String {
         let (folder, name) = split_path(path);
         let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-        let marker = if self.0.contains("{name}") { self.0.replace("{name}", name) } else { self.0.replace("{stem}", stem) };
+        let marker = if self.0.contains("{name}") {
+            self.0.replace("{name}", name)
+        } else {
+            self.0.replace("{stem}", stem)
+        };
         format!("{folder}{marker}")
     }
 
@@ -45,7 +59,9 @@ impl Marker {
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.affixes().map_or(name == self.0, |(prefix, suffix)| name.strip_prefix(prefix).is_some_and(|rest| rest.ends_with(suffix)))
+        self.affixes().map_or(name == self.0, |(prefix, suffix)| {
+            name.strip_prefix(prefix).is_some_and(|rest| rest.ends_with(suffix))
+        })
     }
 
     /// The one file that the marker at `path` stands for, if its name tells.
@@ -78,8 +94,11 @@ impl Selection {
     /// Splits an address before its first name with a wildcard. A name that `exists` has none.
     pub fn split_glob(address: &str, exists: impl Fn(&str) -> bool) -> Option<(&str, &str)> {
         let ends = address.match_indices('/').map(|(slash, _)| slash).chain([address.len()]);
-        let has_wildcard = |path: &&str| split_path(path).1.contains(['*', '?', '[', '{']) && !exists(path);
-        ends.map(|end| &address[..end]).find(has_wildcard).map(|path| address.split_at(split_path(path).0.len()))
+        let has_wildcard =
+            |path: &&str| split_path(path).1.contains(['*', '?', '[', '{']) && !exists(path);
+        ends.map(|end| &address[..end])
+            .find(has_wildcard)
+            .map(|path| address.split_at(split_path(path).0.len()))
     }
 
     /// `pattern` is a glob relative to `root`.
@@ -102,7 +121,11 @@ impl Selection {
             pattern: glob(pattern)?.compile_matcher(),
             excluded_names: names.build()?,
             excluded_paths: paths.build()?,
-            move_to: if let After::Move(folder) = &location.after { Some(folder.trim_end_matches('/').into()) } else { None },
+            move_to: if let After::Move(folder) = &location.after {
+                Some(folder.trim_end_matches('/').into())
+            } else {
+                None
+            },
         })
     }
 
@@ -112,18 +135,27 @@ impl Selection {
 
     /// Whether a file or a folder is left out, whatever is above it.
     pub fn excludes(&self, path: &str) -> bool {
-        let by_path = || self.excluded_paths.is_match(path) || self.relative(path).is_some_and(|path| self.excluded_paths.is_match(path));
-        self.excluded_names.is_match(split_path(path).1) || self.move_to.as_deref() == Some(path) || by_path()
+        let by_path = || {
+            self.excluded_paths.is_match(path)
+                || self.relative(path).is_some_and(|path| self.excluded_paths.is_match(path))
+        };
+        self.excluded_names.is_match(split_path(path).1)
+            || self.move_to.as_deref() == Some(path)
+            || by_path()
     }
 
     /// `exists` says whether there is a marker at a path.
     pub fn admit(&self, path: &str, exists: impl FnOnce(&str) -> bool) -> Admission {
         let Some(relative) = self.relative(path) else { return Admission::Excluded };
-        let folders = relative.match_indices('/').map(|(slash, _)| &path[..self.root.len() + slash]);
+        let folders =
+            relative.match_indices('/').map(|(slash, _)| &path[..self.root.len() + slash]);
         let name = split_path(path).1;
-        let is_ours = name.starts_with(super::directory::ASIDE_PREFIX) || self.marker.as_ref().is_some_and(|marker| marker.matches(name));
+        let is_ours = name.starts_with(super::directory::ASIDE_PREFIX)
+            || self.marker.as_ref().is_some_and(|marker| marker.matches(name));
         match &self.marker {
-            _ if is_ours || folders.chain([path]).any(|path| self.excludes(path)) => Admission::Excluded,
+            _ if is_ours || folders.chain([path]).any(|path| self.excludes(path)) => {
+                Admission::Excluded
+            }
             _ if !self.pattern.is_match(relative) => Admission::Outside,
             Some(marker) if exists(&marker.path_for(path)) => Admission::Marked,
             Some(_) => Admission::Unmarked,
@@ -142,7 +174,9 @@ mod tests {
 
     #[test]
     fn unfinished_files_are_left_out_unless_the_source_names_them() {
-        let admit = |pattern, path| Selection::new("/in", pattern, &Location::default()).unwrap().admit(path, |_| false);
+        let admit = |pattern, path| {
+            Selection::new("/in", pattern, &Location::default()).unwrap().admit(path, |_| false)
+        };
         assert_eq!(admit("**", "/in/a/b.csv"), Admission::Wanted);
         assert_eq!(admit("**", "/in/b.csv.part"), Admission::Excluded);
         assert_eq!(admit("**", "/in/_temporary/0/b.csv"), Admission::Excluded);

@@ -13,7 +13,9 @@ impl Tracker {
             let state = track.shown_state();
             census.files[state as usize] += 1;
             // Bytes that were looked at and wait for their line end are not a backlog.
-            if let Some(live) = track.live.as_ref().filter(|live| track.activity != Activity::Idle || live.verified != Some(live.entry.stamp.version)) {
+            if let Some(live) = track.live.as_ref().filter(|live| {
+                track.activity != Activity::Idle || live.verified != Some(live.entry.stamp.version)
+            }) {
                 let unread = track.position.unread_of(live.entry.stamp.size);
                 census.add_backlog(unread, live.entry.stamp.changed);
             }
@@ -25,17 +27,27 @@ impl Tracker {
         }
         census.files[State::Waiting as usize] += self.waiting.len() as u64;
         let tracked = shown.into_iter().map(|(_, track)| {
-            let size = track.live.as_ref().map_or(track.position.size, |live| live.entry.stamp.size);
+            let size =
+                track.live.as_ref().map_or(track.position.size, |live| live.entry.stamp.size);
             FileRow { state: track.shown_state(), size, ..FileRow::from(&*track.position) }
         });
         let waiting = self.waiting.values().take(Census::MOST_SHOWN);
-        census.show(tracked.chain(waiting.map(|entry| FileRow { path: entry.path.clone(), size: entry.stamp.size, modified: entry.stamp.modified, ..FileRow::default() })));
+        census.show(tracked.chain(waiting.map(|entry| FileRow {
+            path: entry.path.clone(),
+            size: entry.stamp.size,
+            modified: entry.stamp.modified,
+            ..FileRow::default()
+        })));
         census
     }
 }
 
 impl Track {
     fn shown_state(&self) -> State {
-        if self.activity == Activity::Visiting && self.position.state == State::Waiting { State::Reading } else { self.position.state }
+        if self.activity == Activity::Visiting && self.position.state == State::Waiting {
+            State::Reading
+        } else {
+            self.position.state
+        }
     }
 }

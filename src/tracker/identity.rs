@@ -55,19 +55,27 @@ impl Tracker {
             let track = &self.tracks[id];
             match &entry {
                 _ if track.is_busy() => return self.schedule.follow(id, path.clone()),
-                Some(entry) if entry.inode == track.inode() && !self.is_provisional(track, entry) => return self.refresh(id, entry.clone()),
+                Some(entry)
+                    if entry.inode == track.inode() && !self.is_provisional(track, entry) =>
+                {
+                    return self.refresh(id, entry.clone());
+                }
                 Some(entry) if entry.inode == track.inode() => self.forget(id),
                 _ => self.detach(id),
             }
         }
         let Some(mut entry) = entry else { return };
-        if let Some(earlier) = earlier.filter(|earlier| earlier.stamp.version == entry.stamp.version) {
+        if let Some(earlier) =
+            earlier.filter(|earlier| earlier.stamp.version == entry.stamp.version)
+        {
             entry.stamp = earlier.stamp;
         }
         match self.identify(&entry) {
             Ok(identity) => self.adopt(entry, identity),
             Err(error) => {
-                if !matches!(&error, ReadError::Changed) && !matches!(&error, ReadError::Io(io) if io.kind() == std::io::ErrorKind::NotFound) {
+                if !matches!(&error, ReadError::Changed)
+                    && !matches!(&error, ReadError::Io(io) if io.kind() == std::io::ErrorKind::NotFound)
+                {
                     self.actions.push(Action::Trouble(path.clone(), error.to_string()));
                 }
                 self.wait(entry, RETRY_DELAY);
@@ -77,31 +85,54 @@ impl Tracker {
 
     /// A file with a rotation name that was first seen empty may yet turn out to be a copy.
     fn is_provisional(&self, Track { position, .. }: &Track, entry: &Entry) -> bool {
-        let is_untouched = position.offset() == 0 && position.former.is_none() && position.failure.is_none() && !position.incomplete;
-        is_untouched && position.size != entry.stamp.size && !self.source.is_immutable() && ancestry(&entry.path).is_some()
+        let is_untouched = position.offset() == 0
+            && position.former.is_none()
+            && position.failure.is_none()
+            && !position.incomplete;
+        is_untouched
+            && position.size != entry.stamp.size
+            && !self.source.is_immutable()
+            && ancestry(&entry.path).is_some()
     }
 
     fn identify(&self, entry: &Entry) -> Result<Identity, ReadError> {
-        let ancestry = ancestry(&entry.path).filter(|_| !self.source.is_immutable() && entry.admission != Admission::Excluded);
+        let ancestry = ancestry(&entry.path)
+            .filter(|_| !self.source.is_immutable() && entry.admission != Admission::Excluded);
         if let Some(identity) = self.by_inode(entry)? {
             return Ok(identity);
         }
         let is_wanted = matches!(entry.admission, Admission::Wanted | Admission::Marked);
-        let is_unseen_generation = ancestry.as_ref().is_some_and(|ancestry| self.is_newer_than_lineage(entry, ancestry));
+        let is_unseen_generation =
+            ancestry.as_ref().is_some_and(|ancestry| self.is_newer_than_lineage(entry, ancestry));
         if let Some(ancestry) = ancestry.filter(|ancestry| is_wanted || self.has_lineage(ancestry))
-            && let Some(identity) = self.by_rotation(entry, &ancestry, is_wanted || is_unseen_generation)?
+            && let Some(identity) =
+                self.by_rotation(entry, &ancestry, is_wanted || is_unseen_generation)?
         {
             return Ok(identity);
         }
-        Ok(match (entry.admission, self.tracks.orphans_at(&entry.path).find(|track| !track.position.superseded)) {
-            (Admission::Unmarked, _) => Identity::Unmarked,
-            // What was written to the old file before it was replaced is read first.
-            (_, Some(orphan)) if orphan.is_busy() || orphan.activity == Activity::Queued && orphan.has_handle() => Identity::After(orphan.position.id),
-            (_, Some(_)) if self.unsearched.contains_key(split_path(&entry.path).0) => Identity::AfterSearch,
-            (_, Some(orphan)) if is_wanted || is_unseen_generation => Identity::MayContinue(orphan.position.id),
-            (_, None) if is_wanted || is_unseen_generation => Identity::New,
-            _ => Identity::NotOurs,
-        })
+        Ok(
+            match (
+                entry.admission,
+                self.tracks.orphans_at(&entry.path).find(|track| !track.position.superseded),
+            ) {
+                (Admission::Unmarked, _) => Identity::Unmarked,
+                // What was written to the old file before it was replaced is read first.
+                (_, Some(orphan))
+                    if orphan.is_busy()
+                        || orphan.activity == Activity::Queued && orphan.has_handle() =>
+                {
+                    Identity::After(orphan.position.id)
+                }
+                (_, Some(_)) if self.unsearched.contains_key(split_path(&entry.path).0) => {
+                    Identity::AfterSearch
+                }
+                (_, Some(orphan)) if is_wanted || is_unseen_generation => {
+                    Identity::MayContinue(orphan.position.id)
+                }
+                (_, None) if is_wanted || is_unseen_generation => Identity::New,
+                _ => Identity::NotOurs,
+            },
+        )
     }
 
     fn by_inode(&self, entry: &Entry) -> Finding {
@@ -113,7 +144,9 @@ impl Tracker {
         if track.is_busy() {
             return Ok(Some(Identity::After(id)));
         }
-        if track.is_attached && self.source.stat(&position.path)?.is_some_and(|other| other.inode == entry.inode) {
+        if track.is_attached
+            && self.source.stat(&position.path)?.is_some_and(|other| other.inode == entry.inode)
+        {
             return Ok(Some(Identity::Alias(id)));
         }
         // Nothing was read, so nothing shows that an ignored file is ours and not the inode's next owner.
@@ -121,7 +154,11 @@ impl Tracker {
             return Ok(None);
         }
         let verified = track.live.as_ref().and_then(|live| live.verified);
-        let depth = depth_for(position, verified.is_some(), entry.stamp.size > position.size || entry.stamp.modified == position.modified);
+        let depth = depth_for(
+            position,
+            verified.is_some(),
+            entry.stamp.size > position.size || entry.stamp.modified == position.modified,
+        );
         Ok(match self.probe.compare(entry, position, depth)? {
             Comparison::Continues(restart) => Some(Identity::Continues(id, restart)),
             _ => None,
@@ -129,15 +166,23 @@ impl Tracker {
     }
 
     fn has_lineage(&self, ancestry: &Ancestry) -> bool {
-        ancestry.originals.iter().chain(&ancestry.generations).any(|path| self.tracks.lineage(path).next().is_some())
+        ancestry
+            .originals
+            .iter()
+            .chain(&ancestry.generations)
+            .any(|path| self.tracks.lineage(path).next().is_some())
     }
 
     /// Whether a rotated file was written after its log was first seen, and so belongs to the source.
     fn is_newer_than_lineage(&self, entry: &Entry, ancestry: &Ancestry) -> bool {
         let mut lineage = ancestry.originals.iter().flat_map(|path| self.tracks.lineage(path));
         // An export that is named like a rotation is taken for one only after the live file has been replaced.
-        let has_rotated = |track: &Track| !ancestry.is_doubtful || track.position.former.is_some() || !track.is_attached;
-        entry.admission == Admission::Outside && lineage.any(|track| entry.stamp.modified > track.position.since && has_rotated(track))
+        let has_rotated = |track: &Track| {
+            !ancestry.is_doubtful || track.position.former.is_some() || !track.is_attached
+        };
+        entry.admission == Admission::Outside
+            && lineage
+                .any(|track| entry.stamp.modified > track.position.since && has_rotated(track))
     }
 
     fn by_rotation(&self, entry: &Entry, ancestry: &Ancestry, would_be_read: bool) -> Finding {
@@ -150,7 +195,12 @@ impl Tracker {
         let mut bereft = Vec::new();
         for path in ancestry.originals.iter().chain(&ancestry.generations) {
             let attached = self.tracks.attached_at(path).map(|id| &self.tracks[id]);
-            for track in self.tracks.orphans_at(path).filter(|track| track.position.gone.is_none()).chain(attached) {
+            for track in self
+                .tracks
+                .orphans_at(path)
+                .filter(|track| track.position.gone.is_none())
+                .chain(attached)
+            {
                 if track.is_busy() {
                     return Ok(Some(Identity::After(track.position.id)));
                 }
@@ -163,10 +213,18 @@ impl Tracker {
         let mut fallback = None;
         for position in bereft {
             match self.probe.compare(entry, position, Depth::Full)? {
-                Comparison::Continues(restart) => return Ok(Some(Identity::Continues(position.id, restart))),
-                Comparison::Unfinished | Comparison::Shorter if !self.is_complete(entry)? => fallback = Some(Identity::Unclear),
+                Comparison::Continues(restart) => {
+                    return Ok(Some(Identity::Continues(position.id, restart)));
+                }
+                Comparison::Unfinished | Comparison::Shorter if !self.is_complete(entry)? => {
+                    fallback = Some(Identity::Unclear)
+                }
                 // Its end cannot be compared, but a later generation would have been written later.
-                Comparison::Shorter if (position.since..=position.modified + COPY_LAG).contains(&entry.stamp.modified) && !ancestry.is_doubtful => {
+                Comparison::Shorter
+                    if (position.since..=position.modified + COPY_LAG)
+                        .contains(&entry.stamp.modified)
+                        && !ancestry.is_doubtful =>
+                {
                     fallback = fallback.or(Some(Identity::ShortCopy(position.id)));
                 }
                 _ => {}
@@ -179,13 +237,29 @@ impl Tracker {
     /// the copy waits.
     fn as_copy_of(&self, entry: &Entry, original: &str, is_doubtful: bool) -> Finding {
         let track = self.tracks.attached_at(original).map(|id| &self.tracks[id]);
-        let is_followed = |found: &Entry| track.is_some() || matches!(found.admission, Admission::Wanted | Admission::Marked) || self.waiting.contains_key(original);
-        let Some(found) = self.source.stat(original)?.filter(|found| found.inode != entry.inode && is_followed(found)) else { return Ok(None) };
+        let is_followed = |found: &Entry| {
+            track.is_some()
+                || matches!(found.admission, Admission::Wanted | Admission::Marked)
+                || self.waiting.contains_key(original)
+        };
+        let Some(found) = self
+            .source
+            .stat(original)?
+            .filter(|found| found.inode != entry.inode && is_followed(found))
+        else {
+            return Ok(None);
+        };
         Ok(match (self.probe.likeness(entry, &found)?, track) {
             (Likeness::Other, _) => None,
             (Likeness::Copy(_), _) if is_doubtful && self.has_rested(entry) => None,
-            (_, Some(track)) if track.is_busy() || track.activity == Activity::Queued => Some(Identity::After(track.position.id)),
-            (Likeness::Copy(length), Some(track)) if self.has_rested(entry) && length <= track.position.offset() && self.has_its_file(track)? => {
+            (_, Some(track)) if track.is_busy() || track.activity == Activity::Queued => {
+                Some(Identity::After(track.position.id))
+            }
+            (Likeness::Copy(length), Some(track))
+                if self.has_rested(entry)
+                    && length <= track.position.offset()
+                    && self.has_its_file(track)? =>
+            {
                 Some(Identity::SpareCopy)
             }
             _ => Some(Identity::Unclear),
@@ -195,11 +269,20 @@ impl Tracker {
     /// Whether the file at a track's path still continues it.
     fn has_its_file(&self, track: &Track) -> Result<bool, ReadError> {
         let position = &track.position;
-        Ok(match self.source.stat(&position.path)?.filter(|entry| track.is_attached && entry.inode == position.inode) {
-            Some(entry) if entry.stamp.version == position.version => true,
-            Some(entry) => matches!(self.probe.compare(&entry, position, depth_for(position, true, true))?, Comparison::Continues(_)),
-            None => false,
-        })
+        Ok(
+            match self
+                .source
+                .stat(&position.path)?
+                .filter(|entry| track.is_attached && entry.inode == position.inode)
+            {
+                Some(entry) if entry.stamp.version == position.version => true,
+                Some(entry) => matches!(
+                    self.probe.compare(&entry, position, depth_for(position, true, true))?,
+                    Comparison::Continues(_)
+                ),
+                None => false,
+            },
+        )
     }
 
     fn has_rested(&self, entry: &Entry) -> bool {
@@ -226,23 +309,33 @@ impl Tracker {
             Identity::ShortCopy(id) => {
                 self.move_track(id, &entry);
                 let Track { position, live, .. } = &mut self.tracks[id];
-                position.bookmark = Bookmark { counts: position.bookmark.counts, ..Bookmark::default() };
+                position.bookmark =
+                    Bookmark { counts: position.bookmark.counts, ..Bookmark::default() };
                 (position.layout, position.size) = (None, 0);
-                live.iter_mut().for_each(|live| (live.skip, live.known_size) = (Some(Skip::Copy), 0));
+                live.iter_mut()
+                    .for_each(|live| (live.skip, live.known_size) = (Some(Skip::Copy), 0));
             }
             Identity::MayContinue(id) => {
-                self.tracks.reindex(id, |track| (track.is_attached, track.absences, track.needs_visit) = (true, 0, true));
+                self.tracks.reindex(id, |track| {
+                    (track.is_attached, track.absences, track.needs_visit) = (true, 0, true)
+                });
                 self.refresh(id, entry);
             }
             Identity::SpareCopy => self.begin(entry, Some(Skip::Copy)),
             Identity::New => {
-                let is_old = self.skipping == Skipping::AllListed || matches!(self.skipping, Skipping::Before(time) if entry.stamp.changed < time);
+                let is_old = self.skipping == Skipping::AllListed
+                    || matches!(self.skipping, Skipping::Before(time) if entry.stamp.changed < time);
                 let skip = is_old.then_some(Skip::Existing(entry.stamp.size));
                 self.begin(entry, skip);
             }
             Identity::Alias(id) => drop(self.aliases.insert(entry.path, id)),
             Identity::After(id) => self.schedule.follow(id, entry.path),
-            Identity::AfterSearch => drop(self.unsearched.entry(split_path(&entry.path).0.into()).or_default().insert(entry.path)),
+            Identity::AfterSearch => drop(
+                self.unsearched
+                    .entry(split_path(&entry.path).0.into())
+                    .or_default()
+                    .insert(entry.path),
+            ),
             Identity::Unclear => self.wait(entry, POLL_INTERVAL),
             Identity::Unmarked => drop(self.waiting.insert(entry.path.clone(), entry)),
             Identity::NotOurs => {}
@@ -251,7 +344,11 @@ impl Tracker {
 
     fn wait(&mut self, entry: Entry, at_least: Duration) {
         // The longer a file has stayed unclear, the less often it is compared.
-        let pause = self.now.duration_since(entry.stamp.changed).unsigned_abs().clamp(at_least, 20 * at_least);
+        let pause = self
+            .now
+            .duration_since(entry.stamp.changed)
+            .unsigned_abs()
+            .clamp(at_least, 20 * at_least);
         self.schedule.wake_at(self.now + pause, Wake::Path(entry.path.clone()));
         self.waiting.insert(entry.path.clone(), entry);
     }
@@ -270,16 +367,36 @@ impl Tracker {
 
     fn begin(&mut self, entry: Entry, skip: Option<Skip>) {
         let (path, stamp) = (entry.path.clone(), entry.stamp);
-        let before = self.tracks.lineage(&path).map(|track| &*track.position).max_by_key(|position| position.since);
-        let was_truncated = |before: &&Position| entry.inode != 0 && before.former.as_ref().map_or(before.inode, |former| former.inode) == entry.inode;
-        let predecessor = before.filter(was_truncated).and_then(|before| before.layout.clone().or(before.predecessor.clone()));
+        let before = self
+            .tracks
+            .lineage(&path)
+            .map(|track| &*track.position)
+            .max_by_key(|position| position.since);
+        let was_truncated = |before: &&Position| {
+            entry.inode != 0
+                && before.former.as_ref().map_or(before.inode, |former| former.inode) == entry.inode
+        };
+        let predecessor = before
+            .filter(was_truncated)
+            .and_then(|before| before.layout.clone().or(before.predecessor.clone()));
         // A log keeps its partition through rotations. Other files take turns.
         let partition = before.map_or(self.next_partition, |before| before.partition);
         self.next_partition = self.next_partition.wrapping_add(u32::from(before.is_none()));
         let id = FileId::new(self.random.u64(..), &path);
         self.close_path(&path);
         let (inode, size, since) = (entry.inode, stamp.size, stamp.modified);
-        let position = Position { id, path, inode, size, since, modified: since, predecessor, partition, state: State::Waiting, ..Position::default() };
+        let position = Position {
+            id,
+            path,
+            inode,
+            size,
+            since,
+            modified: since,
+            predecessor,
+            partition,
+            state: State::Waiting,
+            ..Position::default()
+        };
         self.tracks.restore(Box::new(position));
         self.tracks[id].live = Some(Live::new(entry.clone(), self.now));
         self.tracks[id].live.iter_mut().for_each(|live| live.skip = skip);
@@ -317,7 +434,11 @@ impl Tracker {
     }
 
     pub(super) fn search_once_for(&mut self, id: FileId) {
-        if self.tracks[id].live.as_mut().is_some_and(|live| !std::mem::replace(&mut live.is_short, true)) {
+        if self.tracks[id]
+            .live
+            .as_mut()
+            .is_some_and(|live| !std::mem::replace(&mut live.is_short, true))
+        {
             self.search_for(id);
         }
     }
@@ -336,13 +457,19 @@ impl Tracker {
                 names.set(names.get() + 1);
                 self.tracks.attached_at(path).is_none() || ancestry(path).is_some()
             };
-            let mut entries = self.source.list_folder(&folder, &may_be_ours).unwrap_or_else(|error| {
-                self.actions.push(Action::Trouble(folder.as_str().into(), error.to_string()));
-                Vec::new()
-            });
+            let mut entries =
+                self.source.list_folder(&folder, &may_be_ours).unwrap_or_else(|error| {
+                    self.actions.push(Action::Trouble(folder.as_str().into(), error.to_string()));
+                    Vec::new()
+                });
             entries.retain(|entry| match self.tracks.attached_at(&entry.path) {
-                Some(id) => self.tracks[id].inode() != entry.inode || self.tracks[id].position.version != entry.stamp.version,
-                None => self.tracks.with_inode(entry.inode).is_some() || ancestry(&entry.path).is_some(),
+                Some(id) => {
+                    self.tracks[id].inode() != entry.inode
+                        || self.tracks[id].position.version != entry.stamp.version
+                }
+                None => {
+                    self.tracks.with_inode(entry.inode).is_some() || ancestry(&entry.path).is_some()
+                }
             });
             // Pending paths are taken from the end, and the oldest generation must choose first.
             entries.sort_by_key(|entry| std::cmp::Reverse(entry.stamp.modified));

@@ -59,9 +59,13 @@ pub struct Report {
 
 #[derive(Debug)]
 pub(super) enum Outcome {
-    Read { come_back: Option<Timestamp> },
+    Read {
+        come_back: Option<Timestamp>,
+    },
     /// The file starts like what was read, but is shorter. It may be a copy in progress.
-    Shorter { come_back: Timestamp },
+    Shorter {
+        come_back: Timestamp,
+    },
     Differs,
     /// The file changed or went while the job looked at it.
     Moved,

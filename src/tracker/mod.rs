@@ -24,13 +24,13 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 pub use job::{Event, Job, Report, Sink, Site, Update};
-pub use probe::Pulse;
 pub use schedule::Pace;
 
 use self::job::Outcome;
 use self::probe::Probe;
 use self::schedule::{Schedule, Wake};
 use self::tracks::{Activity, Tracks};
+use crate::monitor::Pulse;
 use crate::progress::{Position, State};
 use crate::record::FileId;
 use crate::source::{After, Entry, Source};
@@ -107,7 +107,13 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(source: Arc<dyn Source>, rules: Rules, skipping: Skipping, pulse: Pulse, mut random: fastrand::Rng) -> Self {
+    pub fn new(
+        source: Arc<dyn Source>,
+        rules: Rules,
+        skipping: Skipping,
+        pulse: Pulse,
+        mut random: fastrand::Rng,
+    ) -> Self {
         Self {
             probe: Probe { source: source.clone(), pulse },
             source,
@@ -167,9 +173,13 @@ impl Tracker {
     /// Ends a listing of everything. Only a complete one shows that a file is gone.
     pub fn listing_ended(&mut self, is_complete: bool) {
         if is_complete {
-            let unlisted = self.tracks.iter().filter(|track| track.is_attached && track.listed != self.listing);
+            let unlisted = self
+                .tracks
+                .iter()
+                .filter(|track| track.is_attached && track.listed != self.listing);
             self.pending.extend(unlisted.map(|track| track.position.path.clone()));
-            self.pending.extend(self.waiting.keys().filter(|_| !self.source.is_immutable()).cloned());
+            self.pending
+                .extend(self.waiting.keys().filter(|_| !self.source.is_immutable()).cloned());
             self.look_at_pending();
             // A mount point without its file system lists as empty.
             if self.has_seen_files {
@@ -185,13 +195,16 @@ impl Tracker {
     fn note_absence(&mut self, id: FileId) {
         let track = &mut self.tracks[id];
         match track.position.gone {
-            _ if track.activity != Activity::Idle || track.has_handle() || track.position.leaving => {}
+            _ if track.activity != Activity::Idle
+                || track.has_handle()
+                || track.position.leaving => {}
             Some(gone) if self.now >= gone + RETENTION => self.forget(id),
             Some(_) => {}
             None if track.absences + 1 < LISTINGS_UNTIL_GONE => track.absences += 1,
             None => {
                 let lost = track.position.unread_of(track.known_size());
-                self.actions.extend((lost > 0).then(|| Action::Lost(track.position.path.clone(), lost)));
+                self.actions
+                    .extend((lost > 0).then(|| Action::Lost(track.position.path.clone(), lost)));
                 (track.position.gone, track.live) = (Some(self.now), None);
                 self.store(id);
             }
@@ -210,7 +223,11 @@ impl Tracker {
         while !self.unsearched.is_empty() && (self.now >= self.next_search || self.rules.once) {
             self.search_folders();
         }
-        self.schedule.next_wake().into_iter().chain((!self.unsearched.is_empty()).then_some(self.next_search)).min()
+        self.schedule
+            .next_wake()
+            .into_iter()
+            .chain((!self.unsearched.is_empty()).then_some(self.next_search))
+            .min()
     }
 
     pub fn finish(&mut self, Report { position, live, outcome }: Report) {
@@ -243,9 +260,11 @@ impl Tracker {
         let Some(track) = self.tracks.get_mut(position.id) else { return };
         if track.activity == Activity::Visiting {
             // The job has the true position. This one is only for show.
-            (track.position.bookmark, track.position.compressed) = (position.bookmark, position.compressed);
+            (track.position.bookmark, track.position.compressed) =
+                (position.bookmark, position.compressed);
         }
-        track.committed = (position.state == State::Finished).then_some((position.version, position.leaving));
+        track.committed =
+            (position.state == State::Finished).then_some((position.version, position.leaving));
         self.consider_removal(position.id);
     }
 
@@ -260,7 +279,8 @@ impl Tracker {
 
     /// Whether `start = "end"` has yet to give a position to some file.
     pub fn is_skipping(&self) -> bool {
-        self.skipping != Skipping::Nothing || self.tracks.iter().any(|track| track.is_attached && track.is_to_be_skipped())
+        self.skipping != Skipping::Nothing
+            || self.tracks.iter().any(|track| track.is_attached && track.is_to_be_skipped())
     }
 
     fn look_at_pending(&mut self) {

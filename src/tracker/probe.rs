@@ -2,26 +2,12 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::monitor::Pulse;
 use crate::progress::Position;
 use crate::reader::{self, Comparison, Depth, ReadError, Snapshot};
 use crate::record::{Bookmark, ReadAt};
 use crate::source::{Entry, Handle, Source, Writers};
-
-/// Rises while a thread makes progress, so that a long job can be told from a stuck one.
-#[derive(Debug, Clone, Default)]
-pub struct Pulse(Arc<AtomicU64>);
-
-impl Pulse {
-    pub fn beat(&self) {
-        self.0.fetch_add(1, Ordering::Relaxed);
-    }
-
-    pub fn count(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
-    }
-}
 
 pub struct Probe {
     pub source: Arc<dyn Source>,
@@ -52,12 +38,21 @@ pub enum Likeness {
 }
 
 impl Probe {
-    fn inspect<T>(&self, entry: &Entry, question: impl FnOnce(&Snapshot) -> Result<T, ReadError>) -> Result<T, ReadError> {
+    fn inspect<T>(
+        &self,
+        entry: &Entry,
+        question: impl FnOnce(&Snapshot) -> Result<T, ReadError>,
+    ) -> Result<T, ReadError> {
         let handle = self.source.open(entry)?;
         question(&Snapshot::new(&Pulsing(&*handle, &self.pulse), handle.stamp()?.size))
     }
 
-    pub fn compare(&self, entry: &Entry, position: &Position, depth: Depth) -> Result<Comparison, ReadError> {
+    pub fn compare(
+        &self,
+        entry: &Entry,
+        position: &Position,
+        depth: Depth,
+    ) -> Result<Comparison, ReadError> {
         self.inspect(entry, |snapshot| reader::compare(snapshot, &position.bookmark, depth))
     }
 
@@ -77,7 +72,10 @@ impl Probe {
             Err(ReadError::Unreadable(_)) => return Ok(Likeness::Other),
             other => other?,
         };
-        let continues = matches!(self.inspect(original, |snapshot| reader::compare(snapshot, &whole, Depth::Full))?, Comparison::Continues(_));
+        let continues = matches!(
+            self.inspect(original, |snapshot| reader::compare(snapshot, &whole, Depth::Full))?,
+            Comparison::Continues(_)
+        );
         Ok(if continues { Likeness::Copy(whole.fingerprint.length) } else { Likeness::Other })
     }
 }

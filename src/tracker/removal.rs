@@ -24,9 +24,15 @@ impl Tracker {
             After::Delete => !position.incomplete,
             After::Move(_) => true,
         };
-        let is_committed = position.state == State::Finished && track.committed == Some((position.version, position.leaving));
-        let is_resting = track.is_held_back || !position.leaving && (track.needs_visit || track.live.is_some());
-        if (is_wanted && track.is_attached || position.leaving) && is_committed && track.activity == Activity::Idle && !is_resting {
+        let is_committed = position.state == State::Finished
+            && track.committed == Some((position.version, position.leaving));
+        let is_resting =
+            track.is_held_back || !position.leaving && (track.needs_visit || track.live.is_some());
+        if (is_wanted && track.is_attached || position.leaving)
+            && is_committed
+            && track.activity == Activity::Idle
+            && !is_resting
+        {
             track.activity = Activity::Removing;
             self.schedule.push_removal(id, position.size);
         }
@@ -34,7 +40,8 @@ impl Tracker {
 
     pub(super) fn removed(&mut self, id: FileId) {
         // Under another hard link, the same bytes are still there and must not be read again.
-        let other_name = self.aliases.iter().find(|(_, of)| **of == id).map(|(path, _)| path.clone());
+        let other_name =
+            self.aliases.iter().find(|(_, of)| **of == id).map(|(path, _)| path.clone());
         match other_name {
             Some(path) => {
                 self.tracks[id].position.leaving = false;
@@ -56,7 +63,9 @@ pub fn run(site: &Site, position: &mut Position, sink: Sink) -> Outcome {
 
 fn set_aside(site: &Site, position: &mut Position) -> Result<Outcome, ReadError> {
     let (source, path, id) = (&site.source, &position.path, position.id);
-    if source.aside(path, id)?.is_none() && source.stat(path)?.is_some_and(|entry| entry.stamp.version == position.version) {
+    if source.aside(path, id)?.is_none()
+        && source.stat(path)?.is_some_and(|entry| entry.stamp.version == position.version)
+    {
         source.set_aside(path, id)?;
     }
     match source.aside(path, id)? {
@@ -70,11 +79,20 @@ fn set_aside(site: &Site, position: &mut Position) -> Result<Outcome, ReadError>
 
 fn remove(site: &Site, position: &mut Position) -> Result<Outcome, ReadError> {
     match site.source.aside(&position.path, position.id)? {
-        Some(aside) if site.rules.after == After::Keep || !is_as_read(site, &aside, position, false)? => {
+        Some(aside)
+            if site.rules.after == After::Keep || !is_as_read(site, &aside, position, false)? =>
+        {
             // An object cannot be set aside, so this may be a new one that came after the removal.
-            if site.source.is_immutable() && aside.stamp.version != position.version { Ok(Outcome::Removed) } else { put_back(site, position) }
+            if site.source.is_immutable() && aside.stamp.version != position.version {
+                Ok(Outcome::Removed)
+            } else {
+                put_back(site, position)
+            }
         }
-        _ => Ok(site.source.dispose(&position.path, position.id, &site.rules.after).map(|()| Outcome::Removed)?),
+        _ => Ok(site
+            .source
+            .dispose(&position.path, position.id, &site.rules.after)
+            .map(|()| Outcome::Removed)?),
     }
 }
 
@@ -84,14 +102,23 @@ fn put_back(site: &Site, position: &mut Position) -> Result<Outcome, ReadError> 
     Ok(Outcome::Moved)
 }
 
-fn is_as_read(site: &Site, aside: &Entry, position: &Position, compares_content: bool) -> Result<bool, ReadError> {
+fn is_as_read(
+    site: &Site,
+    aside: &Entry,
+    position: &Position,
+    compares_content: bool,
+) -> Result<bool, ReadError> {
     if site.source.is_immutable() {
         return Ok(aside.stamp.version == position.version);
     }
     let file = site.source.open(aside)?;
-    if file.writers() == Writers::Some || aside.inode != position.inode || file.stamp()?.size != position.size {
+    if file.writers() == Writers::Some
+        || aside.inode != position.inode
+        || file.stamp()?.size != position.size
+    {
         return Ok(false);
     }
-    let compare = || reader::compare(&Snapshot::new(&*file, position.size), &position.bookmark, Depth::Full);
+    let compare =
+        || reader::compare(&Snapshot::new(&*file, position.size), &position.bookmark, Depth::Full);
     Ok(!compares_content || matches!(compare()?, Comparison::Continues(_)))
 }

@@ -87,8 +87,15 @@ impl Schedule {
 impl Tracker {
     pub(super) fn is_up_to_date(&self, id: FileId, entry: &Entry) -> bool {
         let track = &self.tracks[id];
-        let is_retried = track.position.failure.as_ref().is_some_and(|failure| failure.settings != self.rules.settings);
-        let (version, admission) = track.live.as_ref().map_or((track.position.version, entry.admission), |live| (live.entry.stamp.version, live.entry.admission));
+        let is_retried = track
+            .position
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.settings != self.rules.settings);
+        let (version, admission) =
+            track.live.as_ref().map_or((track.position.version, entry.admission), |live| {
+                (live.entry.stamp.version, live.entry.admission)
+            });
         (entry.inode, entry.stamp.version, entry.admission) == (track.inode(), version, admission)
             && !track.needs_visit
             && !(is_retried && track.live.is_none())
@@ -107,7 +114,11 @@ impl Tracker {
         } else if entry.inode == track.position.inode && !live.is_short {
             live.known_size = live.known_size.max(entry.stamp.size);
         }
-        let stamp = if live.entry.stamp.version == entry.stamp.version { live.entry.stamp } else { entry.stamp };
+        let stamp = if live.entry.stamp.version == entry.stamp.version {
+            live.entry.stamp
+        } else {
+            entry.stamp
+        };
         live.entry = Entry { stamp, ..entry };
         track.needs_visit = false;
         match live.not_before {
@@ -122,11 +133,21 @@ impl Tracker {
         let (Activity::Idle, Some(live)) = (track.activity, &track.live) else { return };
         let position = &track.position;
         // A file that has not simply grown is read from its start to see what it is.
-        let has_grown = live.verified.is_some() && live.entry.stamp.size >= position.size && !position.compressed;
-        let work = if has_grown { position.unread_of(live.entry.stamp.size) } else { live.entry.stamp.size };
+        let has_grown = live.verified.is_some()
+            && live.entry.stamp.size >= position.size
+            && !position.compressed;
+        let work = if has_grown {
+            position.unread_of(live.entry.stamp.size)
+        } else {
+            live.entry.stamp.size
+        };
         let queue = match position.state {
-            _ if work > BULK_BYTES && !(self.source.is_immutable() && live.skip.is_some()) => &mut self.schedule.bulk,
-            State::Tailing | State::Finished if live.entry.stamp.version != position.version => &mut self.schedule.tails,
+            _ if work > BULK_BYTES && !(self.source.is_immutable() && live.skip.is_some()) => {
+                &mut self.schedule.bulk
+            }
+            State::Tailing | State::Finished if live.entry.stamp.version != position.version => {
+                &mut self.schedule.tails
+            }
             _ => &mut self.schedule.quick,
         };
         queue.push_back(id);
@@ -138,7 +159,9 @@ impl Tracker {
         let track = &mut self.tracks[id];
         match (time, &mut track.live) {
             (Some(time), Some(_)) if time <= self.now => self.enqueue(id),
-            (Some(time), Some(live)) if live.wake.is_none_or(|wake| time < wake) && !self.rules.once => {
+            (Some(time), Some(live))
+                if live.wake.is_none_or(|wake| time < wake) && !self.rules.once =>
+            {
                 live.wake = Some(time);
                 self.schedule.wake_at(time, Wake::Track(id));
             }
@@ -151,7 +174,11 @@ impl Tracker {
         let Some(track) = self.tracks.get_mut(id) else { return };
         if std::mem::take(&mut track.is_held_back) {
             self.consider_removal(id);
-        } else if track.live.as_mut().is_some_and(|live| live.wake.take_if(|wake| *wake <= self.now).is_some()) {
+        } else if track
+            .live
+            .as_mut()
+            .is_some_and(|live| live.wake.take_if(|wake| *wake <= self.now).is_some())
+        {
             self.enqueue(id);
         }
     }
@@ -172,7 +199,9 @@ impl Tracker {
     pub fn next_job(&mut self, pace: Pace) -> Option<Job> {
         loop {
             let id = match pace {
-                Pace::Quick => self.schedule.tails.pop_front().or_else(|| self.schedule.quick.pop_front())?,
+                Pace::Quick => {
+                    self.schedule.tails.pop_front().or_else(|| self.schedule.quick.pop_front())?
+                }
                 Pace::Bulk => self.schedule.bulk.pop_front()?,
             };
             let Some(track) = self.tracks.get_mut(id) else {
@@ -182,7 +211,10 @@ impl Tracker {
             };
             let task = match (track.activity, &track.live) {
                 (Activity::Removing, _) => Task::Remove,
-                (Activity::Queued, Some(live)) if track.is_attached && live.entry.admission != Admission::Unmarked || live.handle.is_some() => {
+                (Activity::Queued, Some(live))
+                    if track.is_attached && live.entry.admission != Admission::Unmarked
+                        || live.handle.is_some() =>
+                {
                     track.activity = Activity::Visiting;
                     Task::Visit(live.clone())
                 }
@@ -199,7 +231,12 @@ impl Tracker {
     }
 
     /// Takes over what a job has learnt, and gives the paths that were waiting for it.
-    pub(super) fn end_job(&mut self, mut position: Box<Position>, live: Option<Box<Live>>, outcome: &Outcome) -> BTreeSet<Arc<str>> {
+    pub(super) fn end_job(
+        &mut self,
+        mut position: Box<Position>,
+        live: Option<Box<Live>>,
+        outcome: &Outcome,
+    ) -> BTreeSet<Arc<str>> {
         let id = position.id;
         self.schedule.running -= 1;
         let track = &mut self.tracks[id];
@@ -210,7 +247,9 @@ impl Tracker {
             live.wake = track.live.as_ref().and_then(|before| before.wake);
             if let Some(Held { ticket: ticket @ None, .. }) = &mut live.handle {
                 *ticket = Some(self.schedule.open_files.clone());
-                live.handle.take_if(|_| Arc::strong_count(&self.schedule.open_files) > self.rules.most_open);
+                live.handle.take_if(|_| {
+                    Arc::strong_count(&self.schedule.open_files) > self.rules.most_open
+                });
             }
             track.live = Some(live);
         }

@@ -76,7 +76,18 @@ pub enum Skip {
 impl Live {
     pub fn new(entry: Entry, now: Timestamp) -> Box<Self> {
         let (handle, verified, skip, stuck, wake) = (None, None, None, None, None);
-        Box::new(Self { entry, handle, verified, known_size: 0, skip, stuck, first_noticed: now, not_before: now, wake, is_short: false })
+        Box::new(Self {
+            entry,
+            handle,
+            verified,
+            known_size: 0,
+            skip,
+            stuck,
+            first_noticed: now,
+            not_before: now,
+            wake,
+            is_short: false,
+        })
     }
 }
 
@@ -117,10 +128,23 @@ pub struct Tracks {
 
 impl Tracks {
     pub fn restore(&mut self, position: Box<Position>) {
-        let is_attached = !position.superseded && position.gone.is_none() && !self.attached.contains_key(&position.path);
-        let committed = (position.state == State::Finished).then_some((position.version, position.leaving));
+        let is_attached = !position.superseded
+            && position.gone.is_none()
+            && !self.attached.contains_key(&position.path);
+        let committed =
+            (position.state == State::Finished).then_some((position.version, position.leaving));
         let needs_visit = !matches!(position.state, State::Finished | State::Failed);
-        self.insert(Track { position, is_attached, activity: Activity::Idle, needs_visit, is_held_back: false, listed: 0, absences: 0, committed, live: None });
+        self.insert(Track {
+            position,
+            is_attached,
+            activity: Activity::Idle,
+            needs_visit,
+            is_held_back: false,
+            listed: 0,
+            absences: 0,
+            committed,
+            live: None,
+        });
     }
 
     fn insert(&mut self, track: Track) {
@@ -172,7 +196,8 @@ impl Tracks {
     pub fn relocate(&mut self, id: FileId, entry: &Entry) {
         self.reindex(id, |Track { position, is_attached, absences, .. }| {
             if position.former.is_none() && position.path != entry.path {
-                position.former = Some(Box::new(Former { path: position.path.clone(), inode: position.inode }));
+                position.former =
+                    Some(Box::new(Former { path: position.path.clone(), inode: position.inode }));
             }
             (position.path, position.inode) = (entry.path.clone(), entry.inode);
             (position.superseded, position.gone, *is_attached, *absences) = (false, None, true, 0);
@@ -205,7 +230,8 @@ impl Tracks {
 
     /// Every track that has or had `path`.
     pub fn lineage(&self, path: &str) -> impl Iterator<Item = &Track> {
-        let others = self.attached.get(path).into_iter().chain(self.moved.get(path).into_iter().flatten());
+        let others =
+            self.attached.get(path).into_iter().chain(self.moved.get(path).into_iter().flatten());
         others.map(|id| &self[*id]).chain(self.orphans_at(path))
     }
 }

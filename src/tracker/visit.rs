@@ -27,7 +27,8 @@ const SHORTEST_POLL: Duration = Duration::from_millis(20);
 
 /// `is_plain_change` says that nothing suggests more than an append or a rename.
 pub fn depth_for(position: &Position, is_verified: bool, is_plain_change: bool) -> Depth {
-    let limit = if is_verified { FULL_CHECK_BYTES_WHILE_TAILING } else { FULL_CHECK_BYTES_AFTER_A_PAUSE };
+    let limit =
+        if is_verified { FULL_CHECK_BYTES_WHILE_TAILING } else { FULL_CHECK_BYTES_AFTER_A_PAUSE };
     if is_plain_change && position.offset() > limit { Depth::Windows } else { Depth::Full }
 }
 
@@ -66,13 +67,19 @@ impl Visit<'_> {
         if source.is_immutable() && self.live.skip.take().is_some() {
             // An object never grows, so there is no need to find its end.
             self.take_stamp(self.live.entry.stamp);
-            (self.position.state, self.position.incomplete, self.position.uncounted) = (State::Finished, true, true);
+            (self.position.state, self.position.incomplete, self.position.uncounted) =
+                (State::Finished, true, true);
             self.send(None, None)?;
             return Ok(Outcome::Read { come_back: None });
         }
-        let held = self.live.handle.take().map_or_else(|| source.open(&self.live.entry).map(|file| Held { file, ticket: None }), Ok)?;
+        let held = self.live.handle.take().map_or_else(
+            || source.open(&self.live.entry).map(|file| Held { file, ticket: None }),
+            Ok,
+        )?;
         let outcome = self.run_on(&*held.file);
-        if outcome.as_ref().map_or_else(|error| matches!(error, ReadError::Changed), |_| true) && !source.is_immutable() {
+        if outcome.as_ref().map_or_else(|error| matches!(error, ReadError::Changed), |_| true)
+            && !source.is_immutable()
+        {
             self.live.handle = Some(held);
         }
         outcome
@@ -80,40 +87,65 @@ impl Visit<'_> {
 
     fn run_on(&mut self, file: &dyn Handle) -> Result<Outcome, ReadError> {
         // Writers are asked about before the size is taken, so that a settled size is final.
-        let is_arriving = self.position.offset() == 0 && self.began < self.live.first_noticed + ARRIVAL_GRACE;
-        let writers = (self.has_rested(self.site.rules.settle) || is_arriving).then(|| file.writers());
+        let is_arriving =
+            self.position.offset() == 0 && self.began < self.live.first_noticed + ARRIVAL_GRACE;
+        let writers =
+            (self.has_rested(self.site.rules.settle) || is_arriving).then(|| file.writers());
         let stamp = file.stamp()?;
         if stamp.version != self.live.entry.stamp.version {
             self.live.entry.stamp = stamp;
         }
-        if is_arriving && writers == Some(Writers::Some) && !self.has_rested(ARRIVAL_PAUSE) && self.live.skip.is_none() {
+        if is_arriving
+            && writers == Some(Writers::Some)
+            && !self.has_rested(ARRIVAL_PAUSE)
+            && self.live.skip.is_none()
+        {
             self.live.not_before = self.began + ARRIVAL_PAUSE;
             return Ok(Outcome::Read { come_back: Some(self.live.not_before) });
         }
         let is_settled = self.is_settled(writers);
-        let size = if let Some(Skip::Existing(size)) = self.live.skip { size.min(stamp.size) } else { stamp.size };
+        let size = if let Some(Skip::Existing(size)) = self.live.skip {
+            size.min(stamp.size)
+        } else {
+            stamp.size
+        };
         let snapshot = Snapshot::new(file, size);
         match self.compare(&snapshot, stamp)? {
             Comparison::Continues(restart) => self.position.bookmark.restart = restart,
             Comparison::Differs => return Ok(Outcome::Differs),
             // A short file cannot be a stalled copy of much, and its writer may hold it open for ever.
-            _ if is_settled || size < Fingerprint::HEAD_BYTES && !self.site.rules.once && self.has_rested(self.site.rules.settle) => {
+            _ if is_settled
+                || size < Fingerprint::HEAD_BYTES
+                    && !self.site.rules.once
+                    && self.has_rested(self.site.rules.settle) =>
+            {
                 return Ok(Outcome::Differs);
             }
             _ => return Ok(Outcome::Shorter { come_back: self.next_poll() }),
         }
-        (self.live.verified, self.live.is_short, self.live.known_size) = (Some(stamp.version), false, stamp.size);
+        (self.live.verified, self.live.is_short, self.live.known_size) =
+            (Some(stamp.version), false, stamp.size);
         self.take_stamp(stamp);
 
-        let has_stalled = self.live.stuck.is_some_and(|(_, since)| self.began >= since + self.site.rules.patience);
+        let has_stalled = self
+            .live
+            .stuck
+            .is_some_and(|(_, since)| self.began >= since + self.site.rules.patience);
         let input = match self.live.skip {
             Some(Skip::Copy) => Input::Sealed,
             _ if is_settled && size == stamp.size => Input::Sealed,
             _ if has_stalled => Input::Stalled,
             _ => Input::Growing,
         };
-        match self.site.engine.open(&snapshot, self.request(input)).and_then(|reader| self.read(reader, input, size < stamp.size)) {
-            Err(error @ (ReadError::Unreadable(_) | ReadError::CutShort(_))) => self.fail(error.to_string()),
+        match self
+            .site
+            .engine
+            .open(&snapshot, self.request(input))
+            .and_then(|reader| self.read(reader, input, size < stamp.size))
+        {
+            Err(error @ (ReadError::Unreadable(_) | ReadError::CutShort(_))) => {
+                self.fail(error.to_string())
+            }
             other => other,
         }
     }
@@ -129,45 +161,79 @@ impl Visit<'_> {
             Some(Writers::Unknown) => self.has_rested(rules.blind_settle),
             Some(Writers::Some) | None => false,
         };
-        has_settled || self.live.entry.admission == Admission::Marked || self.site.source.is_immutable()
+        has_settled
+            || self.live.entry.admission == Admission::Marked
+            || self.site.source.is_immutable()
     }
 
     fn next_poll(&self) -> Timestamp {
         let (settle, now) = (self.site.rules.settle, (self.site.clock)());
-        Some(self.live.entry.stamp.changed + settle).filter(|time| *time > now).unwrap_or(now + settle.clamp(SHORTEST_POLL, LONGEST_POLL))
+        Some(self.live.entry.stamp.changed + settle)
+            .filter(|time| *time > now)
+            .unwrap_or(now + settle.clamp(SHORTEST_POLL, LONGEST_POLL))
     }
 
     fn compare(&self, snapshot: &Snapshot, stamp: Stamp) -> Result<Comparison, ReadError> {
         let position = &*self.position;
-        let is_same_file = self.live.entry.inode == position.inode && !self.site.source.is_immutable();
+        let is_same_file =
+            self.live.entry.inode == position.inode && !self.site.source.is_immutable();
         let is_same_version = stamp.version == self.live.verified.unwrap_or(position.version);
         // Timestamps are coarse, so a small file is compared even if it looks unchanged.
-        let is_trusted = is_same_version && (self.site.source.is_immutable() || position.offset() > FULL_CHECK_BYTES_WHILE_TAILING && position.compressed);
+        let is_trusted = is_same_version
+            && (self.site.source.is_immutable()
+                || position.offset() > FULL_CHECK_BYTES_WHILE_TAILING && position.compressed);
         if position.offset() == 0 || is_trusted {
             return Ok(Comparison::Continues(position.bookmark.restart));
         }
         let is_verified = self.live.verified.is_some() || is_same_version;
-        reader::compare(snapshot, &position.bookmark, depth_for(position, is_verified, is_same_file && (is_same_version || stamp.size > position.size)))
+        reader::compare(
+            snapshot,
+            &position.bookmark,
+            depth_for(
+                position,
+                is_verified,
+                is_same_file && (is_same_version || stamp.size > position.size),
+            ),
+        )
     }
 
     fn take_stamp(&mut self, Stamp { size, version, modified, .. }: Stamp) {
         let position = &mut *self.position;
-        (position.inode, position.version, position.size, position.modified) = (self.live.entry.inode, version, size, modified);
+        (position.inode, position.version, position.size, position.modified) =
+            (self.live.entry.inode, version, size, modified);
         position.gone = None;
     }
 
     fn origin(&self) -> Arc<Origin> {
         let Site { pipeline, node, .. } = self.site;
-        Arc::new(Origin { pipeline: pipeline.clone(), node: node.clone(), file: self.position.id, path: self.position.path.clone() })
+        Arc::new(Origin {
+            pipeline: pipeline.clone(),
+            node: node.clone(),
+            file: self.position.id,
+            path: self.position.path.clone(),
+        })
     }
 
     fn request(&self, input: Input) -> Request {
         let Position { bookmark, layout, predecessor, .. } = self.position.clone();
-        Request { origin: self.origin(), name: self.position.first_path().clone(), input, bookmark, layout, predecessor }
+        Request {
+            origin: self.origin(),
+            name: self.position.first_path().clone(),
+            input,
+            bookmark,
+            layout,
+            predecessor,
+        }
     }
 
-    fn read(&mut self, mut reader: Reader, input: Input, has_more: bool) -> Result<Outcome, ReadError> {
-        let (start, was_finished) = (self.position.offset(), self.position.state == State::Finished);
+    fn read(
+        &mut self,
+        mut reader: Reader,
+        input: Input,
+        has_more: bool,
+    ) -> Result<Outcome, ReadError> {
+        let (start, was_finished) =
+            (self.position.offset(), self.position.state == State::Finished);
         let is_skipping = self.live.skip.is_some();
         self.position.compressed = reader.is_compressed();
         if let Some(skip) = self.live.skip {
@@ -177,7 +243,8 @@ impl Visit<'_> {
             self.position.incomplete |= self.position.uncounted && skip != Skip::Copy;
             self.take_bookmark(&reader);
         }
-        let can_pause = !self.position.compressed && !self.site.source.is_immutable() && !self.site.rules.once;
+        let can_pause =
+            !self.position.compressed && !self.site.source.is_immutable() && !self.site.rules.once;
         while let Some(batch) = reader.next_batch()? {
             self.take_bookmark(&reader);
             (self.position.state, self.position.failure) = (State::Reading, None);
@@ -187,33 +254,49 @@ impl Visit<'_> {
                 return Ok(Outcome::Read { come_back: Some(self.began) });
             }
         }
-        let (has_progressed, has_leftover) = (self.position.offset() > start, reader.has_leftover());
-        let is_finished = input == Input::Sealed || was_finished && !has_progressed && !has_leftover;
-        (self.position.state, self.position.failure) = (if is_finished { State::Finished } else { State::Tailing }, None);
+        let (has_progressed, has_leftover) =
+            (self.position.offset() > start, reader.has_leftover());
+        let is_finished =
+            input == Input::Sealed || was_finished && !has_progressed && !has_leftover;
+        (self.position.state, self.position.failure) =
+            (if is_finished { State::Finished } else { State::Tailing }, None);
         let is_news = is_finished && (has_progressed || !was_finished) && !is_skipping;
         self.send(None, is_news.then_some(Event::FileFinished))?;
 
         let (now, offset) = ((self.site.clock)(), self.position.bookmark.cursor.offset);
-        self.live.stuck = has_leftover.then(|| self.live.stuck.filter(|(stuck_at, _)| *stuck_at == offset).unwrap_or((offset, now)));
+        self.live.stuck = has_leftover.then(|| {
+            self.live.stuck.filter(|(stuck_at, _)| *stuck_at == offset).unwrap_or((offset, now))
+        });
         if !has_progressed {
             // A huge record or archive that is still arriving would be scanned again at every write.
             self.live.not_before = now + 4 * now.duration_since(self.began).unsigned_abs();
         }
-        Ok(Outcome::Read { come_back: if has_more { Some(self.began) } else { (!is_finished).then(|| self.next_poll()) } })
+        Ok(Outcome::Read {
+            come_back: if has_more {
+                Some(self.began)
+            } else {
+                (!is_finished).then(|| self.next_poll())
+            },
+        })
     }
 
     fn take_bookmark(&mut self, reader: &Reader) {
-        (self.position.bookmark, self.position.layout) = (reader.bookmark(), reader.layout().cloned());
+        (self.position.bookmark, self.position.layout) =
+            (reader.bookmark(), reader.layout().cloned());
         self.position.predecessor.take_if(|_| self.position.layout.is_some());
     }
 
     /// The position stays, and one dead letter says why.
     fn fail(&mut self, reason: String) -> Result<Outcome, ReadError> {
-        let is_news = self.position.failure.as_ref().is_none_or(|failure| failure.reason != reason) && self.live.skip.is_none();
-        let letter = is_news.then(|| self.site.engine.refuse_file(self.origin(), &self.position.bookmark, &reason));
-        (self.position.state, self.position.failure) = (State::Failed, Some(Box::new(Failure { reason, settings: self.site.rules.settings })));
+        let is_news = self.position.failure.as_ref().is_none_or(|failure| failure.reason != reason)
+            && self.live.skip.is_none();
+        let letter = is_news
+            .then(|| self.site.engine.refuse_file(self.origin(), &self.position.bookmark, &reason));
+        (self.position.state, self.position.failure) =
+            (State::Failed, Some(Box::new(Failure { reason, settings: self.site.rules.settings })));
         if self.live.skip.take().is_some() {
-            (self.position.state, self.position.failure, self.position.incomplete) = (State::Finished, None, true);
+            (self.position.state, self.position.failure, self.position.incomplete) =
+                (State::Finished, None, true);
         }
         self.send(letter, is_news.then_some(Event::FileFailed))?;
         Ok(Outcome::Read { come_back: None })

@@ -25,9 +25,14 @@ pub fn inode(metadata: &Metadata) -> u64 {
 }
 
 pub fn stamp(metadata: &Metadata, is_remote: bool) -> Stamp {
-    let time = |seconds, nanoseconds: i64| Timestamp::new(seconds, nanoseconds as i32).unwrap_or_default();
-    let (modified, changed) = (time(metadata.mtime(), metadata.mtime_nsec()), time(metadata.ctime(), metadata.ctime_nsec()));
-    let version = digest(&[metadata.len(), modified.as_nanosecond() as u64, changed.as_nanosecond() as u64]);
+    let time =
+        |seconds, nanoseconds: i64| Timestamp::new(seconds, nanoseconds as i32).unwrap_or_default();
+    let (modified, changed) = (
+        time(metadata.mtime(), metadata.mtime_nsec()),
+        time(metadata.ctime(), metadata.ctime_nsec()),
+    );
+    let version =
+        digest(&[metadata.len(), modified.as_nanosecond() as u64, changed.as_nanosecond() as u64]);
     // A file server's clock says nothing about how long a file has rested by ours.
     let changed = if is_remote { Timestamp::now() } else { changed.min(Timestamp::now()) };
     Stamp { size: metadata.len(), version, modified, changed }
@@ -36,7 +41,10 @@ pub fn stamp(metadata: &Metadata, is_remote: bool) -> Stamp {
 impl LocalFile {
     pub fn open(path: &Path, expected_inode: u64, is_remote: bool) -> io::Result<Self> {
         // Without O_NONBLOCK, a FIFO that has just taken the name would block for ever.
-        let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+        let file = OpenOptions::new()
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() || inode(&metadata) != expected_inode {
             return Err(io::ErrorKind::NotFound.into());

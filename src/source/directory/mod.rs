@@ -17,7 +17,10 @@ use walkdir::WalkDir;
 
 use self::file::LocalFile;
 use self::names::{to_path, to_text};
-use super::{Admission, After, Entry, Extent, Handle, Hint, Location, Selection, Source, Watch, rotation, split_path};
+use super::{
+    Admission, After, Entry, Extent, Handle, Hint, Location, Selection, Source, Watch, rotation,
+    split_path,
+};
 use crate::record::FileId;
 
 /// Starts the hidden name of a file that is about to be moved or deleted.
@@ -48,7 +51,11 @@ impl Directory {
             address: address.into(),
             as_pattern: Selection::new(root, pattern, location)?,
             as_folder: Selection::new(address, "**", location)?,
-            is_folder: if glob.is_some() || name.is_empty() { OnceLock::from(glob.is_none()) } else { OnceLock::new() },
+            is_folder: if glob.is_some() || name.is_empty() {
+                OnceLock::from(glob.is_none())
+            } else {
+                OnceLock::new()
+            },
             follow_links: location.follow_links,
             is_remote: AtomicBool::new(false),
             device: Mutex::new(None),
@@ -63,7 +70,9 @@ impl Directory {
     }
 
     fn selection(&self) -> &Selection {
-        if !self.is_settled() && let Ok(metadata) = to_path(&self.address).metadata() {
+        if !self.is_settled()
+            && let Ok(metadata) = to_path(&self.address).metadata()
+        {
             let _ = self.is_folder.set(metadata.is_dir());
         }
         if self.is_folder.get() == Some(&true) { &self.as_folder } else { &self.as_pattern }
@@ -80,10 +89,25 @@ impl Directory {
 
     fn look_at_file_system(&self) {
         // NFS, SMB in three forms, Ceph, Lustre, GPFS, AFS, 9P, GFS2 and OCFS2.
-        const NETWORK_TYPES: [u32; 11] =
-            [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x00c3_6400, 0x0bd0_0bd0, 0x4750_4653, 0x5346_414f, 0x0102_1997, 0x0116_1970, 0x7461_636f];
-        if let Some(system) = to_path(&self.selection().root).ancestors().find_map(|path| rustix::fs::statfs(path).ok()) {
-            self.is_remote.store(NETWORK_TYPES.contains(&(system.f_type as u32)), Ordering::Relaxed);
+        const NETWORK_TYPES: [u32; 11] = [
+            0x6969,
+            0x517b,
+            0xff53_4d42,
+            0xfe53_4d42,
+            0x00c3_6400,
+            0x0bd0_0bd0,
+            0x4750_4653,
+            0x5346_414f,
+            0x0102_1997,
+            0x0116_1970,
+            0x7461_636f,
+        ];
+        if let Some(system) = to_path(&self.selection().root)
+            .ancestors()
+            .find_map(|path| rustix::fs::statfs(path).ok())
+        {
+            self.is_remote
+                .store(NETWORK_TYPES.contains(&(system.f_type as u32)), Ordering::Relaxed);
         }
     }
 
@@ -94,27 +118,41 @@ impl Directory {
     /// A link is passed over if its target is found anyway, or lies where links may not lead.
     fn follows(&self, link: &Path) -> bool {
         let root = &self.selection().root;
-        let (Ok(target), Ok(real_root)) = (link.canonicalize(), to_path(root).canonicalize()) else { return false };
+        let (Ok(target), Ok(real_root)) = (link.canonicalize(), to_path(root).canonicalize())
+        else {
+            return false;
+        };
         match target.strip_prefix(real_root) {
             _ if link == to_path(&self.address) => true,
             Ok(_) if target.is_dir() => false,
-            Ok(inside) => matches!(self.admit(&format!("{root}{}", to_text(inside))), Admission::Outside | Admission::Excluded),
+            Ok(inside) => matches!(
+                self.admit(&format!("{root}{}", to_text(inside))),
+                Admission::Outside | Admission::Excluded
+            ),
             Err(_) => self.follow_links,
         }
     }
 
     fn entry(&self, path: &str, metadata: &Metadata, admission: Admission) -> Option<Entry> {
         let stamp = file::stamp(metadata, self.is_remote());
-        metadata.is_file().then(|| Entry { path: path.into(), inode: file::inode(metadata), stamp, admission })
+        metadata.is_file().then(|| Entry {
+            path: path.into(),
+            inode: file::inode(metadata),
+            stamp,
+            admission,
+        })
     }
 
     fn walk(&self, found: &mut dyn FnMut(Entry) -> bool, errors: &mut Vec<io::Error>) {
         let selection = self.selection();
         let enters = |item: &walkdir::DirEntry| {
-            let is_excluded = || item.file_type().is_dir() && selection.excludes(&to_text(item.path()));
-            item.depth() == 0 || (!item.path_is_symlink() || self.follows(item.path())) && !is_excluded()
+            let is_excluded =
+                || item.file_type().is_dir() && selection.excludes(&to_text(item.path()));
+            item.depth() == 0
+                || (!item.path_is_symlink() || self.follows(item.path())) && !is_excluded()
         };
-        let walk = WalkDir::new(to_path(&selection.root)).max_depth(selection.depth).follow_links(true);
+        let walk =
+            WalkDir::new(to_path(&selection.root)).max_depth(selection.depth).follow_links(true);
         for item in walk.into_iter().filter_entry(enters) {
             let entry = item.and_then(|item| {
                 let path = to_text(item.path());
@@ -129,8 +167,15 @@ impl Directory {
                 Ok(false) => return errors.push(ErrorKind::Interrupted.into()),
                 // A file that went while we listed, a dangling link and a loop hide nothing.
                 Err(error) if error.depth() > 0 && error.io_error().is_none_or(is_absence) => {}
-                Err(error) if error.depth() > 0 && error.path().is_some_and(|path| path.is_symlink() && !self.follow_links) => {}
-                Err(error) => errors.push(named(error.path().unwrap_or(Path::new("")), error.io_error().unwrap_or(&ErrorKind::Other.into()))),
+                Err(error)
+                    if error.depth() > 0
+                        && error
+                            .path()
+                            .is_some_and(|path| path.is_symlink() && !self.follow_links) => {}
+                Err(error) => errors.push(named(
+                    error.path().unwrap_or(Path::new("")),
+                    error.io_error().unwrap_or(&ErrorKind::Other.into()),
+                )),
             }
         }
     }
@@ -139,12 +184,17 @@ impl Directory {
     fn hiding_places(&self, path: &str, id: FileId) -> Vec<(String, String)> {
         let hidden = format!("{}{ASIDE_PREFIX}{id}", split_path(path).0);
         let marker = self.selection().marker.as_ref().filter(|marker| !marker.is_common());
-        marker.map(|marker| (marker.path_for(path), format!("{hidden}.marker"))).into_iter().chain([(path.into(), hidden)]).collect()
+        marker
+            .map(|marker| (marker.path_for(path), format!("{hidden}.marker")))
+            .into_iter()
+            .chain([(path.into(), hidden)])
+            .collect()
     }
 }
 
 fn is_absence(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) || error.raw_os_error() == Some(libc::ELOOP)
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        || error.raw_os_error() == Some(libc::ELOOP)
 }
 
 fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -173,14 +223,21 @@ impl Source for Directory {
         };
         self.walk(&mut noting, &mut errors);
         let root = to_path(&self.selection().root);
-        let (device, mut last_device) = (root.metadata().ok().map(|root| root.dev()), self.device.lock().expect("no holder panics"));
+        let (device, mut last_device) = (
+            root.metadata().ok().map(|root| root.dev()),
+            self.device.lock().expect("no holder panics"),
+        );
         if !is_empty {
             *last_device = device;
         } else if errors.is_empty() && last_device.is_some() && *last_device != device {
-            errors.push(named(&root, &io::Error::other("it is empty and on another device, so it seems to be unmounted")));
+            errors.push(named(
+                &root,
+                &io::Error::other("it is empty and on another device, so it seems to be unmounted"),
+            ));
         }
         if errors.is_empty() && !self.is_settled() {
-            errors.push(named(&to_path(&self.address), &io::Error::from_raw_os_error(libc::ENOENT)));
+            errors
+                .push(named(&to_path(&self.address), &io::Error::from_raw_os_error(libc::ENOENT)));
         }
         errors
     }
@@ -199,7 +256,9 @@ impl Source for Directory {
     fn stat(&self, path: &str) -> io::Result<Option<Entry>> {
         let file = to_path(path);
         let metadata = match unless_absent(file.symlink_metadata())? {
-            Some(link) if link.is_symlink() && self.follows(&file) => unless_absent(file.metadata())?,
+            Some(link) if link.is_symlink() && self.follows(&file) => {
+                unless_absent(file.metadata())?
+            }
             other => other,
         };
         Ok(metadata.and_then(|metadata| self.entry(path, &metadata, self.admit(path))))
@@ -211,7 +270,9 @@ impl Source for Directory {
 
     fn set_aside(&self, path: &str, id: FileId) -> io::Result<()> {
         // The marker goes first, so that it never vouches for the next file of this name.
-        self.hiding_places(path, id).iter().try_for_each(|(path, hidden)| unless_absent(fs::rename(to_path(path), to_path(hidden))).map(drop))
+        self.hiding_places(path, id).iter().try_for_each(|(path, hidden)| {
+            unless_absent(fs::rename(to_path(path), to_path(hidden))).map(drop)
+        })
     }
 
     fn aside(&self, path: &str, id: FileId) -> io::Result<Option<Entry>> {
@@ -221,12 +282,21 @@ impl Source for Directory {
     }
 
     fn dispose(&self, path: &str, id: FileId, after: &After) -> io::Result<()> {
-        for (path, hidden) in self.hiding_places(path, id).iter().rev().filter(|(_, hidden)| to_path(hidden).symlink_metadata().is_ok()) {
+        for (path, hidden) in self
+            .hiding_places(path, id)
+            .iter()
+            .rev()
+            .filter(|(_, hidden)| to_path(hidden).symlink_metadata().is_ok())
+        {
             let relative = self.selection().relative(path).unwrap_or(split_path(path).1);
             match after {
                 After::Keep => moves::move_file(hidden, path, id)?,
                 After::Delete => fs::remove_file(to_path(hidden))?,
-                After::Move(folder) => moves::move_file(hidden, &format!("{}/{relative}", folder.trim_end_matches('/')), id)?,
+                After::Move(folder) => moves::move_file(
+                    hidden,
+                    &format!("{}/{relative}", folder.trim_end_matches('/')),
+                    id,
+                )?,
             }
         }
         Ok(())
@@ -234,6 +304,14 @@ impl Source for Directory {
 
     fn watch(self: Arc<Self>, hint: Box<dyn Fn(Hint) + Send + Sync>) -> Option<Box<dyn Watch>> {
         let watch = watch::DirectoryWatch::new(self, hint);
-        Some(Box::new(watch.inspect_err(|error| tracing::warn!("cannot watch files, so changes are found every scan_interval: {error}")).ok()?))
+        Some(Box::new(
+            watch
+                .inspect_err(|error| {
+                    tracing::warn!(
+                        "cannot watch files, so changes are found every scan_interval: {error}"
+                    )
+                })
+                .ok()?,
+        ))
     }
 }

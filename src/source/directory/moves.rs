@@ -23,7 +23,13 @@ pub fn move_file(from: &str, to: &str, id: FileId) -> io::Result<()> {
             file.set_modified(fs::metadata(to_path(from))?.modified()?)?;
             file.sync_all()?;
             // The name with the id is taken only if a crash came just after an earlier copy.
-            rename_to_free_name(&copy, to, id).or_else(|error| if error.kind() == ErrorKind::AlreadyExists { fs::remove_file(&copy) } else { Err(error) })?;
+            rename_to_free_name(&copy, to, id).or_else(|error| {
+                if error.kind() == ErrorKind::AlreadyExists {
+                    fs::remove_file(&copy)
+                } else {
+                    Err(error)
+                }
+            })?;
             File::open(to_path(split_path(to).0))?.sync_all()?;
             fs::remove_file(to_path(from))
         }
@@ -33,7 +39,9 @@ pub fn move_file(from: &str, to: &str, id: FileId) -> io::Result<()> {
 
 fn rename_to_free_name(from: &Path, to: &str, id: FileId) -> io::Result<()> {
     match rename_unless_taken(from, &to_path(to)) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => rename_unless_taken(from, &to_path(&with_id(to, id))),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            rename_unless_taken(from, &to_path(&with_id(to, id)))
+        }
         other => other,
     }
 }
@@ -41,7 +49,9 @@ fn rename_to_free_name(from: &Path, to: &str, id: FileId) -> io::Result<()> {
 fn rename_unless_taken(from: &Path, to: &Path) -> io::Result<()> {
     match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
         // Network file systems lack the flag.
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if to.symlink_metadata().is_ok() => Err(ErrorKind::AlreadyExists.into()),
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if to.symlink_metadata().is_ok() => {
+            Err(ErrorKind::AlreadyExists.into())
+        }
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(from, to),
         other => Ok(other?),
     }

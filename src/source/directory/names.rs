@@ -14,7 +14,10 @@ pub fn to_text(path: &Path) -> Cow<'_, str> {
 
 fn escape(bytes: &[u8]) -> String {
     let raw = |byte: &u8| char::from_u32(RAW_BYTES + u32::from(*byte));
-    bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().filter_map(raw))).collect()
+    bytes
+        .utf8_chunks()
+        .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().filter_map(raw)))
+        .collect()
 }
 
 pub fn to_path(text: &str) -> PathBuf {

@@ -22,7 +22,10 @@ pub struct DirectoryWatch {
 }
 
 impl DirectoryWatch {
-    pub fn new(directory: Arc<Directory>, hint: Box<dyn Fn(Hint) + Send + Sync>) -> notify::Result<Self> {
+    pub fn new(
+        directory: Arc<Directory>,
+        hint: Box<dyn Fn(Hint) + Send + Sync>,
+    ) -> notify::Result<Self> {
         let has_gaps = Arc::new(AtomicBool::new(false));
         let handler = {
             let (directory, has_gaps) = (directory.clone(), has_gaps.clone());
@@ -35,8 +38,16 @@ impl DirectoryWatch {
             }
         };
         // Our own opens would come back as events under the default mask.
-        let config = Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(directory.follow_links);
-        Ok(Self { directory, watcher: RecommendedWatcher::new(handler, config)?, watched: None, has_gaps, has_warned: false })
+        let config = Config::default()
+            .with_event_kinds(EventKindMask::CORE)
+            .with_follow_symlinks(directory.follow_links);
+        Ok(Self {
+            directory,
+            watcher: RecommendedWatcher::new(handler, config)?,
+            watched: None,
+            has_gaps,
+            has_warned: false,
+        })
     }
 }
 
@@ -49,8 +60,12 @@ fn hints(directory: &Directory, event: &Event) -> impl Iterator<Item = Hint> {
             _ => false,
         };
         match &selection.marker {
-            _ if is_folder => (selection.depth > 1 || !directory.is_settled()).then_some(Hint::Everything),
-            Some(marker) if marker.matches(split_path(&text).1) => Some(marker.marked_by(&text).map_or(Hint::Everything, |path| Hint::Path(path.into()))),
+            _ if is_folder => {
+                (selection.depth > 1 || !directory.is_settled()).then_some(Hint::Everything)
+            }
+            Some(marker) if marker.matches(split_path(&text).1) => Some(
+                marker.marked_by(&text).map_or(Hint::Everything, |path| Hint::Path(path.into())),
+            ),
             _ => Some(Hint::Path(text.into())),
         }
     })
@@ -60,16 +75,25 @@ impl Watch for DirectoryWatch {
     fn renew(&mut self) -> bool {
         let selection = self.directory.selection();
         let path = to_path(&selection.root);
-        let root = path.metadata().ok().map(|metadata| (selection.root.clone(), metadata.dev(), super::file::inode(&metadata)));
+        let root = path.metadata().ok().map(|metadata| {
+            (selection.root.clone(), metadata.dev(), super::file::inode(&metadata))
+        });
         if self.has_gaps.swap(false, Ordering::Relaxed) || root != self.watched {
             if let Some((old, ..)) = self.watched.take().filter(|old| Some(old) != root.as_ref()) {
                 let _ = self.watcher.unwatch(&to_path(&old));
             }
-            let mode = if selection.depth > 1 { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
+            let mode = if selection.depth > 1 {
+                RecursiveMode::Recursive
+            } else {
+                RecursiveMode::NonRecursive
+            };
             match self.watcher.watch(&path, mode) {
                 Ok(()) => self.watched = root,
                 Err(error) if root.is_some() && !std::mem::replace(&mut self.has_warned, true) => {
-                    tracing::warn!("cannot watch {}, so changes are found every scan_interval: {error}", selection.root);
+                    tracing::warn!(
+                        "cannot watch {}, so changes are found every scan_interval: {error}",
+                        selection.root
+                    );
                 }
                 Err(_) => {}
             }

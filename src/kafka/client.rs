@@ -1,0 +1,123 @@
+//! What all clients have in common: how they are made, explained and disposed of.
+
+use std::ops::Deref;
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, Message};
+
+use super::Error;
+use super::error::unpack;
+
+/// How long a request may take.
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Keeps what librdkafka reports on the side, which says far more than a call's own "timed out".
+#[derive(Default)]
+pub struct Context {
+    brokers: String,
+    trouble: Mutex<Option<(Instant, Option<Code>, String)>>,
+    undelivered: OnceLock<Error>,
+}
+
+impl Context {
+    /// `task` completes "cannot …".
+    pub fn explain(&self, task: &str, error: &KafkaError) -> Error {
+        let (code, reason) = unpack(error);
+        let own = Error::new(code, format!("cannot {task} at {}: {reason}", self.brokers));
+        let trouble = self.trouble.lock().expect("no holder panics");
+        match (own, trouble.as_ref().filter(|(time, ..)| time.elapsed() < 3 * TIMEOUT)) {
+            (Error::Unavailable(_), Some((_, code, reason))) => {
+                Error::new(*code, format!("cannot {task} at {}: {reason}", self.brokers))
+            }
+            (own, _) => own,
+        }
+    }
+
+    /// Fails once any record has not been delivered.
+    pub fn check_deliveries(&self) -> Result<(), Error> {
+        self.undelivered.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
+impl ClientContext for Context {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("librdkafka {facility}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!("librdkafka: {reason}");
+        let code = error.rdkafka_error_code();
+        if code != Some(Code::AllBrokersDown) && code != Some(Code::PartitionEOF) {
+            // The timings at the end would make each repeat of a trouble look like a new one.
+            let reason = reason.split(" (after ").next().unwrap_or(reason);
+            *self.trouble.lock().expect("no holder panics") =
+                Some((Instant::now(), code, reason.into()));
+        }
+    }
+}
+
+impl ConsumerContext for Context {}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        // A purge only follows from some other failure.
+        let is_cause = |error: &KafkaError| {
+            !matches!(error.rdkafka_error_code(), Some(Code::PurgeQueue | Code::PurgeInflight))
+        };
+        if let Err((error, message)) = result
+            && is_cause(error)
+        {
+            self.undelivered.get_or_init(|| {
+                self.explain(&format!("write to the topic {}", message.topic()), error)
+            });
+        }
+    }
+}
+
+/// Closing a client takes a tenth of a second, and far longer when a broker hangs. Nothing
+/// depends on it, so it happens on a thread of its own.
+pub struct Client<T: Send + 'static>(Option<T>);
+
+impl<T: FromClientConfigAndContext<Context> + Send> Client<T> {
+    pub fn new(config: &ClientConfig) -> Result<Self, Error> {
+        let brokers = config.get("bootstrap.servers").unwrap_or_default().into();
+        match config.create_with_context(Context { brokers, ..Context::default() }) {
+            Ok(client) => Ok(Self(Some(client))),
+            Err(KafkaError::ClientConfig(_, _, name, _)) => {
+                Err(Error::Refused(format!("kafka.properties: {name} has a wrong value")))
+            }
+            Err(error) => Err(Error::Refused(format!("kafka.properties: {error}"))),
+        }
+    }
+}
+
+impl<T: Send> Client<T> {
+    /// Closes it on this thread.
+    pub fn close(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl<T: Send> Deref for Client<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("a closed client is not used")
+    }
+}
+
+impl<T: Send> Drop for Client<T> {
+    fn drop(&mut self) {
+        if let Some(client) = self.0.take() {
+            let _ =
+                std::thread::Builder::new().name("kafka-close".into()).spawn(move || drop(client));
+        }
+    }
+}

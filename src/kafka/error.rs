@@ -1,0 +1,53 @@
+//! Why Kafka did not do as asked, and whether waiting can help.
+
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// It may pass by itself.
+    #[error("{0}")]
+    Unavailable(String),
+    /// It lasts until someone mends a topic, a right or a setting.
+    #[error("{0}")]
+    Refused(String),
+    /// The broker says the same when it has timed a transaction out.
+    #[error("another process took over the transactional id, or a transaction timed out")]
+    Fenced,
+}
+
+impl Error {
+    pub(super) fn new(code: Option<Code>, message: String) -> Self {
+        match code {
+            Some(Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch) => Self::Fenced,
+            Some(
+                Code::Authentication
+                | Code::SaslAuthenticationFailed
+                | Code::SSL
+                | Code::TopicAuthorizationFailed
+                | Code::GroupAuthorizationFailed
+                | Code::ClusterAuthorizationFailed
+                | Code::TransactionalIdAuthorizationFailed
+                | Code::InvalidTransactionTimeout
+                | Code::InvalidTopic
+                | Code::InvalidRecord
+                | Code::InvalidConfig
+                | Code::InvalidReplicationFactor
+                | Code::PolicyViolation
+                | Code::UnsupportedFeature,
+            ) => Self::Refused(message),
+            _ => Self::Unavailable(message),
+        }
+    }
+}
+
+/// The code and the words of an error, without the name of the call that met it.
+pub(super) fn unpack(error: &KafkaError) -> (Option<Code>, String) {
+    match error {
+        KafkaError::Transaction(error) => (Some(error.code()), error.string()),
+        KafkaError::AdminOp(code) => (Some(*code), code.to_string()),
+        other => {
+            let code = other.rdkafka_error_code();
+            (code, code.map_or_else(|| other.to_string(), |code| code.to_string()))
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The progress topic, read into a ledger and appended to outside transactions.
+
+use std::sync::Arc;
+
+use super::{Error, Log, Producer, Reach, Settings, Topic};
+use crate::progress::{Ledger, Note};
+
+/// A place in the progress topic. It holds no connection, so it is cheap to keep.
+#[derive(Clone)]
+pub struct Journal {
+    settings: Arc<Settings>,
+    topic: Arc<str>,
+    next_offset: i64,
+}
+
+impl Journal {
+    /// At the topic's beginning.
+    pub fn new(settings: &Arc<Settings>, topic: &Arc<str>) -> Self {
+        Self { settings: settings.clone(), topic: topic.clone(), next_offset: 0 }
+    }
+
+    pub fn open(&self) -> Result<Log, Error> {
+        Log::open(&self.settings, &self.topic)
+    }
+
+    /// Applies what has been written since the last reading.
+    pub fn read(&mut self, ledger: &mut Ledger, reach: Reach) -> Result<(), Error> {
+        self.read_through(&self.open()?, ledger, reach)
+    }
+
+    /// Like `read`, for a caller that reads often and keeps the log from `open`.
+    pub fn read_through(
+        &mut self,
+        log: &Log,
+        ledger: &mut Ledger,
+        reach: Reach,
+    ) -> Result<(), Error> {
+        let refuse = |error| {
+            Error::Refused(format!("cannot use the progress topic {}: {error}", self.topic))
+        };
+        self.next_offset = log.read(0, self.next_offset, reach, |item| {
+            ledger.apply(item.key, item.value).map_err(refuse)
+        })?;
+        Ok(())
+    }
+
+    /// For facts that stand by themselves, whatever becomes of any transaction.
+    pub fn append(&self, notes: &[Note]) -> Result<(), Error> {
+        Producer::new(&self.settings, None, &[&Topic::assumed(&self.topic)])?
+            .commit(&self.topic, notes)
+    }
+}

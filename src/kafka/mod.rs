@@ -1,0 +1,24 @@
+//! Transactions, topics, logs and the group. No other module names rdkafka.
+//!
+//! Every call blocks, for a bounded time, and belongs on a thread that may.
+
+mod client;
+mod embedded;
+mod error;
+mod group;
+mod journal;
+mod log;
+mod native;
+mod probe;
+mod producer;
+mod settings;
+mod topics;
+
+pub use embedded::EmbeddedBroker;
+pub use error::Error;
+pub use group::Group;
+pub use journal::Journal;
+pub use log::{Item, Log, Reach};
+pub use producer::{Outgoing, Producer};
+pub use settings::{Delivery, Settings};
+pub use topics::{Purpose, Topic, Topics, Wanted};

@@ -1,0 +1,198 @@
+//! Finds topics, creates the missing ones, and checks that each is fit for its purpose.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use futures::executor::block_on;
+use rdkafka::admin::{
+    AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+    TopicResult,
+};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+
+use super::client::{Client, Context, TIMEOUT};
+use super::probe::Probe;
+use super::{Error, Settings};
+use crate::record::USUAL_TOPIC_BYTES;
+
+const BROKER_DEFAULT: i32 = -1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Records,
+    DeadLetters,
+    /// The consumer group hands out one partition for each lane.
+    Progress {
+        lanes: u16,
+    },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Wanted<'a> {
+    pub name: &'a str,
+    pub purpose: Purpose,
+}
+
+/// A topic that exists.
+#[derive(Debug, Clone)]
+pub struct Topic {
+    pub name: Arc<str>,
+    pub partitions: u32,
+    /// The largest batch that it takes.
+    pub max_bytes: usize,
+}
+
+pub struct Topics<'a> {
+    settings: &'a Settings,
+    probe: Probe,
+    admin: Client<AdminClient<Context>>,
+}
+
+impl Topic {
+    /// For writing small records to partition 0 of a topic that is known to exist.
+    pub(super) fn assumed(name: &Arc<str>) -> Self {
+        Self { name: name.clone(), partitions: 1, max_bytes: USUAL_TOPIC_BYTES }
+    }
+}
+
+impl<'a> Topics<'a> {
+    pub fn connect(settings: &'a Settings) -> Result<Self, Error> {
+        Ok(Self {
+            settings,
+            probe: Probe::new(settings)?,
+            admin: Client::new(&settings.client_config(&[], &[]))?,
+        })
+    }
+
+    /// Creates the topics and partitions that are missing, and waits until they show.
+    pub fn create_missing(&self, wanted: &[Wanted]) -> Result<(), Error> {
+        let (mut topics, mut partitions) = (Vec::new(), Vec::new());
+        for wanted in wanted {
+            match self.probe.partitions(wanted.name)? {
+                None => topics.push(new_topic(wanted)),
+                Some(count) if count < wanted.least_partitions() => {
+                    partitions
+                        .push(NewPartitions::new(wanted.name, wanted.least_partitions() as usize));
+                }
+                Some(_) => {}
+            }
+        }
+        if !topics.is_empty() {
+            self.check("create", block_on(self.admin.create_topics(&topics, &options())))?;
+        }
+        if !partitions.is_empty() {
+            self.check(
+                "add partitions to",
+                block_on(self.admin.create_partitions(&partitions, &options())),
+            )?;
+        }
+        let began = Instant::now();
+        for wanted in wanted.iter().filter(|_| !topics.is_empty() || !partitions.is_empty()) {
+            while self.probe.partitions(wanted.name)? < Some(wanted.least_partitions())
+                && began.elapsed() < TIMEOUT
+            {
+                thread::sleep(Duration::from_millis(10));
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, verb: &str, results: KafkaResult<Vec<TopicResult>>) -> Result<(), Error> {
+        for result in
+            results.map_err(|error| self.probe.explain(&format!("{verb} topics"), &error))?
+        {
+            match result {
+                // Another instance was quicker.
+                Ok(_) | Err((_, Code::TopicAlreadyExists | Code::InvalidPartitions)) => {}
+                Err((name, code)) => {
+                    return Err(self
+                        .probe
+                        .explain(&format!("{verb} the topic {name}"), &KafkaError::AdminOp(code)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, wanted: Wanted) -> Result<Topic, Error> {
+        let missing = || Error::Refused(format!("the topic {} does not exist", wanted.name));
+        self.find(wanted)?.ok_or_else(missing)
+    }
+
+    /// Fails if the topic exists and is unfit.
+    pub fn find(&self, wanted @ Wanted { name, purpose }: Wanted) -> Result<Option<Topic>, Error> {
+        let Some(partitions) = self.probe.partitions(name)? else { return Ok(None) };
+        let (policy, max_bytes) = if self.settings.is_embedded {
+            ("compact".into(), USUAL_TOPIC_BYTES)
+        } else {
+            self.describe(name)?
+        };
+        if matches!(purpose, Purpose::Progress { .. }) && policy != "compact" {
+            return Err(Error::Refused(format!(
+                "the progress topic {name} has cleanup.policy={policy}, under which positions would vanish \
+                 and files be sent again; set it to compact"
+            )));
+        }
+        if partitions < wanted.least_partitions() {
+            let lanes = wanted.least_partitions();
+            return Err(Error::Refused(format!(
+                "the progress topic {name} has {partitions} partitions, and needs one for each of {lanes} lanes"
+            )));
+        }
+        let max_bytes =
+            max_bytes.min(self.settings.number("message.max.bytes").unwrap_or(usize::MAX));
+        Ok(Some(Topic { name: name.into(), partitions, max_bytes }))
+    }
+
+    /// A topic's `cleanup.policy` and `max.message.bytes`.
+    fn describe(&self, name: &str) -> Result<(String, usize), Error> {
+        // The client hides why an answer is empty: a missing right, or a broker that has yet to
+        // hear of a new topic.
+        for pause in [0, 20, 200, 1000] {
+            thread::sleep(Duration::from_millis(pause));
+            let answer = block_on(
+                self.admin.describe_configs(&[ResourceSpecifier::Topic(name)], &options()),
+            );
+            let resources = answer.map_err(|error| {
+                self.probe.explain(&format!("read the settings of the topic {name}"), &error)
+            })?;
+            let value = |setting| resources.first()?.as_ref().ok()?.get(setting)?.value.clone();
+            if let Some(policy) = value("cleanup.policy") {
+                return Ok((
+                    policy,
+                    value("max.message.bytes")
+                        .and_then(|bytes| bytes.parse().ok())
+                        .unwrap_or(USUAL_TOPIC_BYTES),
+                ));
+            }
+        }
+        Err(Error::Refused(format!(
+            "cannot read the settings of the topic {name}: the right DescribeConfigs is missing"
+        )))
+    }
+}
+
+impl Wanted<'_> {
+    fn least_partitions(&self) -> u32 {
+        if let Purpose::Progress { lanes } = self.purpose { lanes.into() } else { 1 }
+    }
+}
+
+fn new_topic<'a>(&Wanted { name, purpose }: &Wanted<'a>) -> NewTopic<'a> {
+    let topic =
+        |partitions| NewTopic::new(name, partitions, TopicReplication::Fixed(BROKER_DEFAULT));
+    match purpose {
+        Purpose::Records => topic(BROKER_DEFAULT),
+        Purpose::DeadLetters => topic(BROKER_DEFAULT).set("retention.ms", "2592000000"),
+        // The newest segment is never compacted, so a small one keeps restarts short.
+        Purpose::Progress { lanes } => topic(lanes.into())
+            .set("cleanup.policy", "compact")
+            .set("segment.bytes", "52428800")
+            .set("segment.ms", "14400000"),
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT))
+}

@@ -1,0 +1,138 @@
+//! The HTTP listener. It only reads.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Map, Value, json};
+use strum::VariantArray;
+use tokio::net::TcpListener;
+
+use super::{Monitor, Status, metrics};
+use crate::progress;
+
+const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    connect-src 'self'; img-src data:; frame-ancestors 'none'";
+
+/// The status page is served if there is a `node` to show on it.
+pub async fn serve(
+    listener: TcpListener,
+    monitor: Arc<Monitor>,
+    node: Option<Arc<str>>,
+) -> io::Result<()> {
+    let mut routes = Router::new()
+        .route("/metrics", get(scrape))
+        .route("/healthz", get(health))
+        .route("/readyz", get(readiness));
+    if let Some(node) = node {
+        let asset = |kind: &'static str, text: &'static str| {
+            get(async move || ([(header::CONTENT_TYPE, kind)], text))
+        };
+        let is_loopback = listener.local_addr()?.ip().is_loopback();
+        let page = Router::new()
+            .route("/", asset("text/html; charset=utf-8", include_str!("page/index.html")))
+            .route("/page.css", asset("text/css; charset=utf-8", include_str!("page/page.css")))
+            .route(
+                "/page.js",
+                asset("text/javascript; charset=utf-8", include_str!("page/page.js")),
+            )
+            .route(
+                "/status.json",
+                get(async move |State(monitor): State<Arc<Monitor>>| status(&monitor, &node)),
+            );
+        routes =
+            routes.merge(page.route_layer(middleware::from_fn_with_state(is_loopback, guard_page)));
+    }
+    axum::serve(listener, routes.with_state(monitor)).await
+}
+
+/// Another site could otherwise read the page by pointing its own name at the loopback address.
+async fn guard_page(State(is_loopback): State<bool>, request: Request, next: Next) -> Response {
+    let authority = request
+        .headers()
+        .get(header::HOST)
+        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let names_loopback = authority.is_some_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    });
+    if is_loopback && !names_loopback {
+        return (StatusCode::FORBIDDEN, "the status page answers only to a loopback Host\n")
+            .into_response();
+    }
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, PAGE_POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    (headers, next.run(request).await).into_response()
+}
+
+async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
+    match metrics::render(&monitor.statuses()) {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+async fn health(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
+    verdict(monitor.stuck().map(|name| format!("{name} is stuck\n")))
+}
+
+async fn readiness(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
+    let down = monitor.statuses().into_iter().find(|status| !status.phase.is_up());
+    verdict(
+        down.map(|status| {
+            format!("{} is {}\n", status.description.name, <&str>::from(status.phase))
+        }),
+    )
+}
+
+fn verdict(complaint: Option<String>) -> (StatusCode, String) {
+    complaint
+        .map_or((StatusCode::OK, "ok\n".into()), |text| (StatusCode::SERVICE_UNAVAILABLE, text))
+}
+
+fn status(monitor: &Monitor, node: &str) -> Json<Value> {
+    let pipelines: Vec<Value> = monitor.statuses().iter().map(pipeline_status).collect();
+    Json(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "node": node,
+        "time": jiff::Timestamp::now(),
+        "pipelines": pipelines,
+    }))
+}
+
+fn pipeline_status(status: &Status) -> Value {
+    let Status { description, phase, totals, census, .. } = status;
+    let states = progress::State::VARIANTS.iter().zip(census.files);
+    let files: Map<_, _> = states.map(|(state, count)| (state.to_string(), count.into())).collect();
+    json!({
+        "name": description.name,
+        "source": description.source,
+        "topic": description.topic,
+        "dead_letter_topic": description.dead_letter_topic,
+        "state": <&str>::from(phase),
+        "error": phase.error(),
+        "read": totals.counts.read(),
+        "published": totals.counts.published,
+        "dead_lettered": totals.counts.dead_lettered,
+        "dropped": totals.counts.dropped,
+        "skipped": totals.counts.skipped,
+        "bytes": totals.bytes,
+        "backlog_bytes": census.backlog_bytes,
+        "lost_bytes": status.lost_bytes,
+        "last_commit": status.last_commit,
+        "files": files,
+        "shown_files": census.shown,
+        "dead_letters": status.groups,
+    })
+}

@@ -1,0 +1,116 @@
+//! Statuses in Prometheus's text format.
+
+use jiff::Timestamp;
+use prometheus::{
+    GaugeVec, Histogram, HistogramOpts, IntCounterVec, Opts, Registry, Result, TextEncoder,
+};
+use strum::VariantArray;
+
+use super::Status;
+use crate::progress::State;
+use crate::record::KindCounts;
+
+pub fn commit_durations(pipeline: &str) -> Histogram {
+    let options =
+        HistogramOpts::new("tailsift_commit_duration_seconds", "The time that a commit takes.");
+    Histogram::with_opts(options.const_label("pipeline", pipeline)).expect("the name is fixed")
+}
+
+pub fn render(statuses: &[Status]) -> Result<String> {
+    let registry = Registry::new();
+    #[cfg(target_os = "linux")]
+    registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+    let build = Series { registry: &registry, label: ("version", env!("CARGO_PKG_VERSION")) };
+    build.gauge("build_info", "Always 1, with the version as a label.", 1.0)?;
+    for status in statuses {
+        add_pipeline(
+            &Series { registry: &registry, label: ("pipeline", &status.description.name) },
+            status,
+        )?;
+    }
+    TextEncoder::new().encode_to_string(&registry.gather())
+}
+
+fn add_pipeline(series: &Series, status: &Status) -> Result<()> {
+    let Status { totals, census, commit_durations, .. } = status;
+    for (name, help, count) in [
+        ("records_read_total", "Records read.", totals.counts.read()),
+        ("records_published_total", "Records sent to the data topic.", totals.counts.published),
+        ("rows_skipped_total", "Rows that are not records.", totals.counts.skipped),
+        ("read_bytes_total", "Bytes of input.", totals.bytes),
+        (
+            "lost_bytes_total",
+            "Bytes deleted or truncated before they were read.",
+            status.lost_bytes,
+        ),
+        ("files_finished_total", "Files committed to their end.", totals.files_finished),
+        ("source_errors_total", "Failures to list, read, move or delete.", status.source_errors),
+    ] {
+        series.counters(name, help, &[])?.with_label_values::<&str>(&[]).inc_by(count);
+    }
+    let by_kind = |name, help, counts: KindCounts| {
+        let counters = series.counters(name, help, &["kind"])?;
+        counts.iter().for_each(|(kind, count)| {
+            counters.with_label_values::<&str>(&[kind.into()]).inc_by(count)
+        });
+        Result::Ok(())
+    };
+    by_kind("dead_letters_total", "Messages sent to the dead-letter topic.", totals.dead_letters)?;
+    by_kind("records_dropped_total", "Records discarded on request.", totals.dropped)?;
+    by_kind("record_warnings_total", "Records published in spite of a fault.", totals.warnings)?;
+
+    let commits =
+        series.counters("commits_total", "Commits, heartbeats included.", &["outcome"])?;
+    commits.with_label_values(&["committed"]).inc_by(commit_durations.get_sample_count());
+    commits.with_label_values(&["failed"]).inc_by(status.failed_commits);
+    series.registry.register(Box::new(commit_durations.clone()))?;
+
+    let files = series.gauges("files", "Files by state.", &["state"])?;
+    for (state, count) in State::VARIANTS.iter().zip(census.files) {
+        files.with_label_values::<&str>(&[state.into()]).set(count as f64);
+    }
+    let seconds = |time: Option<Timestamp>| time.unwrap_or_default().as_duration().as_secs_f64();
+    series.gauge(
+        "backlog_bytes",
+        "Bytes found and not yet committed.",
+        census.backlog_bytes as f64,
+    )?;
+    series.gauge(
+        "oldest_unread_timestamp_seconds",
+        "The time of the oldest unread data, or 0.",
+        seconds(census.oldest_unread),
+    )?;
+    series.gauge(
+        "last_commit_timestamp_seconds",
+        "When a commit last succeeded.",
+        seconds(status.last_commit),
+    )?;
+    series.gauge("pipeline_up", "1 while running or on standby.", status.phase.is_up().into())?;
+    series.gauge("lanes_owned", "Lanes that this instance reads.", status.lanes_owned as f64)
+}
+
+/// Makes series that have one label in common.
+struct Series<'a> {
+    registry: &'a Registry,
+    label: (&'a str, &'a str),
+}
+
+impl Series<'_> {
+    fn options(&self, name: &str, help: &str) -> Opts {
+        Opts::new(name, help).namespace("tailsift").const_label(self.label.0, self.label.1)
+    }
+
+    fn counters(&self, name: &str, help: &str, labels: &[&str]) -> Result<IntCounterVec> {
+        let counters = IntCounterVec::new(self.options(name, help), labels)?;
+        self.registry.register(Box::new(counters.clone())).map(|()| counters)
+    }
+
+    fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> Result<GaugeVec> {
+        let gauges = GaugeVec::new(self.options(name, help), labels)?;
+        self.registry.register(Box::new(gauges.clone())).map(|()| gauges)
+    }
+
+    fn gauge(&self, name: &str, help: &str, value: f64) -> Result<()> {
+        self.gauges(name, help, &[]).map(|gauges| gauges.with_label_values::<&str>(&[]).set(value))
+    }
+}

@@ -1,0 +1,255 @@
+//! The facts about one pipeline. Each is counted and logged by one function here.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use jiff::Timestamp;
+use prometheus::Histogram;
+use tracing::{error, info, warn};
+
+use super::samples::Groups;
+use super::{Census, FileRow, Pulse, Tally, Totals, metrics};
+
+/// A lane's loop turns every second, whatever Kafka does.
+const STUCK_AFTER: Duration = Duration::from_secs(30);
+/// Dead letters are summed up, and a trouble is logged again, this seldom.
+const SUMMARY_INTERVAL: Duration = Duration::from_secs(10);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(600);
+const MOST_TROUBLES_LOGGED: usize = 1000;
+
+#[derive(Debug, Clone, Default)]
+pub struct Description {
+    pub name: Arc<str>,
+    pub source: String,
+    pub topic: String,
+    pub dead_letter_topic: String,
+}
+
+/// In order of concern: a pipeline shows the greatest of its own and its lanes'.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Standby,
+    Running,
+    #[default]
+    Starting,
+    Retrying(String),
+    Stopped(String),
+}
+
+impl Phase {
+    pub fn is_up(&self) -> bool {
+        *self <= Self::Running
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        if let Self::Retrying(error) | Self::Stopped(error) = self { Some(error) } else { None }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Status {
+    pub description: Description,
+    pub phase: Phase,
+    pub totals: Totals,
+    pub census: Census,
+    pub lanes_owned: usize,
+    pub lost_bytes: u64,
+    pub source_errors: u64,
+    pub failed_commits: u64,
+    pub last_commit: Option<Timestamp>,
+    pub(super) commit_durations: Histogram,
+    pub(super) groups: Groups,
+}
+
+pub struct PipelineMonitor {
+    name: Arc<str>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Without what the lanes add.
+    status: Status,
+    lanes: BTreeMap<u16, Lane>,
+    unlogged: Groups,
+    next_summary: Instant,
+    logged_troubles: HashSet<String>,
+    next_reminder: Instant,
+}
+
+#[derive(Default)]
+struct Lane {
+    phase: Phase,
+    census: Census,
+    pulse: Pulse,
+}
+
+/// Shows a lane for as long as it lives.
+pub struct LaneMonitor {
+    pub pipeline: Arc<PipelineMonitor>,
+    pub pulse: Pulse,
+    number: u16,
+}
+
+impl PipelineMonitor {
+    pub(super) fn new(name: Arc<str>) -> Self {
+        let status = Status {
+            description: Description::default(),
+            phase: Phase::Starting,
+            totals: Totals::default(),
+            census: Census::default(),
+            lanes_owned: 0,
+            lost_bytes: 0,
+            source_errors: 0,
+            failed_commits: 0,
+            last_commit: None,
+            commit_durations: metrics::commit_durations(&name),
+            groups: Groups::default(),
+        };
+        let state = State {
+            status,
+            lanes: BTreeMap::new(),
+            unlogged: Groups::default(),
+            next_summary: Instant::now(),
+            logged_troubles: HashSet::default(),
+            next_reminder: Instant::now() + REMINDER_INTERVAL,
+        };
+        Self { name, state: Mutex::new(state) }
+    }
+
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    pub(super) fn describe(&self, description: Description) {
+        let status = &mut self.state().status;
+        (status.description, status.phase) = (description, Phase::Starting);
+    }
+
+    pub fn lane(self: &Arc<Self>, number: u16) -> LaneMonitor {
+        let pulse = self.state().lanes.entry(number).or_default().pulse.clone();
+        LaneMonitor { pipeline: self.clone(), pulse, number }
+    }
+
+    pub fn status(&self) -> Status {
+        let state = self.state();
+        let lanes = || state.lanes.values();
+        Status {
+            phase: state.phase().clone(),
+            census: lanes().fold(Census::default(), |census, lane| census.merge(&lane.census)),
+            lanes_owned: lanes().filter(|lane| lane.phase.is_up()).count(),
+            ..state.status.clone()
+        }
+    }
+
+    pub(super) fn is_stuck(&self) -> bool {
+        self.state().lanes.values().any(|lane| lane.pulse.silence() > STUCK_AFTER)
+    }
+
+    /// The phase of the pipeline apart from its lanes. `Standby` says that it is ready for some.
+    pub fn enter(&self, phase: Phase) {
+        self.change_phase(|state| state.status.phase = phase);
+    }
+
+    fn change_phase(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state();
+        let before = state.phase().clone();
+        change(&mut state);
+        let (pipeline, Description { source, topic, .. }) =
+            (&*self.name, &state.status.description);
+        match state.phase() {
+            phase if *phase == before => {}
+            Phase::Starting => {}
+            Phase::Standby => info!(pipeline, "standing by"),
+            Phase::Running => info!(pipeline, "reading {source} into {topic}"),
+            Phase::Retrying(reason) => warn!(pipeline, "paused, and trying again: {reason}"),
+            Phase::Stopped(reason) => error!(pipeline, "stopped: {reason}"),
+        }
+    }
+
+    pub fn committed(&self, Tally { totals, groups, ended }: Tally, duration: Duration) {
+        let pipeline = &*self.name;
+        for FileRow { path, read, published, dead_lettered, dropped, error, .. } in ended {
+            match error {
+                None => info!(pipeline, read, published, dead_lettered, dropped, "finished {path}"),
+                Some(reason) => error!(pipeline, "cannot read {path}: {reason}"),
+            }
+        }
+        let mut state = self.state();
+        state.status.totals += totals;
+        state.status.last_commit = Some(Timestamp::now());
+        state.status.commit_durations.observe(duration.as_secs_f64());
+        state.status.groups.absorb(&groups);
+        state.unlogged.absorb(&groups);
+        if Instant::now() >= state.next_summary {
+            self.sum_up(&mut state);
+        }
+    }
+
+    fn sum_up(&self, state: &mut State) {
+        if !state.unlogged.is_empty() {
+            warn!(pipeline = &*self.name, "{}", std::mem::take(&mut state.unlogged));
+            state.next_summary = Instant::now() + SUMMARY_INTERVAL;
+        }
+    }
+
+    pub fn commit_failed(&self) {
+        self.state().status.failed_commits += 1;
+    }
+
+    pub fn lost(&self, path: &str, bytes: u64) {
+        self.state().status.lost_bytes += bytes;
+        error!(
+            pipeline = &*self.name,
+            "lost {bytes} bytes of {path}: it was deleted or truncated before they were read"
+        );
+    }
+
+    /// A failure to list, read, move or delete, which will be tried again.
+    pub fn source_error(&self, message: String) {
+        let mut state = self.state();
+        state.status.source_errors += 1;
+        if Instant::now() >= state.next_reminder {
+            state.logged_troubles.clear();
+            state.next_reminder = Instant::now() + REMINDER_INTERVAL;
+        }
+        if state.logged_troubles.len() < MOST_TROUBLES_LOGGED
+            && !state.logged_troubles.contains(&message)
+        {
+            warn!(pipeline = &*self.name, "{message}");
+            state.logged_troubles.insert(message);
+        }
+    }
+
+    /// A panic in one pipeline must not take the metrics of all with it.
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn phase(&self) -> &Phase {
+        self.lanes.values().map(|lane| &lane.phase).fold(&self.status.phase, Ord::max)
+    }
+}
+
+impl LaneMonitor {
+    pub fn enter(&self, phase: Phase) {
+        self.pipeline
+            .change_phase(|state| state.lanes.entry(self.number).or_default().phase = phase);
+    }
+
+    pub fn show(&self, census: Census) {
+        self.pipeline.state().lanes.entry(self.number).or_default().census = census;
+    }
+}
+
+impl Drop for LaneMonitor {
+    fn drop(&mut self) {
+        let mut state = self.pipeline.state();
+        state.lanes.remove(&self.number);
+        self.pipeline.sum_up(&mut state);
+    }
+}

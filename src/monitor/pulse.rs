@@ -1,0 +1,29 @@
+//! Tells a thread with a long job from a stuck one.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+/// When a thread last made progress. Zero stands for a thread that is not expected to.
+#[derive(Debug, Clone, Default)]
+pub struct Pulse(Arc<AtomicU64>);
+
+impl Pulse {
+    pub fn beat(&self) {
+        self.0.store(EPOCH.elapsed().as_millis() as u64 + 1, Ordering::Relaxed);
+    }
+
+    /// Until the next beat the thread waits for Kafka, which is not being stuck.
+    pub fn rest(&self) {
+        self.0.store(0, Ordering::Relaxed);
+    }
+
+    pub fn silence(&self) -> Duration {
+        match self.0.load(Ordering::Relaxed) {
+            0 => Duration::ZERO,
+            beat => EPOCH.elapsed().saturating_sub(Duration::from_millis(beat)),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Dead letters counted by kind and column, with the latest few of each.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::output::DeadLetter;
+use crate::record::{Batch, FaultKind, Reject};
+
+const MOST_GROUPS: usize = 40;
+const MOST_SAMPLES: usize = 5;
+/// How much is kept of the offending field, and of the text on each side of it.
+const EXCERPT_BYTES: usize = 160;
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Groups(Vec<Group>);
+
+#[derive(Debug, Clone, Serialize)]
+struct Group {
+    kind: FaultKind,
+    column: Option<Arc<str>>,
+    count: u64,
+    samples: VecDeque<Sample>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+struct Sample {
+    path: Arc<str>,
+    line: u64,
+    time: String,
+    message: String,
+    before: String,
+    field: String,
+    after: String,
+}
+
+impl Groups {
+    pub fn of(batch: &Batch) -> Self {
+        let mut groups = Self::default();
+        for reject in batch.rejects.iter().rev() {
+            let group = groups.group(reject.fault.kind, &reject.fault.column);
+            group.count += 1;
+            if group.samples.len() < MOST_SAMPLES {
+                group.samples.push_front(Sample::new(batch, reject));
+            }
+        }
+        groups
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn absorb(&mut self, later: &Self) {
+        for Group { kind, column, count, samples } in &later.0 {
+            let group = self.group(*kind, column);
+            group.count += count;
+            group.samples.extend(samples.iter().cloned());
+            group.samples.drain(..group.samples.len().saturating_sub(MOST_SAMPLES));
+        }
+        self.0.sort_by_key(|group| std::cmp::Reverse(group.count));
+    }
+
+    /// Once there are too many groups, further columns are counted under their kind alone.
+    fn group(&mut self, kind: FaultKind, column: &Option<Arc<str>>) -> &mut Group {
+        match self.0.iter().position(|group| group.kind == kind && group.column == *column) {
+            Some(index) => &mut self.0[index],
+            None if self.0.len() >= MOST_GROUPS && column.is_some() => self.group(kind, &None),
+            None => {
+                let (column, samples) = (column.clone(), VecDeque::new());
+                self.0.push_mut(Group { kind, column, count: 0, samples })
+            }
+        }
+    }
+}
+
+/// The largest groups and one example, on one line.
+impl fmt::Display for Groups {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MOST_NAMED: usize = 3;
+        write!(f, "dead letters:")?;
+        for (index, Group { kind, column, count, .. }) in self.0.iter().take(MOST_NAMED).enumerate()
+        {
+            write!(f, "{} {count} {kind}", if index == 0 { "" } else { "," })?;
+            column.iter().try_for_each(|column| write!(f, " in {column}"))?;
+        }
+        match self.0.iter().skip(MOST_NAMED).map(|group| group.count).sum::<u64>() {
+            0 => {}
+            others => write!(f, ", {others} others")?,
+        }
+        let mut example = self.0.first().and_then(|group| group.samples.back()).into_iter();
+        example.try_for_each(|Sample { path, line, message, .. }| {
+            write!(f, "; such as {path}:{line}: {message}")
+        })
+    }
+}
+
+impl Sample {
+    fn new(batch: &Batch, reject: &Reject) -> Self {
+        let letter = serde_json::from_slice::<DeadLetter>(batch.slice(reject.message.value));
+        let record = letter.ok().and_then(|letter| letter.record).unwrap_or_default();
+        let field = reject.field.map(|span| span.range());
+        let field = field.filter(|field| record.get(field.clone()).is_some()).unwrap_or(0..0);
+        let head = |text: &str| match text.floor_char_boundary(EXCERPT_BYTES) {
+            end if end < text.len() => format!("{}…", &text[..end]),
+            _ => text.to_owned(),
+        };
+        let before = match record.ceil_char_boundary(field.start.saturating_sub(EXCERPT_BYTES)) {
+            0 => record[..field.start].to_owned(),
+            start => format!("…{}", &record[start..field.start]),
+        };
+        Self {
+            path: batch.origin.path.clone(),
+            line: reject.message.place.line,
+            time: batch.time.clone(),
+            message: reject.fault.message.clone(),
+            before,
+            after: head(&record[field.end..]),
+            field: head(&record[field]),
+        }
+    }
+}

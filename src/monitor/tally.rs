@@ -1,0 +1,60 @@
+//! What a transaction holds. It is counted only if the transaction commits.
+
+use std::ops::AddAssign;
+
+use super::FileRow;
+use super::samples::Groups;
+use crate::record::{Batch, Counts, KindCounts};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Totals {
+    pub counts: Counts,
+    pub bytes: u64,
+    pub dead_letters: KindCounts,
+    pub dropped: KindCounts,
+    pub warnings: KindCounts,
+    pub files_finished: u64,
+    pub files_failed: u64,
+}
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.counts += other.counts;
+        self.bytes += other.bytes;
+        self.dead_letters += other.dead_letters;
+        self.dropped += other.dropped;
+        self.warnings += other.warnings;
+        self.files_finished += other.files_finished;
+        self.files_failed += other.files_failed;
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub(super) totals: Totals,
+    pub(super) groups: Groups,
+    pub(super) ended: Vec<FileRow>,
+}
+
+impl Tally {
+    pub fn add_batch(&mut self, batch: &Batch) {
+        let Batch { counts, input_bytes: bytes, dropped, warnings, .. } = *batch;
+        self.totals += Totals { counts, bytes, dropped, warnings, ..Totals::default() };
+        if !batch.rejects.is_empty() {
+            batch
+                .rejects
+                .iter()
+                .for_each(|reject| self.totals.dead_letters[reject.fault.kind] += 1);
+            self.groups.absorb(&Groups::of(batch));
+        }
+    }
+
+    /// A file has finished or failed.
+    pub fn add_ending(&mut self, file: FileRow) {
+        match file.error {
+            Some(_) => self.totals.files_failed += 1,
+            None => self.totals.files_finished += 1,
+        }
+        self.ended.push(file);
+    }
+}
