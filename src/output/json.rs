@@ -51,3 +51,12 @@ pub fn write_key(name: &str, is_first: bool, out: &mut Vec<u8>) {
     write_string(name, out);
     out.push(b':');
 }
+
+/// Ends an object of `members`, or writes all of an empty one.
+pub fn end_object(members: usize, out: &mut Vec<u8>) {
+    out.extend_from_slice(if members == 0 { b"{}" } else { b"}" });
+}
+
+pub fn write_integer(integer: i64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());
+}

@@ -1,13 +1,22 @@
 //! Values to messages.
 
+pub mod avro;
+mod connect;
 mod dead_letter;
 pub mod json;
+mod registry;
+mod scalar;
+mod table;
 mod template;
+mod warehouse;
 
 use serde::Deserialize;
 
 pub use dead_letter::{Context, DeadLetter, Envelope, Refused};
-pub use template::{Member, RESCUED, Role, Template};
+pub use registry::{Credentials, Registry, RegistryError, RegistryTls, Standing};
+pub use table::{EXTRA, Leeway, RESCUED, Table};
+pub use template::Template;
+pub use warehouse::Warehouse;
 
 use crate::record::Fact;
 
@@ -20,6 +29,9 @@ pub struct Output {
     pub headers: bool,
     /// The columns of the message key.
     pub key: Vec<String>,
+    pub registry: Option<Registry>,
+    /// What the registry calls the Avro schema. It stays 0 where nothing is published.
+    pub schema_id: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -28,6 +40,15 @@ pub enum OutputType {
     #[default]
     Json,
     Raw,
+    Avro,
+    ConnectJson,
+}
+
+impl OutputType {
+    /// Whether all messages follow one schema, which the declared columns make.
+    pub fn is_typed(self) -> bool {
+        matches!(self, Self::Avro | Self::ConnectJson)
+    }
 }
 
 impl Output {

@@ -240,11 +240,10 @@ impl<'a> Converter<'a> {
             if policy == Policy::Permissive {
                 faults.rescued.push((slot.column.name.clone(), shown(field)));
             }
-            if let Err(reason) = binding.template.write(
-                index,
-                if policy == Policy::Warn { fallback } else { Value::Null },
-                out,
-            ) {
+            let stand_in = if policy == Policy::Warn { fallback } else { Value::Null };
+            if policy.publishes()
+                && let Err(reason) = binding.template.write(index, stand_in, out)
+            {
                 faults.refuse(
                     Fault::in_column(FaultKind::TypeMismatch, &slot.column.name, &reason),
                     plan.recipe.on_error,

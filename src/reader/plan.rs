@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Recipe;
 use crate::format::{Layout, Shape, Splitter};
-use crate::output::{Envelope, Member, OutputType, RESCUED, Role, Template};
+use crate::output::{Envelope, Table, Template};
 use crate::record::{Fault, FaultKind, Origin};
 use crate::schema::{
     Column, ColumnNames, ExtraColumns, Inferred, MAX_COLUMNS, Reading, Type, match_names,
@@ -17,6 +17,7 @@ pub struct Plan {
     pub reading: Reading,
     pub envelope: Envelope,
     inferred: Arc<[Inferred]>,
+    table: Table,
     /// The names and the values of the groups of `path_pattern`.
     pub path_fields: Vec<(String, Option<String>)>,
     /// Nothing for JSON, where each record has its own names.
@@ -70,8 +71,9 @@ impl Plan {
         let context = serde_json::value::to_raw_value(&layout).ok();
         let envelope = Envelope { origin, context, max_bytes: recipe.limits.dead_letter_bytes };
         let reading = recipe.schema.reading(layout.notation);
+        let table = recipe.table(&[]);
         let mut plan =
-            Self { recipe, layout, reading, envelope, inferred, path_fields, binding: None };
+            Self { recipe, layout, reading, envelope, inferred, table, path_fields, binding: None };
         if let Some(names) = plan.splitter().names() {
             let binding = plan.bind(names)?;
             let is_needed =
@@ -115,7 +117,7 @@ impl Plan {
             && !self.infers();
         let adds_nothing = output.fields.is_empty() && self.path_fields.is_empty();
         self.layout.is_json()
-            && matches!(output.kind, OutputType::Json | OutputType::Raw)
+            && !output.kind.is_typed()
             && keeps_names
             && keeps_values
             && adds_nothing
@@ -187,25 +189,14 @@ impl Plan {
 
     /// A column of the file gives way to any name that the settings chose.
     fn template(&self, extras: &[Slot]) -> Template {
-        let Recipe { schema, output, .. } = &*self.recipe;
-        let declared = schema
-            .columns
-            .iter()
-            .map(|column| Member { name: &column.name, role: Role::Declared(column) });
-        let facts =
-            output.fields.iter().map(|(name, fact)| Member { name, role: Role::Fact(*fact) });
-        let chosen = declared
-            .clone()
-            .chain(facts.clone())
-            .map(|member| member.name)
-            .chain(self.recipe.rescues().then_some(RESCUED));
+        let output = &self.recipe.output;
+        // Typed messages keep other columns in a map, where no name is taken.
+        let chosen = self.table.fields().filter(|_| !output.kind.is_typed());
+        let chosen = chosen.map(|field| field.name.as_str());
         let names: Vec<String> =
             chosen.chain(extras.iter().map(|slot| &*slot.column.name)).map(String::from).collect();
         let names = ColumnNames::Keep.apply(&names);
-        let extras = names[names.len() - extras.len()..]
-            .iter()
-            .map(|name| Member { name, role: Role::Extra });
-        Template::new(output, &declared.chain(extras).chain(facts).collect::<Vec<_>>())
+        Template::new(output, &self.table, &names[names.len() - extras.len()..])
     }
 }
 

@@ -4,9 +4,9 @@ use regex::Regex;
 use serde::Deserialize;
 
 use crate::format::Format;
-use crate::output::Output;
+use crate::output::{Leeway, Output, Table};
 use crate::record::{USUAL_TOPIC_BYTES, room_within};
-use crate::schema::Schema;
+use crate::schema::{Column, ExtraColumns, Inferred, Schema};
 
 #[derive(Debug, Clone, Default)]
 pub struct Recipe {
@@ -21,9 +21,19 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// Whether a record can be published with some of its text set aside.
-    pub fn rescues(&self) -> bool {
-        self.on_error == Policy::Permissive || self.on_violation == Policy::Permissive
+    /// The fields of a message. `inferred` columns are among them only in plain JSON.
+    pub fn table(&self, inferred: &[Inferred]) -> Table {
+        let keeps_extras = self.schema.extra_columns == ExtraColumns::Keep;
+        let policies = [self.on_error, self.on_violation];
+        let leeway = Leeway {
+            extra_columns: keeps_extras || self.path_pattern.is_some(),
+            rescued_text: policies.contains(&Policy::Permissive),
+            null_when_required: policies.iter().any(|policy| policy.publishes()),
+        };
+        let declared = self.schema.columns.iter().map(|column| &**column);
+        let inferred: Vec<Column> = inferred.iter().map(Inferred::column).collect();
+        let others = inferred.iter().filter(|_| keeps_extras && !self.output.kind.is_typed());
+        Table::new(declared.chain(others), &self.output, leeway)
     }
 }
 
@@ -37,6 +47,13 @@ pub enum Policy {
     #[default]
     DeadLetter,
     Fail,
+}
+
+impl Policy {
+    /// Whether the record reaches the data topic all the same.
+    pub fn publishes(self) -> bool {
+        self <= Self::Permissive
+    }
 }
 
 /// The most bytes of key, value and headers in one message.

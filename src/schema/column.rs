@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::number::{self, Notation, Number};
-use super::temporal::{self, DateFormat};
+use super::temporal::{self, DateFormat, Zone};
 use super::{Rules, json};
 use crate::record::{Field, Value, quote};
 
@@ -32,6 +32,7 @@ pub struct Column {
     /// Without a type, text stays text and JSON stays as it is.
     pub kind: Option<Type>,
     pub format: DateFormat,
+    pub zone: Zone,
     pub precision: Option<u32>,
     pub scale: Option<u32>,
     /// How many of the last digits are a fraction, when a number has no decimal mark.
@@ -172,6 +173,9 @@ impl Column {
                 _ => self.rewrite_number(text, kind, notation, out).map(Value::Number),
             },
             Type::Boolean => self.boolean(text).map(Value::Boolean),
+            Type::Timestamp if let Zone::Named(zone) = &self.zone => {
+                temporal::parse_in_zone(text, &self.format, zone, out).map(Value::Temporal)
+            }
             Type::Date | Type::Time | Type::Timestamp => {
                 temporal::parse(text, kind, &self.format, out).map(Value::Temporal)
             }
@@ -267,6 +271,10 @@ impl Column {
             && Number::parse(text.trim(), reading.notation).is_none()
         {
             reason.push_str("; set format.decimal to the file's decimal mark");
+        } else if matches!(self.zone, Zone::Named(_))
+            && temporal::parse(text.trim(), kind, &self.format, &mut String::new()).is_some()
+        {
+            reason.push_str(", which the clocks in the column's time_zone skipped or showed twice");
         } else if self.inferred {
             reason.push_str("; the type was inferred, and ");
             reason.push_str(&Self::declaration(&self.name, Type::String, &DateFormat::YearFirst));

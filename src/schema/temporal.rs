@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime;
-use jiff::tz::TimeZone;
+use jiff::tz::{AmbiguousOffset, TimeZone};
 use serde::{Deserialize, Serialize};
 
 use super::Type;
@@ -30,6 +30,64 @@ impl std::fmt::Display for DateFormat {
     }
 }
 
+/// What a column's timestamps mean when they name no time zone.
+#[derive(Debug, Clone, Default)]
+pub enum Zone {
+    #[default]
+    Unstated,
+    /// They are readings of a clock, not instants.
+    None,
+    Named(TimeZone),
+}
+
+impl Zone {
+    /// Whether the settings say that values come out without a zone.
+    pub fn is_absent(&self, format: &DateFormat) -> bool {
+        match (self, format) {
+            (Self::Unstated, DateFormat::Pattern(pattern)) => {
+                let mut letters = pattern
+                    .split('%')
+                    .skip(1)
+                    .filter_map(|directive| directive.chars().find(char::is_ascii_alphabetic));
+                !pattern.ends_with('Z') && !letters.any(|letter| "zQs".contains(letter))
+            }
+            (zone, _) => matches!(zone, Self::None),
+        }
+    }
+}
+
+/// Like `parse` for a timestamp, and gives one that has no zone its offset in `zone`. A time that
+/// the clocks there skipped or showed twice has no offset.
+pub fn parse_in_zone<'a>(
+    text: &str,
+    format: &DateFormat,
+    zone: &TimeZone,
+    out: &'a mut String,
+) -> Option<&'a str> {
+    let parsed = parse(text, Type::Timestamp, format, out)?;
+    if std::ptr::eq(parsed, text) {
+        text.clone_into(out);
+    }
+    if split_zone(out).1.is_empty() {
+        let local: DateTime = out.parse().ok()?;
+        let AmbiguousOffset::Unambiguous { offset } = zone.to_ambiguous_timestamp(local).offset()
+        else {
+            return None;
+        };
+        match (offset.seconds() / 60, offset.seconds() % 60) {
+            (0, 0) => out.push('Z'),
+            (minutes, 0) => {
+                out.push(if minutes < 0 { '-' } else { '+' });
+                let minutes = minutes.unsigned_abs() as u16;
+                write_pairs(&[minutes / 60, minutes % 60], ":", out);
+            }
+            // ISO 8601 has no seconds in an offset, as local mean time had.
+            _ => *out = offset.to_timestamp(local).ok()?.to_string(),
+        }
+    }
+    Some(out)
+}
+
 /// Rewrites `text` as a value of `kind`. Most values need no rewriting and are returned as they are.
 #[inline]
 pub fn parse<'a>(
@@ -49,21 +107,33 @@ pub fn parse<'a>(
     Some(out)
 }
 
+#[inline]
+fn pair(tens: u8, ones: u8) -> Option<u8> {
+    (tens.is_ascii_digit() && ones.is_ascii_digit()).then(|| (tens - b'0') * 10 + (ones - b'0'))
+}
+
+/// Reads `YYYY-MM-DD`.
+#[inline]
+pub fn canonical_date(text: &[u8]) -> Option<Date> {
+    let [a, b, c, d, b'-', e, f, b'-', g, h] = *text else { return None };
+    let year = i16::from(pair(a, b)?) * 100 + i16::from(pair(c, d)?);
+    Date::new(year, pair(e, f)? as i8, pair(g, h)? as i8).ok()
+}
+
+/// Cuts the `Z` or the offset, if there is one, off a value that `parse` wrote.
+#[inline]
+pub fn split_zone(text: &str) -> (&str, &str) {
+    let length = match text.as_bytes() {
+        [.., b'Z'] => 1,
+        [.., b'+' | b'-', _, _, b':', _, _] => 6,
+        _ => 0,
+    };
+    text.split_at(text.len() - length)
+}
+
 /// Recognises the commonest forms of what this module writes.
 #[inline]
 fn is_canonical(text: &[u8], kind: Type) -> bool {
-    let pair = |tens: u8, ones: u8| {
-        (tens.is_ascii_digit() && ones.is_ascii_digit()).then(|| (tens - b'0') * 10 + (ones - b'0'))
-    };
-    let date = |text: &[u8]| match *text {
-        [a, b, c, d, b'-', e, f, b'-', g, h] => Date::new(
-            i16::from(pair(a, b)?) * 100 + i16::from(pair(c, d)?),
-            pair(e, f)? as i8,
-            pair(g, h)? as i8,
-        )
-        .ok(),
-        _ => None,
-    };
     let time = |text: &[u8]| match *text {
         [a, b, b':', c, d, b':', e, f, ref fraction @ ..] => {
             let is_fraction = matches!(fraction, [b'.', digits @ ..] if (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit));
@@ -77,10 +147,11 @@ fn is_canonical(text: &[u8], kind: Type) -> bool {
         _ => None,
     };
     match (kind, text.split_at_checked(10)) {
-        (Type::Date, _) => date(text).is_some(),
+        (Type::Date, _) => canonical_date(text).is_some(),
         (Type::Time, _) => time(text) == Some(true),
         (_, Some((day, [b'T', clock @ ..]))) => {
-            date(day).is_some() && time(clock.strip_suffix(b"Z").unwrap_or(clock)) == Some(true)
+            canonical_date(day).is_some()
+                && time(clock.strip_suffix(b"Z").unwrap_or(clock)) == Some(true)
         }
         _ => false,
     }
@@ -248,6 +319,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_stated_zone_is_given_only_to_times_that_lack_one_and_happened_once() {
+        let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        for (text, expected) in [
+            ("2026-01-05T08:00:00", Some("2026-01-05T08:00:00+01:00")),
+            ("2026/07/05 08:00:00.50", Some("2026-07-05T08:00:00.50+02:00")),
+            ("2026-07-05T08:00:00-07:00", Some("2026-07-05T08:00:00-07:00")),
+            ("2026-03-29T02:30:00", None),
+            ("2026-10-25T02:30:00", None),
+        ] {
+            let out = &mut String::new();
+            assert_eq!(parse_in_zone(text, &DateFormat::YearFirst, &zone, out), expected);
+        }
+    }
+
+    #[test]
     fn values_come_out_as_iso_8601_with_only_the_zone_they_had() {
         use {DateFormat::*, Type::*};
         for (text, kind, format, expected) in [
@@ -273,7 +359,7 @@ mod tests {
                 Some("2026-02-03T04:05:06-07:00"),
             ),
         ] {
-            assert_eq!(parse(text, kind, &format, &mut String::new()), expected, "{text}");
+            assert_eq!(parse(text, kind, &format, &mut Default::default()), expected, "{text}");
         }
     }
 }

@@ -1,0 +1,237 @@
+//! A client for Confluent's schema registry API. Its calls block.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::blocking::Client;
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Identity, StatusCode, Url};
+use serde::Deserialize;
+use serde_json::json;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MOST_REASON_BYTES: usize = 2_000;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Registry {
+    /// Without credentials, so that it can be shown.
+    url: Url,
+    credentials: Option<Credentials>,
+    tls: RegistryTls,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Credentials {
+    Basic { username: String, password: String },
+    Bearer(String),
+}
+
+/// PEM files. They are read for each connection, so they can be renewed in place.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct RegistryTls {
+    /// Trusted instead of the system's authorities.
+    pub ca_file: Option<PathBuf>,
+    /// A client certificate and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RegistryError {
+    /// Trying again can help.
+    #[error("the schema registry at {registry} is not available: {reason}")]
+    Unavailable { registry: String, reason: String },
+    #[error("the schema registry refuses the schema for {subject}: {reason}")]
+    Refused { subject: String, reason: String },
+}
+
+/// What `Registry::register` would do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Registered(u32),
+    NewVersion,
+    NewSubject,
+}
+
+/// The members of the registry's answers that matter here.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    id: Option<u32>,
+    is_compatible: Option<bool>,
+    messages: Vec<String>,
+    error_code: Option<u32>,
+    message: Option<String>,
+}
+
+impl Registry {
+    /// The error does not repeat `url`, which might hold a password.
+    pub fn new(
+        url: &str,
+        credentials: Option<Credentials>,
+        tls: RegistryTls,
+    ) -> Result<Self, &'static str> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("expected a URL that starts with http:// or https://")?;
+        if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+            return Err("give credentials as username and password, or as token, not in the URL");
+        }
+        Ok(Self { url, credentials, tls })
+    }
+
+    /// The schema's id. One that is registered already needs no right to write.
+    pub fn register(&self, topic: &str, schema: &serde_json::Value) -> Result<u32, RegistryError> {
+        let call = Call::new(self, topic, schema)?;
+        match call.look_up()? {
+            Some(id) => Ok(id),
+            None => call
+                .post(&["subjects", &call.subject, "versions"], None)?
+                .and_then(|answer| answer.id)
+                .ok_or_else(|| self.unavailable(NO_REGISTRY)),
+        }
+    }
+
+    /// Changes nothing.
+    pub fn check(
+        &self,
+        topic: &str,
+        schema: &serde_json::Value,
+    ) -> Result<Standing, RegistryError> {
+        let call = Call::new(self, topic, schema)?;
+        if let Some(id) = call.look_up()? {
+            return Ok(Standing::Registered(id));
+        }
+        let path = ["compatibility", "subjects", &call.subject, "versions", "latest"];
+        match call.post(&path, Some("verbose=true"))? {
+            None => Ok(Standing::NewSubject),
+            Some(Answer { is_compatible: Some(true), .. }) => Ok(Standing::NewVersion),
+            Some(Answer { messages, .. }) => {
+                let headline = "it is incompatible with the latest version".to_owned();
+                Err(call.refused(&[vec![headline], messages].concat().join("; ")))
+            }
+        }
+    }
+
+    fn client(&self) -> anyhow::Result<Client> {
+        let read = |path: &PathBuf| {
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        // A redirect would turn the POST into a GET, or take credentials elsewhere.
+        let mut builder = Client::builder().timeout(TIMEOUT).redirect(Policy::none());
+        if let Some(path) = &self.tls.ca_file {
+            builder = builder.tls_certs_only(Certificate::from_pem_bundle(&read(path)?)?);
+        } else if self.url.scheme() == "http" {
+            // A machine with no authorities installed can still speak plain HTTP.
+            builder = builder.tls_certs_only([]);
+        }
+        if let Some((certificate, key)) = &self.tls.identity {
+            let pem = [read(certificate)?, read(key)?].join(&b'\n');
+            builder = builder.identity(Identity::from_pem(&pem)?);
+        }
+        Ok(builder.build()?)
+    }
+
+    fn unavailable(&self, reason: impl fmt::Display) -> RegistryError {
+        RegistryError::Unavailable { registry: self.to_string(), reason: format!("{reason:#}") }
+    }
+
+    /// A server's words as one line, without any secret of ours that it repeats.
+    fn printable(&self, words: &str) -> String {
+        let words = match &self.credentials {
+            Some(Credentials::Basic { password: secret, .. } | Credentials::Bearer(secret))
+                if !secret.is_empty() =>
+            {
+                &words.replace(secret, "***")
+            }
+            _ => words,
+        };
+        words[..words.floor_char_boundary(MOST_REASON_BYTES)].replace(char::is_control, " ")
+    }
+}
+
+const NO_REGISTRY: &str =
+    "the answer is not a registry's; check the path in output.schema_registry.url";
+
+/// Requests about one schema.
+struct Call<'a> {
+    registry: &'a Registry,
+    client: Client,
+    subject: String,
+    body: String,
+}
+
+impl<'a> Call<'a> {
+    fn new(
+        registry: &'a Registry,
+        topic: &str,
+        schema: &serde_json::Value,
+    ) -> Result<Self, RegistryError> {
+        let client = registry.client().map_err(|error| registry.unavailable(error))?;
+        let body = json!({"schema": schema.to_string()}).to_string();
+        Ok(Self { registry, client, subject: format!("{topic}-value"), body })
+    }
+
+    fn look_up(&self) -> Result<Option<u32>, RegistryError> {
+        Ok(self.post(&["subjects", &self.subject], None)?.and_then(|answer| answer.id))
+    }
+
+    /// Nothing if the registry does not know the subject or the schema.
+    fn post(&self, path: &[&str], query: Option<&str>) -> Result<Option<Answer>, RegistryError> {
+        let registry = self.registry;
+        let mut url = registry.url.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+        url.set_query(query);
+        let request = self.client.post(url).body(self.body.clone());
+        let request = request.header("content-type", "application/vnd.schemaregistry.v1+json");
+        let request = match &registry.credentials {
+            Some(Credentials::Basic { username, password }) => {
+                request.basic_auth(username, Some(password))
+            }
+            Some(Credentials::Bearer(token)) => request.bearer_auth(token),
+            None => request,
+        };
+        let broken =
+            |error: reqwest::Error| registry.unavailable(anyhow::Error::new(error.without_url()));
+        let response = request.send().map_err(broken)?;
+        let status = response.status();
+        let answer: Answer =
+            serde_json::from_slice(&response.bytes().map_err(broken)?).unwrap_or_default();
+        let words = answer.message.clone().unwrap_or_else(|| status.to_string());
+        match status {
+            StatusCode::OK if answer.id.is_some() || answer.is_compatible.is_some() => {
+                Ok(Some(answer))
+            }
+            StatusCode::NOT_FOUND if answer.error_code.is_some_and(|code| code > 40_400) => {
+                Ok(None)
+            }
+            StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY => Err(self.refused(&words)),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.refused(&format!(
+                "{words}; check the credentials in output.schema_registry, and their rights"
+            ))),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT => {
+                Err(registry.unavailable(registry.printable(&words)))
+            }
+            _ if status.is_server_error() => Err(registry.unavailable(registry.printable(&words))),
+            _ => Err(registry.unavailable(format!("{status}: {NO_REGISTRY}"))),
+        }
+    }
+
+    fn refused(&self, reason: &str) -> RegistryError {
+        let reason = self.registry.printable(reason);
+        RegistryError::Refused { subject: self.subject.clone(), reason }
+    }
+}
+
+impl fmt::Display for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.url.as_str().trim_end_matches('/'))
+    }
+}
+
+/// Leaves out the credentials.
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

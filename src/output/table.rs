@@ -1,0 +1,162 @@
+//! The fields of a pipeline's messages, as a schema or a warehouse sees them.
+
+use foldhash::HashSet;
+use heck::ToUpperCamelCase;
+
+use super::Output;
+use crate::record::Fact;
+use crate::schema::{Column, Type};
+
+/// The field of a typed message that holds the columns which `columns` lacks.
+pub const EXTRA: &str = "_extra";
+/// The field that holds the text of unfit values under `on_error = "permissive"`.
+pub const RESCUED: &str = "_rescued";
+
+#[derive(Debug, Clone)]
+pub struct Table {
+    pub columns: Vec<TableField>,
+    /// Without it, other columns stand beside the declared ones.
+    pub extra: Option<TableField>,
+    pub facts: Vec<TableField>,
+    pub rescued: Option<TableField>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TableField {
+    /// As the settings spell it. An encoding may have to change it.
+    pub name: String,
+    pub kind: Kind,
+    pub nullable: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    String,
+    Integer,
+    Number,
+    Decimal {
+        precision: u32,
+        scale: u32,
+    },
+    Boolean,
+    Date,
+    Time,
+    Instant,
+    /// A date and a time, in no zone.
+    LocalTimestamp,
+    Json,
+    /// From names to text or null: `_extra` and `_rescued`.
+    Map,
+}
+
+/// What a pipeline's policies let into a message.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Leeway {
+    pub extra_columns: bool,
+    pub rescued_text: bool,
+    pub null_when_required: bool,
+}
+
+impl Table {
+    pub fn new<'a>(
+        columns: impl IntoIterator<Item = &'a Column>,
+        output: &Output,
+        leeway: Leeway,
+    ) -> Self {
+        let is_typed = output.kind.is_typed();
+        let field = |name: &str, kind, nullable| TableField { name: name.into(), kind, nullable };
+        let columns = columns.into_iter().map(|column| {
+            let nullable = !column.rules.required || leeway.null_when_required;
+            field(&column.name, Kind::of_column(column), nullable)
+        });
+        let extra = (is_typed && leeway.extra_columns).then(|| field(EXTRA, Kind::Map, false));
+        // Nullable, so that adding one is a compatible change.
+        let facts = output.fields.iter().map(|(name, fact)| field(name, Kind::of(*fact), true));
+        let rescued = leeway.rescued_text.then(|| field(RESCUED, Kind::Map, !is_typed));
+        Self { columns: columns.collect(), extra, facts: facts.collect(), rescued }
+    }
+
+    /// In the order of a message.
+    pub fn fields(&self) -> impl Iterator<Item = &TableField> {
+        self.columns.iter().chain(&self.extra).chain(&self.facts).chain(&self.rescued)
+    }
+
+    /// The fields' names in the letters, digits and underscores that Avro allows.
+    pub fn plain_names(&self) -> Vec<String> {
+        self.distinct_names(plain_name)
+    }
+
+    /// The fields' names as `respell` has them, numbered where they would differ in case alone or
+    /// not at all. A name that needs no respelling has the first claim.
+    pub fn distinct_names(&self, respell: impl Fn(&str) -> String) -> Vec<String> {
+        let given: Vec<&str> = self.fields().map(|field| field.name.as_str()).collect();
+        let mut names: Vec<String> = given.iter().map(|name| respell(name)).collect();
+        let mut order: Vec<usize> = (0..names.len()).collect();
+        order.sort_by_key(|&index| names[index] != given[index]);
+        let mut taken = HashSet::default();
+        order.retain(|&index| !taken.insert(names[index].to_lowercase()));
+        for index in order {
+            let mut numbered = (2..).map(|number| format!("{}_{number}", names[index]));
+            let free = numbered.find(|name| taken.insert(name.to_lowercase()));
+            names[index] = free.expect("numbers do not run out");
+        }
+        names
+    }
+}
+
+/// The same replacements as BigQuery's sink makes under `sanitizeFieldNames`.
+pub fn plain_name(name: &str) -> String {
+    let needs_prefix = name.chars().next().is_none_or(|first| first.is_ascii_digit());
+    let plain =
+        name.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' });
+    needs_prefix.then_some('_').into_iter().chain(plain).collect()
+}
+
+/// The capital keeps it from being the name of one of Avro's own types.
+pub fn record_name(topic: &str) -> String {
+    plain_name(&topic.to_upper_camel_case())
+}
+
+impl Kind {
+    fn of_column(column: &Column) -> Self {
+        match (column.kind.unwrap_or(Type::String), column.precision.zip(column.scale)) {
+            (Type::String, _) => Self::String,
+            (Type::Decimal, Some((precision, scale))) => Self::Decimal { precision, scale },
+            // An inferred integer also takes fractions.
+            (Type::Integer, _) if !column.inferred => Self::Integer,
+            (Type::Integer | Type::Number | Type::Decimal, _) => Self::Number,
+            (Type::Boolean, _) => Self::Boolean,
+            (Type::Date, _) => Self::Date,
+            (Type::Time, _) => Self::Time,
+            (Type::Timestamp, _) if column.zone.is_absent(&column.format) => Self::LocalTimestamp,
+            (Type::Timestamp, _) => Self::Instant,
+            (Type::Json, _) => Self::Json,
+        }
+    }
+
+    fn of(fact: Fact) -> Self {
+        match fact {
+            Fact::Path | Fact::FileName | Fact::Id | Fact::Node => Self::String,
+            Fact::Line | Fact::Offset => Self::Integer,
+            Fact::IngestedAt => Self::Instant,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::output::OutputType;
+
+    #[test]
+    fn plain_names_are_legal_and_distinct_and_leave_legal_ones_alone() {
+        let columns = ["a b", "a_b", "a_b_2", "A_B", "1st", "", "größe", " extra"]
+            .map(|name| Column::named(name, None));
+        let output = Output { kind: OutputType::Avro, ..Output::default() };
+        let leeway = Leeway { extra_columns: true, ..Leeway::default() };
+        assert_eq!(
+            Table::new(&columns, &output, leeway).plain_names(),
+            ["a_b_4", "a_b", "a_b_2", "A_B_3", "_1st", "_", "gr__e", "_extra_2", "_extra"]
+        );
+    }
+}
