@@ -1,0 +1,1 @@
+"""Measures tailsift and its peers against a real broker. `benches/run` starts it."""

@@ -1,0 +1,66 @@
+"""The other programs that can do the job, each set up to be as fast as it can."""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from confluent_kafka import TopicPartition
+
+from .data import Input
+from .processes import Command, Usage, measure, started
+from .shapes import NAMES
+from .topics import Topic, kcat_properties
+
+PRODUCING = ["compression.type=lz4", "enable.idempotence=true", "linger.ms=20"]
+
+
+def kcat(file: Input, topic: Topic) -> Usage:
+    """Sends each line as it is."""
+    return measure([*topic.kcat("-P", *kcat_properties(PRODUCING)), "-l", file.source])
+
+
+def duckdb_to_json(file: Input) -> Command:
+    """The command that prints a CSV file as typed JSON Lines."""
+    script = """
+import duckdb, sys
+duckdb.execute("SET enable_progress_bar = false")
+duckdb.execute(
+    "COPY (FROM read_csv(?)) TO '/dev/stdout' (FORMAT json, USE_TMP_FILE false)", sys.argv[1:]
+)"""
+    return [sys.executable, "-c", script, file.source]
+
+
+def duckdb_and_kcat(file: Input, topic: Topic) -> Usage:
+    return measure(duckdb_to_json(file), topic.kcat("-P", *kcat_properties(PRODUCING)))
+
+
+def syslog_ng(file: Input, topic: Topic) -> Usage:
+    """It never exits, so it is timed until the topic's end offset says that it is done."""
+    properties = " ".join('"{}" => "{}"'.format(*setting.split("=")) for setting in PRODUCING)
+    columns = " ".join(f'"{name}"' for name in NAMES)
+    configuration = f"""@version: current
+        log {{
+            source {{
+                file("{file.source}" flags(no-parse) log-fetch-limit(10000) log-iw-size(100000));
+            }};
+            parser {{ csv-parser(columns({columns}) delimiters(",")); }};
+            filter {{ "$id" ne "id" }};
+            destination {{
+                kafka-c(bootstrap-servers("{topic.brokers}") topic("{topic.name}")
+                    message("$(format-json {" ".join(f"{name}=${name}" for name in NAMES)})")
+                    config({properties}));
+            }};
+            flags(flow-control);
+        }};"""
+    with TemporaryDirectory() as state, topic.consumer() as consumer:
+        Path(state, "cfgfile").write_text(configuration)
+        places = [f"--{n}={state}/{n}" for n in ("cfgfile", "persist-file", "pidfile", "control")]
+        command = ["/usr/sbin/syslog-ng", "--foreground", "--stderr", "--no-caps", *places]
+
+        def is_done() -> bool:
+            _, end = consumer.get_watermark_offsets(TopicPartition(topic.name, 0))
+            return end >= file.rows
+
+        with started("syslog-ng", command) as process:
+            process.wait_for("it had sent everything", is_done)
+            return process.usage()

@@ -1,0 +1,37 @@
+"""Avro and keyed records, beside plain JSON."""
+
+from ..bench import Bench
+from ..report import at_least, race
+from ..servers import schema_registry
+from ..settings import Settings
+from ..shapes import DECLARED, NARROW
+
+KEYED: Settings = {"key": "customer"}
+KEYED_PARTITIONS = 12
+
+
+def avro_settings(registry: str) -> Settings:
+    return {**DECLARED, "output.type": "avro", "output.schema_registry.url": registry}
+
+
+def run(bench: Bench) -> None:
+    with (
+        bench.directory() as directory,
+        schema_registry(directory) as registry,
+        bench.file(NARROW, bench.rows) as input,
+    ):
+        # The registry takes a second over its first schema.
+        with bench.file(NARROW, 100) as few_rows:
+            bench.send(few_rows, avro_settings(registry))
+        plain, avro, keyed = race(
+            bench.rounds,
+            {
+                "JSON": lambda: bench.send(input, DECLARED),
+                "Avro": lambda: bench.send(input, avro_settings(registry)),
+                f"JSON, keyed, {KEYED_PARTITIONS} partitions": lambda: bench.send(
+                    input, DECLARED, KEYED, partitions=KEYED_PARTITIONS
+                ),
+            },
+        )
+    at_least("Avro / JSON", avro.rate / plain.rate, 0.9)
+    at_least("keyed / JSON", keyed.rate / plain.rate, 0.7)

@@ -1,0 +1,133 @@
+"""The benchmark's own servers, started by the scripts that the tests use."""
+
+import os
+import random
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Self
+
+from .processes import Command, Process, measure, started
+from .proxy import delaying_proxy
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+SCRIPTS = REPOSITORY / "tests/servers"
+FAST_JVM = "-Xms1g -Xmx1g -XX:+UseParallelGC"
+CURL = ["curl", "--silent", "--show-error", "--fail", "--noproxy", "*"]
+ACCESS_KEY = os.environ["TAILSIFT_TEST_S3_ACCESS_KEY"]
+SECRET_KEY = os.environ["TAILSIFT_TEST_S3_SECRET_KEY"]
+
+
+def free_ports(count: int = 1) -> int:
+    """The first of `count` free ports, below those of the tests and the ephemeral range."""
+    while True:
+        first = random.randrange(10_000, 19_000)
+        try:
+            for port in range(first, first + count):
+                socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        return first
+
+
+def succeeds(command: Command) -> bool:
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+class Broker:
+    """A one-node Kafka cluster, with a second listener that is advertised behind a proxy."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._port = free_ports(4)
+        self._running = ExitStack()
+        self.address, controller, behind_proxy, self._proxy = (
+            f"127.0.0.1:{self._port + step}" for step in range(4)
+        )
+        directory.mkdir()
+        (directory / "overrides.properties").write_text(
+            f"listeners=PLAINTEXT://{self.address},CONTROLLER://{controller},FAR://{behind_proxy}\n"
+            f"advertised.listeners=PLAINTEXT://{self.address},FAR://{self._proxy}\n"
+            "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,FAR:PLAINTEXT\n"
+        )
+
+    def __enter__(self) -> Self:
+        self.restart()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    def restart(self) -> None:
+        """Kills it, if it is running, and starts it with the data it had."""
+        self._running.close()
+        jvm = f"TAILSIFT_KAFKA_JVM={FAST_JVM}"
+        command: Command = ["env", jvm, SCRIPTS / "kafka", self._directory, str(self._port)]
+        with ExitStack() as stack:
+            kafka = stack.enter_context(started("the broker", command))
+            kafka.wait_for("it was ready", lambda: "Kafka Server started" in kafka.log())
+            self._running = stack.pop_all()
+
+    @contextmanager
+    def far_away(self, round_trip: float) -> Iterator[str]:
+        """An address at which every answer takes `round_trip` seconds longer."""
+        with delaying_proxy(self._port + 3, self._port + 2, round_trip):
+            yield self._proxy
+
+
+@contextmanager
+def schema_registry(directory: Path) -> Iterator[str]:
+    port = free_ports()
+    url = f"http://127.0.0.1:{port}/apis/ccompat/v6"
+    with started("the registry", [SCRIPTS / "registry", directory, str(port)]) as registry:
+        registry.wait_for("it was ready", lambda: succeeds([*CURL, f"{url}/subjects"]))
+        yield url
+
+
+class Bucket:
+    """The one bucket of an S3 server."""
+
+    NAME = "benchmark"
+
+    def __init__(self, server: Process, port: int) -> None:
+        self.port = port
+        self._url = f"http://127.0.0.1:{port}/{self.NAME}"
+        self._put = [
+            *CURL,
+            *("--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{ACCESS_KEY}:{SECRET_KEY}"),
+            *("--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--request", "PUT"),
+        ]
+        server.wait_for("it could store an object", self._accepts_writes)
+
+    def _accepts_writes(self) -> bool:
+        succeeds([*self._put, self._url])
+        return succeeds([*self._put, "--data", "ready", f"{self._url}/ready"])
+
+    def upload(self, files: list[Path], prefix: str) -> str:
+        """Returns the source that names them."""
+        for first in range(0, len(files), 500):
+            uploads: list[str | Path] = []
+            for file in files[first : first + 500]:
+                uploads += ["--upload-file", file, f"{self._url}/{prefix}/{file.name}"]
+            measure([*self._put, "--fail-early", *uploads])
+        return f"s3://{self.NAME}/{prefix}/"
+
+
+@contextmanager
+def s3_bucket(directory: Path) -> Iterator[Bucket]:
+    port = free_ports(4)
+    with started("the S3 server", [SCRIPTS / "s3", directory, str(port)]) as server:
+        yield Bucket(server, port)
+
+
+def store_settings(port: int) -> dict[str, object]:
+    """What tailsift needs to read from the S3 server on `port`."""
+    return {
+        "store.endpoint": f"http://127.0.0.1:{port}",
+        "store.allow_http": "true",
+        "store.region": "us-east-1",
+        "store.access_key_id": ACCESS_KEY,
+        "store.secret_access_key": SECRET_KEY,
+    }

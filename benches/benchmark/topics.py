@@ -1,0 +1,94 @@
+"""A run's topics: making them, consuming them and deleting them."""
+
+import subprocess
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from confluent_kafka import Consumer
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from .data import Digest, digest
+from .processes import Command, count_lines, expect, started
+
+# With librdkafka's defaults, a consumer that has fallen 100,000 records behind rests for a second.
+CONSUMING = [
+    "isolation.level=read_committed",
+    "fetch.wait.max.ms=10",
+    "queued.min.messages=10000000",
+    "queued.max.messages.kbytes=1000000",
+]
+
+
+def kcat_properties(properties: list[str]) -> list[str]:
+    return [word for setting in properties for word in ("-X", setting)]
+
+
+@dataclass(frozen=True)
+class Topic:
+    brokers: str
+    name: str
+
+    @property
+    def dead_letters(self) -> "Topic":
+        return Topic(self.brokers, f"{self.name}.dlq")
+
+    @property
+    def progress(self) -> "Topic":
+        return Topic(self.brokers, f"{self.name}.progress")
+
+    def kcat(self, *arguments: str) -> Command:
+        return ["kcat", "-q", "-b", self.brokers, "-t", self.name, *arguments]
+
+    def consume(self, template: str) -> Command:
+        """The command that prints all committed records."""
+        return self.kcat("-C", "-e", "-f", template, *kcat_properties(CONSUMING))
+
+    def count(self) -> int:
+        return count_lines(self.consume("\n"))
+
+    def expect(self, records: int, dead_letters: int = 0) -> None:
+        expect("records in Kafka", self.count(), records)
+        expect("dead letters in Kafka", self.dead_letters.count(), dead_letters)
+
+    def digest(self) -> Digest:
+        with started("kcat", self.consume("%s\n"), stdout=subprocess.PIPE) as kcat:
+            assert kcat.child.stdout
+            found = digest(f"/dev/fd/{kcat.child.stdout.fileno()}")
+            kcat.finish()
+            return found
+
+    def consumer(self) -> "closing[Consumer]":
+        settings = dict(setting.split("=") for setting in CONSUMING)
+        settings |= {"group.id": self.name, "enable.auto.commit": "false"}
+        return closing(Consumer({"bootstrap.servers": self.brokers, **settings}))
+
+
+@contextmanager
+def fresh_topic(brokers: str, partitions: int = 1, create: bool = True) -> Iterator[Topic]:
+    """A data topic and its two companions. Without `create`, making them is left to tailsift."""
+    topic = Topic(brokers, f"benchmark-{uuid.uuid4().hex[:8]}")
+    wanted = [
+        NewTopic(topic.name, partitions),
+        NewTopic(topic.dead_letters.name, 1),
+        NewTopic(topic.progress.name, 1, config={"cleanup.policy": "compact"}),
+    ]
+
+    # A client that outlived its one request would complain when the broker is restarted.
+    def client() -> AdminClient:
+        return AdminClient({"bootstrap.servers": brokers, "log_level": 3})
+
+    if create:
+        admin = client()
+        for creation in admin.create_topics(wanted).values():
+            creation.result()
+        del admin
+    try:
+        yield topic
+    finally:
+        admin = client()
+        for deletion in admin.delete_topics([new.topic for new in wanted]).values():
+            # The topics are missing if tailsift failed before it made them.
+            deletion.exception()
