@@ -11,7 +11,13 @@ from .processes import Command, Usage, measure, started
 from .shapes import NAMES
 from .topics import Topic, kcat_properties
 
-PRODUCING = ["compression.type=lz4", "enable.idempotence=true", "linger.ms=20"]
+PRODUCING = [
+    "compression.type=lz4",
+    "enable.idempotence=true",
+    "linger.ms=20",
+    # Otherwise the producer often waits on a timer, for up to a second, before it starts.
+    "enable.sparse.connections=false",
+]
 
 
 def kcat(file: Input, topic: Topic) -> Usage:

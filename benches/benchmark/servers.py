@@ -111,7 +111,7 @@ class Bucket:
             uploads: list[str | Path] = []
             for file in files[first : first + 500]:
                 uploads += ["--upload-file", file, f"{self._url}/{prefix}/{file.name}"]
-            measure([*self._put, "--fail-early", *uploads])
+            measure([*self._put, "--fail-early", "--parallel", "--parallel-max", "8", *uploads])
         return f"s3://{self.NAME}/{prefix}/"
 
 
