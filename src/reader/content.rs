@@ -40,7 +40,6 @@ impl<'a> Content<'a> {
         let Some(compression) = Compression::of(&magic[..count]) else {
             return Ok(Self { snapshot, offset: offset.min(snapshot.size), archive: None });
         };
-        snapshot.expect_rereads();
         let stored = BufReader::with_capacity(
             STORED_READ_BYTES,
             Stream { snapshot, offset: restart.stored },
@@ -141,6 +140,7 @@ impl Archive<'_> {
     fn check_next_member(&mut self) -> io::Result<()> {
         let again =
             Stream { snapshot: self.stored.get_ref().snapshot, offset: self.stored_offset() };
+        again.snapshot.expect_rereads(again.offset);
         self.member = Box::new(io::empty());
         let mut kept = Vec::new();
         let mut member =

@@ -22,14 +22,21 @@ impl<'a> Snapshot<'a> {
         Self { file, size, witness: Mutex::default() }
     }
 
-    pub(super) fn expect_rereads(&self) {
-        self.file.expect_rereads();
+    pub(super) fn expect_rereads(&self, from: u64) {
+        self.file.expect_rereads(from);
     }
 
     /// Fills `buffer`, unless the end comes first.
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, ReadError> {
         let wanted = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
-        let count = self.file.fill_at(&mut buffer[..wanted], offset)?;
+        let count =
+            self.file.fill_at(&mut buffer[..wanted], offset).map_err(|error| {
+                match error.kind() {
+                    // No later attempt can succeed under this name.
+                    io::ErrorKind::InvalidFilename => ReadError::Unreadable(error.to_string()),
+                    _ => error.into(),
+                }
+            })?;
         if count == 0 && wanted == 0 || !self.file.is_mutable() {
             return Ok(count);
         }

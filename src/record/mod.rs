@@ -58,8 +58,8 @@ pub trait ReadAt: Send + Sync {
         false
     }
 
-    /// Says that everything will be read twice, for a source where that is dear.
-    fn expect_rereads(&self) {}
+    /// Says that bytes from this offset on may be read twice, for a source where that is dear.
+    fn expect_rereads(&self, _from: u64) {}
 
     /// Fills `buffer` as far as the bytes reach, and returns how far that is.
     fn fill_at(&self, buffer: &mut [u8], offset: u64) -> std::io::Result<usize> {

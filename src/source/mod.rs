@@ -1,5 +1,6 @@
 //! Which files exist, their bytes by range, and moving or deleting them.
 
+mod bucket;
 mod directory;
 pub mod rotation;
 mod selection;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use bucket::Bucket;
 pub use directory::Directory;
 pub use selection::{Admission, Filter, Marker, Selection};
 pub use spool::Spool;
@@ -46,8 +48,11 @@ impl Location {
 
     /// Does no I/O that can fail: a source that is missing now may be there later.
     pub fn open(&self) -> anyhow::Result<Arc<dyn Source>> {
-        anyhow::ensure!(!self.is_bucket(), "buckets cannot be read yet");
-        Ok(Arc::new(Directory::new(self)?))
+        Ok(if self.is_bucket() {
+            Arc::new(Bucket::new(self)?)
+        } else {
+            Arc::new(Directory::new(self)?)
+        })
     }
 }
 
@@ -136,7 +141,8 @@ pub trait Source: Send + Sync {
     fn aside(&self, path: &str, id: FileId) -> io::Result<Option<Entry>>;
 
     /// Deletes or moves what was set aside, or with `Keep` puts it back. It can be repeated.
-    fn dispose(&self, path: &str, id: FileId, after: &After) -> io::Result<()>;
+    /// Where nothing can be set aside, only `version` is touched.
+    fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()>;
 
     fn watch(self: Arc<Self>, _hint: Box<dyn Fn(Hint) + Send + Sync>) -> Option<Box<dyn Watch>> {
         None

@@ -91,13 +91,13 @@ fn remove(site: &Site, position: &mut Position) -> Result<Outcome, ReadError> {
         }
         _ => Ok(site
             .source
-            .dispose(&position.path, position.id, &site.rules.after)
+            .dispose(&position.path, position.id, position.version, &site.rules.after)
             .map(|()| Outcome::Removed)?),
     }
 }
 
 fn put_back(site: &Site, position: &mut Position) -> Result<Outcome, ReadError> {
-    site.source.dispose(&position.path, position.id, &After::Keep)?;
+    site.source.dispose(&position.path, position.id, position.version, &After::Keep)?;
     (position.leaving, position.state) = (false, State::Tailing);
     Ok(Outcome::Moved)
 }

@@ -4,7 +4,9 @@ pub mod support;
 
 mod after;
 mod bad_input;
+mod bucket_faults;
 mod crashes;
+mod credentials;
 mod directories;
 mod file_changes;
 mod monitoring;
@@ -15,6 +17,7 @@ mod real_files;
 mod reload;
 mod rotation;
 mod settling;
+mod sources;
 mod status_page;
 mod systemd;
 mod topics;

@@ -281,7 +281,7 @@ impl Source for Directory {
         Ok(metadata.and_then(|metadata| self.entry(&hidden, &metadata, Admission::Excluded)))
     }
 
-    fn dispose(&self, path: &str, id: FileId, after: &After) -> io::Result<()> {
+    fn dispose(&self, path: &str, id: FileId, _: u64, after: &After) -> io::Result<()> {
         for (path, hidden) in self
             .hiding_places(path, id)
             .iter()

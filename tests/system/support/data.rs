@@ -24,6 +24,12 @@ pub fn jsonl(ids: Range<u64>) -> String {
     ids.map(|id| format!("{{\"id\":{id},\"name\":\"row {id}\"}}\n")).collect()
 }
 
+pub fn gzip(text: String) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
 /// The `id` of each record.
 pub fn ids(records: &[Value]) -> Vec<u64> {
     let id = |record: &Value| record["id"].as_u64().unwrap_or_else(|| panic!("no id: {record}"));

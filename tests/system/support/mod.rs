@@ -7,6 +7,8 @@ mod kafka;
 mod metrics;
 mod pipeline;
 mod process;
+mod proxy;
+mod store;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::TcpListener;
@@ -18,11 +20,15 @@ use std::{env, thread};
 
 pub use broker::Broker;
 pub use daemon::Daemon;
-pub use data::{Feed, append, assert_same, csv, csv_rows, ids, jsonl, open_to_append, sorted};
+pub use data::{
+    Feed, append, assert_same, csv, csv_rows, gzip, ids, jsonl, open_to_append, sorted,
+};
 pub use kafka::{Kafka, Message};
 pub use metrics::Metrics;
 pub use pipeline::Pipeline;
 pub use process::{Finished, Process, run};
+pub use proxy::{Fault, Proxy, Request};
+pub use store::Store;
 
 /// How long any one wait may last. It is generous, since only a failing test uses it up.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,0 +1,138 @@
+//! Why a request failed, in words that say what to fix and hold no secret.
+
+use std::error::Error;
+use std::io::{self, ErrorKind};
+use std::{fmt, iter};
+
+use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+
+use super::address::Cloud;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Refused(Refusal),
+    #[error("cannot reach {host}: {cause}")]
+    Unreachable { host: String, cause: String },
+    #[error("{host} did not answer with a bucket's listing; check store.endpoint")]
+    NotAListing { host: String },
+    #[error("no credentials were found: {}, or for a public bucket store.skip_signature", usual_credentials(*.0))]
+    NoCredentials(Cloud),
+}
+
+fn usual_credentials(cloud: Cloud) -> &'static str {
+    match cloud {
+        Cloud::Amazon => "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+        Cloud::Google => "set GOOGLE_APPLICATION_CREDENTIALS",
+        Cloud::Azure => "set AZURE_STORAGE_KEY, AZURE_STORAGE_SAS_TOKEN or store.use_azure_cli",
+    }
+}
+
+/// An answer with an error status. Of the server's text, only single words are kept.
+#[derive(Debug, Clone)]
+pub struct Refusal {
+    cloud: Cloud,
+    host: String,
+    status: StatusCode,
+    code: Option<String>,
+    region: Option<String>,
+}
+
+impl Refusal {
+    pub fn new(
+        cloud: Cloud,
+        host: &str,
+        status: StatusCode,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Self {
+        let body = String::from_utf8_lossy(body);
+        let word = |header: &str, element: &str| {
+            let in_body = || Some(body.split_once(element)?.1.split_once('<')?.0);
+            let text =
+                headers.get(header).and_then(|value| value.to_str().ok()).or_else(in_body)?;
+            let is_word = text.len() <= 64
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+            is_word.then(|| text.to_owned())
+        };
+        let (code, region) =
+            (word("x-ms-error-code", "<Code>"), word("x-amz-bucket-region", "<Region>"));
+        Self { cloud, host: host.into(), status, code, region }
+    }
+
+    /// Whether the same request may succeed a moment later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..)
+    }
+
+    fn diagnose(&self) -> (ErrorKind, String) {
+        let denied = |reason: &str| (ErrorKind::PermissionDenied, reason.into());
+        match (self.code.as_deref().unwrap_or_default(), self.status.as_u16()) {
+            ("NoSuchBucket" | "ContainerNotFound" | "InvalidBucketName", _) => {
+                let noun = if self.cloud == Cloud::Azure { "container" } else { "bucket" };
+                (ErrorKind::Other, format!("the {noun} does not exist"))
+            }
+            ("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException", _)
+            | (_, 301) => {
+                let region = self
+                    .region
+                    .as_deref()
+                    .map_or("another region".into(), |region| format!("region {region}"));
+                (ErrorKind::Other, format!("the bucket is in {region}; set store.region"))
+            }
+            ("InvalidAccessKeyId", _) => denied("the access key id is not known"),
+            ("SignatureDoesNotMatch", _) => denied("the secret access key is wrong"),
+            ("ExpiredToken" | "InvalidToken", _) => {
+                denied("the session token is wrong or has expired")
+            }
+            ("RequestTimeTooSkewed", _) => denied("this machine's clock is wrong"),
+            ("InvalidObjectState" | "BlobArchived", _) => {
+                denied("the object is archived and must be restored")
+            }
+            ("AuthenticationFailed" | "AuthorizationFailure", _) => {
+                denied("the account key or token is wrong, or this network is not allowed")
+            }
+            (_, 401) => denied("the credentials are wrong or have expired"),
+            (_, 403) => denied("the credentials do not give this right"),
+            (_, 404) => (ErrorKind::NotFound, "the bucket or object does not exist".into()),
+            (_, 412 | 416) => (ErrorKind::NotFound, "the object was overwritten".into()),
+            (_, 501) => (ErrorKind::Unsupported, "the server lacks this feature".into()),
+            _ => (ErrorKind::Other, "the request failed".into()),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let code = self.code.as_deref().or(self.status.canonical_reason()).unwrap_or_default();
+        write!(
+            out,
+            "{} ({} answered {} {code})",
+            self.diagnose().1,
+            self.host,
+            self.status.as_u16()
+        )
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
+}
+
+/// The outer errors name URLs, which can hold a token.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+/// `NotFound` says that the version that was asked for is not there.
+pub fn explain(error: impl Error + 'static) -> io::Error {
+    let kind = match causes(&error).find_map(|cause| cause.downcast_ref()) {
+        Some(Failure::Refused(refusal)) => refusal.diagnose().0,
+        _ => match (&error as &dyn Error).downcast_ref() {
+            Some(object_store::Error::NotFound { .. }) => ErrorKind::NotFound,
+            _ => ErrorKind::Other,
+        },
+    };
+    io::Error::new(kind, root_cause(&error))
+}

@@ -1,0 +1,124 @@
+//! From pages of keys to the entries of a source.
+
+use std::io::{self, ErrorKind};
+
+use foldhash::{HashMap, HashSet};
+use object_store::list::PaginatedListOptions;
+
+use super::Bucket;
+use crate::source::{Admission, Entry, Extent, Marker, Source, Stamp, split_path};
+
+type Found<'a> = &'a mut dyn FnMut(Entry) -> bool;
+
+impl Bucket {
+    pub(super) fn list_address(&self, extent: Extent, found: Found) -> io::Result<()> {
+        let mut is_folder = false;
+        let listed = self.list_prefix(extent, &mut |entry| {
+            is_folder = true;
+            found(entry)
+        });
+        let Some((single, _)) = self.single.as_ref().filter(|_| extent == Extent::Everything)
+        else {
+            return listed;
+        };
+        // Rights may cover only the object, or only the folder.
+        let is_denied = |error: &io::Error| error.kind() == ErrorKind::PermissionDenied;
+        if is_folder || listed.as_ref().is_err_and(|error| !is_denied(error)) {
+            return listed;
+        }
+        match self.stat(single) {
+            Ok(Some(entry)) if entry.admission != Admission::Excluded => report(entry, found),
+            Err(error) if !is_denied(&error) => listed.and(Err(error)),
+            _ => listed,
+        }
+    }
+
+    fn list_prefix(&self, extent: Extent, found: Found) -> io::Result<()> {
+        let greatest_key = || self.greatest_key.lock().expect("no holder panics");
+        let after = greatest_key().clone().filter(|_| extent == Extent::Recent);
+        let mut pairs = self.selection.marker.as_ref().map(Pairs::new);
+        let mut greatest = after.clone();
+        self.each_object(after.as_deref(), |key, stamp| {
+            let path = self.client.path(&key);
+            let admission = self.selection.admit(&path, |_| false);
+            let entry = Entry { path: path.into(), inode: 0, stamp, admission };
+            let ready = match (&mut pairs, admission) {
+                (Some(pairs), _) => pairs.add(entry),
+                (None, Admission::Wanted) => vec![entry],
+                (None, _) => return Ok(()),
+            };
+            if !ready.is_empty() && greatest.as_ref().is_none_or(|greatest| *greatest < key) {
+                greatest = Some(key);
+            }
+            ready.into_iter().try_for_each(|entry| report(entry, found))
+        })?;
+        *greatest_key() = greatest;
+        // After a key, a file's marker may be among the keys that were passed over.
+        let unmarked = pairs
+            .filter(|_| after.is_none())
+            .into_iter()
+            .flat_map(|pairs| pairs.unmarked.into_values());
+        unmarked.flatten().try_for_each(|entry| report(entry, found))
+    }
+
+    fn each_object(
+        &self,
+        after: Option<&str>,
+        mut take: impl FnMut(String, Stamp) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let prefix = self.client.key(&self.prefix).unwrap_or_default();
+        let delimiter = (self.selection.depth == 1).then_some("/".into());
+        let first = PaginatedListOptions { delimiter, ..PaginatedListOptions::default() };
+        let mut options = PaginatedListOptions { offset: after.map(String::from), ..first.clone() };
+        loop {
+            let page = self.client.page(prefix, options)?;
+            // Some servers start at the offset, or ignore it.
+            let mut objects = page.objects.into_iter().filter(|(key, _)| after < Some(key));
+            objects.try_for_each(|(key, stamp)| take(key, stamp))?;
+            let page_token @ Some(_) = page.next else { return Ok(()) };
+            options = PaginatedListOptions { page_token, ..first.clone() };
+        }
+    }
+}
+
+fn report(entry: Entry, found: Found) -> io::Result<()> {
+    if found(entry) { Ok(()) } else { Err(ErrorKind::Interrupted.into()) }
+}
+
+/// Matches files with their markers, whichever is listed first.
+struct Pairs<'a> {
+    marker: &'a Marker,
+    /// Markers for which a file may still come.
+    markers: HashSet<String>,
+    /// By the path of the marker that they wait for.
+    unmarked: HashMap<String, Vec<Entry>>,
+}
+
+impl<'a> Pairs<'a> {
+    fn new(marker: &'a Marker) -> Self {
+        Self { marker, markers: HashSet::default(), unmarked: HashMap::default() }
+    }
+
+    /// Takes any object, and gives the files that are now known to be marked.
+    fn add(&mut self, entry: Entry) -> Vec<Entry> {
+        let marker = match entry.admission {
+            Admission::Unmarked => {
+                let marker = self.marker.path_for(&entry.path);
+                self.unmarked.entry(marker.clone()).or_default().push(entry);
+                if !self.markers.contains(&marker) {
+                    return Vec::new();
+                }
+                marker
+            }
+            _ if self.marker.matches(split_path(&entry.path).1) => entry.path.to_string(),
+            _ => return Vec::new(),
+        };
+        let files = self.unmarked.remove(&marker).unwrap_or_default();
+        if !files.is_empty() && self.marker.marked_by(&marker).is_some() {
+            self.markers.remove(&marker);
+        } else {
+            self.markers.insert(marker);
+        }
+        files.into_iter().map(|file| Entry { admission: Admission::Marked, ..file }).collect()
+    }
+}

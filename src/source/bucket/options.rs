@@ -1,0 +1,137 @@
+//! `store` and the environment, merged into one cloud's options.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::str::FromStr;
+
+use anyhow::{anyhow, ensure};
+use foldhash::HashMap;
+
+/// The options that a misspelt one is compared with. object_store has no list of its own.
+const USUAL_NAMES: &str = "access_key access_key_id account_key account_name allow_http \
+    application_credentials base_url bearer_token client_id client_secret connect_timeout \
+    endpoint proxy_url read_timeout region request_payer role_arn sas_token secret_access_key \
+    service_account service_account_key session_token skip_signature tenant_id timeout \
+    use_azure_cli virtual_hosted_style_request";
+
+/// One of object_store's types of configuration key.
+pub trait Key: FromStr + AsRef<str> + Copy + Eq + Hash + 'static {
+    /// What the names of the cloud's variables start with.
+    const PREFIX: &str;
+    /// Variables of the cloud's own tools that object_store does not know.
+    const VARIABLES: &[(&str, Self)];
+    /// The options that say who is asking. They are taken from one place only.
+    const CREDENTIALS: &[Self];
+    const ENDPOINTS: &[Self];
+}
+
+pub struct Options<K>(HashMap<K, String>);
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl<K: Key> Options<K> {
+    pub fn new(pairs: impl IntoIterator<Item = (K, String)>) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (key, value.trim().into())).collect())
+    }
+
+    pub fn from_store(store: &BTreeMap<String, String>) -> anyhow::Result<Self> {
+        let pairs = store.iter().map(|(name, value)| Ok((Self::key(name)?, value.clone())));
+        Ok(Self::new(pairs.collect::<anyhow::Result<Vec<_>>>()?))
+    }
+
+    fn key(name: &str) -> anyhow::Result<K> {
+        name.parse().map_err(|_| {
+            let known = USUAL_NAMES.split(' ').filter(|known| known.parse::<K>().is_ok());
+            let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(name, known));
+            anyhow!(
+                "store.{name} is not an option of this cloud; the nearest is {}",
+                nearest.unwrap_or_default()
+            )
+        })
+    }
+
+    pub fn from_environment() -> Self {
+        let aliased = K::VARIABLES.iter().filter_map(|(name, key)| Some((*key, variable(name)?)));
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let known = names
+            .filter(|name| name.starts_with(K::PREFIX))
+            .filter_map(|name| Some((name.to_ascii_lowercase().parse().ok()?, variable(&name)?)));
+        Self::new(aliased.chain(known))
+    }
+
+    pub fn get(&self, key: K) -> Option<&str> {
+        self.0.get(&key).map(String::as_str)
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        self.has_any(K::CREDENTIALS)
+    }
+
+    fn has_any(&self, keys: &[K]) -> bool {
+        keys.iter().any(|key| self.0.contains_key(key))
+    }
+
+    /// Fills the gaps from a weaker place. Credentials are never mixed: a session token from one
+    /// place would spoil a key from another.
+    pub fn or(mut self, mut weaker: Self) -> Self {
+        for group in [K::CREDENTIALS, K::ENDPOINTS].into_iter().filter(|group| self.has_any(group))
+        {
+            weaker.0.retain(|key, _| !group.contains(key));
+        }
+        weaker.0.extend(self.0.drain());
+        weaker
+    }
+
+    /// Gives every option to `build`, whose error may quote a value.
+    pub fn build<T>(
+        self,
+        build: impl FnOnce(Vec<(K, String)>) -> object_store::Result<T>,
+    ) -> anyhow::Result<T> {
+        let mut pairs = Vec::new();
+        for (&key, value) in &self.0 {
+            let is_document = value.starts_with(['{', '-']);
+            ensure!(
+                is_document || !value.contains(char::is_control),
+                "{} holds a control character",
+                key.as_ref()
+            );
+            if K::ENDPOINTS.contains(&key) {
+                let url = reqwest::Url::parse(value)
+                    .ok()
+                    .filter(|url| ["http", "https"].contains(&url.scheme()));
+                let is_plain =
+                    |url: &reqwest::Url| url.password().is_none() && url.query().is_none();
+                ensure!(
+                    url.is_some_and(|url| is_plain(&url)),
+                    "store.endpoint must be like https://host:port, with no password or query"
+                );
+                // Whoever writes `http://` means it.
+                pairs.extend(
+                    "allow_http"
+                        .parse()
+                        .ok()
+                        .filter(|_| value.starts_with("http:"))
+                        .map(|key| (key, "true".into())),
+                );
+            }
+        }
+        pairs.extend(self.0.iter().map(|(key, value)| (*key, value.clone())));
+        build(pairs).map_err(|error| anyhow!("store: {}", self.redact(error.to_string())))
+    }
+
+    fn redact(&self, message: String) -> String {
+        let is_secret = |key: &K, value: &str| {
+            let is_named_so = ["key", "secret", "token", "proxy_url"]
+                .iter()
+                .any(|word| key.as_ref().contains(word));
+            // A key's text is easily given in place of its path.
+            !value.is_empty() && (is_named_so || value.starts_with('{'))
+        };
+        let secrets = self.0.iter().filter(|(key, value)| is_secret(key, value));
+        secrets.fold(message, |message, (key, value)| {
+            message.replace(value, &format!("<{}>", key.as_ref()))
+        })
+    }
+}
