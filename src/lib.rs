@@ -2,10 +2,13 @@
 //!
 //! `docs/architecture.md` shows how the modules depend on each other.
 
+pub mod cli;
+pub mod config;
 pub mod format;
 pub mod kafka;
 pub mod monitor;
 pub mod output;
+pub mod pipeline;
 pub mod progress;
 pub mod reader;
 pub mod record;

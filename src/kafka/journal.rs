@@ -28,6 +28,16 @@ impl Journal {
         self.read_through(&self.open()?, ledger, reach)
     }
 
+    /// For commands that only look. Before a pipeline's first run there is no topic to read.
+    pub fn read_if_present(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
+        let log = self.open()?;
+        match log.partitions()? {
+            0 => tracing::warn!("the topic {} does not exist, so nothing is stored", self.topic),
+            _ => self.read_through(&log, ledger, Reach::Everything)?,
+        }
+        Ok(())
+    }
+
     /// Like `read`, for a caller that reads often and keeps the log from `open`.
     pub fn read_through(
         &mut self,

@@ -60,6 +60,11 @@ impl Log {
         Ok(Self { topic: topic.clone(), consumer, probe: Probe::new(settings)? })
     }
 
+    /// None if the topic does not exist.
+    pub fn partitions(&self) -> Result<u32, Error> {
+        self.probe.partitions(&self.topic).map(Option::unwrap_or_default)
+    }
+
     /// Visits a partition's records from the offset `from`, and returns the offset to go on from.
     pub fn read<E: From<Error>>(
         &self,

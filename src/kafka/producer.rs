@@ -54,8 +54,9 @@ impl Producer {
         id: Option<&str>,
         topics: &[&Topic],
     ) -> Result<Self, Error> {
-        let timeout_ms =
-            settings.number("transaction.timeout.ms").unwrap_or(TRANSACTION_TIMEOUT_MS);
+        let timeout_ms = settings
+            .number("transaction.timeout.ms")
+            .unwrap_or(TRANSACTION_TIMEOUT_MS + settings.commit_interval.as_millis() as usize);
         let limits = || topics.iter().map(|topic| topic.max_bytes);
         // A batch that a topic refuses is never split, so it would fail for ever.
         let batch_bytes = limits()

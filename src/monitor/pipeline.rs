@@ -86,7 +86,7 @@ struct Lane {
     pulse: Pulse,
 }
 
-/// Shows a lane for as long as it lives.
+/// Shows a lane until it leaves.
 pub struct LaneMonitor {
     pub pipeline: Arc<PipelineMonitor>,
     pub pulse: Pulse,
@@ -237,19 +237,19 @@ impl State {
 
 impl LaneMonitor {
     pub fn enter(&self, phase: Phase) {
-        self.pipeline
-            .change_phase(|state| state.lanes.entry(self.number).or_default().phase = phase);
+        self.pipeline.change_phase(|state| {
+            state.lanes.entry(self.number).and_modify(|lane| lane.phase = phase);
+        });
     }
 
     pub fn show(&self, census: Census) {
-        self.pipeline.state().lanes.entry(self.number).or_default().census = census;
+        self.pipeline.state().lanes.entry(self.number).and_modify(|lane| lane.census = census);
     }
-}
 
-impl Drop for LaneMonitor {
-    fn drop(&mut self) {
-        let mut state = self.pipeline.state();
-        state.lanes.remove(&self.number);
-        self.pipeline.sum_up(&mut state);
+    pub fn leave(&self) {
+        self.pipeline.change_phase(|state| {
+            state.lanes.remove(&self.number);
+            self.pipeline.sum_up(state);
+        });
     }
 }

@@ -29,14 +29,13 @@ impl<'a> Snapshot<'a> {
     /// Fills `buffer`, unless the end comes first.
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, ReadError> {
         let wanted = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
-        let count =
-            self.file.fill_at(&mut buffer[..wanted], offset).map_err(|error| {
-                match error.kind() {
-                    // No later attempt can succeed under this name.
-                    io::ErrorKind::InvalidFilename => ReadError::Unreadable(error.to_string()),
-                    _ => error.into(),
-                }
-            })?;
+        let count = self.file.fill_at(&mut buffer[..wanted], offset).map_err(|error| {
+            match error.kind() {
+                // No later attempt can succeed under this name.
+                io::ErrorKind::InvalidFilename => ReadError::Unreadable(error.to_string()),
+                _ => error.into(),
+            }
+        })?;
         if count == 0 && wanted == 0 || !self.file.is_mutable() {
             return Ok(count);
         }

@@ -1,0 +1,164 @@
+//! `tailsift audit`: reads the files again, and checks them against their stored positions.
+
+use std::sync::Arc;
+
+use clap::Args;
+use serde::Serialize;
+
+use super::inputs::Reading;
+use super::selector::SourceSelector;
+use super::terminal::{self, count};
+use super::{Exit, Outcome};
+use crate::config::Needs;
+use crate::output::Output;
+use crate::pipeline::Pipeline;
+use crate::progress::{Position, State};
+use crate::reader::{Comparison, Depth, LocalTypes, Policy, ReadError, Request, Snapshot, compare};
+use crate::record::Bookmark;
+use crate::source::Source;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Print the outcome as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selector: SourceSelector,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    /// Checked, and found as they were read.
+    sound: u64,
+    records: u64,
+    /// No longer there, so not checked.
+    gone: u64,
+    faults: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    pipeline: Arc<str>,
+    path: Arc<str>,
+    fault: String,
+}
+
+enum Verdict {
+    Sound,
+    Gone,
+    Faulty(String),
+}
+
+impl Arguments {
+    pub fn run(self) -> Outcome {
+        let config = self.selector.load(Needs::KafkaAndSource)?;
+        let mut report = Report::default();
+        for pipeline in &config.pipelines {
+            let (source, ledger) = (pipeline.location.open()?, pipeline.stored_here()?);
+            let reading = Reading::new(
+                &config,
+                &counting_only(pipeline),
+                LocalTypes::new(ledger.types.as_slice().into()),
+            );
+            let mut positions: Vec<_> = ledger.positions().map(|(_, position)| position).collect();
+            positions.sort_by_key(|position| &position.path);
+            for position in positions {
+                match check(&*source, &reading, position)
+                    .unwrap_or_else(|error| Verdict::Faulty(format!("it cannot be read: {error}")))
+                {
+                    Verdict::Sound => {
+                        (report.sound, report.records) =
+                            (report.sound + 1, report.records + position.bookmark.counts.read())
+                    }
+                    Verdict::Gone => report.gone += 1,
+                    Verdict::Faulty(fault) => report.faults.push(Finding {
+                        pipeline: pipeline.name.clone(),
+                        path: position.path.clone(),
+                        fault,
+                    }),
+                }
+            }
+        }
+        if self.json {
+            terminal::print_json([&report])?;
+        } else {
+            report.faults.iter().try_for_each(|Finding { path, fault, .. }| {
+                terminal::print_line(format_args!("{path}: {fault}"))
+            })?;
+            let (sound, records) = (count(report.sound, "file"), count(report.records, "record"));
+            terminal::print_line(format_args!(
+                "{sound} with {records} as stored, {} not, {} gone",
+                report.faults.len(),
+                report.gone
+            ))?;
+        }
+        Ok(if report.faults.is_empty() { Exit::Done } else { Exit::FaultsFound })
+    }
+}
+
+/// Types and rules may have changed since, but not how many records a file has.
+fn counting_only(pipeline: &Pipeline) -> Pipeline {
+    let mut pipeline = pipeline.clone();
+    let recipe = &mut pipeline.recipe;
+    (recipe.on_error, recipe.on_violation, recipe.output) =
+        (Policy::Drop, Policy::Drop, Output::default());
+    pipeline
+}
+
+fn check(
+    source: &dyn Source,
+    reading: &Reading,
+    position: &Position,
+) -> Result<Verdict, ReadError> {
+    let entry =
+        source.stat(&position.path)?.filter(|_| !position.superseded && position.gone.is_none());
+    let Some(entry) = entry else { return Ok(Verdict::Gone) };
+    let file = source.open(&entry)?;
+    let length = position.offset();
+    if !matches!(
+        compare(&Snapshot::new(&*file, entry.stamp.size), &position.bookmark, Depth::Full)?,
+        Comparison::Continues(_)
+    ) {
+        return Ok(Verdict::Faulty(format!(
+            "its first {length} bytes are not the ones that were read"
+        )));
+    }
+    // A daemon can stop inside an archive's member, where no second reading can.
+    let is_whole = position.state == State::Finished && entry.stamp.size == position.size;
+    if position.uncounted || length == 0 || position.compressed && !is_whole {
+        return Ok(Verdict::Sound);
+    }
+    let snapshot = Snapshot::new(&*file, if position.compressed { position.size } else { length });
+    let request = Request {
+        name: position.first_path().clone(),
+        ..Request::whole(reading.origin(position.path.clone()))
+    };
+    let (stored, found) = (
+        position.bookmark.counts.read(),
+        recount(reading, &snapshot, request, position)?.counts.read(),
+    );
+    Ok(if found == stored {
+        Verdict::Sound
+    } else {
+        Verdict::Faulty(format!("it has {found} records where {stored} were counted"))
+    })
+}
+
+fn recount(
+    reading: &Reading,
+    snapshot: &Snapshot,
+    request: Request,
+    position: &Position,
+) -> Result<Bookmark, ReadError> {
+    let mut reader = reading
+        .engine
+        .open(snapshot, Request { predecessor: position.layout.clone(), ..request })?;
+    loop {
+        match reader.next_batch() {
+            Ok(Some(_)) => {}
+            // Cut off at a position, a file may lack its trailer or the end of its JSON.
+            Ok(None) | Err(ReadError::Unreadable(_)) => return Ok(reader.bookmark()),
+            Err(error) => return Err(error),
+        }
+    }
+}

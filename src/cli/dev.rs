@@ -1,0 +1,125 @@
+//! `tailsift dev`: the whole daemon on an embedded broker, with what it publishes read back.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex};
+
+use clap::Args;
+use rustix::process::{Signal, getpid, kill_process};
+
+use super::sample_feed::SampleFeed;
+use super::selector::SourceSelector;
+use super::service::Service;
+use super::terminal::{Lines, PROGRESS};
+use super::{Outcome, once};
+use crate::config::{Config, ConfigError, Needs};
+use crate::kafka::{EmbeddedBroker, Item, Log, Reach, Settings};
+use crate::output::DeadLetter;
+use crate::record::printable;
+use crate::source::{After, Directory};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    mode: once::Arguments,
+    #[command(flatten)]
+    selector: SourceSelector,
+}
+
+impl Arguments {
+    pub fn run(self) -> Outcome {
+        let mut config = self.selector.load(Needs::Nothing)?;
+        let wanted: Vec<_> =
+            config.pipelines.iter().flat_map(|pipeline| pipeline.wanted_topics()).collect();
+        let broker = EmbeddedBroker::start(wanted.iter().map(|topic| topic.name))?;
+        let kafka = Arc::new(broker.settings());
+        tracing::info!("the embedded broker is at {}", kafka.brokers);
+
+        let mut feeds = Vec::new();
+        for pipeline in &mut config.pipelines {
+            if pipeline.location.address.is_empty() {
+                let feed = feeds.push_mut(SampleFeed::start(self.mode.once)?);
+                pipeline.location.address = Directory::path_text(feed.folder());
+            }
+            if let After::Move(folder) = std::mem::take(&mut pipeline.location.after) {
+                pipeline.location.filter.exclude.push(globset::escape(&folder));
+            }
+            (pipeline.kafka, pipeline.shared, pipeline.lanes) = (kafka.clone(), Some(false), 1);
+        }
+        // With --json, stdout has the summary alone.
+        let printer =
+            (!self.mode.json).then(|| Printer::new(&config, &kafka)).transpose()?.map(Mutex::new);
+        let pace = move || {
+            if printer.as_ref().is_some_and(|printer| {
+                printer.lock().expect("no holder panics").catch_up().is_err()
+            }) {
+                // Nobody reads the output any more.
+                let _ = kill_process(getpid(), Signal::TERM);
+            }
+        };
+        let service =
+            Service::new(&config, self.mode.once, Some(Box::new(pace)))?.listen(&config, true)?;
+        let reload = || Err(ConfigError("dev does not reload".into()));
+        if self.mode.once {
+            service.run_once(config)?.report(self.mode.json)
+        } else {
+            service.run(config, &reload)
+        }
+    }
+}
+
+/// Prints after each commit and before the next, because the broker keeps only a few megabytes.
+struct Printer {
+    topics: Vec<Followed>,
+    lines: Lines,
+}
+
+struct Followed {
+    log: Log,
+    next_offset: i64,
+    holds_dead_letters: bool,
+}
+
+impl Printer {
+    fn new(config: &Config, kafka: &Settings) -> anyhow::Result<Self> {
+        let names = config.pipelines.iter().flat_map(|pipeline| {
+            [(&pipeline.topics.data, false), (&pipeline.topics.dead_letters, true)]
+        });
+        let follow = |(name, holds_dead_letters)| {
+            anyhow::Ok(Followed {
+                log: Log::open(kafka, name)?,
+                next_offset: 0,
+                holds_dead_letters,
+            })
+        };
+        Ok(Self {
+            topics: names
+                .collect::<BTreeMap<_, _>>()
+                .into_iter()
+                .map(follow)
+                .collect::<Result<_, _>>()?,
+            lines: Lines::new(),
+        })
+    }
+
+    fn catch_up(&mut self) -> anyhow::Result<()> {
+        PROGRESS.suspend(|| {
+            for Followed { log, next_offset, holds_dead_letters } in &mut self.topics {
+                *next_offset =
+                    log.read(0, *next_offset, Reach::Visible, |Item { value, .. }| {
+                        let value = value.unwrap_or_default();
+                        if *holds_dead_letters { describe(value) } else { self.lines.print(value) }
+                            .map_err(anyhow::Error::from)
+                    })?;
+                self.lines.flush()?;
+            }
+            Ok(())
+        })
+    }
+}
+
+fn describe(letter: &[u8]) -> io::Result<()> {
+    let DeadLetter { path, line, kind, message, .. } = serde_json::from_slice(letter)?;
+    let text = format!("dead letter: {path}:{line}: {kind}: {message}");
+    io::stderr().write_all(format!("{}\n", printable(&text)).as_bytes())
+}

@@ -1,0 +1,178 @@
+//! `tailsift files`: the stored positions, and undoing one.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::{Args, Subcommand};
+use indicatif::HumanCount;
+use serde::Serialize;
+
+use super::selector::{Selector, SourceSelector};
+use super::{Exit, Outcome, terminal};
+use crate::config::{Config, Needs, absolute};
+use crate::kafka::Producer;
+use crate::monitor::FileRow;
+use crate::pipeline::Pipeline;
+use crate::progress::{Note, Owner, Position, Scope};
+use crate::record::FileId;
+use crate::source::{Directory, is_url};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Each file with its state, position, size and counts
+    List(List),
+    /// Have a file sent again, also by a daemon that is running
+    Rewind(Rewind),
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Print one JSON object for each file
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selector: SourceSelector,
+}
+
+#[derive(Args)]
+#[command(allow_missing_positional = true)]
+pub struct Rewind {
+    /// The pipeline's source, which may be left out
+    source: Option<PathBuf>,
+    /// The file's path or URL, as `files list` shows it
+    path: PathBuf,
+    /// Print the outcome as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selector: Selector,
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    pipeline: &'a str,
+    /// Nothing for a shared source.
+    node: Option<&'a str>,
+    id: FileId,
+    #[serde(flatten)]
+    file: FileRow,
+    /// The file was deleted, or another has its path now.
+    gone: bool,
+}
+
+impl Command {
+    pub fn run(self) -> Outcome {
+        match self {
+            Self::List(list) => list.run(),
+            Self::Rewind(rewind) => rewind.run(),
+        }
+    }
+}
+
+impl List {
+    fn run(self) -> Outcome {
+        let config = self.selector.load(Needs::Kafka)?;
+        let ledgers = config
+            .pipelines
+            .iter()
+            .map(|pipeline| pipeline.stored(|_| true))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut positions: Vec<_> = ledgers.iter().flat_map(|ledger| ledger.positions()).collect();
+        positions.sort_by_key(|(scope, position)| (*scope, &position.path, position.since));
+        let has_several_owners =
+            positions.first().map(|(scope, _)| scope) != positions.last().map(|(scope, _)| scope);
+        let files = positions.into_iter().map(Listed::new);
+        if self.json {
+            terminal::print_json(files)?;
+        } else {
+            let headings = [
+                "pipeline",
+                "node",
+                "path",
+                "state",
+                "offset",
+                "size",
+                "published",
+                "dead letters",
+                "dropped",
+                "error",
+            ];
+            let first = if has_several_owners { 0 } else { 2 };
+            terminal::print_table(
+                &headings[first..],
+                files.map(|file| file.cells().split_off(first)),
+            )?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+impl<'a> Listed<'a> {
+    fn new((Scope { pipeline, owner }, position): (&'a Scope, &Position)) -> Self {
+        let node = if let Owner::Node(node) = owner { Some(&**node) } else { None };
+        Self {
+            pipeline,
+            node,
+            id: position.id,
+            file: position.into(),
+            gone: position.gone.is_some() || position.superseded,
+        }
+    }
+
+    fn cells(self) -> Vec<String> {
+        let FileRow { path, state, offset, size, published, dead_lettered, dropped, error, .. } =
+            self.file;
+        let state = if self.gone { format!("{state}, gone") } else { state.to_string() };
+        let numbers = [offset, size, published, dead_lettered, dropped]
+            .map(|number| HumanCount(number).to_string());
+        let names =
+            [self.pipeline.into(), self.node.unwrap_or("shared").into(), path.to_string(), state];
+        names.into_iter().chain(numbers).chain([error.unwrap_or_default()]).collect()
+    }
+}
+
+impl Rewind {
+    fn run(self) -> Outcome {
+        let config = Config::load(&self.selector.request(self.source.as_deref())?, Needs::Kafka)?;
+        let named = Directory::path_text(&self.path);
+        let path = if is_url(&named) { named } else { absolute(Path::new(""), &self.path)? };
+        let mut rewound = Vec::new();
+        for pipeline in &config.pipelines {
+            rewound.extend(rewind(pipeline, &path)?.then_some(&pipeline.name));
+        }
+        rewound.first().with_context(|| {
+            format!(
+                "{path} has no position on the node {}; `tailsift files list` shows those that do",
+                config.node
+            )
+        })?;
+        if self.json {
+            terminal::print_json([serde_json::json!({ "path": path, "pipelines": rewound })])?;
+        } else {
+            terminal::print_line(format_args!("{path} will be sent again"))?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+/// Voids the position, and then fences its lane, so that a running owner reloads and sees that.
+fn rewind(pipeline: &Pipeline, path: &str) -> anyhow::Result<bool> {
+    let ledger = pipeline.stored_here()?;
+    let found: Vec<_> = ledger
+        .positions()
+        .filter(|(_, position)| *position.path == *path && !position.superseded)
+        .collect();
+    let notes: Vec<_> =
+        found.iter().map(|(_, position)| Note::void(&pipeline.name, position.id)).collect();
+    if !notes.is_empty() {
+        pipeline.journal().append(&notes)?;
+    }
+    let lane_of = |(scope, position): &(&Scope, &Position)| {
+        pipeline.transactional_id(&scope.owner, position.id.lane(ledger.lanes.unwrap_or(1)))
+    };
+    for id in found.iter().map(lane_of).collect::<BTreeSet<_>>() {
+        Producer::own(&pipeline.kafka, &id, &[])?;
+    }
+    Ok(!found.is_empty())
+}

@@ -1,0 +1,141 @@
+//! The files of the commands that read without Kafka.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use clap::Args;
+
+use super::selector::Selector;
+use crate::config::{Config, ConfigError, Needs, absolute};
+use crate::pipeline::Pipeline;
+use crate::reader::{Engine, LocalTypes, Pool, ReadError, Reader, Request, Snapshot};
+use crate::record::{FileId, Origin, ReadAt, USUAL_TOPIC_BYTES};
+use crate::source::{Admission, Directory, Entry, Extent, Location, Source, Spool, is_url};
+
+#[derive(Args)]
+pub struct Inputs {
+    /// Files, directories, globs or URLs; - is stdin. Without any, the pipeline's source
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    selector: Selector,
+}
+
+/// A pipeline's way of reading, with types that are inferred afresh.
+pub struct Reading {
+    pub pipeline: Pipeline,
+    pub engine: Engine,
+}
+
+pub enum Input {
+    Stored(Arc<dyn Source>, Entry),
+    /// A pipe or a device, or stdin under the name `-`.
+    Stream(PathBuf),
+}
+
+impl Inputs {
+    pub fn load(&self) -> anyhow::Result<(Reading, Vec<Input>)> {
+        let config = self.selector.load(Needs::Nothing)?;
+        let pipeline = config.only_pipeline()?;
+        let location = &pipeline.location;
+        let mut inputs = Vec::new();
+        for file in &self.files {
+            let named = Directory::path_text(file);
+            if named == "-"
+                || file.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+            {
+                inputs.push(Input::Stream(file.clone()));
+            } else {
+                let address = if is_url(&named) { named } else { absolute(Path::new(""), file)? };
+                inputs.extend(find(&Location {
+                    address,
+                    store: location.store.clone(),
+                    ..Location::default()
+                })?);
+            }
+        }
+        if self.files.is_empty() && location.address.is_empty() {
+            return Err(ConfigError("name a FILE to read, or - for stdin".into()).into());
+        } else if self.files.is_empty() {
+            inputs = find(location)?;
+        }
+        Ok((Reading::new(&config, pipeline, LocalTypes::default()), inputs))
+    }
+}
+
+fn find(location: &Location) -> anyhow::Result<Vec<Input>> {
+    let (source, address) = (location.open()?, &location.address);
+    // A file that is named outright is found without listing its neighbours.
+    let mut entries = Vec::from_iter(source.stat(address).unwrap_or_default());
+    if entries.is_empty() {
+        let errors = source.list(Extent::Everything, &mut |entry| {
+            entries.extend(
+                matches!(entry.admission, Admission::Wanted | Admission::Marked).then_some(entry),
+            );
+            true
+        });
+        errors.into_iter().try_for_each(Err)?;
+    }
+    entries.sort_by(|a, b| a.path.cmp(&b.path));
+    let found = Some(entries)
+        .filter(|entries| !entries.is_empty())
+        .with_context(|| format!("there is no file to read at {address}"))?;
+    Ok(found.into_iter().map(|entry| Input::Stored(source.clone(), entry)).collect())
+}
+
+impl Input {
+    pub fn path(&self) -> Arc<str> {
+        match self {
+            Self::Stored(_, entry) => entry.path.clone(),
+            Self::Stream(path) => Directory::path_text(path).into(),
+        }
+    }
+
+    fn open(&self) -> io::Result<(Arc<dyn ReadAt>, u64)> {
+        Ok(match self {
+            Self::Stored(source, entry) => (source.open(entry)?, entry.stamp.size),
+            Self::Stream(path) if path == Path::new("-") => {
+                (Arc::new(Spool::new(io::stdin())?), u64::MAX)
+            }
+            Self::Stream(path) => (Arc::new(Spool::new(File::open(path)?)?), u64::MAX),
+        })
+    }
+}
+
+impl Reading {
+    pub fn new(config: &Config, pipeline: &Pipeline, types: LocalTypes) -> Self {
+        let recipe = Arc::new(pipeline.recipe_within(
+            pipeline.max_record_bytes.map_or(USUAL_TOPIC_BYTES, |_| usize::MAX),
+            USUAL_TOPIC_BYTES,
+        ));
+        let engine = Engine {
+            recipe,
+            types: Arc::new(types),
+            pool: Arc::new(Pool::new("parse", config.threads)),
+        };
+        Self { pipeline: pipeline.clone(), engine }
+    }
+
+    pub fn origin(&self, path: Arc<str>) -> Origin {
+        Origin {
+            pipeline: self.pipeline.name.clone(),
+            node: self.pipeline.node.clone(),
+            file: FileId::new(fastrand::u64(..), &path),
+            path,
+        }
+    }
+
+    /// Gives `consume` a reader at the start of the file.
+    pub fn read<T>(
+        &self,
+        input: &Input,
+        consume: impl FnOnce(&mut Reader) -> Result<T, ReadError>,
+    ) -> Result<T, ReadError> {
+        let (file, size) = input.open()?;
+        let snapshot = Snapshot::new(&*file, size);
+        consume(&mut self.engine.open(&snapshot, Request::whole(self.origin(input.path())))?)
+    }
+}

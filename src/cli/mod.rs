@@ -1,0 +1,87 @@
+//! The command line: one file for each command, and the few things that they share.
+
+mod audit;
+mod dev;
+mod files;
+mod generate;
+mod inputs;
+mod logs;
+mod once;
+mod preview;
+mod run;
+mod sample_feed;
+mod selector;
+mod service;
+mod systemd;
+mod terminal;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::config::ConfigError;
+
+/// Tails files and buckets into Kafka, record by record and exactly once.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Try `tailsift dev`, or `tailsift preview FILE`. Neither needs Kafka."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logs: logs::Arguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    Run(run::Arguments),
+    /// Run the daemon on an embedded broker, and print what it publishes
+    Dev(dev::Arguments),
+    /// Print records as they would be published, without Kafka
+    Preview(preview::Arguments),
+    /// List files with their positions, or have one sent again
+    #[command(subcommand)]
+    Files(files::Command),
+    /// Read the files again, and check them against the stored checksums and counts
+    Audit(audit::Arguments),
+    /// Write the man pages and the shell completions
+    #[command(hide = true)]
+    Generate(generate::Arguments),
+}
+
+/// A command's exit status.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    WrongUsage = 2,
+    FaultsFound = 3,
+}
+
+type Outcome = anyhow::Result<Exit>;
+
+pub fn main() -> ExitCode {
+    let Arguments { command, logs } = Arguments::parse();
+    logs.install(matches!(command, Command::Run(_)));
+    let outcome = match command {
+        Command::Run(arguments) => arguments.run(),
+        Command::Dev(arguments) => arguments.run(),
+        Command::Preview(arguments) => arguments.run(),
+        Command::Files(command) => command.run(),
+        Command::Audit(arguments) => arguments.run(),
+        Command::Generate(arguments) => arguments.run(),
+    };
+    let exit = outcome.unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {
+        // Whoever read the output, such as `head`, has seen enough.
+        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Exit::Done,
+        _ => {
+            tracing::error!("{error:#}");
+            if error.is::<ConfigError>() { Exit::WrongUsage } else { Exit::Failed }
+        }
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,103 @@
+//! What `--once` shows: a progress bar, and a summary at the end.
+
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{HumanBytes, HumanCount, ProgressDrawTarget, ProgressStyle};
+use serde::Serialize;
+
+use super::terminal::{self, PROGRESS, count};
+use super::{Exit, Outcome};
+use crate::monitor::Status;
+use crate::pipeline::Ending;
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// Take what is there, commit, print a summary and exit
+    #[arg(long)]
+    pub once: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct Summary {
+    files: u64,
+    failed_files: u64,
+    read: u64,
+    published: u64,
+    dead_lettered: u64,
+    dropped: u64,
+    skipped: u64,
+    bytes: u64,
+    seconds: f64,
+    #[serde(skip)]
+    has_failure: bool,
+}
+
+/// It shows only on a terminal.
+pub fn start_progress() {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {msg}");
+    PROGRESS.set_style(style.expect("the template is fixed"));
+    PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
+}
+
+pub fn show_progress(statuses: &[Status]) {
+    let sum = |part: fn(&Status) -> u64| statuses.iter().map(part).sum();
+    PROGRESS.set_length(sum(|status| status.totals.bytes + status.census.backlog_bytes));
+    PROGRESS.set_position(sum(|status| status.totals.bytes));
+    PROGRESS.set_message(count(sum(|status| status.totals.counts.read()), "record"));
+}
+
+impl Summary {
+    /// A pipeline without an ending was interrupted.
+    pub fn new(statuses: &[Status], endings: &[Ending], duration: Duration) -> Self {
+        let mut summary = Self {
+            seconds: duration.as_millis() as f64 / 1000.0,
+            has_failure: endings.len() < statuses.len(),
+            ..Self::default()
+        };
+        let mut failed_now = 0;
+        for Status { totals, .. } in statuses {
+            summary.files += totals.files_finished + totals.files_failed;
+            summary.read += totals.counts.read();
+            summary.published += totals.counts.published;
+            summary.dead_lettered += totals.counts.dead_lettered;
+            summary.dropped += totals.counts.dropped;
+            summary.skipped += totals.counts.skipped;
+            summary.bytes += totals.bytes;
+            failed_now += totals.files_failed;
+        }
+        let left =
+            endings.iter().flatten().copied().reduce(|sum, more| sum + more).unwrap_or_default();
+        if left.failed > failed_now {
+            tracing::warn!(
+                "{} that failed earlier stayed unread; `tailsift files list` says why",
+                count(left.failed - failed_now, "file")
+            );
+        }
+        summary.files += left.open + left.troubled;
+        summary.failed_files = failed_now + left.troubled;
+        summary.has_failure |= summary.failed_files > 0 || endings.iter().any(Result::is_err);
+        summary
+    }
+
+    pub fn report(&self, as_json: bool) -> Outcome {
+        if as_json {
+            terminal::print_json([self])?;
+        } else {
+            let [failed, published, dead_lettered, dropped] =
+                [self.failed_files, self.published, self.dead_lettered, self.dropped]
+                    .map(HumanCount);
+            let (files, records, size) =
+                (count(self.files, "file"), count(self.read, "record"), HumanBytes(self.bytes));
+            terminal::print_line(format_args!(
+                "{files} ({failed} failed), {size} and {records} in {:.1} s: {published} published, {dead_lettered} dead-lettered, {dropped} dropped",
+                self.seconds
+            ))?;
+        }
+        Ok(if self.has_failure { Exit::Failed } else { Exit::Done })
+    }
+}

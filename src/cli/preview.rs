@@ -1,0 +1,118 @@
+//! `tailsift preview`: records as they would be published, without Kafka.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+
+use super::inputs::Inputs;
+use super::terminal::Lines;
+use super::{Exit, Outcome};
+use crate::reader::ReadError;
+use crate::record::{Batch, Bookmark, Reject, printable};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Stop after this many published records
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Write dead letters here as JSON Lines, instead of describing them on stderr
+    #[arg(long, value_name = "FILE")]
+    dead_letters: Option<PathBuf>,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+struct Printer {
+    records: Lines,
+    dead_letters: BufWriter<Box<dyn Write>>,
+    writes_envelopes: bool,
+    records_left: usize,
+}
+
+impl Arguments {
+    pub fn run(self) -> Outcome {
+        let (reading, inputs) = self.inputs.load()?;
+        let dead_letters: Box<dyn Write> = match &self.dead_letters {
+            Some(path) => Box::new(
+                File::create(path).with_context(|| format!("cannot write {}", path.display()))?,
+            ),
+            None => Box::new(io::stderr()),
+        };
+        let mut printer = Printer {
+            records: Lines::new(),
+            dead_letters: BufWriter::with_capacity(256 << 10, dead_letters),
+            writes_envelopes: self.dead_letters.is_some(),
+            records_left: self.limit.unwrap_or(usize::MAX),
+        };
+        let mut exit = Exit::Done;
+        for input in &inputs {
+            let (mut printed, mut bookmark) = (Ok(()), Bookmark::default());
+            let read = reading.read(input, |reader| {
+                while printer.records_left > 0
+                    && printed.is_ok()
+                    && let Some(batch) = reader.next_batch()?
+                {
+                    (printed, bookmark) = (printer.print(&batch), reader.bookmark());
+                }
+                Ok(())
+            });
+            printed?;
+            if let Err(error) = read {
+                tracing::error!("{}: {error}", input.path());
+                exit = Exit::Failed;
+                match error {
+                    ReadError::Halted(..) => break,
+                    ReadError::Unreadable(_) | ReadError::CutShort(_)
+                        if printer.writes_envelopes =>
+                    {
+                        printer.print(&reading.engine.refuse_file(
+                            reading.origin(input.path()).into(),
+                            &bookmark,
+                            &error.to_string(),
+                        ))?;
+                    }
+                    _ => {}
+                }
+            }
+            if printer.records_left == 0 {
+                break;
+            }
+        }
+        Ok(exit)
+    }
+}
+
+impl Printer {
+    fn print(&mut self, batch: &Batch) -> io::Result<()> {
+        let shown = &batch.messages[..batch.messages.len().min(self.records_left)];
+        self.records_left -= shown.len();
+        shown.iter().try_for_each(|message| self.records.print(batch.slice(message.value)))?;
+        self.records.flush()?;
+
+        let end = shown
+            .last()
+            .filter(|_| self.records_left == 0)
+            .map_or(u64::MAX, |last| last.place.offset);
+        let path = printable(&batch.origin.path);
+        for Reject { message, fault, .. } in
+            batch.rejects.iter().take_while(|reject| reject.message.place.offset < end)
+        {
+            if self.writes_envelopes {
+                self.dead_letters.write_all(batch.slice(message.value))?;
+                self.dead_letters.write_all(b"\n")?;
+            } else {
+                writeln!(
+                    self.dead_letters,
+                    "{path}:{}: {}: {}",
+                    message.place.line,
+                    fault.kind,
+                    printable(&fault.message)
+                )?;
+            }
+        }
+        self.dead_letters.flush()
+    }
+}

@@ -1,0 +1,65 @@
+//! The options with which every command is told its pipeline.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::config::{Config, ConfigError, Needs, Override, Request};
+use crate::source::Directory;
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Pipeline")]
+pub struct Selector {
+    /// The configuration file
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Only this pipeline of the file
+    #[arg(long, value_name = "NAME")]
+    pipeline: Option<String>,
+    /// Kafka's addresses, separated by commas
+    #[arg(long, value_name = "HOST:PORT")]
+    brokers: Option<String>,
+    /// The data topic. Without a file, it also names the pipeline
+    #[arg(long)]
+    topic: Option<String>,
+    /// Override a setting, such as format.delimiter=';'. The value is read as TOML, else as text
+    // It is parsed later, because clap would repeat a malformed one, secret and all.
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+/// A `Selector` for commands whose only positional argument is the source.
+#[derive(Args, Clone)]
+pub struct SourceSelector {
+    /// A file, a directory, a glob, or an s3://, gs:// or az:// URL
+    pub source: Option<PathBuf>,
+    #[command(flatten)]
+    pub selector: Selector,
+}
+
+impl Selector {
+    pub fn request(&self, source: Option<&Path>) -> Result<Request, ConfigError> {
+        let source = source.map(Directory::path_text);
+        let flags = [("source", &source), ("kafka.brokers", &self.brokers), ("topic", &self.topic)];
+        let flags = flags
+            .into_iter()
+            .filter_map(|(key, value)| Some(Ok(Override::literal(key, value.as_ref()?))));
+        let overrides =
+            flags.chain(self.set.iter().map(|set| set.parse())).collect::<Result<_, _>>()?;
+        Ok(Request { file: self.config.clone(), pipeline: self.pipeline.clone(), overrides })
+    }
+
+    pub fn load(&self, needs: Needs) -> Result<Config, ConfigError> {
+        Config::load(&self.request(None)?, needs)
+    }
+}
+
+impl SourceSelector {
+    pub fn request(&self) -> Result<Request, ConfigError> {
+        self.selector.request(self.source.as_deref())
+    }
+
+    pub fn load(&self, needs: Needs) -> Result<Config, ConfigError> {
+        Config::load(&self.request()?, needs)
+    }
+}

@@ -1,0 +1,233 @@
+//! The process around the pipelines: signals, the HTTP listener, reloading and stopping.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::{error, info, warn};
+
+use super::once::{self, Summary};
+use super::systemd::Manager;
+use super::terminal::PROGRESS;
+use super::{Exit, Outcome};
+use crate::config::{Config, ConfigError};
+use crate::monitor::{self, Monitor};
+use crate::pipeline::{Ending, Failure, Host, Pipeline, supervise};
+use crate::reader::Pool;
+
+const USUAL_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9780));
+/// What is not committed by then is read again at the next start.
+const STOP_PATIENCE: Duration = Duration::from_secs(4);
+const DAEMON_TURN: Duration = Duration::from_millis(200);
+const SHORT_TURN: Duration = Duration::from_millis(10);
+
+pub struct Service {
+    pub monitor: Arc<Monitor>,
+    host: Arc<Host>,
+    runtime: Runtime,
+    /// SIGTERM, SIGINT and SIGHUP.
+    signals: [Signal; 3],
+    /// By name. A removed pipeline stays until its thread has ended.
+    workers: BTreeMap<Arc<str>, Worker>,
+}
+
+/// A pipeline's thread.
+struct Worker {
+    identity: u64,
+    stop: CancellationToken,
+    thread: JoinHandle<Ending>,
+}
+
+#[derive(PartialEq, Eq)]
+enum Request {
+    Stop,
+    Reload,
+}
+
+impl Service {
+    pub fn new(
+        config: &Config,
+        once: bool,
+        pace: Option<Box<dyn Fn() + Send + Sync>>,
+    ) -> anyhow::Result<Self> {
+        let descriptors = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let signals = runtime.block_on(async {
+            anyhow::Ok([
+                signal(SignalKind::terminate())?,
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::hangup())?,
+            ])
+        })?;
+        let host = Host {
+            instance: fastrand::u64(..),
+            parsers: Arc::new(Pool::new("parse", config.threads)),
+            once,
+            pace,
+        };
+        Ok(Self {
+            monitor: Arc::default(),
+            host: Arc::new(host),
+            runtime,
+            signals,
+            workers: BTreeMap::new(),
+        })
+    }
+
+    /// With `any_port`, another port stands in for the usual one if that is taken.
+    pub fn listen(self, config: &Config, any_port: bool) -> anyhow::Result<Self> {
+        let Some(address) = config.listen.or((!self.host.once).then_some(USUAL_ADDRESS)) else {
+            return Ok(self);
+        };
+        let spare = (any_port && config.listen.is_none()).then(|| SocketAddr::new(address.ip(), 0));
+        let candidates: Vec<_> = [address].into_iter().chain(spare).collect();
+        let listener = self.runtime.block_on(TcpListener::bind(&candidates[..]));
+        let listener = listener
+            .with_context(|| format!("cannot listen on {address}; choose another http.listen"))?;
+        let page_node =
+            config.status_page.unwrap_or(address.ip().is_loopback()).then(|| config.node.clone());
+        match (listener.local_addr()?, &page_node) {
+            (address, Some(_)) => info!("the status page is at http://{address}/"),
+            (address, None) => info!("metrics are at http://{address}/metrics"),
+        }
+        self.runtime.spawn(monitor::serve(listener, self.monitor.clone(), page_node));
+        Ok(self)
+    }
+
+    /// Runs until a signal stops it, or another daemon has taken over all its pipelines.
+    pub fn run(
+        mut self,
+        config: Config,
+        reload: &dyn Fn() -> Result<Config, ConfigError>,
+    ) -> Outcome {
+        let mut manager = Manager::new();
+        let fixed = (config.threads, config.listen, config.status_page);
+        let mut taken_over = 0;
+        self.apply(config.pipelines);
+        manager.ready();
+        loop {
+            manager.report(&self.monitor);
+            match self.wait(DAEMON_TURN) {
+                Some(Request::Stop) => break,
+                Some(Request::Reload) => {
+                    manager.reloading();
+                    match reload() {
+                        Ok(config) => {
+                            if (config.threads, config.listen, config.status_page) != fixed {
+                                warn!(
+                                    "changes to threads and [http] take effect at the next start"
+                                );
+                            }
+                            self.apply(config.pipelines);
+                            taken_over = 0;
+                            info!("reloaded the configuration");
+                        }
+                        Err(reason) => error!("the old configuration stays: {reason}"),
+                    }
+                    manager.ready();
+                }
+                None => {
+                    taken_over += self
+                        .collect()
+                        .iter()
+                        .filter(|ending| matches!(ending, Err(Failure::TakenOver)))
+                        .count()
+                }
+            }
+            if taken_over > 0 && self.workers.is_empty() {
+                break;
+            }
+        }
+        manager.stopping();
+        self.stop();
+        Ok(Exit::Done)
+    }
+
+    pub fn run_once(mut self, config: Config) -> anyhow::Result<Summary> {
+        let (began, mut endings) = (Instant::now(), Vec::new());
+        self.apply(config.pipelines);
+        once::start_progress();
+        while !self.workers.is_empty() && self.wait(SHORT_TURN).is_none() {
+            endings.extend(self.collect());
+            if !PROGRESS.is_hidden() {
+                once::show_progress(&self.monitor.statuses());
+            }
+        }
+        PROGRESS.finish_and_clear();
+        self.stop();
+        Ok(Summary::new(&self.monitor.statuses(), &endings, began.elapsed()))
+    }
+
+    /// The HTTP listener is served while this waits.
+    fn wait(&mut self, turn: Duration) -> Option<Request> {
+        let [terminate, interrupt, hangup] = &mut self.signals;
+        self.runtime.block_on(async {
+            tokio::select! {
+                _ = terminate.recv() => Some(Request::Stop),
+                _ = interrupt.recv() => Some(Request::Stop),
+                _ = hangup.recv() => Some(Request::Reload),
+                () = tokio::time::sleep(turn) => None,
+            }
+        })
+    }
+
+    /// Leaves alone what runs with the same settings, and starts, restarts or stops the rest.
+    fn apply(&mut self, pipelines: Vec<Pipeline>) {
+        for name in self.monitor.statuses().into_iter().map(|status| status.description.name) {
+            if !pipelines.iter().any(|pipeline| pipeline.name == name) {
+                self.workers.get(&name).inspect(|worker| worker.stop.cancel());
+                self.monitor.remove(&name);
+            }
+        }
+        for pipeline in pipelines {
+            let (name, identity) = (pipeline.name.clone(), pipeline.identity);
+            let is_current = |worker: &Worker| {
+                worker.identity == identity
+                    && !worker.stop.is_cancelled()
+                    && !worker.thread.is_finished()
+            };
+            if self.workers.get(&name).is_some_and(is_current) {
+                continue;
+            }
+            let predecessor = self.workers.remove(&name).inspect(|worker| worker.stop.cancel());
+            let (host, monitor, stop) = (
+                self.host.clone(),
+                self.monitor.add(pipeline.description()),
+                CancellationToken::new(),
+            );
+            let own_stop = stop.clone();
+            let thread = thread::spawn(move || {
+                // Two at once would fence each other.
+                predecessor.into_iter().for_each(|worker| drop(worker.thread.join()));
+                supervise(Arc::new(pipeline), host, monitor, own_stop)
+            });
+            self.workers.insert(name, Worker { identity, stop, thread });
+        }
+    }
+
+    /// The endings of the pipelines that have ended since the last call.
+    fn collect(&mut self) -> Vec<Ending> {
+        let ended = self.workers.extract_if(.., |_, worker| worker.thread.is_finished());
+        ended
+            .map(|(_, worker)| worker.thread.join().expect("a supervisor contains its panics"))
+            .collect()
+    }
+
+    fn stop(&mut self) {
+        self.workers.values().for_each(|worker| worker.stop.cancel());
+        let deadline = Instant::now() + STOP_PATIENCE;
+        while !self.workers.is_empty() && Instant::now() < deadline {
+            self.wait(SHORT_TURN);
+            self.collect();
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What the daemon tells its service manager. Without one, all of it does nothing.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use sd_notify::NotifyState;
+
+use crate::monitor::Monitor;
+
+const STATUS_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Manager {
+    interval: Duration,
+    next_report: Instant,
+}
+
+impl Manager {
+    pub fn new() -> Self {
+        let interval = sd_notify::watchdog_enabled()
+            .map_or(STATUS_INTERVAL, |timeout| STATUS_INTERVAL.min(timeout / 4));
+        Self { interval, next_report: Instant::now() }
+    }
+
+    /// Ready does not wait for Kafka: an outage at boot must not fail the unit.
+    pub fn ready(&self) {
+        tell(&[NotifyState::Ready]);
+    }
+
+    pub fn reloading(&self) {
+        tell(
+            &[NotifyState::Reloading]
+                .into_iter()
+                .chain(NotifyState::monotonic_usec_now())
+                .collect::<Vec<_>>(),
+        );
+    }
+
+    pub fn stopping(&self) {
+        tell(&[NotifyState::Stopping]);
+    }
+
+    /// The watchdog is fed unless a pipeline is stuck, which only a restart can mend.
+    pub fn report(&mut self, monitor: &Monitor) {
+        if Instant::now() < self.next_report {
+            return;
+        }
+        self.next_report = Instant::now() + self.interval;
+        match monitor.stuck() {
+            Some(name) => {
+                tracing::error!(pipeline = &*name, "stuck: its source may hang");
+                tell(&[NotifyState::Status(&format!("{name} is stuck"))]);
+            }
+            None => tell(&[NotifyState::Status(&status_line(monitor)), NotifyState::Watchdog]),
+        }
+    }
+}
+
+fn status_line(monitor: &Monitor) -> String {
+    let (mut phases, mut published, mut dead_lettered) = (BTreeMap::<&str, usize>::new(), 0, 0);
+    for status in monitor.statuses() {
+        *phases.entry(status.phase.into()).or_default() += 1;
+        published += status.totals.counts.published;
+        dead_lettered += status.totals.counts.dead_lettered;
+    }
+    let phases: Vec<_> = phases.iter().map(|(phase, count)| format!("{count} {phase}")).collect();
+    format!(
+        "pipelines: {}; records: {published} published, {dead_lettered} dead-lettered",
+        phases.join(", ")
+    )
+}
+
+fn tell(states: &[NotifyState]) {
+    if let Err(error) = sd_notify::notify(states) {
+        tracing::debug!("cannot reach the service manager: {error}");
+    }
+}

@@ -1,0 +1,86 @@
+//! Output for people and for scripts. Text from files never steers the terminal.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use comfy_table::{CellAlignment, Table, presets};
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use crate::record::printable;
+
+/// Hidden until a command shows it. Whatever is printed meanwhile goes above it.
+pub static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
+
+/// Columns whose cells all start with a digit are aligned to the right.
+pub fn print_table(
+    headings: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> io::Result<()> {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_header(headings.iter().map(|heading| heading.to_uppercase()));
+    let mut is_numeric = vec![true; headings.len()];
+    for row in rows {
+        is_numeric
+            .iter_mut()
+            .zip(&row)
+            .for_each(|(is, cell)| *is &= cell.starts_with(|c: char| c.is_ascii_digit()));
+        table.add_row(row.iter().map(|cell| printable(cell)));
+    }
+    for (column, is_numeric) in table.column_iter_mut().zip(is_numeric) {
+        column.set_padding((0, 2)).set_cell_alignment(if is_numeric {
+            CellAlignment::Right
+        } else {
+            CellAlignment::Left
+        });
+    }
+    writeln!(io::stdout(), "{}", table.trim_fmt())
+}
+
+pub fn print_line(line: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(&line.to_string()))
+}
+
+/// One a line.
+pub fn print_json<T: Serialize>(items: impl IntoIterator<Item = T>) -> io::Result<()> {
+    let mut lines = Lines::new();
+    items.into_iter().try_for_each(|item| lines.print(&serde_json::to_vec(&item)?))?;
+    lines.flush()
+}
+
+/// Lines of bytes on stdout: exact for a pipe or a file, and escaped for a terminal.
+pub struct Lines {
+    out: io::BufWriter<io::Stdout>,
+    is_terminal: bool,
+}
+
+impl Lines {
+    pub fn new() -> Self {
+        Self {
+            out: io::BufWriter::with_capacity(256 << 10, io::stdout()),
+            is_terminal: io::stdout().is_terminal(),
+        }
+    }
+
+    #[inline]
+    pub fn print(&mut self, line: &[u8]) -> io::Result<()> {
+        if self.is_terminal {
+            self.out.write_all(printable(&String::from_utf8_lossy(line)).as_bytes())?;
+        } else {
+            self.out.write_all(line)?;
+        }
+        self.out.write_all(b"\n")
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// "1 file", "2 files".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
+}

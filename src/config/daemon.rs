@@ -1,0 +1,96 @@
+//! The top level, `[kafka]` and `[http]`.
+
+use std::net::ToSocketAddrs;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::section::{Section, Setting};
+use super::{Config, Needs, Result, pipeline};
+use crate::kafka::{Delivery, Settings};
+
+pub const TOP_KEYS: &[&str] = &["node", "threads", "kafka", "http", "pipelines"];
+pub const KAFKA_KEYS: &[&str] =
+    &["brokers", "delivery", "commit_interval", "create_topics", "properties"];
+pub const HTTP_KEYS: &[&str] = &["listen", "status_page"];
+
+/// What a pipeline takes from outside its own table.
+pub struct Surroundings {
+    pub node: Arc<str>,
+    pub kafka: Arc<Settings>,
+    pub needs: Needs,
+    /// The settings behind `node` and `kafka`, as text to compare.
+    pub contents: String,
+}
+
+pub fn read(top: &Section, needs: Needs) -> Result<Config> {
+    let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let node = top.read("node", |node| {
+        node.parse(pipeline::NAME_RULE, |text| pipeline::is_name(text).then(|| text.into()))
+    })?;
+    let node: Arc<str> = node.unwrap_or_else(host_name).into();
+    let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+    let http = top.section("http", HTTP_KEYS)?;
+    let address = |listen: &Setting| {
+        listen.parse("an address such as \"127.0.0.1:9780\"", |text| {
+            text.to_socket_addrs().ok()?.next()
+        })
+    };
+
+    let kafka = top.section("kafka", KAFKA_KEYS)?;
+    let kafka =
+        Arc::new(if needs == Needs::Nothing { Settings::default() } else { read_kafka(&kafka)? });
+    let contents = top.contents(|key| ["node", "kafka"].contains(&key));
+    let surroundings = Surroundings { node: node.clone(), kafka, needs, contents };
+    let tables = top.read_or_default("pipelines", Setting::entries)?;
+    let pipelines: Vec<_> = tables
+        .iter()
+        .map(|(name, table)| pipeline::read(name, table, &surroundings))
+        .collect::<Result<_>>()?;
+    if pipelines.is_empty() {
+        return Err(top.error("pipelines", "there is none; add a table such as [pipelines.orders]"));
+    }
+    for (own, (_, table)) in pipelines.iter().zip(&tables) {
+        pipeline::check_topics(own, &pipelines).map_err(|reason| table.error(reason))?;
+    }
+    Ok(Config {
+        node,
+        threads: top.read("threads", |threads| threads.number(1..=1024))?.unwrap_or_else(cores),
+        listen: http.read("listen", address)?,
+        status_page: http.read("status_page", Setting::flag)?,
+        pipelines,
+    })
+}
+
+fn read_kafka(kafka: &Section) -> Result<Settings> {
+    let usual = Settings::default();
+    let brokers = kafka.read_or_default("brokers", Setting::texts)?.join(",");
+    if brokers.trim().is_empty() {
+        return Err(kafka.error("brokers", "this is required; set it, or pass --brokers HOST:PORT"));
+    }
+    let delivery = kafka.read_or_default("delivery", Setting::choice)?;
+    let properties = kafka.read_or_default("properties", Setting::dotted_entries)?;
+    let interval = kafka.read("commit_interval", |interval| {
+        interval.duration(Duration::ZERO..=Duration::from_secs(600))
+    })?;
+    Ok(Settings {
+        brokers,
+        delivery,
+        commit_interval: interval.unwrap_or(usual.commit_interval),
+        create_topics: kafka.read("create_topics", Setting::flag)?.unwrap_or(usual.create_topics),
+        properties: properties
+            .into_iter()
+            .map(|(name, value)| read_property(name, &value, delivery))
+            .collect::<Result<_>>()?,
+        ..usual
+    })
+}
+
+fn read_property(name: String, setting: &Setting, delivery: Delivery) -> Result<(String, String)> {
+    let mut value = setting.text()?;
+    if name.ends_with(".location") && !["", "probe"].contains(&value.as_str()) {
+        value = setting.path()?;
+    }
+    Settings::check_property(&name, &value, delivery).map_err(|reason| setting.error(reason))?;
+    Ok((name, value))
+}

@@ -1,0 +1,165 @@
+//! Turns the outbox into transactions.
+//!
+//! A batch and the position after it come in one parcel and go into one transaction, so Kafka holds
+//! both or neither. Parcels are taken in order, so what is committed is always a prefix of what was
+//! read. A crash, an abort or an unknown outcome therefore all leave the same thing behind: stored
+//! positions that account for exactly the committed records. The next owner goes on from those.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+use super::events::{Event, Sender};
+use super::outbox::{Outbox, Parcel};
+use super::ownership::Lookout;
+use super::supervisor::Lane;
+use super::{Failure, Publisher};
+use crate::monitor::{FileRow, Tally};
+use crate::progress::{Note, Position};
+use crate::record::FileId;
+use crate::tracker::{self, Update};
+
+/// Keeps the transactional id from expiring, and finds out that it was fenced.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
+/// A commit empties the pipe, so under a backlog a transaction stays open this long.
+const LONGEST_FILLING: Duration = Duration::from_millis(400);
+/// Transactions grow from this size while they are quick, so that a slow link never times one out.
+const SMALLEST_LIMIT_BYTES: u64 = 1 << 20;
+const SLOW_TRANSACTION: Duration = Duration::from_secs(2);
+
+pub struct Committer {
+    lane: Arc<Lane>,
+    publisher: Publisher,
+    lookout: Option<Lookout>,
+    limit_bytes: u64,
+    next_commit: Instant,
+    /// Parcels that open the next transaction.
+    postponed: HashMap<FileId, Vec<Parcel>>,
+}
+
+#[derive(Default)]
+struct Transaction {
+    /// The last word on each file, which is nothing for one that is forgotten.
+    positions: HashMap<FileId, Option<Position>>,
+    notes: Vec<Note>,
+    tally: Tally,
+    bytes: u64,
+}
+
+impl Committer {
+    pub fn new(lane: Arc<Lane>, publisher: Publisher, lookout: Option<Lookout>) -> Self {
+        Self {
+            lane,
+            publisher,
+            lookout,
+            limit_bytes: SMALLEST_LIMIT_BYTES,
+            next_commit: Instant::now(),
+            postponed: HashMap::default(),
+        }
+    }
+
+    /// Runs until the outbox is closed and all of it is committed.
+    pub fn run(mut self, outbox: &Outbox, events: &Sender) -> Result<(), Failure> {
+        loop {
+            let mut first: Vec<_> =
+                self.postponed.drain().flat_map(|(_, parcels)| parcels).collect();
+            if first.is_empty() {
+                first.extend(outbox.take(Instant::now() + HEARTBEAT_INTERVAL));
+            }
+            if first.is_empty() && outbox.is_spent() {
+                return Ok(());
+            }
+            let committed = self
+                .transact(first, outbox)
+                .inspect_err(|_| self.lane.monitor.pipeline.commit_failed())?;
+            // A loop that has gone has closed the outbox too.
+            let _ = events.send(committed);
+            self.lane.host.pace.iter().for_each(|pace| pace());
+        }
+    }
+
+    fn transact(&mut self, first: Vec<Parcel>, outbox: &Outbox) -> Result<Event, Failure> {
+        self.lookout.iter_mut().try_for_each(Lookout::look)?;
+        let (began, is_heartbeat) = (Instant::now(), first.is_empty());
+        let mut transaction = Transaction::default();
+        self.publisher.begin()?;
+        first.into_iter().try_for_each(|parcel| self.add(parcel, &mut transaction))?;
+        if is_heartbeat {
+            transaction.notes.push(Note::heartbeat(&self.lane.scope, self.lane.number));
+        } else {
+            self.fill(&mut transaction, outbox, (began + LONGEST_FILLING).max(self.next_commit))?;
+            self.next_commit = Instant::now() + self.lane.pipeline.kafka.commit_interval;
+        }
+
+        let Transaction { positions, mut notes, tally, bytes } = transaction;
+        notes.extend(positions.iter().map(|(id, position)| match position {
+            Some(position) => Note::position(&self.lane.scope, position),
+            None => Note::forget(&self.lane.scope, *id),
+        }));
+        let committing = Instant::now();
+        self.publisher.commit(&notes)?;
+        self.lane.monitor.pipeline.committed(tally, committing.elapsed());
+
+        if committing.elapsed() > SLOW_TRANSACTION {
+            self.limit_bytes = (bytes / 2).max(SMALLEST_LIMIT_BYTES);
+        } else if self.lane.host.pace.is_none() {
+            let headroom = SLOW_TRANSACTION.div_duration_f64(committing.elapsed()).min(64.0);
+            self.limit_bytes = self.limit_bytes.max((bytes as f64 * headroom) as u64);
+        }
+        Ok(Event::Committed(positions.into_values().flatten().collect(), bytes))
+    }
+
+    fn fill(
+        &mut self,
+        transaction: &mut Transaction,
+        outbox: &Outbox,
+        end: Instant,
+    ) -> Result<(), Failure> {
+        while transaction.bytes < self.limit_bytes && Instant::now() < end {
+            let Some(parcel) = outbox.take(self.next_commit) else { break };
+            match parcel.file() {
+                Some(id) if self.postponed.contains_key(&id) => {
+                    self.postponed.entry(id).or_default().push(parcel);
+                    break;
+                }
+                Some(id)
+                    if self.must_follow(&parcel) && transaction.positions.contains_key(&id) =>
+                {
+                    drop(self.postponed.insert(id, vec![parcel]))
+                }
+                _ => self.add(parcel, transaction)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A transaction becomes visible on each of its partitions in turn. For an event to show only
+    /// after its file's last record, it has to be in a later transaction.
+    fn must_follow(&self, parcel: &Parcel) -> bool {
+        let is_ending = matches!(parcel, Parcel::Update(update) if update.event == Some(tracker::Event::FileFinished));
+        is_ending && self.lane.pipeline.topics.events.is_some()
+    }
+
+    fn add(&mut self, parcel: Parcel, transaction: &mut Transaction) -> Result<(), Failure> {
+        transaction.bytes += parcel.bytes();
+        match parcel {
+            Parcel::Update(update) => {
+                let Update { position, batch, event } = *update;
+                if let Some(batch) = batch {
+                    self.publisher.send_records(&batch, position.partition)?;
+                    self.publisher.send_dead_letters(&batch)?;
+                    transaction.tally.add_batch(&batch);
+                }
+                if let Some(event) = event {
+                    self.publisher.send_event(event, &position)?;
+                    transaction.tally.add_ending(FileRow::from(&*position));
+                }
+                transaction.positions.insert(position.id, Some(*position));
+            }
+            Parcel::Forget(id) => drop(transaction.positions.insert(id, None)),
+            Parcel::Note(note) => transaction.notes.push(note),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,25 @@
+//! What a lane's other threads tell its loop.
+
+use std::io;
+use std::sync::mpsc::SyncSender;
+
+use super::Failure;
+use crate::progress::Position;
+use crate::source::Entry;
+use crate::tracker::{Pace, Report};
+
+pub type Sender = SyncSender<Event>;
+
+pub enum Event {
+    /// There are hints to collect.
+    Hinted,
+    Listed(Vec<Entry>),
+    /// A listing of everything has ended. Without errors it was complete.
+    ListingEnded(Vec<io::Error>),
+    JobEnded(Pace, Result<Report, Failure>),
+    /// The positions in a transaction, and how many of the outbox's bytes it held.
+    Committed(Vec<Position>, u64),
+    /// The outbox was closed, and all of it is committed.
+    Drained,
+    Failed(Failure),
+}

@@ -1,0 +1,110 @@
+//! The one queue in front of a lane's committer. It bounds what is in flight.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::Instant;
+
+use crate::progress::Note;
+use crate::record::FileId;
+use crate::tracker::Update;
+
+/// A file waits behind at most this much of the others, however large they are.
+const BUDGET_BYTES: u64 = 8 << 20;
+const PARCEL_OVERHEAD_BYTES: u64 = 1024;
+
+pub enum Parcel {
+    Update(Box<Update>),
+    Forget(FileId),
+    Note(Note),
+}
+
+impl Parcel {
+    pub fn file(&self) -> Option<FileId> {
+        match self {
+            Self::Update(update) => Some(update.position.id),
+            Self::Forget(id) => Some(*id),
+            Self::Note(_) => None,
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        let batch = if let Self::Update(update) = self { update.batch.as_ref() } else { None };
+        PARCEL_OVERHEAD_BYTES + batch.map_or(0, |batch| batch.bytes.len() as u64)
+    }
+}
+
+#[derive(Default)]
+pub struct Outbox {
+    queue: Mutex<Queue>,
+    filled: Condvar,
+    drained: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    parcels: VecDeque<Parcel>,
+    /// Running totals, so that each sender can tell how much is ahead of it.
+    bytes_in: u64,
+    bytes_out: u64,
+    is_closed: bool,
+}
+
+impl Outbox {
+    /// Never waits, so it is only for small parcels. Says whether the parcel was taken.
+    pub fn push(&self, parcel: Parcel) -> bool {
+        self.append(parcel).is_some()
+    }
+
+    /// Joins the queue at once, which keeps it fair, and then waits until the parcel is near the front.
+    pub fn send(&self, parcel: Parcel) -> bool {
+        let Some(queue) = self.append(parcel) else { return false };
+        let own_end = queue.bytes_in;
+        drop(self.drained.wait_while(queue, |queue| {
+            own_end > queue.bytes_out + BUDGET_BYTES && !queue.is_closed
+        }));
+        true
+    }
+
+    fn append(&self, parcel: Parcel) -> Option<MutexGuard<'_, Queue>> {
+        let mut queue = Some(self.queue()).filter(|queue| !queue.is_closed)?;
+        queue.bytes_in += parcel.bytes();
+        queue.parcels.push_back(parcel);
+        self.filled.notify_one();
+        Some(queue)
+    }
+
+    /// Nothing if the deadline passes, or the outbox is closed and empty.
+    pub fn take(&self, deadline: Instant) -> Option<Parcel> {
+        let patience = deadline.saturating_duration_since(Instant::now());
+        let is_idle = |queue: &mut Queue| queue.parcels.is_empty() && !queue.is_closed;
+        let (mut queue, _) = self
+            .filled
+            .wait_timeout_while(self.queue(), patience, is_idle)
+            .expect("no holder panics");
+        let parcel = queue.parcels.pop_front()?;
+        queue.bytes_out += parcel.bytes();
+        self.drained.notify_all();
+        Some(parcel)
+    }
+
+    /// The sum of `Parcel::bytes` over all that was ever taken in.
+    pub fn bytes_in(&self) -> u64 {
+        self.queue().bytes_in
+    }
+
+    /// What is inside can still be taken.
+    pub fn close(&self) {
+        self.queue().is_closed = true;
+        self.filled.notify_all();
+        self.drained.notify_all();
+    }
+
+    pub fn is_spent(&self) -> bool {
+        let queue = self.queue();
+        queue.is_closed && queue.parcels.is_empty()
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().expect("no holder panics")
+    }
+}

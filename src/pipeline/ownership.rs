@@ -1,0 +1,163 @@
+//! Becoming a lane's only writer, and learning where the last one stopped.
+//!
+//! Safety rests on one order: fence the last owner, which also ends its open transaction, and only
+//! then read the progress topic to its true end. All else here only keeps two processes from
+//! fencing each other for ever.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::supervisor::Lane;
+use super::{Destinations, Failure, Publisher, Start, rename_guard};
+use crate::kafka::{Delivery, Error, Journal, Log, Producer, Reach};
+use crate::progress::{Beginning, Claim, Ledger, Note, Owner, Scope};
+use crate::tracker::Skipping;
+
+const LOOKOUT_INTERVAL: Duration = Duration::from_secs(2);
+
+/// What a lane remembers from one attempt to the next.
+#[derive(Default)]
+pub struct Tenure {
+    has_claimed: bool,
+    /// Where the last attempt's reading ended.
+    journal: Option<Journal>,
+}
+
+pub struct Ownership {
+    pub publisher: Publisher,
+    pub ledger: Ledger,
+    /// At the ledger's end.
+    pub journal: Journal,
+    pub lookout: Option<Lookout>,
+    /// A first run that is not yet on record as complete.
+    pub beginning: Option<Beginning>,
+    pub skipping: Skipping,
+}
+
+impl Tenure {
+    pub fn take(&mut self, lane: &Lane, topics: Destinations) -> Result<Ownership, Failure> {
+        let mut journal = lane.pipeline.journal();
+        let log = journal.open()?;
+        if let Some(earlier) = &self.journal {
+            // Our own open transaction would hold up a reading to the true end.
+            let mut news = lane.ledger_without_files();
+            earlier.clone().read_through(&log, &mut news, Reach::Visible)?;
+            lane.check_claim(&news)?;
+        }
+        if lane.claims() && !self.has_claimed {
+            journal.append(&[Note::claim(&lane.scope, Claim { instance: lane.host.instance })])?;
+            self.has_claimed = true;
+        }
+        let publisher =
+            Publisher::own(&lane.pipeline, topics, &lane.transactional_id(lane.number))?;
+
+        let (scope, lanes, number) = (lane.scope.clone(), lane.pipeline.lanes, lane.number);
+        let mut ledger = Ledger::new(scope.pipeline.clone(), move |of, id| {
+            *of == scope && id.lane(lanes) == number
+        });
+        journal.read_through(&log, &mut ledger, Reach::Everything)?;
+        self.journal = Some(journal.clone());
+        lane.check_claim(&ledger)?;
+        if lane.scope.owner == Owner::Shared && ledger.lanes != Some(lanes) {
+            lane.change_lane_count(ledger.lanes.unwrap_or(0), &journal)?;
+            journal.read_through(&log, &mut ledger, Reach::Everything)?;
+        }
+
+        let (beginning, skipping) = lane.beginning(&ledger)?;
+        let cannot_fence = lane.pipeline.kafka.delivery == Delivery::AtLeastOnce;
+        let lookout = cannot_fence.then(|| Lookout {
+            log,
+            journal: journal.clone(),
+            news: lane.ledger_without_files(),
+            next_look: Instant::now(),
+            instance: lane.host.instance,
+            scope: lane.scope.clone(),
+        });
+        Ok(Ownership { publisher, ledger, journal, lookout, beginning, skipping })
+    }
+}
+
+impl Lane {
+    fn ledger_without_files(&self) -> Ledger {
+        Ledger::new(self.pipeline.name.clone(), |_, _| false)
+    }
+
+    fn transactional_id(&self, number: u16) -> String {
+        self.pipeline.transactional_id(&self.scope.owner, number)
+    }
+
+    /// Of the daemons for one node, the last to start stays. A group decides for a shared source.
+    fn claims(&self) -> bool {
+        self.scope.owner != Owner::Shared && !self.host.once
+    }
+
+    fn check_claim(&self, ledger: &Ledger) -> Result<(), Failure> {
+        match ledger.claims.get(&self.scope) {
+            Some(claim) if self.claims() && claim.instance != self.host.instance => {
+                Err(Failure::TakenOver)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Files move between lanes, so every lane of the old count is fenced. An instance that still
+    /// runs with that count then finds the new one and stops.
+    fn change_lane_count(&self, stored: u16, journal: &Journal) -> Result<(), Failure> {
+        let lanes = self.pipeline.lanes;
+        if stored > lanes {
+            return Err(Failure::Halted(format!(
+                "lanes is {lanes}, but this pipeline has run with {stored}; it can only be raised"
+            )));
+        }
+        journal.append(&[Note::lanes(&self.pipeline.name, lanes)])?;
+        for number in (0..stored).filter(|number| *number != self.number) {
+            Producer::own(&self.pipeline.kafka, &self.transactional_id(number), &[])?;
+        }
+        Ok(())
+    }
+
+    fn beginning(&self, ledger: &Ledger) -> Result<(Option<Beginning>, Skipping), Failure> {
+        if let Some(own) = ledger.beginnings.get(&(self.scope.clone(), self.number)) {
+            return Ok(if own.skipping {
+                (Some(own.clone()), Skipping::Before(own.time))
+            } else {
+                (None, Skipping::Nothing)
+            });
+        }
+        let of_other_lanes =
+            ledger.beginnings.iter().filter(|((scope, _), _)| *scope == self.scope);
+        let earliest = of_other_lanes.map(|(_, beginning)| beginning.time).min();
+        let skipping = match (self.pipeline.start, earliest) {
+            (None, None) => rename_guard::check(self, ledger).map(|()| Skipping::Nothing)?,
+            (Some(Start::End), None) => Skipping::AllListed,
+            (Some(Start::End), Some(time)) => Skipping::Before(time),
+            _ => Skipping::Nothing,
+        };
+        let (topic, time) =
+            (self.pipeline.topics.data.to_string(), earliest.unwrap_or_else(Timestamp::now));
+        Ok((Some(Beginning { topic, time, skipping: skipping != Skipping::Nothing }), skipping))
+    }
+}
+
+/// Stands in for fencing under `at_least_once`, by looking out for a later claim or a rewind.
+pub struct Lookout {
+    log: Log,
+    journal: Journal,
+    news: Ledger,
+    next_look: Instant,
+    instance: u64,
+    scope: Scope,
+}
+
+impl Lookout {
+    pub fn look(&mut self) -> Result<(), Error> {
+        if Instant::now() >= self.next_look {
+            self.journal.read_through(&self.log, &mut self.news, Reach::Visible)?;
+            self.next_look = Instant::now() + LOOKOUT_INTERVAL;
+        }
+        let is_displaced =
+            self.news.claims.get(&self.scope).is_some_and(|claim| claim.instance != self.instance);
+        if is_displaced || !self.news.void.is_empty() { Err(Error::Fenced) } else { Ok(()) }
+    }
+}

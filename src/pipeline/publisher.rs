@@ -1,0 +1,174 @@
+//! Puts each record, dead letter and event on its topic and partition.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use strum::VariantArray;
+
+use super::{Order, Pipeline};
+use crate::kafka::{Error, Outgoing, Producer, Topic, Topics};
+use crate::progress::{Note, Position};
+use crate::reader::Recipe;
+use crate::record::{Batch, Fact, Message};
+use crate::tracker::Event;
+
+/// A pipeline's topics as they are now.
+#[derive(Debug, Clone)]
+pub struct Destinations {
+    pub data: Topic,
+    pub dead_letters: Topic,
+    pub progress: Topic,
+    pub events: Option<Topic>,
+}
+
+impl Destinations {
+    pub fn find(pipeline: &Pipeline, may_create: bool) -> Result<Self, Error> {
+        let (topics, wanted) = (Topics::connect(&pipeline.kafka)?, pipeline.wanted_topics());
+        if may_create {
+            topics.create_missing(&wanted)?;
+        }
+        let get = |index: usize| topics.get(wanted[index]);
+        Ok(Self {
+            data: get(0)?,
+            dead_letters: get(1)?,
+            progress: get(2)?,
+            events: (wanted.len() > 3).then(|| get(3)).transpose()?,
+        })
+    }
+
+    /// The pipeline's recipe, with the limits of these topics.
+    pub fn recipe(&self, pipeline: &Pipeline) -> Recipe {
+        pipeline.recipe_within(self.data.max_bytes, self.dead_letters.max_bytes)
+    }
+}
+
+pub struct Publisher {
+    producer: Producer,
+    topics: Destinations,
+    pipeline: Arc<Pipeline>,
+    /// Where `order = "none"` goes on.
+    next_partition: u32,
+}
+
+impl Publisher {
+    /// Fences whoever had the transactional id.
+    pub fn own(
+        pipeline: &Arc<Pipeline>,
+        topics: Destinations,
+        transactional_id: &str,
+    ) -> Result<Self, Error> {
+        let all: Vec<_> = [&topics.data, &topics.dead_letters, &topics.progress]
+            .into_iter()
+            .chain(&topics.events)
+            .collect();
+        let producer = Producer::own(&pipeline.kafka, transactional_id, &all)?;
+        Ok(Self { producer, topics, pipeline: pipeline.clone(), next_partition: fastrand::u32(..) })
+    }
+
+    pub fn begin(&self) -> Result<(), Error> {
+        self.producer.begin()
+    }
+
+    pub fn commit(&self, notes: &[Note]) -> Result<(), Error> {
+        self.producer.commit(&self.topics.progress.name, notes)
+    }
+
+    /// `file_partition` is the same for all batches of a file.
+    pub fn send_records(&mut self, batch: &Batch, file_partition: u32) -> Result<(), Error> {
+        let count = self.topics.data.partitions;
+        match self.pipeline.order {
+            _ if batch.messages.is_empty() => Ok(()),
+            _ if !self.pipeline.recipe.output.key.is_empty() => {
+                self.send_to(None, batch, &batch.messages)
+            }
+            Order::File => self.send_to(Some(file_partition % count), batch, &batch.messages),
+            Order::None => batch
+                .messages
+                .chunks(batch.messages.len().div_ceil(count as usize))
+                .try_for_each(|share| {
+                    self.next_partition = (self.next_partition % count + 1) % count;
+                    self.send_to(Some(self.next_partition), batch, share)
+                }),
+        }
+    }
+
+    fn send_to(
+        &self,
+        partition: Option<u32>,
+        batch: &Batch,
+        messages: &[Message],
+    ) -> Result<(), Error> {
+        let (topic, partition) = (&self.topics.data.name, partition.map(u32::cast_signed));
+        if !self.pipeline.recipe.output.headers {
+            return self.producer.send(
+                topic,
+                partition,
+                messages.iter().map(|message| outgoing(batch, message)),
+            );
+        }
+        let mut scratches = vec![String::new(); Fact::VARIANTS.len()];
+        messages.iter().try_for_each(|message| {
+            let headers = Fact::VARIANTS.iter().zip(&mut scratches).map(|(fact, scratch)| {
+                (
+                    fact.into(),
+                    fact.value(&batch.origin, message.place, &batch.time, scratch)
+                        .text()
+                        .unwrap_or_default(),
+                )
+            });
+            self.producer.send_with_headers(
+                topic,
+                partition,
+                outgoing(batch, message),
+                &headers.collect::<Vec<_>>(),
+            )
+        })
+    }
+
+    pub fn send_dead_letters(&self, batch: &Batch) -> Result<(), Error> {
+        batch.rejects.iter().try_for_each(|reject| {
+            let headers = [
+                ("__connect.errors.connector.name", &*self.pipeline.name),
+                ("__connect.errors.exception.class.name", reject.fault.kind.into()),
+                ("__connect.errors.exception.message", &reject.fault.message),
+            ];
+            self.producer.send_with_headers(
+                &self.topics.dead_letters.name,
+                None,
+                outgoing(batch, &reject.message),
+                &headers,
+            )
+        })
+    }
+
+    pub fn send_event(&self, event: Event, position: &Position) -> Result<(), Error> {
+        let Some(topic) = &self.topics.events else { return Ok(()) };
+        let counts = position.bookmark.counts;
+        let value = json!({
+            "event": event,
+            "pipeline": self.pipeline.name,
+            "node": self.pipeline.node,
+            "time": format!("{:.3}", jiff::Timestamp::now()),
+            "file": position.id,
+            "path": position.path,
+            "bytes": position.offset(),
+            "checksum": format!("{:016x}", position.bookmark.fingerprint.checksum),
+            "read": counts.read(),
+            "published": counts.published,
+            "dead_lettered": counts.dead_lettered,
+            "dropped": counts.dropped,
+            "error": position.failure.as_ref().map(|failure| &failure.reason),
+        });
+        let value = value.to_string();
+        let message =
+            Outgoing { key: Some(position.path.as_bytes()), value: Some(value.as_bytes()) };
+        self.producer.send(&topic.name, None, [message].into_iter())
+    }
+}
+
+fn outgoing<'a>(batch: &'a Batch, message: &Message) -> Outgoing<'a> {
+    Outgoing {
+        key: message.key.map(|key| batch.slice(key)),
+        value: Some(batch.slice(message.value)),
+    }
+}

@@ -1,0 +1,129 @@
+//! One pipeline's settings, checked and resolved.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::kafka::{self, Journal, Purpose, Wanted};
+use crate::monitor::Description;
+use crate::progress::{Ledger, Owner, Scope};
+use crate::reader::Recipe;
+use crate::record::room_within;
+use crate::source::{Location, Source};
+
+#[derive(Clone)]
+pub struct Pipeline {
+    pub name: Arc<str>,
+    pub node: Arc<str>,
+    pub kafka: Arc<kafka::Settings>,
+    pub topics: TopicNames,
+    pub location: Location,
+    pub recipe: Recipe,
+    /// Set only if it is written out, which also says that resending is meant.
+    pub start: Option<Start>,
+    pub settle: Option<Duration>,
+    pub scan_interval: Duration,
+    pub shared: Option<bool>,
+    pub lanes: u16,
+    pub order: Order,
+    pub max_record_bytes: Option<usize>,
+    /// Changes with any setting. It covers secrets, so it must not leave the process.
+    pub identity: u64,
+    /// Changes with the settings that could make a failed file readable. It is stored.
+    pub revision: u64,
+}
+
+#[derive(Debug, Clone)]
+pub struct TopicNames {
+    pub data: Arc<str>,
+    pub dead_letters: Arc<str>,
+    pub progress: Arc<str>,
+    pub events: Option<Arc<str>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    Beginning,
+    End,
+}
+
+/// Where records without a key go.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    #[default]
+    File,
+    None,
+}
+
+impl Pipeline {
+    pub fn description(&self) -> Description {
+        Description {
+            name: self.name.clone(),
+            source: self.location.address.clone(),
+            topic: self.topics.data.to_string(),
+            dead_letter_topic: self.topics.dead_letters.to_string(),
+        }
+    }
+
+    /// Whose the positions are that this process reads and writes.
+    pub fn scope(&self, source: &dyn Source) -> Scope {
+        let is_shared = self.shared.unwrap_or_else(|| source.is_shared());
+        let owner = if is_shared { Owner::Shared } else { Owner::Node(self.node.clone()) };
+        Scope { pipeline: self.name.clone(), owner }
+    }
+
+    pub fn journal(&self) -> Journal {
+        Journal::new(&self.kafka, &self.topics.progress)
+    }
+
+    /// What the progress topic says, with the positions of the owners that are `wanted`.
+    pub fn stored(
+        &self,
+        wanted: impl Fn(&Owner) -> bool + Send + 'static,
+    ) -> Result<Ledger, kafka::Error> {
+        let name = self.name.clone();
+        let mut ledger = Ledger::new(name.clone(), move |scope, _| {
+            scope.pipeline == name && wanted(&scope.owner)
+        });
+        self.journal().read_if_present(&mut ledger).map(|()| ledger)
+    }
+
+    /// With the positions of this node, and the shared ones.
+    pub fn stored_here(&self) -> Result<Ledger, kafka::Error> {
+        let own = Owner::Node(self.node.clone());
+        self.stored(move |owner| *owner == own || *owner == Owner::Shared)
+    }
+
+    /// The consumer group's name. Every transactional id starts with it.
+    pub fn group(&self) -> String {
+        format!("tailsift/{}/{}", self.topics.progress, self.name)
+    }
+
+    pub fn transactional_id(&self, owner: &Owner, lane: u16) -> String {
+        match owner {
+            Owner::Node(node) => format!("{}/{node}", self.group()),
+            Owner::Shared => format!("{}/*/{lane}", self.group()),
+        }
+    }
+
+    /// The data, dead-letter and progress topics, and then the events topic if there is one.
+    pub fn wanted_topics(&self) -> Vec<Wanted<'_>> {
+        let TopicNames { data, dead_letters, progress, events } = &self.topics;
+        let progress = (progress, Purpose::Progress { lanes: self.lanes });
+        let all = [(data, Purpose::Records), (dead_letters, Purpose::DeadLetters), progress];
+        let all = all.into_iter().chain(events.iter().map(|events| (events, Purpose::Records)));
+        all.map(|(name, purpose)| Wanted { name, purpose }).collect()
+    }
+
+    /// The recipe for topics that take batches of these sizes.
+    pub fn recipe_within(&self, data_bytes: usize, dead_letter_bytes: usize) -> Recipe {
+        let mut recipe = self.recipe.clone();
+        recipe.limits.record_bytes =
+            room_within(data_bytes).min(self.max_record_bytes.unwrap_or(usize::MAX));
+        recipe.limits.dead_letter_bytes = room_within(dead_letter_bytes);
+        recipe
+    }
+}
