@@ -10,8 +10,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
-use super::Error;
+use super::advice::advise;
 use super::error::unpack;
+use super::{Error, Task};
 
 /// How long a request may take.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
@@ -20,22 +21,50 @@ pub const TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Context {
     brokers: String,
+    /// A token server's answer is quoted, and might repeat what it was sent.
+    secrets: Vec<String>,
     trouble: Mutex<Option<(Instant, Option<Code>, String)>>,
     undelivered: OnceLock<Error>,
 }
 
 impl Context {
-    /// `task` completes "cannot …".
-    pub fn explain(&self, task: &str, error: &KafkaError) -> Error {
+    pub fn explain(&self, task: Task, error: &KafkaError) -> Error {
         let (code, reason) = unpack(error);
-        let own = Error::new(code, format!("cannot {task} at {}: {reason}", self.brokers));
-        let trouble = self.trouble.lock().expect("no holder panics");
-        match (own, trouble.as_ref().filter(|(time, ..)| time.elapsed() < 3 * TIMEOUT)) {
-            (Error::Unavailable(_), Some((_, code, reason))) => {
-                Error::new(*code, format!("cannot {task} at {}: {reason}", self.brokers))
-            }
+        match (self.describe(task, code, &reason), self.trouble()) {
+            (Error::Unavailable(_), Some((code, reason))) => self.describe(task, code, &reason),
             (own, _) => own,
         }
+    }
+
+    pub fn describe(&self, task: Task, code: Option<Code>, reason: &str) -> Error {
+        if task.is_forbidden_by(code) {
+            return task.forbidden();
+        }
+        let brokers = &self.brokers;
+        let reason =
+            self.secrets.iter().fold(reason.replace(char::is_control, " "), |reason, secret| {
+                reason.replace(secret, "***")
+            });
+        let message = match advise(&reason, brokers) {
+            Some(advice) => format!("cannot {task} at {brokers}: {advice} ({reason})"),
+            None => format!("cannot {task} at {brokers}: {reason}"),
+        };
+        Error::new(code, message)
+    }
+
+    /// The latest, unless it is stale.
+    pub fn trouble(&self) -> Option<(Option<Code>, String)> {
+        let trouble = self.trouble.lock().expect("no holder panics").clone();
+        trouble
+            .filter(|(time, ..)| time.elapsed() < 3 * TIMEOUT)
+            .map(|(_, code, reason)| (code, reason))
+    }
+
+    fn note(&self, code: Option<Code>, reason: &str) {
+        // The timings at the end would make each repeat of a trouble look like a new one.
+        let reason = reason.split(" (after ").next().unwrap_or(reason);
+        *self.trouble.lock().expect("no holder panics") =
+            Some((Instant::now(), code, reason.into()));
     }
 
     /// Fails once any record has not been delivered.
@@ -47,16 +76,17 @@ impl Context {
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("librdkafka {facility}: {message}");
+        // A broker that hangs up is only logged, and that is all that a wrong protocol causes.
+        if facility == "FAIL" && self.trouble().is_none() {
+            self.note(None, message.split_once("]: ").map_or(message, |(_thread, rest)| rest));
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!("librdkafka: {reason}");
         let code = error.rdkafka_error_code();
         if code != Some(Code::AllBrokersDown) && code != Some(Code::PartitionEOF) {
-            // The timings at the end would make each repeat of a trouble look like a new one.
-            let reason = reason.split(" (after ").next().unwrap_or(reason);
-            *self.trouble.lock().expect("no holder panics") =
-                Some((Instant::now(), code, reason.into()));
+            self.note(code, reason);
         }
     }
 }
@@ -74,9 +104,7 @@ impl ProducerContext for Context {
         if let Err((error, message)) = result
             && is_cause(error)
         {
-            self.undelivered.get_or_init(|| {
-                self.explain(&format!("write to the topic {}", message.topic()), error)
-            });
+            self.undelivered.get_or_init(|| self.explain(Task::Write(message.topic()), error));
         }
     }
 }
@@ -88,7 +116,14 @@ pub struct Client<T: Send + 'static>(Option<T>);
 impl<T: FromClientConfigAndContext<Context> + Send> Client<T> {
     pub fn new(config: &ClientConfig) -> Result<Self, Error> {
         let brokers = config.get("bootstrap.servers").unwrap_or_default().into();
-        match config.create_with_context(Context { brokers, ..Context::default() }) {
+        let is_secret =
+            |name: &str| ["password", "secret", "passphrase"].iter().any(|end| name.ends_with(end));
+        let secrets = config
+            .config_map()
+            .into_iter()
+            .filter(|(name, value)| is_secret(name) && !value.is_empty());
+        let secrets = secrets.map(|(_, value)| value.to_owned()).collect();
+        match config.create_with_context(Context { brokers, secrets, ..Context::default() }) {
             Ok(client) => Ok(Self(Some(client))),
             Err(KafkaError::ClientConfig(_, _, name, _)) => {
                 Err(Error::Refused(format!("kafka.properties: {name} has a wrong value")))

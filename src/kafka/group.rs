@@ -8,7 +8,7 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use super::client::{Client, Context};
-use super::{Error, Settings};
+use super::{Error, Settings, Task};
 
 pub struct Group {
     name: String,
@@ -56,6 +56,6 @@ impl Group {
     }
 
     fn explain(&self, error: &rdkafka::error::KafkaError) -> Error {
-        self.consumer.context().explain(&format!("join the consumer group {}", self.name), error)
+        self.consumer.context().explain(Task::Join(&self.name), error)
     }
 }

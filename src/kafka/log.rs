@@ -10,7 +10,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::{Client, Context, TIMEOUT};
 use super::probe::Probe;
-use super::{Error, Settings};
+use super::{Error, Settings, Task};
 
 /// Long enough for the broker to time out a dead writer's transaction.
 const SETTLING_TIMEOUT: Duration = Duration::from_secs(40);
@@ -140,8 +140,7 @@ impl Log {
     }
 
     fn check<T>(&self, result: KafkaResult<T>) -> Result<T, Error> {
-        result
-            .map_err(|error| self.probe.explain(&format!("read the topic {}", self.topic), &error))
+        result.map_err(|error| self.probe.explain(Task::Read(&self.topic), &error))
     }
 }
 

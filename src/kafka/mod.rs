@@ -2,6 +2,7 @@
 //!
 //! Every call blocks, for a bounded time, and belongs on a thread that may.
 
+mod advice;
 mod client;
 mod embedded;
 mod error;
@@ -11,7 +12,9 @@ mod log;
 mod native;
 mod probe;
 mod producer;
+mod rights;
 mod settings;
+mod task;
 mod topics;
 
 pub use embedded::EmbeddedBroker;
@@ -21,4 +24,5 @@ pub use journal::Journal;
 pub use log::{Item, Log, Reach};
 pub use producer::{Outgoing, Producer};
 pub use settings::{Delivery, Settings};
+pub use task::Task;
 pub use topics::{Purpose, Topic, Topics, Wanted};

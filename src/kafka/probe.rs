@@ -6,7 +6,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::client::{Client, Context, TIMEOUT};
-use super::{Error, Settings};
+use super::{Error, Settings, Task, rights};
 
 pub struct Probe(Client<BaseConsumer<Context>>);
 
@@ -24,7 +24,7 @@ impl Probe {
             match self
                 .0
                 .fetch_metadata(Some(topic), waits.next())
-                .map_err(|error| self.explain("reach Kafka", &error))
+                .map_err(|error| self.explain(Task::Reach, &error))
             {
                 Err(Error::Unavailable(_)) if waits.peek().is_some() => {}
                 other => break other?,
@@ -34,8 +34,9 @@ impl Probe {
         match found.error().map(Code::from) {
             None => Ok(Some(found.partitions().len() as u32).filter(|&count| count > 0)),
             Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(None),
-            Some(code) => Err(self
-                .explain(&format!("describe the topic {topic}"), &KafkaError::MetadataFetch(code))),
+            Some(code) => {
+                Err(self.explain(Task::Describe(topic), &KafkaError::MetadataFetch(code)))
+            }
         }
     }
 
@@ -44,10 +45,14 @@ impl Probe {
         let watermarks = self.0.fetch_watermarks(topic, partition, TIMEOUT);
         watermarks
             .map(|(_, high)| high)
-            .map_err(|error| self.explain(&format!("find the end of the topic {topic}"), &error))
+            .map_err(|error| self.explain(Task::Describe(topic), &error))
     }
 
-    pub fn explain(&self, task: &str, error: &KafkaError) -> Error {
+    pub fn allows(&self, task: Task) -> Option<bool> {
+        rights::allows(self.0.client(), task)
+    }
+
+    pub fn explain(&self, task: Task, error: &KafkaError) -> Error {
         // Polling hands the queued troubles to the context.
         while self.0.poll(Duration::from_millis(1)).is_some() {}
         self.0.context().explain(task, error)

@@ -3,6 +3,7 @@
 //! After any error the producer is of no further use: whether its transaction committed may be
 //! unknown. Its successor's `own` settles that, and the progress topic then tells the outcome.
 
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,8 +12,9 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, ThreadedProducer};
 
 use super::client::{Client, Context, TIMEOUT};
+use super::error::unpack;
 use super::native::{self, TopicHandle};
-use super::{Delivery, Error, Settings, Topic};
+use super::{Delivery, Error, Settings, Task, Topic, rights};
 use crate::progress::Note;
 use crate::record::room_within;
 
@@ -32,6 +34,7 @@ pub struct Outgoing<'a> {
 
 pub struct Producer {
     client: Client<ThreadedProducer<Context>>,
+    topics: Vec<Arc<str>>,
     is_transactional: bool,
     timeout: Duration,
 }
@@ -44,7 +47,7 @@ impl Producer {
         let producer = Self::new(settings, id, topics)?;
         if let Some(id) = id {
             let taken = producer.client.init_transactions(producer.timeout.max(TIMEOUT));
-            producer.check(&format!("take the transactional id {id}"), taken)?;
+            producer.check(Task::TakeId(id), taken)?;
         }
         Ok(producer)
     }
@@ -85,6 +88,7 @@ impl Producer {
         let client = Client::new(&settings.client_config(&defaults, &fixed))?;
         let producer = Self {
             client,
+            topics: topics.iter().map(|topic| topic.name.clone()).collect(),
             is_transactional: id.is_some(),
             timeout: Duration::from_millis(timeout_ms as u64),
         };
@@ -97,12 +101,12 @@ impl Producer {
         let client = self.client.client();
         let found = TopicHandle::new(client, topic)
             .and_then(|_handle| client.fetch_metadata(Some(topic), TIMEOUT));
-        self.check("reach Kafka", found).map(drop)
+        self.check(Task::Reach, found).map(drop)
     }
 
     pub fn begin(&self) -> Result<(), Error> {
         self.check(
-            "begin a transaction",
+            Task::Transact("begin a transaction"),
             if self.is_transactional { self.client.begin_transaction() } else { Ok(()) },
         )
     }
@@ -184,7 +188,7 @@ impl Producer {
         self.send(progress_topic, Some(0), notes)?;
         self.flush()?;
         self.check(
-            "commit",
+            Task::Transact("commit"),
             if self.is_transactional {
                 self.client.commit_transaction(self.timeout)
             } else {
@@ -194,22 +198,37 @@ impl Producer {
     }
 
     fn flush(&self) -> Result<(), Error> {
-        self.check("deliver records", native::flush(self.client.client(), self.timeout))?;
+        self.check(
+            Task::Transact("deliver records"),
+            native::flush(self.client.client(), self.timeout),
+        )?;
         self.client.context().check_deliveries()
     }
 
     fn check_write<T>(&self, topic: &str, result: KafkaResult<T>) -> Result<T, Error> {
-        result.or_else(|error| self.check(&format!("write to the topic {topic}"), Err(error)))
+        result.or_else(|error| self.check(Task::Write(topic), Err(error)))
     }
 
     /// Names the first cause, since every later call only fails for the state that it left.
-    fn check<T>(&self, task: &str, result: KafkaResult<T>) -> Result<T, Error> {
+    fn check<T>(&self, task: Task, result: KafkaResult<T>) -> Result<T, Error> {
         result.or_else(|error| {
             if let Some((code, reason)) = self.client.client().fatal_error() {
-                return Err(Error::new(Some(code), format!("cannot {task}: {reason}")));
+                return Err(self.client.context().describe(task, Some(code), &reason));
             }
             self.client.context().check_deliveries()?;
+            self.check_rights(&error)?;
             Err(self.client.context().explain(task, &error))
         })
+    }
+
+    /// A transaction that a topic refuses does not say which one it was.
+    fn check_rights(&self, error: &KafkaError) -> Result<(), Error> {
+        if !matches!(unpack(error).0, Some(Code::TopicAuthorizationFailed | Code::State)) {
+            return Ok(());
+        }
+        let mut writes = self.topics.iter().map(|topic| Task::Write(topic));
+        let refused =
+            writes.find(|&write| rights::allows(self.client.client(), write) == Some(false));
+        refused.map_or(Ok(()), |write| Err(write.forbidden()))
     }
 }

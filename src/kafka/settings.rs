@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use serde::Deserialize;
 
@@ -106,6 +107,7 @@ impl Settings {
         let place =
             [("bootstrap.servers", self.brokers.as_str()), ("allow.auto.create.topics", "false")];
         let mut config = ClientConfig::new();
+        config.set_log_level(RDKafkaLogLevel::Info);
         for (name, value) in COMMON
             .iter()
             .chain(defaults)

@@ -13,7 +13,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
 use super::client::{Client, Context, TIMEOUT};
 use super::probe::Probe;
-use super::{Error, Settings};
+use super::{Error, Settings, Task};
 use crate::record::USUAL_TOPIC_BYTES;
 
 const BROKER_DEFAULT: i32 = -1;
@@ -79,11 +79,14 @@ impl<'a> Topics<'a> {
             }
         }
         if !topics.is_empty() {
-            self.check("create", block_on(self.admin.create_topics(&topics, &options())))?;
+            self.check(
+                |name| Task::Create(name),
+                block_on(self.admin.create_topics(&topics, &options())),
+            )?;
         }
         if !partitions.is_empty() {
             self.check(
-                "add partitions to",
+                |name| Task::AddPartitions(name),
                 block_on(self.admin.create_partitions(&partitions, &options())),
             )?;
         }
@@ -98,21 +101,38 @@ impl<'a> Topics<'a> {
         Ok(())
     }
 
-    fn check(&self, verb: &str, results: KafkaResult<Vec<TopicResult>>) -> Result<(), Error> {
-        for result in
-            results.map_err(|error| self.probe.explain(&format!("{verb} topics"), &error))?
-        {
+    fn check(
+        &self,
+        task: fn(&str) -> Task,
+        results: KafkaResult<Vec<TopicResult>>,
+    ) -> Result<(), Error> {
+        for result in results.map_err(|error| self.probe.explain(Task::Reach, &error))? {
             match result {
                 // Another instance was quicker.
                 Ok(_) | Err((_, Code::TopicAlreadyExists | Code::InvalidPartitions)) => {}
                 Err((name, code)) => {
-                    return Err(self
-                        .probe
-                        .explain(&format!("{verb} the topic {name}"), &KafkaError::AdminOp(code)));
+                    return Err(self.probe.explain(task(&name), &KafkaError::AdminOp(code)));
                 }
             }
         }
         Ok(())
+    }
+
+    /// Fails if the brokers say that the user may not read, write or join. Says whether they told.
+    pub fn check_right(&self, task: Task) -> Result<bool, Error> {
+        match self.probe.allows(task) {
+            Some(false) => Err(task.forbidden()),
+            answer => Ok(answer.is_some()),
+        }
+    }
+
+    /// Fails as `create_missing` would for a topic that does not exist, and creates nothing.
+    pub fn check_creation(&self, wanted: &Wanted) -> Result<(), Error> {
+        let (topic, options) = (new_topic(wanted), options().validate_only(true));
+        self.check(
+            |name| Task::Create(name),
+            block_on(self.admin.create_topics([&topic], &options)),
+        )
     }
 
     pub fn get(&self, wanted: Wanted) -> Result<Topic, Error> {
@@ -154,9 +174,8 @@ impl<'a> Topics<'a> {
             let answer = block_on(
                 self.admin.describe_configs(&[ResourceSpecifier::Topic(name)], &options()),
             );
-            let resources = answer.map_err(|error| {
-                self.probe.explain(&format!("read the settings of the topic {name}"), &error)
-            })?;
+            let resources =
+                answer.map_err(|error| self.probe.explain(Task::ReadSettings(name), &error))?;
             let value = |setting| resources.first()?.as_ref().ok()?.get(setting)?.value.clone();
             if let Some(policy) = value("cleanup.policy") {
                 return Ok((
@@ -167,9 +186,7 @@ impl<'a> Topics<'a> {
                 ));
             }
         }
-        Err(Error::Refused(format!(
-            "cannot read the settings of the topic {name}: the right DescribeConfigs is missing"
-        )))
+        Err(Task::ReadSettings(name).forbidden())
     }
 }
 

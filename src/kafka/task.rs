@@ -1,0 +1,75 @@
+//! What tailsift asks of Kafka, and the right that each request needs.
+
+use std::fmt;
+
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::Error;
+
+/// Its text completes "cannot …".
+#[derive(Debug, Clone, Copy)]
+pub enum Task<'a> {
+    Reach,
+    Describe(&'a str),
+    ReadSettings(&'a str),
+    Create(&'a str),
+    AddPartitions(&'a str),
+    Read(&'a str),
+    Write(&'a str),
+    TakeId(&'a str),
+    Join(&'a str),
+    Transact(&'static str),
+}
+
+impl Task<'_> {
+    /// The right that it needs, in the words of Kafka's ACLs, and the code of its absence.
+    fn right(self) -> Option<(String, Code)> {
+        let on_topic = |operation, topic| {
+            (format!("{operation} on the topic {topic}"), Code::TopicAuthorizationFailed)
+        };
+        Some(match self {
+            Self::Describe(topic) => on_topic("Describe (which Write includes)", topic),
+            Self::ReadSettings(topic) => on_topic("DescribeConfigs", topic),
+            Self::Create(topic) => on_topic("Create", topic),
+            Self::AddPartitions(topic) => on_topic("Alter", topic),
+            Self::Read(topic) => on_topic("Read", topic),
+            Self::Write(topic) => on_topic("Write", topic),
+            Self::TakeId(id) => (
+                format!("Write on the transactional id {id}"),
+                Code::TransactionalIdAuthorizationFailed,
+            ),
+            Self::Join(group) => {
+                (format!("Read on the group {group}"), Code::GroupAuthorizationFailed)
+            }
+            Self::Reach | Self::Transact(_) => return None,
+        })
+    }
+
+    pub(super) fn is_forbidden_by(self, code: Option<Code>) -> bool {
+        self.right().is_some_and(|(_, refusal)| code == Some(refusal))
+    }
+
+    pub(super) fn forbidden(self) -> Error {
+        Error::Refused(match self.right() {
+            Some((right, _)) => format!("the right {right} is missing"),
+            None => format!("a right to {self} is missing"),
+        })
+    }
+}
+
+impl fmt::Display for Task<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Reach => write!(f, "reach Kafka"),
+            Self::Describe(topic) => write!(f, "describe the topic {topic}"),
+            Self::ReadSettings(topic) => write!(f, "read the settings of the topic {topic}"),
+            Self::Create(topic) => write!(f, "create the topic {topic}"),
+            Self::AddPartitions(topic) => write!(f, "add partitions to the topic {topic}"),
+            Self::Read(topic) => write!(f, "read the topic {topic}"),
+            Self::Write(topic) => write!(f, "write to the topic {topic}"),
+            Self::TakeId(id) => write!(f, "take the transactional id {id}"),
+            Self::Join(group) => write!(f, "join the consumer group {group}"),
+            Self::Transact(step) => f.write_str(step),
+        }
+    }
+}
