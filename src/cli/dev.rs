@@ -15,6 +15,7 @@ use super::{Outcome, once};
 use crate::config::{Config, ConfigError, Needs};
 use crate::kafka::{EmbeddedBroker, Item, Log, Reach, Settings};
 use crate::output::DeadLetter;
+use crate::output::avro::Decoder;
 use crate::record::printable;
 use crate::source::{After, Directory};
 
@@ -78,6 +79,7 @@ struct Followed {
     log: Log,
     next_offset: i64,
     holds_dead_letters: bool,
+    decoder: Option<Decoder>,
 }
 
 impl Printer {
@@ -90,6 +92,11 @@ impl Printer {
                 log: Log::open(kafka, name)?,
                 next_offset: 0,
                 holds_dead_letters,
+                decoder: config
+                    .pipelines
+                    .iter()
+                    .filter(|pipeline| pipeline.topics.data == *name)
+                    .find_map(|pipeline| pipeline.recipe.decoder()),
             })
         };
         Ok(Self {
@@ -104,12 +111,16 @@ impl Printer {
 
     fn catch_up(&mut self) -> anyhow::Result<()> {
         PROGRESS.suspend(|| {
-            for Followed { log, next_offset, holds_dead_letters } in &mut self.topics {
+            for Followed { log, next_offset, holds_dead_letters, decoder } in &mut self.topics {
                 *next_offset =
                     log.read(0, *next_offset, Reach::Visible, |Item { value, .. }| {
                         let value = value.unwrap_or_default();
-                        if *holds_dead_letters { describe(value) } else { self.lines.print(value) }
-                            .map_err(anyhow::Error::from)
+                        if *holds_dead_letters {
+                            describe(value)
+                        } else {
+                            self.lines.print_message(value, decoder.as_ref())
+                        }
+                        .map_err(anyhow::Error::from)
                     })?;
                 self.lines.flush()?;
             }

@@ -1,6 +1,7 @@
 //! The command line: one file for each command, and the few things that they share.
 
 mod audit;
+mod check;
 mod dev;
 mod files;
 mod generate;
@@ -10,6 +11,7 @@ mod once;
 mod preview;
 mod run;
 mod sample_feed;
+mod schema;
 mod selector;
 mod service;
 mod systemd;
@@ -43,6 +45,10 @@ enum Command {
     Dev(dev::Arguments),
     /// Print records as they would be published, without Kafka
     Preview(preview::Arguments),
+    /// List the pipeline's columns, or print them as an Avro schema or a CREATE TABLE
+    Schema(schema::Arguments),
+    /// Check the configuration, the brokers, topics, rights and sources, and change nothing
+    Check(check::Arguments),
     /// List files with their positions, or have one sent again
     #[command(subcommand)]
     Files(files::Command),
@@ -71,6 +77,8 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => arguments.run(),
         Command::Dev(arguments) => arguments.run(),
         Command::Preview(arguments) => arguments.run(),
+        Command::Schema(arguments) => arguments.run(),
+        Command::Check(arguments) => arguments.run(),
         Command::Files(command) => command.run(),
         Command::Audit(arguments) => arguments.run(),
         Command::Generate(arguments) => arguments.run(),

@@ -10,6 +10,7 @@ use clap::Args;
 use super::inputs::Inputs;
 use super::terminal::Lines;
 use super::{Exit, Outcome};
+use crate::output::avro::Decoder;
 use crate::reader::ReadError;
 use crate::record::{Batch, Bookmark, Reject, printable};
 
@@ -27,6 +28,7 @@ pub struct Arguments {
 
 struct Printer {
     records: Lines,
+    decoder: Option<Decoder>,
     dead_letters: BufWriter<Box<dyn Write>>,
     writes_envelopes: bool,
     records_left: usize,
@@ -43,6 +45,7 @@ impl Arguments {
         };
         let mut printer = Printer {
             records: Lines::new(),
+            decoder: reading.pipeline.recipe.decoder(),
             dead_letters: BufWriter::with_capacity(256 << 10, dead_letters),
             writes_envelopes: self.dead_letters.is_some(),
             records_left: self.limit.unwrap_or(usize::MAX),
@@ -89,7 +92,9 @@ impl Printer {
     fn print(&mut self, batch: &Batch) -> io::Result<()> {
         let shown = &batch.messages[..batch.messages.len().min(self.records_left)];
         self.records_left -= shown.len();
-        shown.iter().try_for_each(|message| self.records.print(batch.slice(message.value)))?;
+        shown.iter().try_for_each(|message| {
+            self.records.print_message(batch.slice(message.value), self.decoder.as_ref())
+        })?;
         self.records.flush()?;
 
         let end = shown

@@ -8,6 +8,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
+use crate::output::avro::Decoder;
 use crate::record::printable;
 
 /// Hidden until a command shows it. Whatever is printed meanwhile goes above it.
@@ -73,6 +74,13 @@ impl Lines {
             self.out.write_all(line)?;
         }
         self.out.write_all(b"\n")
+    }
+
+    /// Avro is shown as the JSON of what a consumer would read from it.
+    #[inline]
+    pub fn print_message(&mut self, message: &[u8], decoder: Option<&Decoder>) -> io::Result<()> {
+        let decoded = decoder.and_then(|decoder| decoder.to_json(message));
+        self.print(decoded.as_deref().unwrap_or(message))
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

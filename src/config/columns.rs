@@ -8,7 +8,7 @@ use super::Result;
 use super::section::{Section, Setting};
 use crate::format::{Format, FormatType, MAX_FRAME_BYTES};
 use crate::record::Field;
-use crate::schema::temporal::DateFormat;
+use crate::schema::temporal::{DateFormat, Zone};
 use crate::schema::{Column, MAX_COLUMNS, Notation, Reading, Rules, Schema, Scratch, Type};
 
 pub const KEYS: &[&str] = &[
@@ -16,6 +16,7 @@ pub const KEYS: &[&str] = &[
     "type",
     "from",
     "format",
+    "time_zone",
     "precision",
     "scale",
     "implied_scale",
@@ -77,6 +78,7 @@ fn read_column(table: &Section, next_start: usize) -> Result<Column> {
     ["min", "max"].iter().try_for_each(|key| {
         table.allow(key, is_ordered, "this needs a type whose values have an order")
     })?;
+    table.allow("time_zone", is(&[Type::Timestamp]), "this is only for a timestamp")?;
     table.allow("start", table.has("width"), "this needs a width")?;
 
     let precision = table.read("precision", |digits| digits.number(1..=MOST_DIGITS))?;
@@ -88,6 +90,7 @@ fn read_column(table: &Section, next_start: usize) -> Result<Column> {
     let mut column = Column {
         from: table.read("from", Setting::name)?,
         format: table.read_or_default("format", date_format)?,
+        zone: table.read_or_default("time_zone", zone)?,
         precision,
         scale: scale.or(precision.map(|_| 0)),
         extent: table
@@ -141,6 +144,13 @@ fn published(setting: &Setting, column: &Column) -> Result<String> {
     let in_iso = Column { format: DateFormat::YearFirst, ..column.clone() };
     let expected = format!("a value of the type {}", column.kind.unwrap_or(Type::String));
     setting.parse(expected, |text| read(column, text).or_else(|| read(&in_iso, text)))
+}
+
+fn zone(setting: &Setting) -> Result<Zone> {
+    setting.parse("a name such as \"UTC\" or \"Europe/Berlin\", or \"none\"", |name| match name {
+        "none" => Some(Zone::None),
+        name => jiff::tz::TimeZone::get(name).ok().map(Zone::Named),
+    })
 }
 
 fn date_format(setting: &Setting) -> Result<DateFormat> {

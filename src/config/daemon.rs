@@ -38,6 +38,7 @@ pub fn read(top: &Section, needs: Needs) -> Result<Config> {
     };
 
     let kafka = top.section("kafka", KAFKA_KEYS)?;
+    let names_brokers = kafka.has("brokers");
     let kafka =
         Arc::new(if needs == Needs::Nothing { Settings::default() } else { read_kafka(&kafka)? });
     let contents = top.contents(|key| ["node", "kafka"].contains(&key));
@@ -58,6 +59,7 @@ pub fn read(top: &Section, needs: Needs) -> Result<Config> {
         threads: top.read("threads", |threads| threads.number(1..=1024))?.unwrap_or_else(cores),
         listen: http.read("listen", address)?,
         status_page: http.read("status_page", Setting::flag)?,
+        names_brokers,
         pipelines,
     })
 }

@@ -49,6 +49,8 @@ pub struct Config {
     pub threads: usize,
     pub listen: Option<SocketAddr>,
     pub status_page: Option<bool>,
+    /// Also where `[kafka]` was not read.
+    pub names_brokers: bool,
     pub pipelines: Vec<Pipeline>,
 }
 
@@ -79,6 +81,7 @@ pub fn setting_names() -> Vec<String> {
         ("", pipeline::KEYS),
         ("format.", format::KEYS),
         ("output.", output::KEYS),
+        ("output.schema_registry.", output::REGISTRY_KEYS),
         ("columns[].", columns::KEYS),
     ];
     let names = sections

@@ -89,7 +89,7 @@ pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipe
         kafka: around.kafka.clone(),
         topics,
         location,
-        recipe: read_recipe(table)?,
+        recipe: read_recipe(table, around.needs)?,
         start: table.read("start", Setting::choice)?,
         settle: wait("settle", Duration::ZERO)?,
         scan_interval: wait("scan_interval", Duration::from_millis(1))?.unwrap_or(SCAN_INTERVAL),
@@ -216,7 +216,7 @@ fn is_root_of(folder: &str, address: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || first_name(rest) == Some(true))
 }
 
-fn read_recipe(table: &Section) -> Result<Recipe> {
+fn read_recipe(table: &Section, needs: Needs) -> Result<Recipe> {
     let on_error = table.read_or_default("on_error", Setting::choice)?;
     table.allow(
         "on_error",
@@ -228,7 +228,7 @@ fn read_recipe(table: &Section) -> Result<Recipe> {
     let format = format::read(&table.section("format", format::KEYS)?, &schema)?;
     columns::check_extents(table, &schema, &format, path_pattern.as_ref())?;
     Ok(Recipe {
-        output: output::read(table, &schema)?,
+        output: output::read(table, &schema, needs)?,
         format,
         schema,
         on_error,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::metadata::Metadata;
 
 use super::client::{Client, Context, TIMEOUT};
 use super::{Error, Settings, Task, rights};
@@ -16,20 +17,24 @@ impl Probe {
             .map(Self)
     }
 
-    /// Nothing if there is no such topic.
-    pub fn partitions(&self, topic: &str) -> Result<Option<u32>, Error> {
+    pub fn metadata(&self, topic: &str) -> Result<Metadata, Error> {
         // A refused password or certificate shows only between tries, so the first are short.
         let mut waits = [250, 750, 4000].map(Duration::from_millis).into_iter().peekable();
-        let metadata = loop {
+        loop {
             match self
                 .0
                 .fetch_metadata(Some(topic), waits.next())
                 .map_err(|error| self.explain(Task::Reach, &error))
             {
                 Err(Error::Unavailable(_)) if waits.peek().is_some() => {}
-                other => break other?,
+                other => return other,
             }
-        };
+        }
+    }
+
+    /// Nothing if there is no such topic.
+    pub fn partitions(&self, topic: &str) -> Result<Option<u32>, Error> {
+        let metadata = self.metadata(topic)?;
         let Some(found) = metadata.topics().first() else { return Ok(None) };
         match found.error().map(Code::from) {
             None => Ok(Some(found.partitions().len() as u32).filter(|&count| count > 0)),

@@ -1,5 +1,7 @@
 //! Finds topics, creates the missing ones, and checks that each is fit for its purpose.
 
+use std::io;
+use std::net::{TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,6 +12,7 @@ use rdkafka::admin::{
     TopicResult,
 };
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::metadata::MetadataBroker;
 
 use super::client::{Client, Context, TIMEOUT};
 use super::probe::Probe;
@@ -118,6 +121,21 @@ impl<'a> Topics<'a> {
         Ok(())
     }
 
+    /// The addresses that the brokers advertise, all of which answer. Any `topic` will do.
+    pub fn reach_brokers(&self, topic: &str) -> Result<Vec<String>, Error> {
+        let reach = |broker: &MetadataBroker| {
+            let (id, host, port) = (broker.id(), broker.host(), broker.port() as u16);
+            connect(host, port).map(|()| format!("{host}:{port}")).map_err(|error| {
+                Error::Unavailable(format!(
+                    "{} answers, but broker {id} advertises {host}:{port}, which cannot be reached \
+                     from here ({error}); mend its advertised.listeners",
+                    self.settings.brokers
+                ))
+            })
+        };
+        self.probe.metadata(topic)?.brokers().iter().map(reach).collect()
+    }
+
     /// Fails if the brokers say that the user may not read, write or join. Says whether they told.
     pub fn check_right(&self, task: Task) -> Result<bool, Error> {
         match self.probe.allows(task) {
@@ -208,6 +226,14 @@ fn new_topic<'a>(&Wanted { name, purpose }: &Wanted<'a>) -> NewTopic<'a> {
             .set("segment.bytes", "52428800")
             .set("segment.ms", "14400000"),
     }
+}
+
+fn connect(host: &str, port: u16) -> io::Result<()> {
+    let mut outcome = Err(io::ErrorKind::NotFound.into());
+    for address in (host, port).to_socket_addrs()? {
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT).map(drop));
+    }
+    outcome
 }
 
 fn options() -> AdminOptions {

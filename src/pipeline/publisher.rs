@@ -7,18 +7,20 @@ use strum::VariantArray;
 
 use super::{Order, Pipeline};
 use crate::kafka::{Error, Outgoing, Producer, Topic, Topics};
+use crate::output::RegistryError;
 use crate::progress::{Note, Position};
 use crate::reader::Recipe;
 use crate::record::{Batch, Fact, Message};
 use crate::tracker::Event;
 
-/// A pipeline's topics as they are now.
+/// A pipeline's topics as they are now, and its schema's place in the registry.
 #[derive(Debug, Clone)]
 pub struct Destinations {
     pub data: Topic,
     pub dead_letters: Topic,
     pub progress: Topic,
     pub events: Option<Topic>,
+    schema_id: u32,
 }
 
 impl Destinations {
@@ -33,13 +35,25 @@ impl Destinations {
             dead_letters: get(1)?,
             progress: get(2)?,
             events: (wanted.len() > 3).then(|| get(3)).transpose()?,
+            schema_id: register_schema(pipeline)?,
         })
     }
 
     /// The pipeline's recipe, with the limits of these topics.
     pub fn recipe(&self, pipeline: &Pipeline) -> Recipe {
-        pipeline.recipe_within(self.data.max_bytes, self.dead_letters.max_bytes)
+        let mut recipe = pipeline.recipe_within(self.data.max_bytes, self.dead_letters.max_bytes);
+        recipe.output.schema_id = self.schema_id;
+        recipe
     }
+}
+
+/// It comes before any reading, so trouble with the registry is never a record's fault.
+fn register_schema(pipeline: &Pipeline) -> Result<u32, Error> {
+    let Some(registry) = &pipeline.recipe.output.registry else { return Ok(0) };
+    registry.register(&pipeline.topics.data, &pipeline.avro_schema()).map_err(|error| match error {
+        RegistryError::Unavailable { .. } => Error::Unavailable(error.to_string()),
+        RegistryError::Refused { .. } => Error::Refused(error.to_string()),
+    })
 }
 
 pub struct Publisher {

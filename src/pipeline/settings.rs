@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::kafka::{self, Journal, Purpose, Wanted};
 use crate::monitor::Description;
+use crate::output::avro;
 use crate::progress::{Ledger, Owner, Scope};
 use crate::reader::Recipe;
 use crate::record::room_within;
@@ -116,6 +117,10 @@ impl Pipeline {
         let all = [(data, Purpose::Records), (dead_letters, Purpose::DeadLetters), progress];
         let all = all.into_iter().chain(events.iter().map(|events| (events, Purpose::Records)));
         all.map(|(name, purpose)| Wanted { name, purpose }).collect()
+    }
+
+    pub fn avro_schema(&self) -> serde_json::Value {
+        avro::schema(&self.recipe.table(&[]), &self.topics.data)
     }
 
     /// The recipe for topics that take batches of these sizes.

@@ -4,9 +4,9 @@ use regex::Regex;
 use serde::Deserialize;
 
 use crate::format::Format;
-use crate::output::{Leeway, Output, Table};
+use crate::output::{Leeway, Output, OutputType, Table, avro};
 use crate::record::{USUAL_TOPIC_BYTES, room_within};
-use crate::schema::{Column, ExtraColumns, Inferred, Schema};
+use crate::schema::{Column, ExtraColumns, Schema};
 
 #[derive(Debug, Clone, Default)]
 pub struct Recipe {
@@ -21,8 +21,13 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// The fields of a message. `inferred` columns are among them only in plain JSON.
-    pub fn table(&self, inferred: &[Inferred]) -> Table {
+    /// For showing messages to people. Nothing if they are text already.
+    pub fn decoder(&self) -> Option<avro::Decoder> {
+        (self.output.kind == OutputType::Avro).then(|| avro::Decoder::new(&self.table(&[])))
+    }
+
+    /// The fields of a message. A typed one has the `undeclared` columns in its `_extra`.
+    pub fn table(&self, undeclared: &[Column]) -> Table {
         let keeps_extras = self.schema.extra_columns == ExtraColumns::Keep;
         let policies = [self.on_error, self.on_violation];
         let leeway = Leeway {
@@ -31,8 +36,7 @@ impl Recipe {
             null_when_required: policies.iter().any(|policy| policy.publishes()),
         };
         let declared = self.schema.columns.iter().map(|column| &**column);
-        let inferred: Vec<Column> = inferred.iter().map(Inferred::column).collect();
-        let others = inferred.iter().filter(|_| keeps_extras && !self.output.kind.is_typed());
+        let others = undeclared.iter().filter(|_| !self.output.kind.is_typed());
         Table::new(declared.chain(others), &self.output, leeway)
     }
 }

@@ -5,6 +5,7 @@ mod daemon;
 mod data;
 mod kafka;
 mod metrics;
+mod peers;
 mod pipeline;
 mod process;
 mod proxy;
@@ -25,6 +26,7 @@ pub use data::{
 };
 pub use kafka::{Kafka, Message};
 pub use metrics::Metrics;
+pub use peers::{java, python};
 pub use pipeline::Pipeline;
 pub use process::{Finished, Process, run};
 pub use proxy::{Fault, Proxy, Request};

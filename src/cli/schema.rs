@@ -1,0 +1,145 @@
+//! `tailsift schema`: a pipeline's columns, as a list, an Avro schema or a table definition.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+use super::selector::SourceSelector;
+use super::{Exit, Outcome, terminal};
+use crate::config::Needs;
+use crate::output::{Warehouse, avro};
+use crate::pipeline::Pipeline;
+use crate::reader::Recipe;
+use crate::schema::temporal::DateFormat;
+use crate::schema::{Column, ExtraColumns, Inferred, Type, match_names};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Print a schema or a CREATE TABLE instead of the list
+    #[arg(long = "as", value_name = "KIND")]
+    export: Option<Export>,
+    /// Leave out the inferred columns, which are stored in Kafka
+    #[arg(long)]
+    offline: bool,
+    /// Print one JSON object for each column
+    #[arg(long, conflicts_with = "export")]
+    json: bool,
+    #[command(flatten)]
+    selector: SourceSelector,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "lower")]
+enum Export {
+    Avro,
+    Snowflake,
+    BigQuery,
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    name: &'a str,
+    /// Nothing for a column that takes any value as it is.
+    #[serde(rename = "type")]
+    kind: Option<Type>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<&'a DateFormat>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    precision: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scale: Option<u32>,
+    required: bool,
+    origin: &'static str,
+}
+
+impl Arguments {
+    pub fn run(self) -> Outcome {
+        let config = self.selector.load(Needs::Nothing)?;
+        let pipeline = config.only_pipeline()?;
+        let is_all_declared = self.export.is_some() && pipeline.recipe.output.kind.is_typed();
+        let stored = if self.offline || is_all_declared || !config.names_brokers {
+            Vec::new()
+        } else {
+            let ledger = self.selector.load(Needs::Kafka)?.only_pipeline()?.stored(|_| false);
+            ledger.context("cannot read the stored columns, which --offline leaves out")?.types
+        };
+        let others = undeclared(&pipeline.recipe, &stored);
+        match self.export {
+            Some(export) => export.print(pipeline, &others)?,
+            None => {
+                let declared = pipeline.recipe.schema.columns.iter();
+                let declared = declared.map(|column| Listed::new(column, "declared"));
+                let origin = |column: &Column| if column.inferred { "inferred" } else { "path" };
+                let others = others.iter().map(|column| Listed::new(column, origin(column)));
+                let all = declared.chain(others);
+                if self.json {
+                    terminal::print_json(all)?;
+                } else {
+                    let headings = ["name", "type", "format", "required", "origin"];
+                    terminal::print_table(&headings, all.map(Listed::cells))?;
+                }
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+/// The published columns that `columns` lacks: the inferred ones, and those of `path_pattern`.
+fn undeclared(recipe: &Recipe, stored: &[Inferred]) -> Vec<Column> {
+    let are_kept = recipe.schema.extra_columns == ExtraColumns::Keep;
+    let inferred = stored.iter().filter(|_| are_kept).map(Inferred::column);
+    let groups = recipe.path_pattern.iter().flat_map(|pattern| pattern.capture_names().flatten());
+    let from_path = groups.map(|name| Column::named(name, Some(Type::String)));
+    let all: Vec<Column> = inferred.chain(from_path).collect();
+    let declared: Vec<&str> =
+        recipe.schema.columns.iter().map(|column| column.name_in_file()).collect();
+    let matches = match_names(all.iter().map(|column| &*column.name), &declared);
+    all.into_iter()
+        .zip(matches)
+        .filter_map(|(column, found)| found.is_none().then_some(column))
+        .collect()
+}
+
+impl Export {
+    fn print(self, pipeline: &Pipeline, others: &[Column]) -> anyhow::Result<()> {
+        let (table, topic) = (pipeline.recipe.table(others), &pipeline.topics.data);
+        ensure!(
+            !table.columns.is_empty(),
+            "no column is declared or stored yet; `tailsift infer FILE` writes a columns block"
+        );
+        let output = pipeline.recipe.output.kind;
+        let text = match self {
+            Self::Avro => format!("{:#}", avro::schema(&table, topic)),
+            Self::Snowflake => Warehouse::Snowflake.create_table(&table, topic, output),
+            Self::BigQuery => Warehouse::BigQuery.create_table(&table, topic, output),
+        };
+        Ok(writeln!(io::stdout(), "{text}")?)
+    }
+}
+
+impl<'a> Listed<'a> {
+    fn new(column: &'a Column, origin: &'static str) -> Self {
+        Self {
+            name: &column.name,
+            kind: column.kind,
+            format: Some(&column.format).filter(|format| **format != DateFormat::YearFirst),
+            precision: column.precision,
+            scale: column.scale,
+            required: column.rules.required,
+            origin,
+        }
+    }
+
+    fn cells(self) -> Vec<String> {
+        let kind = match (self.kind, self.precision.zip(self.scale)) {
+            (Some(kind), Some((precision, scale))) => format!("{kind}({precision}, {scale})"),
+            (Some(kind), None) => kind.to_string(),
+            (None, _) => "any".into(),
+        };
+        let format = self.format.map(DateFormat::to_string).unwrap_or_default();
+        let required = if self.required { "yes" } else { "" };
+        vec![self.name.into(), kind, format, required.into(), self.origin.into()]
+    }
+}

@@ -1,0 +1,152 @@
+//! Tries out all that a pipeline will need, without writing a record or disturbing a daemon.
+
+use anyhow::{Context, anyhow};
+use rustix::fs::Access;
+
+use super::Pipeline;
+use crate::kafka::{Delivery, Error, Producer, Purpose, Task, Topics, Wanted};
+use crate::output::{Registry, Standing};
+use crate::progress::Owner;
+use crate::source::{Admission, After, Entry, Extent, Source, split_path};
+
+/// A large source is judged by its first files.
+const MOST_FILES: usize = 1000;
+
+/// What was found, or what is wrong.
+pub type Verdict = anyhow::Result<String>;
+
+/// Also gives a connection, if all brokers can be reached.
+pub fn brokers(pipeline: &Pipeline) -> (Verdict, Option<Topics<'_>>) {
+    let connect = || {
+        let cluster = Topics::connect(&pipeline.kafka)?;
+        anyhow::Ok((cluster.reach_brokers(&pipeline.topics.data)?, cluster))
+    };
+    match connect() {
+        Ok((addresses, cluster)) => (Ok(addresses.join(", ")), Some(cluster)),
+        Err(error) => (Err(error), None),
+    }
+}
+
+/// Reports each check under its name. Without a `cluster`, it does those that need none.
+pub fn pipeline(
+    pipeline: &Pipeline,
+    cluster: Option<&Topics>,
+    report: &mut dyn FnMut(String, Verdict),
+) {
+    let source = pipeline.location.open();
+    if let Some(cluster) = cluster {
+        for wanted in pipeline.wanted_topics() {
+            report(format!("topic {}", wanted.name), topic(pipeline, cluster, wanted));
+        }
+        if pipeline.kafka.delivery == Delivery::ExactlyOnce {
+            report("transactions".into(), transactions(pipeline));
+        }
+        if source.as_ref().is_ok_and(|source| pipeline.scope(&**source).owner == Owner::Shared) {
+            let group = pipeline.group();
+            report(format!("group {group}"), rights(cluster, &[Task::Join(&group)]));
+        }
+    }
+    if let Some(registry) = &pipeline.recipe.output.registry {
+        report(format!("schema registry {registry}"), schema(pipeline, registry));
+    }
+    let name = format!("source {}", pipeline.location.address);
+    report(name, source.and_then(|source| files(pipeline, &*source)));
+}
+
+fn topic(pipeline: &Pipeline, cluster: &Topics, wanted: Wanted) -> Verdict {
+    let (name, may_create) = (wanted.name, pipeline.kafka.create_topics);
+    let is_progress = matches!(wanted.purpose, Purpose::Progress { .. });
+    // The daemon adds the partitions that more lanes need.
+    let purpose =
+        if is_progress && may_create { Purpose::Progress { lanes: 1 } } else { wanted.purpose };
+    let Some(found) = cluster.find(Wanted { name, purpose })? else {
+        anyhow::ensure!(may_create, "it does not exist, and kafka.create_topics is false");
+        cluster.check_creation(&wanted).context("it does not exist, and cannot be created")?;
+        return Ok("it will be created".into());
+    };
+    let tasks = [Task::Write(name), Task::Read(name)];
+    let rights = rights(cluster, &tasks[..if is_progress { 2 } else { 1 }])?;
+    if is_progress {
+        pipeline.stored_here()?;
+    }
+    let plural = if found.partitions == 1 { "" } else { "s" };
+    Ok(format!("{} partition{plural}, {rights}", found.partitions))
+}
+
+fn rights(cluster: &Topics, tasks: &[Task]) -> Verdict {
+    let told = tasks.iter().map(|&task| cluster.check_right(task));
+    let all_told = told.collect::<Result<Vec<_>, _>>()?.into_iter().all(|told| told);
+    Ok(if all_told { "rights granted" } else { "rights unknown: the broker does not tell" }.into())
+}
+
+/// Taking a lane's id would fence its owner, so this takes one beside them that nothing uses.
+fn transactions(pipeline: &Pipeline) -> Verdict {
+    let prefix = format!("{}/", pipeline.group());
+    match Producer::own(&pipeline.kafka, &format!("{prefix}*/check"), &[]) {
+        Ok(_) => Ok(format!("ids that start with {prefix} can be used")),
+        Err(Error::Unavailable(reason)) => Err(anyhow!(
+            "{reason}; check that transaction.state.log.replication.factor is not above the number \
+             of brokers, or set kafka.delivery = \"at_least_once\" if they have no transactions"
+        )),
+        Err(error) => Err(error).context(format!("ids that start with {prefix} cannot be used")),
+    }
+}
+
+fn schema(pipeline: &Pipeline, registry: &Registry) -> Verdict {
+    Ok(match registry.check(&pipeline.topics.data, &pipeline.avro_schema())? {
+        Standing::Registered(id) => format!("the schema is registered, with the id {id}"),
+        Standing::NewVersion => "the schema is compatible, and will be a new version".into(),
+        Standing::NewSubject => "the schema will be the first of its subject".into(),
+    })
+}
+
+fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
+    let mut entries = Vec::new();
+    let errors = source.list(Extent::Everything, &mut |entry| {
+        let is_wanted = matches!(entry.admission, Admission::Wanted | Admission::Marked);
+        entries.extend(is_wanted.then_some(entry));
+        entries.len() < MOST_FILES
+    });
+    let was_cut_off = |error: &std::io::Error| error.kind() == std::io::ErrorKind::Interrupted;
+    errors.into_iter().filter(|error| !was_cut_off(error)).try_for_each(Err)?;
+    // Each try of an object is a request, and a bucket's rights are seldom given key by key.
+    let is_bucket = pipeline.location.is_bucket();
+    for entry in entries.iter().filter(|entry| entry.stamp.size > 0).take(if is_bucket {
+        1
+    } else {
+        MOST_FILES
+    }) {
+        match source.open(entry).and_then(|file| file.read_at(&mut [0], 0)) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                return Err(error).context(format!("cannot read {}", entry.path));
+            }
+            _ => {}
+        }
+    }
+    if !is_bucket {
+        check_removal(&pipeline.location.after, &entries)?;
+    }
+    Ok(match entries.len() {
+        0 => "no file to read yet".into(),
+        1 => "1 file".into(),
+        MOST_FILES => format!("at least {MOST_FILES} files"),
+        count => format!("{count} files"),
+    })
+}
+
+fn check_removal(after: &After, entries: &[Entry]) -> anyhow::Result<()> {
+    let target = match after {
+        After::Keep => return Ok(()),
+        After::Delete => None,
+        After::Move(folder) => Some(folder.as_str()),
+    };
+    for folder in entries.iter().map(|entry| split_path(&entry.path).0).chain(target) {
+        // A folder that is missing will be made in the nearest that is there.
+        let nearest = std::path::Path::new(folder).ancestors().find(|folder| folder.exists());
+        nearest.into_iter().try_for_each(|folder| {
+            rustix::fs::access(folder, Access::WRITE_OK)
+                .with_context(|| format!("`after` needs to write in {}", folder.display()))
+        })?;
+    }
+    Ok(())
+}
