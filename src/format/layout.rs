@@ -10,6 +10,9 @@ use crate::schema::Notation;
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Layout {
     pub encoding: &'static Encoding,
+    /// A byte-order mark named the encoding, which is surer than any setting.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_mark: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub notation: Notation,
     #[serde(flatten)]
@@ -70,10 +73,7 @@ impl Layout {
     /// This layout, except where the settings say otherwise. They may have been corrected since.
     pub fn under(&self, format: &Format) -> Self {
         let mut layout = self.clone();
-        layout.encoding = format
-            .encoding
-            .filter(|_| self.encoding.is_ascii_compatible())
-            .unwrap_or(self.encoding);
+        layout.encoding = format.encoding.filter(|_| !self.has_mark).unwrap_or(self.encoding);
         layout.notation.decimal = format.decimal.unwrap_or(self.notation.decimal);
         layout.notation.thousands = format.thousands;
         if let Shape::Csv(Table { dialect, .. }) = &mut layout.shape {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{BIG5, EUC_KR, Encoding, GB18030, GBK, ISO_2022_JP, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
 
 /// The text of `bytes`, or nothing if any of them do not decode.
 pub fn decode<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> Option<Cow<'a, str>> {
@@ -20,7 +20,8 @@ pub fn undecodable(encoding: &'static Encoding) -> String {
 /// A buffer as the framers see it: one byte for each code unit, and ASCII as itself.
 ///
 /// Most encodings are like that already. UTF-16 gets a narrowed copy, in which every position
-/// is half the offset in the file, so no record has to be decoded to be found.
+/// is half the offset in the file, so no record has to be decoded to be found. East Asian
+/// encodings get a copy too, since half of a character can look like a quote or a backslash.
 #[derive(Debug)]
 pub struct Units<'a> {
     pub bytes: Cow<'a, [u8]>,
@@ -36,10 +37,33 @@ impl<'a> Units<'a> {
             Self { bytes: pairs.map(|pair| narrow(u16::from_le_bytes(*pair))).collect(), width: 2 }
         } else if encoding == UTF_16BE {
             Self { bytes: pairs.map(|pair| narrow(u16::from_be_bytes(*pair))).collect(), width: 2 }
+        } else if [SHIFT_JIS, GBK, GB18030, BIG5, EUC_KR].contains(&encoding) {
+            Self { bytes: without_trail_bytes(bytes, encoding).collect(), width: 1 }
+        } else if encoding == ISO_2022_JP {
+            Self { bytes: without_shifted_bytes(bytes).collect(), width: 1 }
         } else {
             Self { bytes: bytes.into(), width: 1 }
         }
     }
+}
+
+fn without_trail_bytes(bytes: &[u8], encoding: &'static Encoding) -> impl Iterator<Item = u8> {
+    bytes.iter().scan(false, move |after_lead, &byte| {
+        let is_trail = *after_lead && byte >= b'@';
+        let is_katakana = encoding == SHIFT_JIS && (0xa0..0xe0).contains(&byte);
+        *after_lead = !*after_lead && byte > 0x80 && !is_katakana;
+        Some(if is_trail { 0xff } else { byte })
+    })
+}
+
+/// An escape sequence shifts out of ASCII, and another, or a line end, shifts back.
+fn without_shifted_bytes(bytes: &[u8]) -> impl Iterator<Item = u8> {
+    bytes.iter().enumerate().scan(false, |is_shifted, (at, &byte)| {
+        if !byte.is_ascii_graphic() {
+            *is_shifted = matches!(bytes[at..], [0x1b, b'$', ..] | [0x1b, b'(', b'I', ..]);
+        }
+        Some(if *is_shifted { 0xff } else { byte })
+    })
 }
 
 /// Counts line ends, each of which is LF, CRLF or CR, up to ever later positions.

@@ -11,6 +11,7 @@ use crate::format::{
 use crate::record::{Bookmark, Cursor, Span};
 
 const BLOCK_BYTES: usize = 512 << 10;
+const SMALLEST_BLOCK_BYTES: usize = 4 << 10;
 const HEAD_BYTES: usize = 64 << 10;
 /// How much of a record that is too large is kept for its dead letter.
 const KEPT_BYTES: usize = 1 << 20;
@@ -45,6 +46,8 @@ pub struct Blocks<'a> {
     at_end: bool,
     is_cut_short: bool,
     is_done: bool,
+    /// How much to frame at once. Short records reach `most_frames` in less than a whole block.
+    window: usize,
     /// Held back until the records before it are out.
     failure: Option<ReadError>,
 }
@@ -59,6 +62,7 @@ impl<'a> Blocks<'a> {
             at_end: false,
             is_cut_short: false,
             is_done: false,
+            window: BLOCK_BYTES,
             failure: None,
         }
     }
@@ -128,22 +132,25 @@ impl<'a> Blocks<'a> {
     }
 
     pub fn next(&mut self, cutter: &mut Cutter) -> Result<Option<Block>, ReadError> {
-        let mut wanted = BLOCK_BYTES;
+        let mut wanted = self.window;
         while !self.is_done {
             self.fill(wanted)?;
-            let input = self.buffer_input();
-            let (mut block, covered) = cutter.cut(&self.buffer, self.bookmark, input);
-            self.is_done =
-                self.at_end && block.frames.len() < cutter.most_frames && input != Input::Stalled;
+            let shown = &self.buffer[..wanted.min(self.buffer.len())];
+            let shows_all = shown.len() == self.buffer.len();
+            let input = if shows_all { self.buffer_input() } else { Input::Growing };
+            let (mut block, covered) = cutter.cut(shown, self.bookmark, input);
+            let (is_last, is_full) = (self.at_end && shows_all, block.frames.len() == cutter.most_frames);
+            self.is_done = is_last && !is_full && input != Input::Stalled;
             let consumed = (block.end.cursor.offset - block.start.cursor.offset) as usize;
             if block.end == block.start {
-                if self.buffer.len() >= MAX_FRAME_BYTES {
+                if shown.len() >= MAX_FRAME_BYTES {
                     return self.overflow(cutter);
                 }
-                self.is_done = self.at_end;
-                wanted = self.buffer.len() * 4;
+                self.is_done = is_last;
+                wanted *= 4;
                 continue;
             }
+            self.window = if is_full { consumed } else { self.window + self.window / 16 }.clamp(SMALLEST_BLOCK_BYTES, BLOCK_BYTES);
             // Only the record that the reading began with has been waited for.
             if self.input == Input::Stalled {
                 self.input = Input::Growing;

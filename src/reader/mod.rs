@@ -10,6 +10,8 @@ mod convert;
 mod parser;
 mod plan;
 mod pool;
+#[cfg(test)]
+mod properties;
 mod recipe;
 mod snapshot;
 mod types;

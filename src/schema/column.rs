@@ -142,7 +142,7 @@ impl Column {
             text.trim()
         };
         // The usual spellings of null fit no type, so they need a look only after a misfit.
-        if reading.null_values.is_some() && reading.is_null(text) {
+        if text.is_empty() || reading.null_values.is_some() && reading.is_null(text) {
             return Ok(Value::Null);
         }
         self.fit(text, kind, reading.notation, out)

@@ -158,12 +158,6 @@ impl Profile {
                 }
                 // Without seconds it may as well be a duration or a score.
                 Some(_) if kind == Type::Time => text.matches(':').count() == 2,
-                // A pattern's year also takes two digits, which would land in the first century.
-                Some(Value::Temporal(iso))
-                    if matches!(tally.candidate.format, DateFormat::Pattern(_)) =>
-                {
-                    !iso.starts_with("00")
-                }
                 Some(_) => true,
                 None => tally.survives(text),
             }
@@ -283,6 +277,7 @@ mod tests {
             ("1|007", Some(Type::String)),
             ("+49301234", Some(Type::String)),
             ("1234567890123456789", Some(Type::String)),
+            ("192.168.100.101", Some(Type::String)),
             ("1,234", Some(Type::String)),
             ("TRUE|false", Some(Type::Boolean)),
             ("01/02/2026|03/04/2026", Some(Type::String)),

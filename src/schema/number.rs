@@ -1,6 +1,7 @@
 //! Numbers as people write them, rewritten in JSON's syntax without losing a digit.
 
 use std::cmp::Ordering;
+use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +62,7 @@ pub fn plain(text: &str, notation: Notation) -> Option<bool> {
 pub fn evident_mark(text: &str) -> Option<Decimal> {
     match (Number::with_mark(text, b'.', None), Number::with_mark(text, b',', None)) {
         (Some(_), None) => Some(Decimal::Point),
-        (None, Some(_)) => Some(Decimal::Comma),
+        (None, Some(number)) if !number.is_address() => Some(Decimal::Comma),
         _ => None,
     }
 }
@@ -110,7 +111,12 @@ impl<'a> Number<'a> {
 
     /// A leading zero or plus suggests a code or a telephone number rather than an amount.
     pub fn looks_like_code(&self) -> bool {
-        self.sign == "+" || self.whole.len() > 1 && self.whole.starts_with('0')
+        self.sign == "+" || self.whole.len() > 1 && self.whole.starts_with('0') || self.is_address()
+    }
+
+    /// Some IP addresses pass for groups of thousands.
+    fn is_address(&self) -> bool {
+        self.whole.len() > 12 && self.is_whole() && self.whole.parse::<Ipv4Addr>().is_ok()
     }
 
     pub fn is_whole(&self) -> bool {

@@ -176,6 +176,10 @@ fn by_order(mut text: Scanner, kind: Type, order: &DateFormat, out: &mut String)
 
 fn by_pattern(text: &str, kind: Type, pattern: &str, out: &mut String) -> Option<()> {
     let parsed = strtime::parse(pattern, text).ok()?;
+    // `%Y` also takes two digits, which would land in the first century.
+    if parsed.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}"))) {
+        return None;
+    }
     let written = match (kind, parsed.timestamp()) {
         (Type::Date, _) => return write_date(parsed.to_date().ok()?, out),
         (Type::Time, _) => write!(out, "{}", parsed.to_time().ok()?),
@@ -350,6 +354,8 @@ mod tests {
                 Some("2026-02-03T04:05:06.700+05:30"),
             ),
             ("2026-02-03T24:05:06Z", Timestamp, YearFirst, None),
+            ("3.2.26", Date, Pattern("%d.%m.%Y".into()), None),
+            ("1.1.0001", Date, Pattern("%d.%m.%Y".into()), Some("0001-01-01")),
             ("9:05", Time, YearFirst, Some("09:05:00")),
             ("86400", Timestamp, Pattern("%s".into()), Some("1970-01-02T00:00:00Z")),
             (

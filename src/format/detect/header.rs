@@ -78,12 +78,21 @@ fn title_rows(head: &Head, sample: &Sample) -> usize {
     }
     let rows = &sample.rows[..sample.rows.len().min(MOST_TITLE_ROWS)];
     let most_named = rows.iter().map(|row| known_names(head, row)).max().unwrap_or(0);
-    if most_named > 1 {
-        return rows.iter().position(|row| known_names(head, row) == most_named).unwrap_or(0);
+    let filled = |row: &SampleRow| row.cells.iter().filter(|cell| !cell.is_empty()).count();
+    if most_named > 1
+        && let Some(at) = rows.iter().position(|row| known_names(head, row) == most_named)
+    {
+        // Sorting a file puts its header among the records, which must not go as titles.
+        let width = rows[at].cells.len();
+        let is_record = |row: &SampleRow| {
+            row.cells.len() == width
+                && filled(row) * 2 > width
+                && (rows[at + 1..].is_empty() || is_data(head, row, &rows[at + 1..], &Reading::default()))
+        };
+        return if rows[..at].iter().any(is_record) { 0 } else { at };
     }
     let width =
         sample.usual_width().max(sample.rows.last().map_or(0, |row| row.cells.len()).min(2));
-    let filled = |row: &SampleRow| row.cells.iter().filter(|cell| !cell.is_empty()).count();
     let is_title = |row: &&SampleRow| match filled(row) {
         _ if row.cells[0].starts_with('#') && row.cells.len() != width => true,
         1 => width > 1 && !row.cells[0].is_empty(),
@@ -123,51 +132,48 @@ fn is_data(head: &Head, first: &SampleRow, rest: &[SampleRow], reading: &Reading
     if named > 0 && (named * 2 >= first.cells.len() || !head.schema.columns.is_empty()) {
         return false;
     }
-    let declared =
-        head.schema.columns.iter().zip(&first.cells).filter(|(column, _)| is_typed(column.kind));
-    let mut typed: Vec<(Column, &String)> =
-        declared.map(|(column, cell)| (Column::clone(column), cell)).collect();
-    if typed.is_empty() {
-        // A single row has only itself to be compared with.
-        typed = typed_columns(
-            first,
-            if rest.is_empty() { std::slice::from_ref(first) } else { rest },
-            reading,
-        )
+    let declared = head.schema.columns.iter().take(first.cells.len()).enumerate();
+    let mut typed: Vec<(usize, Column)> = declared
+        .filter(|(_, column)| is_typed(column.kind))
+        .map(|(index, column)| (index, Column::clone(column)))
         .collect();
+    // A single row has only itself to be compared with.
+    let below = if rest.is_empty() { std::slice::from_ref(first) } else { rest };
+    if typed.is_empty() {
+        typed = typed_columns(first, below, reading).collect();
     }
-    typed.retain(|(_, cell)| Profile::is_evidence(Field::Text(cell), reading));
-    let fits = |(column, cell): &&(Column, &String)| {
-        column.parse(Field::Text(cell), reading, &mut Scratch::default()).is_ok()
+    typed.retain(|(index, _)| Profile::is_evidence(Field::Text(&first.cells[*index]), reading));
+    // A year is a name, unless more of them stand below it.
+    let is_label = |index: usize| {
+        let cells = || rest.iter().filter_map(|row| row.cells.get(index));
+        is_year(&first.cells[index]) && cells().filter(|cell| is_year(cell)).count() * 2 <= cells().filter(|cell| !cell.is_empty()).count()
     };
-    let cells = || typed.iter().map(|(_, cell)| cell.as_str());
-    let counts_from = |from: usize| {
-        first
-            .cells
-            .iter()
-            .filter(|cell| !cell.is_empty())
-            .zip(from..)
-            .all(|(cell, number)| *cell == number.to_string())
-    };
-    let are_labels = cells().all(is_year) && (typed.len() > 1 || first.cells.len() == 2)
-        || first.cells.len() > 1 && counts_from(0);
+    let fitting = typed.iter().filter(|(index, column)| {
+        column.parse(Field::Text(&first.cells[*index]), reading, &mut Scratch::default()).is_ok()
+    });
+    let fitting: Vec<usize> = fitting.map(|(index, _)| *index).collect();
+    let mut names = first.cells.iter().filter(|cell| !cell.is_empty()).zip(0..);
+    let counts_up = first.cells.len() > 1 && names.all(|(cell, number)| cell.parse() == Ok(number));
     // One bad value must not turn a row into names, and one number must not turn names into a row.
-    typed.iter().filter(fits).count() * 3 >= typed.len().max(1) * 2 && !are_labels
+    fitting.len() * 3 >= typed.len().max(1) * 2
+        && !fitting.iter().all(|&index| is_label(index))
+        && !counts_up
 }
 
-/// The columns that have a type in `rows`, each with its cell in `first`.
-fn typed_columns<'a>(
-    first: &'a SampleRow,
+/// The columns that have a type in `rows`, each with its index.
+fn typed_columns(
+    first: &SampleRow,
     rows: &[SampleRow],
     reading: &Reading,
-) -> impl Iterator<Item = (Column, &'a String)> {
-    first.cells.iter().enumerate().filter_map(move |(index, cell)| {
+) -> impl Iterator<Item = (usize, Column)> {
+    let width = first.filled_width();
+    (0..first.cells.len()).filter_map(move |index| {
         let mut profile = Profile::default();
-        for row in rows.iter().filter(|row| row.cells.len() >= first.filled_width()) {
+        for row in rows.iter().filter(|row| row.cells.len() >= width) {
             profile
                 .add(row.cells.get(index).map_or(Field::Absent, |cell| Field::Text(cell)), reading);
         }
-        Some((profile.likeliest()?, cell))
+        Some((index, profile.likeliest()?))
     })
 }
 

@@ -71,7 +71,7 @@ pub fn detect(head: Head) -> Result<Option<Detected>, String> {
     let cursor =
         Cursor { offset, lines: counter.lines, after_cr: counter.after_cr, ..Cursor::default() };
     Ok(Some(Detected {
-        layout: Layout { encoding, notation, shape }.under(head.format),
+        layout: Layout { encoding, has_mark: mark_bytes > 0, notation, shape }.under(head.format),
         cursor,
         skipped,
     }))
@@ -116,11 +116,10 @@ fn format_type(head: &Head, units: &[u8]) -> Option<FormatType> {
 
 /// The extension that names a format, before any compression or rotation suffix.
 fn extension(path: &str) -> Option<String> {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    let name = Compression::strip_extension(name).unwrap_or(name).to_ascii_lowercase();
-    let name = name.trim_end_matches(|character: char| {
-        character.is_ascii_digit() || "-_.:t".contains(character)
-    });
+    let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
+    let is_rotation = |character: char| character.is_ascii_digit() || "-_.:t".contains(character);
+    let unnumbered = name.trim_end_matches(|last: char| !last.is_ascii_alphabetic());
+    let name = Compression::strip_extension(unnumbered).unwrap_or(&name).trim_end_matches(is_rotation);
     let extension = name.rsplit_once('.')?.1;
     ["csv", "tsv", "psv", "json", "jsonl", "ndjson"].contains(&extension).then(|| extension.into())
 }

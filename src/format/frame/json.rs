@@ -25,8 +25,16 @@ pub fn frame(
         let Some(&first) = units.get(start) else { return };
         let Nesting { depth, on_path, at_key, found } = framed.nesting;
         let leads_on = depth == on_path && (depth == 0 || at_key);
-        let is_record =
+        // On the way to the records each container is known, so a wrong bracket cannot close it.
+        let closes = match first {
+            b'}' | b']' if depth > on_path => true,
+            b'}' | b']' => depth > 0 && (first == b']') == (on_path > steps),
+            _ => false,
+        };
+        let is_stray = depth == on_path && matches!(first, b'}' | b']') || depth == 0 && !matches!(first, b'{' | b'[');
+        let is_in_place =
             depth == on_path && on_path > steps || leads_on && on_path == steps && first != b'[';
+        let is_record = !closes && (is_in_place || is_stray);
         let mut nesting = Nesting {
             at_key: false,
             found: found || leads_on && on_path == steps,
@@ -34,10 +42,11 @@ pub fn frame(
         };
         positions.seek(start + 1);
         let end = match first {
-            b'}' | b']' if depth > 0 => {
+            _ if closes => {
                 nesting = Nesting { depth: depth - 1, on_path: on_path.min(depth - 1), ..nesting };
                 Some(start + 1)
             }
+            b'}' | b']' => Some(start + 1),
             b'{' | b'[' if is_record => container_end(units, start, &mut positions),
             b'{' | b'[' => {
                 let enters = leads_on && (first == b'[') == (on_path == steps);
@@ -58,7 +67,6 @@ pub fn frame(
                 .position(|unit| b",]}\r\n".contains(unit))
                 .map(|length| start + length),
         };
-        let is_record = is_record && !(depth > 0 && matches!(first, b'}' | b']'));
         let Some(end) = end else {
             if input == Input::Sealed && is_record {
                 framed.push(

@@ -5,7 +5,7 @@ use regex::bytes::Regex;
 
 use super::{FrameKind, Framed, Input};
 use crate::format::marks::{Marks, Positions};
-use crate::format::{Dialect, Format};
+use crate::format::{Dialect, Format, Units};
 
 #[derive(Debug)]
 pub struct Rules {
@@ -39,8 +39,8 @@ enum Close {
 
 /// A setting as it looks among a file's code units.
 fn as_units(text: &str, encoding: &'static Encoding) -> Vec<u8> {
-    if encoding.is_ascii_compatible() {
-        encoding.encode(text).0.into_owned()
+    if encoding.output_encoding() == encoding {
+        Units::of(&encoding.encode(text).0, encoding).bytes.into_owned()
     } else {
         text.encode_utf16().map(|unit| unit.min(0xff) as u8).collect()
     }

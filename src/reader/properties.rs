@@ -1,0 +1,325 @@
+//! What holds for any input, wherever it is cut and wherever reading restarts.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use encoding_rs::{Encoding, UTF_8};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+
+use super::{Engine, LocalTypes, Policy, Pool, ReadError, Recipe, Request, Snapshot};
+use crate::format::{Dialect, Format, Framer, Input, Layout, Shape, Table};
+use crate::output::OutputType;
+use crate::record::{Cursor, FaultKind, Origin};
+use crate::schema::{Column, Notation};
+
+/// One file's reading, which goes on only from what would have been stored.
+struct Reading {
+    engine: Engine,
+    request: Request,
+    outcome: Outcome,
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Outcome {
+    published: Vec<Vec<u8>>,
+    /// The offset, the line and the kind of each.
+    dead_letters: Vec<(u64, u64, FaultKind)>,
+    dropped: u64,
+    failure: Option<String>,
+}
+
+impl Reading {
+    fn new(name: &str, recipe: &Recipe, layout: Option<&Layout>) -> Self {
+        let (recipe, pool) = (Arc::new(recipe.clone()), Arc::new(Pool::new("test", 2)));
+        let request = Request::whole(Origin { path: name.into(), ..Origin::default() });
+        Self {
+            engine: Engine { recipe, types: Arc::new(LocalTypes::default()), pool },
+            request: Request { layout: layout.cloned().map(Arc::new), ..request },
+            outcome: Outcome::default(),
+        }
+    }
+
+    /// Takes one batch and forgets all that was read ahead, as a crash would.
+    fn step(&mut self, file: &Vec<u8>, size: usize, input: Input) -> Result<bool, ReadError> {
+        let snapshot = Snapshot::new(file, size as u64);
+        let mut reader = self.engine.open(&snapshot, Request { input, ..self.request.clone() })?;
+        let Some(batch) = reader.next_batch()? else { return Ok(false) };
+        if reader.bookmark() == self.request.bookmark {
+            // A halt at the first record comes after an empty batch.
+            return reader.next_batch().map(|_| false);
+        }
+        self.request.bookmark = stored(&reader.bookmark());
+        self.request.layout = stored(&reader.layout().cloned());
+        let values = batch.messages.iter().map(|message| batch.slice(message.value).to_vec());
+        self.outcome.published.extend(values);
+        for reject in &batch.rejects {
+            serde_json::from_slice::<Value>(batch.slice(reject.message.value)).unwrap();
+            let place = reject.message.place;
+            self.outcome.dead_letters.push((place.offset, place.line, reject.fault.kind));
+        }
+        self.outcome.dropped += batch.counts.dropped;
+        Ok(true)
+    }
+
+    /// Reads `file` as it grows to each of `cuts`, and then to its end.
+    fn run(mut self, file: &Vec<u8>, cuts: &[usize]) -> Outcome {
+        let stages = cuts.iter().map(|&cut| (cut, Input::Growing));
+        let result = stages.chain([(file.len(), Input::Sealed)]).try_for_each(|(size, input)| {
+            while self.step(file, size, input)? {}
+            Ok::<_, ReadError>(())
+        });
+        assert_eq!(self.request.bookmark.counts.read(), self.outcome.read());
+        Outcome { failure: result.err().map(|error| error.to_string()), ..self.outcome }
+    }
+}
+
+impl Outcome {
+    fn read(&self) -> u64 {
+        (self.published.len() + self.dead_letters.len()) as u64 + self.dropped
+    }
+
+    fn records(&self) -> Vec<Value> {
+        assert_eq!((&self.dead_letters[..], &self.failure), (&[][..], &None));
+        self.published.iter().map(|value| serde_json::from_slice(value).unwrap()).collect()
+    }
+}
+
+fn stored<T: serde::Serialize + DeserializeOwned>(value: &T) -> T {
+    serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
+}
+
+fn every_cut(file: &[u8]) -> Vec<usize> {
+    (0..=file.len()).collect()
+}
+
+fn some_cuts(file: &[u8], cuts: &[Index]) -> Vec<usize> {
+    let mut cuts: Vec<usize> = cuts.iter().map(|cut| cut.index(file.len() + 1)).collect();
+    cuts.sort_unstable();
+    cuts
+}
+
+fn encoded(text: &str, encoding: &'static Encoding) -> Vec<u8> {
+    if encoding == encoding_rs::UTF_16LE {
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+    } else {
+        encoding.encode(text).0.into_owned()
+    }
+}
+
+fn untyped(format: Format) -> Recipe {
+    let mut recipe = Recipe { format, ..Recipe::default() };
+    recipe.schema.infer = Some(false);
+    recipe
+}
+
+fn layout(shape: Shape) -> Layout {
+    Layout { encoding: UTF_8, has_mark: false, notation: Notation::default(), shape }
+}
+
+/// A recipe and a layout for each way of framing.
+fn framings() -> Vec<(Recipe, Layout)> {
+    let csv = |delimiter: &str, escape, padded| {
+        let dialect = Dialect { delimiter: delimiter.into(), quote: Some('"'), escape, padded };
+        Shape::Csv(Table { dialect, header: Some(format!("a{delimiter}b")), width: 2 })
+    };
+    let plain = Format::default;
+    let formats = [
+        (csv(",", None, false), plain()),
+        (csv(",", Some('\\'), true), Format { comment: Some("##".into()), ..plain() }),
+        (csv(",:", None, false), plain()),
+        (Shape::Jsonl, plain()),
+        (Shape::Json, plain()),
+        (Shape::Json, Format { records: vec!["a".into()], ..plain() }),
+        (Shape::Fixed, plain()),
+        (Shape::Fixed, Format { record_bytes: Some(5), ..plain() }),
+        (Shape::Lines, Format { pattern: "^(?<a>[a1]+)(?<b>,)?".parse().ok(), ..plain() }),
+        (Shape::Lines, Format { record_start: "^a".parse().ok(), ..plain() }),
+    ];
+    let framing = |(shape, format): (Shape, Format)| {
+        let mut recipe = untyped(format);
+        if shape == Shape::Fixed {
+            let column = |(name, extent)| Column { extent: Some(extent), ..Column::named(name, None) };
+            recipe.schema.columns = [("a", 0..2), ("b", 2..5)].map(column).map(Arc::new).into();
+        }
+        (recipe, layout(shape))
+    };
+    formats.map(framing).into()
+}
+
+/// Bytes that are dense in all that means something to a framer.
+fn noise() -> impl Strategy<Value = Vec<u8>> {
+    const TOKENS: &str = "\"|\"|\"\"|,|,|:|;|\n|\n|\r|\r\n|\\| |\t|{|}|[|]|\"a\":|{\"a\":1}|{\"a\":[|a|1|1.5|#|\0|\x1a|é|\u{feff}|2026-01-02|a,b\n|a long run of text that reaches into the next vector";
+    let tokens: Vec<&[u8]> = TOKENS.split('|').map(str::as_bytes).collect();
+    let token = prop_oneof![30 => select(tokens).prop_map(Vec::from), 1 => vec(any::<u8>(), 1)];
+    vec(token, 0..60).prop_map(|tokens| tokens.concat())
+}
+
+fn object() -> impl Strategy<Value = Value> {
+    let text = || "[a,:{}\\[\\]\"\\\\\n 表ソ本]{0,6}";
+    let members = move |value| vec((text(), value), 0..4).prop_map(Value::from_iter);
+    let leaf = prop_oneof![text().prop_map(Value::from), any::<Option<i64>>().prop_map(Value::from)];
+    let value = leaf.prop_recursive(3, 12, 3, move |inner| {
+        prop_oneof![vec(inner.clone(), 0..3).prop_map(Value::from), members(inner)]
+    });
+    members(value.boxed())
+}
+
+fn encodings() -> impl Strategy<Value = &'static Encoding> {
+    use encoding_rs::{GBK, ISO_2022_JP, SHIFT_JIS, UTF_16LE};
+    select(vec![UTF_8, UTF_8, UTF_16LE, SHIFT_JIS, GBK, ISO_2022_JP])
+}
+
+fn compressed(bytes: &[u8], is_gzip: bool) -> Vec<u8> {
+    if is_gzip {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(bytes).unwrap();
+        encoder.finish().unwrap()
+    } else {
+        zstd::encode_all(bytes, 1).unwrap()
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn vector_and_scalar_framers_agree(bytes in noise()) {
+        for (Recipe { format, .. }, layout) in framings() {
+            for input in [Input::Growing, Input::Stalled, Input::Sealed] {
+                let frame = |mut framer: Framer| framer.frame(&bytes, &Cursor::default(), input, usize::MAX);
+                let framer = || Framer::new(&layout, &format);
+                prop_assert_eq!(frame(framer()), frame(framer().scalar()));
+            }
+        }
+    }
+
+    #[test]
+    fn cuts_and_restarts_change_nothing(bytes in noise(), cuts in vec(any::<Index>(), 1..8)) {
+        for (recipe, layout) in framings() {
+            let read = |cuts: &[usize]| Reading::new("file", &recipe, Some(&layout)).run(&bytes, cuts);
+            prop_assert_eq!(read(&some_cuts(&bytes, &cuts)), read(&[]), "{:?}", layout);
+        }
+    }
+
+    #[test]
+    fn every_policy_accounts_for_the_same_records_and_publishes_only_json(
+        bytes in noise(),
+        name in select(&["a.csv", "a.tsv", "a.jsonl", "a.json", "a.log"][..]),
+        infer: Option<bool>,
+    ) {
+        let read = |on_error| {
+            let mut recipe = Recipe { on_error, on_violation: on_error, ..Recipe::default() };
+            recipe.schema.infer = infer;
+            Reading::new(name, &recipe, None).run(&bytes, &[])
+        };
+        let [kept, dropped, rescued, halted] =
+            [Policy::DeadLetter, Policy::Drop, Policy::Permissive, Policy::Fail].map(read);
+        prop_assert_eq!(&dropped.published, &kept.published);
+        prop_assert_eq!(dropped.dropped, kept.dead_letters.len() as u64);
+        prop_assert_eq!(rescued.read(), kept.read());
+        prop_assert!(kept.published.starts_with(&halted.published));
+        prop_assert!(halted.failure.is_some() || kept.dead_letters.is_empty());
+        for value in kept.published.iter().chain(&rescued.published) {
+            let text = str::from_utf8(value).unwrap();
+            prop_assert!(serde_json::from_str::<IgnoredAny>(text).is_ok() && !text.contains('\n'));
+        }
+    }
+
+    #[test]
+    fn no_line_of_text_goes_missing(bytes in noise(), on_error in select(&[Policy::DeadLetter, Policy::Drop][..])) {
+        let lines = bytes.split(|byte| b"\r\n".contains(byte));
+        let is_text = |line: &&[u8]| {
+            line.iter().skip_while(|&&byte| byte == 0).any(|byte| !b" \t\x1a".contains(byte))
+        };
+        let mut recipe = Recipe { on_error, ..Recipe::default() };
+        recipe.output.kind = OutputType::Raw;
+        let outcome = Reading::new("file", &recipe, Some(&layout(Shape::Lines))).run(&bytes, &[]);
+        prop_assert_eq!(outcome.read(), lines.filter(is_text).count() as u64);
+    }
+
+    #[test]
+    fn well_formed_csv_reads_as_the_csv_crate_reads_it(
+        rows in vec(vec("[a1,;|\t\"\r\n 表ソポ本]{0,5}", 2), 1..5),
+        delimiter in select(&b",;\t|"[..]),
+        terminator in select(&[csv::Terminator::CRLF, csv::Terminator::Any(b'\n'), csv::Terminator::Any(b'\r')][..]),
+        quote_style in select(&[csv::QuoteStyle::Necessary, csv::QuoteStyle::Always][..]),
+        encoding in encodings(),
+    ) {
+        let mut writer = csv::WriterBuilder::new()
+            .delimiter(delimiter)
+            .terminator(terminator)
+            .quote_style(quote_style)
+            .from_writer(Vec::new());
+        writer.write_record(["id", "left", "right"]).unwrap();
+        rows.iter().for_each(|row| writer.write_record(["x", &row[0], &row[1]]).unwrap());
+        let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
+        let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(text.as_bytes());
+        let expected: Vec<Value> = reader
+            .deserialize::<(String, Option<String>, Option<String>)>()
+            .map(|row| row.map(|(id, left, right)| json!({ "id": id, "left": left, "right": right })).unwrap())
+            .collect();
+
+        let recipe = untyped(Format { encoding: Some(encoding), ..Format::default() });
+        let file = encoded(&text, encoding);
+        for cuts in [Vec::new(), every_cut(&file)] {
+            prop_assert_eq!(&Reading::new("a.csv", &recipe, None).run(&file, &cuts).records(), &expected);
+        }
+    }
+
+    #[test]
+    fn json_gives_its_objects_however_they_are_laid_out(
+        objects in vec(object(), 0..4),
+        encoding in encodings(),
+        cuts in vec(any::<Index>(), 0..8),
+    ) {
+        let nested = json!({ "x": { "a": [{}] }, "y": "a", "a": objects, "z": [1] });
+        for (name, text, records) in [
+            ("a.jsonl", objects.iter().map(|object| format!("{object}\r\n")).collect(), None),
+            ("a.json", objects.iter().map(|object| format!("{object:#}")).collect(), None),
+            ("a.json", json!(objects).to_string(), None),
+            ("a.json", format!("{nested:#}"), Some("a".to_owned())),
+        ] {
+            let records = Vec::from_iter(records);
+            let recipe = untyped(Format { encoding: Some(encoding), records, ..Format::default() });
+            let file = encoded(&text, encoding);
+            let outcome = Reading::new(name, &recipe, None).run(&file, &some_cuts(&file, &cuts));
+            prop_assert_eq!(&outcome.records(), &objects, "{}", text);
+        }
+    }
+
+    #[test]
+    fn members_of_an_archive_read_as_their_content(
+        bytes in noise(),
+        is_gzip: bool,
+        seam: Index,
+        cuts in vec(any::<Index>(), 1..5),
+        framing in select(framings()),
+    ) {
+        let (first, second) = bytes.split_at(seam.index(bytes.len() + 1));
+        let archive = [compressed(first, is_gzip), compressed(second, is_gzip)].concat();
+        let reading = || Reading::new("file", &framing.0, Some(&framing.1));
+        prop_assert_eq!(reading().run(&archive, &some_cuts(&archive, &cuts)), reading().run(&bytes, &[]));
+    }
+}
+
+#[test]
+fn a_file_of_many_blocks_resumes_after_each() {
+    let rows = 40_000;
+    let file: String = (0..rows).map(|row| format!("{row},\"two\r\nlines\"\r\n\"stray\r\n")).collect();
+    let file = format!("id,text\r\n{file}").replace("\"stray\r\n1", "1").into_bytes();
+    let recipe = Recipe { format: Format { header: Some(true), ..Format::default() }, ..Recipe::default() };
+    let outcome = Reading::new("a.csv", &recipe, None).run(&file, &[file.len() / 3]);
+    let expected = (0..rows).map(|row| format!(r#"{{"id":{row},"text":"two\r\nlines"}}"#).into_bytes());
+    assert!(outcome.published.into_iter().eq(expected));
+    let strays = memchr::memmem::find_iter(&file, "\"stray").map(|offset| offset as u64);
+    assert!(outcome.dead_letters.iter().map(|(offset, ..)| *offset).eq(strays));
+}
