@@ -104,6 +104,11 @@ impl Position {
         self.bookmark.fingerprint.length
     }
 
+    /// Whether it has got past a header, which says little about whose it is.
+    pub fn has_records(&self) -> bool {
+        self.bookmark.counts.read() > 0 || self.uncounted
+    }
+
     /// How much is unread if the file has `size` bytes as it is stored.
     pub fn unread_of(&self, size: u64) -> u64 {
         size.saturating_sub(match self.state {

@@ -91,7 +91,9 @@ pub fn head(snapshot: &Snapshot) -> Result<Vec<u8>, ReadError> {
     let mut head = vec![0; Fingerprint::HEAD_BYTES as usize];
     let count = snapshot.read_at(&mut head, 0)?;
     head.truncate(count);
-    if let Some(compression) = Compression::of(&head) {
+    if Compression::may_follow(&head) {
+        head.clear();
+    } else if let Some(compression) = Compression::of(&head) {
         head.clear();
         let member = compression.member(BufReader::new(Stream { snapshot, offset: 0 }))?;
         // Damage only shortens the head. Whoever reads on will meet it again.

@@ -226,13 +226,17 @@ impl Reader<'_> {
         }
     }
 
-    /// Moves to the end without converting, as if every record had been published before.
-    pub fn skip_all(&mut self) -> Result<(), ReadError> {
-        while self.read_block().is_some() {}
+    /// Moves to the end without converting, as if every record had been published before. Says
+    /// whether there was any.
+    pub fn skip_all(&mut self) -> Result<bool, ReadError> {
+        let mut has_records = false;
+        while let Some(block) = self.read_block() {
+            has_records |= !block.frames.is_empty();
+        }
         self.failure.take().map_or(Ok(()), Err)?;
         self.request.bookmark =
             Bookmark { counts: self.request.bookmark.counts, ..self.blocks.bookmark() };
-        Ok(())
+        Ok(has_records)
     }
 
     fn read_block(&mut self) -> Option<Arc<Block>> {

@@ -13,6 +13,8 @@ pub struct Fingerprint {
     pub checksum: u64,
     /// The checksum's low half at each of `HEAD_LENGTHS` that was reached.
     heads: [u32; 4],
+    /// The same after the first two lines, or zero. Small files with one header differ by then.
+    lines: [u32; 2],
     /// The checksum at the last two multiples of `WINDOW_BYTES`.
     marks: [u64; 2],
 }
@@ -22,6 +24,18 @@ impl Fingerprint {
     pub const HEAD_BYTES: u64 = HEAD_LENGTHS[3];
 
     pub fn update(&mut self, mut bytes: &[u8]) {
+        while let Some(line) = self.lines.iter().position(|&checksum| checksum == 0)
+            && let room = Self::HEAD_BYTES.saturating_sub(self.length) as usize
+            && let Some(end) = memchr::memchr(b'\n', &bytes[..room.min(bytes.len())])
+        {
+            self.pass_checkpoints(&bytes[..=end]);
+            self.lines[line] = self.checksum as u32 | 1;
+            bytes = &bytes[end + 1..];
+        }
+        self.pass_checkpoints(bytes);
+    }
+
+    fn pass_checkpoints(&mut self, mut bytes: &[u8]) {
         let last_mark = (self.length + bytes.len() as u64) / WINDOW_BYTES * WINDOW_BYTES;
         let marks = [last_mark.saturating_sub(WINDOW_BYTES), last_mark];
         for stop in HEAD_LENGTHS.into_iter().chain(marks) {
@@ -58,7 +72,9 @@ impl Fingerprint {
     pub fn shares_head(&self, other: &Self) -> bool {
         let reached =
             HEAD_LENGTHS.iter().filter(|&&length| length <= self.length.min(other.length)).count();
+        let is_alike = |(ours, theirs): (u32, u32)| ours == theirs || ours == 0 || theirs == 0;
         self.heads[..reached] == other.heads[..reached]
+            && self.lines.into_iter().zip(other.lines).all(is_alike)
     }
 
     /// The state some thousand bytes before the end. Fed the bytes from there, it `matches` again.

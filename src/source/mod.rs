@@ -122,6 +122,11 @@ pub trait Source: Send + Sync {
     /// Whether other machines are likely to see the same files.
     fn is_shared(&self) -> bool;
 
+    /// Whether a new file can have the `inode` of one that was deleted.
+    fn reuses_inodes(&self) -> bool {
+        false
+    }
+
     /// Reports the files of the source, and others beside them that have a rotation suffix, until
     /// `found` returns false. A listing with no errors is complete.
     fn list(&self, extent: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error>;

@@ -33,6 +33,12 @@ pub struct Ancestry {
     pub is_doubtful: bool,
 }
 
+impl Ancestry {
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.originals.iter().chain(&self.generations).map(String::as_str)
+    }
+}
+
 /// Nothing for a path with no sign of rotation or compression.
 pub fn ancestry(path: &str) -> Option<Ancestry> {
     let (folder, whole_name) = split_path(path);

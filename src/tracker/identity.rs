@@ -3,6 +3,7 @@
 //! The same inode comes first, then a rotation name, then the same path. Any other file is new.
 //! When in doubt a file is read again, never skipped.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::visit::depth_for;
 use super::{Action, RETRY_DELAY, Skipping, Tracker};
 use crate::progress::{Position, State};
 use crate::reader::{Comparison, Depth, ReadError};
-use crate::record::{Bookmark, FileId, Restart};
+use crate::record::{FileId, Restart};
 use crate::source::rotation::{Ancestry, ancestry};
 use crate::source::{Admission, Entry, Writers, split_path};
 
@@ -23,13 +24,13 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const COPY_LAG: Duration = Duration::from_secs(1);
 /// Searches of large folders are spaced by this much for each name in them.
 const SEARCH_PAUSE_PER_NAME: Duration = Duration::from_micros(5);
+/// Each rewrite of a file leaves a position with its inode. Only the latest are tried.
+const MOST_OWNERS: usize = 4;
 
 enum Identity {
     /// The file continues this position, from this restart.
     Continues(FileId, Restart),
-    /// It holds only bytes that this position has read. If the position has no other file, it takes this one.
-    ShortCopy(FileId),
-    /// It holds only bytes that have been read from a file that is still there.
+    /// It holds only bytes that have been read from another file.
     SpareCopy,
     /// It has this position's path. The visit will compare.
     MayContinue(FileId),
@@ -37,6 +38,8 @@ enum Identity {
     New,
     /// It cannot be told until this track's job is done.
     After(FileId),
+    /// It has taken the path of a file that we hold open, which is read to its end first.
+    Replaces(FileId),
     /// It cannot be told until the folder has been searched.
     AfterSearch,
     Unclear,
@@ -60,7 +63,7 @@ impl Tracker {
                 {
                     return self.refresh(id, entry.clone());
                 }
-                Some(entry) if entry.inode == track.inode() => self.forget(id),
+                Some(entry) if entry.inode == track.inode() => self.release(id),
                 _ => self.detach(id),
             }
         }
@@ -70,7 +73,12 @@ impl Tracker {
         {
             entry.stamp = earlier.stamp;
         }
-        match self.identify(&entry) {
+        let ancestry = ancestry(path)
+            .filter(|_| !self.source.is_immutable() && entry.admission != Admission::Excluded);
+        match self
+            .notice_departures(ancestry.as_ref())
+            .and_then(|()| self.identify(&entry, ancestry))
+        {
             Ok(identity) => self.adopt(entry, identity),
             Err(error) => {
                 if !matches!(&error, ReadError::Changed)
@@ -83,32 +91,54 @@ impl Tracker {
         }
     }
 
-    /// A file with a rotation name that was first seen empty may yet turn out to be a copy.
-    fn is_provisional(&self, Track { position, .. }: &Track, entry: &Entry) -> bool {
-        let is_untouched = position.offset() == 0
-            && position.former.is_none()
-            && position.failure.is_none()
-            && !position.incomplete;
+    /// A file with a rotation name that has given no record may yet turn out to be a copy.
+    fn is_provisional(&self, track: &Track, entry: &Entry) -> bool {
+        let Track { position, live, .. } = track;
+        let version = live.as_ref().map_or(position.version, |live| live.entry.stamp.version);
+        let is_untouched =
+            !position.has_records() && position.failure.is_none() && !position.incomplete;
         is_untouched
-            && position.size != entry.stamp.size
+            && version != entry.stamp.version
             && !self.source.is_immutable()
             && ancestry(&entry.path).is_some()
     }
 
-    fn identify(&self, entry: &Entry) -> Result<Identity, ReadError> {
-        let ancestry = ancestry(&entry.path)
-            .filter(|_| !self.source.is_immutable() && entry.admission != Admission::Excluded);
-        if let Some(identity) = self.by_inode(entry)? {
-            return Ok(identity);
+    /// A relative that was replaced while we held it open must be read before its copy is judged.
+    fn notice_departures(&mut self, ancestry: Option<&Ancestry>) -> Result<(), ReadError> {
+        for path in ancestry.into_iter().flat_map(Ancestry::paths) {
+            if let Some(id) = self.tracks.attached_at(path)
+                && let track = &self.tracks[id]
+                && track.has_handle()
+                && !track.is_busy()
+                && self.source.stat(path)?.is_none_or(|entry| entry.inode != track.inode())
+            {
+                self.detach(id);
+                self.pending.push(path.into());
+            }
         }
+        Ok(())
+    }
+
+    fn identify(&self, entry: &Entry, ancestry: Option<Ancestry>) -> Result<Identity, ReadError> {
         let is_wanted = matches!(entry.admission, Admission::Wanted | Admission::Marked);
+        let ancestry = ancestry.filter(|ancestry| is_wanted || self.has_lineage(ancestry));
         let is_unseen_generation =
             ancestry.as_ref().is_some_and(|ancestry| self.is_newer_than_lineage(entry, ancestry));
-        if let Some(ancestry) = ancestry.filter(|ancestry| is_wanted || self.has_lineage(ancestry))
-            && let Some(identity) =
-                self.by_rotation(entry, &ancestry, is_wanted || is_unseen_generation)?
-        {
-            return Ok(identity);
+        let as_copy = || match &ancestry {
+            Some(ancestry) if is_wanted || is_unseen_generation => self.as_copy(entry, ancestry),
+            _ => Ok(None),
+        };
+        let by_inode = || self.by_inode(entry);
+        let by_rotation =
+            || ancestry.as_ref().map_or(Ok(None), |ancestry| self.by_rotation(entry, ancestry));
+        // Rotation comes last: once the original is seen not to hold a copy, it never will again.
+        let mut ways: [&dyn Fn() -> Finding; 3] = [&by_inode, &as_copy, &by_rotation];
+        if self.source.reuses_inodes() {
+            // A copy can have the inode that its original had before it was replaced.
+            ways.swap(0, 1);
+        }
+        if let Some(found) = ways.into_iter().find_map(|way| way().transpose()) {
+            return found;
         }
         Ok(
             match (
@@ -116,17 +146,17 @@ impl Tracker {
                 self.tracks.orphans_at(&entry.path).find(|track| !track.position.superseded),
             ) {
                 (Admission::Unmarked, _) => Identity::Unmarked,
-                // What was written to the old file before it was replaced is read first.
-                (_, Some(orphan))
-                    if orphan.is_busy()
-                        || orphan.activity == Activity::Queued && orphan.has_handle() =>
-                {
+                
+                (_, Some(orphan)) if orphan.is_busy() || orphan.is_draining() => {
                     Identity::After(orphan.position.id)
                 }
-                (_, Some(_)) if self.unsearched.contains_key(split_path(&entry.path).0) => {
+                (_, Some(orphan)) if orphan.has_handle() && ![orphan.inode(), orphan.tried_inode].contains(&entry.inode) => Identity::Replaces(orphan.position.id),
+            (_, Some(_)) if self.unsearched.contains_key(split_path(&entry.path).0) => {
                     Identity::AfterSearch
                 }
-                (_, Some(orphan)) if is_wanted || is_unseen_generation => {
+                (_, Some(orphan))
+                    if is_wanted || is_unseen_generation || orphan.inode() == entry.inode =>
+                {
                     Identity::MayContinue(orphan.position.id)
                 }
                 (_, None) if is_wanted || is_unseen_generation => Identity::New,
@@ -136,41 +166,42 @@ impl Tracker {
     }
 
     fn by_inode(&self, entry: &Entry) -> Finding {
-        let Some(id) = self.tracks.with_inode(entry.inode) else { return Ok(None) };
-        let track @ Track { position, .. } = &self.tracks[id];
-        if position.path == entry.path {
-            return Ok(None);
+        let elsewhere = |track: &&Track| track.position.path != entry.path;
+        let mut owners: Vec<_> = self.tracks.with_inode(entry.inode).filter(elsewhere).collect();
+        owners.sort_by_key(|Track { position, .. }| {
+            Reverse((position.has_records(), position.since))
+        });
+        for track @ Track { position, .. } in &owners {
+            if track.is_busy() {
+                return Ok(Some(Identity::After(position.id)));
+            }
+            if !position.superseded
+                && self.source.stat(&position.path)?.is_some_and(|other| other.inode == entry.inode)
+            {
+                return Ok(Some(Identity::Alias(position.id)));
+            }
         }
-        if track.is_busy() {
-            return Ok(Some(Identity::After(id)));
-        }
-        if track.is_attached
-            && self.source.stat(&position.path)?.is_some_and(|other| other.inode == entry.inode)
+        // Without a record, nothing shows that the file is ours and not the inode's next owner.
+        let is_telling = |track: &&Track| {
+            track.position.has_records()
+                || !self.source.reuses_inodes()
+                || track.has_handle() && track.inode() == entry.inode
+        };
+        for Track { position, live, .. } in owners.into_iter().filter(is_telling).take(MOST_OWNERS)
         {
-            return Ok(Some(Identity::Alias(id)));
+            let is_verified = live.as_ref().is_some_and(|live| live.verified.is_some());
+            let is_plain_change =
+                entry.stamp.size > position.size || entry.stamp.modified == position.modified;
+            let depth = depth_for(position, is_verified, is_plain_change);
+            if let Comparison::Continues(restart) = self.probe.compare(entry, position, depth)? {
+                return Ok(Some(Identity::Continues(position.id, restart)));
+            }
         }
-        // Nothing was read, so nothing shows that an ignored file is ours and not the inode's next owner.
-        if position.offset() == 0 && position.gone.is_some() {
-            return Ok(None);
-        }
-        let verified = track.live.as_ref().and_then(|live| live.verified);
-        let depth = depth_for(
-            position,
-            verified.is_some(),
-            entry.stamp.size > position.size || entry.stamp.modified == position.modified,
-        );
-        Ok(match self.probe.compare(entry, position, depth)? {
-            Comparison::Continues(restart) => Some(Identity::Continues(id, restart)),
-            _ => None,
-        })
+        Ok(None)
     }
 
     fn has_lineage(&self, ancestry: &Ancestry) -> bool {
-        ancestry
-            .originals
-            .iter()
-            .chain(&ancestry.generations)
-            .any(|path| self.tracks.lineage(path).next().is_some())
+        ancestry.paths().any(|path| self.tracks.lineage(path).next().is_some())
     }
 
     /// Whether a rotated file was written after its log was first seen, and so belongs to the source.
@@ -182,34 +213,29 @@ impl Tracker {
         };
         entry.admission == Admission::Outside
             && lineage
-                .any(|track| entry.stamp.modified > track.position.since && has_rotated(track))
+                .any(|track| entry.stamp.modified >= track.position.since && has_rotated(track))
     }
 
-    fn by_rotation(&self, entry: &Entry, ancestry: &Ancestry, would_be_read: bool) -> Finding {
-        // This comes first: once the original is seen not to hold the copy, it never will again.
-        for original in ancestry.originals.iter().filter(|_| would_be_read) {
-            if let Some(identity) = self.as_copy_of(entry, original, ancestry.is_doubtful)? {
-                return Ok(Some(identity));
-            }
-        }
+    fn as_copy(&self, entry: &Entry, ancestry: &Ancestry) -> Finding {
+        let as_copy_of =
+            |original: &String| self.as_copy_of(entry, original, ancestry.is_doubtful).transpose();
+        ancestry.originals.iter().find_map(as_copy_of).transpose()
+    }
+
+    fn by_rotation(&self, entry: &Entry, ancestry: &Ancestry) -> Finding {
         let mut bereft = Vec::new();
-        for path in ancestry.originals.iter().chain(&ancestry.generations) {
-            let attached = self.tracks.attached_at(path).map(|id| &self.tracks[id]);
-            for track in self
-                .tracks
-                .orphans_at(path)
-                .filter(|track| track.position.gone.is_none())
-                .chain(attached)
-            {
-                if track.is_busy() {
+        let is_old_enough = |track: &&Track| track.position.gone.is_none_or(|gone| entry.stamp.modified <= gone);
+        for path in ancestry.paths() {
+            for track in self.tracks.at(path).filter(is_old_enough) {
+                if track.is_busy() || track.is_draining() {
                     return Ok(Some(Identity::After(track.position.id)));
                 }
-                if track.position.offset() > 0 && !self.has_its_file(track)? {
+                if track.position.has_records() && !self.has_its_file(track)? {
                     bereft.push(&*track.position);
                 }
             }
         }
-        bereft.sort_by_key(|position| std::cmp::Reverse(position.offset()));
+        bereft.sort_by_key(|position| Reverse(position.offset()));
         let mut fallback = None;
         for position in bereft {
             match self.probe.compare(entry, position, Depth::Full)? {
@@ -225,7 +251,7 @@ impl Tracker {
                         .contains(&entry.stamp.modified)
                         && !ancestry.is_doubtful =>
                 {
-                    fallback = fallback.or(Some(Identity::ShortCopy(position.id)));
+                    fallback = fallback.or(Some(Identity::SpareCopy));
                 }
                 _ => {}
             }
@@ -241,6 +267,7 @@ impl Tracker {
             track.is_some()
                 || matches!(found.admission, Admission::Wanted | Admission::Marked)
                 || self.waiting.contains_key(original)
+                || self.tracks.with_inode(found.inode).next().is_some()
         };
         let Some(found) = self
             .source
@@ -306,18 +333,10 @@ impl Tracker {
                 track.live.iter_mut().for_each(|live| live.verified = Some(entry.stamp.version));
                 self.store(id);
             }
-            Identity::ShortCopy(id) => {
-                self.move_track(id, &entry);
-                let Track { position, live, .. } = &mut self.tracks[id];
-                position.bookmark =
-                    Bookmark { counts: position.bookmark.counts, ..Bookmark::default() };
-                (position.layout, position.size) = (None, 0);
-                live.iter_mut()
-                    .for_each(|live| (live.skip, live.known_size) = (Some(Skip::Copy), 0));
-            }
             Identity::MayContinue(id) => {
                 self.tracks.reindex(id, |track| {
-                    (track.is_attached, track.absences, track.needs_visit) = (true, 0, true)
+                    (track.is_attached, track.absences, track.needs_visit) = (true, 0, true);
+                    track.tried_inode = entry.inode;
                 });
                 self.refresh(id, entry);
             }
@@ -329,6 +348,11 @@ impl Tracker {
                 self.begin(entry, skip);
             }
             Identity::Alias(id) => drop(self.aliases.insert(entry.path, id)),
+            Identity::Replaces(id) => {
+                self.tracks.reindex(id, |track| track.tried_inode = entry.inode);
+                self.enqueue(id);
+                self.schedule.follow(id, entry.path);
+            }
             Identity::After(id) => self.schedule.follow(id, entry.path),
             Identity::AfterSearch => drop(
                 self.unsearched
@@ -384,6 +408,7 @@ impl Tracker {
         self.next_partition = self.next_partition.wrapping_add(u32::from(before.is_none()));
         let id = FileId::new(self.random.u64(..), &path);
         self.close_path(&path);
+        self.write_off_forerunners(&entry);
         let (inode, size, since) = (entry.inode, stamp.size, stamp.modified);
         let position = Position {
             id,
@@ -403,6 +428,25 @@ impl Tracker {
         self.refresh(id, entry);
     }
 
+    /// A new file may be an unread one under another name, which then has lost no bytes.
+    fn write_off_forerunners(&mut self, entry: &Entry) {
+        let ancestry = ancestry(&entry.path).unwrap_or_default();
+        let by_name = ancestry.paths().flat_map(|path| self.tracks.at(path));
+        let by_inode = self.tracks.with_inode(entry.inode);
+        let is_unread = |track: &&Track| {
+            !track.position.has_records() && !track.is_busy() && track.unread() > 0
+        };
+        let unread = by_name.chain(by_inode).filter(is_unread).map(|track| track.position.id);
+        for id in unread.collect::<Vec<_>>() {
+            let track = &mut self.tracks[id];
+            track.live.iter_mut().for_each(|live| live.known_size = 0);
+            (track.position.size, track.needs_visit) = (0, true);
+            if !track.is_to_be_skipped() {
+                self.store(id);
+            }
+        }
+    }
+
     /// Another file has `path` now, so the orphans that had it cannot come back by name.
     fn close_path(&mut self, path: &str) {
         let open = self.tracks.orphans_at(path).filter(|track| !track.position.superseded);
@@ -414,12 +458,22 @@ impl Tracker {
         }
     }
 
+    /// Parts a track from its path. What was only going to be passed over is judged anew.
+    fn release(&mut self, id: FileId) {
+        if self.tracks[id].is_spare_copy() {
+            self.pending.extend(self.schedule.take_followers(id));
+            self.forget(id);
+        } else {
+            self.tracks.reindex(id, |track| track.is_attached = false);
+        }
+    }
+
     fn detach(&mut self, id: FileId) {
-        self.tracks.reindex(id, |track| track.is_attached = false);
         self.search_for(id);
         if self.tracks[id].has_handle() {
             self.enqueue(id);
         }
+        self.release(id);
     }
 
     /// The file at a track's path has other content.
@@ -443,7 +497,7 @@ impl Tracker {
         }
     }
 
-    fn search_for(&mut self, id: FileId) {
+    pub(super) fn search_for(&mut self, id: FileId) {
         if !self.source.is_immutable() {
             self.unsearched.entry(split_path(&self.tracks[id].position.path).0.into()).or_default();
         }
@@ -468,11 +522,12 @@ impl Tracker {
                         || self.tracks[id].position.version != entry.stamp.version
                 }
                 None => {
-                    self.tracks.with_inode(entry.inode).is_some() || ancestry(&entry.path).is_some()
+                    self.tracks.with_inode(entry.inode).next().is_some()
+                        || ancestry(&entry.path).is_some()
                 }
             });
             // Pending paths are taken from the end, and the oldest generation must choose first.
-            entries.sort_by_key(|entry| std::cmp::Reverse(entry.stamp.modified));
+            entries.sort_by_key(|entry| Reverse(entry.stamp.modified));
             self.pending.extend(entries.into_iter().map(|entry| entry.path));
             self.look_at_pending();
             self.pending.extend(self.unsearched.remove(&folder).into_iter().flatten());

@@ -16,11 +16,10 @@ mod simulation;
 mod tracks;
 mod visit;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
 
 pub use job::{Event, Job, Report, Sink, Site, Update};
@@ -33,7 +32,7 @@ use self::tracks::{Activity, Tracks};
 use crate::monitor::Pulse;
 use crate::progress::{Position, State};
 use crate::record::FileId;
-use crate::source::{After, Entry, Source};
+use crate::source::{After, Entry, Source, split_path};
 
 /// How long the position of a file that is gone is kept.
 const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -90,11 +89,11 @@ pub struct Tracker {
     tracks: Tracks,
     schedule: Schedule,
     /// Files without a position, which wait for a marker or to show what they are.
-    waiting: HashMap<Arc<str>, Entry>,
+    waiting: BTreeMap<Arc<str>, Entry>,
     /// Further names of files that have a position.
-    aliases: HashMap<Arc<str>, FileId>,
+    aliases: BTreeMap<Arc<str>, FileId>,
     /// Folders that a file has left, with the paths whose fate depends on where it went.
-    unsearched: HashMap<String, BTreeSet<Arc<str>>>,
+    unsearched: BTreeMap<String, BTreeSet<Arc<str>>>,
     /// Paths to look at when the current step is done.
     pending: Vec<Arc<str>>,
     actions: Vec<Action>,
@@ -121,9 +120,9 @@ impl Tracker {
             skipping,
             tracks: Tracks::default(),
             schedule: Schedule::default(),
-            waiting: HashMap::default(),
-            aliases: HashMap::default(),
-            unsearched: HashMap::default(),
+            waiting: BTreeMap::new(),
+            aliases: BTreeMap::new(),
+            unsearched: BTreeMap::new(),
             pending: Vec::new(),
             actions: Vec::new(),
             now: Timestamp::UNIX_EPOCH,
@@ -177,13 +176,19 @@ impl Tracker {
                 .tracks
                 .iter()
                 .filter(|track| track.is_attached && track.listed != self.listing);
-            self.pending.extend(unlisted.map(|track| track.position.path.clone()));
+            self.pending
+                .extend(unlisted.map(|track| track.position.path.clone()).collect::<BTreeSet<_>>());
             self.pending
                 .extend(self.waiting.keys().filter(|_| !self.source.is_immutable()).cloned());
             self.look_at_pending();
             // A mount point without its file system lists as empty.
             if self.has_seen_files {
-                self.tracks.orphan_ids().into_iter().for_each(|id| self.note_absence(id));
+                let is_searched = |id: &FileId| {
+                    !self.unsearched.contains_key(split_path(&self.tracks[*id].position.path).0)
+                };
+                let absent: Vec<_> =
+                    self.tracks.orphan_ids().into_iter().filter(is_searched).collect();
+                absent.into_iter().for_each(|id| self.note_absence(id));
             }
             self.skipping = Skipping::Nothing;
         } else if self.skipping == Skipping::AllListed {
@@ -200,9 +205,14 @@ impl Tracker {
                 || track.position.leaving => {}
             Some(gone) if self.now >= gone + RETENTION => self.forget(id),
             Some(_) => {}
-            None if track.absences + 1 < LISTINGS_UNTIL_GONE => track.absences += 1,
+
+            None if track.absences + 1 < LISTINGS_UNTIL_GONE => {
+                track.absences += 1;
+                // Listings do not show files outside the source, and the last search may have missed it.
+                self.search_for(id);
+            }
             None => {
-                let lost = track.position.unread_of(track.known_size());
+                let lost = track.unread();
                 self.actions
                     .extend((lost > 0).then(|| Action::Lost(track.position.path.clone(), lost)));
                 (track.position.gone, track.live) = (Some(self.now), None);

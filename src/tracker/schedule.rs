@@ -110,7 +110,7 @@ impl Tracker {
         let track = &mut self.tracks[id];
         let live = track.live.get_or_insert_with(|| Live::new(entry.clone(), self.now));
         if live.entry.inode != entry.inode {
-            (live.handle, live.verified) = (None, None);
+            (live.handle, live.verified, live.skip) = (None, None, None);
         } else if entry.inode == track.position.inode && !live.is_short {
             live.known_size = live.known_size.max(entry.stamp.size);
         }

@@ -1,5 +1,6 @@
 //! The files that have a position, indexed by the ways in which one can be known again.
 
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -25,6 +26,8 @@ pub struct Track {
     pub absences: u8,
     /// If the last committed position is finished: its version, and whether it is leaving.
     pub committed: Option<(u64, bool)>,
+    /// Of the last file that took its path. Only a visit shows whether the position continues there.
+    pub tried_inode: u64,
     /// Dropped when the file is done with, since most files are.
     pub live: Option<Box<Live>>,
 }
@@ -97,8 +100,15 @@ impl Track {
         self.live.as_ref().map_or(self.position.inode, |live| live.entry.inode)
     }
 
-    pub fn known_size(&self) -> u64 {
-        self.live.as_ref().map_or(0, |live| live.known_size).max(self.position.size)
+    /// The bytes that were seen to be there, and have not been read.
+    pub fn unread(&self) -> u64 {
+        let known_size = self.live.as_ref().map_or(0, |live| live.known_size);
+        self.position.unread_of(known_size.max(self.position.size))
+    }
+
+    fn inode_keys(&self) -> impl Iterator<Item = (u64, FileId)> {
+        let inodes = [self.position.inode, self.tried_inode].into_iter();
+        inodes.filter(|&inode| inode != 0).map(|inode| (inode, self.position.id))
     }
 
     pub fn has_handle(&self) -> bool {
@@ -107,6 +117,15 @@ impl Track {
 
     pub fn is_to_be_skipped(&self) -> bool {
         self.live.as_ref().is_some_and(|live| live.skip.is_some())
+    }
+
+    pub fn is_spare_copy(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| live.skip == Some(Skip::Copy))
+    }
+
+    /// It has lost its path, and is about to be read through its handle.
+    pub fn is_draining(&self) -> bool {
+        !self.is_attached && self.activity == Activity::Queued && self.has_handle()
     }
 
     /// While it is, nothing else may change the track.
@@ -123,7 +142,7 @@ pub struct Tracks {
     orphans: HashMap<Arc<str>, Vec<FileId>>,
     /// By their first path, those that have left it.
     moved: HashMap<Arc<str>, Vec<FileId>>,
-    by_inode: HashMap<u64, FileId>,
+    by_inode: BTreeSet<(u64, FileId)>,
 }
 
 impl Tracks {
@@ -143,12 +162,13 @@ impl Tracks {
             listed: 0,
             absences: 0,
             committed,
+            tried_inode: 0,
             live: None,
         });
     }
 
     fn insert(&mut self, track: Track) {
-        let Position { id, path, inode, former, .. } = &*track.position;
+        let Position { id, path, former, .. } = &*track.position;
         if track.is_attached {
             self.attached.insert(path.clone(), *id);
         } else {
@@ -157,9 +177,7 @@ impl Tracks {
         if let Some(former) = former {
             self.moved.entry(former.path.clone()).or_default().push(*id);
         }
-        if *inode != 0 && (track.is_attached || !self.by_inode.contains_key(inode)) {
-            self.by_inode.insert(*inode, *id);
-        }
+        self.by_inode.extend(track.inode_keys());
         self.all.insert(*id, track);
     }
 
@@ -179,9 +197,7 @@ impl Tracks {
         if let Some(former) = &track.position.former {
             unlist(&mut self.moved, &former.path);
         }
-        if self.by_inode.get(&track.position.inode) == Some(&id) {
-            self.by_inode.remove(&track.position.inode);
-        }
+        for key in track.inode_keys() { self.by_inode.remove(&key); }
         track
     }
 
@@ -216,23 +232,27 @@ impl Tracks {
         self.attached.get(path).copied()
     }
 
-    pub fn with_inode(&self, inode: u64) -> Option<FileId> {
-        self.by_inode.get(&inode).copied()
+    pub fn with_inode(&self, inode: u64) -> impl Iterator<Item = &Track> {
+        let from_inode = self.by_inode.range((inode, FileId::default())..);
+        from_inode.take_while(move |(other, _)| *other == inode).map(|(_, id)| &self[*id])
     }
 
     pub fn orphans_at(&self, path: &str) -> impl Iterator<Item = &Track> {
         self.orphans.get(path).into_iter().flatten().map(|id| &self[*id])
     }
 
-    pub fn orphan_ids(&self) -> Vec<FileId> {
+    pub fn orphan_ids(&self) -> BTreeSet<FileId> {
         self.orphans.values().flatten().copied().collect()
+    }
+
+    /// Every track whose last path is `path`.
+    pub fn at(&self, path: &str) -> impl Iterator<Item = &Track> {
+        self.attached_at(path).map(|id| &self[id]).into_iter().chain(self.orphans_at(path))
     }
 
     /// Every track that has or had `path`.
     pub fn lineage(&self, path: &str) -> impl Iterator<Item = &Track> {
-        let others =
-            self.attached.get(path).into_iter().chain(self.moved.get(path).into_iter().flatten());
-        others.map(|id| &self[*id]).chain(self.orphans_at(path))
+        self.at(path).chain(self.moved.get(path).into_iter().flatten().map(|id| &self[*id]))
     }
 }
 

@@ -93,6 +93,9 @@ impl Visit<'_> {
             (self.has_rested(self.site.rules.settle) || is_arriving).then(|| file.writers());
         let stamp = file.stamp()?;
         if stamp.version != self.live.entry.stamp.version {
+            if self.live.skip == Some(Skip::Copy) {
+                return Ok(Outcome::Moved);
+            }
             self.live.entry.stamp = stamp;
         }
         if is_arriving
@@ -237,9 +240,8 @@ impl Visit<'_> {
         let is_skipping = self.live.skip.is_some();
         self.position.compressed = reader.is_compressed();
         if let Some(skip) = self.live.skip {
-            reader.skip_all()?;
+            self.position.uncounted = reader.skip_all()?;
             self.live.skip = None;
-            self.position.uncounted = reader.bookmark().fingerprint.length > 0;
             self.position.incomplete |= self.position.uncounted && skip != Skip::Copy;
             self.take_bookmark(&reader);
         }

@@ -36,6 +36,7 @@ pub struct Directory {
     is_folder: OnceLock<bool>,
     follow_links: bool,
     is_remote: AtomicBool,
+    has_birth_times: AtomicBool,
     /// The device on which files were last listed.
     device: Mutex<Option<u64>>,
 }
@@ -58,6 +59,7 @@ impl Directory {
             },
             follow_links: location.follow_links,
             is_remote: AtomicBool::new(false),
+            has_birth_times: AtomicBool::new(false),
             device: Mutex::new(None),
         };
         directory.look_at_file_system();
@@ -102,10 +104,10 @@ impl Directory {
             0x0116_1970,
             0x7461_636f,
         ];
-        if let Some(system) = to_path(&self.selection().root)
-            .ancestors()
-            .find_map(|path| rustix::fs::statfs(path).ok())
-        {
+        let root = to_path(&self.selection().root);
+        let facts = |path: &Path| rustix::fs::statfs(path).ok().zip(path.metadata().ok());
+        if let Some((system, metadata)) = root.ancestors().find_map(facts) {
+            self.has_birth_times.store(metadata.created().is_ok(), Ordering::Relaxed);
             self.is_remote
                 .store(NETWORK_TYPES.contains(&(system.f_type as u32)), Ordering::Relaxed);
         }
@@ -212,6 +214,10 @@ impl Source for Directory {
 
     fn is_shared(&self) -> bool {
         self.is_remote()
+    }
+
+    fn reuses_inodes(&self) -> bool {
+        !self.has_birth_times.load(Ordering::Relaxed)
     }
 
     fn list(&self, _: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {

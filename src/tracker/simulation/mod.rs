@@ -1,0 +1,128 @@
+//! Checks the promise against random histories of files, faults and restarts.
+//!
+//! A `World` plans what other programs do to files, and keeps a `Model` of the records that must
+//! arrive. The `Disk` plays that plan one system call at a time, also in between the tracker's own
+//! calls. A `Driver` runs the real tracker, jobs and reader on it, in any order that threads could.
+//! After each round the faults stop, and what was committed is compared with the model.
+//!
+//! `TAILSIFT_SEEDS=7` replays one seed, and `TAILSIFT_SEEDS=0..100000` runs many.
+
+mod disk;
+mod driver;
+mod memory;
+mod model;
+mod world;
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+
+use self::disk::{Disk, SharedDisk};
+use self::driver::Driver;
+use self::world::World;
+use crate::source::After;
+
+const USUAL_SEEDS: Range<u64> = 0..400;
+const FOLDER: &str = "/in/";
+
+/// What stays the same throughout one history.
+#[derive(Debug, Clone)]
+struct Setting {
+    /// Files are CSV with a common header, rather than plain lines.
+    is_csv: bool,
+    /// The source is `*.EXTENSION`, so rotation takes files out of it.
+    is_glob: bool,
+    /// There are no birth times to tell an inode from its last owner.
+    reuses_inodes: bool,
+    sees_writers: bool,
+    /// `start = "end"`.
+    skips_existing: bool,
+    /// Nothing crashes or fails, and there are descriptors enough.
+    is_steady: bool,
+    after: After,
+    most_line_bytes: usize,
+}
+
+impl Setting {
+    fn new(random: &mut Rng) -> Self {
+        let after = match random.u8(..8) {
+            0 => After::Delete,
+            1 => After::Move("/done".into()),
+            _ => After::Keep,
+        };
+        Self {
+            // A writer that appends by name does not know when a removed file needs a new header.
+            is_csv: after == After::Keep && random.bool(),
+            is_glob: random.bool(),
+            reuses_inodes: random.bool(),
+            sees_writers: after != After::Keep || random.u8(..5) > 0,
+            skips_existing: after == After::Keep && random.u8(..8) == 0,
+            is_steady: random.u8(..5) == 0,
+            after,
+            most_line_bytes: [20, 20, 200, 3000][random.usize(..4)],
+        }
+    }
+
+    fn extension(&self) -> &'static str {
+        if self.is_csv { "csv" } else { "log" }
+    }
+}
+
+fn simulate(setting: &Setting, disk: &SharedDisk, random: &mut Rng) -> Result<(), String> {
+    let mut world = World::new(setting.clone(), random.fork());
+    let mut driver = Driver::new(setting.clone(), disk.clone(), random.fork());
+    if setting.skips_existing {
+        driver.skip(world.plan_existing_files());
+        world.model.check(driver.outcome())?;
+        world.confirm();
+    }
+    for _ in 0..random.u8(1..=5) {
+        driver.endure(world.plan_round());
+        driver.catch_up();
+        world.model.check(driver.outcome())?;
+        let left = disk.lock().paths_in(FOLDER);
+        let is_left = |path: &&String| !setting.is_glob || path.ends_with(setting.extension());
+        if let Some(path) = left.iter().find(is_left).filter(|_| setting.after != After::Keep) {
+            return Err(format!("{path} was not removed"));
+        }
+        world.confirm();
+    }
+    Ok(())
+}
+
+/// A failure comes with its reason and its story.
+fn run(seed: u64) -> Result<(), (String, String)> {
+    let mut random = Rng::with_seed(seed);
+    let setting = Setting::new(&mut random);
+    let disk = SharedDisk::new(Disk::new(setting.reuses_inodes, random.fork()));
+    catch_unwind(AssertUnwindSafe(|| simulate(&setting, &disk, &mut random)))
+        .unwrap_or_else(|_| Err("it panicked".into()))
+        .map_err(|reason| (reason, format!("{setting:?}\n{}", disk.lock().story())))
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("TAILSIFT_SEEDS") else { return USUAL_SEEDS };
+    let number = |text: &str| text.parse::<u64>().expect("TAILSIFT_SEEDS is N or FROM..TO");
+    match text.split_once("..") {
+        Some((from, to)) => number(from)..number(to),
+        None => number(&text)..number(&text) + 1,
+    }
+}
+
+#[test]
+fn every_record_arrives_once_whatever_happens() {
+    let mut failures: Vec<_> = seeds().filter_map(|seed| Some((seed, run(seed).err()?))).collect();
+    failures.sort_by_key(|(_, (_, story))| story.len());
+    if let Some((_, (_, story))) = failures.first() {
+        let shortest = failures.iter().take(12);
+        let reasons: Vec<_> = shortest
+            .map(|(seed, (reason, _))| format!("TAILSIFT_SEEDS={seed}: {reason}"))
+            .collect();
+        panic!(
+            "{story}\n{} seeds failed. The story above is that of the first of these:\n{}",
+            failures.len(),
+            reasons.join("\n")
+        );
+    }
+}

@@ -1,0 +1,96 @@
+//! What must arrive. It knows records, and nothing of paths, inodes or checksums.
+
+use std::collections::BTreeMap;
+
+use crate::record::{FaultKind, FileId};
+
+/// One file as its user thinks of it, through all its names, copies and compressions.
+#[derive(Debug, Clone, Default)]
+pub struct Text {
+    /// Whole records. Each starts with a number that is greater than the one before.
+    pub records: Vec<String>,
+    /// How many of them `start = "end"` passes over.
+    pub skipped: usize,
+    /// How many were there when the daemon last caught up.
+    pub confirmed: usize,
+    /// It was destroyed, or left the source unseen. Its other records may or may not arrive.
+    pub is_out_of_reach: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Model {
+    pub texts: Vec<Text>,
+    /// Lines that were continued after their beginning had been published.
+    pub split_records: usize,
+    /// Bytes that the daemon has seen, and that were destroyed before it could publish them.
+    pub lost_bytes: u64,
+}
+
+/// What has been committed.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub records: Vec<(FileId, String)>,
+    pub dead_letters: Vec<FaultKind>,
+    pub lost_bytes: u64,
+}
+
+/// A record without its padding.
+pub fn label(record: &str) -> &str {
+    record.split(',').next().unwrap_or_default()
+}
+
+#[derive(Default)]
+struct Tally {
+    least: usize,
+    most: usize,
+    arrived: usize,
+}
+
+impl Model {
+    pub fn confirm(&mut self) {
+        for text in self.texts.iter_mut().filter(|text| !text.is_out_of_reach) {
+            text.confirmed = text.records.len();
+        }
+    }
+
+    pub fn check(&self, outcome: &Outcome) -> Result<(), String> {
+        self.check_counts(outcome)?;
+        let mut last_of_file = BTreeMap::new();
+        for (file, record) in &outcome.records {
+            if last_of_file.insert(file, record).is_some_and(|last| last >= record) {
+                return Err(format!("{} is out of order", label(record)));
+            }
+        }
+        if outcome.dead_letters != vec![FaultKind::SplitRecord; self.split_records] {
+            let (found, expected) = (&outcome.dead_letters, self.split_records);
+            return Err(format!("the dead letters are {found:?}, not {expected} split records"));
+        }
+        let can_have_lost = self.texts.iter().any(|text| text.is_out_of_reach);
+        if outcome.lost_bytes < self.lost_bytes || outcome.lost_bytes > 0 && !can_have_lost {
+            return Err(format!(
+                "{} bytes count as lost, not {}",
+                outcome.lost_bytes, self.lost_bytes
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_counts(&self, outcome: &Outcome) -> Result<(), String> {
+        let mut tallies = BTreeMap::<&str, Tally>::new();
+        for text in &self.texts {
+            for (index, record) in text.records.iter().enumerate().skip(text.skipped) {
+                let tally = tallies.entry(record).or_default();
+                tally.least += usize::from(!text.is_out_of_reach || index < text.confirmed);
+                tally.most += 1;
+            }
+        }
+        for (_, record) in &outcome.records {
+            tallies.entry(record).or_default().arrived += 1;
+        }
+        tallies.into_iter().try_for_each(|(record, Tally { least, most, arrived })| {
+            let complaint =
+                || format!("{} arrived {arrived} times, not {least}..={most}", label(record));
+            (least..=most).contains(&arrived).then_some(()).ok_or_else(complaint)
+        })
+    }
+}
