@@ -20,7 +20,7 @@ use crate::source::{Admission, Entry, Writers, split_path};
 
 /// How often a file that has not shown what it is gets another look.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
-/// A copy's last write comes a little after its last read of the original.
+/// How far a copy's modification time may lie outside the time in which its original was seen to grow.
 const COPY_LAG: Duration = Duration::from_secs(1);
 /// Searches of large folders are spaced by this much for each name in them.
 const SEARCH_PAUSE_PER_NAME: Duration = Duration::from_micros(5);
@@ -146,12 +146,17 @@ impl Tracker {
                 self.tracks.orphans_at(&entry.path).find(|track| !track.position.superseded),
             ) {
                 (Admission::Unmarked, _) => Identity::Unmarked,
-                
+
                 (_, Some(orphan)) if orphan.is_busy() || orphan.is_draining() => {
                     Identity::After(orphan.position.id)
                 }
-                (_, Some(orphan)) if orphan.has_handle() && ![orphan.inode(), orphan.tried_inode].contains(&entry.inode) => Identity::Replaces(orphan.position.id),
-            (_, Some(_)) if self.unsearched.contains_key(split_path(&entry.path).0) => {
+                (_, Some(orphan))
+                    if orphan.has_handle()
+                        && ![orphan.inode(), orphan.tried_inode].contains(&entry.inode) =>
+                {
+                    Identity::Replaces(orphan.position.id)
+                }
+                (_, Some(_)) if self.unsearched.contains_key(split_path(&entry.path).0) => {
                     Identity::AfterSearch
                 }
                 (_, Some(orphan))
@@ -224,7 +229,8 @@ impl Tracker {
 
     fn by_rotation(&self, entry: &Entry, ancestry: &Ancestry) -> Finding {
         let mut bereft = Vec::new();
-        let is_old_enough = |track: &&Track| track.position.gone.is_none_or(|gone| entry.stamp.modified <= gone);
+        let is_old_enough =
+            |track: &&Track| track.position.gone.is_none_or(|gone| entry.stamp.modified <= gone);
         for path in ancestry.paths() {
             for track in self.tracks.at(path).filter(is_old_enough) {
                 if track.is_busy() || track.is_draining() {
@@ -247,7 +253,7 @@ impl Tracker {
                 }
                 // Its end cannot be compared, but a later generation would have been written later.
                 Comparison::Shorter
-                    if (position.since..=position.modified + COPY_LAG)
+                    if (position.since - COPY_LAG..=position.modified + COPY_LAG)
                         .contains(&entry.stamp.modified)
                         && !ancestry.is_doubtful =>
                 {
@@ -266,7 +272,7 @@ impl Tracker {
         let is_followed = |found: &Entry| {
             track.is_some()
                 || matches!(found.admission, Admission::Wanted | Admission::Marked)
-                || self.waiting.contains_key(original)
+                || self.waiting.contains_key(original) || ancestry(original).is_some_and(|ancestry| self.is_newer_than_lineage(found, &ancestry))
                 || self.tracks.with_inode(found.inode).next().is_some()
         };
         let Some(found) = self

@@ -217,6 +217,7 @@ impl Tracker {
                     .extend((lost > 0).then(|| Action::Lost(track.position.path.clone(), lost)));
                 (track.position.gone, track.live) = (Some(self.now), None);
                 self.store(id);
+                self.search_for(id);
             }
         }
     }

@@ -197,7 +197,9 @@ impl Tracks {
         if let Some(former) = &track.position.former {
             unlist(&mut self.moved, &former.path);
         }
-        for key in track.inode_keys() { self.by_inode.remove(&key); }
+        for key in track.inode_keys() {
+            self.by_inode.remove(&key);
+        }
         track
     }
 

@@ -31,7 +31,7 @@ static POOL: LazyLock<Arc<Pool>> = LazyLock::new(|| Arc::new(Pool::new("simulati
 
 /// What waits for a commit. Any beginning of the queue can be a transaction.
 enum Change {
-    Update(Update),
+    Update(Box<Update>),
     Forget(FileId),
     Lost(u64),
 }
@@ -103,9 +103,23 @@ impl Driver {
         self.maybe_crash(0.2 * unsteadiness);
     }
 
-    /// Gives the daemon peace and time, or runs it with `--once`.
+    /// A run with `--once`, if no daemon is running. Says whether there was one.
+    pub fn maybe_run_once(&mut self) -> bool {
+        let is_due = self.daemon.is_none() && self.random.bool();
+        if is_due {
+            self.disk.lock().tell("== once");
+            self.start(Skipping::Nothing, true);
+            self.work_until_idle();
+            assert!(self.daemon().tracker.is_idle());
+            self.daemon = None;
+        }
+        is_due
+    }
+
+    /// Gives the daemon peace and time.
     pub fn catch_up(&mut self) {
         self.disk.lock().tell("== catch up");
+        
         if self.daemon.is_none() {
             self.start(Skipping::Nothing, false);
         }
@@ -259,7 +273,7 @@ impl Driver {
         let result = call(tracker);
         uncommitted.extend(tracker.take_actions().into_iter().filter_map(|action| match action {
             Action::Store(position) => {
-                Some(Change::Update(Update { position, batch: None, event: None }))
+                Some(Change::Update(Box::new(Update { position, batch: None, event: None })))
             }
             Action::Forget(id) => Some(Change::Forget(id)),
             Action::Lost(_, bytes) => Some(Change::Lost(bytes)),
@@ -301,7 +315,8 @@ impl Driver {
     fn tick(&mut self) -> bool {
         self.disk.lock().now += Duration::from_micros(500);
         self.track(Tracker::tick);
-        false
+        let Daemon { tracker, site, .. } = self.daemon();
+        site.rules.once && !tracker.is_idle()
     }
 
     fn take_job(&mut self) -> bool {
@@ -321,7 +336,7 @@ impl Driver {
         let Some(job) = self.take_any(|daemon| &mut daemon.jobs) else { return false };
         let Daemon { site, uncommitted, reports, .. } = self.daemon();
         reports.push(job.run(site, &mut |update| {
-            uncommitted.push_back(Change::Update(update));
+            uncommitted.push_back(Change::Update(Box::new(update)));
             true
         }));
         true
@@ -345,7 +360,7 @@ impl Driver {
     fn commit(&mut self, count: usize) {
         for change in self.daemon().uncommitted.drain(..count).collect::<Vec<_>>() {
             match change {
-                Change::Update(update) => self.commit_update(update),
+                Change::Update(update) => self.commit_update(*update),
                 Change::Forget(id) => {
                     self.disk.lock().tell(format_args!("    {:.4} is forgotten", id.to_string()));
                     self.progress.push(Note::forget(&self.scope, id));

@@ -111,7 +111,7 @@ impl Source for Memory {
         self.stat(&hidden(id))
     }
 
-    fn dispose(&self, path: &str, id: FileId, after: &After) -> io::Result<()> {
+    fn dispose(&self, path: &str, id: FileId, _: u64, after: &After) -> io::Result<()> {
         let mut disk = self.disk.call()?;
         let free =
             |path: &str| if disk.find(path).is_some() { with_id(path, id) } else { path.into() };

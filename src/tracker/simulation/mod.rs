@@ -79,6 +79,9 @@ fn simulate(setting: &Setting, disk: &SharedDisk, random: &mut Rng) -> Result<()
     }
     for _ in 0..random.u8(1..=5) {
         driver.endure(world.plan_round());
+        if driver.maybe_run_once() {
+            world.model.check_counts(driver.outcome())?;
+        }
         driver.catch_up();
         world.model.check(driver.outcome())?;
         let left = disk.lock().paths_in(FOLDER);

@@ -75,7 +75,7 @@ impl Model {
         Ok(())
     }
 
-    fn check_counts(&self, outcome: &Outcome) -> Result<(), String> {
+    pub fn check_counts(&self, outcome: &Outcome) -> Result<(), String> {
         let mut tallies = BTreeMap::<&str, Tally>::new();
         for text in &self.texts {
             for (index, record) in text.records.iter().enumerate().skip(text.skipped) {
