@@ -229,8 +229,9 @@ impl Tracker {
 
     fn by_rotation(&self, entry: &Entry, ancestry: &Ancestry) -> Finding {
         let mut bereft = Vec::new();
-        let is_old_enough =
-            |track: &&Track| track.position.gone.is_none_or(|gone| entry.stamp.modified <= gone);
+        let is_old_enough = |track: &&Track| {
+            track.is_attached || track.position.gone.is_none_or(|gone| entry.stamp.modified <= gone)
+        };
         for path in ancestry.paths() {
             for track in self.tracks.at(path).filter(is_old_enough) {
                 if track.is_busy() || track.is_draining() {
@@ -272,7 +273,9 @@ impl Tracker {
         let is_followed = |found: &Entry| {
             track.is_some()
                 || matches!(found.admission, Admission::Wanted | Admission::Marked)
-                || self.waiting.contains_key(original) || ancestry(original).is_some_and(|ancestry| self.is_newer_than_lineage(found, &ancestry))
+                || self.waiting.contains_key(original)
+                || ancestry(original)
+                    .is_some_and(|ancestry| self.is_newer_than_lineage(found, &ancestry))
                 || self.tracks.with_inode(found.inode).next().is_some()
         };
         let Some(found) = self
@@ -503,7 +506,17 @@ impl Tracker {
         }
     }
 
-    pub(super) fn search_for(&mut self, id: FileId) {
+    /// A listing does not show files outside the source, and an earlier search may have missed one.
+    pub(super) fn search_for_orphans(&mut self) {
+        for id in self.tracks.orphan_ids() {
+            if self.tracks[id].position.gone.is_none() {
+                self.search_for(id);
+            }
+        }
+        self.search_folders();
+    }
+
+    fn search_for(&mut self, id: FileId) {
         if !self.source.is_immutable() {
             self.unsearched.entry(split_path(&self.tracks[id].position.path).0.into()).or_default();
         }

@@ -32,7 +32,7 @@ use self::tracks::{Activity, Tracks};
 use crate::monitor::Pulse;
 use crate::progress::{Position, State};
 use crate::record::FileId;
-use crate::source::{After, Entry, Source, split_path};
+use crate::source::{After, Entry, Source};
 
 /// How long the position of a file that is gone is kept.
 const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -181,14 +181,10 @@ impl Tracker {
             self.pending
                 .extend(self.waiting.keys().filter(|_| !self.source.is_immutable()).cloned());
             self.look_at_pending();
+            self.search_for_orphans();
             // A mount point without its file system lists as empty.
             if self.has_seen_files {
-                let is_searched = |id: &FileId| {
-                    !self.unsearched.contains_key(split_path(&self.tracks[*id].position.path).0)
-                };
-                let absent: Vec<_> =
-                    self.tracks.orphan_ids().into_iter().filter(is_searched).collect();
-                absent.into_iter().for_each(|id| self.note_absence(id));
+                self.tracks.orphan_ids().into_iter().for_each(|id| self.note_absence(id));
             }
             self.skipping = Skipping::Nothing;
         } else if self.skipping == Skipping::AllListed {
@@ -206,18 +202,13 @@ impl Tracker {
             Some(gone) if self.now >= gone + RETENTION => self.forget(id),
             Some(_) => {}
 
-            None if track.absences + 1 < LISTINGS_UNTIL_GONE => {
-                track.absences += 1;
-                // Listings do not show files outside the source, and the last search may have missed it.
-                self.search_for(id);
-            }
+            None if track.absences + 1 < LISTINGS_UNTIL_GONE => track.absences += 1,
             None => {
                 let lost = track.unread();
                 self.actions
                     .extend((lost > 0).then(|| Action::Lost(track.position.path.clone(), lost)));
                 (track.position.gone, track.live) = (Some(self.now), None);
                 self.store(id);
-                self.search_for(id);
             }
         }
     }

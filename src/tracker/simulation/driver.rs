@@ -119,7 +119,7 @@ impl Driver {
     /// Gives the daemon peace and time.
     pub fn catch_up(&mut self) {
         self.disk.lock().tell("== catch up");
-        
+
         if self.daemon.is_none() {
             self.start(Skipping::Nothing, false);
         }
