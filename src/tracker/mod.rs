@@ -101,6 +101,8 @@ pub struct Tracker {
     next_search: Timestamp,
     listing: u32,
     has_seen_files: bool,
+    /// The last path of the current listing.
+    last_listed: Option<Arc<str>>,
     random: fastrand::Rng,
     next_partition: u32,
 }
@@ -129,6 +131,7 @@ impl Tracker {
             next_search: Timestamp::UNIX_EPOCH,
             listing: 1,
             has_seen_files: false,
+            last_listed: None,
             next_partition: random.u32(..1 << 20),
             random,
         }
@@ -153,7 +156,7 @@ impl Tracker {
     }
 
     pub fn listed(&mut self, entry: Entry) {
-        self.has_seen_files = true;
+        (self.has_seen_files, self.last_listed) = (true, Some(entry.path.clone()));
         if let Some(id) = self.tracks.attached_at(&entry.path) {
             self.tracks[id].listed = self.listing;
             if self.is_up_to_date(id, &entry) {
@@ -182,15 +185,21 @@ impl Tracker {
                 .extend(self.waiting.keys().filter(|_| !self.source.is_immutable()).cloned());
             self.look_at_pending();
             self.search_for_orphans();
-            // A mount point without its file system lists as empty.
-            if self.has_seen_files {
+            if self.is_source_there() {
                 self.tracks.orphan_ids().into_iter().for_each(|id| self.note_absence(id));
             }
             self.skipping = Skipping::Nothing;
         } else if self.skipping == Skipping::AllListed {
             self.skipping = Skipping::Before(self.now);
         }
-        self.listing += 1;
+        (self.listing, self.last_listed) = (self.listing + 1, None);
+    }
+
+    /// A mount point without its file system lists as empty, and a folder can go after its listing.
+    fn is_source_there(&self) -> bool {
+        let witness = self.last_listed.as_ref().filter(|_| !self.source.is_immutable());
+        self.has_seen_files
+            && witness.is_none_or(|path| matches!(self.source.stat(path), Ok(Some(_))))
     }
 
     fn note_absence(&mut self, id: FileId) {
