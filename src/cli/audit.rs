@@ -61,8 +61,8 @@ impl Arguments {
                 LocalTypes::new(ledger.types.as_slice().into()),
             );
             let mut positions: Vec<_> = ledger.positions().map(|(_, position)| position).collect();
-            positions.sort_by_key(|position| &position.path);
-            for position in positions {
+            positions.sort_by_key(|position| position.path.clone());
+            for position in &positions {
                 match check(&*source, &reading, position)
                     .unwrap_or_else(|error| Verdict::Faulty(format!("it cannot be read: {error}")))
                 {

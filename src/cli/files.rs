@@ -79,10 +79,10 @@ impl List {
             .map(|pipeline| pipeline.stored(|_| true))
             .collect::<Result<Vec<_>, _>>()?;
         let mut positions: Vec<_> = ledgers.iter().flat_map(|ledger| ledger.positions()).collect();
-        positions.sort_by_key(|(scope, position)| (*scope, &position.path, position.since));
+        positions.sort_by_key(|(scope, position)| (*scope, position.path.clone(), position.since));
         let has_several_owners =
             positions.first().map(|(scope, _)| scope) != positions.last().map(|(scope, _)| scope);
-        let files = positions.into_iter().map(Listed::new);
+        let files = positions.iter().map(|(scope, position)| Listed::new((scope, position)));
         if self.json {
             terminal::print_json(files)?;
         } else {
@@ -168,8 +168,8 @@ fn rewind(pipeline: &Pipeline, path: &str) -> anyhow::Result<bool> {
     if !notes.is_empty() {
         pipeline.journal().append(&notes)?;
     }
-    let lane_of = |(scope, position): &(&Scope, &Position)| {
-        pipeline.transactional_id(&scope.owner, position.id.lane(ledger.lanes.unwrap_or(1)))
+    let lane_of = |(scope, position): &(&Scope, Position)| {
+        pipeline.transactional_id(&scope.owner, position.id.lane(ledger.lanes()), ledger.lanes())
     };
     for id in found.iter().map(lane_of).collect::<BTreeSet<_>>() {
         Producer::own(&pipeline.kafka, &id, &[])?;

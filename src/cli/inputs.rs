@@ -67,7 +67,8 @@ impl Inputs {
 }
 
 fn find(location: &Location) -> anyhow::Result<Vec<Input>> {
-    let (source, address) = (location.open()?, &location.address);
+    let source = location.open().map_err(|error| ConfigError(format!("{error:#}")))?;
+    let address = &location.address;
     // A file that is named outright is found without listing its neighbours.
     let mut entries = Vec::from_iter(source.stat(address).unwrap_or_default());
     if entries.is_empty() {

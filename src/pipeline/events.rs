@@ -1,6 +1,5 @@
 //! What a lane's other threads tell its loop.
 
-use std::io;
 use std::sync::mpsc::SyncSender;
 
 use super::Failure;
@@ -15,7 +14,7 @@ pub enum Event {
     Hinted,
     Listed(Vec<Entry>),
     /// A listing of everything has ended. Without errors it was complete.
-    ListingEnded(Vec<io::Error>),
+    ListingEnded(Vec<String>),
     JobEnded(Pace, Result<Report, Failure>),
     /// The positions in a transaction, and how many of the outbox's bytes it held.
     Committed(Vec<Position>, u64),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::committer::Committer;
 use super::events::{Event, Sender};
-use super::lister::{Hints, Lister};
+use super::lister::Listener;
 use super::outbox::{Outbox, Parcel};
 use super::ownership::Ownership;
 use super::supervisor::Lane;
@@ -25,6 +26,8 @@ use crate::tracker::{Action, Job, Pace, Rules, Site, Tracker, Update};
 const SETTLE: Duration = Duration::from_secs(10);
 const BLIND_SETTLE: Duration = Duration::from_secs(60);
 const OPEN_QUOTE_PATIENCE: Duration = Duration::from_secs(60);
+/// A listing waits while the lanes of a bucket have this many objects queued between them.
+const MOST_QUEUED_OBJECTS: usize = 100_000;
 const EVENT_CAPACITY: usize = 256;
 /// The longest that the loop sleeps, and so how soon it notices a stop.
 const TURN: Duration = Duration::from_millis(100);
@@ -64,7 +67,7 @@ pub fn run(
         if ledger.void.contains(&id) {
             turns.outbox.push(Parcel::Forget(id));
         } else {
-            turns.tracker.restore(position);
+            turns.tracker.restore(Box::new(position.unpack()));
         }
     }
 
@@ -73,16 +76,7 @@ pub fn run(
     turns.spawn("commit", move |events| {
         committer.run(&outbox, events).map(|()| drop(events.send(Event::Drained)))
     });
-    let lister = Lister {
-        lane: lane.clone(),
-        hints: turns.hints.clone(),
-        events: turns.events.clone(),
-        stop: turns.ended.clone(),
-    };
-    turns.spawn("list", move |_| {
-        lister.run();
-        Ok(())
-    });
+    lane.lister.join(turns.listener.clone());
     let outcome = turns.run(&events, stop);
     lane.monitor.pulse.rest();
     turns.wind_down(&events, outcome)
@@ -139,11 +133,9 @@ struct Loop {
     tracker: Tracker,
     site: Arc<Site>,
     outbox: Arc<Outbox>,
-    hints: Hints,
-    events: Sender,
+    listener: Arc<Listener>,
     /// By `Pace`.
     crews: [Crew; 2],
-    ended: CancellationToken,
     /// Until `start = "end"` has passed over all that existed.
     skipping_since: Option<Beginning>,
     has_listed: bool,
@@ -172,14 +164,14 @@ impl Loop {
             if lane.source.is_immutable() { 32 } else { lane.host.parsers.threads().clamp(2, 8) };
         tracker.set_time(Timestamp::now());
         Self {
+            listener: Listener::new(lane.number, events),
             lane,
             tracker,
             site: Arc::new(site),
             outbox,
-            hints: Hints::default(),
-            events,
+
             crews: [Crew::new(threads, threads + 8), Crew::new(4, 4)],
-            ended: CancellationToken::new(),
+
             skipping_since: beginning.filter(|beginning| beginning.skipping),
             has_listed: false,
             committed_bytes: 0,
@@ -195,7 +187,7 @@ impl Loop {
         name: &str,
         work: impl FnOnce(&Sender) -> Result<(), Failure> + Send + 'static,
     ) {
-        let events = self.events.clone();
+        let events = self.listener.events.clone();
         let report = move || {
             contain(|| work(&events)).map_err(|failure| drop(events.send(Event::Failed(failure))))
         };
@@ -246,9 +238,7 @@ impl Loop {
             }
             Event::ListingEnded(errors) => {
                 self.tracker.listing_ended(errors.is_empty());
-                errors
-                    .iter()
-                    .for_each(|error| self.trouble(error.to_string().into(), error.to_string()));
+                errors.into_iter().for_each(|error| self.trouble(error.as_str().into(), error));
                 self.has_listed = true;
                 self.lane.monitor.enter(Phase::Running);
             }
@@ -267,8 +257,8 @@ impl Loop {
 
     /// Says how soon to come back for hints that have to wait.
     fn take_hints(&mut self) -> Option<Duration> {
-        let mut hints =
-            Some(self.hints.lock().expect("no holder panics")).filter(|hints| !hints.is_empty())?;
+        let mut hints = Some(self.listener.hints.lock().expect("no holder panics"))
+            .filter(|hints| !hints.is_empty())?;
         if let Some(wait) = self.next_hints.checked_duration_since(Instant::now()) {
             return Some(wait);
         }
@@ -289,6 +279,9 @@ impl Loop {
                 self.start(job, pace);
             }
         }
+        let queued = self.tracker.queued() * usize::from(self.lane.pipeline.lanes);
+        let is_swamped = self.lane.source.is_immutable() && queued > MOST_QUEUED_OBJECTS;
+        self.listener.is_swamped.store(is_swamped, Ordering::Relaxed);
         self.act()
     }
 
@@ -314,7 +307,8 @@ impl Loop {
     }
 
     fn start(&mut self, job: Job, pace: Pace) {
-        let (site, outbox, events) = (self.site.clone(), self.outbox.clone(), self.events.clone());
+        let (site, outbox, events) =
+            (self.site.clone(), self.outbox.clone(), self.listener.events.clone());
         let crew = &mut self.crews[pace as usize];
         crew.busy += 1;
         crew.pool.spawn(move || {
@@ -358,7 +352,7 @@ impl Loop {
         if outcome.is_ok() {
             self.end_skipping();
         }
-        self.ended.cancel();
+        self.listener.ended.cancel();
         self.outbox.close();
         let mut is_committing = matches!(outcome, Ok(()) | Err(Failure::Halted(_)));
         let deadline = Instant::now() + WIND_DOWN;
@@ -385,7 +379,7 @@ impl Loop {
 /// The other threads must not outlive the loop, even if it panics.
 impl Drop for Loop {
     fn drop(&mut self) {
-        self.ended.cancel();
+        self.listener.ended.cancel();
         self.outbox.close();
         self.lane.monitor.pulse.rest();
     }

@@ -49,8 +49,11 @@ impl Tenure {
             journal.append(&[Note::claim(&lane.scope, Claim { instance: lane.host.instance })])?;
             self.has_claimed = true;
         }
-        let publisher =
-            Publisher::own(&lane.pipeline, topics, &lane.transactional_id(lane.number))?;
+        let publisher = Publisher::own(
+            &lane.pipeline,
+            topics,
+            &lane.transactional_id(lane.number, lane.pipeline.lanes),
+        )?;
 
         let (scope, lanes, number) = (lane.scope.clone(), lane.pipeline.lanes, lane.number);
         let mut ledger = Ledger::new(scope.pipeline.clone(), move |of, id| {
@@ -59,8 +62,7 @@ impl Tenure {
         journal.read_through(&log, &mut ledger, Reach::Everything)?;
         self.journal = Some(journal.clone());
         lane.check_claim(&ledger)?;
-        if lane.scope.owner == Owner::Shared && ledger.lanes != Some(lanes) {
-            lane.change_lane_count(ledger.lanes.unwrap_or(0), &journal)?;
+        while lane.scope.owner == Owner::Shared && lane.advance_lane_count(&ledger, &journal)? {
             journal.read_through(&log, &mut ledger, Reach::Everything)?;
         }
 
@@ -83,8 +85,8 @@ impl Lane {
         Ledger::new(self.pipeline.name.clone(), |_, _| false)
     }
 
-    fn transactional_id(&self, number: u16) -> String {
-        self.pipeline.transactional_id(&self.scope.owner, number)
+    fn transactional_id(&self, number: u16, lanes: u16) -> String {
+        self.pipeline.transactional_id(&self.scope.owner, number, lanes)
     }
 
     /// Of the daemons for one node, the last to start stays. A group decides for a shared source.
@@ -101,20 +103,40 @@ impl Lane {
         }
     }
 
-    /// Files move between lanes, so every lane of the old count is fenced. An instance that still
-    /// runs with that count then finds the new one and stops.
-    fn change_lane_count(&self, stored: u16, journal: &Journal) -> Result<(), Failure> {
-        let lanes = self.pipeline.lanes;
+    /// Takes the next step towards this number of lanes being the only one that can write, and says
+    /// whether there was one. Files move between lanes, so none is read until no step is left.
+    ///
+    /// The number is stored before the lanes of a smaller one are fenced. Their owners are thus
+    /// either fenced, or find the greater number when they next start, and stop.
+    fn advance_lane_count(&self, ledger: &Ledger, journal: &Journal) -> Result<bool, Failure> {
+        let (lanes, stored) = (self.pipeline.lanes, ledger.lanes());
         if stored > lanes {
             return Err(Failure::Halted(format!(
                 "lanes is {lanes}, but this pipeline has run with {stored}; it can only be raised"
             )));
         }
-        journal.append(&[Note::lanes(&self.pipeline.name, lanes)])?;
-        for number in (0..stored).filter(|number| *number != self.number) {
-            Producer::own(&self.pipeline.kafka, &self.transactional_id(number), &[])?;
-        }
-        Ok(())
+        let note = match ledger.lane_counts.range(..lanes).find(|(_, is_retired)| !**is_retired) {
+            _ if !ledger.lane_counts.contains_key(&lanes) => {
+                Note::lanes(&self.pipeline.name, lanes, false)
+            }
+            Some((&count, _)) => {
+                for number in 0..count {
+                    match Producer::own(
+                        &self.pipeline.kafka,
+                        &self.transactional_id(number, count),
+                        &[],
+                    ) {
+                        // Another lane has just done the same.
+                        Ok(_) | Err(Error::Fenced) => {}
+                        Err(error) => return Err(error.into()),
+                    }
+                }
+                Note::lanes(&self.pipeline.name, count, true)
+            }
+            None => return Ok(false),
+        };
+        journal.append(&[note])?;
+        Ok(true)
     }
 
     fn beginning(&self, ledger: &Ledger) -> Result<(Option<Beginning>, Skipping), Failure> {

@@ -20,7 +20,7 @@ pub fn check(lane: &Lane, ledger: &Ledger) -> Result<(), Failure> {
     let mut theirs =
         Ledger::new(lane.pipeline.name.clone(), move |scope, _| others.contains(scope));
     lane.pipeline.journal().read(&mut theirs, Reach::Everything)?;
-    let is_ours = |(_, position): &(_, &Position)| {
+    let is_ours = |(_, position): &(_, Position)| {
         position.offset() > 0 && is_here(&*lane.source, position).unwrap_or(false)
     };
     let Some((Scope { pipeline, owner }, position)) = theirs.positions().find(is_ours) else {

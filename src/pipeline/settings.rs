@@ -103,10 +103,11 @@ impl Pipeline {
         format!("tailsift/{}/{}", self.topics.progress, self.name)
     }
 
-    pub fn transactional_id(&self, owner: &Owner, lane: u16) -> String {
+    /// With another number of `lanes` a lane has other files, and so it has another id.
+    pub fn transactional_id(&self, owner: &Owner, lane: u16, lanes: u16) -> String {
         match owner {
             Owner::Node(node) => format!("{}/{node}", self.group()),
-            Owner::Shared => format!("{}/*/{lane}", self.group()),
+            Owner::Shared => format!("{}/*/{lane}-of-{lanes}", self.group()),
         }
     }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
+use super::lister::Lister;
 use super::ownership::Tenure;
 use super::{Destinations, Failure, Host, Pipeline, contain, lane};
 use crate::kafka::{Error, Group};
@@ -51,6 +52,7 @@ pub struct Lane {
     pub pipeline: Arc<Pipeline>,
     pub host: Arc<Host>,
     pub source: Arc<dyn Source>,
+    pub lister: Arc<Lister>,
     pub scope: Scope,
     pub number: u16,
     pub monitor: LaneMonitor,
@@ -61,6 +63,7 @@ struct Supervisor {
     host: Arc<Host>,
     monitor: Arc<PipelineMonitor>,
     source: Arc<dyn Source>,
+    lister: Arc<Lister>,
     scope: Scope,
     stop: CancellationToken,
 }
@@ -78,6 +81,7 @@ pub fn supervise(
             pipeline.location.open().map_err(|error| Failure::Halted(format!("{error:#}")))?;
         Supervisor {
             scope: pipeline.scope(&*source),
+            lister: Lister::new(pipeline.clone(), source.clone(), host.once),
             pipeline,
             host,
             monitor: monitor.clone(),
@@ -155,6 +159,7 @@ impl Supervisor {
             pipeline,
             host,
             source,
+            lister: self.lister.clone(),
             scope,
             number,
             monitor: self.monitor.lane(number),

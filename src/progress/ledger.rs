@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use serde::de::IgnoredAny;
 
 use super::note::{Columns, Lanes, decode};
-use super::{Beginning, Claim, Key, Position, Scope, Unreadable};
-use crate::format::Layout;
+use super::{Beginning, Claim, Key, Packed, Packer, Position, Scope, Unreadable};
 use crate::record::FileId;
 use crate::schema::Inferred;
 
@@ -18,15 +17,15 @@ type Wanted = Box<dyn Fn(&Scope, FileId) -> bool + Send>;
 pub struct Ledger {
     pipeline: Arc<str>,
     wanted: Wanted,
-    pub files: BTreeMap<Scope, HashMap<FileId, Box<Position>>>,
+    pub files: BTreeMap<Scope, BTreeMap<FileId, Packed>>,
     /// Of all pipelines.
     pub beginnings: BTreeMap<(Scope, u16), Beginning>,
     pub claims: BTreeMap<Scope, Claim>,
     pub types: Vec<Inferred>,
-    pub lanes: Option<u16>,
+    /// Each number of lanes that the pipeline has run with, and whether those lanes are retired.
+    pub lane_counts: BTreeMap<u16, bool>,
     pub void: HashSet<FileId>,
-    /// Most files have the same layout, and share one copy of it.
-    layouts: HashSet<Arc<Layout>>,
+    packer: Packer,
 }
 
 impl Ledger {
@@ -41,9 +40,9 @@ impl Ledger {
             beginnings: BTreeMap::new(),
             claims: BTreeMap::new(),
             types: Vec::new(),
-            lanes: None,
+            lane_counts: BTreeMap::new(),
             void: HashSet::default(),
-            layouts: HashSet::default(),
+            packer: Packer::default(),
         }
     }
 
@@ -60,12 +59,11 @@ impl Ledger {
             (Key::File(scope, id), _) if !(self.wanted)(&scope, id) => {}
             (Key::File(scope, id), None) => drop(self.files.entry(scope).or_default().remove(&id)),
             (Key::File(scope, id), Some(value)) => {
-                let mut position = Box::new(Position { id, ..decode(value)? });
+                let position = Position { id, ..decode(value)? };
                 if position.path.is_empty() || position.bookmark.cursor.offset > position.offset() {
                     return Err("it is not a position".into());
                 }
-                position.layout = position.layout.take().map(|layout| self.shared(layout));
-                self.files.entry(scope).or_default().insert(id, position);
+                self.files.entry(scope).or_default().insert(id, self.packer.pack(&position));
             }
             (Key::Beginning(scope, lane), Some(value)) => {
                 drop(self.beginnings.insert((scope, lane), decode(value)?))
@@ -81,8 +79,8 @@ impl Ledger {
                         .filter(|inferred| !known.contains(&inferred.name)),
                 );
             }
-            (Key::Lanes(pipeline), Some(value)) if pipeline == self.pipeline => {
-                self.lanes = Some(decode::<Lanes>(value)?.lanes)
+            (Key::Lanes(pipeline, count), Some(value)) if pipeline == self.pipeline => {
+                self.lane_counts.insert(count, decode::<Lanes>(value)?.retired);
             }
             (Key::Void(_, id), Some(_)) => drop(self.void.insert(id)),
             (_, Some(value)) => drop(decode::<IgnoredAny>(value)?),
@@ -91,19 +89,16 @@ impl Ledger {
         Ok(())
     }
 
-    fn shared(&mut self, layout: Arc<Layout>) -> Arc<Layout> {
-        self.layouts.get(&layout).cloned().unwrap_or_else(|| {
-            self.layouts.insert(layout.clone());
-            layout
-        })
+    /// The number of lanes that is in force.
+    pub fn lanes(&self) -> u16 {
+        self.lane_counts.keys().copied().max().unwrap_or(1)
     }
 
     /// The positions that have not been rewound.
-    pub fn positions(&self) -> impl Iterator<Item = (&Scope, &Position)> {
-        let all = self
-            .files
-            .iter()
-            .flat_map(|(scope, files)| files.values().map(move |position| (scope, &**position)));
+    pub fn positions(&self) -> impl Iterator<Item = (&Scope, Position)> {
+        let all = self.files.iter().flat_map(|(scope, files)| {
+            files.values().map(move |position| (scope, position.unpack()))
+        });
         all.filter(|(_, position)| !self.void.contains(&position.id))
     }
 }

@@ -4,8 +4,10 @@
 
 mod ledger;
 mod note;
+mod packed;
 mod position;
 
 pub use ledger::Ledger;
 pub use note::{Beginning, Claim, Key, Note, Owner, Scope, Unreadable};
+pub use packed::{Packed, Packer};
 pub use position::{Failure, Former, Position, State};

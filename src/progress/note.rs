@@ -39,8 +39,8 @@ pub enum Key {
     Heartbeat(Scope, u16),
     /// Inferred types, under a number that is unique to this record. For each column, the earliest wins.
     Types(Arc<str>, u64),
-    /// How many lanes a pipeline's files are divided among.
-    Lanes(Arc<str>),
+    /// A pipeline's files have been divided among this many lanes. The greatest number is in force.
+    Lanes(Arc<str>, u16),
     /// A file was rewound, so its position and its dead letters no longer count.
     Void(Arc<str>, FileId),
 }
@@ -66,7 +66,8 @@ pub(super) struct Columns {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Lanes {
-    pub lanes: u16,
+    /// They have been fenced since a greater number was stored.
+    pub retired: bool,
 }
 
 #[derive(Serialize)]
@@ -127,8 +128,8 @@ impl Note {
         Self::new(&Key::Types(pipeline.clone(), fastrand::u64(..)), &Columns { columns })
     }
 
-    pub fn lanes(pipeline: &Arc<str>, lanes: u16) -> Self {
-        Self::new(&Key::Lanes(pipeline.clone()), &Lanes { lanes })
+    pub fn lanes(pipeline: &Arc<str>, count: u16, retired: bool) -> Self {
+        Self::new(&Key::Lanes(pipeline.clone(), count), &Lanes { retired })
     }
 
     pub fn void(pipeline: &Arc<str>, id: FileId) -> Self {
@@ -169,7 +170,7 @@ impl fmt::Display for Key {
             Self::Claim(scope) => write!(f, "claim/{scope}"),
             Self::Heartbeat(scope, lane) => write!(f, "heartbeat/{scope}/{lane}"),
             Self::Types(pipeline, unique) => write!(f, "types/{pipeline}/{unique}"),
-            Self::Lanes(pipeline) => write!(f, "lanes/{pipeline}"),
+            Self::Lanes(pipeline, count) => write!(f, "lanes/{pipeline}/{count}"),
             Self::Void(pipeline, id) => write!(f, "void/{pipeline}/{id}"),
         }
     }
@@ -191,7 +192,7 @@ impl Key {
                 Self::Heartbeat(scope(pipeline, owner), lane.parse().ok()?)
             }
             ["types", pipeline, unique] => Self::Types(pipeline.into(), unique.parse().ok()?),
-            ["lanes", pipeline] => Self::Lanes(pipeline.into()),
+            ["lanes", pipeline, count] => Self::Lanes(pipeline.into(), count.parse().ok()?),
             ["void", pipeline, id] => Self::Void(pipeline.into(), id.parse().ok()?),
             _ => return None,
         })

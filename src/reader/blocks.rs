@@ -139,7 +139,8 @@ impl<'a> Blocks<'a> {
             let shows_all = shown.len() == self.buffer.len();
             let input = if shows_all { self.buffer_input() } else { Input::Growing };
             let (mut block, covered) = cutter.cut(shown, self.bookmark, input);
-            let (is_last, is_full) = (self.at_end && shows_all, block.frames.len() == cutter.most_frames);
+            let (is_last, is_full) =
+                (self.at_end && shows_all, block.frames.len() == cutter.most_frames);
             self.is_done = is_last && !is_full && input != Input::Stalled;
             let consumed = (block.end.cursor.offset - block.start.cursor.offset) as usize;
             if block.end == block.start {
@@ -150,7 +151,8 @@ impl<'a> Blocks<'a> {
                 wanted *= 4;
                 continue;
             }
-            self.window = if is_full { consumed } else { self.window + self.window / 16 }.clamp(SMALLEST_BLOCK_BYTES, BLOCK_BYTES);
+            self.window = if is_full { consumed } else { self.window + self.window / 16 }
+                .clamp(SMALLEST_BLOCK_BYTES, BLOCK_BYTES);
             // Only the record that the reading began with has been waited for.
             if self.input == Input::Stalled {
                 self.input = Input::Growing;

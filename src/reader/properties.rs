@@ -143,7 +143,8 @@ fn framings() -> Vec<(Recipe, Layout)> {
     let framing = |(shape, format): (Shape, Format)| {
         let mut recipe = untyped(format);
         if shape == Shape::Fixed {
-            let column = |(name, extent)| Column { extent: Some(extent), ..Column::named(name, None) };
+            let column =
+                |(name, extent)| Column { extent: Some(extent), ..Column::named(name, None) };
             recipe.schema.columns = [("a", 0..2), ("b", 2..5)].map(column).map(Arc::new).into();
         }
         (recipe, layout(shape))
@@ -162,7 +163,8 @@ fn noise() -> impl Strategy<Value = Vec<u8>> {
 fn object() -> impl Strategy<Value = Value> {
     let text = || "[a,:{}\\[\\]\"\\\\\n 表ソ本]{0,6}";
     let members = move |value| vec((text(), value), 0..4).prop_map(Value::from_iter);
-    let leaf = prop_oneof![text().prop_map(Value::from), any::<Option<i64>>().prop_map(Value::from)];
+    let leaf =
+        prop_oneof![text().prop_map(Value::from), any::<Option<i64>>().prop_map(Value::from)];
     let value = leaf.prop_recursive(3, 12, 3, move |inner| {
         prop_oneof![vec(inner.clone(), 0..3).prop_map(Value::from), members(inner)]
     });
@@ -314,11 +316,14 @@ proptest! {
 #[test]
 fn a_file_of_many_blocks_resumes_after_each() {
     let rows = 40_000;
-    let file: String = (0..rows).map(|row| format!("{row},\"two\r\nlines\"\r\n\"stray\r\n")).collect();
+    let file: String =
+        (0..rows).map(|row| format!("{row},\"two\r\nlines\"\r\n\"stray\r\n")).collect();
     let file = format!("id,text\r\n{file}").replace("\"stray\r\n1", "1").into_bytes();
-    let recipe = Recipe { format: Format { header: Some(true), ..Format::default() }, ..Recipe::default() };
+    let recipe =
+        Recipe { format: Format { header: Some(true), ..Format::default() }, ..Recipe::default() };
     let outcome = Reading::new("a.csv", &recipe, None).run(&file, &[file.len() / 3]);
-    let expected = (0..rows).map(|row| format!(r#"{{"id":{row},"text":"two\r\nlines"}}"#).into_bytes());
+    let expected =
+        (0..rows).map(|row| format!(r#"{{"id":{row},"text":"two\r\nlines"}}"#).into_bytes());
     assert!(outcome.published.into_iter().eq(expected));
     let strays = memchr::memmem::find_iter(&file, "\"stray").map(|offset| offset as u64);
     assert!(outcome.dead_letters.iter().map(|(offset, ..)| *offset).eq(strays));

@@ -14,7 +14,7 @@ use super::Value;
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 #[serde(into = "String", try_from = "String")]
-pub struct FileId(u64);
+pub struct FileId(pub u64);
 
 impl FileId {
     /// The low bits hold a hash of the path, so that the id alone tells the file's lane.

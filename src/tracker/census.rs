@@ -26,13 +26,15 @@ impl Tracker {
             }
         }
         census.files[State::Waiting as usize] += self.waiting.len() as u64;
+        census.files[State::Finished as usize] += self.shelf.present();
+        let shelved = self.shelf.newest().map(|position| FileRow::from(&position));
         let tracked = shown.into_iter().map(|(_, track)| {
             let size =
                 track.live.as_ref().map_or(track.position.size, |live| live.entry.stamp.size);
             FileRow { state: track.shown_state(), size, ..FileRow::from(&*track.position) }
         });
         let waiting = self.waiting.values().take(Census::MOST_SHOWN);
-        census.show(tracked.chain(waiting.map(|entry| FileRow {
+        census.show(tracked.chain(shelved).chain(waiting.map(|entry| FileRow {
             path: entry.path.clone(),
             size: entry.stamp.size,
             modified: entry.stamp.modified,

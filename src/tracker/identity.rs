@@ -52,6 +52,7 @@ type Finding = Result<Option<Identity>, ReadError>;
 impl Tracker {
     /// Brings the tracks in line with what is at `path`.
     pub(super) fn reconcile(&mut self, path: &Arc<str>, entry: Option<Entry>) {
+        self.unshelve(path);
         let earlier = self.waiting.remove(path);
         self.aliases.remove(path);
         if let Some(id) = self.tracks.attached_at(path) {

@@ -11,6 +11,7 @@ mod job;
 mod probe;
 mod removal;
 mod schedule;
+mod shelf;
 #[cfg(test)]
 mod simulation;
 mod tracks;
@@ -28,6 +29,7 @@ pub use schedule::Pace;
 use self::job::Outcome;
 use self::probe::Probe;
 use self::schedule::{Schedule, Wake};
+use self::shelf::Shelf;
 use self::tracks::{Activity, Tracks};
 use crate::monitor::Pulse;
 use crate::progress::{Position, State};
@@ -87,9 +89,14 @@ pub struct Tracker {
     rules: Rules,
     skipping: Skipping,
     tracks: Tracks,
+    shelf: Shelf,
     schedule: Schedule,
     /// Files without a position, which wait for a marker or to show what they are.
     waiting: BTreeMap<Arc<str>, Entry>,
+    /// Waiting objects that the current listing has not shown yet.
+    unconfirmed: BTreeSet<Arc<str>>,
+    /// Objects that `after` has removed, and that the current listing may show all the same.
+    removed: BTreeSet<Arc<str>>,
     /// Further names of files that have a position.
     aliases: BTreeMap<Arc<str>, FileId>,
     /// Folders that a file has left, with the paths whose fate depends on where it went.
@@ -121,6 +128,9 @@ impl Tracker {
             rules,
             skipping,
             tracks: Tracks::default(),
+            shelf: Shelf::default(),
+            unconfirmed: BTreeSet::new(),
+            removed: BTreeSet::new(),
             schedule: Schedule::default(),
             waiting: BTreeMap::new(),
             aliases: BTreeMap::new(),
@@ -140,8 +150,10 @@ impl Tracker {
     /// Takes a position that was committed by an earlier run.
     pub fn restore(&mut self, position: Box<Position>) {
         let id = position.id;
+        self.unshelve(&position.path);
         self.tracks.restore(position);
         self.consider_removal(id);
+        self.consider_shelving(id);
     }
 
     /// Sets the time for the calls that follow.
@@ -157,13 +169,17 @@ impl Tracker {
 
     pub fn listed(&mut self, entry: Entry) {
         (self.has_seen_files, self.last_listed) = (true, Some(entry.path.clone()));
+        self.unconfirmed.remove(&entry.path);
+        if self.shelf.confirm(&entry, self.listing) {
+            return;
+        }
         if let Some(id) = self.tracks.attached_at(&entry.path) {
             self.tracks[id].listed = self.listing;
             if self.is_up_to_date(id, &entry) {
-                return;
+                return self.consider_shelving(id);
             }
         }
-        if self.source.is_immutable() {
+        if self.source.is_immutable() && !self.removed.remove(&entry.path) {
             self.reconcile(&entry.path.clone(), Some(entry));
         } else {
             // A listing is old news by the time it gets here.
@@ -175,15 +191,7 @@ impl Tracker {
     /// Ends a listing of everything. Only a complete one shows that a file is gone.
     pub fn listing_ended(&mut self, is_complete: bool) {
         if is_complete {
-            let unlisted = self
-                .tracks
-                .iter()
-                .filter(|track| track.is_attached && track.listed != self.listing);
-            self.pending
-                .extend(unlisted.map(|track| track.position.path.clone()).collect::<BTreeSet<_>>());
-            self.pending
-                .extend(self.waiting.keys().filter(|_| !self.source.is_immutable()).cloned());
-            self.look_at_pending();
+            self.look_for_unlisted();
             self.search_for_orphans();
             if self.is_source_there() {
                 self.tracks.orphan_ids().into_iter().for_each(|id| self.note_absence(id));
@@ -193,13 +201,30 @@ impl Tracker {
             self.skipping = Skipping::Before(self.now);
         }
         (self.listing, self.last_listed) = (self.listing + 1, None);
+        self.removed.clear();
+    }
+
+    fn look_for_unlisted(&mut self) {
+        self.unshelve_absent();
+        let unlisted =
+            self.tracks.iter().filter(|track| track.is_attached && track.listed != self.listing);
+        let unlisted = BTreeSet::from_iter(unlisted.map(|track| track.position.path.clone()));
+        if self.source.is_immutable() {
+            // Objects are never renamed, so the listing can be believed, and no request is needed.
+            let gone = unlisted.into_iter().chain(std::mem::take(&mut self.unconfirmed));
+            gone.for_each(|path| self.reconcile(&path, None));
+            self.unconfirmed.extend(self.waiting.keys().cloned());
+        } else {
+            self.pending.extend(unlisted.into_iter().chain(self.waiting.keys().cloned()));
+        }
+        self.look_at_pending();
     }
 
     /// A mount point without its file system lists as empty, and a folder can go after its listing.
     fn is_source_there(&self) -> bool {
-        let witness = self.last_listed.as_ref().filter(|_| !self.source.is_immutable());
-        self.has_seen_files
-            && witness.is_none_or(|path| matches!(self.source.stat(path), Ok(Some(_))))
+        let is_there = |path: &Arc<str>| matches!(self.source.stat(path), Ok(Some(_)));
+        self.source.is_immutable()
+            || self.has_seen_files && self.last_listed.as_ref().is_none_or(is_there)
     }
 
     fn note_absence(&mut self, id: FileId) {
@@ -264,6 +289,7 @@ impl Tracker {
         self.pending.extend(followers);
         self.look_at_pending();
         self.consider_removal(id);
+        self.consider_shelving(id);
     }
 
     /// A position has been committed.
@@ -277,10 +303,16 @@ impl Tracker {
         track.committed =
             (position.state == State::Finished).then_some((position.version, position.leaving));
         self.consider_removal(position.id);
+        self.consider_shelving(position.id);
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
         std::mem::take(&mut self.actions)
+    }
+
+    /// How many jobs have yet to start.
+    pub fn queued(&self) -> usize {
+        self.schedule.queued()
     }
 
     /// Whether no job is queued or running. Timers do not count.

@@ -39,6 +39,9 @@ impl Tracker {
     }
 
     pub(super) fn removed(&mut self, id: FileId) {
+        if self.source.is_immutable() {
+            self.removed.insert(self.tracks[id].position.path.clone());
+        }
         // Under another hard link, the same bytes are still there and must not be read again.
         let other_name =
             self.aliases.iter().find(|(_, of)| **of == id).map(|(path, _)| path.clone());

@@ -80,7 +80,11 @@ impl Schedule {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.running == 0 && self.tails.is_empty() && self.quick.is_empty() && self.bulk.is_empty()
+        self.running + self.queued() == 0
+    }
+
+    pub fn queued(&self) -> usize {
+        self.tails.len() + self.quick.len() + self.bulk.len()
     }
 }
 

@@ -106,7 +106,7 @@ fn errors_stalls_and_cut_bodies_lose_and_repeat_nothing() {
     });
     let pipeline = store.pipeline(&format!("{}\nstore.read_timeout = '1s'", proxy.setting()));
     let mut daemon = pipeline.start();
-    daemon.await_metric("tailsift_files_finished_total", &[], 102.0);
+    daemon.await_metric("files_finished_total", &[], 102.0);
     daemon.terminate();
     pipeline.expect_ids_in_any_order(0..25_100);
     assert!(proxy.count(Request::is_download) > 130 && pipeline.dead_letters().is_empty());
@@ -141,7 +141,7 @@ fn an_outage_is_counted_and_a_restart_resumes_inside_an_object() {
         failing.setting()
     ));
     let mut daemon = pipeline.start();
-    daemon.await_metric("tailsift_source_errors_total", &[], 1.0);
+    daemon.await_metric("source_errors_total", &[], 1.0);
     pipeline.await_records(10_000);
     daemon.kill();
 
@@ -172,7 +172,7 @@ fn an_object_overwritten_in_mid_read_never_mixes_versions() {
         let daemon = pipeline.start();
         pipeline.await_records(1);
         is_due.store(true, SeqCst);
-        daemon.await_metric("tailsift_files_finished_total", &[], 1.0);
+        daemon.await_metric("files_finished_total", &[], 1.0);
 
         eventually("the last record", || ids(&pipeline.records()).contains(&211_999));
         let records = pipeline.records();

@@ -11,6 +11,7 @@ mod credentials;
 mod directories;
 mod file_changes;
 mod keys;
+mod lanes;
 mod monitoring;
 mod outages;
 mod ownership;

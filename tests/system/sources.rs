@@ -263,7 +263,7 @@ fn deletes_what_is_marked_and_committed(store: &Store) {
     store.put("in/a.csv", csv(0..10));
     store.put("in/a.csv.done", "");
     pipeline.expect_ids_in_any_order((0..20).chain(0..10));
-    assert_eq!(daemon.metrics().find("tailsift_lost_bytes_total", &[]), Some(0.0));
+    assert_eq!(daemon.metrics().find("lost_bytes_total", &[]), Some(0.0));
 }
 
 fn moves_without_overwriting(store: &Store) {

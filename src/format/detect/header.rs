@@ -87,7 +87,8 @@ fn title_rows(head: &Head, sample: &Sample) -> usize {
         let is_record = |row: &SampleRow| {
             row.cells.len() == width
                 && filled(row) * 2 > width
-                && (rows[at + 1..].is_empty() || is_data(head, row, &rows[at + 1..], &Reading::default()))
+                && (rows[at + 1..].is_empty()
+                    || is_data(head, row, &rows[at + 1..], &Reading::default()))
         };
         return if rows[..at].iter().any(is_record) { 0 } else { at };
     }
@@ -146,7 +147,9 @@ fn is_data(head: &Head, first: &SampleRow, rest: &[SampleRow], reading: &Reading
     // A year is a name, unless more of them stand below it.
     let is_label = |index: usize| {
         let cells = || rest.iter().filter_map(|row| row.cells.get(index));
-        is_year(&first.cells[index]) && cells().filter(|cell| is_year(cell)).count() * 2 <= cells().filter(|cell| !cell.is_empty()).count()
+        is_year(&first.cells[index])
+            && cells().filter(|cell| is_year(cell)).count() * 2
+                <= cells().filter(|cell| !cell.is_empty()).count()
     };
     let fitting = typed.iter().filter(|(index, column)| {
         column.parse(Field::Text(&first.cells[*index]), reading, &mut Scratch::default()).is_ok()

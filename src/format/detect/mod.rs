@@ -119,7 +119,8 @@ fn extension(path: &str) -> Option<String> {
     let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
     let is_rotation = |character: char| character.is_ascii_digit() || "-_.:t".contains(character);
     let unnumbered = name.trim_end_matches(|last: char| !last.is_ascii_alphabetic());
-    let name = Compression::strip_extension(unnumbered).unwrap_or(&name).trim_end_matches(is_rotation);
+    let name =
+        Compression::strip_extension(unnumbered).unwrap_or(&name).trim_end_matches(is_rotation);
     let extension = name.rsplit_once('.')?.1;
     ["csv", "tsv", "psv", "json", "jsonl", "ndjson"].contains(&extension).then(|| extension.into())
 }

@@ -31,7 +31,8 @@ pub fn frame(
             b'}' | b']' => depth > 0 && (first == b']') == (on_path > steps),
             _ => false,
         };
-        let is_stray = depth == on_path && matches!(first, b'}' | b']') || depth == 0 && !matches!(first, b'{' | b'[');
+        let is_stray = depth == on_path && matches!(first, b'}' | b']')
+            || depth == 0 && !matches!(first, b'{' | b'[');
         let is_in_place =
             depth == on_path && on_path > steps || leads_on && on_path == steps && first != b'[';
         let is_record = !closes && (is_in_place || is_stray);

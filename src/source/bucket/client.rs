@@ -13,6 +13,8 @@ use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStore, ObjectStoreEx
 use reqwest::Method;
 use tokio::runtime::{Builder, Runtime};
 
+use tokio::sync::Semaphore;
+
 use super::failure::explain;
 use super::page::Page;
 use super::transport::{Purpose, Route};
@@ -49,6 +51,8 @@ pub struct Client {
     pub signing_name: String,
     /// What comes before each key in a path.
     pub base: String,
+    /// Bytes of small objects that may still be held in memory.
+    pub room: Arc<Semaphore>,
 }
 
 /// One version of an object.

@@ -15,6 +15,7 @@ use object_store::gcp::{
 };
 use object_store::{BackoffConfig, ClientOptions, ObjectMeta, RetryConfig};
 use reqwest::header::{AUTHORIZATION, HeaderValue};
+use tokio::sync::Semaphore;
 
 use super::address::{Address, Cloud};
 use super::client::{Client, Store};
@@ -28,6 +29,9 @@ const READ_TIMEOUT: Duration = Duration::from_secs(15);
 const MOST_RETRIES: usize = 5;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 
+/// Bounds what is held of objects that are fetched whole, however many lanes read them.
+const SMALL_OBJECTS_BYTES: usize = 64 << 20;
+
 type Settings = BTreeMap<String, String>;
 
 /// Makes no request.
@@ -37,7 +41,12 @@ pub fn connect(address: &Address, store: &Settings) -> anyhow::Result<Client> {
         Cloud::Google => google(address.bucket, store.clone())?,
         Cloud::Azure => azure(address.bucket, store.clone())?,
     };
-    Ok(Client { store, signing_name, base: address.base() })
+    Ok(Client {
+        store,
+        signing_name,
+        base: address.base(),
+        room: Arc::new(Semaphore::new(SMALL_OBJECTS_BYTES)),
+    })
 }
 
 /// The three builders have the same methods, but no trait in common.

@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::task::JoinHandle;
 
 use super::client::{Client, RUNTIME, changed};
@@ -33,6 +33,7 @@ pub struct Object {
     key: Arc<str>,
     stamp: Stamp,
     held: Mutex<Held>,
+    _room: OwnedSemaphorePermit,
 }
 
 #[derive(Default)]
@@ -53,6 +54,10 @@ enum Content {
     Here(Bytes),
 }
 
+fn head_bytes(stamp: Stamp) -> u64 {
+    if stamp.size <= RANGE_BYTES { stamp.size } else { HEAD_BYTES }
+}
+
 impl Object {
     pub fn open(client: Arc<Client>, key: &str, stamp: Stamp) -> io::Result<Self> {
         // No download will show that an empty object has been overwritten since it was listed.
@@ -61,7 +66,9 @@ impl Object {
         {
             return Err(changed());
         }
-        Ok(Self { client, key: key.into(), stamp, held: Mutex::default() })
+        let room = client.room.clone().acquire_many_owned(head_bytes(stamp) as u32);
+        let room = RUNTIME.block_on(room).expect("the semaphore is never closed");
+        Ok(Self { client, key: key.into(), stamp, held: Mutex::default(), _room: room })
     }
 
     fn held(&self) -> MutexGuard<'_, Held> {
@@ -77,7 +84,7 @@ impl Object {
 
     fn read_held(&self, held: &mut Held, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let Held { head, window, rereads } = held;
-        let head_bytes = if self.stamp.size <= RANGE_BYTES { self.stamp.size } else { HEAD_BYTES };
+        let head_bytes = head_bytes(self.stamp);
         if offset < head_bytes {
             return head
                 .get_or_insert_with(|| self.request(0, head_bytes, None))

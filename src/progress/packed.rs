@@ -1,0 +1,125 @@
+//! A position in half the memory, for when there are millions. This form is never stored.
+//!
+//! The fields go through tuples, since postcard cannot read back a struct that leaves out its
+//! defaults, as the stored form does.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use jiff::Timestamp;
+
+use super::Position;
+use crate::format::Layout;
+use crate::record::{Bookmark, Counts, Cursor, FileId};
+
+pub struct Packed {
+    bytes: Box<[u8]>,
+    layout: Option<Arc<Layout>>,
+    predecessor: Option<Arc<Layout>>,
+}
+
+/// Most files have the same layout, and their packed positions share one copy of it.
+#[derive(Default)]
+pub struct Packer {
+    layouts: HashSet<Arc<Layout>>,
+}
+
+impl Packer {
+    pub fn pack(&mut self, position: &Position) -> Packed {
+        let Position { id, path, inode, former, version, size, state, failure, partition, .. } =
+            position;
+        let Position { compressed, incomplete, uncounted, superseded, leaving, .. } = position;
+        let Bookmark { cursor, fingerprint, counts, restart, announced } = position.bookmark;
+        let time = Timestamp::as_nanosecond;
+        let fields = (
+            (id.0, path, inode, former, version, size, state, failure, partition),
+            (compressed, incomplete, uncounted, superseded, leaving),
+            (time(position.modified), time(position.since), position.gone.map(time)),
+            (cursor.offset, cursor.lines, cursor.after_cr, cursor.nesting),
+            (counts.published, counts.dead_lettered, counts.dropped, counts.skipped),
+            (fingerprint, restart, announced),
+        );
+        let bytes =
+            postcard::to_extend(&fields, Vec::with_capacity(256)).expect("a vector has room");
+        Packed {
+            bytes: bytes.as_slice().into(),
+            layout: position.layout.as_ref().map(|layout| self.share(layout)),
+            predecessor: position.predecessor.clone(),
+        }
+    }
+
+    fn share(&mut self, layout: &Arc<Layout>) -> Arc<Layout> {
+        self.layouts.get(layout).cloned().unwrap_or_else(|| {
+            // Before the set grows, it lets go of the layouts that nothing else holds.
+            if self.layouts.len() == self.layouts.capacity() {
+                self.layouts.retain(|layout| Arc::strong_count(layout) > 1);
+                self.layouts.reserve(self.layouts.len());
+            }
+            self.layouts.insert(layout.clone());
+            layout.clone()
+        })
+    }
+}
+
+impl Packed {
+    pub fn unpack(&self) -> Position {
+        let (
+            (id, path, inode, former, version, size, state, failure, partition),
+            (compressed, incomplete, uncounted, superseded, leaving),
+            (modified, since, gone),
+            (offset, lines, after_cr, nesting),
+            (published, dead_lettered, dropped, skipped),
+            (fingerprint, restart, announced),
+        ) = postcard::from_bytes(&self.bytes).expect("pack wrote these bytes");
+        let time = |nanoseconds| Timestamp::from_nanosecond(nanoseconds).expect("it was a time");
+        let cursor = Cursor { offset, lines, after_cr, nesting };
+        let counts = Counts { published, dead_lettered, dropped, skipped };
+        Position {
+            id: FileId(id),
+            path,
+            inode,
+            former,
+            version,
+            size,
+            modified: time(modified),
+            since: time(since),
+            state,
+            failure,
+            bookmark: Bookmark { cursor, fingerprint, counts, restart, announced },
+            layout: self.layout.clone(),
+            predecessor: self.predecessor.clone(),
+            partition,
+            compressed,
+            incomplete,
+            uncounted,
+            superseded,
+            leaving,
+            gone: Option::map(gone, time),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_field_comes_back() {
+        let stored = r#"{"path":"/a","inode":1,"former":{"path":"/b","inode":2},"version":3,"size":4,
+            "modified":"2027-01-01T00:00:00.5Z","since":"1960-01-01T00:00:00Z","state":"failed",
+            "failure":{"reason":"why","settings":5},"partition":6,"gone":"2027-01-02T00:00:00Z"}"#;
+        let mut position =
+            Position { id: FileId::new(7, "/a"), ..serde_json::from_str(stored).unwrap() };
+        let Bookmark { cursor, fingerprint, counts, restart, announced } = &mut position.bookmark;
+        fingerprint.update(&[b'\n'; 9000]);
+        *counts = Counts { published: 8, dead_lettered: 9, dropped: 10, skipped: 11 };
+        (cursor.offset, cursor.lines, cursor.after_cr, cursor.nesting.depth) = (12, 13, true, 14);
+        (restart.stored, *announced) = (15, Some(16));
+        for flag in 0..5 {
+            let Position { compressed, incomplete, uncounted, superseded, leaving, .. } =
+                &mut position;
+            *[compressed, incomplete, uncounted, superseded, leaving][flag] = true;
+            assert_eq!(Packer::default().pack(&position).unpack(), position);
+        }
+    }
+}
