@@ -18,7 +18,6 @@ mod systemd;
 mod terminal;
 
 use std::io;
-use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
@@ -70,7 +69,8 @@ enum Exit {
 
 type Outcome = anyhow::Result<Exit>;
 
-pub fn main() -> ExitCode {
+/// Returns the exit status.
+pub fn main() -> i32 {
     let Arguments { command, logs } = Arguments::parse();
     logs.install(matches!(command, Command::Run(_)));
     let outcome = match command {
@@ -91,5 +91,5 @@ pub fn main() -> ExitCode {
             if error.is::<ConfigError>() { Exit::WrongUsage } else { Exit::Failed }
         }
     });
-    ExitCode::from(exit as u8)
+    exit as i32
 }
