@@ -11,7 +11,7 @@ use clap::Args;
 use super::selector::Selector;
 use crate::config::{Config, ConfigError, Needs, absolute};
 use crate::pipeline::Pipeline;
-use crate::reader::{Engine, LocalTypes, Pool, ReadError, Reader, Request, Snapshot};
+use crate::reader::{Engine, LocalTypes, Pool, ReadError, Reader, Recipe, Request, Snapshot};
 use crate::record::{FileId, Origin, ReadAt, USUAL_TOPIC_BYTES};
 use crate::source::{Admission, Directory, Entry, Extent, Location, Source, Spool, is_url};
 
@@ -38,7 +38,13 @@ pub enum Input {
 
 impl Inputs {
     pub fn load(&self) -> anyhow::Result<(Reading, Vec<Input>)> {
-        let config = self.selector.load(Needs::Nothing)?;
+        self.load_with(|_| {})
+    }
+
+    /// For a command that needs some settings its own way.
+    pub fn load_with(&self, adjust: impl Fn(&mut Recipe)) -> anyhow::Result<(Reading, Vec<Input>)> {
+        let mut config = self.selector.load(Needs::Nothing)?;
+        config.pipelines.iter_mut().for_each(|pipeline| adjust(&mut pipeline.recipe));
         let pipeline = config.only_pipeline()?;
         let location = &pipeline.location;
         let mut inputs = Vec::new();

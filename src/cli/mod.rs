@@ -5,6 +5,7 @@ mod check;
 mod dev;
 mod files;
 mod generate;
+mod infer;
 mod inputs;
 mod logs;
 mod once;
@@ -16,6 +17,7 @@ mod selector;
 mod service;
 mod systemd;
 mod terminal;
+mod validate;
 
 use std::io;
 
@@ -44,6 +46,10 @@ enum Command {
     Dev(dev::Arguments),
     /// Print records as they would be published, without Kafka
     Preview(preview::Arguments),
+    /// Count the faults in files, without Kafka
+    Validate(validate::Arguments),
+    /// Show the dialect and the column types of files, without Kafka
+    Infer(infer::Arguments),
     /// List the pipeline's columns, or print them as an Avro schema or a CREATE TABLE
     Schema(schema::Arguments),
     /// Check the configuration, the brokers, topics, rights and sources, and change nothing
@@ -77,6 +83,8 @@ pub fn main() -> i32 {
         Command::Run(arguments) => arguments.run(),
         Command::Dev(arguments) => arguments.run(),
         Command::Preview(arguments) => arguments.run(),
+        Command::Validate(arguments) => arguments.run(),
+        Command::Infer(arguments) => arguments.run(),
         Command::Schema(arguments) => arguments.run(),
         Command::Check(arguments) => arguments.run(),
         Command::Files(command) => command.run(),

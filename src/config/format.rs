@@ -1,6 +1,6 @@
 //! A pipeline's `format` table.
 
-use encoding_rs::{Encoding, ISO_2022_JP};
+use encoding_rs::Encoding;
 use regex::Regex;
 
 use super::Result;
@@ -105,10 +105,7 @@ fn read_type(table: &Section, schema: &Schema) -> Result<Option<FormatType>> {
 }
 
 fn encoding(setting: &Setting) -> Result<&'static Encoding> {
-    // ISO-2022-JP has shift states, so its records cannot be decoded one by one.
-    let find = |label: &str| {
-        Encoding::for_label_no_replacement(label.as_bytes()).filter(|found| *found != ISO_2022_JP)
-    };
+    let find = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
     setting.parse("a WHATWG label such as \"utf-8\", \"windows-1252\" or \"utf-16le\"", find)
 }
 

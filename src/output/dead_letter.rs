@@ -121,7 +121,8 @@ impl Envelope {
             value: Span::new(key.range().end, batch.bytes.len()),
             place: refused.place,
         };
-        batch.rejects.push(Reject { message, fault, field: refused.field });
+        let other_faults = refused.faults[1..].to_vec();
+        batch.rejects.push(Reject { message, fault, other_faults, field: refused.field });
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::blocks::Block;
 use super::parser::{Decoder, Parser, Record};
 use super::plan::{Plan, Provenance, Slot};
-use super::{Policy, Recipe};
+use super::{Policy, Recipe, Survey};
 use crate::format::{Row, Splitter};
 use crate::output::{OutputType, Refused, json};
 use crate::record::{Batch, Fault, FaultKind, Field, Message, Place, Span, Value};
@@ -19,6 +19,14 @@ pub struct Converted {
     pub batch: Batch,
     /// The count in a trailer.
     pub announced: Option<u64>,
+    /// Empty, unless the block was surveyed instead.
+    pub survey: Survey,
+}
+
+impl From<Batch> for Converted {
+    fn from(batch: Batch) -> Self {
+        Self { batch, announced: None, survey: Survey::default() }
+    }
 }
 
 /// Why a block could not be converted as a whole.
@@ -59,7 +67,7 @@ pub fn convert(plan: &Plan, block: &Block) -> Conversion {
     let Converter { mut batch, announced, .. } = converter;
     batch.counts.published = batch.messages.len() as u64;
     batch.counts.dead_lettered = batch.rejects.len() as u64;
-    Ok(Converted { batch, announced })
+    Ok(Converted { announced, ..batch.into() })
 }
 
 enum Outcome {

@@ -14,6 +14,7 @@ mod pool;
 mod properties;
 mod recipe;
 mod snapshot;
+mod survey;
 mod types;
 
 use std::collections::VecDeque;
@@ -23,6 +24,7 @@ pub use compare::{Comparison, Depth, compare, cover, head};
 pub use pool::Pool;
 pub use recipe::{Limits, Policy, Recipe};
 pub use snapshot::Snapshot;
+pub use survey::Survey;
 pub use types::{LocalTypes, Types};
 
 use self::blocks::{Block, Blocks, Cutter};
@@ -98,6 +100,7 @@ pub struct Reader<'a> {
     blocks: Blocks<'a>,
     /// Nothing until the layout is known.
     tools: Option<(Cutter, Arc<Plan>)>,
+    work: fn(&Plan, &Block) -> Conversion,
     /// Read, but not yet given to a worker.
     waiting: VecDeque<Arc<Block>>,
     converting: VecDeque<(Arc<Block>, Task<Conversion>)>,
@@ -148,6 +151,7 @@ impl Engine {
             request,
             blocks,
             tools,
+            work: convert,
             waiting: VecDeque::new(),
             converting: VecDeque::new(),
             failure: None,
@@ -207,6 +211,19 @@ impl Reader<'_> {
     }
 
     pub fn next_batch(&mut self) -> Result<Option<Batch>, ReadError> {
+        Ok(self.next()?.map(|converted| converted.batch))
+    }
+
+    /// Adds all records to `survey` instead of converting them, and gives the file's layout.
+    pub fn survey(&mut self, survey: &mut Survey) -> Result<Option<Arc<Layout>>, ReadError> {
+        self.work = survey::survey;
+        while let Some(converted) = self.next()? {
+            survey.merge(converted.survey);
+        }
+        Ok(self.request.layout.clone())
+    }
+
+    fn next(&mut self) -> Result<Option<Converted>, ReadError> {
         loop {
             self.look_ahead();
             let Some((block, task)) = self.converting.pop_front() else { return self.finish() };
@@ -255,8 +272,8 @@ impl Reader<'_> {
             };
             let Some((_, plan)) = &self.tools else { return };
             let job = {
-                let (plan, block) = (plan.clone(), block.clone());
-                move || convert(&plan, &block)
+                let (work, plan, block) = (self.work, plan.clone(), block.clone());
+                move || work(&plan, &block)
             };
             let is_small = block.bytes.len() < INLINE_BYTES && self.blocks.is_done();
             bytes_ahead += block.bytes.len();
@@ -292,7 +309,8 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn pass(&mut self, end: Bookmark, Converted { mut batch, announced }: Converted) -> Batch {
+    fn pass(&mut self, end: Bookmark, mut converted: Converted) -> Converted {
+        let Converted { batch, announced, .. } = &mut converted;
         let before = self.request.bookmark;
         batch.counts.skipped += std::mem::take(&mut self.skipped);
         batch.input_bytes = end.fingerprint.length - before.fingerprint.length;
@@ -301,18 +319,15 @@ impl Reader<'_> {
             .or(before.announced);
         self.request.bookmark = Bookmark { counts: before.counts, announced, ..end };
         self.request.bookmark.counts += batch.counts;
-        batch
+        converted
     }
 
-    fn finish(&mut self) -> Result<Option<Batch>, ReadError> {
+    fn finish(&mut self) -> Result<Option<Converted>, ReadError> {
         let (reached, read) = (self.blocks.bookmark(), self.request.bookmark);
         let has_moved = reached.cursor != read.cursor || reached.fingerprint != read.fingerprint;
         if has_moved && self.failure.is_none() {
             // Only a header was passed.
-            return Ok(Some(self.pass(
-                reached,
-                Converted { batch: Batch::new(self.request.origin.clone()), announced: None },
-            )));
+            return Ok(Some(self.pass(reached, Batch::new(self.request.origin.clone()).into())));
         }
         self.failure.take().map_or(Ok(()), Err)?;
         if self.request.input != Input::Sealed {

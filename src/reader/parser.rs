@@ -159,6 +159,28 @@ impl<'a> Parser<'a> {
         Ok(row)
     }
 
+    /// Parses the first `most` frames, and shows `visit` each record's text. Returns how many
+    /// records could not be parsed.
+    pub fn visit(&mut self, block: &Block, most: usize, mut visit: impl FnMut(&Self, &str)) -> u64 {
+        let (plan, mut tidied, mut refused) = (self.plan, String::new(), 0);
+        let decoder = Decoder::new(plan, block);
+        let is_trailer = |text: &str| {
+            plan.recipe.format.trailer.as_ref().is_some_and(|trailer| trailer.is_match(text))
+        };
+        for record in block.frames.iter().take(most).map(|&frame| decoder.record(frame)) {
+            match record.readable(plan, &mut tidied) {
+                Ok(text) if is_trailer(text) => {}
+                Ok(text) => match self.parse(text, record.raw) {
+                    Ok(Row::Record) => visit(self, text),
+                    Ok(Row::Skipped) => {}
+                    Err(_) => refused += 1,
+                },
+                Err(_) => refused += 1,
+            }
+        }
+        refused
+    }
+
     fn rebind(&mut self) -> Result<(), Fault> {
         let signature = self.fields.signature();
         if !self.cache.contains_key(signature) {

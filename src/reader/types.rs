@@ -1,12 +1,11 @@
 //! Inference: sampling a file's undecided columns, and agreeing on the outcome.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use super::blocks::Block;
-use super::parser::{Decoder, Parser};
-use super::plan::Plan;
-use crate::format::Row;
+use super::parser::Parser;
+use super::plan::{Binding, Plan};
+use super::survey::ByColumn;
 use crate::schema::{Inferred, Profile, Verdict};
 
 pub const SAMPLE_RECORDS: usize = 100_000;
@@ -53,45 +52,20 @@ impl Types for LocalTypes {
 /// A verdict for each undecided column that has a value in the sample, in the order of the file.
 pub fn sample<'a>(plan: &Plan, blocks: impl Iterator<Item = &'a Block>) -> Vec<Verdict> {
     let mut parser = Parser::new(plan);
-    let mut profiles: Vec<(Arc<str>, Profile)> = Vec::new();
-    let mut indexes: BTreeMap<Arc<str>, usize> = BTreeMap::new();
-    let (mut tidied, mut left) = (String::new(), SAMPLE_RECORDS);
+    let (mut profiles, mut left) = (ByColumn::<Profile>::default(), SAMPLE_RECORDS);
     for block in blocks {
-        let decoder = Decoder::new(plan, block);
-        for record in block.frames.iter().take(left).map(|&frame| decoder.record(frame)) {
-            let Ok(text) = record.readable(plan, &mut tidied) else { continue };
-            let is_trailer =
-                plan.recipe.format.trailer.as_ref().is_some_and(|trailer| trailer.is_match(text));
-            if is_trailer || parser.parse(text, record.raw) != Ok(Row::Record) {
-                continue;
+        parser.visit(block, left, |parser, text| {
+            let Binding { slots, key, .. } = parser.binding();
+            let dropped_keys =
+                key.iter().filter(|key| !slots.iter().any(|slot| slot.from == key.from));
+            let undecided = slots.iter().chain(dropped_keys).filter(|slot| slot.is_undecided);
+            for (turn, slot) in undecided.enumerate() {
+                profiles
+                    .entry(turn, &slot.column)
+                    .add(parser.field(slot.from, text), &plan.reading);
             }
-            let binding = parser.binding();
-            let dropped_keys = binding
-                .key
-                .iter()
-                .filter(|key| !binding.slots.iter().any(|slot| slot.from == key.from));
-            for (turn, slot) in binding
-                .slots
-                .iter()
-                .chain(dropped_keys)
-                .filter(|slot| slot.is_undecided)
-                .enumerate()
-            {
-                let name = &slot.column.name;
-                // Records nearly always have their columns in the order of the first.
-                let index = if profiles.get(turn).is_some_and(|(known, _)| Arc::ptr_eq(known, name))
-                {
-                    turn
-                } else {
-                    *indexes.entry(name.clone()).or_insert(profiles.len())
-                };
-                if index == profiles.len() {
-                    profiles.push((name.clone(), Profile::default()));
-                }
-                profiles[index].1.add(parser.field(slot.from, text), &plan.reading);
-            }
-        }
+        });
         left = left.saturating_sub(block.frames.len());
     }
-    profiles.iter().filter_map(|(name, profile)| profile.verdict(name)).collect()
+    profiles.entries.iter().filter_map(|(column, profile)| profile.verdict(&column.name)).collect()
 }

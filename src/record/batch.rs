@@ -71,11 +71,12 @@ pub struct Message {
     pub place: Place,
 }
 
-/// A dead letter: its message, and the first of its faults.
+/// A dead letter: its message, the fault that decided it, and any others.
 #[derive(Debug, Clone)]
 pub struct Reject {
     pub message: Message,
     pub fault: Fault,
+    pub other_faults: Vec<Fault>,
     /// Where the offending field is in the record's text.
     pub field: Option<Span>,
 }

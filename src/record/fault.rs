@@ -68,14 +68,16 @@ pub fn quote(text: &str) -> String {
 
 /// Users' text with the characters escaped that could steer a terminal or forge a line of a log.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(steers) {
+    if !text.contains(steers_terminal) {
         return text.into();
     }
     text.chars()
-        .map(|c| if steers(c) { c.escape_default().to_string() } else { c.into() })
+        .map(|c| if steers_terminal(c) { c.escape_default().to_string() } else { c.into() })
         .collect()
+}
+
+pub fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A count for each kind of fault.

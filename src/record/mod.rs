@@ -8,7 +8,7 @@ mod origin;
 
 pub use batch::{Batch, Counts, Message, Reject, Span, USUAL_TOPIC_BYTES, room_within};
 pub use bookmark::{Bookmark, Cursor, Nesting, Restart};
-pub use fault::{Fault, FaultKind, KindCounts, printable, quote};
+pub use fault::{Fault, FaultKind, KindCounts, printable, quote, steers_terminal};
 pub use fingerprint::Fingerprint;
 pub use origin::{Fact, FileId, Origin, Place};
 

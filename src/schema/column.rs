@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::number::{self, Notation, Number};
 use super::temporal::{self, DateFormat, Zone};
 use super::{Rules, json};
-use crate::record::{Field, Value, quote};
+use crate::record::{Field, Value, quote, steers_terminal};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -277,7 +277,7 @@ impl Column {
             reason.push_str(", which the clocks in the column's time_zone skipped or showed twice");
         } else if self.inferred {
             reason.push_str("; the type was inferred, and ");
-            reason.push_str(&Self::declaration(&self.name, Type::String, &DateFormat::YearFirst));
+            reason.push_str(&Self::named(&self.name, Some(Type::String)).declaration());
             reason.push_str(" in columns would take any text");
         } else if matches!(kind, Type::Date | Type::Timestamp)
             && self.format == DateFormat::YearFirst
@@ -287,12 +287,33 @@ impl Column {
         reason
     }
 
-    /// An entry for `columns` in the configuration.
-    pub fn declaration(name: &str, kind: Type, format: &DateFormat) -> String {
-        let name = serde_json::Value::from(name);
-        match format {
-            DateFormat::YearFirst => format!("{{ name = {name}, type = \"{kind}\" }}"),
-            format => format!("{{ name = {name}, type = \"{kind}\", format = \"{format}\" }}"),
-        }
+    /// An entry for `columns` in the configuration, without the rules.
+    pub fn declaration(&self) -> String {
+        let number = |number: Option<u32>| number.map(|number| number.to_string());
+        let format = (self.format != DateFormat::YearFirst).then(|| self.format.to_string());
+        let settings = [
+            ("name", Some(toml_string(&self.name))),
+            ("type", self.kind.map(|kind| format!("\"{kind}\""))),
+            ("from", self.from.as_deref().map(toml_string)),
+            ("format", format.as_deref().map(toml_string)),
+            ("precision", number(self.precision)),
+            ("scale", number(self.scale)),
+            ("start", self.extent.as_ref().map(|extent| (extent.start + 1).to_string())),
+            ("width", self.extent.as_ref().map(|extent| extent.len().to_string())),
+            ("implied_scale", number(Some(self.implied_scale).filter(|&scale| scale > 0))),
+        ];
+        let written =
+            settings.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}", value?)));
+        format!("{{ {} }}", written.collect::<Vec<_>>().join(", "))
     }
+}
+
+/// Safe on a terminal, and from the expansion of variables.
+fn toml_string(text: &str) -> String {
+    let escape = |character: char| match character {
+        '"' | '\\' => format!("\\{character}"),
+        _ if steers_terminal(character) => format!("\\u{:04x}", u32::from(character)),
+        _ => character.into(),
+    };
+    format!("\"{}\"", text.replace("${", "$${").chars().map(escape).collect::<String>())
 }

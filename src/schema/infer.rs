@@ -186,7 +186,9 @@ impl Profile {
 
     /// Nothing, if no value has been seen.
     pub fn verdict(&self, name: &str) -> Option<Verdict> {
-        let declare = |kind, format| Column::declaration(name, kind, format);
+        let declare = |kind, format: &DateFormat| {
+            Column { format: format.clone(), ..Column::named(name, Some(kind)) }.declaration()
+        };
         let plain = &DateFormat::YearFirst;
         let mut winners = self.tallies.iter().filter(|tally| tally.wins(self.values));
         let (kind, format, close_call) = match (winners.next(), winners.next()) {

@@ -6,6 +6,7 @@ pub mod json;
 mod names;
 pub mod number;
 mod rules;
+mod summary;
 pub mod temporal;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub use infer::{Inferred, Profile, Verdict};
 pub use names::{ColumnNames, match_names};
 pub use number::{Decimal, Notation};
 pub use rules::Rules;
+pub use summary::Summary;
 
 /// The most columns that a file or a JSON object may have.
 pub const MAX_COLUMNS: usize = 10_000;

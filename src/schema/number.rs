@@ -203,13 +203,51 @@ impl<'a> Number<'a> {
 
 /// Compares two numbers in JSON's syntax.
 pub fn compare(left: &str, right: &str) -> Ordering {
-    if let (Ok(left), Ok(right)) = (left.parse::<i64>(), right.parse::<i64>()) {
-        return left.cmp(&right);
+    // Of two positive numbers with equally many digits before the mark, the text tells.
+    if let (Some(ours), Some(theirs)) = (mark_position(left), mark_position(right))
+        && (ours != theirs || left.len() == right.len())
+    {
+        return ours.cmp(&theirs).then_with(|| left.cmp(right));
+    }
+    // Rounding can make two numbers equal, but cannot swap them.
+    if let (Ok(left), Ok(right)) = (left.parse::<f64>(), right.parse::<f64>())
+        && left != right
+    {
+        return left.total_cmp(&right);
     }
     match (Number::parse(left, Notation::JSON), Number::parse(right, Notation::JSON)) {
         (Some(left), Some(right)) => left.compare(&right),
         _ => Ordering::Equal,
     }
+}
+
+/// Where the mark is or would be in a JSON number, unless that has a sign or an exponent.
+#[inline]
+fn mark_position(number: &str) -> Option<usize> {
+    let mut position = number.len();
+    for (at, byte) in number.bytes().enumerate() {
+        match byte {
+            b'0'..=b'9' => {}
+            b'.' => position = at,
+            _ => return None,
+        }
+    }
+    Some(position)
+}
+
+/// How many digits a JSON number needs before its mark, and has after it.
+pub fn digits(number: &str) -> (usize, usize) {
+    let number = number.trim_start_matches('-');
+    if let Some(mark) = mark_position(number) {
+        return (
+            mark - usize::from(number.starts_with('0')),
+            (number.len() - mark).saturating_sub(1),
+        );
+    }
+    Number::parse(number, Notation::JSON).map_or((0, 0), |number| {
+        let (digits, point) = number.significant();
+        (point.max(0) as usize, (digits.count() as i64 - point).max(0) as usize)
+    })
 }
 
 /// Whether `whole` is groups of three digits with one kind of separator.

@@ -1,0 +1,210 @@
+//! `tailsift infer`: how files are written, and what their columns hold.
+
+use std::io;
+use std::sync::Arc;
+
+use clap::Args;
+use serde::Serialize;
+
+use super::inputs::Inputs;
+use super::terminal::{self, count};
+use super::{Exit, Outcome};
+use crate::format::{Layout, Shape};
+use crate::output::Output;
+use crate::reader::Survey;
+use crate::record::quote;
+use crate::schema::temporal::DateFormat;
+use crate::schema::{Column, Decimal, Summary, Type};
+
+const SHOWN_CHARACTERS: usize = 26;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Print the outcome as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    files: Vec<File>,
+    records: u64,
+    /// Records that could not be split into fields.
+    unreadable: u64,
+    columns: Vec<Finding<'a>>,
+    /// The `columns` setting, in TOML.
+    configuration: String,
+}
+
+#[derive(Serialize)]
+struct File {
+    path: Arc<str>,
+    /// Nothing if the file is empty or failed.
+    format: Option<Arc<Layout>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Finding<'a> {
+    name: Arc<str>,
+    #[serde(rename = "type")]
+    kind: Type,
+    format: Option<String>,
+    precision: Option<usize>,
+    scale: Option<usize>,
+    nulls: u64,
+    misfits: u64,
+    min: Option<&'a str>,
+    max: Option<&'a str>,
+    longest: usize,
+    examples: &'a [String],
+    #[serde(skip)]
+    declaration: String,
+}
+
+impl Arguments {
+    pub fn run(self) -> Outcome {
+        let (reading, inputs) = self.inputs.load_with(|recipe| {
+            (recipe.schema.infer, recipe.output) = (Some(true), Output::default());
+        })?;
+        let mut survey = Survey::default();
+        let mut files = Vec::new();
+        for input in &inputs {
+            let (format, failure) = match reading.read(input, |reader| reader.survey(&mut survey)) {
+                Ok(format) => (format, None),
+                Err(error) => {
+                    tracing::error!("{}: {error}", input.path());
+                    (None, Some(error.to_string()))
+                }
+            };
+            files.push(File { path: input.path(), format, failure });
+        }
+        let report = Report::new(files, &survey);
+        if self.json { terminal::print_json([&report]) } else { report.print() }?;
+        let has_failed = report.files.iter().any(|file| file.failure.is_some());
+        Ok(if has_failed { Exit::Failed } else { Exit::Done })
+    }
+}
+
+impl<'a> Report<'a> {
+    fn new(files: Vec<File>, survey: &'a Survey) -> Self {
+        let finding = |(column, summary): &'a (Arc<Column>, Summary)| {
+            Finding::new(column, summary, survey.records)
+        };
+        let columns: Vec<_> = survey.columns.entries.iter().map(finding).collect();
+        let entries: String =
+            columns.iter().map(|column| format!("  {},\n", column.declaration)).collect();
+        let configuration = format!("columns = [\n{entries}]");
+        Self {
+            files,
+            records: survey.records,
+            unreadable: survey.unreadable,
+            columns,
+            configuration,
+        }
+    }
+
+    fn print(&self) -> io::Result<()> {
+        for File { path, format, failure } in &self.files {
+            let absent = if failure.is_some() { "failed" } else { "empty" };
+            terminal::print_line(format_args!(
+                "{path}: {}",
+                format.as_deref().map_or(absent.into(), describe)
+            ))?;
+        }
+        let records = count(self.records, "record");
+        terminal::print_line(match self.unreadable {
+            0 => records,
+            more => format!(
+                "{records}, and {more} that cannot be split into fields; `tailsift validate` says why"
+            ),
+        })?;
+        if self.columns.is_empty() {
+            return Ok(());
+        }
+        terminal::print_line("")?;
+        let headings = [
+            "column",
+            "type",
+            "format",
+            "precision",
+            "scale",
+            "nulls",
+            "misfits",
+            "min",
+            "max",
+            "longest",
+            "examples",
+        ];
+        terminal::print_table(&headings, self.columns.iter().map(Finding::row))?;
+        terminal::print_line("")?;
+        self.configuration.lines().try_for_each(terminal::print_line)
+    }
+}
+
+impl<'a> Finding<'a> {
+    fn new(column: &Column, summary: &'a Summary, records: u64) -> Self {
+        let scale = summary.digits.map(|(_, fraction)| fraction);
+        let kind = match column.kind.unwrap_or(Type::String) {
+            // Once it is declared, an integer no longer takes the fractions that came after the sample.
+            Type::Integer if scale > Some(0) => Type::Number,
+            kind => kind,
+        };
+        Self {
+            name: column.name.clone(),
+            kind,
+            format: (column.format != DateFormat::YearFirst).then(|| column.format.to_string()),
+            precision: summary.digits.map(|(whole, fraction)| (whole + fraction).max(1)),
+            scale,
+            nulls: records - summary.values - summary.misfits,
+            misfits: summary.misfits,
+            min: summary.range.as_ref().map(|(least, _)| least.as_str()),
+            max: summary.range.as_ref().map(|(_, greatest)| greatest.as_str()),
+            longest: summary.longest,
+            examples: &summary.examples,
+            declaration: Column { kind: Some(kind), ..column.clone() }.declaration(),
+        }
+    }
+
+    fn row(&self) -> Vec<String> {
+        let number =
+            |number: Option<usize>| number.map(|number| number.to_string()).unwrap_or_default();
+        let examples: Vec<_> = self.examples.iter().map(|example| shorten(example)).collect();
+        vec![
+            self.name.to_string(),
+            self.kind.to_string(),
+            self.format.clone().unwrap_or_default(),
+            number(self.precision),
+            number(self.scale),
+            self.nulls.to_string(),
+            self.misfits.to_string(),
+            shorten(self.min.unwrap_or_default()),
+            shorten(self.max.unwrap_or_default()),
+            self.longest.to_string(),
+            examples.join(", "),
+        ]
+    }
+}
+
+fn shorten(text: &str) -> String {
+    let cut = text.char_indices().nth(SHOWN_CHARACTERS);
+    cut.map_or_else(|| text.into(), |(at, _)| format!("{}…", &text[..at]))
+}
+
+fn describe(layout: &Layout) -> String {
+    let mut facts = vec![layout.shape.to_string(), layout.encoding.name().into()];
+    if let Shape::Csv(table) = &layout.shape {
+        facts.push(format!("delimiter {}", quote(&table.dialect.delimiter)));
+        facts.push(match (table.dialect.quote, table.dialect.escape) {
+            (None, _) => "no quotes".into(),
+            (Some(quote), None) => format!("quote {quote} (doubled)"),
+            (Some(quote), Some(escape)) => format!("quote {quote} (escaped with {escape})"),
+        });
+        facts.push(if table.header.is_some() { "a header" } else { "no header" }.into());
+    }
+    facts.extend((layout.notation.decimal == Decimal::Comma).then(|| "decimal comma".into()));
+    facts.join(", ")
+}

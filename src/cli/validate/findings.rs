@@ -1,0 +1,213 @@
+//! Counts faults and keeps a few samples of each, in memory that does not grow with the records.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::output::DeadLetter;
+use crate::record::{Batch, Fault, FaultKind, Reject};
+use crate::schema::MAX_COLUMNS;
+
+const SAMPLES_PER_FAULT: usize = 5;
+const GOOD_SAMPLES: usize = 5;
+/// How much of a record is kept on either side of the place of its fault.
+const SAMPLE_BYTES: usize = 240;
+const SECTIONS: usize = 64;
+
+#[derive(Default, Serialize)]
+pub struct Findings {
+    pub files: u64,
+    pub failed_files: u64,
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub faults: Vec<Group>,
+    pub by_file: Vec<File>,
+    /// The first records without a fault, as they would be published.
+    #[serde(skip)]
+    pub good_samples: Vec<String>,
+    #[serde(skip)]
+    indexes: HashMap<(FaultKind, Option<Arc<str>>), usize>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Totals {
+    pub read: u64,
+    pub published: u64,
+    pub dead_lettered: u64,
+    pub skipped: u64,
+    pub bytes: u64,
+}
+
+/// The faults of one kind in one column. A record with several faults is in several groups.
+#[derive(Serialize)]
+pub struct Group {
+    pub kind: FaultKind,
+    pub column: Option<Arc<str>>,
+    pub count: u64,
+    /// At least one.
+    pub samples: Vec<Sample>,
+}
+
+#[derive(Serialize)]
+pub struct Sample {
+    pub path: Arc<str>,
+    pub line: u64,
+    pub message: String,
+    /// The record before the offending field, the field, and the record after it.
+    #[serde(skip)]
+    pub parts: [String; 3],
+}
+
+#[derive(Default, Serialize)]
+pub struct File {
+    pub path: Arc<str>,
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub failure: Option<String>,
+    #[serde(skip)]
+    pub spread: Spread,
+}
+
+/// How many bad records start in each section of a file. Sections merge as the file goes on.
+#[derive(Default)]
+pub struct Spread {
+    pub counts: Vec<u64>,
+    /// A section has two to the power of this many bytes.
+    shift: u32,
+}
+
+impl Findings {
+    pub fn is_clean(&self) -> bool {
+        self.totals.dead_lettered == 0 && self.failed_files == 0
+    }
+
+    /// `path` without the folder that all the files are in.
+    pub fn short_path<'a>(&self, path: &'a str) -> &'a str {
+        let is_shared =
+            |end: &usize| self.by_file.iter().all(|file| file.path.starts_with(&path[..=*end]));
+        path.rmatch_indices('/')
+            .map(|(end, _)| end)
+            .find(is_shared)
+            .map_or(path, |end| &path[end + 1..])
+    }
+
+    pub fn begin(&mut self, path: Arc<str>) {
+        self.files += 1;
+        self.by_file.push(File { path, ..File::default() });
+    }
+
+    pub fn end(&mut self, failure: Option<String>) {
+        self.failed_files += u64::from(failure.is_some());
+        let file = self.current();
+        file.failure = failure;
+        if !file.spread.counts.is_empty() {
+            file.spread.section(file.totals.bytes.saturating_sub(1));
+        }
+    }
+
+    fn current(&mut self) -> &mut File {
+        self.by_file.last_mut().expect("a file was begun")
+    }
+
+    pub fn add(&mut self, batch: &Batch) {
+        self.totals.add(batch);
+        self.current().totals.add(batch);
+        let good = batch.messages.iter().take(GOOD_SAMPLES - self.good_samples.len());
+        self.good_samples
+            .extend(good.map(|message| head(&String::from_utf8_lossy(batch.slice(message.value)))));
+        for reject in &batch.rejects {
+            *self.current().spread.section(reject.message.place.offset) += 1;
+            self.add_fault(&reject.fault, reject, batch);
+            reject.other_faults.iter().for_each(|fault| self.add_fault(fault, reject, batch));
+        }
+    }
+
+    fn add_fault(&mut self, fault: &Fault, reject: &Reject, batch: &Batch) {
+        let mut key = (fault.kind, fault.column.clone());
+        // JSON records can bring new keys without end.
+        if self.faults.len() >= MAX_COLUMNS && !self.indexes.contains_key(&key) {
+            key.1 = None;
+        }
+        let index = *self.indexes.entry(key).or_insert_with_key(|(kind, column)| {
+            self.faults.push(Group {
+                kind: *kind,
+                column: column.clone(),
+                count: 0,
+                samples: Vec::new(),
+            });
+            self.faults.len() - 1
+        });
+        let group = &mut self.faults[index];
+        group.count += 1;
+        if group.samples.len() < SAMPLES_PER_FAULT {
+            group.samples.push(Sample::new(fault, reject, batch));
+        }
+    }
+}
+
+impl Totals {
+    fn add(&mut self, Batch { counts, input_bytes, .. }: &Batch) {
+        self.read += counts.read();
+        self.published += counts.published;
+        self.dead_lettered += counts.dead_lettered;
+        self.skipped += counts.skipped;
+        self.bytes += input_bytes;
+    }
+}
+
+impl Sample {
+    fn new(fault: &Fault, reject: &Reject, batch: &Batch) -> Self {
+        let record = record_of(batch.slice(reject.message.value)).unwrap_or_default();
+        let field = reject.field.filter(|_| *fault == reject.fault).map(|field| field.range());
+        let parts = match field.filter(|field| record.get(field.clone()).is_some()) {
+            Some(field) => [
+                tail(&record[..field.start]),
+                head(&record[field.clone()]),
+                head(&record[field.end..]),
+            ],
+            None => [head(&record), String::new(), String::new()],
+        };
+        Self {
+            path: batch.origin.path.clone(),
+            line: reject.message.place.line,
+            message: fault.message.clone(),
+            parts,
+        }
+    }
+}
+
+fn record_of(dead_letter: &[u8]) -> Option<String> {
+    let letter: DeadLetter = serde_json::from_slice(dead_letter).ok()?;
+    let Some(encoded) = letter.record_base64 else { return letter.record.map(String::from) };
+    let bytes = BASE64_STANDARD.decode(encoded).ok()?;
+    Some(
+        bytes
+            .utf8_chunks()
+            .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
+            .collect(),
+    )
+}
+
+fn head(text: &str) -> String {
+    let end = text.floor_char_boundary(SAMPLE_BYTES);
+    [&text[..end], if end < text.len() { "…" } else { "" }].concat()
+}
+
+fn tail(text: &str) -> String {
+    let start = text.ceil_char_boundary(text.len().saturating_sub(SAMPLE_BYTES));
+    [if start > 0 { "…" } else { "" }, &text[start..]].concat()
+}
+
+impl Spread {
+    fn section(&mut self, offset: u64) -> &mut u64 {
+        while offset >> self.shift >= SECTIONS as u64 {
+            self.counts = self.counts.chunks(2).map(|pair| pair.iter().sum()).collect();
+            self.shift += 1;
+        }
+        let index = (offset >> self.shift) as usize;
+        self.counts.resize(self.counts.len().max(index + 1), 0);
+        &mut self.counts[index]
+    }
+}

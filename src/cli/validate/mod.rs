@@ -1,0 +1,99 @@
+//! `tailsift validate`: what is wrong with some files, counted by fault and column.
+
+mod findings;
+mod report;
+
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+
+use self::findings::Findings;
+use super::inputs::Inputs;
+use super::terminal::{self, count};
+use super::{Exit, Outcome};
+use crate::reader::{Policy, ReadError};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Also write a report with charts and sample rows, as one page that needs nothing else
+    #[arg(long, value_name = "FILE.html", value_parser = html_path)]
+    report: Option<PathBuf>,
+    /// Print the outcome as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+/// `--report *.csv` must not write over the first file.
+fn html_path(text: &str) -> Result<PathBuf, &'static str> {
+    let is_html =
+        [".html", ".htm"].iter().any(|suffix| text.to_ascii_lowercase().ends_with(suffix));
+    is_html.then(|| text.into()).ok_or("the name must end in .html")
+}
+
+impl Arguments {
+    pub fn run(self) -> Outcome {
+        // Whatever the pipeline would do with a fault, here it is counted.
+        let (reading, inputs) = self.inputs.load_with(|recipe| {
+            (recipe.on_error, recipe.on_violation) = (Policy::DeadLetter, Policy::DeadLetter);
+        })?;
+        let (mut findings, mut is_incomplete) = (Findings::default(), false);
+        for input in &inputs {
+            findings.begin(input.path());
+            let read = reading.read(input, |reader| {
+                while let Some(batch) = reader.next_batch()? {
+                    findings.add(&batch);
+                }
+                Ok(())
+            });
+            is_incomplete |= matches!(read, Err(ReadError::Io(_) | ReadError::Changed));
+            findings.end(read.err().map(|error| error.to_string()));
+        }
+        findings.faults.sort_by_key(|group| std::cmp::Reverse(group.count));
+        if let Some(path) = &self.report {
+            std::fs::write(path, report::render(&findings)?)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        if self.json { terminal::print_json([&findings]) } else { print(&findings) }?;
+        Ok(match findings.is_clean() {
+            _ if is_incomplete => Exit::Failed,
+            true => Exit::Done,
+            false => Exit::FaultsFound,
+        })
+    }
+}
+
+fn print(findings: &Findings) -> io::Result<()> {
+    if !findings.faults.is_empty() {
+        let rows = findings.faults.iter().map(|group| {
+            let first = &group.samples[0];
+            vec![
+                group.count.to_string(),
+                group.kind.to_string(),
+                group.column.as_deref().unwrap_or_default().into(),
+                format!("{}:{}", findings.short_path(&first.path), first.line),
+                first.message.clone(),
+            ]
+        });
+        terminal::print_table(&["count", "fault", "column", "first at", "message"], rows)?;
+        terminal::print_line("")?;
+    }
+    for file in &findings.by_file {
+        if let Some(failure) = &file.failure {
+            terminal::print_line(format_args!("{}: {failure}", file.path))?;
+        }
+    }
+    let totals = &findings.totals;
+    terminal::print_line(format_args!(
+        "{} in {}: {} good, {} with faults; {} skipped, {}",
+        count(totals.read, "record"),
+        count(findings.files, "file"),
+        totals.published,
+        totals.dead_lettered,
+        count(totals.skipped, "row"),
+        count(findings.failed_files, "failed file"),
+    ))
+}

@@ -1,0 +1,95 @@
+//! The findings as one HTML page, with no script and nothing to fetch.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+use indicatif::HumanCount;
+
+use super::findings::{File, Findings, Group};
+use crate::cli::terminal::count;
+use crate::record::printable;
+
+const MOST_BARS: usize = 12;
+const MOST_GROUPS: usize = 50;
+const MOST_FILES: usize = 200;
+
+#[derive(Template)]
+#[template(path = "cli/validate/report.html")]
+struct Report<'a> {
+    findings: &'a Findings,
+    time: String,
+    charts: [(&'static str, Vec<Bar>); 2],
+    groups: &'a [Group],
+    /// The worst first.
+    files: Vec<&'a File>,
+}
+
+struct Bar {
+    label: String,
+    count: u64,
+}
+
+pub fn render(findings: &Findings) -> askama::Result<String> {
+    let mut files: Vec<&File> = findings.by_file.iter().collect();
+    files
+        .sort_by_key(|file| std::cmp::Reverse((file.failure.is_some(), file.totals.dead_lettered)));
+    files.truncate(MOST_FILES);
+    let groups = &findings.faults;
+    let report = Report {
+        findings,
+        time: jiff::Timestamp::now().strftime("%F %R UTC").to_string(),
+        charts: [
+            ("Faults by kind", bars(groups, |group| Some(group.kind.into()))),
+            ("Faults by column", bars(groups, |group| group.column.as_deref())),
+        ],
+        groups: &groups[..groups.len().min(MOST_GROUPS)],
+        files,
+    };
+    report.render()
+}
+
+/// The longest first.
+fn bars(groups: &[Group], label: fn(&Group) -> Option<&str>) -> Vec<Bar> {
+    let mut counts = BTreeMap::new();
+    for group in groups {
+        if let Some(label) = label(group) {
+            *counts.entry(label).or_default() += group.count;
+        }
+    }
+    let mut bars: Vec<Bar> =
+        counts.into_iter().map(|(label, count)| Bar { label: label.into(), count }).collect();
+    bars.sort_by_key(|bar| std::cmp::Reverse(bar.count));
+    bars.truncate(MOST_BARS);
+    bars
+}
+
+/// What the template calls.
+impl Report<'_> {
+    fn headline(&self) -> String {
+        let Findings { totals, failed_files, .. } = self.findings;
+        match (totals.dead_lettered, *failed_files) {
+            (0, 0) => format!("No faults in {}", count(totals.read, "record")),
+            (0, failed) => count(failed, "failed file"),
+            (bad, _) => {
+                format!("Faults in {} of {}", HumanCount(bad), count(totals.read, "record"))
+            }
+        }
+    }
+
+    fn number(&self, number: &u64) -> HumanCount {
+        HumanCount(*number)
+    }
+
+    fn percent(&self, part: &u64, whole: &u64) -> String {
+        format!("{:.2}%", *part as f64 * 100.0 / (*whole).max(1) as f64)
+    }
+
+    /// Control characters are spelt out. Askama escapes the markup.
+    fn text(&self, text: &str) -> String {
+        printable(text).into()
+    }
+
+    fn path(&self, path: &str) -> String {
+        self.text(self.findings.short_path(path))
+    }
+}
