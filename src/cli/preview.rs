@@ -1,8 +1,8 @@
 //! `tailsift preview`: records as they would be published, without Kafka.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{self, BufRead, BufWriter, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::Args;
@@ -10,6 +10,8 @@ use clap::Args;
 use super::inputs::Inputs;
 use super::terminal::Lines;
 use super::{Exit, Outcome};
+use crate::config::ConfigError;
+use crate::output::DeadLetter;
 use crate::output::avro::Decoder;
 use crate::reader::ReadError;
 use crate::record::{Batch, Bookmark, Reject, printable};
@@ -38,6 +40,11 @@ impl Arguments {
     pub fn run(self) -> Outcome {
         let (reading, inputs) = self.inputs.load()?;
         let dead_letters: Box<dyn Write> = match &self.dead_letters {
+            Some(path) if holds_other_data(path) => {
+                let reason =
+                    format!("--dead-letters would write over the data in {}", path.display());
+                return Err(ConfigError(reason).into());
+            }
             Some(path) => Box::new(
                 File::create(path).with_context(|| format!("cannot write {}", path.display()))?,
             ),
@@ -86,6 +93,15 @@ impl Arguments {
         }
         Ok(exit)
     }
+}
+
+/// `--dead-letters *.csv` must not write over the first file.
+fn holds_other_data(path: &Path) -> bool {
+    let first_line = || io::BufReader::new(File::open(path).ok()?).lines().next();
+    let is_dead_letter = |line: String| serde_json::from_str::<DeadLetter>(&line).is_ok();
+    path.is_file()
+        && !path.starts_with("/dev")
+        && first_line().is_some_and(|line| !line.is_ok_and(is_dead_letter))
 }
 
 impl Printer {

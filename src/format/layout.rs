@@ -38,6 +38,9 @@ pub struct Table {
     pub header: Option<String>,
     /// Fields in a row.
     pub width: usize,
+    /// A row may leave out its last fields.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ragged: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,7 +51,7 @@ pub struct Dialect {
     /// Inside quotes, makes the next character data. A doubled quote is understood either way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub escape: Option<char>,
-    /// Spaces may stand between a delimiter and a quote.
+    /// Spaces may stand before a field and after a quote.
     #[serde(default, skip_serializing_if = "is_default")]
     pub padded: bool,
 }
@@ -57,6 +60,11 @@ impl Dialect {
     /// The quote and the escape as bytes. Where there is none, it is 0xff, which UTF-8 never holds.
     pub(super) fn special_bytes(&self) -> [u8; 2] {
         [self.quote, self.escape].map(|special| special.map_or(0xff, |special| special as u8))
+    }
+
+    /// Whether a run of spaces is one delimiter.
+    pub(super) fn is_spaced(&self) -> bool {
+        self.padded && self.delimiter == " "
     }
 
     /// The first position from `at` that is not padding.
@@ -77,7 +85,8 @@ impl Layout {
         layout.encoding = format.encoding.filter(|_| !self.has_mark).unwrap_or(self.encoding);
         layout.notation.decimal = format.decimal.unwrap_or(self.notation.decimal);
         layout.notation.thousands = format.thousands;
-        if let Shape::Csv(Table { dialect, .. }) = &mut layout.shape {
+        if let Shape::Csv(Table { dialect, ragged, .. }) = &mut layout.shape {
+            *ragged = format.ragged.unwrap_or(*ragged);
             dialect.delimiter = format.delimiter.as_ref().unwrap_or(&dialect.delimiter).clone();
             dialect.quote = format.quote.map_or(dialect.quote, |quote| quote.map(char::from));
             dialect.escape = format.escape.map_or(dialect.escape, |escape| escape.map(char::from));

@@ -48,6 +48,7 @@ pub struct Format {
     pub decimal: Option<Decimal>,
     pub thousands: Option<char>,
     pub header: Option<bool>,
+    pub ragged: Option<bool>,
     pub skip_rows: usize,
     pub comment: Option<String>,
     pub trailer: Option<Regex>,

@@ -125,13 +125,19 @@ fn layout(shape: Shape) -> Layout {
 fn framings() -> Vec<(Recipe, Layout)> {
     let csv = |delimiter: &str, escape, padded| {
         let dialect = Dialect { delimiter: delimiter.into(), quote: Some('"'), escape, padded };
-        Shape::Csv(Table { dialect, header: Some(format!("a{delimiter}b")), width: 2 })
+        Shape::Csv(Table {
+            dialect,
+            header: Some(format!("a{delimiter}b")),
+            width: 2,
+            ragged: false,
+        })
     };
     let plain = Format::default;
     let formats = [
         (csv(",", None, false), plain()),
         (csv(",", Some('\\'), true), Format { comment: Some("##".into()), ..plain() }),
         (csv(",:", None, false), plain()),
+        (csv(" ", None, true), plain()),
         (Shape::Jsonl, plain()),
         (Shape::Json, plain()),
         (Shape::Json, Format { records: vec!["a".into()], ..plain() }),

@@ -291,11 +291,17 @@ impl Column {
     pub fn declaration(&self) -> String {
         let number = |number: Option<u32>| number.map(|number| number.to_string());
         let format = (self.format != DateFormat::YearFirst).then(|| self.format.to_string());
+        let zone = match &self.zone {
+            Zone::Unstated => None,
+            Zone::None => Some("none"),
+            Zone::Named(zone) => zone.iana_name(),
+        };
         let settings = [
             ("name", Some(toml_string(&self.name))),
             ("type", self.kind.map(|kind| format!("\"{kind}\""))),
             ("from", self.from.as_deref().map(toml_string)),
             ("format", format.as_deref().map(toml_string)),
+            ("time_zone", zone.map(toml_string)),
             ("precision", number(self.precision)),
             ("scale", number(self.scale)),
             ("start", self.extent.as_ref().map(|extent| (extent.start + 1).to_string())),

@@ -12,6 +12,8 @@ use crate::record::{Field, Value, quote};
 /// More digits than this do not fit the 64-bit integers of most consumers.
 const MAX_INTEGER_DIGITS: usize = 18;
 const MAX_DISTINCT_MISFITS: usize = 3;
+/// The only one of a spreadsheet's error values that has a digit.
+const SPREADSHEET_ERROR: &str = "#DIV/0!";
 const FEWEST_FITS_TO_OUTVOTE: u64 = 4;
 
 /// The types to try, the first that wins being taken.
@@ -166,7 +168,9 @@ impl Profile {
             self.all_numeric = number::is_numeric(text);
             self.doubt = Some(match Number::parse(text, notation) {
                 None => "its separators can be read in two ways; set format.decimal",
-                Some(number) if number.looks_like_code() => "a value has a leading zero or plus",
+                Some(number) if number.looks_like_code() => {
+                    "a value looks like a code, by its sign or a leading zero"
+                }
                 Some(_) => "a value has over 18 digits",
             });
         }
@@ -220,17 +224,23 @@ impl Profile {
                 )
             }
             (None, _) => {
-                let doubt = self.doubt.filter(|_| self.all_numeric);
-                (
-                    Type::String,
-                    plain,
-                    doubt.map(|doubt| {
-                        format!(
-                            "{doubt}; to read numbers, declare {}",
-                            declare(Type::Number, plain)
-                        )
-                    }),
-                )
+                let near = self
+                    .tallies
+                    .iter()
+                    .find(|tally| self.values - tally.misfits >= FEWEST_FITS_TO_OUTVOTE);
+                let close_call = match (self.doubt.filter(|_| self.all_numeric), near) {
+                    (Some(doubt), _) => Some(format!(
+                        "{doubt}; to read numbers, declare {}",
+                        declare(Type::Number, plain)
+                    )),
+                    (None, Some(near)) => Some(format!(
+                        "values like {} are too many to be slips; to refuse them, declare {}",
+                        quote(&near.distinct[0]),
+                        declare(near.candidate.kind?, &near.candidate.format)
+                    )),
+                    (None, None) => None,
+                };
+                (Type::String, plain, close_call)
             }
         };
         Some(Verdict {
@@ -244,7 +254,7 @@ impl Tally {
     /// Notes a misfit, and says whether the candidate can still win.
     fn survives(&mut self, text: &str) -> bool {
         self.misfits += 1;
-        if text.bytes().any(|byte| byte.is_ascii_digit()) {
+        if text.contains(char::is_numeric) && text != SPREADSHEET_ERROR {
             return false;
         }
         if !self.distinct.iter().any(|seen| seen == text) {
@@ -276,6 +286,10 @@ mod tests {
             ("1|2|3|4|ten", Some(Type::Integer)),
             ("1|2|3|ten", Some(Type::String)),
             ("1|2|3|4|5a", Some(Type::String)),
+            ("1|2|3|4|#DIV/0!", Some(Type::Integer)),
+            ("1|2|3|4|５", Some(Type::String)),
+            ("1|2|3|4|ten|ten", Some(Type::String)),
+            ("1|2-|(3)", Some(Type::String)),
             ("1|007", Some(Type::String)),
             ("+49301234", Some(Type::String)),
             ("1234567890123456789", Some(Type::String)),

@@ -32,10 +32,19 @@ impl Notation {
 /// A number taken apart. `whole` may still hold group separators.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Number<'a> {
-    sign: &'a str,
+    sign: Sign,
     whole: &'a str,
     pub fraction: &'a str,
     exponent: &'a str,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Sign {
+    None,
+    Plus,
+    Minus,
+    /// As accountants write it: `(12.50)` or `12.50-`.
+    Debit,
 }
 
 /// Whether `text` is already a JSON number without exponent, and if so whether it is whole.
@@ -91,8 +100,14 @@ impl<'a> Number<'a> {
 
     fn with_mark(text: &'a str, mark: u8, thousands: Option<char>) -> Option<Self> {
         let all_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-        let unsigned = text.strip_prefix(['-', '+', '−']).unwrap_or(text);
-        let sign = &text[..text.len() - unsigned.len()];
+        let (sign, unsigned) = match text.as_bytes() {
+            [b'(', .., b')'] => (Sign::Debit, &text[1..text.len() - 1]),
+            [b'+', ..] => (Sign::Plus, &text[1..]),
+            [.., b'-'] => (Sign::Debit, &text[..text.len() - 1]),
+            _ => {
+                text.strip_prefix(['-', '−']).map_or((Sign::None, text), |rest| (Sign::Minus, rest))
+            }
+        };
         let (mantissa, exponent) = unsigned.split_at(
             unsigned.bytes().position(|byte| byte | 0x20 == b'e').unwrap_or(unsigned.len()),
         );
@@ -109,9 +124,11 @@ impl<'a> Number<'a> {
             .then_some(Self { sign, whole, fraction, exponent })
     }
 
-    /// A leading zero or plus suggests a code or a telephone number rather than an amount.
+    /// A leading zero or an unusual sign suggests a code or a telephone number rather than an amount.
     pub fn looks_like_code(&self) -> bool {
-        self.sign == "+" || self.whole.len() > 1 && self.whole.starts_with('0') || self.is_address()
+        matches!(self.sign, Sign::Plus | Sign::Debit)
+            || self.whole.len() > 1 && self.whole.starts_with('0')
+            || self.is_address()
     }
 
     /// Some IP addresses pass for groups of thousands.
@@ -124,7 +141,7 @@ impl<'a> Number<'a> {
     }
 
     pub fn is_negative(&self) -> bool {
-        !matches!(self.sign, "" | "+")
+        matches!(self.sign, Sign::Minus | Sign::Debit)
     }
 
     /// The digits before the mark, without leading zeros.
@@ -292,6 +309,9 @@ mod tests {
             ("1.234", Unknown, None),
             ("0,234", Unknown, Some("0.234")),
             ("-.5e-3", Point, Some("-0.5e-3")),
+            ("1.234,50-", Comma, Some("-1234.50")),
+            ("(0.5)", Point, Some("-0.5")),
+            ("-5-", Point, None),
             ("+007", Point, Some("7")),
             ("1.2.3", Unknown, None),
             ("e5", Point, None),

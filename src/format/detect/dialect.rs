@@ -4,7 +4,8 @@ use super::{Head, Text, extension, skip_lines};
 use crate::format::split::Csv;
 use crate::format::{Dialect, FrameKind, Framer, decode};
 use crate::record::Cursor;
-use crate::schema::number::is_numeric;
+use crate::schema::Notation;
+use crate::schema::number::{Number, is_numeric};
 
 const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 const MOST_ROWS: usize = 200;
@@ -52,32 +53,47 @@ pub fn best_sample(head: &Head, text: &Text, start: usize, named: Option<String>
     let others = DELIMITERS
         .into_iter()
         .filter(|&other| other != likeliest && units.contains(&other.as_bytes()[0]));
-    let delimiters = match head.format.delimiter.clone().or(named) {
+    let named = head.format.delimiter.clone().or(named);
+    let may_be_spaced = named.is_none();
+    let delimiters = match named {
         Some(delimiter) => vec![delimiter],
         None => std::iter::once(likeliest).chain(others).map(String::from).collect(),
     };
     let quote = head.format.quote.map_or(Some('"'), |quote| quote.map(char::from));
     let escape = head.format.escape.flatten().map(char::from);
     let sample = |dialect| Sample::new(head, text, start, dialect);
-    let samples = delimiters.into_iter().map(|delimiter| {
-        let mut best = sample(Dialect { delimiter, quote, escape, padded: false });
+    let quoted = |delimiter: String| {
+        let mut best = sample(Dialect { padded: delimiter == " ", delimiter, quote, escape });
+        if head.format.quote.is_none() && best.has_single_quotes() {
+            best = sample(Dialect { quote: Some('\''), ..best.dialect });
+        }
         if best.has_padding() {
             best = sample(Dialect { padded: true, ..best.dialect });
         }
-        if head.format.escape.is_none()
-            && best.soundness() < 1.0
-            && memchr::memmem::find(units, b"\\\"").is_some()
-        {
-            let backslashed = sample(Dialect { escape: Some('\\'), ..best.dialect.clone() });
-            if backslashed.soundness() > best.soundness() {
-                best = backslashed;
+        let mut rivals = Vec::new();
+        if best.soundness() < 1.0 {
+            if best.dialect.delimiter == " " {
+                rivals.push(Dialect { padded: false, ..best.dialect.clone() });
+            }
+            let escaped_quote = [b'\\', best.dialect.special_bytes()[0]];
+            if head.format.escape.is_none() && memchr::memmem::find(units, &escaped_quote).is_some()
+            {
+                rivals.push(Dialect { escape: Some('\\'), ..best.dialect.clone() });
             }
         }
-        (best.score(), best)
-    });
-    let (_, best) = samples
-        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        let sounder = |best: Sample, rival: Sample| {
+            if rival.soundness() > best.soundness() { rival } else { best }
+        };
+        rivals.into_iter().map(sample).fold(best, sounder)
+    };
+    let best = delimiters
+        .into_iter()
+        .map(quoted)
+        .reduce(|best, next| if next.score() > best.score() { next } else { best })
         .expect("one delimiter is always tried");
+    if may_be_spaced && best.usual_width() == 1 && units.contains(&b' ') {
+        return Some(quoted(" ".into())).filter(Sample::is_table_of_numbers).unwrap_or(best);
+    }
     best
 }
 
@@ -117,6 +133,35 @@ impl Sample {
         sound as f64 / self.rows.len().max(1) as f64
     }
 
+    /// Spaces are in most text, so only even rows of amounts show them to be a delimiter.
+    fn is_table_of_numbers(&self) -> bool {
+        let Some((first, rest)) = self.rows.split_first() else { return false };
+        let width = first.filled_width();
+        let even = || rest.iter().filter(|row| row.filled_width() == width);
+        let cells = || even().flat_map(|row| &row.cells[..width]);
+        let is_amount = |cell: &&String| {
+            Number::parse(cell, Notation::JSON).is_some_and(|number| !number.looks_like_code())
+        };
+        // Whole numbers alone, under no names, may be one number in groups of digits.
+        let is_one_number = |cell: &String| is_numeric(cell) && !cell.contains('.');
+        width > 1
+            && even().count() * 10 >= rest.len() * 9
+            && cells().filter(is_amount).count() * 2 > cells().count()
+            && (width > 3
+                || cells().any(|cell| cell.contains('.'))
+                || width == 3 && !first.cells.iter().any(is_one_number))
+    }
+
+    /// Whether every name in the first row is in single quotes.
+    fn has_single_quotes(&self) -> bool {
+        let is_quoted =
+            |cell: &String| cell.len() > 1 && cell.starts_with('\'') && cell.ends_with('\'');
+        self.rows.first().is_some_and(|row| {
+            row.text.as_deref().is_some_and(|text| text.starts_with('\''))
+                && row.cells[..row.filled_width()].iter().all(is_quoted)
+        })
+    }
+
     /// Whether the writer puts a space after its delimiters, as people do by hand.
     fn has_padding(&self) -> bool {
         let Dialect { delimiter, quote, .. } = &self.dialect;
@@ -149,6 +194,13 @@ impl Sample {
         let header =
             self.rows.iter().find(|row| row.cells.len() + 1 >= width && row.cells.len() > 1);
         let has_names = header.is_some_and(|row| row.cells.iter().all(is_name));
+        // One word above rows that are all alike names a column of lists. It is not a title.
+        let has_amounts = self.rows.iter().flat_map(|row| &row.cells).any(|cell| is_numeric(cell));
+        if matches!(&first.cells[..], [word] if !word.contains([' ', ',']))
+            && !(has_names && has_amounts)
+        {
+            return self.soundness();
+        }
         let starts_evenly = first.cells.len().abs_diff(width) <= 1 && first.cells.len() > 1;
         // Commas are common in text and numbers, so an even spread of anything else says more.
         let rarity = if self.dialect.delimiter == "," { 0.0 } else { 0.01 };

@@ -40,12 +40,10 @@ pub fn find_table(head: &Head, text: &Text, start: usize) -> Result<Option<Found
     let mut above = LineCounter::new(0, false);
     above.advance(&units[start..], first.range.start - start);
     // A delimiter at the end of every row does not make a column.
-    let filled = rows
-        .iter()
-        .filter(|row| row.cells.len() == first.cells.len())
-        .map(SampleRow::filled_width)
-        .max();
-    let width = first.cells.len() - usize::from(has_header && filled < Some(first.cells.len()));
+    let is_as_wide = |row: &&SampleRow| row.cells.len() == first.cells.len();
+    let is_surplus = first.filled_width() + 1 == first.cells.len()
+        && rows.iter().filter(is_as_wide).all(|row| row.filled_width() < row.cells.len());
+    let width = first.cells.len() - usize::from(is_surplus);
 
     let (header, width, records_start) = if has_header {
         if !first.is_well_quoted {
@@ -58,17 +56,49 @@ pub fn find_table(head: &Head, text: &Text, start: usize) -> Result<Option<Found
             .clone()
             .ok_or_else(|| format!("in the header, {}", undecodable(text.encoding)))?;
         let Some(line_end) = skip_lines(&units[first.range.end..], 1) else { return Ok(None) };
-        (Some(header), width, first.range.end + line_end)
+        let unnamed = usize::from(has_row_names(first, rest));
+        let header = sample.dialect.delimiter.repeat(unnamed) + &header;
+        (Some(header), width + unnamed, first.range.end + line_end)
     } else {
         let (header, width) = without_header(head, &sample)?;
         (header, width, first.range.start)
     };
+    let ragged = has_header && is_ragged(first, rest, &head.schema.reading(notation));
     Ok(Some(FoundTable {
-        table: Table { dialect: sample.dialect, header, width },
+        table: Table { dialect: sample.dialect, header, width, ragged },
         notation,
         records_start,
         skipped: above.lines,
     }))
+}
+
+/// R quotes all names, and has none for a first column that holds each row's quoted label.
+fn has_row_names(header: &SampleRow, rows: &[SampleRow]) -> bool {
+    let starts_quoted =
+        |row: &SampleRow| row.text.as_deref().is_some_and(|text| text.starts_with('"'));
+    let is_labelled =
+        |row: &SampleRow| starts_quoted(row) && row.cells.len() == header.cells.len() + 1;
+    let counts_up = rows.iter().zip(1..).all(|(row, number)| row.cells[0].parse() == Ok(number));
+    let is_last_filled = rows.iter().any(|row| row.filled_width() == row.cells.len());
+    starts_quoted(header) && rows.iter().all(is_labelled) && counts_up && is_last_filled
+}
+
+/// Whether the writer leaves out empty last fields. Most rows must be short, by varying amounts,
+/// and end in a value of its column's type, which shows that nothing is missing before it.
+fn is_ragged(header: &SampleRow, rows: &[SampleRow], reading: &Reading) -> bool {
+    const FEWEST_ROWS: usize = 10;
+    let short: Vec<_> = rows.iter().filter(|row| row.cells.len() < header.filled_width()).collect();
+    let ends_in_place = |row: &&SampleRow| {
+        let last = row.cells.len() - 1;
+        column_type(last, rows.iter(), reading).is_some_and(|column| {
+            Profile::is_evidence(Field::Text(&row.cells[last]), reading)
+                && fits(&column, &row.cells[last], reading)
+        })
+    };
+    short.len() >= FEWEST_ROWS
+        && short.len() * 2 > rows.len()
+        && short.iter().any(|row| row.cells.len() != short[0].cells.len())
+        && short.iter().all(ends_in_place)
 }
 
 /// How many rows stand above the table. They are narrower than it, and a row of names follows.
@@ -102,7 +132,18 @@ fn title_rows(head: &Head, sample: &Sample) -> usize {
                 || count == 2 && row.cells[0].ends_with(':')
         }
     };
-    let titles = rows.iter().take_while(is_title).count();
+    let mut titles = rows.iter().take_while(is_title).count();
+    // A row that names groups of columns is mostly gaps, and the row that names each has none.
+    if let [groups, names, rest @ ..] = &sample.rows[titles..]
+        && filled(groups) * 2 <= width
+        && filled(names) == width
+        && typed_columns(names, rest, &Reading::default())
+            .map(|(index, column)| !fits(&column, &names.cells[index], &Reading::default()))
+            .reduce(|all, next| all && next)
+            == Some(true)
+    {
+        titles += 1;
+    }
     let Some((header, rest)) = sample.rows[titles..].split_first().filter(|_| titles > 0) else {
         return 0;
     };
@@ -151,9 +192,8 @@ fn is_data(head: &Head, first: &SampleRow, rest: &[SampleRow], reading: &Reading
             && cells().filter(|cell| is_year(cell)).count() * 2
                 <= cells().filter(|cell| !cell.is_empty()).count()
     };
-    let fitting = typed.iter().filter(|(index, column)| {
-        column.parse(Field::Text(&first.cells[*index]), reading, &mut Scratch::default()).is_ok()
-    });
+    let fitting =
+        typed.iter().filter(|(index, column)| fits(column, &first.cells[*index], reading));
     let fitting: Vec<usize> = fitting.map(|(index, _)| *index).collect();
     let mut names = first.cells.iter().filter(|cell| !cell.is_empty()).zip(0..);
     let counts_up = first.cells.len() > 1 && names.all(|(cell, number)| cell.parse() == Ok(number));
@@ -170,14 +210,24 @@ fn typed_columns(
     reading: &Reading,
 ) -> impl Iterator<Item = (usize, Column)> {
     let width = first.filled_width();
-    (0..first.cells.len()).filter_map(move |index| {
-        let mut profile = Profile::default();
-        for row in rows.iter().filter(|row| row.cells.len() >= width) {
-            profile
-                .add(row.cells.get(index).map_or(Field::Absent, |cell| Field::Text(cell)), reading);
-        }
-        Some((index, profile.likeliest()?))
-    })
+    let rows = rows.iter().filter(move |row| row.cells.len() >= width);
+    (0..first.cells.len())
+        .filter_map(move |index| Some((index, column_type(index, rows.clone(), reading)?)))
+}
+
+fn column_type<'a>(
+    index: usize,
+    rows: impl Iterator<Item = &'a SampleRow>,
+    reading: &Reading,
+) -> Option<Column> {
+    let mut profile = Profile::default();
+    rows.filter_map(|row| row.cells.get(index))
+        .for_each(|cell| profile.add(Field::Text(cell), reading));
+    profile.likeliest()
+}
+
+fn fits(column: &Column, cell: &str, reading: &Reading) -> bool {
+    column.parse(Field::Text(cell), reading, &mut Scratch::default()).is_ok()
 }
 
 fn is_typed(kind: Option<Type>) -> bool {
@@ -203,7 +253,7 @@ fn without_header(head: &Head, sample: &Sample) -> Result<(Option<String>, usize
         (_, 0) if head.format.header.is_none() && head.inferred.iter().any(|inferred| !is_unnamed(&inferred.name)) => Err(
             "the first row is data, but earlier files had a header; declare columns to read by position, or set format.header".into(),
         ),
-        (_, 0) => Ok((None, width)),
+        (_, 0) if !sample.dialect.is_spaced() => Ok((None, width)),
         (_, declared) => {
             let filled = sample.rows.iter().filter(|row| row.cells.len() == width).map(SampleRow::filled_width).max();
             Ok((None, filled.unwrap_or(0).max(declared.min(width))))

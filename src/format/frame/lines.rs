@@ -51,8 +51,10 @@ impl Rules {
         let quoting = dialect.filter(|dialect| dialect.quote.is_some()).map(|dialect| {
             let [quote, escape] = dialect.special_bytes();
             let escape = if dialect.escape.is_some() { escape } else { quote };
+            // Where spaces are the delimiter, the one next to a quote is not padding.
+            let padded = dialect.padded && !dialect.is_spaced();
             Quoting {
-                dialect: dialect.clone(),
+                dialect: Dialect { padded, ..dialect.clone() },
                 delimiter: as_units(&dialect.delimiter, encoding),
                 quote,
                 escape,

@@ -1,8 +1,8 @@
 //! Splits rows that the framer has found to be well quoted.
 
 use super::{Fields, Row, Slot};
-use crate::format::Dialect;
 use crate::format::marks::{Marks, Positions};
+use crate::format::{Dialect, Table};
 use crate::record::{Fault, FaultKind, Field, Span};
 use crate::schema::MAX_COLUMNS;
 
@@ -30,12 +30,11 @@ impl Csv {
     pub(super) fn split_row(
         &mut self,
         row: &str,
-        header: Option<&str>,
-        width: usize,
+        &Table { ref header, width, ragged, .. }: &Table,
         fields: &mut Fields,
     ) -> Result<Row, Fault> {
         // Files that were joined end to end repeat their byte-order mark along with their header.
-        if header == Some(row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row)) {
+        if header.as_deref() == Some(row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row)) {
             return Ok(Row::Skipped);
         }
         self.split(row, fields);
@@ -49,10 +48,15 @@ impl Csv {
                 FaultKind::FieldCount,
                 format!("expected {width} fields, found over {MAX_COLUMNS}, which is the limit"),
             ))
-        } else if found < width || !(width..found).all(is_empty) {
+        } else if found < width && !ragged || !(width..found).all(is_empty) {
+            let hint = if found < width {
+                "; if rows leave out empty last fields, set format.ragged"
+            } else {
+                ""
+            };
             Err(Fault::new(
                 FaultKind::FieldCount,
-                format!("expected {width} fields, found {found}"),
+                format!("expected {width} fields, found {found}{hint}"),
             ))
         } else {
             Ok(Row::Record)
@@ -67,7 +71,10 @@ impl Csv {
         let mut positions = self.marks.find(bytes, [delimiter[0], quote, escape]);
         let mut start = 0;
         while fields.slots.len() < MAX_COLUMNS + 2 {
-            start = self.dialect.skip_padding(bytes, start);
+            if self.dialect.padded {
+                start = self.dialect.skip_padding(bytes, start);
+                positions.seek(start);
+            }
             let is_quoted = bytes.get(start) == Some(&quote);
             if is_quoted {
                 push_quoted(row, start + 1, [quote, escape], &mut positions, fields);

@@ -9,7 +9,7 @@ use std::ops::Range;
 use regex::{CaptureLocations, Regex};
 
 pub(super) use self::csv::Csv;
-use super::{Format, Layout, Shape};
+use super::{Format, Layout, Shape, Table};
 use crate::record::{Fault, FaultKind, Field, Span};
 use crate::schema::{ColumnNames, Schema};
 
@@ -103,7 +103,7 @@ pub struct Splitter {
 
 #[derive(Debug)]
 enum Kind {
-    Csv { csv: Csv, header: Option<String>, width: usize },
+    Csv(Csv, Table),
     Json,
     Fixed(fixed::Fixed),
     Line,
@@ -129,7 +129,7 @@ impl Splitter {
                 {
                     *name = ColumnNames::unnamed(index);
                 }
-                (Kind::Csv { csv, header: table.header.clone(), width: table.width }, Some(names))
+                (Kind::Csv(csv, table.clone()), Some(names))
             }
             (Shape::Json | Shape::Jsonl, _) => (Kind::Json, None),
             (Shape::Fixed, _) => {
@@ -171,9 +171,7 @@ impl Splitter {
             return Ok(Row::Skipped);
         }
         match &mut self.kind {
-            Kind::Csv { csv, header, width } => {
-                return csv.split_row(record, header.as_deref(), *width, fields);
-            }
+            Kind::Csv(csv, table) => return csv.split_row(record, table, fields),
             Kind::Json => json::split(record, fields)?,
             Kind::Fixed(fixed) => fixed.split(record, raw, fields)?,
             Kind::Line => fields.push_text(0..record.len()),

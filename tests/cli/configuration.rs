@@ -1,0 +1,79 @@
+//! Reading the configuration, and refusing a wrong one.
+
+use crate::support::{Folder, Run};
+
+/// `lines` start at line 4 of the file.
+fn folder(lines: &str) -> Folder {
+    let configuration =
+        format!("[pipelines.orders]\nsource = \"in\"\ntopic = \"orders\"\n{lines}\n");
+    Folder::new().with("etc/t.toml", configuration).with("etc/in/a.csv", "a\n1\n")
+}
+
+const PREVIEW: &[&str] = &["preview", "-c", "etc/t.toml"];
+
+#[test]
+fn relative_paths_start_at_the_file_and_set_overrides_it() {
+    let folder = folder("infer = false");
+    folder.run(PREVIEW).gives(&[r#"{"a":"1"}"#]);
+    folder.preview(&PREVIEW[1..], &["infer=true"]).gives(&[r#"{"a":1}"#]);
+}
+
+#[test]
+fn a_wrong_setting_is_refused_with_its_place_and_a_remedy() {
+    for (line, message) in [
+        ("on_eror = 'drop'", "did you mean \"on_error\"?"),
+        ("on_error = 'dorp'", "did you mean \"drop\"?"),
+        ("format.delimeter = ';'", "did you mean \"delimiter\"?"),
+        ("format.encoding = 'ebcdic'", "WHATWG"),
+        ("format.pattern = '(a'", "not a regular expression"),
+        ("format = { type = 'csv', records = '/a' }", "only for format.type = \"json\""),
+        ("columns = [{ name = 'a', type = 'integr' }]", "did you mean \"integer\"?"),
+        ("columns = [{ name = 'a', type = 'integer', min = 'x' }]", "columns[0].min"),
+        ("columns = [{ name = 'a' }, { name = 'a' }]", "already a column"),
+        ("columns = [{ name = 'a', start = 1 }]", "needs a width"),
+        ("settle = 10", "its unit"),
+        ("after = 'move'", "move_to"),
+        ("trim = '${TAILSIFT_UNSET}'", "TAILSIFT_UNSET is not set"),
+        ("trim = ", ""),
+    ] {
+        folder(line).run(PREVIEW).exits(2).publishes(&[]).logs("etc/t.toml:4: ").logs(message);
+    }
+    folder("").preview(&PREVIEW[1..], &["trimm=true"]).exits(2).logs("did you mean \"trim\"?");
+    Folder::new().run(PREVIEW).exits(2).logs("cannot read etc/t.toml");
+}
+
+#[test]
+fn variables_and_files_expand_inside_strings() {
+    let folder = folder("columns = [{ name = '${NAME}-${file:suffix}', from = 'a' }]")
+        .with("etc/suffix", "two\n");
+    Run::of(folder.command(PREVIEW).env("NAME", "one")).gives(&[r#"{"one-two":"1"}"#]);
+}
+
+#[test]
+fn an_error_shows_no_secret() {
+    for line in ["on_error = '${SECRET}'", "store.secret_access_key = \"hunter2"] {
+        let run = Run::of(folder(line).command(PREVIEW).env("SECRET", "hunter2"));
+        assert!(!run.exits(2).stderr.contains("hunter2"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn one_of_several_pipelines_must_be_chosen() {
+    let folder = folder("[pipelines.texts]\nsource = 'in'\ntopic = 'texts'\ninfer = false");
+    folder.run(PREVIEW).exits(2).logs("--pipeline");
+    folder.run(&[PREVIEW, &["--pipeline", "texts"]].concat()).gives(&[r#"{"a":"1"}"#]);
+    folder.run(&[PREVIEW, &["--pipeline", "text"]].concat()).exits(2).logs("orders, texts");
+}
+
+#[test]
+fn the_manual_of_formats_names_every_format_and_column_setting() {
+    let manual = include_str!("../../docs/formats.md");
+    for name in tailsift::config::setting_names() {
+        if let Some(key) = name.strip_prefix("format.").or(name.strip_prefix("columns[].")) {
+            assert!(
+                manual.contains(&format!("`{key}`")) || manual.contains(&format!("`{name}")),
+                "{name}"
+            );
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! `on_error`, `on_violation`, and what a dead letter holds.
+
+use serde_json::json;
+
+use crate::support::{Run, preview_csv};
+
+const GOOD: [&str; 2] = [r#"{"n":1,"s":"a"}"#, r#"{"n":5,"s":"e"}"#];
+
+/// Between two good records: a misfit, a broken rule and a surplus field.
+fn run(settings: &[&str]) -> Run {
+    let columns = ["columns=[{name='n',type='integer',min=1}]"];
+    preview_csv("n,s\n1,a\nten,b\n0,c\n4,d,x\n5,e\n", &[&columns, settings].concat())
+}
+
+#[test]
+fn a_dead_letter_has_the_bytes_the_place_and_the_reason() {
+    let run = run(&[]);
+    run.publishes(&GOOD).refuses(&[
+        (3, "type_mismatch"),
+        (4, "rule_violation"),
+        (5, "field_count"),
+    ]);
+    let found =
+        ["offset", "length", "column", "record", "message"].map(|key| &run.dead_letters[0][key]);
+    assert_eq!(json!(found), json!([8, 5, "n", "ten,b", "n: expected an integer, found \"ten\""]));
+}
+
+#[test]
+fn a_dead_letter_lists_all_the_faults_of_its_record() {
+    let run =
+        preview_csv("a,b\nx,\n", &["columns=[{name='a',type='date'},{name='b',required=true}]"]);
+    let faults = &run.refuses(&[(2, "type_mismatch")]).dead_letters[0]["faults"];
+    assert_eq!([&faults[0]["column"], &faults[1]["column"]], ["a", "b"]);
+}
+
+#[test]
+fn drop_skips_bad_records() {
+    run(&["on_error=drop"]).gives(&GOOD);
+}
+
+#[test]
+fn fail_stops_at_the_first() {
+    run(&["on_error=fail"]).publishes(&GOOD[..1]).exits(1).logs("line 3");
+}
+
+#[test]
+fn permissive_rescues_what_can_be_split() {
+    let rescued = [
+        r#"{"n":null,"s":"b","_rescued":{"n":"ten"}}"#,
+        r#"{"n":null,"s":"c","_rescued":{"n":"0"}}"#,
+    ];
+    run(&["on_error=permissive"])
+        .publishes(&[GOOD[0], rescued[0], rescued[1], GOOD[1]])
+        .refuses(&[(5, "field_count")]);
+}
+
+#[test]
+fn warn_publishes_what_only_breaks_a_rule() {
+    run(&["on_violation=warn"])
+        .publishes(&[GOOD[0], r#"{"n":0,"s":"c"}"#, GOOD[1]])
+        .refuses(&[(3, "type_mismatch"), (5, "field_count")]);
+}
