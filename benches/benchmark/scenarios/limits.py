@@ -11,6 +11,8 @@ from ..report import Result, at_most, race
 from ..shapes import JSON_ARRAY, Shape
 
 PIECE_BYTES = 500_000
+# Fewer quotes than fit in a record would be a valid header.
+LEAST_PIECES = 40
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ REPETITIONS = {
 
 
 def repeated(bench: Bench, repetition: Repetition, tenths: int) -> Result:
-    shape, pieces = repetition.shape, tenths * bench.scaled(200_000_000 // PIECE_BYTES)
+    shape, pieces = repetition.shape, tenths * max(bench.scaled(400), LEAST_PIECES)
     records, dead_letters = (pieces, 0) if repetition.pieces_are_records else (0, 1)
     with bench.directory() as directory, bench.topic() as topic:
         input = Input(directory / shape.file_name, shape, records, pieces * PIECE_BYTES)
