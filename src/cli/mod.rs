@@ -3,6 +3,7 @@
 mod audit;
 mod check;
 mod dev;
+mod dlq;
 mod files;
 mod generate;
 mod infer;
@@ -59,6 +60,9 @@ enum Command {
     Files(files::Command),
     /// Read the files again, and check them against the stored checksums and counts
     Audit(audit::Arguments),
+    /// Find dead letters, and replay or dismiss them
+    #[command(subcommand)]
+    Dlq(dlq::Command),
     /// Write the man pages and the shell completions
     #[command(hide = true)]
     Generate(generate::Arguments),
@@ -89,6 +93,7 @@ pub fn main() -> i32 {
         Command::Check(arguments) => arguments.run(),
         Command::Files(command) => command.run(),
         Command::Audit(arguments) => arguments.run(),
+        Command::Dlq(command) => command.run(),
         Command::Generate(arguments) => arguments.run(),
     };
     let exit = outcome.unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {

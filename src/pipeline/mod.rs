@@ -22,6 +22,7 @@ use std::sync::Arc;
 pub use publisher::{Destinations, Publisher};
 pub use settings::{Order, Pipeline, Start, TopicNames};
 pub use supervisor::{Ending, Leftovers, supervise};
+pub use types::StoredTypes;
 
 use crate::kafka;
 use crate::reader::Pool;

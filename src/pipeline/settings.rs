@@ -111,6 +111,11 @@ impl Pipeline {
         }
     }
 
+    /// The transactional id of `dlq replay`, on whichever node it runs.
+    pub fn replay_id(&self) -> String {
+        format!("{}/*/replay", self.group())
+    }
+
     /// The data, dead-letter and progress topics, and then the events topic if there is one.
     pub fn wanted_topics(&self) -> Vec<Wanted<'_>> {
         let TopicNames { data, dead_letters, progress, events } = &self.topics;

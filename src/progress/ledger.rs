@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use serde::de::IgnoredAny;
 
 use super::note::{Columns, Lanes, decode};
-use super::{Beginning, Claim, Key, Packed, Packer, Position, Scope, Unreadable};
+use super::{Beginning, Claim, Key, Packed, Packer, Position, Scope, Settled, Unreadable};
 use crate::record::FileId;
 use crate::schema::Inferred;
 
@@ -25,6 +25,8 @@ pub struct Ledger {
     /// Each number of lanes that the pipeline has run with, and whether those lanes are retired.
     pub lane_counts: BTreeMap<u16, bool>,
     pub void: HashSet<FileId>,
+    /// Nothing unless they were asked for, since there can be many.
+    pub settled: Option<BTreeMap<u64, Settled>>,
     packer: Packer,
 }
 
@@ -42,8 +44,13 @@ impl Ledger {
             types: Vec::new(),
             lane_counts: BTreeMap::new(),
             void: HashSet::default(),
+            settled: None,
             packer: Packer::default(),
         }
+    }
+
+    pub fn with_settled(self) -> Self {
+        Self { settled: Some(BTreeMap::new()), ..self }
     }
 
     /// Takes the topic's records in order.
@@ -82,6 +89,15 @@ impl Ledger {
             (Key::Lanes(pipeline, count), Some(value)) if pipeline == self.pipeline => {
                 self.lane_counts.insert(count, decode::<Lanes>(value)?.retired);
             }
+            (Key::Settled(pipeline, unique), value)
+                if pipeline == self.pipeline
+                    && let Some(settled) = &mut self.settled =>
+            {
+                match value {
+                    Some(value) => settled.insert(unique, decode(value)?),
+                    None => settled.remove(&unique),
+                };
+            }
             (Key::Void(_, id), Some(_)) => drop(self.void.insert(id)),
             (_, Some(value)) => drop(decode::<IgnoredAny>(value)?),
             (_, None) => {}
@@ -92,6 +108,10 @@ impl Ledger {
     /// The number of lanes that is in force.
     pub fn lanes(&self) -> u16 {
         self.lane_counts.keys().copied().max().unwrap_or(1)
+    }
+
+    pub fn position(&self, id: FileId) -> Option<Position> {
+        self.files.values().find_map(|files| files.get(&id)).map(Packed::unpack)
     }
 
     /// The positions that have not been rewound.

@@ -6,8 +6,10 @@ mod ledger;
 mod note;
 mod packed;
 mod position;
+mod settled;
 
 pub use ledger::Ledger;
 pub use note::{Beginning, Claim, Key, Note, Owner, Scope, Unreadable};
 pub use packed::{Packed, Packer};
 pub use position::{Failure, Former, Position, State};
+pub use settled::{Mark, Settled, Settlement};

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Position;
+use super::{Position, Settled};
 use crate::record::FileId;
 use crate::schema::Inferred;
 
@@ -43,6 +43,8 @@ pub enum Key {
     Lanes(Arc<str>, u16),
     /// A file was rewound, so its position and its dead letters no longer count.
     Void(Arc<str>, FileId),
+    /// `Settled` dead letters, under a number that is unique to this record.
+    Settled(Arc<str>, u64),
 }
 
 /// A lane's first run.
@@ -132,6 +134,14 @@ impl Note {
         Self::new(&Key::Lanes(pipeline.clone(), count), &Lanes { retired })
     }
 
+    pub fn settled(pipeline: &Arc<str>, settled: &Settled) -> Self {
+        Self::new(&Key::Settled(pipeline.clone(), fastrand::u64(..)), settled)
+    }
+
+    pub fn forget_settled(pipeline: &Arc<str>, unique: u64) -> Self {
+        Self { key: Key::Settled(pipeline.clone(), unique).to_string(), value: None }
+    }
+
     pub fn void(pipeline: &Arc<str>, id: FileId) -> Self {
         Self::new(&Key::Void(pipeline.clone(), id), &Moment { time: Timestamp::now() })
     }
@@ -171,6 +181,7 @@ impl fmt::Display for Key {
             Self::Heartbeat(scope, lane) => write!(f, "heartbeat/{scope}/{lane}"),
             Self::Types(pipeline, unique) => write!(f, "types/{pipeline}/{unique}"),
             Self::Lanes(pipeline, count) => write!(f, "lanes/{pipeline}/{count}"),
+            Self::Settled(pipeline, unique) => write!(f, "settled/{pipeline}/{unique}"),
             Self::Void(pipeline, id) => write!(f, "void/{pipeline}/{id}"),
         }
     }
@@ -193,6 +204,7 @@ impl Key {
             }
             ["types", pipeline, unique] => Self::Types(pipeline.into(), unique.parse().ok()?),
             ["lanes", pipeline, count] => Self::Lanes(pipeline.into(), count.parse().ok()?),
+            ["settled", pipeline, unique] => Self::Settled(pipeline.into(), unique.parse().ok()?),
             ["void", pipeline, id] => Self::Void(pipeline.into(), id.parse().ok()?),
             _ => return None,
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::blocks::Block;
 use super::parser::{Decoder, Parser, Record};
 use super::plan::{Plan, Provenance, Slot};
-use super::{Policy, Recipe, Survey};
+use super::{Fate, Policy, Recipe, Survey};
 use crate::format::{Row, Splitter};
 use crate::output::{OutputType, Refused, json};
 use crate::record::{Batch, Fault, FaultKind, Field, Message, Place, Span, Value};
@@ -44,30 +44,33 @@ struct Undecided;
 
 pub fn convert(plan: &Plan, block: &Block) -> Conversion {
     let mut converter = Converter::new(plan, block);
-    let mut tidied = String::new();
-    for (index, &frame) in block.frames.iter().enumerate() {
-        let record = converter.decoder.record(frame);
-        let start = converter.batch.bytes.len();
-        let outcome = match record.readable(plan, &mut tidied) {
-            Ok(text) => {
-                converter.encode(&record, text).map_err(|Undecided| Interruption::Undecided)?
-            }
-            Err(fault) => converter.faults.refuse(fault, plan.recipe.on_error),
-        };
-        match outcome {
-            Outcome::Skipped => converter.batch.counts.skipped += 1,
-            Outcome::Encoded(message) if converter.faults.all.is_empty() => {
-                converter.batch.messages.push(message)
-            }
-            outcome => converter
-                .apply_policy(outcome, &record, start)
-                .map_err(|(place, fault)| Interruption::Halt(index, place, fault))?,
-        }
-    }
+    converter.convert_frames()?;
     let Converter { mut batch, announced, .. } = converter;
     batch.counts.published = batch.messages.len() as u64;
     batch.counts.dead_lettered = batch.rejects.len() as u64;
     Ok(Converted { announced, ..batch.into() })
+}
+
+/// Many small blocks to one batch, which has no counts. Each block passes whole or not at all.
+pub fn convert_apart(plan: &Plan, blocks: &[Block]) -> Result<(Batch, Vec<Fate>), Interruption> {
+    let (nothing, mut fates) = (Block::default(), Vec::with_capacity(blocks.len()));
+    let mut converter = Converter::new(plan, &nothing);
+    for block in blocks {
+        let (bytes, messages) = (converter.batch.bytes.len(), converter.batch.messages.len());
+        (converter.block, converter.decoder) = (block, Decoder::new(plan, block));
+        converter.convert_frames()?;
+        let batch = &mut converter.batch;
+        fates.push(match batch.rejects.drain(..).next() {
+            Some(reject) => {
+                batch.bytes.truncate(bytes);
+                batch.messages.truncate(messages);
+                Fate::Refused(reject.fault)
+            }
+            None if batch.messages.len() == messages => Fate::Skipped,
+            None => Fate::Published,
+        });
+    }
+    Ok((converter.batch, fates))
 }
 
 enum Outcome {
@@ -155,6 +158,30 @@ impl<'a> Converter<'a> {
             shows_lines: output.shows_lines(),
             room: limits.record_bytes.saturating_sub(header_bytes),
         }
+    }
+
+    fn convert_frames(&mut self) -> Result<(), Interruption> {
+        let (plan, mut tidied) = (self.plan, String::new());
+        for (index, &frame) in self.block.frames.iter().enumerate() {
+            let record = self.decoder.record(frame);
+            let start = self.batch.bytes.len();
+            let outcome = match record.readable(plan, &mut tidied) {
+                Ok(text) => {
+                    self.encode(&record, text).map_err(|Undecided| Interruption::Undecided)?
+                }
+                Err(fault) => self.faults.refuse(fault, plan.recipe.on_error),
+            };
+            match outcome {
+                Outcome::Skipped => self.batch.counts.skipped += 1,
+                Outcome::Encoded(message) if self.faults.all.is_empty() => {
+                    self.batch.messages.push(message)
+                }
+                outcome => self
+                    .apply_policy(outcome, &record, start)
+                    .map_err(|(place, fault)| Interruption::Halt(index, place, fault))?,
+            }
+        }
+        Ok(())
     }
 
     #[inline]

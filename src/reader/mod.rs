@@ -7,6 +7,7 @@ mod blocks;
 mod compare;
 mod content;
 mod convert;
+mod loose;
 mod parser;
 mod plan;
 mod pool;
@@ -21,6 +22,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub use compare::{Comparison, Depth, compare, cover, head};
+pub use loose::{Fate, Loose};
 pub use pool::Pool;
 pub use recipe::{Limits, Policy, Recipe};
 pub use snapshot::Snapshot;

@@ -8,6 +8,7 @@ mod bucket_faults;
 mod check;
 mod crashes;
 mod credentials;
+mod dead_letters;
 mod directories;
 mod file_changes;
 mod keys;

@@ -55,6 +55,11 @@ impl Kafka {
         eventually("the new topic", || !self.partitions(topic).is_empty());
     }
 
+    pub fn delete_topic(&self, topic: &str) {
+        let admin = self.admin();
+        block_on(admin.delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
     /// Replaces all of a topic's own settings.
     pub fn configure_topic(&self, topic: &str, settings: &[(&str, &str)]) {
         let mut change = AlterConfig::new(ResourceSpecifier::Topic(topic));
@@ -88,6 +93,12 @@ impl Kafka {
         let (all, committed) = (self.watcher("read_uncommitted"), self.watcher("read_committed"));
         let topic = topic.to_owned();
         move || end_of(&all, &topic, 0) > end_of(&committed, &topic, 0)
+    }
+
+    /// Returns a quick look at how much is written to the topic's partition 0, committed or not.
+    pub fn written_probe(&self, topic: &str) -> impl Fn() -> i64 + use<> {
+        let (all, topic) = (self.watcher("read_uncommitted"), topic.to_owned());
+        move || end_of(&all, &topic, 0)
     }
 
     /// All that a `read_committed` consumer gets, by partition; nothing if there is no such topic.

@@ -1,0 +1,69 @@
+//! `tailsift dlq list`.
+
+use clap::Args;
+
+use super::selection::Selection;
+use crate::cli::terminal::{self, Lines};
+use crate::cli::{Exit, Outcome};
+use crate::dlq::{Letter, Queue};
+
+const TABLE_ROWS: u64 = 50;
+const SHOWN_RECORD_BYTES: usize = 100;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Print each dead letter whole, as a line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Show no more than this many [default: 50, or all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Arguments {
+    pub fn run(self) -> Outcome {
+        let (pipelines, filter) = self.selection.load()?;
+        let limit = self.limit.unwrap_or(if self.json { u64::MAX } else { TABLE_ROWS });
+        let (mut lines, mut rows, mut total) = (Lines::new(), Vec::new(), 0);
+        for pipeline in &pipelines {
+            Queue::load(pipeline)?.for_each_open(&filter, |letter| {
+                total += 1;
+                match self.json {
+                    _ if total > limit => {}
+                    true => lines.print(letter.json)?,
+                    false => rows.push(cells(letter)),
+                }
+                anyhow::Ok(())
+            })?;
+        }
+        lines.flush()?;
+        if !rows.is_empty() {
+            terminal::print_table(&["id", "time", "place", "kind", "message", "record"], rows)?;
+        }
+        match total {
+            _ if self.json => {}
+            0 => terminal::print_line("no open dead letters")?,
+            _ if total > limit => terminal::print_line(format_args!(
+                "{limit} of {} shown; a filter, --limit or --json gives the others",
+                terminal::count(total, "dead letter")
+            ))?,
+            _ => {}
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn cells(letter: &Letter) -> Vec<String> {
+    let record = letter.record.as_deref().unwrap_or("(not text; see --json)");
+    let shown = &record[..record.floor_char_boundary(SHOWN_RECORD_BYTES)];
+    vec![
+        letter.id.to_string(),
+        letter.time.to_string(),
+        format!("{}:{}", letter.path, letter.line),
+        letter.kind.to_string(),
+        letter.message.to_string(),
+        format!("{shown}{}", if shown.len() < record.len() || letter.truncated { "…" } else { "" }),
+    ]
+}

@@ -1,0 +1,126 @@
+//! `tailsift dlq replay`.
+
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use anyhow::Context;
+use clap::Args;
+use indicatif::{HumanCount, ProgressDrawTarget, ProgressStyle};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::selection::Selection;
+use super::stats::print_groups;
+use crate::cli::terminal::{self, PROGRESS};
+use crate::cli::{Exit, Outcome};
+use crate::dlq::{Corrections, Replay, Report};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Replay only the letters in this output of `dlq list --json`, with their records as they are
+    /// there. `-` reads stdin
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Only count
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the outcome as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Arguments {
+    pub fn run(self) -> Outcome {
+        let (pipelines, filter) = self.selection.load()?;
+        let mut replay = Replay {
+            filter,
+            corrections: self.from.as_deref().map(read_corrections).transpose()?,
+            is_dry: self.dry_run,
+            stop: stop_on_signal()?,
+            progress: |letters| PROGRESS.inc(letters),
+        };
+        PROGRESS.set_style(ProgressStyle::with_template("{spinner} {human_pos} dead letters")?);
+        PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
+        let mut report = Report::default();
+        let outcome = pipelines.iter().try_for_each(|pipeline| replay.run(pipeline, &mut report));
+        PROGRESS.finish_and_clear();
+        outcome.with_context(|| {
+            format!("stopped after {}", terminal::count(report.replayed, "dead letter"))
+        })?;
+
+        let mut unmatched = replay.corrections.iter().flat_map(Corrections::unmatched);
+        let example = unmatched.next();
+        let unmatched = example.iter().count() + unmatched.count();
+        if let Some(id) = example {
+            let corrections = terminal::count(unmatched as u64, "correction");
+            tracing::warn!("no dead letter has the id and length of {corrections}, such as {id}");
+        }
+        if self.json {
+            terminal::print_json([json!({
+                "replayed": report.replayed,
+                "skipped": report.skipped,
+                "remaining": report.remaining.total(),
+                "already_settled": report.already_settled,
+                "unmatched": unmatched,
+                "dry_run": self.dry_run,
+                "groups": report.remaining.groups(),
+            })])?;
+        } else {
+            print_report(&report, self.dry_run, pipelines.len() > 1)?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn read_corrections(path: &Path) -> anyhow::Result<Corrections> {
+    let read = || match path.to_str() {
+        Some("-") => Corrections::read(io::stdin().lock()),
+        _ => Corrections::read(BufReader::new(File::open(path)?)),
+    };
+    read().with_context(|| format!("cannot use {}", path.display()))
+}
+
+/// A second signal ends the process at once, which is just as safe.
+fn stop_on_signal() -> io::Result<CancellationToken> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let [mut interrupt, mut terminate] = runtime.block_on(async {
+        io::Result::Ok([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?])
+    })?;
+    let stop = CancellationToken::new();
+    let own = stop.clone();
+    thread::spawn(move || {
+        let mut wait = || {
+            runtime.block_on(async {
+                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            })
+        };
+        wait();
+        own.cancel();
+        wait();
+        rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL)
+    });
+    Ok(stop)
+}
+
+fn print_report(report: &Report, is_dry: bool, names_pipelines: bool) -> io::Result<()> {
+    let verb = if is_dry { "would replay" } else { "replayed" };
+    let mut line = format!("{verb} {}", terminal::count(report.replayed, "dead letter"));
+    let others = [
+        (report.skipped, "no longer a record"),
+        (report.already_settled, "settled before"),
+        (report.remaining.total(), "still open"),
+    ];
+    for (count, what) in others.into_iter().filter(|(count, _)| *count > 0) {
+        line += &format!("; {} {what}", HumanCount(count));
+    }
+    terminal::print_line(line)?;
+    if report.remaining.total() > 0 {
+        print_groups(&report.remaining, names_pipelines)?;
+    }
+    Ok(())
+}

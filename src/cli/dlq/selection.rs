@@ -1,0 +1,52 @@
+//! The options with which every `dlq` command is told its dead letters.
+
+use clap::Args;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
+
+use crate::cli::selector::SourceSelector;
+use crate::config::{ConfigError, Needs};
+use crate::dlq::{Filter, PathPattern};
+use crate::pipeline::Pipeline;
+use crate::record::FaultKind;
+
+#[derive(Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Selection {
+    /// Only this kind of fault. Like the next three, it can be repeated
+    #[arg(long)]
+    kind: Vec<FaultKind>,
+    /// Only faults in this column
+    #[arg(long, value_name = "NAME")]
+    column: Vec<String>,
+    /// Only this file or folder: its path, the end of its path, or a glob
+    #[arg(long)]
+    path: Vec<PathPattern>,
+    /// Only the dead letter with this id
+    #[arg(long)]
+    id: Vec<String>,
+    /// Only from this time on: an age such as 2h, a date, or a timestamp
+    #[arg(long, value_name = "TIME", value_parser = parse_since)]
+    since: Option<Timestamp>,
+    #[command(flatten)]
+    selector: SourceSelector,
+}
+
+impl Selection {
+    pub fn load(self) -> Result<(Vec<Pipeline>, Filter), ConfigError> {
+        let Self { kind: kinds, column: columns, path: paths, id: ids, since, selector } = self;
+        Ok((selector.load(Needs::Kafka)?.pipelines, Filter { ids, kinds, columns, paths, since }))
+    }
+}
+
+/// Without an offset it is in UTC, like the dead letters' own times.
+fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
+    let civil = || text.parse::<DateTime>()?.to_zoned_datetime(TimeZone::UTC);
+    let age = |_| {
+        Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>()?.abs())
+    };
+    text.parse()
+        .or_else(|_| civil().or_else(age).map(|time| time.timestamp()))
+        .map_err(|_| "expected an age such as 90m or 2d, or a time such as 2027-01-31T08:00:00Z")
+}

@@ -1,0 +1,16 @@
+//! Dead letters after the fact: finding those that are open, and replaying or dismissing them.
+//!
+//! The dead-letter topic is only ever read. What has become of a letter is in the progress topic.
+
+mod corrections;
+mod filter;
+mod queue;
+mod recovery;
+mod replay;
+mod summary;
+
+pub use corrections::Corrections;
+pub use filter::{Filter, PathPattern};
+pub use queue::{Letter, Queue};
+pub use replay::{Replay, Report};
+pub use summary::{Group, Summary};

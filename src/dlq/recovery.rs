@@ -1,0 +1,102 @@
+//! Gets back from a dead letter what the reader needs: the record's bytes and the file's layout.
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+
+use super::Letter;
+use super::corrections::Content;
+use crate::format::{self, FormatType, Layout, Shape, Splitter};
+use crate::reader::Recipe;
+use crate::record::{Fault, FaultKind};
+
+/// What to convert in a letter's stead.
+pub enum Recovered {
+    /// Text as it was decoded when the letter was made, which may have been wrongly.
+    Stored(String),
+    Corrected(String),
+    Bytes(Vec<u8>),
+}
+
+impl Recovered {
+    /// Fails for a letter whose record must not be published as it stands.
+    pub fn from(letter: &Letter, correction: Option<Content>) -> Result<Self, Fault> {
+        let refuse = |advice: &str| Err(Fault::new(letter.kind, advice));
+        let stored = Content::of(letter.record.as_deref(), letter.record_base64.as_deref());
+        let is_chosen = correction.is_some();
+        match (correction.filter(|content| Some(content) != stored.as_ref()), stored) {
+            _ if letter.kind == FaultKind::UnreadableFile => refuse(
+                "this is a whole file, which the daemon tries again; dismiss the letter once it is dealt with",
+            ),
+            (Some(Content::Text(text)), _) => Ok(Self::Corrected(text)),
+            (Some(Content::Bytes(bytes)), _) => Ok(Self::Bytes(bytes)),
+            _ if letter.truncated => {
+                refuse("the letter holds only part of the record; give all of it with --from")
+            }
+            _ if letter.kind == FaultKind::SplitRecord && !is_chosen => refuse(
+                "the line's beginning was already taken as a record; to publish it whole as well, use --from",
+            ),
+            (None, Some(Content::Text(text))) => Ok(Self::Stored(text)),
+            (None, Some(Content::Bytes(bytes))) => Ok(Self::Bytes(bytes)),
+            (None, None) => refuse("the letter holds no record; give it with --from"),
+        }
+    }
+
+    /// The bytes that the file had, or would have with the correction in it.
+    pub fn into_bytes(self, then: &Layout, now: &Layout) -> Result<Vec<u8>, Fault> {
+        let (text, encoding) = match self {
+            Self::Bytes(bytes) => return Ok(bytes),
+            Self::Stored(text) => (text, then.encoding),
+            Self::Corrected(text) => (text, now.encoding),
+        };
+        encode(&text, encoding).ok_or_else(|| {
+            let reason = format!("the record has a character that {} lacks", encoding.name());
+            Fault::new(FaultKind::InvalidEncoding, reason)
+        })
+    }
+}
+
+/// The layout that the file would get under today's settings, as far as `then` can tell.
+pub fn layout_now(then: &Layout, recipe: &Recipe) -> Result<Layout, String> {
+    const UNKNOWN_HEADER: &str =
+        "the file was read without a header, which it now needs; use `tailsift files rewind`";
+    let Recipe { format, schema, .. } = recipe;
+    let mut now = then.under(format);
+    now.shape = match (format.kind, now.shape) {
+        (None, shape) | (Some(FormatType::Csv), shape @ Shape::Csv(_)) => shape,
+        (Some(FormatType::Csv), _) => return Err(UNKNOWN_HEADER.into()),
+        (Some(FormatType::Jsonl), _) => Shape::Jsonl,
+        (Some(FormatType::Json), _) => Shape::Json,
+        (Some(FormatType::Fixed), _) => Shape::Fixed,
+        (Some(FormatType::Lines), _) => Shape::Lines,
+    };
+    let (Some(old), Shape::Csv(table)) = (then.table(), &mut now.shape) else { return Ok(now) };
+    table.header = match (&old.header, format.header) {
+        (None, Some(true)) => return Err(UNKNOWN_HEADER.into()),
+        (None, _) | (_, Some(false)) => None,
+        (Some(header), _) if now.encoding == then.encoding => Some(header.clone()),
+        (Some(header), _) => {
+            let bytes = encode(header, then.encoding);
+            let header = bytes.as_ref().and_then(|bytes| format::decode(bytes, now.encoding));
+            let fault = || format!("in the header, {}", format::undecodable(now.encoding));
+            Some(header.ok_or_else(fault)?.into())
+        }
+    };
+    if table.dialect != old.dialect {
+        table.width = match (&table.header, schema.columns.len()) {
+            (Some(header), _) => Splitter::header_width(header, &table.dialect),
+            (None, 0) => old.width,
+            (None, declared) => declared,
+        };
+    }
+    Ok(now)
+}
+
+fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
+    if encoding == UTF_16LE {
+        Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect())
+    } else if encoding == UTF_16BE {
+        Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect())
+    } else {
+        let (bytes, _, is_lossy) = encoding.encode(text);
+        (!is_lossy).then(|| bytes.into_owned())
+    }
+}

@@ -1,0 +1,232 @@
+//! Converts open dead letters again, and publishes those that now pass.
+//!
+//! All replays of a pipeline share one transactional id, which no daemon uses. Taking it fences an
+//! earlier replay and ends the transaction which that one left open. Only then is the progress
+//! topic read, to its true end, so it names every letter that was ever published. Each transaction
+//! holds records together with the notes that settle their letters, so a kill at any moment leaves
+//! both or neither.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::bail;
+use tokio_util::sync::CancellationToken;
+
+use super::corrections::Content;
+use super::recovery::{Recovered, layout_now};
+use super::{Corrections, Filter, Letter, Queue, Summary};
+use crate::format::Layout;
+use crate::kafka::Topics;
+use crate::pipeline::{Destinations, Pipeline, Publisher, StoredTypes};
+use crate::progress::{Mark, Note, Settlement};
+use crate::reader::{Engine, Fate, LocalTypes, Loose, Policy, Pool, ReadError, Recipe, Types};
+use crate::record::{Batch, Fault, FaultKind, FileId, Origin, Place};
+
+/// How much of the letters goes into one transaction.
+const TRANSACTION_BYTES: usize = 8 << 20;
+
+pub struct Replay {
+    pub filter: Filter,
+    /// If there are any, only their letters are replayed.
+    pub corrections: Option<Corrections>,
+    /// Writes nothing, and fences nobody.
+    pub is_dry: bool,
+    /// Ends the replay between two transactions. One left open would hold up consumers.
+    pub stop: CancellationToken,
+    /// Is told how many more letters have been dealt with.
+    pub progress: fn(u64),
+}
+
+/// Counts of letters.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub replayed: u64,
+    /// They are no longer records, and so are settled with nothing published.
+    pub skipped: u64,
+    /// Corrections for letters that had been replayed, dismissed or rewound.
+    pub already_settled: u64,
+    /// They stay open, and are counted by today's reason.
+    pub remaining: Summary,
+}
+
+/// Letters that can be converted together: those of one file, path and layout.
+struct Bundle {
+    origin: Arc<Origin>,
+    context: Option<String>,
+    letters: Vec<(Mark, Place, Result<Recovered, Fault>)>,
+}
+
+struct Run<'a> {
+    pipeline: &'a Pipeline,
+    queue: &'a Queue<'a>,
+    engine: Engine,
+    /// Nothing for a dry run.
+    publisher: Option<Publisher>,
+    report: &'a mut Report,
+    progress: fn(u64),
+    waiting: BTreeMap<FileId, Vec<Bundle>>,
+    waiting_bytes: usize,
+}
+
+impl Replay {
+    /// What is added to `report` has been committed, also if this fails.
+    pub fn run(&mut self, pipeline: &Pipeline, report: &mut Report) -> anyhow::Result<()> {
+        let (publisher, recipe) = self.connect(pipeline)?;
+        let queue = Queue::load_with_positions(pipeline)?;
+        let mut run = Run {
+            pipeline,
+            queue: &queue,
+            engine: self.engine(recipe, pipeline, &queue),
+            publisher,
+            report,
+            progress: self.progress,
+            waiting: BTreeMap::new(),
+            waiting_bytes: 0,
+        };
+        let tombstones = queue.scan(|letter| {
+            if self.stop.is_cancelled() {
+                bail!("interrupted; replay again to go on");
+            }
+            let correction = self.corrections.as_mut().map(|all| all.take(letter));
+            match correction {
+                Some(None) => {}
+                Some(Some(_)) if !letter.is_open => run.report.already_settled += 1,
+                _ if self.filter.admits(letter) => run.add(letter, correction.flatten())?,
+                _ => {}
+            }
+            Ok(())
+        })?;
+        run.flush(tombstones)
+    }
+
+    fn connect(&self, pipeline: &Pipeline) -> anyhow::Result<(Option<Publisher>, Recipe)> {
+        if self.is_dry {
+            // Finding the destinations would register the schema.
+            let data = Topics::connect(&pipeline.kafka)?.get(pipeline.wanted_topics()[0])?;
+            return Ok((None, pipeline.recipe_within(data.max_bytes, data.max_bytes)));
+        }
+        let topics = Destinations::find(pipeline, false)?;
+        let recipe = topics.recipe(pipeline);
+        let publisher = Publisher::own(&Arc::new(pipeline.clone()), topics, &pipeline.replay_id())?;
+        Ok((Some(publisher), recipe))
+    }
+
+    fn engine(&self, mut recipe: Recipe, pipeline: &Pipeline, queue: &Queue) -> Engine {
+        // A record that fails again keeps its letter. It is neither dropped nor a reason to stop.
+        for policy in [&mut recipe.on_error, &mut recipe.on_violation] {
+            *policy = if policy.publishes() { *policy } else { Policy::DeadLetter };
+        }
+        let known = queue.ledger.types.clone();
+        let types: Arc<dyn Types> = if self.is_dry {
+            Arc::new(LocalTypes::new(known.into()))
+        } else {
+            Arc::new(StoredTypes::new(pipeline.name.clone(), known, queue.journal.clone()))
+        };
+        Engine { recipe: Arc::new(recipe), types, pool: Arc::new(Pool::new("parse", 1)) }
+    }
+}
+
+impl Run<'_> {
+    fn add(&mut self, letter: &Letter, correction: Option<Content>) -> anyhow::Result<()> {
+        let (file, context) = (letter.mark.file, letter.context.map(|context| context.get()));
+        let bundles = self.waiting.entry(file).or_default();
+        let belongs = |Bundle { origin, context: own, .. }: &Bundle| {
+            (&*origin.path, &*origin.node, own.as_deref()) == (&letter.path, &letter.node, context)
+        };
+        let bundle = match bundles.iter().position(belongs) {
+            Some(index) => &mut bundles[index],
+            None => {
+                let (node, path) = ((*letter.node).into(), (*letter.path).into());
+                let origin = Origin { pipeline: self.pipeline.name.clone(), node, file, path };
+                let context = context.map(String::from);
+                bundles.push_mut(Bundle { origin: origin.into(), context, letters: Vec::new() })
+            }
+        };
+        self.waiting_bytes += letter.json.len() + correction.as_ref().map_or(0, Content::size);
+        let place = Place { offset: letter.offset, line: letter.line };
+        bundle.letters.push((letter.mark, place, Recovered::from(letter, correction)));
+        if self.waiting_bytes < TRANSACTION_BYTES { Ok(()) } else { self.flush(Vec::new()) }
+    }
+
+    /// Converts all that waits before it begins, so that the transaction is open only briefly.
+    fn flush(&mut self, mut notes: Vec<Note>) -> anyhow::Result<()> {
+        let (mut batches, mut marks, mut skipped) = (Vec::new(), Vec::new(), 0);
+        self.waiting_bytes = 0;
+        for bundle in std::mem::take(&mut self.waiting).into_values().flatten() {
+            let origin = bundle.origin.clone();
+            let position = self.queue.ledger.position(origin.file);
+            let layout = position.as_ref().and_then(|position| position.layout.as_deref());
+            let Converted { batch, fates } = bundle.convert(&self.engine, layout)?;
+            (self.progress)(fates.len() as u64);
+            for (mark, place, fate) in fates {
+                skipped += u64::from(fate == Fate::Skipped);
+                match fate {
+                    Fate::Published | Fate::Skipped => marks.push(mark),
+                    Fate::Refused(fault) => {
+                        self.report.remaining.add_fault(&origin, place.line, &fault);
+                    }
+                }
+            }
+            // A file that has been forgotten has no partition, and any will do.
+            let partition = position.map_or(origin.file.0 as u32, |position| position.partition);
+            batches.extend(batch.map(|batch| (batch, partition)));
+        }
+        let replayed = marks.len() as u64 - skipped;
+        notes.extend(self.queue.settle(Settlement::Replayed, marks));
+        if let Some(publisher) = self.publisher.as_mut().filter(|_| !notes.is_empty()) {
+            publisher.begin()?;
+            for (batch, partition) in &batches {
+                publisher.send_records(batch, *partition)?;
+            }
+            publisher.commit(&notes)?;
+        }
+        self.report.replayed += replayed;
+        self.report.skipped += skipped;
+        Ok(())
+    }
+}
+
+struct Converted {
+    batch: Option<Batch>,
+    fates: Vec<(Mark, Place, Fate)>,
+}
+
+impl Bundle {
+    /// `stored` is the layout in the file's position, for letters that had no room for theirs.
+    fn convert(mut self, engine: &Engine, stored: Option<&Layout>) -> anyhow::Result<Converted> {
+        let unreadable = |reason: &str| Fault::new(FaultKind::UnreadableFile, reason);
+        let own = self.context.as_ref().and_then(|context| serde_json::from_str(context).ok());
+        let layouts = match own.as_ref().or(stored) {
+            Some(then) => layout_now(then, &engine.recipe).map(|now| (then, now)),
+            None => Err("neither the letter nor a position tells the file's layout".into()),
+        };
+
+        // The partitions of the dead-letter topic have mixed them.
+        self.letters.sort_by_key(|(mark, ..)| *mark);
+        let (mut fates, mut marks, mut records) = (Vec::new(), Vec::new(), Vec::new());
+        for (mark, place, recovered) in self.letters {
+            let bytes = recovered.and_then(|recovered| match &layouts {
+                Ok((then, now)) => recovered.into_bytes(then, now),
+                Err(reason) => Err(unreadable(reason)),
+            });
+            match bytes {
+                Ok(bytes) => {
+                    marks.push(mark);
+                    records.push(Loose { place, bytes: bytes.into() });
+                }
+                Err(fault) => fates.push((mark, place, Fate::Refused(fault))),
+            }
+        }
+        let Ok((_, layout)) = layouts else { return Ok(Converted { batch: None, fates }) };
+        let (batch, theirs) = match engine.convert_loose(&self.origin, &layout, &records) {
+            Ok((batch, theirs)) => (Some(batch), theirs),
+            Err(ReadError::Unreadable(reason)) => {
+                (None, vec![Fate::Refused(unreadable(&reason)); records.len()])
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let theirs = marks.into_iter().zip(records).zip(theirs);
+        fates.extend(theirs.map(|((mark, record), fate)| (mark, record.place, fate)));
+        Ok(Converted { batch, fates })
+    }
+}

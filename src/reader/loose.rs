@@ -1,0 +1,70 @@
+//! Records that are out of their file, as dead letters are, converted as if they were in it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::blocks::{Block, Cutter};
+use super::convert::{Interruption, convert_apart};
+use super::{Engine, ReadError, types};
+use crate::format::{Frame, FrameKind, Input, Layout, Shape, Units};
+use crate::record::{Batch, Bookmark, Cursor, Fault, Origin, Place, Span};
+
+/// A record's bytes, without a line end, and where they were. They may hold several records, as
+/// when two rows that ran together have been parted.
+#[derive(Debug, Clone)]
+pub struct Loose {
+    pub place: Place,
+    pub bytes: Bytes,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fate {
+    Published,
+    /// It is not a record, but a comment, a trailer or the like.
+    Skipped,
+    /// Nothing of it is among the batch's messages.
+    Refused(Fault),
+}
+
+impl Engine {
+    /// The messages of those that pass, and the fate of each.
+    pub fn convert_loose(
+        &self,
+        origin: &Arc<Origin>,
+        layout: &Layout,
+        records: &[Loose],
+    ) -> Result<(Batch, Vec<Fate>), ReadError> {
+        let (mut cutter, mut plan) = self.tools(layout, origin)?;
+        let blocks: Vec<_> =
+            records.iter().map(|record| record.block(&mut cutter, &layout.shape)).collect();
+        loop {
+            match convert_apart(&plan, &blocks) {
+                Ok(converted) => return Ok(converted),
+                Err(Interruption::Halt(_, place, fault)) => {
+                    return Err(ReadError::Halted(place, fault));
+                }
+                Err(Interruption::Undecided) => {
+                    let verdicts = types::sample(&plan, blocks.iter());
+                    self.types.propose(verdicts).map_err(ReadError::Types)?;
+                    plan = self.tools(layout, origin)?.1;
+                }
+            }
+        }
+    }
+}
+
+impl Loose {
+    fn block(&self, cutter: &mut Cutter, shape: &Shape) -> Block {
+        let Place { offset, line } = self.place;
+        let cursor = Cursor { offset, lines: line.saturating_sub(1), ..Cursor::default() };
+        let units = Units::of(&self.bytes, cutter.encoding).bytes;
+        let frames = match shape {
+            // The framer would look for the document that was round the record.
+            Shape::Json => vec![Frame { span: Span::new(0, units.len()), kind: FrameKind::Record }],
+            _ => cutter.framer.frame(&units, &cursor, Input::Sealed, usize::MAX).frames,
+        };
+        let start = Bookmark { cursor, ..Bookmark::default() };
+        Block { bytes: self.bytes.clone(), frames, start, ..Block::default() }
+    }
+}
