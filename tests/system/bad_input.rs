@@ -69,7 +69,7 @@ fn input_past_a_limit_is_refused_by_name_in_bounded_memory() {
     let letters = pipeline.await_dead_letters(4);
     assert_eq!(letters.len(), 4);
     let limits =
-        [("wide.csv", "10000"), ("deep.jsonl", "128"), ("long.csv", "bytes"), (".zst", "128 MiB")];
+        [("wide.csv", "10000"), ("deep.jsonl", "128"), ("long.csv", "16 MiB"), (".zst", "128 MiB")];
     for (name, limit) in limits {
         let letter = letters.iter().find(|letter| letter["path"].to_string().contains(name));
         let message = letter.unwrap()["message"].as_str().unwrap();

@@ -16,6 +16,7 @@ mod lanes;
 mod monitoring;
 mod outages;
 mod ownership;
+mod panics;
 mod positions;
 mod real_files;
 mod reload;
