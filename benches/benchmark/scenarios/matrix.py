@@ -34,6 +34,7 @@ def validate(bench: Bench, input: Input) -> Result:
 
 def infer(bench: Bench, input: Input) -> Result:
     usage, answer = ask(bench.file_command("infer", input))
+    expect("records profiled", answer["records"], input.rows)
     types = [column["type"] for column in answer["columns"]]
     expect("types inferred", types, [column.type for column in shapes.COLUMNS])
     return Result(input.rows, input.bytes, usage)
@@ -43,7 +44,7 @@ def audit(bench: Bench, input: Input) -> Result:
     with bench.topic() as topic:
         bench.run_once(input, topic)
         usage, answer = ask(bench.command("audit", input, topic))
-    expect("files audited", answer["files"], 1)
+    expect("records audited", answer["records"], input.rows)
     return Result(input.rows, input.bytes, usage)
 
 
