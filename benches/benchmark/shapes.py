@@ -53,6 +53,8 @@ def declared(**extras: Settings) -> Settings:
 
 
 DECLARED = declared()
+# Avro and Connect hold a timestamp as an instant.
+ZONED = declared(placed={"time_zone": "UTC"})
 RULES = declared(**{column.name: {"required": True, **column.rules} for column in COLUMNS})
 
 

@@ -50,8 +50,8 @@ class Topic:
         return count_lines(self.consume("\n"))
 
     def expect(self, records: int, dead_letters: int = 0) -> None:
-        expect("records in Kafka", self.count(), records)
-        expect("dead letters in Kafka", self.dead_letters.count(), dead_letters)
+        found = self.count(), self.dead_letters.count()
+        expect("records and dead letters in Kafka", found, (records, dead_letters))
 
     def digest(self) -> Digest:
         with started("kcat", self.consume("%s\n"), stdout=subprocess.PIPE) as kcat:

@@ -11,8 +11,9 @@ from ..report import at_least, at_most, figure
 from ..shapes import NARROW
 
 ROWS_EACH = 20
-# Two of the default `scan_interval`, so that the share includes its listings.
-WATCH_SECONDS = 20
+# Long enough to include a full listing, which is rare while file events work.
+IDLE_SECONDS = 60
+SCRAPED_SECONDS = 10
 
 
 def run(bench: Bench) -> None:
@@ -35,10 +36,13 @@ def run(bench: Bench) -> None:
             process.wait_for(
                 "the files had settled", lambda: listener.metric("files_finished_total") >= count
             )
-            at_most("watching: % of a core", cpu_share(process), 2)
+            at_most(
+                "watching: % of a core", cpu_share(process, max(bench.scaled(IDLE_SECONDS), 5)), 2
+            )
             at_most("watching: MiB", process.resources()["MiB"], 150)
             with listener.watched():
-                figure("watching, scraped and with an open page: % of a core", cpu_share(process))
+                share = cpu_share(process, SCRAPED_SECONDS)
+            figure("watching, scraped and with an open page: % of a core", share)
 
         late_row = bench.data.lines(NARROW, input.rows + 1).read_text().splitlines()[-1]
         with max((inbox / "arrived").iterdir()).open("a") as file:
@@ -52,8 +56,8 @@ def run(bench: Bench) -> None:
         expect("values in Kafka", topic.digest(), bench.digest(input.rows + 1))
 
 
-def cpu_share(process: Process) -> float:
+def cpu_share(process: Process, seconds: int) -> float:
     before = process.usage()
-    time.sleep(WATCH_SECONDS)
+    time.sleep(seconds)
     after = process.usage()
     return 100 * (after.cpu_seconds - before.cpu_seconds) / (after.seconds - before.seconds)

@@ -70,7 +70,9 @@ def cells(bench: Bench, registry: str) -> dict[str, Cell]:
         "raw output": output({"output.type": "raw"}),
         "Avro output": output(avro_settings(registry)),
         # Each record carries its schema.
-        "Connect output": replace(output({**DECLARED, "output.type": "connect_json"}), weight=5),
+        "Connect output": replace(
+            output({**shapes.ZONED, "output.type": "connect_json"}), weight=5
+        ),
         "keyed": output(KEYED, KEYED_PARTITIONS),
         "with headers": output({"output.headers": True}),
         "rules on every column": output(shapes.RULES),

@@ -4,14 +4,14 @@ from ..bench import Bench
 from ..report import at_least, race
 from ..servers import schema_registry
 from ..settings import Settings
-from ..shapes import DECLARED, NARROW
+from ..shapes import DECLARED, NARROW, ZONED
 
 KEYED: Settings = {"key": "customer"}
 KEYED_PARTITIONS = 12
 
 
 def avro_settings(registry: str) -> Settings:
-    return {**DECLARED, "output.type": "avro", "output.schema_registry.url": registry}
+    return {**ZONED, "output.type": "avro", "output.schema_registry.url": registry}
 
 
 def run(bench: Bench) -> None:
