@@ -1,7 +1,10 @@
 //! Turns librdkafka's account of a failed connection into its likely cause and the remedy.
 
 /// OpenSSL says this of an unknown authority, another host's name and a past date alike.
-pub const UNVERIFIED: &str = "certificate verify failed";
+const UNVERIFIED: &str = "certificate verify failed";
+
+pub const ANOTHER_HOST: &str = "the broker's certificate is for another host; use a name that it \
+                                lists, in kafka.brokers and in advertised.listeners";
 
 /// The first entry with one of its signs in the account applies.
 const ADVICE: [(&[&str], &str); 8] = [
@@ -14,8 +17,8 @@ const ADVICE: [(&[&str], &str); 8] = [
     (&["SASL authentication error"], "the broker refuses sasl.username or sasl.password"),
     (
         &[UNVERIFIED],
-        "the broker's certificate is for another host, has expired, or is signed by an authority \
-         that is not in ssl.ca.location",
+        "the broker's certificate cannot be verified; check that it is in date, lists this host, \
+         and is signed by an authority in ssl.ca.location",
     ),
     (
         &["certificate required", "bad certificate", "unknown ca", "certificate unknown"],
@@ -28,6 +31,10 @@ const ADVICE: [(&[&str], &str); 8] = [
         "check that security.protocol is what this port expects",
     ),
 ];
+
+pub fn is_unverified(account: &str) -> bool {
+    account.contains(UNVERIFIED)
+}
 
 /// `brokers` are the addresses in the settings.
 pub fn advise(account: &str, brokers: &str) -> Option<String> {

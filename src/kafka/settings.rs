@@ -133,6 +133,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn oidc_is_built_in() {
+        let outcome =
+            Settings::check_property("sasl.oauthbearer.client.id", "x", Delivery::default());
+        assert_eq!(outcome, Ok(()), "see .cargo/config.toml, and `cargo clean -p rdkafka-sys`");
+    }
+
+    #[test]
     fn properties_are_checked_without_showing_their_values() {
         let check = |name, value| Settings::check_property(name, value, Delivery::ExactlyOnce);
         assert_eq!(check("acks", "all"), Ok(()));

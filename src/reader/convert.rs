@@ -310,13 +310,19 @@ impl<'a> Converter<'a> {
             if slot.is_undecided && Profile::is_evidence(field, &plan.reading) {
                 return Err(Undecided);
             }
-            match slot.column.parse(field, &plan.reading, scratch).unwrap_or(Value::Null) {
+            let unescaped;
+            let value = match slot.column.parse(field, &plan.reading, scratch) {
+                // Equal strings are one key, however they were escaped.
+                Ok(Value::Json(string)) if string.starts_with('"') => {
+                    unescaped = shown(Field::Json(string));
+                    Value::Text(&unescaped)
+                }
+                parsed => parsed.unwrap_or(Value::Null),
+            };
+            match value {
                 value if slots.len() > 1 => {
                     batch.bytes.push(if index == 0 { b'[' } else { b',' });
                     json::write_value(value, &mut batch.bytes);
-                }
-                Value::Json(string) if string.starts_with('"') => {
-                    batch.bytes.extend_from_slice(shown(field).as_bytes())
                 }
                 value => match value.text() {
                     Some(key) => batch.bytes.extend_from_slice(key.as_bytes()),

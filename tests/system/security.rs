@@ -188,7 +188,7 @@ fn each_way_to_sign_in_works_and_says_what_is_wrong_when_it_does_not() {
         (SASL_PORT, &wrong_password, "refuses sasl.username or sasl.password"),
         (SASL_PORT, &wrong_plain, "refuses sasl.username or sasl.password"),
         (SASL_PORT, &oidc(WRONG_PASSWORD), ".client.secret"),
-        (SASL_PORT, "'ssl.ca.location' = 'ca.pem'", "authority that is not in ssl.ca.location"),
+        (SASL_PORT, "'ssl.ca.location' = 'ca.pem'", "signed by an authority in ssl.ca.location"),
         (SASL_PORT, "'security.protocol' = 'PLAINTEXT'", "security.protocol is what this port"),
         (SASL_PORT, "'security.protocol' = 'SSL'", "security.protocol is what this port"),
         (0, "", "that this port speaks TLS"),
