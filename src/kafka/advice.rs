@@ -7,11 +7,12 @@ pub const ANOTHER_HOST: &str = "the broker's certificate is for another host; us
                                 lists, in kafka.brokers and in advertised.listeners";
 
 /// The first entry with one of its signs in the account applies.
-const ADVICE: [(&[&str], &str); 8] = [
+const ADVICE: [(&[&str], &str); 9] = [
     (
         &["Failed to acquire SASL OAUTHBEARER token"],
         "check sasl.oauthbearer.token.endpoint.url, .client.id and .client.secret",
     ),
+    (&["not valid in current SASL state"], "this port takes no SASL; check security.protocol"),
     (&["mechanism handshake failed"], "set sasl.mechanism to one that the broker offers"),
     (&["invalid_token", "OAUTHBEARER authentication failed"], "the broker refuses the token"),
     (&["SASL authentication error"], "the broker refuses sasl.username or sasl.password"),

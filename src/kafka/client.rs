@@ -17,11 +17,17 @@ use super::{Error, Task};
 /// How long a request may take.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The properties whose values are sent to a server, which might repeat them in its refusal.
+const SECRETS: [&str; 3] = [
+    "sasl.password",
+    "sasl.oauthbearer.client.secret",
+    "sasl.oauthbearer.client.credentials.client.secret",
+];
+
 /// Keeps what librdkafka reports on the side, which says far more than a call's own "timed out".
 #[derive(Default)]
 pub struct Context {
     brokers: String,
-    /// A token server's answer is quoted, and might repeat what it was sent.
     secrets: Vec<String>,
     trouble: Mutex<Option<(Instant, Option<Code>, String)>>,
     undelivered: OnceLock<Error>,
@@ -41,10 +47,7 @@ impl Context {
             return task.forbidden();
         }
         let brokers = &self.brokers;
-        let reason =
-            self.secrets.iter().fold(reason.replace(char::is_control, " "), |reason, secret| {
-                reason.replace(secret, "***")
-            });
+        let reason = self.redact(reason);
         let message = match advise(&reason, brokers) {
             Some(advice) => format!("cannot {task} at {brokers}: {advice} ({reason})"),
             None => format!("cannot {task} at {brokers}: {reason}"),
@@ -58,6 +61,14 @@ impl Context {
         trouble
             .filter(|(time, ..)| time.elapsed() < 3 * TIMEOUT)
             .map(|(_, code, reason)| (code, reason))
+    }
+
+    fn redact(&self, words: &str) -> String {
+        let words = self
+            .secrets
+            .iter()
+            .fold(words.to_owned(), |words, secret| words.replace(secret, "***"));
+        words.replace(char::is_control, " ")
     }
 
     fn note(&self, code: Option<Code>, reason: &str) {
@@ -75,7 +86,7 @@ impl Context {
 
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!("librdkafka {facility}: {message}");
+        tracing::debug!("librdkafka {facility}: {}", self.redact(message));
         // A broker that hangs up is only logged, and that is all that a wrong protocol causes.
         if facility == "FAIL" && self.trouble().is_none() {
             self.note(None, message.split_once("]: ").map_or(message, |(_thread, rest)| rest));
@@ -83,7 +94,7 @@ impl ClientContext for Context {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        tracing::debug!("librdkafka: {reason}");
+        tracing::debug!("librdkafka: {}", self.redact(reason));
         let code = error.rdkafka_error_code();
         if code != Some(Code::AllBrokersDown) && code != Some(Code::PartitionEOF) {
             self.note(code, reason);
@@ -116,17 +127,17 @@ pub struct Client<T: Send + 'static>(Option<T>);
 impl<T: FromClientConfigAndContext<Context> + Send> Client<T> {
     pub fn new(config: &ClientConfig) -> Result<Self, Error> {
         let brokers = config.get("bootstrap.servers").unwrap_or_default().into();
-        let is_secret =
-            |name: &str| ["password", "secret", "passphrase"].iter().any(|end| name.ends_with(end));
-        let secrets = config
-            .config_map()
-            .into_iter()
-            .filter(|(name, value)| is_secret(name) && !value.is_empty());
-        let secrets = secrets.map(|(_, value)| value.to_owned()).collect();
+        let secrets = SECRETS.iter().filter_map(|name| config.get(name));
+        let secrets = secrets.filter(|secret| !secret.is_empty()).map(String::from).collect();
+        // Left to itself OpenSSL frees its state at exit, under the threads of closing clients.
+        openssl_sys::init();
         match config.create_with_context(Context { brokers, secrets, ..Context::default() }) {
             Ok(client) => Ok(Self(Some(client))),
             Err(KafkaError::ClientConfig(_, _, name, _)) => {
                 Err(Error::Refused(format!("kafka.properties: {name} has a wrong value")))
+            }
+            Err(KafkaError::ClientCreation(reason)) if reason.contains("system lib") => {
+                Err(Error::Refused(format!("kafka.properties: a file cannot be read ({reason})")))
             }
             Err(error) => Err(Error::Refused(format!("kafka.properties: {error}"))),
         }

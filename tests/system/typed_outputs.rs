@@ -160,8 +160,8 @@ fn a_pipeline_waits_for_a_registry_that_is_down_and_reaches_it_over_tls() {
     assert!(!daemon.answers("/readyz"));
 
     let mut guard = python("guarded_registry.py");
-    guard.arg(port.to_string()).arg(pipeline.directory()).arg("Basic bWU6cmlnaHQtc2VjcmV0");
-    let _guard = Process::spawn(guard.arg(variable("TAILSIFT_TEST_REGISTRY")));
+    guard.arg(port.to_string()).arg(pipeline.directory()).arg(variable("TAILSIFT_TEST_REGISTRY"));
+    let _guard = Process::spawn(guard.args(["Basic bWU6cmlnaHQtc2VjcmV0", "Bearer pass"]));
     daemon.await_metric("records_published_total", &[], 3.0);
     assert_eq!(read_avro(&pipeline).len(), 3);
     assert!(pipeline.dead_letters().is_empty());
@@ -170,6 +170,13 @@ fn a_pipeline_waits_for_a_registry_that_is_down_and_reaches_it_over_tls() {
     let report = pipeline.tailsift(&["check"]).exited_with(1).stdout;
     assert!(report.contains("check the credentials in output.schema_registry"), "{report}");
     assert!(!(report + &daemon.log()).contains("-secret"));
+
+    pipeline.edit_config(|config| {
+        let registry = &mut config["pipelines"][Pipeline::NAME]["output"]["schema_registry"];
+        registry.as_table_mut().unwrap().retain(|key, _| !["username", "password"].contains(&key));
+    });
+    pipeline.set("output.schema_registry.token = 'pass'");
+    pipeline.tailsift(&["check"]).success();
 }
 
 fn columns_in(warehouse: &str, pipeline: &Pipeline) -> Value {

@@ -1,4 +1,4 @@
-"""Usage: guarded_registry.py PORT CERTIFICATES AUTHORIZATION REGISTRY
+"""Usage: guarded_registry.py PORT CERTIFICATES REGISTRY AUTHORIZATION...
 
 Stands before a registry, and demands TLS, a client certificate and an Authorization header.
 """
@@ -9,7 +9,7 @@ import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlsplit
 
-port, certificates, authorization, registry = sys.argv[1:]
+port, certificates, registry, *authorizations = sys.argv[1:]
 registry = urlsplit(registry)
 
 
@@ -17,7 +17,7 @@ class Guard(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         status, answer = 401, b'{"error_code": 401, "message": "Unauthorized"}'
-        if self.headers["Authorization"] == authorization:
+        if self.headers["Authorization"] in authorizations:
             upstream = http.client.HTTPConnection(registry.netloc)
             upstream.request("POST", registry.path + self.path, body, dict(self.headers))
             response = upstream.getresponse()

@@ -1,0 +1,45 @@
+//! The configurations in `config/`.
+
+use std::fs;
+
+use crate::support::{Folder, Run};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config");
+
+fn preview(example: &str, pipeline: &str, name: &str, content: &str) -> Run {
+    let example = format!("{EXAMPLES}/{example}.toml");
+    let arguments = [name, "-c", &example, "--pipeline", pipeline, "--set", "node=edge"];
+    Folder::new().with(name, content).preview(&arguments, &[])
+}
+
+#[test]
+fn every_example_loads() {
+    let examples: Vec<_> =
+        fs::read_dir(EXAMPLES).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        let folder = Folder::new();
+        let mut check = folder.command(&["check", "--offline", "-c", example.to_str().unwrap()]);
+        Run::of(check.env("KAFKA_PASSWORD", "any")).exits(0);
+    }
+}
+
+#[test]
+fn the_examples_read_what_they_describe() {
+    let orders =
+        "order_id;placed;country;quantity;amount\n1017;30.12.2026;DE;2;1.249,90\nTOTAL;1\n";
+    preview("partner-drop-folder", "orders", "a.csv", orders).gives(&[
+        r#"{"order_id":1017,"placed":"2026-12-30","country":"DE","quantity":2,"amount":1249.90,"source_file":"a.csv"}"#,
+    ]);
+    let statement = "HDR20261230\n000012345620261230C00000124990Rent December\nTRL00000001\n";
+    preview("fixed-width", "statements", "a.dat", statement).gives(&[
+        r#"{"account":"0000123456","booked":"2026-12-30","side":"C","amount":1249.90,"reference":"Rent December"}"#,
+    ]);
+    preview("rotated-logs", "shop", "a.log", "2026-12-30T08:00:00Z ERROR failed\n  at pay\n").gives(&[
+        r#"{"time":"2026-12-30T08:00:00Z","level":"ERROR","message":"failed\n  at pay","host":"edge","file":"a.log"}"#,
+    ]);
+    let trips = "trip_id,started,fare\nt1,2026-12-30 08:00:00,9.5\n";
+    preview("s3-to-avro", "trips", "day=2026-12-30/a.csv", trips).gives(&[
+        r#"{"trip_id":"t1","day":"2026-12-30","started":"2026-12-30T08:00:00Z","passengers":null,"distance_km":null,"fare":9.50,"_extra":{}}"#,
+    ]);
+}
