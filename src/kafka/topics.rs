@@ -223,6 +223,8 @@ fn new_topic<'a>(&Wanted { name, purpose }: &Wanted<'a>) -> NewTopic<'a> {
         // The newest segment is never compacted, so a small one keeps restarts short.
         Purpose::Progress { lanes } => topic(lanes.into())
             .set("cleanup.policy", "compact")
+            // Commit markers stay this long after compaction, and every start reads them.
+            .set("delete.retention.ms", "3600000")
             .set("segment.bytes", "52428800")
             .set("segment.ms", "14400000"),
     }

@@ -1,7 +1,7 @@
 //! Instances that share a source.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::support::{
     Daemon, Fault, Pipeline, Proxy, Request, Store, assert_same, csv, csv_rows, eventually, ids,
@@ -42,7 +42,6 @@ fn instances_that_die_freeze_and_join_send_each_record_once() {
         Fault::None
     });
     let pipeline = store.pipeline(&format!("lanes = 8\n{}", proxy.setting()));
-    pipeline.set_global(SHORT_SESSION);
     let mut daemons = vec![pipeline.spawn(), pipeline.spawn(), pipeline.spawn()];
     await_shares(&daemons, &[2, 3, 3]);
 
@@ -59,8 +58,10 @@ fn instances_that_die_freeze_and_join_send_each_record_once() {
                 } else {
                     victim.freeze()
                 }
-                pipeline.await_records((10 * (round + 1) * each) as usize);
+                let lost = Instant::now();
                 await_shares(&daemons, &[4, 4]);
+                pipeline.await_records((10 * (round + 1) * each) as usize);
+                println!("the others had caught up {:?} later", lost.elapsed());
             }
             1 => {
                 victim.freeze();
@@ -164,7 +165,7 @@ fn the_lanes_of_an_instance_share_their_listings() {
     let _daemon = pipeline.start();
     pipeline.await_records(400);
     let before = proxy.count(Request::is_listing);
-    let began = std::time::Instant::now();
+    let began = Instant::now();
     eventually("more listings", || proxy.count(Request::is_listing) >= before + 4);
     assert!(began.elapsed() > Duration::from_secs(2));
 }

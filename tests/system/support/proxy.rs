@@ -1,6 +1,6 @@
 //! An HTTP proxy on loopback that counts what a bucket's server sends, and spoils it on demand.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -51,7 +51,7 @@ impl Request {
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+        header(&self.0, name)
     }
 
     /// Where in the object a download starts.
@@ -115,13 +115,11 @@ impl Drop for Proxy {
 }
 
 impl State {
-    /// One request a connection, so that the end of the stream is the end of the answer.
+    /// One request a connection.
     fn serve(&self, mut client: &TcpStream) -> io::Result<()> {
         let mut reader = BufReader::new(client);
         let request = Request(read_head(&mut reader)?);
-        let mut body =
-            vec![0; request.header("content-length").map_or(0, |length| length.parse().unwrap())];
-        reader.read_exact(&mut body)?;
+        let body = read_body(&request.0, &mut reader)?;
         self.requests.lock().unwrap().push(request.clone());
         let (share, stalls) = match (self.policy)(&request) {
             Fault::None => (1.0, false),
@@ -136,11 +134,19 @@ impl State {
             }
         };
         let mut server = TcpStream::connect(&self.upstream)?;
-        server.write_all(&[request.0.as_bytes(), b"connection: close\r\n\r\n", &body].concat())?;
+        // The Google emulator routes by the host, and S3 signs it.
+        let head = match request.header("host").filter(|_| !request.0.contains("AWS4-HMAC")) {
+            Some(host) => request.0.replace(host, &self.upstream),
+            None => request.0.clone(),
+        };
+        server.write_all(&[head.as_bytes(), b"connection: close\r\n\r\n", &body].concat())?;
         let mut server = BufReader::new(server);
         let head = read_head(&mut server)?;
-        body.clear();
-        server.read_to_end(&mut body)?;
+        let mut body = if request.0.starts_with("HEAD ") {
+            Vec::new()
+        } else {
+            read_body(&head, &mut server)?
+        };
         body.truncate((body.len() as f64 * share) as usize);
         if request.is_download() && head.starts_with("HTTP/1.1 2") {
             self.downloaded.fetch_add(body.len() as u64, SeqCst);
@@ -163,4 +169,22 @@ fn read_head(stream: &mut impl BufRead) -> io::Result<String> {
     }
     head.truncate(head.len() - 2);
     Ok(head)
+}
+
+/// As it is sent, in chunks or not.
+fn read_body(head: &str, stream: &mut impl BufRead) -> io::Result<Vec<u8>> {
+    let mut body =
+        vec![0; header(head, "content-length").map_or(0, |length| length.parse().unwrap())];
+    stream.read_exact(&mut body)?;
+    let is_chunked = header(head, "transfer-encoding").is_some();
+    while is_chunked
+        && !body.ends_with(b"\r\n0\r\n\r\n")
+        && stream.read_until(b'\n', &mut body)? > 0
+    {}
+    Ok(body)
+}
+
+fn header<'a>(head: &'a str, wanted: &str) -> Option<&'a str> {
+    let mut headers = head.lines().filter_map(|line| line.split_once(": "));
+    headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
 }
