@@ -115,6 +115,11 @@ fn twenty_kills_and_a_broker_restart_lose_and_repeat_nothing() {
             scripts[rng.usize(..3)].write(&pipeline, rng.usize(1..2_000));
             pause(&mut rng, 0..15);
         }
+        // On a slow machine, the other kills could all come before any commit.
+        if round % 4 == 2 {
+            daemon.await_metric("records_published_total", &[], 1.0);
+            scripts.iter_mut().for_each(|script| script.write(&pipeline, 1_000));
+        }
         if round == 10 {
             broker.process().kill();
             broker.start();
@@ -123,7 +128,6 @@ fn twenty_kills_and_a_broker_restart_lose_and_repeat_nothing() {
         daemon.kill();
     }
     let mut daemon = pipeline.start();
-    assert!(!pipeline.records().is_empty(), "every kill came before the first commit");
     complete(&pipeline, &mut scripts);
     daemon.terminate();
     assert_each_row_arrived_once(&pipeline, &scripts);
