@@ -1,9 +1,9 @@
 //! One attempt at running a lane: the loop that feeds the tracker and carries out what it decides.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -38,6 +38,9 @@ const CENSUS_INTERVAL: Duration = Duration::from_millis(200);
 const CENSUS_REST: u32 = 100;
 /// How long the jobs of a failed attempt get to end, before the next one touches their files.
 const WIND_DOWN: Duration = Duration::from_secs(2);
+
+/// The limit on descriptors is one for the whole process.
+static OPEN_FILES: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 /// Runs until `stop`, or under `once` until all is committed.
 pub fn run(
@@ -101,6 +104,7 @@ impl Lane {
             after: pipeline.location.after.clone(),
             settings: pipeline.revision,
             most_open: (descriptors / 4).min(1 << 16) as usize,
+            open_files: OPEN_FILES.clone(),
         };
         let (source, clock) = (self.source.clone(), Box::new(Timestamp::now));
         Site {

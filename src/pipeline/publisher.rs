@@ -10,7 +10,7 @@ use crate::kafka::{Error, Outgoing, Producer, Topic, Topics};
 use crate::output::RegistryError;
 use crate::progress::{Note, Position};
 use crate::reader::Recipe;
-use crate::record::{Batch, Fact, Message};
+use crate::record::{Batch, Fact, Message, room_within};
 use crate::tracker::Event;
 
 /// A pipeline's topics as they are now, and its schema's place in the registry.
@@ -42,6 +42,7 @@ impl Destinations {
     /// The pipeline's recipe, with the limits of these topics.
     pub fn recipe(&self, pipeline: &Pipeline) -> Recipe {
         let mut recipe = pipeline.recipe_within(self.data.max_bytes, self.dead_letters.max_bytes);
+        recipe.limits.position_bytes = room_within(self.progress.max_bytes);
         recipe.output.schema_id = self.schema_id;
         recipe
     }

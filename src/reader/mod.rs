@@ -140,6 +140,7 @@ impl Engine {
                 })
             };
             if let Some(detected) = blocks.find_start(format.record_bytes.is_none(), detect)? {
+                self.check_size(&detected.layout)?;
                 (request.layout, skipped) = (Some(Arc::new(detected.layout)), detected.skipped);
             }
         }
@@ -160,6 +161,17 @@ impl Engine {
             skipped,
             unshaped,
         })
+    }
+
+    /// A position that its topic refuses would hold up every other file for ever.
+    fn check_size(&self, layout: &Layout) -> Result<(), ReadError> {
+        let limit = self.recipe.limits.position_bytes / 2;
+        if serde_json::to_vec(layout).is_ok_and(|stored| stored.len() <= limit) {
+            return Ok(());
+        }
+        Err(ReadError::Unreadable(format!(
+            "the header is over {limit} bytes, which is the limit: half of what the progress topic accepts"
+        )))
     }
 
     fn tools(

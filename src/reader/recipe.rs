@@ -65,11 +65,13 @@ impl Policy {
 pub struct Limits {
     pub record_bytes: usize,
     pub dead_letter_bytes: usize,
+    /// A file's position holds its layout, header and all.
+    pub position_bytes: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         let usual = room_within(USUAL_TOPIC_BYTES);
-        Self { record_bytes: usual, dead_letter_bytes: usual }
+        Self { record_bytes: usual, dead_letter_bytes: usual, position_bytes: usual }
     }
 }

@@ -58,6 +58,8 @@ pub struct Rules {
     pub settings: u64,
     /// How many unsettled files are kept open, so that they can be read after a deletion.
     pub most_open: usize,
+    /// Every such file holds a clone. Trackers that share descriptors share this.
+    pub open_files: Arc<()>,
 }
 
 /// Which files `start = "end"` passes over, if they have no position.

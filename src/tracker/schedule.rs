@@ -36,8 +36,6 @@ pub struct Schedule {
     quick: VecDeque<FileId>,
     bulk: VecDeque<FileId>,
     running: usize,
-    /// Every open file holds a clone.
-    open_files: Arc<()>,
     timers: BTreeSet<(Timestamp, Wake)>,
     path_timers: HashMap<Arc<str>, Timestamp>,
     /// Paths to look at again when a track's job ends.
@@ -250,10 +248,9 @@ impl Tracker {
         if let Some(mut live) = live {
             live.wake = track.live.as_ref().and_then(|before| before.wake);
             if let Some(Held { ticket: ticket @ None, .. }) = &mut live.handle {
-                *ticket = Some(self.schedule.open_files.clone());
-                live.handle.take_if(|_| {
-                    Arc::strong_count(&self.schedule.open_files) > self.rules.most_open
-                });
+                *ticket = Some(self.rules.open_files.clone());
+                live.handle
+                    .take_if(|_| Arc::strong_count(&self.rules.open_files) > self.rules.most_open);
             }
             track.live = Some(live);
         }

@@ -89,14 +89,20 @@ fn more_files_are_tailed_than_there_are_descriptors() {
     let pipeline = Pipeline::with("settle = '1h'");
     let name = |number| format!("{number}.csv");
     (0..FILES).for_each(|id| pipeline.write(&name(id), csv(id..id + 1)));
+    // The limit is one for all pipelines.
+    for name in ["b", "c", "d", "e"] {
+        pipeline.add_neighbour(name);
+        pipeline.set_global(&format!("[pipelines.{name}]\nsource = 'inbox'\nsettle = '1h'"));
+    }
     let tailsift = pipeline.command(&["run"]);
     let mut limited = Command::new("prlimit");
-    limited.arg("--nofile=256").arg(tailsift.get_program()).args(tailsift.get_args());
+    limited.arg("--nofile=512").arg(tailsift.get_program()).args(tailsift.get_args());
     let daemon = Daemon::spawn(&mut limited);
     pipeline.expect_ids_in_any_order(0..FILES);
 
     (FILES..2 * FILES).for_each(|id| pipeline.append(&name(id - FILES), csv_rows(id..id + 1)));
     pipeline.expect_ids_in_any_order(0..2 * FILES);
+    daemon.await_metric("records_published_total", &[], (5 * 2 * FILES) as f64);
     assert_eq!(daemon.metrics().sum("source_errors_total", &[]), 0.0);
 }
 

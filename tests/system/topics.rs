@@ -106,3 +106,13 @@ fn positions_that_cannot_be_read_never_mean_a_fresh_start() {
     assert!(refusal.contains(&pipeline.progress_topic()), "{refusal}");
     pipeline.expect_ids(0..10);
 }
+
+#[test]
+fn a_header_that_no_position_could_hold_fails_only_its_file() {
+    let pipeline = Pipeline::with("");
+    pipeline.write("a.csv", format!("id,{}\n1,a\n", "x".repeat(2 << 20)));
+    pipeline.write("b.csv", csv(0..10));
+    pipeline.tailsift(&["run", "--once"]).exited_with(1);
+    pipeline.expect_ids(0..10);
+    assert!(pipeline.dead_letters()[0]["message"].as_str().unwrap().contains("header"));
+}

@@ -168,6 +168,7 @@ impl Driver {
             after: self.setting.after.clone(),
             settings: 0,
             most_open: if self.setting.is_steady || self.random.bool() { 100 } else { 1 },
+            open_files: Arc::default(),
         };
         let source = Arc::new(Memory::new(self.disk.clone(), self.setting.clone()));
         let mut tracker = Tracker::new(
