@@ -138,37 +138,36 @@ impl Tracker {
             // A copy can have the inode that its original had before it was replaced.
             ways.swap(0, 1);
         }
-        if let Some(found) = ways.into_iter().find_map(|way| way().transpose()) {
+        let orphan = self.tracks.orphans_at(&entry.path).find(|track| !track.position.superseded);
+        let is_back = orphan.is_some_and(|orphan| {
+            orphan.position.inode == entry.inode && orphan.position.has_records()
+        });
+        if !is_back && let Some(found) = ways.into_iter().find_map(|way| way().transpose()) {
             return found;
         }
-        Ok(
-            match (
-                entry.admission,
-                self.tracks.orphans_at(&entry.path).find(|track| !track.position.superseded),
-            ) {
-                (Admission::Unmarked, _) => Identity::Unmarked,
+        Ok(match (entry.admission, orphan) {
+            (Admission::Unmarked, _) => Identity::Unmarked,
 
-                (_, Some(orphan)) if orphan.is_busy() || orphan.is_draining() => {
-                    Identity::After(orphan.position.id)
-                }
-                (_, Some(orphan))
-                    if orphan.has_handle()
-                        && ![orphan.inode(), orphan.tried_inode].contains(&entry.inode) =>
-                {
-                    Identity::Replaces(orphan.position.id)
-                }
-                (_, Some(_)) if self.unsearched.contains_key(split_path(&entry.path).0) => {
-                    Identity::AfterSearch
-                }
-                (_, Some(orphan))
-                    if is_wanted || is_unseen_generation || orphan.inode() == entry.inode =>
-                {
-                    Identity::MayContinue(orphan.position.id)
-                }
-                (_, None) if is_wanted || is_unseen_generation => Identity::New,
-                _ => Identity::NotOurs,
-            },
-        )
+            (_, Some(orphan)) if orphan.is_busy() || orphan.is_draining() => {
+                Identity::After(orphan.position.id)
+            }
+            (_, Some(orphan))
+                if orphan.has_handle()
+                    && ![orphan.inode(), orphan.tried_inode].contains(&entry.inode) =>
+            {
+                Identity::Replaces(orphan.position.id)
+            }
+            (_, Some(_)) if self.unsearched.contains_key(split_path(&entry.path).0) => {
+                Identity::AfterSearch
+            }
+            (_, Some(orphan))
+                if is_wanted || is_unseen_generation || orphan.inode() == entry.inode =>
+            {
+                Identity::MayContinue(orphan.position.id)
+            }
+            (_, None) if is_wanted || is_unseen_generation => Identity::New,
+            _ => Identity::NotOurs,
+        })
     }
 
     fn by_inode(&self, entry: &Entry) -> Finding {
@@ -238,7 +237,7 @@ impl Tracker {
                 if track.is_busy() || track.is_draining() {
                     return Ok(Some(Identity::After(track.position.id)));
                 }
-                if track.position.has_records() && !self.has_its_file(track)? {
+                if self.is_bereft(track, entry)? {
                     bereft.push(&*track.position);
                 }
             }
@@ -301,6 +300,17 @@ impl Tracker {
             }
             _ => Some(Identity::Unclear),
         })
+    }
+
+    /// Whether a track has lost its file, and has something to know `entry` for a copy by.
+    fn is_bereft(&self, track: &Track, entry: &Entry) -> Result<bool, ReadError> {
+        match track.handle() {
+            _ if track.position.has_records() => Ok(!self.has_its_file(track)?),
+            Some(held) if !track.is_attached && held.stamp()?.size > track.position.offset() => {
+                self.probe.begins_with(entry, held)
+            }
+            _ => Ok(false),
+        }
     }
 
     /// Whether the file at a track's path still continues it.
@@ -490,7 +500,13 @@ impl Tracker {
     pub(super) fn supersede(&mut self, id: FileId) {
         self.tracks.reindex(id, |track| {
             (track.is_attached, track.position.superseded) = (false, true);
-            track.live.iter_mut().for_each(|live| live.handle = None);
+            if let Some(live) = &mut track.live {
+                live.handle = None;
+                // A size that the new content has reached says nothing about the old.
+                if live.known_size <= live.entry.stamp.size {
+                    live.known_size = 0;
+                }
+            }
         });
         self.store(id);
         self.search_for(id);

@@ -43,8 +43,15 @@ impl Probe {
         entry: &Entry,
         question: impl FnOnce(&Snapshot) -> Result<T, ReadError>,
     ) -> Result<T, ReadError> {
-        let handle = self.source.open(entry)?;
-        question(&Snapshot::new(&Pulsing(&*handle, &self.pulse), handle.stamp()?.size))
+        self.inspect_open(&*self.source.open(entry)?, question)
+    }
+
+    fn inspect_open<T>(
+        &self,
+        handle: &dyn Handle,
+        question: impl FnOnce(&Snapshot) -> Result<T, ReadError>,
+    ) -> Result<T, ReadError> {
+        question(&Snapshot::new(&Pulsing(handle, &self.pulse), handle.stamp()?.size))
     }
 
     pub fn compare(
@@ -67,15 +74,25 @@ impl Probe {
         if self.writers(copy)? == Writers::Some {
             return Ok(Likeness::CopyInProgress);
         }
-        let whole: Bookmark = match self.inspect(copy, reader::cover) {
+        let whole = match self.inspect(copy, reader::cover) {
             Err(ReadError::CutShort(_)) => return Ok(Likeness::CopyInProgress),
             Err(ReadError::Unreadable(_)) => return Ok(Likeness::Other),
             other => other?,
         };
-        let continues = matches!(
-            self.inspect(original, |snapshot| reader::compare(snapshot, &whole, Depth::Full))?,
-            Comparison::Continues(_)
-        );
-        Ok(if continues { Likeness::Copy(whole.fingerprint.length) } else { Likeness::Other })
+        let is_copy = self.continues(original, &whole)?;
+        Ok(if is_copy { Likeness::Copy(whole.fingerprint.length) } else { Likeness::Other })
+    }
+
+    pub fn begins_with(&self, entry: &Entry, other: &dyn Handle) -> Result<bool, ReadError> {
+        match self.inspect_open(other, reader::cover) {
+            Err(ReadError::CutShort(_) | ReadError::Unreadable(_)) => Ok(false),
+            whole => self.continues(entry, &whole?),
+        }
+    }
+
+    fn continues(&self, entry: &Entry, read: &Bookmark) -> Result<bool, ReadError> {
+        let comparison =
+            self.inspect(entry, |snapshot| reader::compare(snapshot, read, Depth::Full))?;
+        Ok(matches!(comparison, Comparison::Continues(_)))
     }
 }

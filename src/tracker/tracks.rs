@@ -111,8 +111,12 @@ impl Track {
         inodes.filter(|&inode| inode != 0).map(|inode| (inode, self.position.id))
     }
 
+    pub fn handle(&self) -> Option<&dyn Handle> {
+        Some(&*self.live.as_ref()?.handle.as_ref()?.file)
+    }
+
     pub fn has_handle(&self) -> bool {
-        self.live.as_ref().is_some_and(|live| live.handle.is_some())
+        self.handle().is_some()
     }
 
     pub fn is_to_be_skipped(&self) -> bool {

@@ -74,7 +74,7 @@ fn simulate(setting: &Setting, disk: &SharedDisk, random: &mut Rng) -> Result<()
     let mut driver = Driver::new(setting.clone(), disk.clone(), random.fork());
     if setting.skips_existing {
         driver.skip(world.plan_existing_files());
-        world.model.check(driver.outcome())?;
+        world.model.check_counts(driver.outcome())?;
         world.confirm();
     }
     for _ in 0..random.u8(1..=5) {
@@ -83,10 +83,11 @@ fn simulate(setting: &Setting, disk: &SharedDisk, random: &mut Rng) -> Result<()
             world.model.check_counts(driver.outcome())?;
         }
         driver.catch_up();
-        world.model.check(driver.outcome())?;
-        let left = disk.lock().paths_in(FOLDER);
-        let is_left = |path: &&String| !setting.is_glob || path.ends_with(setting.extension());
-        if let Some(path) = left.iter().find(is_left).filter(|_| setting.after != After::Keep) {
+        let paths = disk.lock().paths_in(FOLDER);
+        let left =
+            paths.iter().find(|path| !setting.is_glob || path.ends_with(setting.extension()));
+        world.model.check(driver.outcome(), left.is_none())?;
+        if let Some(path) = left.filter(|_| setting.after != After::Keep) {
             return Err(format!("{path} was not removed"));
         }
         world.confirm();

@@ -53,7 +53,7 @@ impl Model {
         }
     }
 
-    pub fn check(&self, outcome: &Outcome) -> Result<(), String> {
+    pub fn check(&self, outcome: &Outcome, is_source_empty: bool) -> Result<(), String> {
         self.check_counts(outcome)?;
         let mut last_of_file = BTreeMap::new();
         for (file, record) in &outcome.records {
@@ -66,11 +66,10 @@ impl Model {
             return Err(format!("the dead letters are {found:?}, not {expected} split records"));
         }
         let can_have_lost = self.texts.iter().any(|text| text.is_out_of_reach);
-        if outcome.lost_bytes < self.lost_bytes || outcome.lost_bytes > 0 && !can_have_lost {
-            return Err(format!(
-                "{} bytes count as lost, not {}",
-                outcome.lost_bytes, self.lost_bytes
-            ));
+        // An empty source may be an unmounted one, so nothing counts as gone yet.
+        let least = if is_source_empty { 0 } else { self.lost_bytes };
+        if outcome.lost_bytes < least || outcome.lost_bytes > 0 && !can_have_lost {
+            return Err(format!("{} bytes count as lost, not {least}", outcome.lost_bytes));
         }
         Ok(())
     }
