@@ -14,7 +14,7 @@ use super::visit::depth_for;
 use super::{Action, RETRY_DELAY, Skipping, Tracker};
 use crate::progress::{Position, State};
 use crate::reader::{Comparison, Depth, ReadError};
-use crate::record::{FileId, Restart};
+use crate::record::{FileId, Fingerprint, Restart};
 use crate::source::rotation::{Ancestry, ancestry};
 use crate::source::{Admission, Entry, Writers, split_path};
 
@@ -64,7 +64,10 @@ impl Tracker {
                 {
                     return self.refresh(id, entry.clone());
                 }
-                Some(entry) if entry.inode == track.inode() => self.release(id),
+                Some(entry) if entry.inode == track.inode() => {
+                    return self.judge_anew(id, entry.clone());
+                }
+                _ if self.is_set_aside(track) => return self.resume_removal(id),
                 _ => self.detach(id),
             }
         }
@@ -74,7 +77,21 @@ impl Tracker {
         {
             entry.stamp = earlier.stamp;
         }
-        let ancestry = ancestry(path)
+        self.judge(entry);
+    }
+
+    /// The track keeps its handle only if it gets the file back.
+    fn judge_anew(&mut self, id: FileId, entry: Entry) {
+        let handle = self.tracks[id].live.as_mut().and_then(|live| live.handle.take());
+        self.release(id);
+        self.judge(entry);
+        if let Some(Track { is_attached: true, live: Some(live), .. }) = self.tracks.get_mut(id) {
+            live.handle = handle;
+        }
+    }
+
+    fn judge(&mut self, entry: Entry) {
+        let ancestry = ancestry(&entry.path)
             .filter(|_| !self.source.is_immutable() && entry.admission != Admission::Excluded);
         match self
             .notice_departures(ancestry.as_ref())
@@ -85,7 +102,7 @@ impl Tracker {
                 if !matches!(&error, ReadError::Changed)
                     && !matches!(&error, ReadError::Io(io) if io.kind() == std::io::ErrorKind::NotFound)
                 {
-                    self.actions.push(Action::Trouble(path.clone(), error.to_string()));
+                    self.actions.push(Action::Trouble(entry.path.clone(), error.to_string()));
                 }
                 self.wait(entry, RETRY_DELAY);
             }
@@ -125,62 +142,61 @@ impl Tracker {
         let ancestry = ancestry.filter(|ancestry| is_wanted || self.has_lineage(ancestry));
         let is_unseen_generation =
             ancestry.as_ref().is_some_and(|ancestry| self.is_newer_than_lineage(entry, ancestry));
-        let as_copy = || match &ancestry {
-            Some(ancestry) if is_wanted || is_unseen_generation => self.as_copy(entry, ancestry),
-            _ => Ok(None),
-        };
-        let by_inode = || self.by_inode(entry);
-        let by_rotation =
-            || ancestry.as_ref().map_or(Ok(None), |ancestry| self.by_rotation(entry, ancestry));
-        // Rotation comes last: once the original is seen not to hold a copy, it never will again.
-        let mut ways: [&dyn Fn() -> Finding; 3] = [&by_inode, &as_copy, &by_rotation];
-        if self.source.reuses_inodes() {
-            // A copy can have the inode that its original had before it was replaced.
-            ways.swap(0, 1);
-        }
+        let would_be_read = is_wanted || is_unseen_generation;
         let orphan = self.tracks.orphans_at(&entry.path).find(|track| !track.position.superseded);
-        let is_back = orphan.is_some_and(|orphan| {
-            orphan.position.inode == entry.inode && orphan.position.has_records()
-        });
-        if !is_back && let Some(found) = ways.into_iter().find_map(|way| way().transpose()) {
-            return found;
+        let is_back =
+            |orphan: &Track| orphan.position.inode == entry.inode && orphan.position.has_records();
+        if !orphan.is_some_and(is_back) {
+            let found = match (self.by_inode(entry)?, &ancestry) {
+                (None, Some(ancestry)) => self.by_rotation(entry, ancestry, would_be_read)?,
+                (found, _) => found,
+            };
+            if let Some(identity) = found {
+                return Ok(identity);
+            }
         }
-        Ok(match (entry.admission, orphan) {
-            (Admission::Unmarked, _) => Identity::Unmarked,
-
-            (_, Some(orphan)) if orphan.is_busy() || orphan.is_draining() => {
-                Identity::After(orphan.position.id)
-            }
-            (_, Some(orphan))
-                if orphan.has_handle()
-                    && ![orphan.inode(), orphan.tried_inode].contains(&entry.inode) =>
-            {
-                Identity::Replaces(orphan.position.id)
-            }
-            (_, Some(_)) if self.unsearched.contains_key(split_path(&entry.path).0) => {
-                Identity::AfterSearch
-            }
-            (_, Some(orphan))
-                if is_wanted || is_unseen_generation || orphan.inode() == entry.inode =>
-            {
-                Identity::MayContinue(orphan.position.id)
-            }
-            (_, None) if is_wanted || is_unseen_generation => Identity::New,
-            _ => Identity::NotOurs,
+        Ok(match orphan {
+            _ if entry.admission == Admission::Unmarked => Identity::Unmarked,
+            Some(orphan) => self.by_path(entry, orphan, would_be_read),
+            None if would_be_read => Identity::New,
+            None => Identity::NotOurs,
         })
+    }
+
+    fn by_path(&self, entry: &Entry, orphan: &Track, would_be_read: bool) -> Identity {
+        let (id, is_same_inode) = (orphan.position.id, orphan.inode() == entry.inode);
+        if orphan.is_busy() || orphan.is_draining() {
+            Identity::After(id)
+        } else if orphan.has_handle() && !is_same_inode && orphan.drained_for != entry.inode {
+            Identity::Replaces(id)
+        } else if self.unsearched.contains_key(split_path(&entry.path).0) {
+            Identity::AfterSearch
+        } else if is_same_inode || would_be_read && orphan.position.has_records() {
+            Identity::MayContinue(id)
+        } else if would_be_read {
+            // Any file would continue a position without records, whose own may yet be found.
+            Identity::New
+        } else {
+            Identity::NotOurs
+        }
     }
 
     fn by_inode(&self, entry: &Entry) -> Finding {
         let elsewhere = |track: &&Track| track.position.path != entry.path;
+        let has_own_orphan =
+            self.tracks.orphans_at(&entry.path).any(|track| !track.position.superseded);
         let mut owners: Vec<_> = self.tracks.with_inode(entry.inode).filter(elsewhere).collect();
         owners.sort_by_key(|Track { position, .. }| {
             Reverse((position.has_records(), position.since))
         });
         for track @ Track { position, .. } in &owners {
-            if track.is_busy() {
+            if track.is_busy() || self.is_set_aside(track) {
                 return Ok(Some(Identity::After(position.id)));
             }
-            if !position.superseded
+            // Of two names that have both lost their file, one must get it back.
+            let is_first = track.is_attached
+                || !position.superseded && (position.has_records() || !has_own_orphan);
+            if is_first
                 && self.source.stat(&position.path)?.is_some_and(|other| other.inode == entry.inode)
             {
                 return Ok(Some(Identity::Alias(position.id)));
@@ -198,11 +214,22 @@ impl Tracker {
             let is_plain_change =
                 entry.stamp.size > position.size || entry.stamp.modified == position.modified;
             let depth = depth_for(position, is_verified, is_plain_change);
-            if let Comparison::Continues(restart) = self.probe.compare(entry, position, depth)? {
+            if let Comparison::Continues(restart) = self.probe.compare(entry, position, depth)?
+                && !self.is_replaced_by_copy(position)?
+            {
                 return Ok(Some(Identity::Continues(position.id, restart)));
             }
         }
         Ok(None)
+    }
+
+    /// Then the next copy may have been given the inode, and the position stays with the path.
+    fn is_replaced_by_copy(&self, position: &Position) -> Result<bool, ReadError> {
+        if !self.source.reuses_inodes() || position.superseded || !position.has_records() {
+            return Ok(false);
+        }
+        let Some(successor) = self.source.stat(&position.path)? else { return Ok(false) };
+        self.probe.continues(&successor, &position.bookmark)
     }
 
     fn has_lineage(&self, ancestry: &Ancestry) -> bool {
@@ -221,13 +248,13 @@ impl Tracker {
                 .any(|track| entry.stamp.modified >= track.position.since && has_rotated(track))
     }
 
-    fn as_copy(&self, entry: &Entry, ancestry: &Ancestry) -> Finding {
-        let as_copy_of =
-            |original: &String| self.as_copy_of(entry, original, ancestry.is_doubtful).transpose();
-        ancestry.originals.iter().find_map(as_copy_of).transpose()
-    }
-
-    fn by_rotation(&self, entry: &Entry, ancestry: &Ancestry) -> Finding {
+    fn by_rotation(&self, entry: &Entry, ancestry: &Ancestry, would_be_read: bool) -> Finding {
+        // This comes first: once the original is seen not to hold the copy, it never will again.
+        for original in ancestry.originals.iter().filter(|_| would_be_read) {
+            if let Some(identity) = self.as_copy_of(entry, original, ancestry.is_doubtful)? {
+                return Ok(Some(identity));
+            }
+        }
         let mut bereft = Vec::new();
         let is_old_enough = |track: &&Track| {
             track.is_attached || track.position.gone.is_none_or(|gone| entry.stamp.modified <= gone)
@@ -332,14 +359,19 @@ impl Tracker {
         )
     }
 
-    fn has_rested(&self, entry: &Entry) -> bool {
+    pub(super) fn has_rested(&self, entry: &Entry) -> bool {
         self.rules.once || self.now >= entry.stamp.changed + self.rules.settle
     }
 
     fn is_complete(&self, entry: &Entry) -> Result<bool, ReadError> {
         Ok(match self.probe.writers(entry)? {
             Writers::None => entry.stamp.size > 0 || self.has_rested(entry),
-            Writers::Some => false,
+            // A short file cannot be a stalled copy of much, and its writer may hold it open for ever.
+            Writers::Some => {
+                entry.stamp.size < Fingerprint::HEAD_BYTES
+                    && !self.rules.once
+                    && self.has_rested(entry)
+            }
             Writers::Unknown => self.has_rested(entry),
         })
     }
@@ -369,7 +401,7 @@ impl Tracker {
             }
             Identity::Alias(id) => drop(self.aliases.insert(entry.path, id)),
             Identity::Replaces(id) => {
-                self.tracks.reindex(id, |track| track.tried_inode = entry.inode);
+                self.tracks[id].drained_for = entry.inode;
                 self.enqueue(id);
                 self.schedule.follow(id, entry.path);
             }
@@ -451,7 +483,7 @@ impl Tracker {
     /// A new file may be an unread one under another name, which then has lost no bytes.
     fn write_off_forerunners(&mut self, entry: &Entry) {
         let ancestry = ancestry(&entry.path).unwrap_or_default();
-        let by_name = ancestry.paths().flat_map(|path| self.tracks.at(path));
+        let by_name = ancestry.paths().chain([&*entry.path]).flat_map(|path| self.tracks.at(path));
         let by_inode = self.tracks.with_inode(entry.inode);
         let is_unread = |track: &&Track| {
             !track.position.has_records() && !track.is_busy() && track.unread() > 0

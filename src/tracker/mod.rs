@@ -34,7 +34,8 @@ use self::tracks::{Activity, Tracks};
 use crate::monitor::Pulse;
 use crate::progress::{Position, State};
 use crate::record::FileId;
-use crate::source::{After, Entry, Source};
+use crate::source::rotation::{Ancestry, ancestry};
+use crate::source::{Admission, After, Entry, Source};
 
 /// How long the position of a file that is gone is kept.
 const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -196,7 +197,7 @@ impl Tracker {
             self.look_for_unlisted();
             self.search_for_orphans();
             if self.is_source_there() {
-                self.tracks.orphan_ids().into_iter().for_each(|id| self.note_absence(id));
+                self.note_absences();
             }
             self.skipping = Skipping::Nothing;
         } else if self.skipping == Skipping::AllListed {
@@ -227,6 +228,21 @@ impl Tracker {
         let is_there = |path: &Arc<str>| matches!(self.source.stat(path), Ok(Some(_)));
         self.source.is_immutable()
             || self.has_seen_files && self.last_listed.as_ref().is_none_or(is_there)
+    }
+
+    /// A file is not absent while another has yet to show whether it is its copy.
+    fn note_absences(&mut self) {
+        let unclear = self
+            .waiting
+            .values()
+            .filter(|entry| entry.admission != Admission::Unmarked && !self.has_rested(entry));
+        let ancestries: Vec<_> = unclear.filter_map(|entry| ancestry(&entry.path)).collect();
+        let awaited: BTreeSet<_> = ancestries.iter().flat_map(Ancestry::paths).collect();
+        for id in self.tracks.orphan_ids() {
+            if !awaited.contains(&*self.tracks[id].position.path) {
+                self.note_absence(id);
+            }
+        }
     }
 
     fn note_absence(&mut self, id: FileId) {

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use crate::format::Compression;
 use crate::monitor::Pulse;
 use crate::progress::Position;
 use crate::reader::{self, Comparison, Depth, ReadError, Snapshot};
@@ -68,10 +69,14 @@ impl Probe {
     }
 
     pub fn likeness(&self, copy: &Entry, original: &Entry) -> Result<Likeness, ReadError> {
-        if !self.inspect(original, reader::head)?.starts_with(&self.inspect(copy, reader::head)?) {
+        let head = self.inspect(copy, reader::head)?;
+        if !self.inspect(original, reader::head)?.starts_with(&head) {
             return Ok(Likeness::Other);
         }
-        if self.writers(copy)? == Writers::Some {
+        // An archive's first byte is not yet known for one, and has no content.
+        let is_archive_begun =
+            head.is_empty() && (1..Compression::MAGIC_BYTES as u64).contains(&copy.stamp.size);
+        if is_archive_begun || self.writers(copy)? == Writers::Some {
             return Ok(Likeness::CopyInProgress);
         }
         let whole = match self.inspect(copy, reader::cover) {
@@ -90,7 +95,7 @@ impl Probe {
         }
     }
 
-    fn continues(&self, entry: &Entry, read: &Bookmark) -> Result<bool, ReadError> {
+    pub fn continues(&self, entry: &Entry, read: &Bookmark) -> Result<bool, ReadError> {
         let comparison =
             self.inspect(entry, |snapshot| reader::compare(snapshot, read, Depth::Full))?;
         Ok(matches!(comparison, Comparison::Continues(_)))

@@ -9,7 +9,7 @@
 
 use super::Tracker;
 use super::job::{Outcome, Sink, Site, Update};
-use super::tracks::Activity;
+use super::tracks::{Activity, Track};
 use crate::progress::{Position, State};
 use crate::reader::{self, Comparison, Depth, ReadError, Snapshot};
 use crate::record::FileId;
@@ -35,6 +35,22 @@ impl Tracker {
         {
             track.activity = Activity::Removing;
             self.schedule.push_removal(id, position.size);
+        }
+    }
+
+    /// Whether a step that failed or was cut short may have left the file under its hidden name.
+    pub(super) fn is_set_aside(&self, Track { position, is_attached, .. }: &Track) -> bool {
+        let can_be =
+            *is_attached && position.state == State::Finished && !self.source.is_immutable();
+        can_be && !matches!(self.source.aside(&position.path, position.id), Ok(None))
+    }
+
+    pub(super) fn resume_removal(&mut self, id: FileId) {
+        let track = &mut self.tracks[id];
+        self.schedule.follow(id, track.position.path.clone());
+        if track.activity == Activity::Idle && !track.is_held_back {
+            (track.activity, track.live) = (Activity::Removing, None);
+            self.schedule.push_removal(id, track.position.size);
         }
     }
 

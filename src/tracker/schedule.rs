@@ -175,6 +175,7 @@ impl Tracker {
     pub(super) fn wake(&mut self, id: FileId) {
         let Some(track) = self.tracks.get_mut(id) else { return };
         if std::mem::take(&mut track.is_held_back) {
+            self.pending.extend(self.schedule.take_followers(id));
             self.consider_removal(id);
         } else if track
             .live

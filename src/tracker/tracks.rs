@@ -28,6 +28,8 @@ pub struct Track {
     pub committed: Option<(u64, bool)>,
     /// Of the last file that took its path. Only a visit shows whether the position continues there.
     pub tried_inode: u64,
+    /// The inode of the last file that had to wait until this one was read through its handle.
+    pub drained_for: u64,
     /// Dropped when the file is done with, since most files are.
     pub live: Option<Box<Live>>,
 }
@@ -167,6 +169,7 @@ impl Tracks {
             absences: 0,
             committed,
             tried_inode: 0,
+            drained_for: 0,
             live: None,
         });
     }

@@ -12,6 +12,7 @@ use crate::format::Input;
 use crate::progress::{Failure, Position, State};
 use crate::reader::{self, Comparison, Depth, ReadError, Reader, Request, Snapshot};
 use crate::record::{Batch, Fingerprint, Origin};
+use crate::source::rotation::ancestry;
 use crate::source::{Admission, Handle, Stamp, Writers};
 
 /// A file that grew is compared in full up to these sizes, and beyond them only at both ends.
@@ -72,11 +73,17 @@ impl Visit<'_> {
             self.send(None, None)?;
             return Ok(Outcome::Read { come_back: None });
         }
+        // A file that has changed since it was identified may be a copy with a reused inode.
+        let is_doubtful = self.live.handle.is_none()
+            && source.reuses_inodes()
+            && !self.position.has_records()
+            && ancestry(&self.position.path).is_some();
+        let is_version_pinned = is_doubtful || self.live.skip == Some(Skip::Copy);
         let held = self.live.handle.take().map_or_else(
             || source.open(&self.live.entry).map(|file| Held { file, ticket: None }),
             Ok,
         )?;
-        let outcome = self.run_on(&*held.file);
+        let outcome = self.run_on(&*held.file, is_version_pinned);
         if outcome.as_ref().map_or_else(|error| matches!(error, ReadError::Changed), |_| true)
             && !source.is_immutable()
         {
@@ -85,7 +92,7 @@ impl Visit<'_> {
         outcome
     }
 
-    fn run_on(&mut self, file: &dyn Handle) -> Result<Outcome, ReadError> {
+    fn run_on(&mut self, file: &dyn Handle, is_version_pinned: bool) -> Result<Outcome, ReadError> {
         // Writers are asked about before the size is taken, so that a settled size is final.
         let is_arriving =
             self.position.offset() == 0 && self.began < self.live.first_noticed + ARRIVAL_GRACE;
@@ -93,7 +100,7 @@ impl Visit<'_> {
             (self.has_rested(self.site.rules.settle) || is_arriving).then(|| file.writers());
         let stamp = file.stamp()?;
         if stamp.version != self.live.entry.stamp.version {
-            if self.live.skip == Some(Skip::Copy) {
+            if is_version_pinned {
                 return Ok(Outcome::Moved);
             }
             self.live.entry.stamp = stamp;
