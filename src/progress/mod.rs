@@ -7,6 +7,8 @@ mod note;
 mod packed;
 mod position;
 mod settled;
+#[cfg(test)]
+mod tests;
 
 pub use ledger::Ledger;
 pub use note::{Beginning, Claim, Key, Note, Owner, Scope, Unreadable};

@@ -171,3 +171,11 @@ pub fn with_id(path: &str, id: FileId) -> String {
 pub fn digest(facts: &[u64]) -> u64 {
     crc_fast::crc64_nvme(&facts.iter().flat_map(|fact| fact.to_le_bytes()).collect::<Vec<u8>>())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn stored_digests_stay_the_same() {
+        assert_eq!(super::digest(&[1, 2]), 1161294699654071299);
+    }
+}

@@ -1,0 +1,79 @@
+//! Holds the code to a topic as it was written by the first release. Never edit that fixture: a
+//! new version of the format gets one of its own.
+
+use super::*;
+use crate::record::{FileId, Fingerprint};
+use crate::schema::Type;
+
+/// One record a line: its key and, unless it is a tombstone, a space and its value.
+const VERSION_1: &str = include_str!("version-1.txt");
+
+fn records() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
+    VERSION_1
+        .lines()
+        .map(|line| line.split_once(' ').map_or((line, None), |(key, value)| (key, Some(value))))
+}
+
+fn read<'a>(
+    records: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
+) -> Result<Ledger, Unreadable> {
+    let mut ledger = Ledger::new("orders".into(), |_, _| true);
+    for (key, value) in records {
+        ledger.apply(key.as_bytes(), value.map(str::as_bytes))?;
+    }
+    Ok(ledger)
+}
+
+fn node_scope() -> Scope {
+    Scope { pipeline: "orders".into(), owner: Owner::Node("edge-1".into()) }
+}
+
+#[test]
+fn every_kind_of_note_opens() {
+    let ledger = read(records()).unwrap();
+    let paths: Vec<_> = ledger.positions().map(|(_, position)| position.path.to_string()).collect();
+    assert_eq!(paths, ["/in/a.csv.1.gz", "s3://in/tailing", "s3://in/finished"]);
+    let time = "2027-01-01T08:00:00Z".parse().unwrap();
+    let beginning = Beginning { topic: "orders".into(), time, skipping: true };
+    assert_eq!(ledger.beginnings, [((node_scope(), 0), beginning)].into());
+    assert_eq!(ledger.claims, [(node_scope(), Claim { instance: 19 })].into());
+    assert_eq!(ledger.lane_counts, [(2, true), (4, false)].into());
+    let types: Vec<_> =
+        ledger.types.iter().map(|inferred| (&*inferred.name, inferred.kind)).collect();
+    assert_eq!(types, [("id", Type::Integer), ("placed", Type::Date), ("seen", Type::Timestamp)]);
+}
+
+#[test]
+fn keys_positions_and_types_are_written_back_as_they_were() {
+    for (key, value) in records() {
+        let parsed = Key::parse(key.as_bytes()).unwrap();
+        assert_eq!(parsed.to_string(), key);
+        let ledger = read([(key, value)]).unwrap();
+        let note = match (parsed, ledger.positions().next()) {
+            (_, Some((scope, position))) => Note::position(scope, &position),
+            (Key::Types(pipeline, _), _) => Note::types(&pipeline, ledger.types.clone()),
+            _ => continue,
+        };
+        assert_eq!(note.value.map(|value| String::from_utf8(value).unwrap()).as_deref(), value);
+    }
+}
+
+#[test]
+fn stored_checksums_still_match_their_files() {
+    let ledger = read(records().take(1)).unwrap();
+    let (_, position) = ledger.positions().next().unwrap();
+    let mut fingerprint = Fingerprint::default();
+    fingerprint.update(format!("id;price\n{}", "7;1,50\n".repeat(1500)).as_bytes());
+    assert_eq!(position.bookmark.fingerprint, fingerprint);
+    assert_eq!(position.id, FileId::new(1, position.first_path()));
+}
+
+#[test]
+fn a_later_version_or_an_unknown_kind_is_refused() {
+    for (key, value) in records().filter_map(|(key, value)| Some((key, value?))) {
+        let later = value.replacen(r#""v":1"#, r#""v":2"#, 1);
+        let refusal = read([(key, Some(&*later))]).err().expect(key);
+        assert_eq!((&*refusal.key, &*refusal.reason), (key, "its format is version 2"));
+    }
+    assert!(read([("lease/orders/edge-1", Some(r#"{"v":1}"#))]).is_err());
+}
