@@ -89,7 +89,6 @@ impl Ledger {
             (Key::Lanes(pipeline, count), Some(value)) if pipeline == self.pipeline => {
                 self.lane_counts.insert(count, decode::<Lanes>(value)?.retired);
             }
-<<<<<<< HEAD
             (Key::Settled(pipeline, unique), value)
                 if pipeline == self.pipeline
                     && let Some(settled) = &mut self.settled =>
@@ -99,13 +98,10 @@ impl Ledger {
                     None => settled.remove(&unique),
                 };
             }
-            (Key::Void(_, id), Some(_)) => drop(self.void.insert(id)),
-=======
             (Key::Void(_, id), Some(value)) => {
                 decode::<IgnoredAny>(value)?;
                 self.void.insert(id);
             }
->>>>>>> ab2af15 (Pin the progress format with a stored fixture)
             (_, Some(value)) => drop(decode::<IgnoredAny>(value)?),
             (_, None) => {}
         }
