@@ -1,10 +1,8 @@
 //! Gets back from a dead letter what the reader needs: the record's bytes and the file's layout.
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-
 use super::Letter;
 use super::corrections::Content;
-use crate::format::{self, FormatType, Layout, Shape, Splitter};
+use crate::format::{FormatType, Layout, Shape, encode};
 use crate::reader::Recipe;
 use crate::record::{Fault, FaultKind};
 
@@ -68,35 +66,14 @@ pub fn layout_now(then: &Layout, recipe: &Recipe) -> Result<Layout, String> {
         (Some(FormatType::Fixed), _) => Shape::Fixed,
         (Some(FormatType::Lines), _) => Shape::Lines,
     };
-    let (Some(old), Shape::Csv(table)) = (then.table(), &mut now.shape) else { return Ok(now) };
-    table.header = match (&old.header, format.header) {
-        (None, Some(true)) => return Err(UNKNOWN_HEADER.into()),
-        (None, _) | (_, Some(false)) => None,
-        (Some(header), _) if now.encoding == then.encoding => Some(header.clone()),
-        (Some(header), _) => {
-            let bytes = encode(header, then.encoding);
-            let header = bytes.as_ref().and_then(|bytes| format::decode(bytes, now.encoding));
-            let fault = || format!("in the header, {}", format::undecodable(now.encoding));
-            Some(header.ok_or_else(fault)?.into())
+    if let (Some(old), Shape::Csv(table)) = (then.table(), &mut now.shape) {
+        table.header.take_if(|_| format.header == Some(false));
+        if table.header.is_none() && format.header == Some(true) {
+            return Err(UNKNOWN_HEADER.into());
         }
-    };
-    if table.dialect != old.dialect {
-        table.width = match (&table.header, schema.columns.len()) {
-            (Some(header), _) => Splitter::header_width(header, &table.dialect),
-            (None, 0) => old.width,
-            (None, declared) => declared,
-        };
+        if table.header.is_none() && table.dialect != old.dialect && !schema.columns.is_empty() {
+            table.width = schema.columns.len();
+        }
     }
     Ok(now)
-}
-
-fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
-    if encoding == UTF_16LE {
-        Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect())
-    } else if encoding == UTF_16BE {
-        Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect())
-    } else {
-        let (bytes, _, is_lossy) = encoding.encode(text);
-        (!is_lossy).then(|| bytes.into_owned())
-    }
 }

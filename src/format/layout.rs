@@ -3,7 +3,8 @@
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use super::Format;
+use super::split::Csv;
+use super::{Format, decode, encode};
 use crate::record::is_default;
 use crate::schema::Notation;
 
@@ -91,7 +92,26 @@ impl Layout {
             dialect.quote = format.quote.map_or(dialect.quote, |quote| quote.map(char::from));
             dialect.escape = format.escape.map_or(dialect.escape, |escape| escape.map(char::from));
         }
+        layout.reread_header(self);
         layout
+    }
+
+    /// A header that was read with the wrong encoding or delimiter gave the wrong columns.
+    fn reread_header(&mut self, before: &Self) {
+        let (Shape::Csv(table), Some(old)) = (&mut self.shape, before.table()) else { return };
+        let Some(header) = &mut table.header else { return };
+        if self.encoding != before.encoding
+            && let Some(bytes) = encode(header, before.encoding)
+            && let Some(text) = decode(&bytes, self.encoding)
+        {
+            *header = text.into();
+        }
+        if table.dialect != old.dialect {
+            let names = Csv::new(table.dialect.clone()).texts(header);
+            // A delimiter at its end does not make a column.
+            table.width =
+                names.len() - usize::from(matches!(&names[..], [_, .., last] if last.is_empty()));
+        }
     }
 
     pub fn is_json(&self) -> bool {

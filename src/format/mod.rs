@@ -20,7 +20,7 @@ pub use detect::{Detected, Head, detect};
 pub use frame::{Frame, FrameKind, Framed, Framer, Input, MAX_FRAME_BYTES};
 pub use layout::{Dialect, Layout, Shape, Table};
 pub use split::{Fields, Row, Splitter};
-pub use text::{LineCounter, Units, decode, undecodable};
+pub use text::{LineCounter, Units, decode, encode, undecodable};
 
 use crate::schema::Decimal;
 

@@ -11,6 +11,18 @@ pub fn decode<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> Option<Cow<'a
     encoding.decode_without_bom_handling_and_without_replacement(bytes)
 }
 
+/// The bytes of `text`, or nothing if the encoding lacks any of its characters.
+pub fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
+    if encoding == UTF_16LE {
+        Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect())
+    } else if encoding == UTF_16BE {
+        Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect())
+    } else {
+        let (bytes, _, is_lossy) = encoding.encode(text);
+        (!is_lossy).then(|| bytes.into_owned())
+    }
+}
+
 pub fn undecodable(encoding: &'static Encoding) -> String {
     let example = if encoding == UTF_8 { ", such as \"windows-1252\"" } else { "" };
     format!(

@@ -164,7 +164,7 @@ fn corrected_format_settings_apply() {
         ),
         (
             "format.encoding = 'latin1'\ncolumns = [{ name = 'id', type = 'integer', max = 0 }]",
-            "format.encoding = 'utf-8'\ncolumns = [{ name = 'id', type = 'integer' }]",
+            "format.encoding = 'utf-8'",
             "id,größe\n1,café\n".as_bytes(),
             json!({"id": 1, "größe": "café"}),
         ),
@@ -194,6 +194,16 @@ fn corrected_format_settings_apply() {
             });
         }
     });
+}
+
+#[test]
+fn a_corrected_delimiter_also_mends_the_rest_of_the_file() {
+    let settings = "infer = false\nformat.delimiter = ','\nformat.header = true";
+    let pipeline = after_reading(settings, "a.csv", "id~name\n1~a,b\n");
+    pipeline.set(&format!("{ANY_IDS}\nformat.delimiter = '~'"));
+    pipeline.append("a.csv", "2~c\n");
+    pipeline.run_once();
+    assert_eq!(pipeline.records(), [json!({"id": 2, "name": "c"})]);
 }
 
 #[test]

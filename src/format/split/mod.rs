@@ -9,7 +9,7 @@ use std::ops::Range;
 use regex::{CaptureLocations, Regex};
 
 pub(super) use self::csv::Csv;
-use super::{Dialect, Format, Layout, Shape, Table};
+use super::{Format, Layout, Shape, Table};
 use crate::record::{Fault, FaultKind, Field, Span};
 use crate::schema::{ColumnNames, Schema};
 
@@ -157,12 +157,6 @@ impl Splitter {
             }
         };
         Self { kind, names }
-    }
-
-    /// How many columns a header names. A delimiter at its end does not make another.
-    pub fn header_width(header: &str, dialect: &Dialect) -> usize {
-        let names = Csv::new(dialect.clone()).texts(header);
-        names.len() - usize::from(names.len() > 1 && names.last().is_some_and(String::is_empty))
     }
 
     pub fn names(&self) -> Option<&[String]> {
