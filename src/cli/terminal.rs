@@ -14,7 +14,7 @@ use crate::record::printable;
 /// Hidden until a command shows it. Whatever is printed meanwhile goes above it.
 pub static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
 
-/// Columns whose cells all start with a digit are aligned to the right.
+/// Columns of numbers are aligned to the right.
 pub fn print_table(
     headings: &[&str],
     rows: impl IntoIterator<Item = Vec<String>>,
@@ -28,7 +28,7 @@ pub fn print_table(
         is_numeric
             .iter_mut()
             .zip(&row)
-            .for_each(|(is, cell)| *is &= cell.starts_with(|c: char| c.is_ascii_digit()));
+            .for_each(|(is, cell)| *is &= cell.chars().all(|c| c.is_ascii_digit() || ",.-".contains(c)));
         table.add_row(row.iter().map(|cell| printable(cell)));
     }
     for (column, is_numeric) in table.column_iter_mut().zip(is_numeric) {

@@ -10,7 +10,8 @@ use crate::output::DeadLetter;
 use crate::record::{Batch, FaultKind, Reject};
 
 const MOST_GROUPS: usize = 40;
-const MOST_SAMPLES: usize = 5;
+/// Few enough that an open group leaves the next ones in sight on the page.
+const MOST_SAMPLES: usize = 3;
 /// How much is kept of the offending field, and of the text on each side of it.
 const EXCERPT_BYTES: usize = 160;
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::process::Command;
 
 use regex::Regex;
@@ -9,7 +10,7 @@ use reqwest::Url;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Daemon, Feed, Pipeline, Process, csv, eventually, free_address, http, repository, run,
+    Daemon, Feed, Pipeline, Process, csv, eventually, free_address, http, python, repository, run,
 };
 
 /// A daemon that has published, refused and finished something, so that every series exists.
@@ -18,6 +19,13 @@ fn seasoned_daemon(pipeline: &Pipeline) -> Daemon {
     pipeline.write("a.csv", csv(0..10) + "a,bad,row\n");
     daemon.await_metric("files_finished_total", &[], 1.0);
     daemon
+}
+
+fn dashboards() -> Vec<PathBuf> {
+    let files = fs::read_dir(repository("dashboards")).unwrap().map(|entry| entry.unwrap().path());
+    let found: Vec<_> = files.filter(|path| path.extension() == Some("json".as_ref())).collect();
+    assert!(found.len() >= 2);
+    found
 }
 
 fn collect_queries<'a>(part: &'a Value, queries: &mut Vec<&'a str>) {
@@ -71,21 +79,22 @@ fn every_query_of_every_panel_returns_data() {
     eventually("the first scrape", || has_data("tailsift_pipeline_up"));
     pipeline.write("b.csv", csv(0..10) + "a,bad,row\n");
 
-    let mut dashboards = 0;
-    for entry in fs::read_dir(repository("dashboards")).unwrap() {
-        let path = entry.unwrap().path();
-        if path.extension().is_some_and(|extension| extension == "json") {
-            let dashboard: Value = serde_json::from_reader(File::open(&path).unwrap()).unwrap();
-            let mut queries = Vec::new();
-            collect_queries(&dashboard["panels"], &mut queries);
-            assert!(!queries.is_empty(), "{path:?} has no queries");
-            for query in queries.into_iter().map(interpolate) {
-                eventually(&format!("data from {query}"), || has_data(&query));
-            }
-            dashboards += 1;
+    for path in dashboards() {
+        let dashboard: Value = serde_json::from_reader(File::open(&path).unwrap()).unwrap();
+        let mut queries = Vec::new();
+        collect_queries(&dashboard["panels"], &mut queries);
+        assert!(!queries.is_empty(), "{path:?} has no queries");
+        for query in queries.into_iter().map(interpolate) {
+            eventually(&format!("data from {query}"), || has_data(&query));
         }
     }
-    assert!(dashboards >= 2);
+}
+
+#[test]
+fn the_dashboards_fit_grafanas_model() {
+    for path in dashboards() {
+        assert_eq!(run(python("check_dashboard.py").arg(&path)).success().stdout, "", "{path:?}");
+    }
 }
 
 #[test]

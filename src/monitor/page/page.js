@@ -20,7 +20,8 @@ const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 3 }).format;
 
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-const sentence = (...phrases) => phrases.filter(Boolean).join(" · ");
+/** Lines break only between the phrases. */
+const sentence = (...phrases) => phrases.filter(Boolean).map((phrase) => phrase.replaceAll(" ", "\u00a0")).join(" · ");
 const perSecond = (rate) => brief(Math.round(rate * 10) / 10);
 
 function bytes(count) {
@@ -267,7 +268,10 @@ function drawFiles(view, { files, shown_files: shown, source, state }) {
     setText(entry.count, whole(files[name]));
     setText(entry.state, name);
   });
-  view.fileList.show(shown, (file) => file.path, (row, file) => drawFile(row, file, source));
+  // The newest come first, but files that all keep growing would change places at every poll.
+  const tailed = shown.filter((file) => file.state === "tailing").sort((a, b) => a.path.localeCompare(b.path));
+  const steady = shown.map((file) => (file.state === "tailing" ? tailed.shift() : file));
+  view.fileList.show(steady, (file) => file.path, (row, file) => drawFile(row, file, source));
 }
 
 function drawFile(row, file, source) {
@@ -281,7 +285,7 @@ function drawFile(row, file, source) {
   const unpacked = file.offset > file.size && `${bytes(file.offset)} read`;
   const size = partial ? `${bytes(file.offset)} of ${bytes(file.size)}` : bytes(file.size);
   setText(row.facts, sentence(size, unpacked, `${whole(file.published)} published`));
-  setText(row.dead, file.dead_lettered ? ` · ${counted(file.dead_lettered, "dead letter")}` : "");
+  setText(row.dead, file.dead_lettered ? ` · ${sentence(counted(file.dead_lettered, "dead letter"))}` : "");
   setOptionalText(row.error, file.error);
 }
 
