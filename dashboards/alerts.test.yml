@@ -159,6 +159,8 @@ tests:
         values: 0x40
       - series: tailsift_dead_letters_total{job="tailsift", instance="a", pipeline="idle", kind="field_count"}
         values: 0x40
+      - series: tailsift_dead_letters_total{job="tailsift", instance="a", pipeline="idle", kind="unreadable_file"}
+        values: 0x20 1x20
     alert_rule_test:
       - {alertname: TailsiftDeadLetterShare, eval_time: 20m, exp_alerts: []}
       - alertname: TailsiftDeadLetterShare

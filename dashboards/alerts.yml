@@ -61,9 +61,10 @@ groups:
           runbook: docs/runbook.md#tailsiftbackloggrowing
 
       # The window outlasts the wait, so one bad file that is read in a second also fires it.
+      # An unreadable file is not a record, and has the next alert.
       - alert: TailsiftDeadLetterShare
         expr: |
-          sum without (kind) (rate(tailsift_dead_letters_total[15m]))
+          sum without (kind) (rate(tailsift_dead_letters_total{kind!="unreadable_file"}[15m]))
           / rate(tailsift_records_read_total[15m]) > 0.01
         for: 5m
         labels: {severity: warning}

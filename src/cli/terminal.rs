@@ -25,10 +25,9 @@ pub fn print_table(
         .set_header(headings.iter().map(|heading| heading.to_uppercase()));
     let mut is_numeric = vec![true; headings.len()];
     for row in rows {
-        is_numeric
-            .iter_mut()
-            .zip(&row)
-            .for_each(|(is, cell)| *is &= cell.chars().all(|c| c.is_ascii_digit() || ",.-".contains(c)));
+        is_numeric.iter_mut().zip(&row).for_each(|(is, cell)| {
+            *is &= cell.chars().all(|c| c.is_ascii_digit() || ",.-".contains(c))
+        });
         table.add_row(row.iter().map(|cell| printable(cell)));
     }
     for (column, is_numeric) in table.column_iter_mut().zip(is_numeric) {

@@ -115,6 +115,8 @@ fn pipeline_status(status: &Status) -> Value {
     let Status { description, phase, totals, census, .. } = status;
     let states = progress::State::VARIANTS.iter().zip(census.files);
     let files: Map<_, _> = states.map(|(state, count)| (state.to_string(), count.into())).collect();
+    let source_error = status.last_source_error.as_ref();
+    let source_error = source_error.map(|(time, text)| json!({ "time": time, "message": text }));
     json!({
         "name": description.name,
         "source": description.source,
@@ -122,6 +124,7 @@ fn pipeline_status(status: &Status) -> Value {
         "dead_letter_topic": description.dead_letter_topic,
         "state": <&str>::from(phase),
         "error": phase.error(),
+        "source_error": source_error,
         "read": totals.counts.read(),
         "published": totals.counts.published,
         "dead_lettered": totals.counts.dead_lettered,

@@ -58,6 +58,7 @@ pub struct Status {
     pub lanes_owned: usize,
     pub lost_bytes: u64,
     pub source_errors: u64,
+    pub last_source_error: Option<(Timestamp, String)>,
     pub failed_commits: u64,
     pub last_commit: Option<Timestamp>,
     pub(super) commit_durations: Histogram,
@@ -103,6 +104,7 @@ impl PipelineMonitor {
             lanes_owned: 0,
             lost_bytes: 0,
             source_errors: 0,
+            last_source_error: None,
             failed_commits: 0,
             last_commit: None,
             commit_durations: metrics::commit_durations(&name),
@@ -211,6 +213,7 @@ impl PipelineMonitor {
     pub fn source_error(&self, message: String) {
         let mut state = self.state();
         state.status.source_errors += 1;
+        state.status.last_source_error = Some((Timestamp::now(), message.clone()));
         if Instant::now() >= state.next_reminder {
             state.logged_troubles.clear();
             state.next_reminder = Instant::now() + REMINDER_INTERVAL;

@@ -4,6 +4,7 @@ use super::Tracker;
 use super::tracks::{Activity, Track};
 use crate::monitor::{Census, FileRow};
 use crate::progress::State;
+use crate::source::Admission;
 
 impl Tracker {
     pub fn census(&self) -> Census {
@@ -24,6 +25,9 @@ impl Tracker {
                 shown.select_nth_unstable_by_key(Census::MOST_SHOWN, |(rank, _)| *rank);
                 shown.truncate(Census::MOST_SHOWN);
             }
+        }
+        for entry in self.waiting.values().filter(|entry| entry.admission == Admission::Unmarked) {
+            census.add_backlog(entry.stamp.size, entry.stamp.changed);
         }
         census.files[State::Waiting as usize] += self.waiting.len() as u64;
         census.files[State::Finished as usize] += self.shelf.present();

@@ -66,6 +66,8 @@ fn a_done_marker_releases_its_file_at_once_and_leaves_with_it() {
     eventually("the move", || archived("marked.csv") && archived("marked.csv.done"));
     pipeline.expect_ids(0..10);
     assert_eq!(daemon.await_metric("files", &[("state", "waiting")], 1.0), 1.0);
+    let unread = csv(10..20).len() as f64;
+    eventually("its backlog", || daemon.metrics().sum("backlog_bytes", &[]) == unread);
 
     pipeline.write("unmarked.csv.done", "");
     pipeline.expect_ids(0..20);

@@ -1,6 +1,8 @@
 //! The status page in headless Chromium.
 
+use std::fs;
 use std::process::Command;
+use std::thread;
 
 use reqwest::header::HOST;
 use serde_json::{Value, json};
@@ -63,8 +65,10 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            println!("--- the page\n{}", self.text());
+        if thread::panicking() {
+            // A second panic on this thread would end every test.
+            let text = thread::scope(|threads| threads.spawn(|| self.text()).join());
+            println!("--- the page\n{}", text.unwrap_or_default());
         }
         // Killing the driver alone would leave the browser running.
         let _ = http().delete(&self.session).send();
@@ -79,7 +83,8 @@ fn post(url: &str, body: Value) -> Value {
 
 #[test]
 fn counts_move_dead_letters_appear_and_markup_stays_text() {
-    let pipeline = Pipeline::with("columns = [{ name = 'id', type = 'integer' }]");
+    let pipeline =
+        Pipeline::with("columns = [{ name = 'id', type = 'integer' }]\nscan_interval = '1s'");
     let daemon = pipeline.start();
     let browser = Browser::open(&daemon.url("/"));
     browser.await_text(&pipeline.topic);
@@ -97,6 +102,9 @@ fn counts_move_dead_letters_appear_and_markup_stays_text() {
     browser.await_text(&format!("{field},name"));
     assert_eq!(browser.evaluate("document.querySelector('mark').textContent"), field);
     assert_eq!(browser.evaluate("document.querySelectorAll('#from-name, #from-record').length"), 0);
+
+    fs::rename(pipeline.inbox(), pipeline.directory().join("elsewhere")).unwrap();
+    browser.await_text("cannot list");
 
     let loaded = browser.evaluate("performance.getEntriesByType('resource').map(r => r.name)");
     for url in loaded.as_array().unwrap() {

@@ -8,6 +8,8 @@ const SHORTEST_CHART_MS = 60_000;
 const LONGEST_CHART_MS = 600_000;
 // Rates are averaged over this long, since commits do not fall in step with polls.
 const RATE_MS = 3000;
+// Nothing says when a source has recovered, so its last error is shown for this long.
+const SOURCE_ERROR_MS = 120_000;
 const FILE_STATES = ["finished", "tailing", "reading", "waiting", "failed"];
 const HEALTHY_STATES = ["running", "standby"];
 // Controls other than tab and line feed, and the marks that reorder text.
@@ -222,6 +224,9 @@ function drawPipeline(view, pipeline, now) {
   setText(view.topic, pipeline.topic);
   setText(view.commit, pipeline.last_commit ? `committed ${ago(pipeline.last_commit, now)}` : "no commit yet");
   setOptionalText(view.error, pipeline.error);
+  const trouble = pipeline.source_error;
+  const isTroubled = trouble && now - Date.parse(trouble.time) < SOURCE_ERROR_MS;
+  setOptionalText(view.sourceError, isTroubled && `${trouble.message} · ${ago(trouble.time, now)}`);
   const lost = pipeline.lost_bytes;
   setOptionalText(view.lost, lost && `${bytes(lost)} vanished unread. The log names the files.`);
 
@@ -245,9 +250,10 @@ function drawFigures(view, pipeline, rates) {
   setText(view.deadLettered, whole(dead));
   view.deadLettered.classList.toggle("bad", dead > 0);
   setText(view.deadNote, dead && read ? `${percent(dead / read)} of records` : "");
-  setText(view.backlog, bytes(backlog));
+  const isRunning = pipeline.state === "running";
+  setText(view.backlog, isRunning || backlog ? bytes(backlog) : "–");
   if (backlog === 0) {
-    setText(view.backlogNote, pipeline.state === "running" ? "caught up" : "");
+    setText(view.backlogNote, isRunning && view.sourceError.hidden ? "caught up" : "");
   } else {
     setText(view.backlogNote, rates?.bytes ? `${duration(Math.max(backlog / rates.bytes, 1) * 1000)} at this rate` : "waiting");
   }
@@ -257,7 +263,8 @@ function drawFiles(view, { files, shown_files: shown, source, state }) {
   const states = FILE_STATES.filter((name) => files[name] > 0);
   const total = states.reduce((sum, name) => sum + files[name], 0);
   setText(view.fileNote, shown.length < total ? `${shown.length} of ${whole(total)} shown` : "");
-  const reason = state === "standby" ? "Another instance reads this source." : "No files yet.";
+  const reasons = { running: "No files yet.", standby: "Another instance reads this source." };
+  const reason = reasons[state] ?? "Files are shown while the pipeline runs.";
   setOptionalText(view.noFiles, total === 0 && reason);
   view.tallyList.show(states, String, ({ root }, name) => {
     root.dataset.state = name;
