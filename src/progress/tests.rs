@@ -17,7 +17,7 @@ fn records() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
 fn read<'a>(
     records: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
 ) -> Result<Ledger, Unreadable> {
-    let mut ledger = Ledger::new("orders".into(), |_, _| true);
+    let mut ledger = Ledger::new("orders".into(), |_, _| true).with_settled();
     for (key, value) in records {
         ledger.apply(key.as_bytes(), value.map(str::as_bytes))?;
     }
@@ -41,6 +41,9 @@ fn every_kind_of_note_opens() {
     let types: Vec<_> =
         ledger.types.iter().map(|inferred| (&*inferred.name, inferred.kind)).collect();
     assert_eq!(types, [("id", Type::Integer), ("placed", Type::Date), ("seen", Type::Timestamp)]);
+    let settled = &ledger.settled.unwrap()[&22];
+    assert_eq!(settled.how, Settlement::Dismissed);
+    assert!(settled.marks().map(|mark| (mark.offset, mark.variant)).eq([(23, 24), (48, 26)]));
 }
 
 #[test]
