@@ -2,6 +2,7 @@
 //!
 //! The dead-letter topic is only ever read. What has become of a letter is in the progress topic.
 
+mod bundle;
 mod corrections;
 mod filter;
 mod queue;

@@ -16,7 +16,7 @@ pub enum Recovered {
 
 impl Recovered {
     /// Fails for a letter whose record must not be published as it stands.
-    pub fn from(letter: &Letter, correction: Option<Content>) -> Result<Self, Fault> {
+    pub fn of(letter: &Letter, correction: Option<Content>) -> Result<Self, Fault> {
         let refuse = |advice: &str| Err(Fault::new(letter.kind, advice));
         let stored = Content::of(letter.record.as_deref(), letter.record_base64.as_deref());
         let is_chosen = correction.is_some();

@@ -12,15 +12,14 @@ use std::sync::Arc;
 use anyhow::bail;
 use tokio_util::sync::CancellationToken;
 
+use super::bundle::{Bundle, Converted};
 use super::corrections::Content;
-use super::recovery::{Recovered, layout_now};
 use super::{Corrections, Filter, Letter, Queue, Summary};
-use crate::format::Layout;
 use crate::kafka::Topics;
 use crate::pipeline::{Destinations, Pipeline, Publisher, StoredTypes};
-use crate::progress::{Mark, Note, Settlement};
-use crate::reader::{Engine, Fate, LocalTypes, Loose, Policy, Pool, ReadError, Recipe, Types};
-use crate::record::{Batch, Fault, FaultKind, FileId, Origin, Place};
+use crate::progress::{Note, Settlement};
+use crate::reader::{Engine, Fate, LocalTypes, Policy, Pool, Recipe, Types};
+use crate::record::FileId;
 
 /// How much of the letters goes into one transaction.
 const TRANSACTION_BYTES: usize = 8 << 20;
@@ -49,15 +48,7 @@ pub struct Report {
     pub remaining: Summary,
 }
 
-/// Letters that can be converted together: those of one file, path and layout.
-struct Bundle {
-    origin: Arc<Origin>,
-    context: Option<String>,
-    letters: Vec<(Mark, Place, Result<Recovered, Fault>)>,
-}
-
 struct Run<'a> {
-    pipeline: &'a Pipeline,
     queue: &'a Queue<'a>,
     engine: Engine,
     /// Nothing for a dry run.
@@ -74,7 +65,6 @@ impl Replay {
         let (publisher, recipe) = self.connect(pipeline)?;
         let queue = Queue::load_with_positions(pipeline)?;
         let mut run = Run {
-            pipeline,
             queue: &queue,
             engine: self.engine(recipe, pipeline, &queue),
             publisher,
@@ -128,23 +118,13 @@ impl Replay {
 
 impl Run<'_> {
     fn add(&mut self, letter: &Letter, correction: Option<Content>) -> anyhow::Result<()> {
-        let (file, context) = (letter.mark.file, letter.context.map(|context| context.get()));
-        let bundles = self.waiting.entry(file).or_default();
-        let belongs = |Bundle { origin, context: own, .. }: &Bundle| {
-            (&*origin.path, &*origin.node, own.as_deref()) == (&letter.path, &letter.node, context)
-        };
-        let bundle = match bundles.iter().position(belongs) {
-            Some(index) => &mut bundles[index],
-            None => {
-                let (node, path) = ((*letter.node).into(), (*letter.path).into());
-                let origin = Origin { pipeline: self.pipeline.name.clone(), node, file, path };
-                let context = context.map(String::from);
-                bundles.push_mut(Bundle { origin: origin.into(), context, letters: Vec::new() })
-            }
-        };
         self.waiting_bytes += letter.json.len() + correction.as_ref().map_or(0, Content::size);
-        let place = Place { offset: letter.offset, line: letter.line };
-        bundle.letters.push((letter.mark, place, Recovered::from(letter, correction)));
+        let bundles = self.waiting.entry(letter.mark.file).or_default();
+        let bundle = match bundles.iter().position(|bundle| bundle.takes(letter)) {
+            Some(index) => &mut bundles[index],
+            None => bundles.push_mut(Bundle::like(letter)),
+        };
+        bundle.add(letter, correction);
         if self.waiting_bytes < TRANSACTION_BYTES { Ok(()) } else { self.flush(Vec::new()) }
     }
 
@@ -183,50 +163,5 @@ impl Run<'_> {
         self.report.replayed += replayed;
         self.report.skipped += skipped;
         Ok(())
-    }
-}
-
-struct Converted {
-    batch: Option<Batch>,
-    fates: Vec<(Mark, Place, Fate)>,
-}
-
-impl Bundle {
-    /// `stored` is the layout in the file's position, for letters that had no room for theirs.
-    fn convert(mut self, engine: &Engine, stored: Option<&Layout>) -> anyhow::Result<Converted> {
-        let unreadable = |reason: &str| Fault::new(FaultKind::UnreadableFile, reason);
-        let own = self.context.as_ref().and_then(|context| serde_json::from_str(context).ok());
-        let layouts = match own.as_ref().or(stored) {
-            Some(then) => layout_now(then, &engine.recipe).map(|now| (then, now)),
-            None => Err("neither the letter nor a position tells the file's layout".into()),
-        };
-
-        // The partitions of the dead-letter topic have mixed them.
-        self.letters.sort_by_key(|(mark, ..)| *mark);
-        let (mut fates, mut marks, mut records) = (Vec::new(), Vec::new(), Vec::new());
-        for (mark, place, recovered) in self.letters {
-            let bytes = recovered.and_then(|recovered| match &layouts {
-                Ok((then, now)) => recovered.into_bytes(then, now),
-                Err(reason) => Err(unreadable(reason)),
-            });
-            match bytes {
-                Ok(bytes) => {
-                    marks.push(mark);
-                    records.push(Loose { place, bytes: bytes.into() });
-                }
-                Err(fault) => fates.push((mark, place, Fate::Refused(fault))),
-            }
-        }
-        let Ok((_, layout)) = layouts else { return Ok(Converted { batch: None, fates }) };
-        let (batch, theirs) = match engine.convert_loose(&self.origin, &layout, &records) {
-            Ok((batch, theirs)) => (Some(batch), theirs),
-            Err(ReadError::Unreadable(reason)) => {
-                (None, vec![Fate::Refused(unreadable(&reason)); records.len()])
-            }
-            Err(error) => return Err(error.into()),
-        };
-        let theirs = marks.into_iter().zip(records).zip(theirs);
-        fates.extend(theirs.map(|((mark, record), fate)| (mark, record.place, fate)));
-        Ok(Converted { batch, fates })
     }
 }
