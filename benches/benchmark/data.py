@@ -1,6 +1,7 @@
 """Makes seeded input files and keeps them for later runs."""
 
 import hashlib
+import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -82,7 +83,7 @@ class Data:
             TO ? (FORMAT csv, HEADER false, QUOTE '', ESCAPE '')"""
         path = self._directory / hashlib.sha256(script.encode()).hexdigest()[:16]
         if not path.exists():
-            partial = path.with_suffix(".partial")
+            partial = path.with_suffix(f".{os.getpid()}")
             with _database() as database:
                 database.execute(script, [str(partial)])
             partial.rename(path)

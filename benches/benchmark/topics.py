@@ -1,17 +1,18 @@
 """A run's topics: making them, consuming them and deleting them."""
 
 import subprocess
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from .data import Digest, digest
-from .processes import Command, count_lines, expect, started
+from .processes import Command, Failure, count_lines, expect, started
 
 # With librdkafka's defaults, a consumer that has fallen 100,000 records behind rests for a second.
 CONSUMING = [
@@ -66,6 +67,29 @@ class Topic:
         return closing(Consumer({"bootstrap.servers": self.brokers, **settings}))
 
 
+def _admin(brokers: str) -> AdminClient:
+    """A client for one job. A lasting one would complain when the broker is restarted."""
+    return AdminClient({"bootstrap.servers": brokers, "log_level": 3})
+
+
+def _create(topic: Topic, wanted: list[NewTopic]) -> None:
+    admin = _admin(topic.brokers)
+    for creation in admin.create_topics(wanted).values():
+        creation.result()
+    # The broker answers before it leads the partitions, and that wait is no contestant's.
+    pending = [TopicPartition(new.topic, n) for new in wanted for n in range(new.num_partitions)]
+    deadline = time.monotonic() + 60
+    with topic.consumer() as consumer:
+        while pending:
+            try:
+                consumer.get_watermark_offsets(pending[-1], timeout=60)
+                pending.pop()
+            except KafkaException as error:
+                if time.monotonic() > deadline:
+                    raise Failure(f"the broker does not serve a new topic: {error}") from error
+                time.sleep(0.05)
+
+
 @contextmanager
 def fresh_topic(brokers: str, partitions: int = 1, create: bool = True) -> Iterator[Topic]:
     """A data topic and its two companions. Without `create`, making them is left to tailsift."""
@@ -76,19 +100,12 @@ def fresh_topic(brokers: str, partitions: int = 1, create: bool = True) -> Itera
         NewTopic(topic.progress.name, 1, config={"cleanup.policy": "compact"}),
     ]
 
-    # A client that outlived its one request would complain when the broker is restarted.
-    def client() -> AdminClient:
-        return AdminClient({"bootstrap.servers": brokers, "log_level": 3})
-
     if create:
-        admin = client()
-        for creation in admin.create_topics(wanted).values():
-            creation.result()
-        del admin
+        _create(topic, wanted)
     try:
         yield topic
     finally:
-        admin = client()
+        admin = _admin(brokers)
         for deletion in admin.delete_topics([new.topic for new in wanted]).values():
             # The topics are missing if tailsift failed before it made them.
             deletion.exception()
