@@ -5,12 +5,14 @@
 //!
 //! One rule decides identity: a position continues in one file that begins with all the bytes read.
 
+mod adoption;
 mod census;
 mod identity;
 mod job;
 mod probe;
 mod removal;
 mod schedule;
+mod search;
 mod shelf;
 #[cfg(test)]
 mod simulation;
@@ -236,10 +238,12 @@ impl Tracker {
             .waiting
             .values()
             .filter(|entry| entry.admission != Admission::Unmarked && !self.has_rested(entry));
+        let inodes: BTreeSet<_> = unclear.clone().map(|entry| entry.inode).collect();
         let ancestries: Vec<_> = unclear.filter_map(|entry| ancestry(&entry.path)).collect();
         let awaited: BTreeSet<_> = ancestries.iter().flat_map(Ancestry::paths).collect();
         for id in self.tracks.orphan_ids() {
-            if !awaited.contains(&*self.tracks[id].position.path) {
+            let Position { path, inode, .. } = &*self.tracks[id].position;
+            if !awaited.contains(&**path) && (*inode == 0 || !inodes.contains(inode)) {
                 self.note_absence(id);
             }
         }

@@ -11,7 +11,7 @@ use super::tracks::{Held, Live, Skip};
 use crate::format::Input;
 use crate::progress::{Failure, Position, State};
 use crate::reader::{self, Comparison, Depth, ReadError, Reader, Request, Snapshot};
-use crate::record::{Batch, Fingerprint, Origin};
+use crate::record::{Batch, Bookmark, Fingerprint, Origin};
 use crate::source::rotation::ancestry;
 use crate::source::{Admission, Handle, Stamp, Writers};
 
@@ -151,7 +151,7 @@ impl Visit<'_> {
             .site
             .engine
             .open(&snapshot, self.request(input))
-            .and_then(|reader| self.read(reader, input, size < stamp.size))
+            .and_then(|reader| self.read(file, reader, input, size < stamp.size))
         {
             Err(error @ (ReadError::Unreadable(_) | ReadError::CutShort(_))) => {
                 self.fail(error.to_string())
@@ -174,6 +174,14 @@ impl Visit<'_> {
         has_settled
             || self.live.entry.admission == Admission::Marked
             || self.site.source.is_immutable()
+    }
+
+    /// A file that is rewritten while it is read may seem to end in the middle of a line.
+    fn is_still_settled(&self, file: &dyn Handle) -> Result<bool, ReadError> {
+        let is_vouched_for = self.site.rules.once
+            || self.live.entry.admission == Admission::Marked
+            || self.site.source.is_immutable();
+        Ok(is_vouched_for || file.stamp()?.version == self.position.version)
     }
 
     fn next_poll(&self) -> Timestamp {
@@ -238,6 +246,7 @@ impl Visit<'_> {
 
     fn read(
         &mut self,
+        file: &dyn Handle,
         mut reader: Reader,
         input: Input,
         has_more: bool,
@@ -255,6 +264,10 @@ impl Visit<'_> {
         let can_pause =
             !self.position.compressed && !self.site.source.is_immutable() && !self.site.rules.once;
         while let Some(batch) = reader.next_batch()? {
+            let Bookmark { cursor, fingerprint, .. } = reader.bookmark();
+            if fingerprint.length > cursor.offset && !self.is_still_settled(file)? {
+                return Err(ReadError::Changed);
+            }
             self.take_bookmark(&reader);
             (self.position.state, self.position.failure) = (State::Reading, None);
             self.position.incomplete |= batch.truncated;

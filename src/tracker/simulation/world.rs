@@ -319,10 +319,10 @@ impl World {
 
     fn delete(&mut self, log: &mut Log) -> Option<()> {
         let mut file = log.live.take()?;
-        self.release(&mut file);
         let is_held = self.setting.is_steady
             && self.setting.sees_writers
             && file.seen.is_some_and(|seen| seen.has_writer);
+        self.release(&mut file);
         self.text(&file).is_out_of_reach |= !file.is_linked && !is_held;
         self.steps.push(Step::Unlink(file.path));
         Some(())
@@ -492,6 +492,7 @@ impl World {
     fn release(&mut self, file: &mut File) {
         self.finish_record(file);
         self.steps.extend(file.writer.take().map(Step::Close));
+        file.seen.iter_mut().for_each(|seen| seen.has_writer = false);
     }
 
     /// Readies a file for its destruction.
