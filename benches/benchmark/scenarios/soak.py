@@ -4,13 +4,14 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import TextIO
 
 from ..bench import Bench
-from ..daemon import daemon, wait_until_read
+from ..daemon import daemon
 from ..processes import Process, capture, expect, measure
 from ..report import at_most, figure, line
 from ..settings import assignments
@@ -78,6 +79,10 @@ def feed(
     return samples
 
 
+def holds(topic: Topic, rows: int) -> bool:
+    return topic.count() + topic.dead_letters.count() >= rows
+
+
 def check(topic: Topic, rows: int) -> None:
     """The good rows and the bad ones, which are known by their ids, are each there once."""
 
@@ -103,9 +108,11 @@ def run(bench: Bench) -> None:
         file = directory / "tailsift.toml"
         file.write_text(configuration(topics, bench.broker.address))
 
-        with daemon([bench.binary, "run", "-c", file]) as (process, listener):
+        with daemon([bench.binary, "run", "-c", file]) as (process, _):
             samples = feed(bench, process, logs, lines, ticks)
-            wait_until_read(process, listener, rows * PIPELINES)
+            # The metrics leave out a commit whose answer was lost with the broker.
+            for name, topic in topics.items():
+                process.wait_for(f"{name} had caught up", partial(holds, topic, rows))
             figure("peak MiB", process.usage().peak_mib)
 
         # The first sixth is left for buffers and pools to fill.
