@@ -13,7 +13,7 @@ use crate::format::{Layout, Shape};
 use crate::output::Output;
 use crate::reader::Survey;
 use crate::record::quote;
-use crate::schema::temporal::DateFormat;
+use crate::schema::temporal::{DateFormat, Zone, split_zone};
 use crate::schema::{Column, Decimal, Summary, Type};
 
 const SHOWN_CHARACTERS: usize = 26;
@@ -153,6 +153,17 @@ impl<'a> Finding<'a> {
             Type::Integer if scale > Some(0) => Type::Number,
             kind => kind,
         };
+        // Avro and Connect would take it for a column of instants, and refuse every value.
+        let lacks_zone = kind == Type::Timestamp
+            && summary
+                .examples
+                .iter()
+                .chain(summary.range.iter().flat_map(|(least, greatest)| [least, greatest]))
+                .all(|value| split_zone(value).1.is_empty());
+        let zone = match &column.zone {
+            Zone::Unstated if lacks_zone && summary.values > 0 => Zone::None,
+            stated => stated.clone(),
+        };
         Self {
             name: column.name.clone(),
             kind,
@@ -165,7 +176,7 @@ impl<'a> Finding<'a> {
             max: summary.range.as_ref().map(|(_, greatest)| greatest.as_str()),
             longest: summary.longest,
             examples: &summary.examples,
-            declaration: Column { kind: Some(kind), ..column.clone() }.declaration(),
+            declaration: Column { kind: Some(kind), zone, ..column.clone() }.declaration(),
         }
     }
 

@@ -129,8 +129,6 @@ impl<T: FromClientConfigAndContext<Context> + Send> Client<T> {
         let brokers = config.get("bootstrap.servers").unwrap_or_default().into();
         let secrets = SECRETS.iter().filter_map(|name| config.get(name));
         let secrets = secrets.filter(|secret| !secret.is_empty()).map(String::from).collect();
-        // Left to itself OpenSSL frees its state at exit, under the threads of closing clients.
-        openssl_sys::init();
         match config.create_with_context(Context { brokers, secrets, ..Context::default() }) {
             Ok(client) => Ok(Self(Some(client))),
             Err(KafkaError::ClientConfig(_, _, name, _)) => {

@@ -1,4 +1,4 @@
-//! The two calls of librdkafka that its Rust wrapper lacks.
+//! The two calls for producing that librdkafka's Rust wrapper lacks.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_int, c_void};

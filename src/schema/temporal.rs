@@ -68,22 +68,25 @@ pub fn parse_in_zone<'a>(
     if std::ptr::eq(parsed, text) {
         text.clone_into(out);
     }
-    if split_zone(out).1.is_empty() {
-        let local: DateTime = out.parse().ok()?;
-        let AmbiguousOffset::Unambiguous { offset } = zone.to_ambiguous_timestamp(local).offset()
-        else {
-            return None;
-        };
-        match (offset.seconds() / 60, offset.seconds() % 60) {
-            (0, 0) => out.push('Z'),
-            (minutes, 0) => {
-                out.push(if minutes < 0 { '-' } else { '+' });
-                let minutes = minutes.unsigned_abs() as u16;
-                write_pairs(&[minutes / 60, minutes % 60], ":", out);
-            }
-            // ISO 8601 has no seconds in an offset, as local mean time had.
-            _ => *out = offset.to_timestamp(local).ok()?.to_string(),
-        }
+    if !split_zone(out).1.is_empty() {
+        return Some(out);
+    }
+    if zone.to_fixed_offset().is_ok_and(|offset| offset.is_zero()) {
+        out.push('Z');
+        return Some(out);
+    }
+    let local: DateTime = out.parse().ok()?;
+    let AmbiguousOffset::Unambiguous { offset } = zone.to_ambiguous_timestamp(local).offset()
+    else {
+        return None;
+    };
+    if offset.seconds() % 60 == 0 {
+        out.push(if offset.is_negative() { '-' } else { '+' });
+        let minutes = (offset.seconds().unsigned_abs() / 60) as u16;
+        write_pairs(&[minutes / 60, minutes % 60], ":", out);
+    } else {
+        // ISO 8601 has no seconds in an offset, as local mean time had.
+        *out = offset.to_timestamp(local).ok()?.to_string();
     }
     Some(out)
 }

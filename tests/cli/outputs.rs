@@ -72,6 +72,16 @@ fn a_timestamp_has_the_zone_that_the_settings_state() {
 }
 
 #[test]
+fn the_columns_that_infer_writes_suit_timestamps_with_and_without_a_zone() {
+    let folder = Folder::new().with("a.csv", "a,b\n2026-03-01 08:00,2026-03-01 08:00 +01:00\n");
+    let report = folder.run(&["infer", "--json", "a.csv"]).json();
+    let columns = report["configuration"].as_str().unwrap().replacen(" = ", "=", 1);
+    folder
+        .preview(&["a.csv"], &[AVRO, &columns])
+        .gives(&[r#"{"a":"2026-03-01T08:00:00","b":"2026-03-01T07:00:00Z","_extra":{}}"#]);
+}
+
+#[test]
 fn settings_that_make_no_schema_or_would_show_a_password_are_refused() {
     let column = r#"columns=[{name="a"}]"#;
     let check = |settings: &[&str]| {
