@@ -293,11 +293,8 @@ impl Loop {
         for action in self.tracker.take_actions() {
             match action {
                 Action::Store(position) => {
-                    drop(self.outbox.push(Parcel::Update(Box::new(Update {
-                        position,
-                        batch: None,
-                        event: None,
-                    }))))
+                    let update = Update { position, batch: None, event: None };
+                    self.outbox.push(Parcel::Update(Box::new(update)));
                 }
                 Action::Forget(id) => drop(self.outbox.push(Parcel::Forget(id))),
                 Action::Lost(path, bytes) => self.lane.monitor.pipeline.lost(&path, bytes),

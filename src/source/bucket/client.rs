@@ -82,7 +82,10 @@ fn stamp_of(meta: &ObjectMeta) -> Stamp {
 
 /// Refuses a key that object_store would take for another.
 pub fn name(key: &str) -> io::Result<Path> {
-    Path::parse(key).ok().filter(|path| path.as_ref() == key).ok_or_else(unnameable)
+    Path::parse(key)
+        .ok()
+        .filter(|path| path.as_ref() == key && !key.is_empty())
+        .ok_or_else(unnameable)
 }
 
 fn unnameable() -> io::Error {
