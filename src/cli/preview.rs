@@ -125,13 +125,19 @@ impl Printer {
                 self.dead_letters.write_all(batch.slice(message.value))?;
                 self.dead_letters.write_all(b"\n")?;
             } else {
-                writeln!(
-                    self.dead_letters,
-                    "{path}:{}: {}: {}",
-                    message.place.line,
-                    fault.kind,
-                    printable(&fault.message)
-                )?;
+                let (mut line, reason) = (itoa::Buffer::new(), printable(&fault.message));
+                [
+                    &path,
+                    ":",
+                    line.format(message.place.line),
+                    ": ",
+                    fault.kind.into(),
+                    ": ",
+                    &reason,
+                    "\n",
+                ]
+                .iter()
+                .try_for_each(|part| self.dead_letters.write_all(part.as_bytes()))?;
             }
         }
         self.dead_letters.flush()

@@ -96,15 +96,19 @@ impl LineCounter {
     pub fn advance(&mut self, units: &[u8], position: usize) {
         let passed = &units[self.position..position];
         let Some(&last) = passed.last() else { return };
-        let feeds = memchr::memchr_iter(b'\n', passed).count()
-            - usize::from(self.after_cr && passed[0] == b'\n');
-        let returns = memchr::memchr_iter(b'\r', passed)
-            .filter(|&at| passed.get(at + 1) != Some(&b'\n'))
-            .count();
-        *self = Self {
-            lines: self.lines + (feeds + returns) as u64,
-            after_cr: last == b'\r',
-            position,
-        };
+        let mut ends = count_line_ends(passed) + usize::from(matches!(last, b'\n' | b'\r'));
+        ends -= usize::from(self.after_cr && passed[0] == b'\n');
+        *self = Self { lines: self.lines + ends as u64, after_cr: last == b'\r', position };
     }
+}
+
+/// Those before the last unit. Short sums of bytes let the compiler use vector instructions.
+fn count_line_ends(units: &[u8]) -> usize {
+    let count = |(units, next): (&[u8], &[u8])| {
+        let ends = |(&unit, &next): (&u8, &u8)| {
+            u8::from((unit == b'\n') | (unit == b'\r') & (next != b'\n'))
+        };
+        usize::from(units.iter().zip(next).map(ends).sum::<u8>())
+    };
+    units.chunks(224).zip(units[1..].chunks(224)).map(count).sum()
 }

@@ -73,9 +73,11 @@ impl Envelope {
 
     pub fn add(&self, refused: Refused, batch: &mut Batch) {
         let Origin { pipeline, node, file, path } = &*self.origin;
+        let mut id = String::new();
+        file.write_record_id(refused.place.offset, &mut id);
         let mut fault = refused.faults[0].clone();
         let mut letter = DeadLetter {
-            id: format!("{file}:{}", refused.place.offset).into(),
+            id: id.into(),
             pipeline: Cow::Borrowed(pipeline),
             node: Cow::Borrowed(node),
             path: Cow::Borrowed(path),

@@ -12,7 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{Engine, LocalTypes, Policy, Pool, ReadError, Recipe, Request, Snapshot};
-use crate::format::{Dialect, Format, Framer, Input, Layout, Shape, Table};
+use crate::format::{Dialect, Format, Framer, Input, Layout, LineCounter, Shape, Table};
 use crate::output::OutputType;
 use crate::record::{Cursor, FaultKind, Origin};
 use crate::schema::{Column, Notation};
@@ -208,6 +208,14 @@ proptest! {
                 prop_assert_eq!(frame(framer()), frame(framer().scalar()));
             }
         }
+    }
+
+    #[test]
+    fn lines_are_counted_alike_in_any_steps(bytes in noise(), cuts in vec(any::<Index>(), 0..4)) {
+        let mut counter = LineCounter::new(0, false);
+        some_cuts(&bytes, &cuts).into_iter().chain([bytes.len()]).for_each(|cut| counter.advance(&bytes, cut));
+        let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+        prop_assert_eq!(counter.lines, text.matches(['\r', '\n']).count() as u64);
     }
 
     #[test]

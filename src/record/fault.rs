@@ -63,17 +63,26 @@ impl Fault {
 pub fn quote(text: &str) -> String {
     const SHOWN_BYTES: usize = 80;
     let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
-    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+    let ellipsis = if shown.len() < text.len() { "…" } else { "" };
+    if is_plain_ascii(shown) && !shown.bytes().any(|byte| matches!(byte, b'"' | b'\\')) {
+        return ["\"", shown, "\"", ellipsis].concat();
+    }
+    format!("{shown:?}{ellipsis}")
 }
 
 /// Users' text with the characters escaped that could steer a terminal or forge a line of a log.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(steers_terminal) {
+    if is_plain_ascii(text) || !text.contains(steers_terminal) {
         return text.into();
     }
     text.chars()
         .map(|c| if steers_terminal(c) { c.escape_default().to_string() } else { c.into() })
         .collect()
+}
+
+/// Has no early exit, so that the compiler turns it into vector instructions.
+fn is_plain_ascii(text: &str) -> bool {
+    text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'))
 }
 
 pub fn steers_terminal(character: char) -> bool {

@@ -1,6 +1,6 @@
 //! Where a record came from.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -20,6 +20,15 @@ impl FileId {
     /// The low bits hold a hash of the path, so that the id alone tells the file's lane.
     pub fn new(random: u64, path: &str) -> Self {
         Self(random << 16 | crc_fast::crc64_nvme(path.as_bytes()) & 0xffff)
+    }
+
+    /// Appends this id, a colon and `offset`. Formatting them would take as long as parsing a row.
+    pub fn write_record_id(self, offset: u64, out: &mut String) {
+        let digit =
+            |place: u32| char::from(b"0123456789abcdef"[(self.0 >> (4 * place)) as usize & 0xf]);
+        out.reserve(32);
+        out.extend((0..16).rev().map(digit));
+        out.extend([":", itoa::Buffer::new().format(offset)]);
     }
 
     pub fn lane(self, lanes: u16) -> u16 {
@@ -107,7 +116,7 @@ impl Fact {
                 Value::Number(scratch)
             }
             Self::Id => {
-                let _ = write!(scratch, "{}:{}", origin.file, place.offset);
+                origin.file.write_record_id(place.offset, scratch);
                 Value::Text(scratch)
             }
         }

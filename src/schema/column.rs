@@ -1,5 +1,6 @@
 //! A column, and how it turns a field into a value.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,9 @@ use super::temporal::{self, DateFormat, Zone};
 use super::{Rules, json};
 use crate::record::{Field, Value, quote, steers_terminal};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Type {
@@ -251,20 +254,20 @@ impl Column {
     /// Why `text` is a misfit, and what would settle it.
     pub fn explain(&self, text: &str, reading: &Reading) -> String {
         let kind = self.kind.unwrap_or(Type::String);
-        let expected = match (kind, &self.format, self.precision.zip(self.scale)) {
+        let expected: Cow<str> = match (kind, &self.format, self.precision.zip(self.scale)) {
             (Type::Integer, ..) => "an integer".into(),
             (Type::Json, ..) => "JSON".into(),
             (Type::Decimal, _, Some((precision, scale))) => {
-                format!("a decimal of {precision} digits, {scale} of them after the mark")
+                format!("a decimal of {precision} digits, {scale} of them after the mark").into()
             }
             (Type::Date | Type::Time | Type::Timestamp, format, _)
                 if *format != DateFormat::YearFirst =>
             {
-                format!("a {kind} as {format}")
+                format!("a {kind} as {format}").into()
             }
-            _ => format!("a {kind}"),
+            _ => ["a ", kind.into()].concat().into(),
         };
-        let mut reason = format!("expected {expected}, found {}", quote(text));
+        let mut reason = ["expected ", &expected, ", found ", &quote(text)].concat();
         let is_amount = matches!(kind, Type::Integer | Type::Number | Type::Decimal);
         if is_amount
             && number::is_numeric(text.trim())
@@ -276,9 +279,9 @@ impl Column {
         {
             reason.push_str(", which the clocks in the column's time_zone skipped or showed twice");
         } else if self.inferred {
-            reason.push_str("; the type was inferred, and ");
-            reason.push_str(&Self::named(&self.name, Some(Type::String)).declaration());
-            reason.push_str(" in columns would take any text");
+            let name = toml_string(&self.name);
+            let remedy = ", type = \"string\" } in columns would take any text";
+            reason = [&reason, "; the type was inferred, and { name = ", &name, remedy].concat();
         } else if matches!(kind, Type::Date | Type::Timestamp)
             && self.format == DateFormat::YearFirst
         {
@@ -316,10 +319,17 @@ impl Column {
 
 /// Safe on a terminal, and from the expansion of variables.
 fn toml_string(text: &str) -> String {
-    let escape = |character: char| match character {
-        '"' | '\\' => format!("\\{character}"),
-        _ if steers_terminal(character) => format!("\\u{:04x}", u32::from(character)),
-        _ => character.into(),
-    };
-    format!("\"{}\"", text.replace("${", "$${").chars().map(escape).collect::<String>())
+    let mut string = String::with_capacity(text.len() + 2);
+    string.push('"');
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => string.extend(['\\', character]),
+            '{' if string.ends_with('$') => string.push_str("${"),
+            _ if steers_terminal(character) => {
+                string += &format!("\\u{:04x}", u32::from(character))
+            }
+            _ => string.push(character),
+        }
+    }
+    string + "\""
 }

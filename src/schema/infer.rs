@@ -15,6 +15,8 @@ const MAX_DISTINCT_MISFITS: usize = 3;
 /// The only one of a spreadsheet's error values that has a digit.
 const SPREADSHEET_ERROR: &str = "#DIV/0!";
 const FEWEST_FITS_TO_OUTVOTE: u64 = 4;
+/// Without it, a column of two words would be tried as every type to the end of the sample.
+const MOST_MISFITS_BEFORE_A_FIT: u64 = 2000;
 
 /// The types to try, the first that wins being taken.
 static CANDIDATES: LazyLock<Vec<Column>> = LazyLock::new(|| {
@@ -149,6 +151,10 @@ impl Profile {
         self.values += 1;
         let mut is_amount = false;
         self.tallies.retain_mut(|tally| {
+            if tally.distinct.iter().any(|seen| seen == text) {
+                tally.misfits += 1;
+                return tally.misfits < self.values || tally.misfits < MOST_MISFITS_BEFORE_A_FIT;
+            }
             let kind = tally.candidate.kind.unwrap_or(Type::String);
             match tally.candidate.fit(text, kind, notation, &mut self.scratch) {
                 Some(Value::Number(number)) => {
@@ -251,15 +257,13 @@ impl Profile {
 }
 
 impl Tally {
-    /// Notes a misfit, and says whether the candidate can still win.
+    /// Notes a new misfit, and says whether the candidate can still win.
     fn survives(&mut self, text: &str) -> bool {
         self.misfits += 1;
         if text.contains(char::is_numeric) && text != SPREADSHEET_ERROR {
             return false;
         }
-        if !self.distinct.iter().any(|seen| seen == text) {
-            self.distinct.push(text.into());
-        }
+        self.distinct.push(text.into());
         self.distinct.len() <= MAX_DISTINCT_MISFITS
     }
 

@@ -99,7 +99,7 @@ pub fn parse<'a>(
     format: &DateFormat,
     out: &'a mut String,
 ) -> Option<&'a str> {
-    if *format == DateFormat::YearFirst && is_canonical(text.as_bytes(), kind) {
+    if !matches!(format, DateFormat::Pattern(_)) && is_canonical(text.as_bytes(), kind) {
         return Some(text);
     }
     out.clear();

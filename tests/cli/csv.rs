@@ -146,7 +146,8 @@ fn a_short_row_is_refused_unless_the_file_is_ragged() {
 }
 
 #[test]
-fn the_row_numbers_that_r_writes_get_a_column() {
+fn the_row_labels_that_r_writes_get_a_column() {
+    preview_csv("\"x\" \"y\"\n\"Ulm\" 5 6\n", &[]).gives(&[r#"{"column_1":"Ulm","x":5,"y":6}"#]);
     preview_csv("\"x\",\"y\"\n\"1\",5,6\n\"2\",7,8\n", &[])
         .gives(&[r#"{"column_1":1,"x":5,"y":6}"#, r#"{"column_1":2,"x":7,"y":8}"#]);
 }

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Args;
+use indicatif::HumanCount;
 
 use self::findings::Findings;
 use super::inputs::Inputs;
@@ -91,8 +92,8 @@ fn print(findings: &Findings) -> io::Result<()> {
         "{} in {}: {} good, {} with faults; {} skipped, {}",
         count(totals.read, "record"),
         count(findings.files, "file"),
-        totals.published,
-        totals.dead_lettered,
+        HumanCount(totals.published),
+        HumanCount(totals.dead_lettered),
         count(totals.skipped, "row"),
         count(findings.failed_files, "failed file"),
     ))

@@ -28,6 +28,10 @@ pub struct SampleRow {
 }
 
 impl SampleRow {
+    pub fn starts_quoted(&self) -> bool {
+        self.text.as_deref().is_some_and(|text| text.starts_with('"'))
+    }
+
     /// The cells up to the last that is not empty.
     pub fn filled_width(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
@@ -136,7 +140,9 @@ impl Sample {
     /// Spaces are in most text, so only even rows of amounts show them to be a delimiter.
     fn is_table_of_numbers(&self) -> bool {
         let Some((first, rest)) = self.rows.split_first() else { return false };
-        let width = first.filled_width();
+        // R has no name for its column of labels.
+        let width = rest.first().map_or(0, SampleRow::filled_width);
+        let has_labels = first.starts_quoted() && first.filled_width() + 1 == width;
         let even = || rest.iter().filter(|row| row.filled_width() == width);
         let cells = || even().flat_map(|row| &row.cells[..width]);
         let is_amount = |cell: &&String| {
@@ -145,6 +151,7 @@ impl Sample {
         // Whole numbers alone, under no names, may be one number in groups of digits.
         let is_one_number = |cell: &String| is_numeric(cell) && !cell.contains('.');
         width > 1
+            && (first.filled_width() == width || has_labels)
             && even().count() * 10 >= rest.len() * 9
             && cells().filter(is_amount).count() * 2 > cells().count()
             && (width > 3

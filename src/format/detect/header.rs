@@ -2,7 +2,7 @@
 
 use super::dialect::{Sample, SampleRow, best_sample, sep_line};
 use super::{Head, Text, notation, skip_lines};
-use crate::format::{Input, LineCounter, Table, undecodable};
+use crate::format::{Dialect, Input, LineCounter, Table, undecodable};
 use crate::record::Field;
 use crate::schema::{
     Column, ColumnNames, MAX_COLUMNS, Notation, Profile, Reading, Scratch, Type, match_names,
@@ -56,8 +56,8 @@ pub fn find_table(head: &Head, text: &Text, start: usize) -> Result<Option<Found
             .clone()
             .ok_or_else(|| format!("in the header, {}", undecodable(text.encoding)))?;
         let Some(line_end) = skip_lines(&units[first.range.end..], 1) else { return Ok(None) };
-        let unnamed = usize::from(has_row_names(first, rest));
-        let header = sample.dialect.delimiter.repeat(unnamed) + &header;
+        let unnamed = usize::from(has_row_names(first, rest, &sample.dialect));
+        let header = format!("\"\"{}", sample.dialect.delimiter).repeat(unnamed) + &header;
         (Some(header), width + unnamed, first.range.end + line_end)
     } else {
         let (header, width) = without_header(head, &sample)?;
@@ -73,14 +73,14 @@ pub fn find_table(head: &Head, text: &Text, start: usize) -> Result<Option<Found
 }
 
 /// R quotes all names, and has none for a first column that holds each row's quoted label.
-fn has_row_names(header: &SampleRow, rows: &[SampleRow]) -> bool {
-    let starts_quoted =
-        |row: &SampleRow| row.text.as_deref().is_some_and(|text| text.starts_with('"'));
+fn has_row_names(header: &SampleRow, rows: &[SampleRow], dialect: &Dialect) -> bool {
     let is_labelled =
-        |row: &SampleRow| starts_quoted(row) && row.cells.len() == header.cells.len() + 1;
+        |row: &SampleRow| row.starts_quoted() && row.filled_width() == header.cells.len() + 1;
     let counts_up = rows.iter().zip(1..).all(|(row, number)| row.cells[0].parse() == Ok(number));
-    let is_last_filled = rows.iter().any(|row| row.filled_width() == row.cells.len());
-    starts_quoted(header) && rows.iter().all(is_labelled) && counts_up && is_last_filled
+    header.starts_quoted()
+        && !rows.is_empty()
+        && rows.iter().all(is_labelled)
+        && (counts_up || dialect.is_spaced())
 }
 
 /// Whether the writer leaves out empty last fields. Most rows must be short, by varying amounts,
