@@ -57,7 +57,7 @@ pub fn read(table: &Section, schema: &Schema) -> Result<Format> {
             .read("thousands", |mark| mark.parse("one character, such as \",\"", thousands))?,
         header: table.read("header", Setting::flag)?,
         ragged: table.read("ragged", Setting::flag)?,
-        skip_rows: table.read_or_default("skip_rows", |rows| rows.number(0..=100_000))?,
+        skip_rows: table.read("skip_rows", |rows| rows.number(0..=100_000))?,
         comment: table.read("comment", Setting::name)?,
         trailer: table.read("trailer", Setting::pattern)?,
         records: table.read_or_default("records", pointer)?,

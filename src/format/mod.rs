@@ -49,7 +49,8 @@ pub struct Format {
     pub thousands: Option<char>,
     pub header: Option<bool>,
     pub ragged: Option<bool>,
-    pub skip_rows: usize,
+    /// If it is set, no further row is taken for a title.
+    pub skip_rows: Option<usize>,
     pub comment: Option<String>,
     pub trailer: Option<Regex>,
     /// The keys that lead to the array of records in a JSON document.

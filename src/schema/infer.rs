@@ -172,7 +172,7 @@ impl Profile {
         });
         if !is_amount && self.all_numeric {
             self.all_numeric = number::is_numeric(text);
-            self.doubt = Some(match Number::parse(text, notation) {
+            self.doubt.get_or_insert_with(|| match Number::parse(text, notation) {
                 None => "its separators can be read in two ways; set format.decimal",
                 Some(number) if number.looks_like_code() => {
                     "a value looks like a code, by its sign or a leading zero"

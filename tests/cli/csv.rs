@@ -98,6 +98,25 @@ fn a_row_that_names_groups_of_columns_is_a_title() {
 }
 
 #[test]
+fn a_title_is_logged_and_can_be_overruled() {
+    let content = "id,,\na,b,c\nd,e,f\n";
+    preview_csv(content, &[]).gives(&[r#"{"a":"d","b":"e","c":"f"}"#]).logs("format.skip_rows = 0");
+    assert_eq!(
+        preview_csv(content, &["format.skip_rows=0"]).refuses(&[]).stdout.lines().count(),
+        2
+    );
+}
+
+#[test]
+fn a_list_or_a_version_does_not_change_the_decimal_mark_of_another_column() {
+    for other in ["\"1,2\"", "1.100.200"] {
+        let run = preview_csv(format!("a,b\n{other},1.250\n"), &[]);
+        assert_eq!(run.logs("format.decimal").json()["b"], "1.250");
+    }
+    preview_csv("a,b\n\"1.000,5\",1.250\n", &[]).gives(&[r#"{"a":1000.5,"b":1250}"#]);
+}
+
+#[test]
 fn a_trailer_with_another_count_fails_the_file() {
     preview_csv("id,name\n1,Ann\n2,Bob\nEND,3\n", &[r"format.trailer=^END,(?<count>\d+)"])
         .publishes(TWO)
@@ -154,6 +173,10 @@ fn the_row_labels_that_r_writes_get_a_column() {
 
 #[test]
 fn a_first_row_of_data_is_not_the_header() {
+    for amount in ["$5.00", "1,234"] {
+        let record = format!(r#"{{"column_1":"x","column_2":"{amount}"}}"#);
+        preview_csv(format!("x;{amount}\n").repeat(2), &[]).gives(&[&record, &record]);
+    }
     preview_csv("1,Ann\n2,Bob\n", &[])
         .gives(&[r#"{"column_1":1,"column_2":"Ann"}"#, r#"{"column_1":2,"column_2":"Bob"}"#]);
     preview_csv("Up,2009\nHer,2013\n", &[])

@@ -3,7 +3,8 @@
 use super::dialect::{Sample, SampleRow, best_sample, sep_line};
 use super::{Head, Text, notation, skip_lines};
 use crate::format::{Dialect, Input, LineCounter, Table, undecodable};
-use crate::record::Field;
+use crate::record::{Field, quote};
+use crate::schema::number::is_numeric;
 use crate::schema::{
     Column, ColumnNames, MAX_COLUMNS, Notation, Profile, Reading, Scratch, Type, match_names,
 };
@@ -63,6 +64,13 @@ pub fn find_table(head: &Head, text: &Text, start: usize) -> Result<Option<Found
         let (header, width) = without_header(head, &sample)?;
         (header, width, first.range.start)
     };
+    if rows.len() < sample.rows.len() {
+        tracing::info!(
+            "{}: the rows above {} are skipped as titles; to read them, set format.skip_rows = 0",
+            head.path,
+            quote(first.text.as_deref().unwrap_or_default())
+        );
+    }
     let ragged = has_header && is_ragged(first, rest, &head.schema.reading(notation));
     Ok(Some(FoundTable {
         table: Table { dialect: sample.dialect, header, width, ragged },
@@ -103,7 +111,7 @@ fn is_ragged(header: &SampleRow, rows: &[SampleRow], reading: &Reading) -> bool 
 
 /// How many rows stand above the table. They are narrower than it, and a row of names follows.
 fn title_rows(head: &Head, sample: &Sample) -> usize {
-    if head.format.header == Some(false) {
+    if head.format.header == Some(false) || head.format.skip_rows.is_some() {
         return 0;
     }
     let rows = &sample.rows[..sample.rows.len().min(MOST_TITLE_ROWS)];
@@ -222,12 +230,18 @@ fn column_type<'a>(
 ) -> Option<Column> {
     let mut profile = Profile::default();
     rows.filter_map(|row| row.cells.get(index))
-        .for_each(|cell| profile.add(Field::Text(cell), reading));
+        .for_each(|cell| profile.add(Field::Text(without_currency(cell)), reading));
     profile.likeliest()
 }
 
 fn fits(column: &Column, cell: &str, reading: &Reading) -> bool {
-    column.parse(Field::Text(cell), reading, &mut Scratch::default()).is_ok()
+    column.kind == Some(Type::Number) && is_numeric(without_currency(cell))
+        || column.parse(Field::Text(cell), reading, &mut Scratch::default()).is_ok()
+}
+
+/// A price is published as text, but is no more a name than a number is.
+fn without_currency(cell: &str) -> &str {
+    cell.trim_matches(['$', '€', '£', '¥', ' '])
 }
 
 fn is_typed(kind: Option<Type>) -> bool {

@@ -48,11 +48,12 @@ pub fn detect(head: Head) -> Result<Option<Detected>, String> {
         refuse_binary(head.bytes, &units.bytes)?;
     }
     let text = Text { raw: body, units: &units, encoding };
-    let Some(start) = skip_lines(&units.bytes, head.format.skip_rows) else { return Ok(None) };
+    let skip_rows = head.format.skip_rows.unwrap_or(0);
+    let Some(start) = skip_lines(&units.bytes, skip_rows) else { return Ok(None) };
     let Some(kind) = format_type(&head, &units.bytes[start..]) else { return Ok(None) };
 
     let (mut records_start, mut skipped, mut notation) =
-        (start, head.format.skip_rows as u64, Notation::default());
+        (start, skip_rows as u64, Notation::default());
     let shape = match kind {
         FormatType::Csv => {
             let Some(found) = header::find_table(&head, &text, start)? else { return Ok(None) };

@@ -7,12 +7,27 @@ use crate::schema::{Decimal, Notation};
 
 pub fn find(format: &Format, dialect: &Dialect, rows: &[SampleRow]) -> Notation {
     let width = rows.first().map_or(0, |row| row.cells.len());
-    let marks: Vec<Decimal> = (0..width).filter_map(|column| column_mark(rows, column)).collect();
-    let decimal = match (marks.contains(&Decimal::Point), marks.contains(&Decimal::Comma)) {
+    let marks: Vec<_> = (0..width).map(|column| column_mark(rows, column)).collect();
+    let has = |mark| marks.contains(&Some(mark));
+    let numbers = || {
+        rows.iter()
+            .flat_map(|row| row.cells.iter().zip(&marks))
+            .filter(|(cell, _)| is_numeric(cell))
+    };
+    // The list "1,2" or the version 1.100.200 must not turn another column's 1.250 into 1250.
+    let is_telling = |cell: &String| {
+        dialect.delimiter == ";"
+            || cell.contains(',') && (dialect.delimiter != "," || cell.contains('.'))
+    };
+    let is_comma_risky = || {
+        numbers().any(|(cell, mark)| mark.is_none() && cell.contains('.'))
+            && !numbers().any(|(cell, _)| is_telling(cell))
+    };
+    let decimal = match (has(Decimal::Point), has(Decimal::Comma)) {
         _ if format.thousands == Some('.') => Decimal::Comma,
         _ if format.thousands == Some(',') => Decimal::Point,
         (true, false) => Decimal::Point,
-        (false, true) => Decimal::Comma,
+        (false, true) if !is_comma_risky() => Decimal::Comma,
         // Semicolons are what spreadsheets write where the comma is the decimal mark.
         (false, false) if dialect.delimiter != ";" => Decimal::AssumedPoint,
         (true, true) if dialect.delimiter == "," => Decimal::AssumedPoint,
