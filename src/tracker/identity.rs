@@ -209,7 +209,8 @@ impl Tracker {
                 Comparison::Shorter
                     if (position.since - COPY_LAG..=position.modified + COPY_LAG)
                         .contains(&entry.stamp.modified)
-                        && !ancestry.is_doubtful =>
+                        && !ancestry.is_doubtful
+                        && self.probe.writers(entry)? != Writers::Some =>
                 {
                     fallback = fallback.or(Some(Identity::SpareCopy));
                 }
@@ -259,7 +260,11 @@ impl Tracker {
     fn is_bereft(&self, track: &Track, entry: &Entry) -> Result<bool, ReadError> {
         match track.handle() {
             _ if track.position.has_records() => Ok(!self.has_its_file(track)?),
-            Some(held) if !track.is_attached && held.stamp()?.size > track.position.offset() => {
+            Some(held)
+                if !track.is_attached
+                    && held.writers() != Writers::Some
+                    && held.stamp()?.size > track.position.offset() =>
+            {
                 self.probe.begins_with(entry, held)
             }
             _ => Ok(false),
