@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Once};
 
 use crate::support::{
-    Fault, Proxy, Request, Store, assert_same, csv, eventually, gzip, ids, seeded_rng, sorted,
+    Fault, PATIENCE, Proxy, Request, Store, assert_same, csv, eventually, gzip, ids, seeded_rng,
+    sorted,
 };
 
 const MIB: u64 = 1 << 20;
@@ -217,4 +218,25 @@ fn a_key_that_cannot_be_fetched_fails_alone() {
     let letters = pipeline.dead_letters();
     assert_eq!((letters.len(), &letters[0]["path"]), (1, &store.address("in/a//b.csv").into()));
     assert_eq!(letters[0]["kind"], "unreadable_file");
+}
+
+#[test]
+fn between_slow_listings_only_later_keys_are_listed() {
+    let store = Store::s3();
+    store.put("in/a.csv", csv(0..10));
+    let is_full =
+        |request: &Request| request.is_listing() && !request.0.contains("start-after=in%2F");
+    let proxy = Proxy::start(&store, move |request| {
+        if is_full(request) {
+            // The next one is due after nine times as long, which no wait here lasts.
+            std::thread::sleep(PATIENCE / 8);
+        }
+        Fault::None
+    });
+    let pipeline = store.pipeline(&proxy.setting());
+    let _daemon = pipeline.start();
+    pipeline.expect_ids(0..10);
+    store.put("in/b.csv", csv(10..20));
+    pipeline.expect_ids_in_any_order(0..20);
+    assert_eq!(proxy.count(is_full), 1);
 }

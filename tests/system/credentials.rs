@@ -236,3 +236,17 @@ fn a_wrong_key_bucket_region_or_option_is_named() {
         assert_says(user.preview(&keys, &[("endpoint", &server.endpoint)]), 1, words);
     }
 }
+
+#[test]
+fn check_tries_the_keys() {
+    let store = Store::s3();
+    store.put("in/a.csv", csv(0..3));
+    let pipeline = store.pipeline("");
+    pipeline.tailsift(&["check"]).success();
+    pipeline.set(&format!("store.secret_access_key = '{WRONG_SECRET}'"));
+    let report = pipeline.tailsift(&["check"]).exited_with(1).stdout;
+    assert!(
+        report.contains("secret access key is wrong") && !report.contains(WRONG_SECRET),
+        "{report}"
+    );
+}
