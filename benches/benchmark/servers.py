@@ -54,21 +54,26 @@ class Broker:
         )
 
     def __enter__(self) -> Self:
-        self.restart()
+        self._start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._running.close()
 
     def restart(self) -> None:
-        """Kills it, if it is running, and starts it with the data it had."""
+        """Stops it as an operator would, and starts it with the data it had."""
+        self._process.child.terminate()
+        self._process.child.wait()
         self._running.close()
+        self._start()
+
+    def _start(self) -> None:
         jvm = f"TAILSIFT_KAFKA_JVM={FAST_JVM}"
         command: Command = ["env", jvm, SCRIPTS / "kafka", self._directory, str(self._port)]
         with ExitStack() as stack:
             kafka = stack.enter_context(started("the broker", command))
             kafka.wait_for("it was ready", lambda: "Kafka Server started" in kafka.log())
-            self._running = stack.pop_all()
+            self._process, self._running = kafka, stack.pop_all()
 
     @contextmanager
     def far_away(self, round_trip: float) -> Iterator[str]:
