@@ -1,8 +1,10 @@
 //! Records that a person has corrected, in the form of `dlq list --json`.
 
-use std::collections::BTreeMap;
-use std::io::Read;
+use std::fs::File;
+use std::io::{BufWriter, Read, Write};
+use std::os::unix::fs::FileExt;
 
+use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
@@ -11,8 +13,20 @@ use super::queue::parse_id;
 use crate::record::{FileId, quote};
 
 /// Only the record is taken from a correction. Its place and its layout are the stored letter's.
-#[derive(Debug, Default)]
-pub struct Corrections(BTreeMap<Address, Content>);
+pub struct Corrections {
+    /// By address.
+    entries: Vec<Entry>,
+    /// The records, one after another, since they need not fit in memory.
+    spool: File,
+}
+
+struct Entry {
+    address: Address,
+    start: u64,
+    size: u32,
+    is_text: bool,
+    is_taken: bool,
+}
 
 /// An id, and the length that tells apart two letters of one id.
 type Address = (FileId, u64, Option<u64>);
@@ -57,10 +71,10 @@ impl Content {
         }
     }
 
-    pub fn size(&self) -> usize {
+    pub fn bytes(&self) -> &[u8] {
         match self {
-            Self::Text(text) => text.len(),
-            Self::Bytes(bytes) => bytes.len(),
+            Self::Text(text) => text.as_bytes(),
+            Self::Bytes(bytes) => bytes,
         }
     }
 }
@@ -68,24 +82,52 @@ impl Content {
 impl Corrections {
     /// Reads all of them first, so that a mistake anywhere is found before anything is published.
     pub fn read(input: impl Read) -> anyhow::Result<Self> {
-        let mut all = BTreeMap::new();
+        const NO_ROOM: &str = "cannot write a temporary file";
+        let mut spool = BufWriter::new(tempfile::tempfile().context(NO_ROOM)?);
+        let (mut entries, mut start) = (Vec::new(), 0);
         for correction in serde_json::Deserializer::from_reader(input).into_iter() {
-            let Correction(address @ (file, offset, _), content) = correction?;
-            if all.insert(address, content).is_some_and(|earlier| earlier != all[&address]) {
-                anyhow::bail!("{file}:{offset} is corrected twice, in different ways");
+            let Correction(address, content) = correction?;
+            spool.write_all(content.bytes()).context(NO_ROOM)?;
+            let size = content.bytes().len().try_into()?;
+            let is_text = matches!(content, Content::Text(_));
+            entries.push(Entry { address, start, size, is_text, is_taken: false });
+            start += u64::from(size);
+        }
+        let spool = spool.into_inner().context(NO_ROOM)?;
+        entries.sort_unstable_by_key(|entry| entry.address);
+        for [left, right] in entries.array_windows() {
+            if left.address == right.address && left.content(&spool)? != right.content(&spool)? {
+                let (file, offset, _) = left.address;
+                bail!("{file}:{offset} is corrected twice, in different ways");
             }
         }
-        Ok(Self(all))
+        entries.dedup_by_key(|entry| entry.address);
+        Ok(Self { entries, spool })
     }
 
     /// Each is given out once, so one without a `length` always goes to the first letter of its id.
-    pub(super) fn take(&mut self, letter: &Letter) -> Option<Content> {
-        let mut take = |length| self.0.remove(&(letter.mark.file, letter.mark.offset, length));
-        take(Some(letter.length)).or_else(|| take(None))
+    pub(super) fn take(&mut self, letter: &Letter) -> anyhow::Result<Option<Content>> {
+        let find = |length| {
+            let address = (letter.mark.file, letter.mark.offset, length);
+            let index = self.entries.binary_search_by_key(&address, |entry| entry.address).ok();
+            index.filter(|&index| !self.entries[index].is_taken)
+        };
+        let Some(index) = find(Some(letter.length)).or_else(|| find(None)) else { return Ok(None) };
+        self.entries[index].is_taken = true;
+        self.entries[index].content(&self.spool).map(Some)
     }
 
     /// The ids of those that no letter has taken.
     pub fn unmatched(&self) -> impl Iterator<Item = String> {
-        self.0.keys().map(|(file, offset, _)| format!("{file}:{offset}"))
+        let left = self.entries.iter().filter(|entry| !entry.is_taken);
+        left.map(|Entry { address: (file, offset, _), .. }| format!("{file}:{offset}"))
+    }
+}
+
+impl Entry {
+    fn content(&self, spool: &File) -> anyhow::Result<Content> {
+        let mut bytes = vec![0; self.size as usize];
+        spool.read_exact_at(&mut bytes, self.start)?;
+        Ok(if self.is_text { Content::Text(bytes.try_into()?) } else { Content::Bytes(bytes) })
     }
 }

@@ -1,8 +1,8 @@
 //! A pipeline's dead letters, each with what has become of it.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use foldhash::HashMap;
 use tracing::{info, warn};
 
 use super::Filter;
@@ -84,7 +84,8 @@ impl<'a> Queue<'a> {
         let (name, topic) = (&self.pipeline.name, &self.pipeline.topics.dead_letters);
         let notes = || self.ledger.settled.iter().flatten();
         // Before the scan it holds the settled letters, so one that is missing from it is open.
-        let mut was_met: HashMap<Mark, bool> =
+        // Letters come nearly in order, and a hash table would need twice the memory to grow.
+        let mut was_met: BTreeMap<Mark, bool> =
             notes().flat_map(|(_, note)| note.marks()).map(|mark| (mark, false)).collect();
         let (mut own, mut others, mut strangers) = (0u64, 0u64, 0u64);
 

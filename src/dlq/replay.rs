@@ -77,7 +77,7 @@ impl Replay {
             if self.stop.is_cancelled() {
                 bail!("interrupted; replay again to go on");
             }
-            let correction = self.corrections.as_mut().map(|all| all.take(letter));
+            let correction = self.corrections.as_mut().map(|all| all.take(letter)).transpose()?;
             match correction {
                 Some(None) => {}
                 Some(Some(_)) if !letter.is_open => run.report.already_settled += 1,
@@ -118,7 +118,8 @@ impl Replay {
 
 impl Run<'_> {
     fn add(&mut self, letter: &Letter, correction: Option<Content>) -> anyhow::Result<()> {
-        self.waiting_bytes += letter.json.len() + correction.as_ref().map_or(0, Content::size);
+        self.waiting_bytes +=
+            letter.json.len() + correction.as_ref().map_or(0, |content| content.bytes().len());
         let bundles = self.waiting.entry(letter.mark.file).or_default();
         let bundle = match bundles.iter().position(|bundle| bundle.takes(letter)) {
             Some(index) => &mut bundles[index],

@@ -328,10 +328,13 @@ fn a_correction_passes_whole_or_not_at_all_and_a_broken_file_publishes_nothing()
     let parted = json!({ "id": id, "record": "1,a\n2,b" });
     let error = replay(&[parted.clone(), json!({ "id": "7" })]).exited_with(1).stderr;
     assert!(error.contains("corrected.jsonl") && error.contains("\"7\""), "{error}");
+    replay(&[parted.clone(), json!({ "id": id, "record": "1,a" })]).exited_with(1);
     assert_eq!(replay(&[json!({ "id": id, "record": "1,a\nx,b" })]).json()["remaining"], 1);
     assert_eq!(ids(&pipeline.records()), [0]);
 
-    let report = replay(&[parted, json!({ "id": "ff:1", "record": "9,x" })]).success().json();
+    let report = replay(&[parted.clone(), parted, json!({ "id": "ff:1", "record": "9,x" })])
+        .success()
+        .json();
     assert_eq!([&report["replayed"], &report["unmatched"]], [1, 1]);
     assert_eq!(ids(&pipeline.records()), [0, 1, 2]);
 }
