@@ -178,15 +178,18 @@ impl Tracker {
 
     fn by_rotation(&self, entry: &Entry, ancestry: &Ancestry) -> Finding {
         let mut bereft = Vec::new();
+        let is_held = self.tracks.with_inode(entry.inode).any(Track::has_handle);
         let is_old_enough = |track: &&Track| {
-            track.is_attached || track.position.gone.is_none_or(|gone| entry.stamp.modified <= gone)
+            track.is_attached
+                || track.has_handle()
+                || track.position.gone.is_none_or(|gone| entry.stamp.modified <= gone)
         };
         for path in ancestry.paths() {
             for track in self.tracks.at(path).filter(is_old_enough) {
                 if track.is_busy() || track.is_draining() {
                     return Ok(Some(Identity::After(track.position.id)));
                 }
-                if self.is_bereft(track, entry)? {
+                if (track.position.has_records() || !is_held) && self.is_bereft(track, entry)? {
                     // So little is known of it that its own file must have the first chance.
                     if !track.position.has_records() && self.is_unsearched(path) {
                         return Ok(Some(Identity::AfterSearch));

@@ -36,7 +36,7 @@ use self::tracks::{Activity, Tracks};
 use crate::monitor::Pulse;
 use crate::progress::{Position, State};
 use crate::record::FileId;
-use crate::source::rotation::{Ancestry, ancestry};
+use crate::source::rotation::ancestry;
 use crate::source::{Admission, After, Entry, Source};
 
 /// How long the position of a file that is gone is kept.
@@ -113,6 +113,8 @@ pub struct Tracker {
     next_search: Timestamp,
     listing: u32,
     has_seen_files: bool,
+    /// Since the last listing, an error has kept a path or a folder from being looked at.
+    has_blind_spots: bool,
     /// The last path of the current listing.
     last_listed: Option<Arc<str>>,
     random: fastrand::Rng,
@@ -146,6 +148,7 @@ impl Tracker {
             next_search: Timestamp::UNIX_EPOCH,
             listing: 1,
             has_seen_files: false,
+            has_blind_spots: false,
             last_listed: None,
             next_partition: random.u32(..1 << 20),
             random,
@@ -198,14 +201,14 @@ impl Tracker {
         if is_complete {
             self.look_for_unlisted();
             self.search_for_orphans();
-            if self.is_source_there() {
+            if !self.has_blind_spots && self.is_source_there() {
                 self.note_absences();
             }
             self.skipping = Skipping::Nothing;
         } else if self.skipping == Skipping::AllListed {
             self.skipping = Skipping::Before(self.now);
         }
-        (self.listing, self.last_listed) = (self.listing + 1, None);
+        (self.listing, self.last_listed, self.has_blind_spots) = (self.listing + 1, None, false);
         self.removed.clear();
     }
 
@@ -239,11 +242,21 @@ impl Tracker {
             .values()
             .filter(|entry| entry.admission != Admission::Unmarked && !self.has_rested(entry));
         let inodes: BTreeSet<_> = unclear.clone().map(|entry| entry.inode).collect();
-        let ancestries: Vec<_> = unclear.filter_map(|entry| ancestry(&entry.path)).collect();
-        let awaited: BTreeSet<_> = ancestries.iter().flat_map(Ancestry::paths).collect();
+        let undecided = unclear.map(|entry| &entry.path).chain(self.schedule.followers());
+        let ancestries: Vec<_> =
+            undecided.filter_map(|path| Some((path.clone(), ancestry(path)?))).collect();
+        let awaited: BTreeSet<_> = ancestries
+            .iter()
+            .flat_map(|(path, ancestry)| ancestry.paths().chain([&**path]))
+            .collect();
         for id in self.tracks.orphan_ids() {
-            let Position { path, inode, .. } = &*self.tracks[id].position;
-            if !awaited.contains(&**path) && (*inode == 0 || !inodes.contains(inode)) {
+            let position @ Position { path, inode, .. } = &*self.tracks[id].position;
+            let is_judged_anew = self.waiting.get(path).is_some_and(|entry| entry.inode == *inode)
+                && !position.has_records();
+            if !is_judged_anew
+                && !awaited.contains(&**path)
+                && (*inode == 0 || !inodes.contains(inode))
+            {
                 self.note_absence(id);
             }
         }
@@ -352,9 +365,14 @@ impl Tracker {
         while let Some(path) = self.pending.pop() {
             match self.source.stat(&path) {
                 Ok(entry) => self.reconcile(&path, entry),
-                Err(error) => self.actions.push(Action::Trouble(path, error.to_string())),
+                Err(error) => self.cannot_see(path, &error),
             }
         }
+    }
+
+    fn cannot_see(&mut self, path: Arc<str>, error: &std::io::Error) {
+        self.has_blind_spots = true;
+        self.actions.push(Action::Trouble(path, error.to_string()));
     }
 
     fn store(&mut self, id: FileId) {

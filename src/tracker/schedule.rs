@@ -47,6 +47,10 @@ impl Schedule {
         self.followers.entry(id).or_default().insert(path);
     }
 
+    pub fn followers(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.followers.values().flatten()
+    }
+
     pub fn take_followers(&mut self, id: FileId) -> BTreeSet<Arc<str>> {
         self.followers.remove(&id).unwrap_or_default()
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::{Action, Tracker};
+use super::Tracker;
 use crate::record::FileId;
 use crate::source::rotation::ancestry;
 use crate::source::split_path;
@@ -50,11 +50,11 @@ impl Tracker {
                 names.set(names.get() + 1);
                 self.tracks.attached_at(path).is_none() || ancestry(path).is_some()
             };
-            let mut entries =
-                self.source.list_folder(&folder, &may_be_ours).unwrap_or_else(|error| {
-                    self.actions.push(Action::Trouble(folder.as_str().into(), error.to_string()));
-                    Vec::new()
-                });
+            let listed = self.source.list_folder(&folder, &may_be_ours);
+            let mut entries = listed.unwrap_or_else(|error| {
+                self.cannot_see(folder.as_str().into(), &error);
+                Vec::new()
+            });
             entries.retain(|entry| match self.tracks.attached_at(&entry.path) {
                 Some(id) => {
                     self.tracks[id].inode() != entry.inode
