@@ -172,7 +172,7 @@ fn rewind(pipeline: &Pipeline, path: &str) -> anyhow::Result<bool> {
         pipeline.transactional_id(&scope.owner, position.id.lane(ledger.lanes()), ledger.lanes())
     };
     for id in found.iter().map(lane_of).collect::<BTreeSet<_>>() {
-        Producer::own(&pipeline.kafka, &id, &[])?;
+        Producer::fence(&pipeline.kafka, &id)?;
     }
     Ok(!found.is_empty())
 }

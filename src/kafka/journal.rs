@@ -56,7 +56,7 @@ impl Journal {
 
     /// For facts that stand by themselves, whatever becomes of any transaction.
     pub fn append(&self, notes: &[Note]) -> Result<(), Error> {
-        Producer::new(&self.settings, None, &[&Topic::assumed(&self.topic)])?
+        Producer::new(&self.settings, None, &[&Topic::assumed(&self.topic)], 1)?
             .commit(&self.topic, notes)
     }
 }

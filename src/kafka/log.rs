@@ -129,7 +129,8 @@ impl Log {
             }
             if began.elapsed() > SETTLING_TIMEOUT {
                 return Err(Error::Unavailable(format!(
-                    "an open transaction holds back the topic {}",
+                    "an open transaction holds back the topic {}; if this lasts, see \"A hanging \
+                     transaction\" in the runbook",
                     self.topic
                 )));
             }

@@ -20,8 +20,10 @@ use crate::record::room_within;
 
 /// Short, because a dead writer's open transaction holds up every reader of the progress topic.
 const TRANSACTION_TIMEOUT_MS: usize = 15_000;
-const LARGEST_BATCH_BYTES: usize = 4 << 20;
-const QUEUE_KIB: usize = 16 << 10;
+const QUEUE_KIB: usize = 12 << 10;
+const QUEUE_MESSAGES: usize = 100_000;
+/// Files that are read side by side keep about this many partitions busy.
+const USUAL_BUSY_PARTITIONS: u32 = 4;
 /// How many messages go to librdkafka in one call.
 const CHUNK_MESSAGES: usize = 2048;
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(2);
@@ -42,9 +44,16 @@ pub struct Producer {
 impl Producer {
     /// Takes over a transactional id. That fences its last owner and ends the transaction which
     /// that one left open. Under `at_least_once` nobody is fenced.
-    pub fn own(settings: &Settings, id: &str, topics: &[&Topic]) -> Result<Self, Error> {
+    ///
+    /// `spread` is the most partitions that the records of one file go to.
+    pub fn own(
+        settings: &Settings,
+        id: &str,
+        topics: &[&Topic],
+        spread: u32,
+    ) -> Result<Self, Error> {
         let id = Some(id).filter(|_| settings.delivery == Delivery::ExactlyOnce);
-        let producer = Self::new(settings, id, topics)?;
+        let producer = Self::new(settings, id, topics, spread)?;
         if let Some(id) = id {
             let taken = producer.client.init_transactions(producer.timeout.max(TIMEOUT));
             producer.check(Task::TakeId(id), taken)?;
@@ -52,30 +61,41 @@ impl Producer {
         Ok(producer)
     }
 
+    /// Takes over a transactional id only to end what its last owner was doing.
+    pub fn fence(settings: &Settings, id: &str) -> Result<(), Error> {
+        Self::own(settings, id, &[], 1).map(drop)
+    }
+
     pub(super) fn new(
         settings: &Settings,
         id: Option<&str>,
         topics: &[&Topic],
+        spread: u32,
     ) -> Result<Self, Error> {
         let timeout_ms = settings
             .number("transaction.timeout.ms")
             .unwrap_or(TRANSACTION_TIMEOUT_MS + settings.commit_interval.as_millis() as usize);
         let limits = || topics.iter().map(|topic| topic.max_bytes);
+        // A batch waits until it is full, so the queue needs room for two on each busy partition.
+        let batches = 2 * spread.max(USUAL_BUSY_PARTITIONS) as usize;
+        let wanted_bytes = settings.number("batch.size").unwrap_or((QUEUE_KIB << 10) / batches);
         // A batch that a topic refuses is never split, so it would fail for ever.
-        let batch_bytes = limits()
-            .map(room_within)
-            .fold(settings.number("batch.size").unwrap_or(LARGEST_BATCH_BYTES), usize::min);
+        let batch_bytes = limits().map(room_within).fold(wanted_bytes, usize::min).max(1);
         let message_bytes = limits().fold(1000, usize::max).min(1_000_000_000);
-        let [timeout, batch, message, queue] =
-            [timeout_ms, batch_bytes.max(1), message_bytes, QUEUE_KIB.max(message_bytes / 512)]
+        let [timeout, batch, message] =
+            [timeout_ms, batch_bytes, message_bytes].map(|number| number.to_string());
+        let [queue, queue_messages, batch_messages] =
+            [QUEUE_KIB.max(message_bytes / 512), QUEUE_MESSAGES, QUEUE_MESSAGES.div_ceil(batches)]
                 .map(|number| number.to_string());
         let defaults = [
             ("enable.idempotence", "true"),
             ("compression.type", "lz4"),
             ("partitioner", "murmur2_random"),
-            // One request for each partition is in flight, and batches fill while it is.
-            ("linger.ms", "0"),
-            ("batch.num.messages", "100000"),
+            // A commit flushes, so this delays nothing. Once a batch has lingered, librdkafka spins
+            // on a core until the batch before it is acknowledged.
+            ("linger.ms", "400"),
+            ("batch.num.messages", &batch_messages),
+            ("queue.buffering.max.messages", &queue_messages),
             ("queue.buffering.max.kbytes", &queue),
             (if id.is_some() { "transaction.timeout.ms" } else { "message.timeout.ms" }, &timeout),
         ];

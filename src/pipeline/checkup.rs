@@ -82,7 +82,7 @@ fn rights(cluster: &Topics, tasks: &[Task]) -> Verdict {
 /// Taking a lane's id would fence its owner, so this takes one beside them that nothing uses.
 fn transactions(pipeline: &Pipeline) -> Verdict {
     let prefix = format!("{}/", pipeline.group());
-    match Producer::own(&pipeline.kafka, &format!("{prefix}*/check"), &[]) {
+    match Producer::fence(&pipeline.kafka, &format!("{prefix}*/check")) {
         Ok(_) => Ok(format!("ids that start with {prefix} can be used")),
         Err(Error::Unavailable(reason)) => Err(anyhow!(
             "{reason}; check that transaction.state.log.replication.factor is not above the number \

@@ -121,10 +121,9 @@ impl Lane {
             }
             Some((&count, _)) => {
                 for number in 0..count {
-                    match Producer::own(
+                    match Producer::fence(
                         &self.pipeline.kafka,
                         &self.transactional_id(number, count),
-                        &[],
                     ) {
                         // Another lane has just done the same.
                         Ok(_) | Err(Error::Fenced) => {}

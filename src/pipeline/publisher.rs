@@ -13,6 +13,9 @@ use crate::reader::Recipe;
 use crate::record::{Batch, Fact, Message, room_within};
 use crate::tracker::Event;
 
+/// Dead letters are usually few, so their topic's partitions shrink batches only this far.
+const DEAD_LETTER_SPREAD: u32 = 8;
+
 /// A pipeline's topics as they are now, and its schema's place in the registry.
 #[derive(Debug, Clone)]
 pub struct Destinations {
@@ -76,7 +79,13 @@ impl Publisher {
             .into_iter()
             .chain(&topics.events)
             .collect();
-        let producer = Producer::own(&pipeline.kafka, transactional_id, &all)?;
+        let is_spread = pipeline.order == Order::None || !pipeline.recipe.output.key.is_empty();
+        let spread = topics.dead_letters.partitions.min(DEAD_LETTER_SPREAD).max(if is_spread {
+            topics.data.partitions
+        } else {
+            1
+        });
+        let producer = Producer::own(&pipeline.kafka, transactional_id, &all, spread)?;
         Ok(Self { producer, topics, pipeline: pipeline.clone(), next_partition: fastrand::u32(..) })
     }
 
