@@ -3,6 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, Simd, dispatch, u8x64};
 
+const SCALAR_BYTES: usize = 12;
+
 /// One bit for each byte of a buffer.
 #[derive(Debug)]
 pub struct Marks {
@@ -43,11 +45,20 @@ fn mark<S: Simd, const N: usize>(simd: S, bytes: &[u8], needles: [u8; N], words:
     for chunk in chunks {
         words.push(mark_chunk(simd, chunk, needles));
     }
-    if !rest.is_empty() {
-        let mut padded = [0; 64];
-        padded[..rest.len()].copy_from_slice(rest);
-        words.push(mark_chunk(simd, &padded, needles) & u64::MAX >> (64 - rest.len()));
-    }
+    // Padding is the last resort, since a vector that was just written in pieces is slow to load.
+    words.push(match (rest.len(), bytes.last_chunk()) {
+        (0, _) => return,
+        (length, Some(last)) => mark_chunk(simd, last, needles) >> (64 - length),
+        (..=SCALAR_BYTES, None) => rest.iter().rev().fold(0, |word, &byte| {
+            word << 1
+                | u64::from(needles.iter().fold(false, |found, &needle| found | (byte == needle)))
+        }),
+        (length, None) => {
+            let mut padded = [0; 64];
+            padded[..length].copy_from_slice(rest);
+            mark_chunk(simd, &padded, needles) & u64::MAX >> (64 - length)
+        }
+    });
 }
 
 #[inline(always)]

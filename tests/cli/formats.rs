@@ -79,6 +79,13 @@ fn fixed_width_counts_characters_or_bytes_or_whole_records() {
 }
 
 #[test]
+fn a_ctrl_z_is_data_inside_a_record_of_fixed_size() {
+    let settings = ["columns=[{name='a',width=2}]", "format.record_bytes=2"];
+    preview("a.dat", "x\x1a", &settings).gives(&[r#"{"a":"x\u001a"}"#]);
+    preview("a.dat", "xy\x1a", &settings).gives(&[r#"{"a":"xy"}"#]);
+}
+
+#[test]
 fn a_pattern_makes_columns_and_continuation_lines_are_joined() {
     let pattern = r"format.pattern=(?s)^(?<code>\d+) (?<text>.*)";
     let content = "200 fine\n500 broke\n  at main\n";

@@ -104,12 +104,8 @@ impl Framer {
 
     /// Frames `units`, which begin at `cursor`, and stops after `most` frames.
     pub fn frame(&mut self, units: &[u8], cursor: &Cursor, input: Input, most: usize) -> Framed {
-        const CTRL_Z: &[u8] = b"\x1a";
-        let units = if input == Input::Sealed {
-            units.strip_suffix(CTRL_Z).unwrap_or(units)
-        } else {
-            units
-        };
+        let is_text = !matches!(self.rule, Rule::Sized(_));
+        let units = if input == Input::Sealed && is_text { without_ctrl_z(units) } else { units };
         let mut framed = Framed { nesting: cursor.nesting, ..Framed::default() };
         match &self.rule {
             Rule::Lines(rules) => {
@@ -145,13 +141,17 @@ impl Overflow {
     }
 }
 
+fn without_ctrl_z(units: &[u8]) -> &[u8] {
+    units.strip_suffix(b"\x1a").unwrap_or(units)
+}
+
 fn frame_sized(size: usize, units: &[u8], input: Input, most: usize, framed: &mut Framed) {
     for _ in 0..most.min(units.len() / size) {
         framed.push(framed.consumed, framed.consumed + size, FrameKind::Record);
         framed.consumed += size;
     }
     // Editors and transfers add a line end to a file that has none.
-    let has_rest = !matches!(&units[framed.consumed..], b"" | b"\n" | b"\r\n");
+    let has_rest = !matches!(without_ctrl_z(&units[framed.consumed..]), b"" | b"\n" | b"\r\n");
     if input == Input::Sealed && has_rest && framed.frames.len() < most {
         framed.push(framed.consumed, units.len(), FrameKind::Record);
     }
