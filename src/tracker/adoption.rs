@@ -26,6 +26,7 @@ impl Tracker {
             let track = &self.tracks[id];
             match &entry {
                 _ if track.is_busy() => return self.schedule.follow(id, path.clone()),
+                Some(entry) if self.is_second_name(track, entry) => self.forget(id),
                 Some(entry)
                     if entry.inode == track.inode() && !self.is_provisional(track, entry) =>
                 {
@@ -45,6 +46,21 @@ impl Tracker {
             entry.stamp = earlier.stamp;
         }
         self.judge(entry);
+    }
+
+    /// Without birth times, an empty file can get a position under each of its hard links.
+    fn is_second_name(&self, Track { position, .. }: &Track, entry: &Entry) -> bool {
+        let has_file = |other: &Track| {
+            let found = || self.source.stat(&other.position.path).ok().flatten();
+            other.is_attached
+                && other.position.id != position.id
+                && found().is_some_and(|found| found.inode == entry.inode)
+        };
+        let is_untouched =
+            !position.has_records() && !position.incomplete && position.inode == entry.inode;
+        self.source.reuses_inodes()
+            && is_untouched
+            && self.tracks.with_inode(entry.inode).any(has_file)
     }
 
     /// A file with a rotation name that has given no record may yet turn out to be a copy.

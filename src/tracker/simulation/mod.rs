@@ -24,6 +24,8 @@ use self::world::World;
 use crate::source::After;
 
 const USUAL_SEEDS: Range<u64> = 0..400;
+/// Histories that found a fault which the usual seeds miss.
+const RARE_SEEDS: [u64; 1] = [225_731];
 const FOLDER: &str = "/in/";
 
 /// What stays the same throughout one history.
@@ -116,7 +118,8 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn every_record_arrives_once_whatever_happens() {
-    let mut failures: Vec<_> = seeds().filter_map(|seed| Some((seed, run(seed).err()?))).collect();
+    let mut failures: Vec<_> =
+        seeds().chain(RARE_SEEDS).filter_map(|seed| Some((seed, run(seed).err()?))).collect();
     failures.sort_by_key(|(_, (_, story))| story.len());
     if let Some((_, (_, story))) = failures.first() {
         let shortest = failures.iter().take(12);
