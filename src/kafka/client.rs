@@ -5,7 +5,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
@@ -31,6 +31,8 @@ pub struct Context {
     secrets: Vec<String>,
     trouble: Mutex<Option<(Instant, Option<Code>, String)>>,
     undelivered: OnceLock<Error>,
+    /// Set once a consumer group has given this client its share, which may be nothing.
+    pub assigned: OnceLock<()>,
 }
 
 impl Context {
@@ -102,7 +104,13 @@ impl ClientContext for Context {
     }
 }
 
-impl ConsumerContext for Context {}
+impl ConsumerContext for Context {
+    fn post_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance) {
+        if let Rebalance::Assign(_) = rebalance {
+            self.assigned.get_or_init(|| ());
+        }
+    }
+}
 
 impl ProducerContext for Context {
     type DeliveryOpaque = ();

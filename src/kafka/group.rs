@@ -34,7 +34,8 @@ impl Group {
     }
 
     /// Takes part in the group for a moment, and gives the partitions that are ours now.
-    pub fn poll(&mut self) -> Result<&BTreeSet<i32>, Error> {
+    /// Nothing until the group has first answered.
+    pub fn poll(&mut self) -> Result<Option<&BTreeSet<i32>>, Error> {
         if let Some(Err(error)) = self.consumer.poll(Duration::from_millis(100))
             && let refusal @ Error::Refused(_) = self.explain(&error)
         {
@@ -47,7 +48,7 @@ impl Group {
             self.consumer.pause(&assignment).map_err(|error| self.explain(&error))?;
             self.partitions = partitions;
         }
-        Ok(&self.partitions)
+        Ok(self.consumer.context().assigned.get().map(|()| &self.partitions))
     }
 
     /// Says goodbye, so that the others need not wait for the session to time out.

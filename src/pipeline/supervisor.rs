@@ -124,7 +124,8 @@ impl Supervisor {
         let outcome = thread::scope(|threads| {
             let mut lanes = BTreeMap::<u16, RunningLane>::new();
             while !self.stop.is_cancelled() {
-                let partitions = group.poll()?;
+                // Until the group answers, this instance is not a standby, and so not ready.
+                let Some(partitions) = group.poll()? else { continue };
                 let is_ours = |number: u16| partitions.contains(&number.into());
                 lanes
                     .iter()

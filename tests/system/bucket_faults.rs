@@ -135,7 +135,7 @@ fn an_outage_is_counted_and_a_restart_resumes_inside_an_object() {
     let (store, content) = (Store::s3(), wide('a', 0..24_000));
     store.put("in/a.csv", content.clone());
     let failing = Proxy::start(&store, |request| {
-        if request.offset() > 16 * MIB { error(503, "SlowDown") } else { Fault::None }
+        if request.offset() >= 16 * MIB { error(503, "SlowDown") } else { Fault::None }
     });
     let pipeline = store.pipeline(&format!(
         "{}\ninfer = false\ncolumns = [{{ name = 'id', type = 'integer' }}]",
@@ -160,7 +160,7 @@ fn an_object_overwritten_in_mid_read_never_mixes_versions() {
         let (writer, is_due, once) = (store.clone(), Arc::new(AtomicBool::new(false)), Once::new());
         let is_released = is_due.clone();
         let proxy = Proxy::start(&store, move |request| {
-            if request.offset() > 8 * MIB {
+            if request.offset() >= 8 * MIB {
                 eventually("the first records", || is_released.load(SeqCst));
                 once.call_once(|| writer.put("in/a.csv", wide('b', 200_000..212_000)));
             }

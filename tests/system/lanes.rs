@@ -162,7 +162,8 @@ fn the_lanes_of_an_instance_share_their_listings() {
     put_numbered(&store, 0..40);
     let proxy = Proxy::start(&store, |_| Fault::None);
     let pipeline = store.pipeline(&format!("lanes = 8\nscan_interval = '1s'\n{}", proxy.setting()));
-    let _daemon = pipeline.start();
+    let daemon = pipeline.start();
+    assert!(!daemon.log().contains("standing by"), "alone, it is ready only with its lanes");
     pipeline.await_records(400);
     let before = proxy.count(Request::is_listing);
     let began = Instant::now();

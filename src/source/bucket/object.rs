@@ -19,14 +19,17 @@ use crate::record::ReadAt;
 use crate::source::{Handle, Stamp, Writers};
 
 /// An object up to this size takes one request.
-const RANGE_BYTES: u64 = 4 << 20;
+const SMALL_BYTES: u64 = 4 << 20;
+/// Ranges end at multiples of this, the usual size of an upload's parts. One that straddles two
+/// parts can cost a server twice as much.
+const RANGE_BYTES: u64 = 8 << 20;
 /// Of a larger object. It is all that a reading which resumes further on fetches needlessly.
 const HEAD_BYTES: u64 = 64 << 10;
 /// A reading resumes at the start of a line that a comparison has already passed.
 const LOOK_BACK_BYTES: u64 = 64 << 10;
-const MOST_RANGES_AHEAD: usize = 6;
+const MOST_RANGES_AHEAD: usize = 4;
 /// For all objects together. A range that a reader is waiting for needs no permit.
-static RANGES_AHEAD: Semaphore = Semaphore::const_new(16);
+static RANGES_AHEAD: Semaphore = Semaphore::const_new(8);
 
 pub struct Object {
     client: Arc<Client>,
@@ -55,7 +58,7 @@ enum Content {
 }
 
 fn head_bytes(stamp: Stamp) -> u64 {
-    if stamp.size <= RANGE_BYTES { stamp.size } else { HEAD_BYTES }
+    if stamp.size <= SMALL_BYTES { stamp.size } else { HEAD_BYTES }
 }
 
 impl Object {
@@ -75,8 +78,8 @@ impl Object {
         self.held.lock().expect("no reader panics with the lock")
     }
 
-    fn request(&self, start: u64, length: u64, permit: Option<SemaphorePermit<'static>>) -> Part {
-        let range = start..self.stamp.size.min(start + length);
+    fn request(&self, start: u64, unit: u64, permit: Option<SemaphorePermit<'static>>) -> Part {
+        let range = start..self.stamp.size.min((start + 1).next_multiple_of(unit));
         let download =
             RUNTIME.spawn(self.client.clone().fetch(self.key.clone(), self.stamp, range.clone()));
         Part { range, content: Content::Coming { download, _permit: permit } }
