@@ -8,10 +8,9 @@ use clap::Args;
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::sample_feed::SampleFeed;
-use super::selector::SourceSelector;
 use super::service::Service;
 use super::terminal::{Lines, PROGRESS};
-use super::{Outcome, once};
+use super::{Outcome, run};
 use crate::config::{Config, ConfigError, Needs};
 use crate::kafka::{EmbeddedBroker, Item, Log, Reach, Settings};
 use crate::output::DeadLetter;
@@ -20,16 +19,15 @@ use crate::record::printable;
 use crate::source::{After, Directory};
 
 #[derive(Args)]
+#[group(skip)]
 pub struct Arguments {
     #[command(flatten)]
-    mode: once::Arguments,
-    #[command(flatten)]
-    selector: SourceSelector,
+    daemon: run::Arguments,
 }
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let mut config = self.selector.load(Needs::Nothing)?;
+        let mut config = self.daemon.selector.load(Needs::Nothing)?;
         let wanted: Vec<_> =
             config.pipelines.iter().flat_map(|pipeline| pipeline.wanted_topics()).collect();
         let broker = EmbeddedBroker::start(wanted.iter().map(|topic| topic.name))?;
@@ -39,7 +37,7 @@ impl Arguments {
         let mut feeds = Vec::new();
         for pipeline in &mut config.pipelines {
             if pipeline.location.address.is_empty() {
-                let feed = feeds.push_mut(SampleFeed::start(self.mode.once)?);
+                let feed = feeds.push_mut(SampleFeed::start(self.daemon.once)?);
                 pipeline.location.address = Directory::path_text(feed.folder());
             }
             if let After::Move(folder) = std::mem::take(&mut pipeline.location.after) {
@@ -49,7 +47,7 @@ impl Arguments {
         }
         // With --json, stdout has the summary alone.
         let printer =
-            (!self.mode.json).then(|| Printer::new(&config, &kafka)).transpose()?.map(Mutex::new);
+            (!self.daemon.json).then(|| Printer::new(&config, &kafka)).transpose()?.map(Mutex::new);
         let pace = move || {
             if printer.as_ref().is_some_and(|printer| {
                 printer.lock().expect("no holder panics").catch_up().is_err()
@@ -59,10 +57,10 @@ impl Arguments {
             }
         };
         let service =
-            Service::new(&config, self.mode.once, Some(Box::new(pace)))?.listen(&config, true)?;
+            Service::new(&config, self.daemon.once, Some(Box::new(pace)))?.listen(&config, true)?;
         let reload = || Err(ConfigError("dev does not reload".into()));
-        if self.mode.once {
-            service.run_once(config)?.report(self.mode.json)
+        if self.daemon.once {
+            service.run_once(config)?.report(self.daemon.json)
         } else {
             service.run(config, &reload)
         }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use clap::Args;
 use indicatif::{HumanBytes, HumanCount, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
@@ -10,17 +9,6 @@ use super::terminal::{self, PROGRESS, count};
 use super::{Exit, Outcome};
 use crate::monitor::Status;
 use crate::pipeline::Ending;
-
-#[derive(Args)]
-#[group(skip)]
-pub struct Arguments {
-    /// Take what is there, commit, print a summary and exit
-    #[arg(long)]
-    pub once: bool,
-    /// Print the summary as JSON
-    #[arg(long)]
-    pub json: bool,
-}
 
 #[derive(Default, Serialize)]
 pub struct Summary {

@@ -2,17 +2,22 @@
 
 use clap::Args;
 
+use super::Outcome;
 use super::selector::SourceSelector;
 use super::service::Service;
-use super::{Outcome, once};
 use crate::config::{Config, Needs};
 
+/// `dev` takes the same.
 #[derive(Args)]
 pub struct Arguments {
+    /// Take what is there, commit, print a summary and exit
+    #[arg(long)]
+    pub once: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    pub json: bool,
     #[command(flatten)]
-    mode: once::Arguments,
-    #[command(flatten)]
-    selector: SourceSelector,
+    pub selector: SourceSelector,
 }
 
 impl Arguments {
@@ -20,10 +25,9 @@ impl Arguments {
         let request = self.selector.request()?;
         let load = || Config::load(&request, Needs::KafkaAndSource);
         let config = load()?;
-        let service = Service::new(&config, self.mode.once, None)?;
-        let service = service.listen(&config, false)?;
-        if self.mode.once {
-            service.run_once(config)?.report(self.mode.json)
+        let service = Service::new(&config, self.once, None)?.listen(&config, false)?;
+        if self.once {
+            service.run_once(config)?.report(self.json)
         } else {
             service.run(config, &load)
         }

@@ -57,16 +57,17 @@ pub fn write_header(schema_id: u32, out: &mut Vec<u8>) {
     out.extend_from_slice(&schema_id.to_be_bytes());
 }
 
+pub fn write_null(out: &mut Vec<u8>) {
+    out.push(NULL);
+}
+
 #[inline(always)]
 pub fn write_value(
-    text: Option<&str>,
+    text: &str,
     kind: Kind,
     nullable: bool,
     out: &mut Vec<u8>,
 ) -> Result<(), String> {
-    let Some(text) = text else {
-        return nullable.then(|| out.push(NULL)).ok_or_else(scalar::missing);
-    };
     if nullable {
         out.push(PRESENT);
     }

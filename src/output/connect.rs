@@ -9,7 +9,6 @@ use serde_json::json;
 use super::json;
 use super::scalar::{self, Resolution};
 use super::table::{Kind, Table, TableField};
-use crate::record::Value;
 
 /// Writes all that stands before the payload.
 pub fn write_header(table: &Table, out: &mut Vec<u8>) {
@@ -52,15 +51,7 @@ fn schema_of(kind: Kind) -> serde_json::Value {
     }
 }
 
-pub fn write_value(
-    text: Option<&str>,
-    kind: Kind,
-    nullable: bool,
-    out: &mut Vec<u8>,
-) -> Result<(), String> {
-    let Some(text) = text else {
-        return nullable.then(|| json::write_value(Value::Null, out)).ok_or_else(scalar::missing);
-    };
+pub fn write_value(text: &str, kind: Kind, out: &mut Vec<u8>) -> Result<(), String> {
     match kind {
         Kind::String | Kind::Json | Kind::LocalTimestamp | Kind::Map => {
             json::write_string(text, out)

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::table::{EXTRA, Kind, RESCUED, Table};
-use super::{Output, OutputType, avro, connect, json};
+use super::{Output, OutputType, avro, connect, json, scalar};
 use crate::record::Value;
 
 /// Values are written in order: the declared columns, the others, and the facts.
@@ -156,10 +156,14 @@ impl Encoding {
         nullable: bool,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
-        match self {
-            Self::Avro => avro::write_value(text, kind, nullable, out),
-            Self::Json | Self::Connect => connect::write_value(text, kind, nullable, out),
+        match (self, text) {
+            (_, None) if !nullable => return Err(scalar::missing()),
+            (Self::Avro, None) => avro::write_null(out),
+            (Self::Json | Self::Connect, None) => json::write_value(Value::Null, out),
+            (Self::Avro, Some(text)) => avro::write_value(text, kind, nullable, out)?,
+            (Self::Json | Self::Connect, Some(text)) => connect::write_value(text, kind, out)?,
         }
+        Ok(())
     }
 
     fn write_map_key(self, name: &str, index: usize, count: usize, out: &mut Vec<u8>) {

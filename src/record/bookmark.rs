@@ -38,6 +38,8 @@ pub struct Nesting {
     pub depth: u8,
     /// How many of those, from the outside, lie on the way to the records.
     pub on_path: u8,
+    /// A key has been read in an object on that way, and its value has not.
+    pub after_key: bool,
     /// The last key was the next step on that way.
     pub at_key: bool,
     /// The records' place has been reached at least once.

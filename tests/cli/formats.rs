@@ -55,8 +55,9 @@ fn a_stray_bracket_in_a_nested_array_hides_no_record() {
         .publishes(TWO)
         .refuses(&[(1, "invalid_json")]);
     preview("a.json", r#"{"items":[{"a":1}],{"a":2}]}"#, items)
-        .publishes(&TWO[..1])
+        .publishes(TWO)
         .refuses(&[(1, "invalid_json")]);
+    preview("a.json", r#"{"items":[{"a":1},{"a":2}],"next":{"a":3}}"#, items).gives(TWO);
 }
 
 #[test]

@@ -3,29 +3,24 @@
 use clap::Args;
 use serde_json::json;
 
-use super::selection::Selection;
+use super::selection::Settling;
 use crate::cli::{Exit, Outcome, terminal};
 use crate::dlq::Queue;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Only count
-    #[arg(long)]
-    dry_run: bool,
-    /// Print the outcome as JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    selection: Selection,
+    settling: Settling,
 }
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let (pipelines, filter) = self.selection.load()?;
+        let Settling { dry_run, json, selection } = self.settling;
+        let (pipelines, filter) = selection.load()?;
         let mut dismissed = 0;
         for pipeline in &pipelines {
             let queue = Queue::load(pipeline)?;
-            if self.dry_run {
+            if dry_run {
                 queue.for_each_open(&filter, |_| {
                     dismissed += 1;
                     anyhow::Ok(())
@@ -34,10 +29,10 @@ impl Arguments {
                 dismissed += queue.dismiss(&filter)?;
             }
         }
-        if self.json {
-            terminal::print_json([json!({ "dismissed": dismissed, "dry_run": self.dry_run })])?;
+        if json {
+            terminal::print_json([json!({ "dismissed": dismissed, "dry_run": dry_run })])?;
         } else {
-            let verb = if self.dry_run { "would dismiss" } else { "dismissed" };
+            let verb = if dry_run { "would dismiss" } else { "dismissed" };
             let letters = terminal::count(dismissed, "dead letter");
             terminal::print_line(format_args!("{verb} {letters}"))?;
         }

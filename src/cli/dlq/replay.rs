@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::selection::Selection;
+use super::selection::Settling;
 use super::stats::print_groups;
 use crate::cli::terminal::{self, PROGRESS};
 use crate::cli::{Exit, Outcome};
@@ -24,23 +24,18 @@ pub struct Arguments {
     /// there. `-` reads stdin
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
-    /// Only count
-    #[arg(long)]
-    dry_run: bool,
-    /// Print the outcome as JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
-    selection: Selection,
+    settling: Settling,
 }
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let (pipelines, filter) = self.selection.load()?;
+        let Settling { dry_run, json, selection } = self.settling;
+        let (pipelines, filter) = selection.load()?;
         let mut replay = Replay {
             filter,
             corrections: self.from.as_deref().map(read_corrections).transpose()?,
-            is_dry: self.dry_run,
+            is_dry: dry_run,
             stop: stop_on_signal()?,
             progress: |letters| PROGRESS.inc(letters),
         };
@@ -60,18 +55,18 @@ impl Arguments {
             let corrections = terminal::count(unmatched as u64, "correction");
             tracing::warn!("no dead letter has the id and length of {corrections}, such as {id}");
         }
-        if self.json {
+        if json {
             terminal::print_json([json!({
                 "replayed": report.replayed,
                 "skipped": report.skipped,
                 "remaining": report.remaining.total(),
                 "already_settled": report.already_settled,
                 "unmatched": unmatched,
-                "dry_run": self.dry_run,
+                "dry_run": dry_run,
                 "groups": report.remaining.groups(),
             })])?;
         } else {
-            print_report(&report, self.dry_run, pipelines.len() > 1)?;
+            print_report(&report, dry_run, pipelines.len() > 1)?;
         }
         Ok(Exit::Done)
     }

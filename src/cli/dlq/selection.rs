@@ -11,6 +11,19 @@ use crate::dlq::{Filter, PathPattern};
 use crate::pipeline::Pipeline;
 use crate::record::FaultKind;
 
+/// The options of the commands that settle letters.
+#[derive(Args)]
+pub struct Settling {
+    /// Only count
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print the outcome as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Selection {

@@ -23,7 +23,7 @@ pub fn frame(
         framed.consumed += units[framed.consumed..].iter().take_while(is_filler).count();
         let start = framed.consumed;
         let Some(&first) = units.get(start) else { return };
-        let Nesting { depth, on_path, at_key, found } = framed.nesting;
+        let Nesting { depth, on_path, after_key, at_key, found } = framed.nesting;
         let leads_on = depth == on_path && (depth == 0 || at_key);
         // On the way to the records each container is known, so a wrong bracket cannot close it.
         let closes = match first {
@@ -35,8 +35,11 @@ pub fn frame(
             || depth == 0 && !matches!(first, b'{' | b'[');
         let is_in_place =
             depth == on_path && on_path > steps || leads_on && on_path == steps && first != b'[';
-        let is_record = !closes && (is_in_place || is_stray);
+        // A stray bracket has closed the array, and left its other objects without a key.
+        let is_shut_out = found && first == b'{' && depth == on_path && depth > 0 && !after_key;
+        let is_record = !closes && (is_in_place || is_stray || is_shut_out);
         let mut nesting = Nesting {
+            after_key: false,
             at_key: false,
             found: found || leads_on && on_path == steps,
             ..framed.nesting
@@ -83,8 +86,9 @@ pub fn frame(
         } else if first == b'"' && depth == on_path && depth > 0 {
             // Only what follows a string tells a key from a value.
             let Some(&next) = units[end..].trim_ascii_start().first() else { return };
+            nesting.after_key = next == b':';
             nesting.at_key =
-                next == b':' && is_key(&units[start..end], &path[usize::from(depth) - 1]);
+                nesting.after_key && is_key(&units[start..end], &path[usize::from(depth) - 1]);
         }
         (framed.consumed, framed.nesting) = (end, nesting);
     }
