@@ -56,7 +56,10 @@ impl Journal {
 
     /// For facts that stand by themselves, whatever becomes of any transaction.
     pub fn append(&self, notes: &[Note]) -> Result<(), Error> {
-        Producer::new(&self.settings, None, &[&Topic::assumed(&self.topic)], 1)?
+        // A repeated fact does no harm, and an idempotent producer often waits 500 ms for its id.
+        let mut settings = (*self.settings).clone();
+        settings.properties.insert("enable.idempotence".into(), "false".into());
+        Producer::new(&settings, None, &[&Topic::assumed(&self.topic)], 1)?
             .commit(&self.topic, notes)
     }
 }

@@ -117,7 +117,7 @@ impl Committer {
         end: Instant,
     ) -> Result<(), Failure> {
         while transaction.bytes < self.limit_bytes && Instant::now() < end {
-            let Some(parcel) = outbox.take(self.next_commit) else { break };
+            let Some(parcel) = outbox.take_more(self.next_commit) else { break };
             match parcel.file() {
                 Some(id) if self.postponed.contains_key(&id) => {
                     self.postponed.entry(id).or_default().push(parcel);

@@ -217,6 +217,9 @@ impl Loop {
                 .tick()
                 .map(|time| Timestamp::now().duration_until(time).try_into().unwrap_or_default());
             self.dispatch()?;
+            if self.has_read_all() {
+                self.outbox.mark_complete();
+            }
             if self.has_news && Instant::now() >= self.next_census {
                 self.take_census();
             }
@@ -225,11 +228,12 @@ impl Loop {
         Ok(())
     }
 
+    fn has_read_all(&self) -> bool {
+        self.lane.host.once && self.has_listed && self.tracker.is_idle()
+    }
+
     fn is_done(&self) -> bool {
-        self.lane.host.once
-            && self.has_listed
-            && self.tracker.is_idle()
-            && self.committed_bytes == self.outbox.bytes_in()
+        self.has_read_all() && self.committed_bytes == self.outbox.bytes_in()
     }
 
     fn handle(&mut self, event: Event) -> Result<(), Failure> {

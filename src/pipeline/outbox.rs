@@ -47,6 +47,8 @@ struct Queue {
     bytes_in: u64,
     bytes_out: u64,
     is_closed: bool,
+    /// Nothing more will come until what has come is committed.
+    is_complete: bool,
 }
 
 impl Outbox {
@@ -69,14 +71,29 @@ impl Outbox {
         let mut queue = Some(self.queue()).filter(|queue| !queue.is_closed)?;
         queue.bytes_in += parcel.bytes();
         queue.parcels.push_back(parcel);
+        queue.is_complete = false;
         self.filled.notify_one();
         Some(queue)
     }
 
     /// Nothing if the deadline passes, or the outbox is closed and empty.
     pub fn take(&self, deadline: Instant) -> Option<Parcel> {
+        self.take_unless(deadline, |queue| queue.is_closed)
+    }
+
+    /// Like `take`, but it does not wait for what is known not to come.
+    pub fn take_more(&self, deadline: Instant) -> Option<Parcel> {
+        self.take_unless(deadline, |queue| queue.is_closed || queue.is_complete)
+    }
+
+    pub fn mark_complete(&self) {
+        self.queue().is_complete = true;
+        self.filled.notify_all();
+    }
+
+    fn take_unless(&self, deadline: Instant, is_over: fn(&Queue) -> bool) -> Option<Parcel> {
         let patience = deadline.saturating_duration_since(Instant::now());
-        let is_idle = |queue: &mut Queue| queue.parcels.is_empty() && !queue.is_closed;
+        let is_idle = |queue: &mut Queue| queue.parcels.is_empty() && !is_over(queue);
         let (mut queue, _) = self
             .filled
             .wait_timeout_while(self.queue(), patience, is_idle)
