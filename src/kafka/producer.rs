@@ -3,6 +3,7 @@
 //! After any error the producer is of no further use: whether its transaction committed may be
 //! unknown. Its successor's `own` settles that, and the progress topic then tells the outcome.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -20,8 +21,9 @@ use crate::record::room_within;
 
 /// Short, because a dead writer's open transaction holds up every reader of the progress topic.
 const TRANSACTION_TIMEOUT_MS: usize = 15_000;
-const QUEUE_KIB: usize = 12 << 10;
-const QUEUE_MESSAGES: usize = 100_000;
+const QUEUE_MIB: RangeInclusive<usize> = 12..=32;
+/// Each queued message costs about this much besides its own bytes.
+const MESSAGE_OVERHEAD_BYTES: usize = 128;
 /// Files that are read side by side keep about this many partitions busy.
 const USUAL_BUSY_PARTITIONS: u32 = 4;
 /// How many messages go to librdkafka in one call.
@@ -78,22 +80,27 @@ impl Producer {
         let limits = || topics.iter().map(|topic| topic.max_bytes);
         // A batch waits until it is full, so the queue needs room for two on each busy partition.
         let batches = 2 * spread.max(USUAL_BUSY_PARTITIONS) as usize;
-        let wanted_bytes = settings.number("batch.size").unwrap_or((QUEUE_KIB << 10) / batches);
+        let queue_bytes = batches.clamp(*QUEUE_MIB.start(), *QUEUE_MIB.end()) << 20;
+        let most_messages = queue_bytes / MESSAGE_OVERHEAD_BYTES;
+        let wanted_bytes = settings.number("batch.size").unwrap_or(queue_bytes / batches);
         // A batch that a topic refuses is never split, so it would fail for ever.
         let batch_bytes = limits().map(room_within).fold(wanted_bytes, usize::min).max(1);
         let message_bytes = limits().fold(1000, usize::max).min(1_000_000_000);
         let [timeout, batch, message] =
             [timeout_ms, batch_bytes, message_bytes].map(|number| number.to_string());
-        let [queue, queue_messages, batch_messages] =
-            [QUEUE_KIB.max(message_bytes / 512), QUEUE_MESSAGES, QUEUE_MESSAGES.div_ceil(batches)]
-                .map(|number| number.to_string());
+        let [queue, queue_messages, batch_messages] = [
+            queue_bytes.max(2 * message_bytes) >> 10,
+            most_messages,
+            most_messages.div_ceil(batches),
+        ]
+        .map(|number| number.to_string());
         let defaults = [
             ("enable.idempotence", "true"),
             ("compression.type", "lz4"),
             ("partitioner", "murmur2_random"),
             // A commit flushes, so this delays nothing. Once a batch has lingered, librdkafka spins
             // on a core until the batch before it is acknowledged.
-            ("linger.ms", "400"),
+            ("linger.ms", "500"),
             ("batch.num.messages", &batch_messages),
             ("queue.buffering.max.messages", &queue_messages),
             ("queue.buffering.max.kbytes", &queue),

@@ -23,7 +23,10 @@ use crate::tracker::{self, Update};
 /// Keeps the transactional id from expiring, and finds out that it was fenced.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 /// A commit empties the pipe, so under a backlog a transaction stays open this long.
-const LONGEST_FILLING: Duration = Duration::from_millis(400);
+const LONGEST_FILLING: Duration = Duration::from_millis(1500);
+/// A small parcel may be an append that someone is waiting for, so it ends the transaction sooner.
+const SMALL_PARCEL_BYTES: u64 = 256 << 10;
+const SMALL_PARCEL_PATIENCE: Duration = Duration::from_millis(400);
 /// Transactions grow from this size while they are quick, so that a slow link never times one out.
 const SMALLEST_LIMIT_BYTES: u64 = 1 << 20;
 const SLOW_TRANSACTION: Duration = Duration::from_secs(2);
@@ -45,6 +48,8 @@ struct Transaction {
     notes: Vec<Note>,
     tally: Tally,
     bytes: u64,
+    /// When it should be committed, even if more is waiting.
+    due: Option<Instant>,
 }
 
 impl Committer {
@@ -81,18 +86,18 @@ impl Committer {
 
     fn transact(&mut self, first: Vec<Parcel>, outbox: &Outbox) -> Result<Event, Failure> {
         self.lookout.iter_mut().try_for_each(Lookout::look)?;
-        let (began, is_heartbeat) = (Instant::now(), first.is_empty());
+        let is_heartbeat = first.is_empty();
         let mut transaction = Transaction::default();
         self.publisher.begin()?;
         first.into_iter().try_for_each(|parcel| self.add(parcel, &mut transaction))?;
         if is_heartbeat {
             transaction.notes.push(Note::heartbeat(&self.lane.scope, self.lane.number));
         } else {
-            self.fill(&mut transaction, outbox, (began + LONGEST_FILLING).max(self.next_commit))?;
+            self.fill(&mut transaction, outbox)?;
             self.next_commit = Instant::now() + self.lane.pipeline.kafka.commit_interval;
         }
 
-        let Transaction { positions, mut notes, tally, bytes } = transaction;
+        let Transaction { positions, mut notes, tally, bytes, .. } = transaction;
         notes.extend(positions.iter().map(|(id, position)| match position {
             Some(position) => Note::position(&self.lane.scope, position),
             None => Note::forget(&self.lane.scope, *id),
@@ -110,13 +115,10 @@ impl Committer {
         Ok(Event::Committed(positions.into_values().flatten().collect(), bytes))
     }
 
-    fn fill(
-        &mut self,
-        transaction: &mut Transaction,
-        outbox: &Outbox,
-        end: Instant,
-    ) -> Result<(), Failure> {
-        while transaction.bytes < self.limit_bytes && Instant::now() < end {
+    fn fill(&mut self, transaction: &mut Transaction, outbox: &Outbox) -> Result<(), Failure> {
+        while transaction.bytes < self.limit_bytes
+            && transaction.due.is_some_and(|due| Instant::now() < due.max(self.next_commit))
+        {
             let Some(parcel) = outbox.take_more(self.next_commit) else { break };
             match parcel.file() {
                 Some(id) if self.postponed.contains_key(&id) => {
@@ -142,6 +144,9 @@ impl Committer {
     }
 
     fn add(&mut self, parcel: Parcel, transaction: &mut Transaction) -> Result<(), Failure> {
+        let is_small = parcel.bytes() < SMALL_PARCEL_BYTES;
+        let due = Instant::now() + if is_small { SMALL_PARCEL_PATIENCE } else { LONGEST_FILLING };
+        transaction.due = Some(transaction.due.map_or(due, |earlier| earlier.min(due)));
         transaction.bytes += parcel.bytes();
         match parcel {
             Parcel::Update(update) => {
