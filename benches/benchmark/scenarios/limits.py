@@ -21,12 +21,15 @@ class Repetition:
 
     shape: Shape
     piece: bytes
-    # Otherwise the whole file is one dead letter.
+    # Otherwise they are one dead letter together.
     pieces_are_records: bool = False
+    head_records: int = 0
 
 
 REPETITIONS = {
-    "a line with no end": Repetition(Shape("endless.csv", "", head="a,b\n1,"), b"x" * PIECE_BYTES),
+    "a line with no end": Repetition(
+        Shape("endless.csv", "", head="a,b\n1,x\n2,"), b"x" * PIECE_BYTES, head_records=1
+    ),
     "only quotes": Repetition(Shape("quotes.csv", ""), b'"' * PIECE_BYTES),
     "a thousandfold gzip": Repetition(
         Shape("bomb.log.gz", "", compressor=("gzip",)), b"x" * (PIECE_BYTES - 1) + b"\n", True
@@ -36,7 +39,7 @@ REPETITIONS = {
 
 def repeated(bench: Bench, repetition: Repetition, tenths: int) -> Result:
     shape, pieces = repetition.shape, tenths * max(bench.scaled(400), LEAST_PIECES)
-    records, dead_letters = (pieces, 0) if repetition.pieces_are_records else (0, 1)
+    records, dead_letters = (pieces, 0) if repetition.pieces_are_records else (repetition.head_records, 1)
     with bench.directory() as directory, bench.topic() as topic:
         input = Input(directory / shape.file_name, shape, records, pieces * PIECE_BYTES)
         with writing(directory / shape.file_name, shape.compressor) as file:
