@@ -39,7 +39,9 @@ REPETITIONS = {
 
 def repeated(bench: Bench, repetition: Repetition, tenths: int) -> Result:
     shape, pieces = repetition.shape, tenths * max(bench.scaled(400), LEAST_PIECES)
-    records, dead_letters = (pieces, 0) if repetition.pieces_are_records else (repetition.head_records, 1)
+    records, dead_letters = (
+        (pieces, 0) if repetition.pieces_are_records else (repetition.head_records, 1)
+    )
     with bench.directory() as directory, bench.topic() as topic:
         input = Input(directory / shape.file_name, shape, records, pieces * PIECE_BYTES)
         with writing(directory / shape.file_name, shape.compressor) as file:
