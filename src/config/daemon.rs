@@ -68,7 +68,10 @@ fn read_kafka(kafka: &Section) -> Result<Settings> {
     let usual = Settings::default();
     let brokers = kafka.read_or_default("brokers", Setting::texts)?.join(",");
     if brokers.trim().is_empty() {
-        return Err(kafka.error("brokers", "this is required; set it, or pass --brokers HOST:PORT"));
+        return Err(kafka.error(
+            "brokers",
+            "this is required; pass a -c FILE that sets it, or --brokers HOST:PORT",
+        ));
     }
     let delivery = kafka.read_or_default("delivery", Setting::choice)?;
     let properties = kafka.read_or_default("properties", Setting::dotted_entries)?;
