@@ -1,7 +1,7 @@
 //! `tailsift files`: the stored positions, and undoing one.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
@@ -10,13 +10,12 @@ use serde::Serialize;
 
 use super::selector::{Selector, SourceSelector};
 use super::{Exit, Outcome, terminal};
-use crate::config::{Config, Needs, absolute};
+use crate::config::{Config, Needs, address_of};
 use crate::kafka::Producer;
 use crate::monitor::FileRow;
 use crate::pipeline::Pipeline;
 use crate::progress::{Note, Owner, Position, Scope};
 use crate::record::FileId;
-use crate::source::{Directory, is_url};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -135,8 +134,7 @@ impl<'a> Listed<'a> {
 impl Rewind {
     fn run(self) -> Outcome {
         let config = Config::load(&self.selector.request(self.source.as_deref())?, Needs::Kafka)?;
-        let named = Directory::path_text(&self.path);
-        let path = if is_url(&named) { named } else { absolute(Path::new(""), &self.path)? };
+        let path = address_of(&self.path)?;
         let mut rewound = Vec::new();
         for pipeline in &config.pipelines {
             rewound.extend(rewind(pipeline, &path)?.then_some(&pipeline.name));

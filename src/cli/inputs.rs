@@ -9,11 +9,11 @@ use anyhow::Context;
 use clap::Args;
 
 use super::selector::Selector;
-use crate::config::{Config, ConfigError, Needs, absolute};
+use crate::config::{Config, ConfigError, Needs, address_of};
 use crate::pipeline::Pipeline;
 use crate::reader::{Engine, LocalTypes, Pool, ReadError, Reader, Recipe, Request, Snapshot};
 use crate::record::{FileId, Origin, ReadAt, USUAL_TOPIC_BYTES};
-use crate::source::{Admission, Directory, Entry, Extent, Location, Source, Spool, is_url};
+use crate::source::{Admission, Directory, Entry, Extent, Location, Source, Spool};
 
 #[derive(Args)]
 pub struct Inputs {
@@ -49,13 +49,12 @@ impl Inputs {
         let location = &pipeline.location;
         let mut inputs = Vec::new();
         for file in &self.files {
-            let named = Directory::path_text(file);
-            if named == "-"
+            if file.as_os_str() == "-"
                 || file.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
             {
                 inputs.push(Input::Stream(file.clone()));
             } else {
-                let address = if is_url(&named) { named } else { absolute(Path::new(""), file)? };
+                let address = address_of(file)?;
                 inputs.extend(find(&Location {
                     address,
                     store: location.store.clone(),

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use toml::de::{DeTable, DeValue};
 
 use super::{ConfigError, Request, Result, daemon};
-use crate::source::Directory;
+use crate::source::{Directory, is_url};
 
 /// The name and the topic of a pipeline that was given neither.
 pub const NAMELESS: &str = "records";
@@ -189,6 +189,12 @@ impl FromStr for Override {
         );
         Ok(Self { key: key.ok_or_else(malformed)?, value })
     }
+}
+
+/// A path or a URL from the command line, in the form that entries and positions have.
+pub fn address_of(argument: &Path) -> std::io::Result<String> {
+    let named = Directory::path_text(argument);
+    if is_url(&named) { Ok(named) } else { absolute(Path::new(""), argument) }
 }
 
 /// `path` from `base`, without `.` or `..`, so that a file has one name however it was reached.

@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use document::{Override, absolute};
+pub use document::{Override, address_of};
 
 use self::document::Document;
 use self::section::Section;

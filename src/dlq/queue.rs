@@ -30,7 +30,7 @@ pub struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     pub fn load(pipeline: &'a Pipeline) -> Result<Self, Error> {
-        Self::read(pipeline, Ledger::new(pipeline.name.clone(), |_, _| false))
+        Self::read(pipeline, Ledger::without_files(pipeline.name.clone()))
     }
 
     /// With the positions of all nodes, since any of them may have made a letter.

@@ -59,10 +59,12 @@ impl<'a> TopicHandle<'a> {
                 batch.len() as c_int,
             )
         } as usize;
+        if queued == batch.len() {
+            return Ok(queued);
+        }
         // A full queue refuses all the rest. Any other refusal would leave a gap.
-        let refusals =
-            batch.iter().map(|message| Code::from(message.err)).filter(|_| queued < batch.len());
-        match refusals.into_iter().find(|code| !matches!(code, Code::NoError | Code::QueueFull)) {
+        let mut outcomes = batch.iter().map(|message| Code::from(message.err));
+        match outcomes.find(|code| !matches!(code, Code::NoError | Code::QueueFull)) {
             Some(code) => Err(KafkaError::MessageProduction(code)),
             None => Ok(queued),
         }

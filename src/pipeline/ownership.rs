@@ -41,7 +41,7 @@ impl Tenure {
         let log = journal.open()?;
         if let Some(earlier) = &self.journal {
             // Our own open transaction would hold up a reading to the true end.
-            let mut news = lane.ledger_without_files();
+            let mut news = Ledger::without_files(lane.pipeline.name.clone());
             earlier.clone().read_through(&log, &mut news, Reach::Visible)?;
             lane.check_claim(&news)?;
         }
@@ -71,7 +71,7 @@ impl Tenure {
         let lookout = cannot_fence.then(|| Lookout {
             log,
             journal: journal.clone(),
-            news: lane.ledger_without_files(),
+            news: Ledger::without_files(lane.pipeline.name.clone()),
             next_look: Instant::now(),
             instance: lane.host.instance,
             scope: lane.scope.clone(),
@@ -81,10 +81,6 @@ impl Tenure {
 }
 
 impl Lane {
-    fn ledger_without_files(&self) -> Ledger {
-        Ledger::new(self.pipeline.name.clone(), |_, _| false)
-    }
-
     fn transactional_id(&self, number: u16, lanes: u16) -> String {
         self.pipeline.transactional_id(&self.scope.owner, number, lanes)
     }

@@ -39,7 +39,7 @@ impl Types for StoredTypes {
             &self.pipeline,
             verdicts.iter().map(|verdict| verdict.inferred.clone()).collect(),
         )])?;
-        let mut ledger = Ledger::new(self.pipeline.clone(), |_, _| false);
+        let mut ledger = Ledger::without_files(self.pipeline.clone());
         journal.read_through(&log, &mut ledger, Reach::Everything)?;
 
         let mut own: foldhash::HashMap<_, _> =

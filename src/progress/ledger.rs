@@ -49,6 +49,11 @@ impl Ledger {
         }
     }
 
+    /// For callers that need none of the positions.
+    pub fn without_files(pipeline: Arc<str>) -> Self {
+        Self::new(pipeline, |_, _| false)
+    }
+
     pub fn with_settled(self) -> Self {
         Self { settled: Some(BTreeMap::new()), ..self }
     }

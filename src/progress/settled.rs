@@ -72,7 +72,7 @@ mod tests {
     use crate::progress::{Ledger, Note};
 
     fn marks_in(notes: impl IntoIterator<Item = Note>) -> Vec<Mark> {
-        let mut ledger = Ledger::new("orders".into(), |_, _| false).with_settled();
+        let mut ledger = Ledger::without_files("orders".into()).with_settled();
         for note in notes {
             ledger.apply(note.key.as_bytes(), note.value.as_deref()).unwrap();
         }
