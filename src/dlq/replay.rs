@@ -150,7 +150,7 @@ impl Run<'_> {
             }
             // A file that has been forgotten has no partition, and any will do.
             let partition = position.map_or(origin.file.0 as u32, |position| position.partition);
-            batches.extend(batch.map(|batch| (batch, partition)));
+            batches.extend(batch.map(|batch| (Arc::new(batch), partition)));
         }
         let replayed = marks.len() as u64 - skipped;
         notes.extend(self.queue.settle(Settlement::Replayed, marks));

@@ -12,6 +12,7 @@ use rdkafka::{ClientConfig, ClientContext, Message};
 
 use super::advice::advise;
 use super::error::unpack;
+use super::native::Loan;
 use super::{Error, Task};
 
 /// How long a request may take.
@@ -113,9 +114,9 @@ impl ConsumerContext for Context {
 }
 
 impl ProducerContext for Context {
-    type DeliveryOpaque = ();
+    type DeliveryOpaque = Loan;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+    fn delivery(&self, result: &DeliveryResult<'_>, _: Loan) {
         // A purge only follows from some other failure.
         let is_cause = |error: &KafkaError| {
             !matches!(error.rdkafka_error_code(), Some(Code::PurgeQueue | Code::PurgeInflight))

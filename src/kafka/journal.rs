@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::tuning::Safeguard;
 use super::{Error, Log, Producer, Reach, Settings, Topic};
 use crate::progress::{Ledger, Note};
 
@@ -56,10 +57,7 @@ impl Journal {
 
     /// For facts that stand by themselves, whatever becomes of any transaction.
     pub fn append(&self, notes: &[Note]) -> Result<(), Error> {
-        // A repeated fact does no harm, and an idempotent producer often waits 500 ms for its id.
-        let mut settings = (*self.settings).clone();
-        settings.properties.insert("enable.idempotence".into(), "false".into());
-        Producer::new(&settings, None, &[&Topic::assumed(&self.topic)], 1)?
-            .commit(&self.topic, notes)
+        let topic = Topic::assumed(&self.topic);
+        Producer::new(&self.settings, Safeguard::None, &[&topic], 1)?.commit(&self.topic, notes)
     }
 }

@@ -16,6 +16,7 @@ mod rights;
 mod settings;
 mod task;
 mod topics;
+mod tuning;
 
 pub use embedded::EmbeddedBroker;
 pub use error::Error;

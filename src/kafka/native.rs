@@ -1,17 +1,35 @@
-//! The two calls for producing that librdkafka's Rust wrapper lacks.
+//! The calls for producing that librdkafka's Rust wrapper lacks.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::time::Duration;
 
+use rdkafka::IntoOpaque;
 use rdkafka::bindings as c;
 use rdkafka::client::Client;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
-use super::Outgoing;
 use super::client::Context;
+use crate::record::{Batch, Message, Span};
+
+/// Goes with a message until its delivery report, and keeps the batch that holds its value alive.
+/// An empty one has librdkafka copy the value instead.
+#[derive(Clone, Default)]
+pub struct Loan(pub Option<Arc<Batch>>);
+
+impl IntoOpaque for Loan {
+    fn into_ptr(self) -> *mut c_void {
+        self.0.map_or(ptr::null_mut(), Arc::into_ptr)
+    }
+
+    unsafe fn from_ptr(pointer: *mut c_void) -> Self {
+        // SAFETY: the caller vouches that `into_ptr` made the pointer, and that it is used once.
+        Self((!pointer.is_null()).then(|| unsafe { Arc::from_ptr(pointer) }))
+    }
+}
 
 /// A reference to a topic. It borrows the client, which must outlive it.
 pub struct TopicHandle<'a>(NonNull<c::rd_kafka_topic_t>, PhantomData<&'a Client<Context>>);
@@ -27,16 +45,24 @@ impl<'a> TopicHandle<'a> {
     }
 
     /// Queues as many of the first messages as there is room for, and says how many. It spares a
-    /// lookup and a lock for each, compared with `send`.
-    pub fn produce(&self, partition: Option<i32>, messages: &[Outgoing]) -> KafkaResult<usize> {
-        let parts = |bytes: Option<&[u8]>| {
-            bytes.map_or((ptr::null_mut(), 0), |bytes| (bytes.as_ptr() as *mut c_void, bytes.len()))
+    /// lookup and a lock for each, compared with `send`, and a copy too if it `lends` the batch.
+    pub fn produce(
+        &self,
+        partition: Option<i32>,
+        batch: &Arc<Batch>,
+        messages: &[Message],
+        lends: bool,
+    ) -> KafkaResult<usize> {
+        let loan = Loan(lends.then(|| batch.clone()));
+        let parts = |span: Span| {
+            let bytes = batch.slice(span);
+            (bytes.as_ptr() as *mut c_void, bytes.len())
         };
-        let native = |message: &Outgoing| {
-            let ((key, key_len), (payload, len)) = (parts(message.key), parts(message.value));
-            let err = c::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
+        let native = |message: &Message| {
+            let (key, key_len) = message.key.map_or((ptr::null_mut(), 0), parts);
+            let (payload, len) = parts(message.value);
             c::rd_kafka_message_t {
-                err,
+                err: c::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR,
                 rkt: ptr::null_mut(),
                 partition: 0,
                 payload,
@@ -44,30 +70,34 @@ impl<'a> TopicHandle<'a> {
                 key,
                 key_len,
                 offset: 0,
-                _private: ptr::null_mut(),
+                _private: loan.clone().into_ptr(),
             }
         };
-        let mut batch: Vec<_> = messages.iter().take(c_int::MAX as usize).map(native).collect();
-        // SAFETY: `batch` has the stated length, and points into `messages`, which outlives the
-        // call. With F_COPY, librdkafka only reads those bytes and keeps no pointer to them.
+        let mut natives: Vec<_> = messages.iter().take(c_int::MAX as usize).map(native).collect();
+        // SAFETY: `natives` has the stated length and points into `batch`, which librdkafka only
+        // reads. It copies keys, and under F_COPY values, during the call. Otherwise it reads a
+        // value until that message's delivery report, which is what ends the message's loan.
         let queued = unsafe {
             c::rd_kafka_produce_batch(
                 self.0.as_ptr(),
                 partition.unwrap_or(-1),
-                c::RD_KAFKA_MSG_F_COPY,
-                batch.as_mut_ptr(),
-                batch.len() as c_int,
+                if lends { 0 } else { c::RD_KAFKA_MSG_F_COPY },
+                natives.as_mut_ptr(),
+                natives.len() as c_int,
             )
         } as usize;
-        if queued == batch.len() {
-            return Ok(queued);
+        let mut outcome = Ok(queued);
+        if queued < natives.len() {
+            for refused in natives.iter().filter(|native| Code::from(native.err) != Code::NoError) {
+                // SAFETY: a message that was not queued gets no delivery report.
+                drop(unsafe { Loan::from_ptr(refused._private) });
+                // A full queue refuses all the rest. Any other refusal would leave a gap.
+                if Code::from(refused.err) != Code::QueueFull {
+                    outcome = outcome.and(Err(KafkaError::MessageProduction(refused.err.into())));
+                }
+            }
         }
-        // A full queue refuses all the rest. Any other refusal would leave a gap.
-        let mut outcomes = batch.iter().map(|message| Code::from(message.err));
-        match outcomes.find(|code| !matches!(code, Code::NoError | Code::QueueFull)) {
-            Some(code) => Err(KafkaError::MessageProduction(code)),
-            None => Ok(queued),
-        }
+        outcome
     }
 }
 
@@ -78,12 +108,9 @@ impl Drop for TopicHandle<'_> {
     }
 }
 
-/// Returns as soon as every message is acknowledged, where the wrapper waits in steps of 100 ms.
-/// Another thread must be polling the client.
-pub fn flush(client: &Client<Context>, timeout: Duration) -> KafkaResult<()> {
+/// Has batches go without lingering, for this long or until no message is left. The wrapper's
+/// `flush` does not, and waits in steps of 100 ms.
+pub fn hurry(client: &Client<Context>, duration: Duration) {
     // SAFETY: the client is alive, and the call is safe from any thread.
-    match unsafe { c::rd_kafka_flush(client.native_ptr(), timeout.as_millis() as c_int) }.into() {
-        Code::NoError => Ok(()),
-        code => Err(KafkaError::Flush(code)),
-    }
+    unsafe { c::rd_kafka_flush(client.native_ptr(), duration.as_millis() as c_int) };
 }

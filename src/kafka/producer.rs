@@ -2,45 +2,43 @@
 //!
 //! After any error the producer is of no further use: whether its transaction committed may be
 //! unknown. Its successor's `own` settles that, and the progress topic then tells the outcome.
+//!
+//! The caller's thread takes the delivery reports, while it waits. Without reports, messages would
+//! be freed by the thread that compresses them, between an acknowledgement and the next request.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseRecord, Producer as _, ThreadedProducer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 use super::client::{Client, Context, TIMEOUT};
 use super::error::unpack;
-use super::native::{self, TopicHandle};
+use super::native::{self, Loan, TopicHandle};
+use super::tuning::{Safeguard, Tuning};
 use super::{Delivery, Error, Settings, Task, Topic, rights};
 use crate::progress::Note;
-use crate::record::room_within;
+use crate::record::{Batch, Message};
 
-/// Short, because a dead writer's open transaction holds up every reader of the progress topic.
-const TRANSACTION_TIMEOUT_MS: usize = 15_000;
-const QUEUE_MIB: RangeInclusive<usize> = 12..=32;
-/// Each queued message costs about this much besides its own bytes.
-const MESSAGE_OVERHEAD_BYTES: usize = 128;
-/// Files that are read side by side keep about this many partitions busy.
-const USUAL_BUSY_PARTITIONS: u32 = 4;
 /// How many messages go to librdkafka in one call.
-const CHUNK_MESSAGES: usize = 2048;
+const CHUNK_MESSAGES: usize = 1024;
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(2);
+const SHORTEST_FLUSH_STEP: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Outgoing<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
+    pub headers: &'a [(&'a str, &'a str)],
 }
 
 pub struct Producer {
-    client: Client<ThreadedProducer<Context>>,
+    client: Client<BaseProducer<Context>>,
     topics: Vec<Arc<str>>,
     is_transactional: bool,
     timeout: Duration,
+    queue_bytes: usize,
 }
 
 impl Producer {
@@ -54,13 +52,12 @@ impl Producer {
         topics: &[&Topic],
         spread: u32,
     ) -> Result<Self, Error> {
-        let id = Some(id).filter(|_| settings.delivery == Delivery::ExactlyOnce);
-        let producer = Self::new(settings, id, topics, spread)?;
-        if let Some(id) = id {
-            let taken = producer.client.init_transactions(producer.timeout.max(TIMEOUT));
-            producer.check(Task::TakeId(id), taken)?;
+        if settings.delivery == Delivery::AtLeastOnce {
+            return Self::new(settings, Safeguard::Idempotence, topics, spread);
         }
-        Ok(producer)
+        let producer = Self::new(settings, Safeguard::Transactions(id), topics, spread)?;
+        let taken = producer.client.init_transactions(producer.timeout.max(TIMEOUT));
+        producer.check(Task::TakeId(id), taken).map(|()| producer)
     }
 
     /// Takes over a transactional id only to end what its last owner was doing.
@@ -70,54 +67,18 @@ impl Producer {
 
     pub(super) fn new(
         settings: &Settings,
-        id: Option<&str>,
+        safeguard: Safeguard,
         topics: &[&Topic],
         spread: u32,
     ) -> Result<Self, Error> {
-        let timeout_ms = settings
-            .number("transaction.timeout.ms")
-            .unwrap_or(TRANSACTION_TIMEOUT_MS + settings.commit_interval.as_millis() as usize);
-        let limits = || topics.iter().map(|topic| topic.max_bytes);
-        // A batch waits until it is full, so the queue needs room for two on each busy partition.
-        let batches = 2 * spread.max(USUAL_BUSY_PARTITIONS) as usize;
-        let queue_bytes = batches.clamp(*QUEUE_MIB.start(), *QUEUE_MIB.end()) << 20;
-        let most_messages = queue_bytes / MESSAGE_OVERHEAD_BYTES;
-        let wanted_bytes = settings.number("batch.size").unwrap_or(queue_bytes / batches);
-        // A batch that a topic refuses is never split, so it would fail for ever.
-        let batch_bytes = limits().map(room_within).fold(wanted_bytes, usize::min).max(1);
-        let message_bytes = limits().fold(1000, usize::max).min(1_000_000_000);
-        let [timeout, batch, message] =
-            [timeout_ms, batch_bytes, message_bytes].map(|number| number.to_string());
-        let [queue, queue_messages, batch_messages] = [
-            queue_bytes.max(2 * message_bytes) >> 10,
-            most_messages,
-            most_messages.div_ceil(batches),
-        ]
-        .map(|number| number.to_string());
-        let defaults = [
-            ("enable.idempotence", "true"),
-            ("compression.type", "lz4"),
-            ("partitioner", "murmur2_random"),
-            // A commit flushes, so this delays nothing. Once a batch has lingered, librdkafka spins
-            // on a core until the batch before it is acknowledged.
-            ("linger.ms", "500"),
-            ("batch.num.messages", &batch_messages),
-            ("queue.buffering.max.messages", &queue_messages),
-            ("queue.buffering.max.kbytes", &queue),
-            (if id.is_some() { "transaction.timeout.ms" } else { "message.timeout.ms" }, &timeout),
-        ];
-        let mut fixed = vec![
-            ("delivery.report.only.error", "true"),
-            ("batch.size", &batch),
-            ("message.max.bytes", &message),
-        ];
-        fixed.extend(id.map(|id| ("transactional.id", id)));
-        let client = Client::new(&settings.client_config(&defaults, &fixed))?;
+        let Tuning { config, timeout, queue_bytes } =
+            Tuning::new(settings, safeguard, topics, spread);
         let producer = Self {
-            client,
+            client: Client::new(&config)?,
             topics: topics.iter().map(|topic| topic.name.clone()).collect(),
-            is_transactional: id.is_some(),
-            timeout: Duration::from_millis(timeout_ms as u64),
+            is_transactional: matches!(safeguard, Safeguard::Transactions(_)),
+            timeout,
+            queue_bytes,
         };
         topics.iter().try_for_each(|topic| producer.look_up(&topic.name))?;
         Ok(producer)
@@ -131,59 +92,58 @@ impl Producer {
         self.check(Task::Reach, found).map(drop)
     }
 
+    /// The most that a commit has to wait for, however large its transaction is.
+    pub fn queue_bytes(&self) -> usize {
+        self.queue_bytes
+    }
+
     pub fn begin(&self) -> Result<(), Error> {
-        self.check(
-            Task::Transact("begin a transaction"),
-            if self.is_transactional { self.client.begin_transaction() } else { Ok(()) },
-        )
+        if !self.is_transactional {
+            return Ok(());
+        }
+        self.check(Task::Transact("begin a transaction"), self.client.begin_transaction())
     }
 
     /// Without a partition, the key chooses one. It waits while the broker is behind.
-    pub fn send<'a>(
-        &self,
-        topic: &str,
-        partition: Option<i32>,
-        mut messages: impl Iterator<Item = Outgoing<'a>>,
-    ) -> Result<(), Error> {
-        let handle = self.check_write(topic, TopicHandle::new(self.client.client(), topic))?;
-        let mut chunk = Vec::new();
-        loop {
-            chunk.extend(messages.by_ref().take(CHUNK_MESSAGES));
-            if chunk.is_empty() {
-                return Ok(());
-            }
-            self.until_queued(topic, || {
-                chunk.drain(..handle.produce(partition, &chunk)?);
-                Ok(chunk.is_empty())
-            })?;
-        }
-    }
-
-    /// Slower than `send`, which cannot take headers.
-    pub fn send_with_headers(
+    pub fn send(
         &self,
         topic: &str,
         partition: Option<i32>,
         message: Outgoing,
-        headers: &[(&str, &str)],
     ) -> Result<(), Error> {
+        let Outgoing { key, value: payload, headers } = message;
+        let add = |all: OwnedHeaders, &(key, value): &(&str, &str)| {
+            all.insert(Header { key, value: Some(value) })
+        };
         self.until_queued(topic, || {
-            let add = |all: OwnedHeaders, &(key, value): &(&str, &str)| {
-                all.insert(Header { key, value: Some(value) })
-            };
-            let headers =
-                Some(headers.iter().fold(OwnedHeaders::new_with_capacity(headers.len()), add));
-            let record = BaseRecord {
-                partition,
-                key: message.key,
-                payload: message.value,
-                headers,
-                ..BaseRecord::to(topic)
-            };
-            match self.client.send(record) {
+            let headers = (!headers.is_empty())
+                .then(|| headers.iter().fold(OwnedHeaders::new_with_capacity(headers.len()), add));
+            let record = BaseRecord::with_opaque_to(topic, Loan::default());
+            match self.client.send(BaseRecord { partition, key, payload, headers, ..record }) {
                 Err((KafkaError::MessageProduction(Code::QueueFull), _)) => Ok(false),
                 sent => sent.map(|()| true).map_err(|(error, _)| error),
             }
+        })
+    }
+
+    /// Faster than `send` for each of `messages`, which are in `batch`, but it takes no headers.
+    pub fn send_all(
+        &self,
+        topic: &str,
+        partition: Option<i32>,
+        batch: &Arc<Batch>,
+        messages: &[Message],
+    ) -> Result<(), Error> {
+        let handle = self.check_write(topic, TopicHandle::new(self.client.client(), topic))?;
+        // One waiting message holds all of a lent batch, and the queue's limit counts only its own
+        // bytes. So the messages must be most of the batch, and leave together.
+        let bytes: usize = messages.iter().map(|message| message.value.range().len()).sum();
+        let lends = partition.is_some() && 3 * bytes > 2 * batch.bytes.capacity();
+        messages.chunks(CHUNK_MESSAGES).try_for_each(|mut chunk| {
+            self.until_queued(topic, || {
+                chunk = &chunk[handle.produce(partition, batch, chunk, lends)?..];
+                Ok(chunk.is_empty())
+            })
         })
     }
 
@@ -198,7 +158,7 @@ impl Producer {
                 return self
                     .check_write(topic, Err(KafkaError::MessageProduction(Code::MessageTimedOut)));
             }
-            thread::sleep(FULL_QUEUE_PAUSE);
+            self.client.poll(FULL_QUEUE_PAUSE);
         }
         Ok(())
     }
@@ -209,27 +169,40 @@ impl Producer {
             // Without a transaction, a position may be stored only after its records.
             self.flush()?;
         }
-        let notes = notes
-            .iter()
-            .map(|note| Outgoing { key: Some(note.key.as_bytes()), value: note.value.as_deref() });
-        self.send(progress_topic, Some(0), notes)?;
+        for Note { key, value } in notes {
+            let note =
+                Outgoing { key: Some(key.as_bytes()), value: value.as_deref(), headers: &[] };
+            self.send(progress_topic, Some(0), note)?;
+        }
         self.flush()?;
-        self.check(
-            Task::Transact("commit"),
-            if self.is_transactional {
-                self.client.commit_transaction(self.timeout)
-            } else {
-                Ok(())
-            },
-        )
+        if !self.is_transactional {
+            return Ok(());
+        }
+        self.check(Task::Transact("commit"), self.client.commit_transaction(self.timeout))
     }
 
     fn flush(&self) -> Result<(), Error> {
-        self.check(
-            Task::Transact("deliver records"),
-            native::flush(self.client.client(), self.timeout),
-        )?;
+        let began = Instant::now();
+        while self.take_reports() > 0 {
+            if began.elapsed() > self.timeout {
+                let error = KafkaError::Flush(Code::OperationTimedOut);
+                return self.check(Task::Transact("deliver records"), Err(error));
+            }
+            native::hurry(self.client.client(), SHORTEST_FLUSH_STEP.max(began.elapsed() / 32));
+        }
         self.client.context().check_deliveries()
+    }
+
+    /// Hands the context all reports and troubles that have come. Says how many are still to come.
+    fn take_reports(&self) -> i32 {
+        loop {
+            let before = self.client.in_flight_count();
+            self.client.poll(Duration::ZERO);
+            let after = self.client.in_flight_count();
+            if after >= before {
+                return after;
+            }
+        }
     }
 
     fn check_write<T>(&self, topic: &str, result: KafkaResult<T>) -> Result<T, Error> {
@@ -239,6 +212,7 @@ impl Producer {
     /// Names the first cause, since every later call only fails for the state that it left.
     fn check<T>(&self, task: Task, result: KafkaResult<T>) -> Result<T, Error> {
         result.or_else(|error| {
+            self.take_reports();
             if let Some((code, reason)) = self.client.client().fatal_error() {
                 return Err(self.client.context().describe(task, Some(code), &reason));
             }

@@ -29,7 +29,8 @@ const SMALL_PARCEL_BYTES: u64 = 256 << 10;
 const SMALL_PARCEL_PATIENCE: Duration = Duration::from_millis(400);
 /// Transactions grow from this size while they are quick, so that a slow link never times one out.
 const SMALLEST_LIMIT_BYTES: u64 = 1 << 20;
-const SLOW_TRANSACTION: Duration = Duration::from_secs(2);
+const MOST_GROWTH: f64 = 64.0;
+const SLOW_COMMIT: Duration = Duration::from_secs(2);
 
 pub struct Committer {
     lane: Arc<Lane>,
@@ -106,13 +107,21 @@ impl Committer {
         self.publisher.commit(&notes)?;
         self.lane.monitor.pipeline.committed(tally, committing.elapsed());
 
-        if committing.elapsed() > SLOW_TRANSACTION {
-            self.limit_bytes = (bytes / 2).max(SMALLEST_LIMIT_BYTES);
-        } else if self.lane.host.pace.is_none() {
-            let headroom = SLOW_TRANSACTION.div_duration_f64(committing.elapsed()).min(64.0);
-            self.limit_bytes = self.limit_bytes.max((bytes as f64 * headroom) as u64);
-        }
+        self.adapt_limit(bytes, committing.elapsed());
         Ok(Event::Committed(positions.into_values().flatten().collect(), bytes))
+    }
+
+    /// A commit waits for no more than the producer's queue. Where that is quick, size is no risk.
+    fn adapt_limit(&mut self, bytes: u64, commit_duration: Duration) {
+        let queue_bytes = self.publisher.queue_bytes();
+        if commit_duration > SLOW_COMMIT {
+            self.limit_bytes = (bytes.min(queue_bytes) / 2).max(SMALLEST_LIMIT_BYTES);
+        } else if self.lane.host.pace.is_none() {
+            let headroom = SLOW_COMMIT.div_duration_f64(commit_duration).min(MOST_GROWTH);
+            let safe_bytes = (bytes as f64 * headroom) as u64;
+            self.limit_bytes =
+                if safe_bytes > queue_bytes { u64::MAX } else { self.limit_bytes.max(safe_bytes) };
+        }
     }
 
     fn fill(&mut self, transaction: &mut Transaction, outbox: &Outbox) -> Result<(), Failure> {
@@ -151,7 +160,7 @@ impl Committer {
         match parcel {
             Parcel::Update(update) => {
                 let Update { position, batch, event } = *update;
-                if let Some(batch) = batch {
+                if let Some(batch) = batch.map(Arc::new) {
                     self.publisher.send_records(&batch, position.partition)?;
                     self.publisher.send_dead_letters(&batch)?;
                     transaction.tally.add_batch(&batch);

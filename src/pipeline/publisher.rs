@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use strum::VariantArray;
+use strum::{EnumCount, VariantArray};
 
 use super::{Order, Pipeline};
 use crate::kafka::{Error, Outgoing, Producer, Topic, Topics};
@@ -89,6 +89,10 @@ impl Publisher {
         Ok(Self { producer, topics, pipeline: pipeline.clone(), next_partition: fastrand::u32(..) })
     }
 
+    pub fn queue_bytes(&self) -> u64 {
+        self.producer.queue_bytes() as u64
+    }
+
     pub fn begin(&self) -> Result<(), Error> {
         self.producer.begin()
     }
@@ -98,7 +102,7 @@ impl Publisher {
     }
 
     /// `file_partition` is the same for all batches of a file.
-    pub fn send_records(&mut self, batch: &Batch, file_partition: u32) -> Result<(), Error> {
+    pub fn send_records(&mut self, batch: &Arc<Batch>, file_partition: u32) -> Result<(), Error> {
         let count = self.topics.data.partitions;
         match self.pipeline.order {
             _ if batch.messages.is_empty() => Ok(()),
@@ -119,33 +123,23 @@ impl Publisher {
     fn send_to(
         &self,
         partition: Option<u32>,
-        batch: &Batch,
+        batch: &Arc<Batch>,
         messages: &[Message],
     ) -> Result<(), Error> {
         let (topic, partition) = (&self.topics.data.name, partition.map(u32::cast_signed));
         if !self.pipeline.recipe.output.headers {
-            return self.producer.send(
-                topic,
-                partition,
-                messages.iter().map(|message| outgoing(batch, message)),
-            );
+            return self.producer.send_all(topic, partition, batch, messages);
         }
-        let mut scratches = vec![String::new(); Fact::VARIANTS.len()];
+        let mut scratches = <[String; Fact::COUNT]>::default();
         messages.iter().try_for_each(|message| {
-            let headers = Fact::VARIANTS.iter().zip(&mut scratches).map(|(fact, scratch)| {
-                (
-                    fact.into(),
-                    fact.value(&batch.origin, message.place, &batch.time, scratch)
-                        .text()
-                        .unwrap_or_default(),
-                )
-            });
-            self.producer.send_with_headers(
-                topic,
-                partition,
-                outgoing(batch, message),
-                &headers.collect::<Vec<_>>(),
-            )
+            let mut headers = [("", ""); Fact::COUNT];
+            for ((header, fact), scratch) in
+                headers.iter_mut().zip(Fact::VARIANTS).zip(&mut scratches)
+            {
+                let value = fact.value(&batch.origin, message.place, &batch.time, scratch);
+                *header = (fact.into(), value.text().unwrap_or_default());
+            }
+            self.producer.send(topic, partition, outgoing(batch, message, &headers))
         })
     }
 
@@ -156,12 +150,8 @@ impl Publisher {
                 ("__connect.errors.exception.class.name", reject.fault.kind.into()),
                 ("__connect.errors.exception.message", &reject.fault.message),
             ];
-            self.producer.send_with_headers(
-                &self.topics.dead_letters.name,
-                None,
-                outgoing(batch, &reject.message),
-                &headers,
-            )
+            let letter = outgoing(batch, &reject.message, &headers);
+            self.producer.send(&self.topics.dead_letters.name, None, letter)
         })
     }
 
@@ -184,15 +174,19 @@ impl Publisher {
             "error": position.failure.as_ref().map(|failure| &failure.reason),
         });
         let value = value.to_string();
-        let message =
-            Outgoing { key: Some(position.path.as_bytes()), value: Some(value.as_bytes()) };
-        self.producer.send(&topic.name, None, [message].into_iter())
+        let message = Outgoing {
+            key: Some(position.path.as_bytes()),
+            value: Some(value.as_bytes()),
+            headers: &[],
+        };
+        self.producer.send(&topic.name, None, message)
     }
 }
 
-fn outgoing<'a>(batch: &'a Batch, message: &Message) -> Outgoing<'a> {
+fn outgoing<'a>(batch: &'a Batch, message: &Message, headers: &'a [(&str, &str)]) -> Outgoing<'a> {
     Outgoing {
         key: message.key.map(|key| batch.slice(key)),
         value: Some(batch.slice(message.value)),
+        headers,
     }
 }
