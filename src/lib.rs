@@ -15,4 +15,5 @@ pub mod reader;
 pub mod record;
 pub mod schema;
 pub mod source;
+mod text;
 pub mod tracker;

@@ -7,15 +7,16 @@ use serde::Serialize;
 
 use super::inputs::Reading;
 use super::selector::SourceSelector;
-use super::terminal::{self, count};
+use super::terminal;
 use super::{Exit, Outcome};
 use crate::config::Needs;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
 use crate::progress::{Position, State};
-use crate::reader::{Comparison, Depth, LocalTypes, Policy, ReadError, Request, Snapshot, compare};
+use crate::reader::{Depth, Policy, ReadError, Request, Snapshot, compare};
 use crate::record::Bookmark;
 use crate::source::Source;
+use crate::text::count;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -55,11 +56,7 @@ impl Arguments {
         let mut report = Report::default();
         for pipeline in &config.pipelines {
             let (source, ledger) = (pipeline.location.open()?, pipeline.stored_here()?);
-            let reading = Reading::new(
-                &config,
-                &counting_only(pipeline),
-                LocalTypes::new(ledger.types.as_slice().into()),
-            );
+            let reading = Reading::new(&config, &counting_only(pipeline), &ledger.types);
             let mut positions: Vec<_> = ledger.positions().map(|(_, position)| position).collect();
             positions.sort_by_key(|position| position.path.clone());
             for position in &positions {
@@ -115,10 +112,9 @@ fn check(
     let Some(entry) = entry else { return Ok(Verdict::Gone) };
     let file = source.open(&entry)?;
     let length = position.offset();
-    if !matches!(
-        compare(&Snapshot::new(&*file, entry.stamp.size), &position.bookmark, Depth::Full)?,
-        Comparison::Continues(_)
-    ) {
+    if !compare(&Snapshot::new(&*file, entry.stamp.size), &position.bookmark, Depth::Full)?
+        .continues()
+    {
         return Ok(Verdict::Faulty(format!(
             "its first {length} bytes are not the ones that were read"
         )));

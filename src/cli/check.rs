@@ -6,10 +6,11 @@ use clap::Args;
 use serde::Serialize;
 
 use super::selector::SourceSelector;
-use super::terminal::{self, count};
+use super::terminal;
 use super::{Exit, Outcome};
 use crate::config::Needs;
 use crate::pipeline::checkup::{self, Verdict};
+use crate::text::count;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -15,8 +15,8 @@ use crate::config::{Config, ConfigError, Needs};
 use crate::kafka::{EmbeddedBroker, Item, Log, Reach, Settings};
 use crate::output::DeadLetter;
 use crate::output::avro::Decoder;
-use crate::record::printable;
 use crate::source::{After, Directory};
+use crate::text::printable;
 
 #[derive(Args)]
 #[group(skip)]
@@ -28,9 +28,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Outcome {
         let mut config = self.daemon.selector.load(Needs::Nothing)?;
-        let wanted: Vec<_> =
-            config.pipelines.iter().flat_map(|pipeline| pipeline.wanted_topics()).collect();
-        let broker = EmbeddedBroker::start(wanted.iter().map(|topic| topic.name))?;
+        let topics = config.pipelines.iter().flat_map(|pipeline| pipeline.topics.iter());
+        let broker = EmbeddedBroker::start(topics.map(|name| &**name))?;
         let kafka = Arc::new(broker.settings());
         tracing::info!("the embedded broker is at {}", kafka.brokers);
 

@@ -7,14 +7,15 @@ use clap::Args;
 use serde::Serialize;
 
 use super::inputs::Inputs;
-use super::terminal::{self, count};
+use super::terminal;
 use super::{Exit, Outcome};
 use crate::format::{Layout, Shape};
 use crate::output::Output;
 use crate::reader::Survey;
-use crate::record::quote;
 use crate::schema::temporal::{DateFormat, Zone, split_zone};
 use crate::schema::{Column, Decimal, Summary, Type};
+use crate::text::head;
+use crate::text::{count, quote};
 
 const SHOWN_CHARACTERS: usize = 26;
 
@@ -201,8 +202,7 @@ impl<'a> Finding<'a> {
 }
 
 fn shorten(text: &str) -> String {
-    let cut = text.char_indices().nth(SHOWN_CHARACTERS);
-    cut.map_or_else(|| text.into(), |(at, _)| format!("{}…", &text[..at]))
+    head(text, text.chars().take(SHOWN_CHARACTERS).map(char::len_utf8).sum())
 }
 
 fn describe(layout: &Layout) -> String {

@@ -5,15 +5,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::ensure;
 use clap::Args;
 
 use super::selector::Selector;
 use crate::config::{Config, ConfigError, Needs, address_of};
 use crate::pipeline::Pipeline;
-use crate::reader::{Engine, LocalTypes, Pool, ReadError, Reader, Recipe, Request, Snapshot};
+use crate::reader::{Engine, Pool, ReadError, Reader, Recipe, Request, Snapshot, Types};
 use crate::record::{FileId, Origin, ReadAt, USUAL_TOPIC_BYTES};
-use crate::source::{Admission, Directory, Entry, Extent, Location, Source, Spool};
+use crate::schema::Inferred;
+use crate::source::{Directory, Entry, Location, Source, Spool};
 
 #[derive(Args)]
 pub struct Inputs {
@@ -67,7 +68,7 @@ impl Inputs {
         } else if self.files.is_empty() {
             inputs = find(location)?;
         }
-        Ok((Reading::new(&config, pipeline, LocalTypes::default()), inputs))
+        Ok((Reading::new(&config, pipeline, &[]), inputs))
     }
 }
 
@@ -77,19 +78,11 @@ fn find(location: &Location) -> anyhow::Result<Vec<Input>> {
     // A file that is named outright is found without listing its neighbours.
     let mut entries = Vec::from_iter(source.stat(address).unwrap_or_default());
     if entries.is_empty() {
-        let errors = source.list(Extent::Everything, &mut |entry| {
-            entries.extend(
-                matches!(entry.admission, Admission::Wanted | Admission::Marked).then_some(entry),
-            );
-            true
-        });
-        errors.into_iter().try_for_each(Err)?;
+        entries = source.wanted_files(usize::MAX)?;
     }
     entries.sort_by(|a, b| a.path.cmp(&b.path));
-    let found = Some(entries)
-        .filter(|entries| !entries.is_empty())
-        .with_context(|| format!("there is no file to read at {address}"))?;
-    Ok(found.into_iter().map(|entry| Input::Stored(source.clone(), entry)).collect())
+    ensure!(!entries.is_empty(), "there is no file to read at {address}");
+    Ok(entries.into_iter().map(|entry| Input::Stored(source.clone(), entry)).collect())
 }
 
 impl Input {
@@ -112,14 +105,14 @@ impl Input {
 }
 
 impl Reading {
-    pub fn new(config: &Config, pipeline: &Pipeline, types: LocalTypes) -> Self {
+    pub fn new(config: &Config, pipeline: &Pipeline, known: &[Inferred]) -> Self {
         let recipe = Arc::new(pipeline.recipe_within(
             pipeline.max_record_bytes.map_or(USUAL_TOPIC_BYTES, |_| usize::MAX),
             USUAL_TOPIC_BYTES,
         ));
         let engine = Engine {
             recipe,
-            types: Arc::new(types),
+            types: Types::new(known, None),
             pool: Arc::new(Pool::new("parse", config.threads)),
         };
         Self { pipeline: pipeline.clone(), engine }

@@ -12,7 +12,7 @@ use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
 
 use super::terminal::PROGRESS;
-use crate::record::printable;
+use crate::text::printable;
 
 #[derive(Args)]
 #[command(next_help_heading = "Logs")]

@@ -5,10 +5,11 @@ use std::time::Duration;
 use indicatif::{HumanBytes, HumanCount, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
-use super::terminal::{self, PROGRESS, count};
+use super::terminal::{self, PROGRESS};
 use super::{Exit, Outcome};
 use crate::monitor::Status;
 use crate::pipeline::Ending;
+use crate::text::count;
 
 #[derive(Default, Serialize)]
 pub struct Summary {

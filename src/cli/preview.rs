@@ -14,7 +14,8 @@ use crate::config::ConfigError;
 use crate::output::DeadLetter;
 use crate::output::avro::Decoder;
 use crate::reader::ReadError;
-use crate::record::{Batch, Bookmark, Reject, printable};
+use crate::record::{Batch, Bookmark, Reject};
+use crate::text::printable;
 
 #[derive(Args)]
 pub struct Arguments {

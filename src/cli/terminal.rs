@@ -9,7 +9,7 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use crate::output::avro::Decoder;
-use crate::record::printable;
+use crate::text::printable;
 
 /// Hidden until a command shows it. Whatever is printed meanwhile goes above it.
 pub static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
@@ -85,9 +85,4 @@ impl Lines {
     pub fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
     }
-}
-
-/// "1 file", "2 files".
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
 }

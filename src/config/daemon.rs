@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::section::{Section, Setting};
-use super::{Config, Needs, Result, pipeline};
+use super::{Config, Needs, Result, pipeline, topics};
 use crate::kafka::{Delivery, Settings};
 
 pub const TOP_KEYS: &[&str] = &["node", "threads", "kafka", "http", "pipelines"];
@@ -52,7 +52,7 @@ pub fn read(top: &Section, needs: Needs) -> Result<Config> {
         return Err(top.error("pipelines", "there is none; add a table such as [pipelines.orders]"));
     }
     for (own, (_, table)) in pipelines.iter().zip(&tables) {
-        pipeline::check_topics(own, &pipelines).map_err(|reason| table.error(reason))?;
+        topics::check_purposes(own, &pipelines).map_err(|reason| table.error(reason))?;
     }
     Ok(Config {
         node,

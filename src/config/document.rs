@@ -1,12 +1,11 @@
 //! The configuration file as a tree of text, with the command line's overrides applied.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use toml::de::{DeTable, DeValue};
 
 use super::{ConfigError, Request, Result, daemon};
-use crate::source::{Directory, is_url};
 
 /// The name and the topic of a pipeline that was given neither.
 pub const NAMELESS: &str = "records";
@@ -189,24 +188,4 @@ impl FromStr for Override {
         );
         Ok(Self { key: key.ok_or_else(malformed)?, value })
     }
-}
-
-/// A path or a URL from the command line, in the form that entries and positions have.
-pub fn address_of(argument: &Path) -> std::io::Result<String> {
-    let named = Directory::path_text(argument);
-    if is_url(&named) { Ok(named) } else { absolute(Path::new(""), argument) }
-}
-
-/// `path` from `base`, without `.` or `..`, so that a file has one name however it was reached.
-pub fn absolute(base: &Path, path: &Path) -> std::io::Result<String> {
-    let mut whole = PathBuf::new();
-    for component in std::path::absolute(base.join(path))?.components() {
-        if component == Component::ParentDir {
-            whole = whole.canonicalize().unwrap_or(whole);
-            whole.pop();
-        } else {
-            whole.push(component);
-        }
-    }
-    Ok(Directory::path_text(&whole))
 }

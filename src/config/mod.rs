@@ -5,15 +5,19 @@ mod columns;
 mod daemon;
 mod document;
 mod format;
+mod location;
 mod output;
+mod paths;
 mod pipeline;
 mod section;
+mod topics;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use document::{Override, address_of};
+pub use document::Override;
+pub use paths::address_of;
 
 use self::document::Document;
 use self::section::Section;

@@ -1,17 +1,12 @@
-//! `[pipelines.NAME]`: where the files are, and where their records go.
+//! `[pipelines.NAME]`.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use super::daemon::Surroundings;
-use super::document::NAMELESS;
 use super::section::{Section, Setting};
-use super::{Needs, Result, columns, format, output};
-use crate::pipeline::{Pipeline, TopicNames};
+use super::{Needs, Result, columns, format, location, output, topics};
+use crate::pipeline::Pipeline;
 use crate::reader::{Limits, Policy, Recipe};
-use crate::source::{After, Filter, Location, Marker, is_url};
 
 pub const KEYS: &[&str] = &[
     "source",
@@ -53,15 +48,6 @@ const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 24 * 3600);
 const MOST_LANES: u16 = 1024;
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum AfterChoice {
-    #[default]
-    Keep,
-    Delete,
-    Move,
-}
-
 /// Names of pipelines and nodes are parts of the progress topic's keys.
 pub fn is_name(text: &str) -> bool {
     !text.is_empty() && !text.contains(|c: char| c == '/' || c == '*' || c.is_control())
@@ -69,11 +55,11 @@ pub fn is_name(text: &str) -> bool {
 
 pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipeline> {
     let table = &setting.section(KEYS)?;
-    let topics = read_topics(table, around.needs)?;
+    let topics = topics::read(table, around.needs)?;
     if !is_name(name) {
         return Err(setting.error(format!("expected {NAME_RULE}")));
     }
-    let location = read_location(table, around.needs)?;
+    let location = location::read(table, around.needs)?;
     let shared = table.read("shared", Setting::flag)?;
     let lanes = table.read("lanes", |lanes| lanes.number(1..=MOST_LANES))?.unwrap_or(1);
     table.allow(
@@ -102,118 +88,6 @@ pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipe
             table.contents(|key| !PRIVATE_KEYS.contains(&key)) + env!("CARGO_PKG_VERSION"),
         ),
     })
-}
-
-fn read_topics(table: &Section, needs: Needs) -> Result<TopicNames> {
-    let is_legal = |name: &str| {
-        (1..=249).contains(&name.len())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-            && name != "."
-            && name != ".."
-    };
-    let expected = "a topic name of up to 249 letters, digits, dots, dashes and underscores";
-    let topic = |key| {
-        table.read(key, |topic| {
-            topic.parse(expected, |name| is_legal(name).then(|| Arc::<str>::from(name)))
-        })
-    };
-    let data = topic("topic")?.or((needs == Needs::Nothing).then(|| NAMELESS.into()));
-    let data =
-        data.ok_or_else(|| table.error("topic", "this is required; set it, or pass --topic"))?;
-    Ok(TopicNames {
-        dead_letters: topic("dead_letter_topic")?.unwrap_or_else(|| format!("{data}.dlq").into()),
-        progress: topic("progress_topic")?.unwrap_or_else(|| format!("{data}.progress").into()),
-        events: topic("events_topic")?,
-        data,
-    })
-}
-
-/// Pipelines may share topics, but each topic has one purpose.
-pub fn check_topics(own: &Pipeline, all: &[Pipeline]) -> std::result::Result<(), String> {
-    fn uses(Pipeline { topics, .. }: &Pipeline) -> impl Iterator<Item = (&'static str, &Arc<str>)> {
-        let events = topics.events.iter().map(|events| ("events_topic", events));
-        [
-            ("topic", &topics.data),
-            ("dead_letter_topic", &topics.dead_letters),
-            ("progress_topic", &topics.progress),
-        ]
-        .into_iter()
-        .chain(events)
-    }
-    for (key, topic) in uses(own) {
-        if let Some((other_key, _)) = all
-            .iter()
-            .flat_map(uses)
-            .find(|(other_key, other)| *other == topic && *other_key != key)
-        {
-            return Err(format!("{topic} cannot be both a {key} and a {other_key}"));
-        }
-    }
-    Ok(())
-}
-
-fn read_location(table: &Section, needs: Needs) -> Result<Location> {
-    let place =
-        |setting: &Setting| if is_url(&setting.name()?) { setting.name() } else { setting.path() };
-    let address =
-        table.read("source", place)?.or((needs != Needs::KafkaAndSource).then(String::new));
-    let address = address.ok_or_else(|| {
-        table.error("source", "this is required; set it, or name a file, a directory or a bucket")
-    })?;
-    let is_bucket = is_url(&address);
-    let move_to =
-        table.read("move_to", |move_to| if is_bucket { move_to.name() } else { place(move_to) })?;
-    let after = match (table.read_or_default("after", Setting::choice)?, move_to) {
-        (AfterChoice::Move, None) => return Err(table.error("after", "\"move\" needs move_to")),
-        (AfterChoice::Move, Some(folder)) if is_url(&folder) && !is_bucket => {
-            return Err(table.error("move_to", "files cannot be moved into a bucket"));
-        }
-        (AfterChoice::Move, Some(folder)) if is_root_of(&folder, &address) => {
-            return Err(table.error(
-                "move_to",
-                "this is the source's own folder, where moved files would be read again",
-            ));
-        }
-        (AfterChoice::Move, Some(folder)) => After::Move(folder),
-        (AfterChoice::Keep, Some(_)) if !table.has("after") => {
-            return Err(table.error("move_to", "this needs after = \"move\""));
-        }
-        (AfterChoice::Keep, _) => After::Keep,
-        (AfterChoice::Delete, _) => After::Delete,
-    };
-    let is_marker = |name: &str| !["", "{name}"].contains(&name) && !name.contains('/');
-    let marker = |marker: &Setting| {
-        marker.parse("a file name such as \"{name}.done\"", |name| {
-            is_marker(name).then(|| Marker(name.into()))
-        })
-    };
-    let store = table.read_or_default("store", Setting::dotted_entries)?;
-    let location = Location {
-        address,
-        filter: Filter {
-            exclude: table.read_or_default("exclude", Setting::texts)?,
-            marker: table.read("done_marker", marker)?,
-        },
-        follow_links: table.read_or_default("follow_links", Setting::flag)?,
-        after,
-        store: store
-            .into_iter()
-            .map(|(name, value)| Ok((name, value.text()?)))
-            .collect::<Result<_>>()?,
-    };
-    if !location.address.is_empty() {
-        location.open().map_err(|error| table.error("source", format!("{error:#}")))?;
-    }
-    Ok(location)
-}
-
-/// Whether `folder` is the one that the relative paths of the files at `address` start from.
-fn is_root_of(folder: &str, address: &str) -> bool {
-    let rest = address.trim_end_matches('/').strip_prefix(folder.trim_end_matches('/'));
-    let first_name = |rest: &str| {
-        rest.strip_prefix('/')?.split('/').next().map(|name| name.contains(['*', '?', '[', '{']))
-    };
-    rest.is_some_and(|rest| rest.is_empty() || first_name(rest) == Some(true))
 }
 
 fn read_recipe(table: &Section, needs: Needs) -> Result<Recipe> {

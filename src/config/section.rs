@@ -10,9 +10,11 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
 
-use super::document::{Content, Document, Node, absolute};
+use super::document::{Content, Document, Node};
+use super::paths::absolute;
 use super::{ConfigError, Result};
-use crate::record::quote;
+use crate::text::quote;
+use crate::text::suggest;
 
 /// A value of any shape, and where it stands.
 #[derive(Clone)]
@@ -282,14 +284,6 @@ impl<'a> Setting<'a> {
                 format!("{{{}}}", Section { whole: self.clone(), entries }.contents(|_| true))
             }
         }
-    }
-}
-
-pub fn suggest(written: &str, known: &[&str]) -> String {
-    let likeness = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), name);
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if likeness(nearest) > 0.78 => format!("did you mean \"{nearest}\"?"),
-        _ => format!("expected one of {}", known.join(", ")),
     }
 }
 

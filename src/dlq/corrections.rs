@@ -10,7 +10,8 @@ use serde::Deserialize;
 
 use super::Letter;
 use super::queue::parse_id;
-use crate::record::{FileId, quote};
+use crate::record::FileId;
+use crate::text::quote;
 
 /// Only the record is taken from a correction. Its place and its layout are the stored letter's.
 pub struct Corrections {

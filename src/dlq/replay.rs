@@ -16,9 +16,9 @@ use super::bundle::{Bundle, Converted};
 use super::corrections::Content;
 use super::{Corrections, Filter, Letter, Queue, Summary};
 use crate::kafka::Topics;
-use crate::pipeline::{Destinations, Pipeline, Publisher, StoredTypes};
+use crate::pipeline::{Destinations, Pipeline, Publisher, stored_types};
 use crate::progress::{Note, Settlement};
-use crate::reader::{Engine, Fate, LocalTypes, Policy, Pool, Recipe, Types};
+use crate::reader::{Engine, Fate, Policy, Pool, Recipe, Types};
 use crate::record::FileId;
 
 /// How much of the letters goes into one transaction.
@@ -92,7 +92,7 @@ impl Replay {
     fn connect(&self, pipeline: &Pipeline) -> anyhow::Result<(Option<Publisher>, Recipe)> {
         if self.is_dry {
             // Finding the destinations would register the schema.
-            let data = Topics::connect(&pipeline.kafka)?.get(pipeline.wanted_topics()[0])?;
+            let data = Topics::connect(&pipeline.kafka)?.get(pipeline.wanted_topics().data)?;
             return Ok((None, pipeline.recipe_within(data.max_bytes, data.max_bytes)));
         }
         let topics = Destinations::find(pipeline, false)?;
@@ -106,11 +106,9 @@ impl Replay {
         for policy in [&mut recipe.on_error, &mut recipe.on_violation] {
             *policy = if policy.publishes() { *policy } else { Policy::DeadLetter };
         }
-        let known = queue.ledger.types.clone();
-        let types: Arc<dyn Types> = if self.is_dry {
-            Arc::new(LocalTypes::new(known.into()))
-        } else {
-            Arc::new(StoredTypes::new(pipeline.name.clone(), known, queue.journal.clone()))
+        let types = match self.is_dry {
+            true => Types::new(&queue.ledger.types, None),
+            false => stored_types(&pipeline.name, &queue.ledger.types, queue.journal.clone()),
         };
         Engine { recipe: Arc::new(recipe), types, pool: Arc::new(Pool::new("parse", 1)) }
     }

@@ -21,6 +21,7 @@ impl Default for Marks {
 }
 
 impl Marks {
+    #[cfg(test)]
     pub fn every_byte() -> Self {
         Self { every_byte: true, ..Self::default() }
     }

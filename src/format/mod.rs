@@ -61,6 +61,20 @@ pub struct Format {
     pub record_start: Option<regex::bytes::Regex>,
 }
 
+impl Format {
+    /// Nothing unless `record` is a trailer. Then the count in it, if it has one.
+    #[inline]
+    pub fn trailer_count(&self, record: &str) -> Option<Option<u64>> {
+        let trailer = self.trailer.as_ref().filter(|trailer| trailer.is_match(record))?;
+        Some(
+            trailer
+                .captures(record)?
+                .name("count")
+                .and_then(|count| count.as_str().trim().parse().ok()),
+        )
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WidthUnit {

@@ -44,6 +44,10 @@ pub struct Units<'a> {
 }
 
 impl<'a> Units<'a> {
+    pub fn width_in(encoding: &'static Encoding) -> usize {
+        Self::of(&[], encoding).width
+    }
+
     pub fn of(bytes: &'a [u8], encoding: &'static Encoding) -> Self {
         let narrow = |unit: u16| unit.min(0xff) as u8;
         let pairs = bytes.as_chunks::<2>().0.iter();

@@ -14,6 +14,7 @@ use super::advice::advise;
 use super::error::unpack;
 use super::native::Loan;
 use super::{Error, Task};
+use crate::text::redact;
 
 /// How long a request may take.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
@@ -50,7 +51,7 @@ impl Context {
             return task.forbidden();
         }
         let brokers = &self.brokers;
-        let reason = self.redact(reason);
+        let reason = redact(reason, &self.secrets);
         let message = match advise(&reason, brokers) {
             Some(advice) => format!("cannot {task} at {brokers}: {advice} ({reason})"),
             None => format!("cannot {task} at {brokers}: {reason}"),
@@ -64,14 +65,6 @@ impl Context {
         trouble
             .filter(|(time, ..)| time.elapsed() < 3 * TIMEOUT)
             .map(|(_, code, reason)| (code, reason))
-    }
-
-    fn redact(&self, words: &str) -> String {
-        let words = self
-            .secrets
-            .iter()
-            .fold(words.to_owned(), |words, secret| words.replace(secret, "***"));
-        words.replace(char::is_control, " ")
     }
 
     fn note(&self, code: Option<Code>, reason: &str) {
@@ -89,7 +82,7 @@ impl Context {
 
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!("librdkafka {facility}: {}", self.redact(message));
+        tracing::debug!("librdkafka {facility}: {}", redact(message, &self.secrets));
         // A broker that hangs up is only logged, and that is all that a wrong protocol causes.
         if facility == "FAIL" && self.trouble().is_none() {
             self.note(None, message.split_once("]: ").map_or(message, |(_thread, rest)| rest));
@@ -97,7 +90,7 @@ impl ClientContext for Context {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        tracing::debug!("librdkafka: {}", self.redact(reason));
+        tracing::debug!("librdkafka: {}", redact(reason, &self.secrets));
         let code = error.rdkafka_error_code();
         if code != Some(Code::AllBrokersDown) && code != Some(Code::PartitionEOF) {
             self.note(code, reason);
@@ -136,8 +129,8 @@ pub struct Client<T: Send + 'static>(Option<T>);
 impl<T: FromClientConfigAndContext<Context> + Send> Client<T> {
     pub fn new(config: &ClientConfig) -> Result<Self, Error> {
         let brokers = config.get("bootstrap.servers").unwrap_or_default().into();
-        let secrets = SECRETS.iter().filter_map(|name| config.get(name));
-        let secrets = secrets.filter(|secret| !secret.is_empty()).map(String::from).collect();
+        let secrets =
+            SECRETS.iter().filter_map(|name| config.get(name)).map(String::from).collect();
         match config.create_with_context(Context { brokers, secrets, ..Context::default() }) {
             Ok(client) => Ok(Self(Some(client))),
             Err(KafkaError::ClientConfig(_, _, name, _)) => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::output::DeadLetter;
+use crate::output::Excerpt;
 use crate::record::{Batch, FaultKind, Reject};
 
 const MOST_GROUPS: usize = 40;
@@ -32,9 +32,8 @@ struct Sample {
     line: u64,
     time: String,
     message: String,
-    before: String,
-    field: String,
-    after: String,
+    #[serde(flatten)]
+    excerpt: Excerpt,
 }
 
 impl Groups {
@@ -100,26 +99,12 @@ impl fmt::Display for Groups {
 
 impl Sample {
     fn new(batch: &Batch, reject: &Reject) -> Self {
-        let letter = serde_json::from_slice::<DeadLetter>(batch.slice(reject.message.value));
-        let record = letter.ok().and_then(|letter| letter.record).unwrap_or_default();
-        let field = reject.field.map(|span| span.range());
-        let field = field.filter(|field| record.get(field.clone()).is_some()).unwrap_or(0..0);
-        let head = |text: &str| match text.floor_char_boundary(EXCERPT_BYTES) {
-            end if end < text.len() => format!("{}…", &text[..end]),
-            _ => text.to_owned(),
-        };
-        let before = match record.ceil_char_boundary(field.start.saturating_sub(EXCERPT_BYTES)) {
-            0 => record[..field.start].to_owned(),
-            start => format!("…{}", &record[start..field.start]),
-        };
         Self {
             path: batch.origin.path.clone(),
             line: reject.message.place.line,
             time: batch.time.clone(),
             message: reject.fault.message.clone(),
-            before,
-            after: head(&record[field.end..]),
-            field: head(&record[field]),
+            excerpt: Excerpt::of(batch.slice(reject.message.value), reject.field, EXCERPT_BYTES),
         }
     }
 }

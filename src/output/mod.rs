@@ -3,6 +3,7 @@
 pub mod avro;
 mod connect;
 mod dead_letter;
+mod excerpt;
 pub mod json;
 mod registry;
 mod scalar;
@@ -13,6 +14,7 @@ mod warehouse;
 use serde::Deserialize;
 
 pub use dead_letter::{Context, DeadLetter, Envelope, Refused};
+pub use excerpt::Excerpt;
 pub use registry::{Credentials, Registry, RegistryError, RegistryTls, Standing};
 pub use table::{EXTRA, Leeway, RESCUED, Table};
 pub use template::Template;

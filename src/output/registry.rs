@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::text::{head, redact};
 use anyhow::Context;
 use reqwest::blocking::Client;
 use reqwest::redirect::Policy;
@@ -138,15 +139,10 @@ impl Registry {
 
     /// A server's words as one line, without any secret of ours that it repeats.
     fn printable(&self, words: &str) -> String {
-        let words = match &self.credentials {
-            Some(Credentials::Basic { password: secret, .. } | Credentials::Bearer(secret))
-                if !secret.is_empty() =>
-            {
-                &words.replace(secret, "***")
-            }
-            _ => words,
-        };
-        words[..words.floor_char_boundary(MOST_REASON_BYTES)].replace(char::is_control, " ")
+        let secret = self.credentials.as_ref().map(|credentials| match credentials {
+            Credentials::Basic { password: secret, .. } | Credentials::Bearer(secret) => secret,
+        });
+        head(&redact(words, secret), MOST_REASON_BYTES)
     }
 }
 

@@ -4,8 +4,8 @@
 use jiff::civil::Date;
 
 use super::table::Kind;
-use crate::record::quote;
 use crate::schema::{number, temporal};
+use crate::text::quote;
 
 pub const EPOCH: Date = Date::constant(1970, 1, 1);
 const DAY_SECONDS: i64 = 86_400;
@@ -15,11 +15,6 @@ const DAY_SECONDS: i64 = 86_400;
 pub enum Resolution {
     Milliseconds = 3,
     Microseconds = 6,
-}
-
-#[cold]
-pub fn missing() -> String {
-    "a value is required".into()
 }
 
 #[cold]

@@ -4,8 +4,9 @@ use std::mem;
 use std::sync::Arc;
 
 use super::table::{EXTRA, Kind, RESCUED, Table};
-use super::{Output, OutputType, avro, connect, json, scalar};
+use super::{Output, OutputType, avro, connect, json};
 use crate::record::Value;
+use crate::schema::{self, Rules};
 
 /// Values are written in order: the declared columns, the others, and the facts.
 #[derive(Debug)]
@@ -108,8 +109,8 @@ impl Template {
         }
         let mut unescaped = String::new();
         let text = match value {
-            Value::Json(string) if hole.may_be_quoted && string.starts_with('"') => {
-                Some(crate::schema::json::unquote(string, &mut unescaped).unwrap_or(string))
+            Value::Json(json) if hole.may_be_quoted => {
+                Some(schema::json::text(json, &mut unescaped))
             }
             value => value.text(),
         };
@@ -157,7 +158,7 @@ impl Encoding {
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         match (self, text) {
-            (_, None) if !nullable => return Err(scalar::missing()),
+            (_, None) if !nullable => return Err(Rules::MISSING.into()),
             (Self::Avro, None) => avro::write_null(out),
             (Self::Json | Self::Connect, None) => json::write_value(Value::Null, out),
             (Self::Avro, Some(text)) => avro::write_value(text, kind, nullable, out)?,

@@ -7,7 +7,8 @@ use super::Pipeline;
 use crate::kafka::{Delivery, Error, Producer, Purpose, Task, Topics, Wanted};
 use crate::output::{Registry, Standing};
 use crate::progress::Owner;
-use crate::source::{Admission, After, Entry, Extent, Source, split_path};
+use crate::source::{After, Entry, Source, split_path};
+use crate::text::count;
 
 /// A large source is judged by its first files.
 const MOST_FILES: usize = 1000;
@@ -35,7 +36,7 @@ pub fn pipeline(
 ) {
     let source = pipeline.location.open();
     if let Some(cluster) = cluster {
-        for wanted in pipeline.wanted_topics() {
+        for &wanted in pipeline.wanted_topics().iter() {
             report(format!("topic {}", wanted.name), topic(pipeline, cluster, wanted));
         }
         if pipeline.kafka.delivery == Delivery::ExactlyOnce {
@@ -69,8 +70,7 @@ fn topic(pipeline: &Pipeline, cluster: &Topics, wanted: Wanted) -> Verdict {
     if is_progress {
         pipeline.stored_here()?;
     }
-    let plural = if found.partitions == 1 { "" } else { "s" };
-    Ok(format!("{} partition{plural}, {rights}", found.partitions))
+    Ok(format!("{}, {rights}", count(found.partitions.into(), "partition")))
 }
 
 fn rights(cluster: &Topics, tasks: &[Task]) -> Verdict {
@@ -101,21 +101,11 @@ fn schema(pipeline: &Pipeline, registry: &Registry) -> Verdict {
 }
 
 fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
-    let mut entries = Vec::new();
-    let errors = source.list(Extent::Everything, &mut |entry| {
-        let is_wanted = matches!(entry.admission, Admission::Wanted | Admission::Marked);
-        entries.extend(is_wanted.then_some(entry));
-        entries.len() < MOST_FILES
-    });
-    let was_cut_off = |error: &std::io::Error| error.kind() == std::io::ErrorKind::Interrupted;
-    errors.into_iter().filter(|error| !was_cut_off(error)).try_for_each(Err)?;
+    let entries = source.wanted_files(MOST_FILES)?;
     // Each try of an object is a request, and a bucket's rights are seldom given key by key.
     let is_bucket = pipeline.location.is_bucket();
-    for entry in entries.iter().filter(|entry| entry.stamp.size > 0).take(if is_bucket {
-        1
-    } else {
-        MOST_FILES
-    }) {
+    let tries = if is_bucket { 1 } else { MOST_FILES };
+    for entry in entries.iter().filter(|entry| entry.stamp.size > 0).take(tries) {
         match source.open(entry).and_then(|file| file.read_at(&mut [0], 0)) {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                 return Err(error).context(format!("cannot read {}", entry.path));
@@ -128,9 +118,8 @@ fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
     }
     Ok(match entries.len() {
         0 => "no file to read yet".into(),
-        1 => "1 file".into(),
         MOST_FILES => format!("at least {MOST_FILES} files"),
-        count => format!("{count} files"),
+        files => count(files as u64, "file"),
     })
 }
 

@@ -16,7 +16,7 @@ use super::lister::Listener;
 use super::outbox::{Outbox, Parcel};
 use super::ownership::Ownership;
 use super::supervisor::Lane;
-use super::types::StoredTypes;
+use super::types::stored_types;
 use super::{Failure, Leftovers, contain};
 use crate::monitor::Phase;
 use crate::progress::{Beginning, Note, State};
@@ -49,12 +49,8 @@ pub fn run(
     ownership: Ownership,
     stop: &CancellationToken,
 ) -> Result<Leftovers, Failure> {
-    let Ownership { publisher, mut ledger, journal, lookout, beginning, skipping } = ownership;
-    let types = Arc::new(StoredTypes::new(
-        lane.pipeline.name.clone(),
-        std::mem::take(&mut ledger.types),
-        journal,
-    ));
+    let Ownership { publisher, ledger, journal, lookout, beginning, skipping } = ownership;
+    let types = stored_types(&lane.pipeline.name, &ledger.types, journal);
     let site =
         lane.site(Engine { recipe: Arc::new(recipe), types, pool: lane.host.parsers.clone() });
     let tracker = Tracker::new(

@@ -6,6 +6,7 @@
 
 pub mod checkup;
 mod committer;
+mod destinations;
 mod events;
 mod lane;
 mod lister;
@@ -15,14 +16,17 @@ mod publisher;
 mod rename_guard;
 mod settings;
 mod supervisor;
+mod topic_set;
 mod types;
 
 use std::sync::Arc;
 
-pub use publisher::{Destinations, Publisher};
-pub use settings::{Order, Pipeline, Start, TopicNames};
+pub use destinations::Destinations;
+pub use publisher::Publisher;
+pub use settings::{Order, Pipeline, Start};
 pub use supervisor::{Ending, Leftovers, supervise};
-pub use types::StoredTypes;
+pub use topic_set::TopicSet;
+pub use types::stored_types;
 
 use crate::kafka;
 use crate::reader::Pool;

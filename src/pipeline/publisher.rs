@@ -5,64 +5,18 @@ use std::sync::Arc;
 use serde_json::json;
 use strum::{EnumCount, VariantArray};
 
-use super::{Order, Pipeline};
-use crate::kafka::{Error, Outgoing, Producer, Topic, Topics};
-use crate::output::RegistryError;
+use super::{Destinations, Order, Pipeline, TopicSet};
+use crate::kafka::{Error, Outgoing, Producer, Topic};
 use crate::progress::{Note, Position};
-use crate::reader::Recipe;
-use crate::record::{Batch, Fact, Message, room_within};
+use crate::record::{Batch, Fact, Message};
 use crate::tracker::Event;
 
 /// Dead letters are usually few, so their topic's partitions shrink batches only this far.
 const DEAD_LETTER_SPREAD: u32 = 8;
 
-/// A pipeline's topics as they are now, and its schema's place in the registry.
-#[derive(Debug, Clone)]
-pub struct Destinations {
-    pub data: Topic,
-    pub dead_letters: Topic,
-    pub progress: Topic,
-    pub events: Option<Topic>,
-    schema_id: u32,
-}
-
-impl Destinations {
-    pub fn find(pipeline: &Pipeline, may_create: bool) -> Result<Self, Error> {
-        let (topics, wanted) = (Topics::connect(&pipeline.kafka)?, pipeline.wanted_topics());
-        if may_create {
-            topics.create_missing(&wanted)?;
-        }
-        let get = |index: usize| topics.get(wanted[index]);
-        Ok(Self {
-            data: get(0)?,
-            dead_letters: get(1)?,
-            progress: get(2)?,
-            events: (wanted.len() > 3).then(|| get(3)).transpose()?,
-            schema_id: register_schema(pipeline)?,
-        })
-    }
-
-    /// The pipeline's recipe, with the limits of these topics.
-    pub fn recipe(&self, pipeline: &Pipeline) -> Recipe {
-        let mut recipe = pipeline.recipe_within(self.data.max_bytes, self.dead_letters.max_bytes);
-        recipe.limits.position_bytes = room_within(self.progress.max_bytes);
-        recipe.output.schema_id = self.schema_id;
-        recipe
-    }
-}
-
-/// It comes before any reading, so trouble with the registry is never a record's fault.
-fn register_schema(pipeline: &Pipeline) -> Result<u32, Error> {
-    let Some(registry) = &pipeline.recipe.output.registry else { return Ok(0) };
-    registry.register(&pipeline.topics.data, &pipeline.avro_schema()).map_err(|error| match error {
-        RegistryError::Unavailable { .. } => Error::Unavailable(error.to_string()),
-        RegistryError::Refused { .. } => Error::Refused(error.to_string()),
-    })
-}
-
 pub struct Publisher {
     producer: Producer,
-    topics: Destinations,
+    topics: TopicSet<Topic>,
     pipeline: Arc<Pipeline>,
     /// Where `order = "none"` goes on.
     next_partition: u32,
@@ -72,19 +26,13 @@ impl Publisher {
     /// Fences whoever had the transactional id.
     pub fn own(
         pipeline: &Arc<Pipeline>,
-        topics: Destinations,
+        Destinations { topics, .. }: Destinations,
         transactional_id: &str,
     ) -> Result<Self, Error> {
-        let all: Vec<_> = [&topics.data, &topics.dead_letters, &topics.progress]
-            .into_iter()
-            .chain(&topics.events)
-            .collect();
         let is_spread = pipeline.order == Order::None || !pipeline.recipe.output.key.is_empty();
-        let spread = topics.dead_letters.partitions.min(DEAD_LETTER_SPREAD).max(if is_spread {
-            topics.data.partitions
-        } else {
-            1
-        });
+        let data_spread = if is_spread { topics.data.partitions } else { 1 };
+        let spread = topics.dead_letters.partitions.min(DEAD_LETTER_SPREAD).max(data_spread);
+        let all = Vec::from_iter(topics.iter());
         let producer = Producer::own(&pipeline.kafka, transactional_id, &all, spread)?;
         Ok(Self { producer, topics, pipeline: pipeline.clone(), next_partition: fastrand::u32(..) })
     }
@@ -162,7 +110,7 @@ impl Publisher {
             "event": event,
             "pipeline": self.pipeline.name,
             "node": self.pipeline.node,
-            "time": format!("{:.3}", jiff::Timestamp::now()),
+            "time": crate::text::now(),
             "file": position.id,
             "path": position.path,
             "bytes": position.offset(),

@@ -6,7 +6,7 @@ use super::Failure;
 use super::supervisor::Lane;
 use crate::kafka::Reach;
 use crate::progress::{Ledger, Owner, Position, Scope};
-use crate::reader::{Comparison, Depth, ReadError, Snapshot, compare};
+use crate::reader::{Depth, ReadError, Snapshot, compare};
 use crate::source::{Admission, Source};
 
 /// For a lane's first run. `ledger` tells who else has written to its topic.
@@ -49,5 +49,5 @@ fn is_here(source: &dyn Source, position: &Position) -> Result<bool, ReadError> 
     let file = source.open(&entry)?;
     let comparison =
         compare(&Snapshot::new(&*file, entry.stamp.size), &position.bookmark, Depth::Windows)?;
-    Ok(matches!(comparison, Comparison::Continues(_)))
+    Ok(comparison.continues())
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::TopicSet;
 use crate::kafka::{self, Journal, Purpose, Wanted};
 use crate::monitor::Description;
 use crate::output::avro;
@@ -18,7 +19,7 @@ pub struct Pipeline {
     pub name: Arc<str>,
     pub node: Arc<str>,
     pub kafka: Arc<kafka::Settings>,
-    pub topics: TopicNames,
+    pub topics: TopicSet<Arc<str>>,
     pub location: Location,
     pub recipe: Recipe,
     /// Set only if it is written out, which also says that resending is meant.
@@ -33,14 +34,6 @@ pub struct Pipeline {
     pub identity: u64,
     /// Changes with the settings that could make a failed file readable. It is stored.
     pub revision: u64,
-}
-
-#[derive(Debug, Clone)]
-pub struct TopicNames {
-    pub data: Arc<str>,
-    pub dead_letters: Arc<str>,
-    pub progress: Arc<str>,
-    pub events: Option<Arc<str>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -116,13 +109,14 @@ impl Pipeline {
         format!("{}/*/replay", self.group())
     }
 
-    /// The data, dead-letter and progress topics, and then the events topic if there is one.
-    pub fn wanted_topics(&self) -> Vec<Wanted<'_>> {
-        let TopicNames { data, dead_letters, progress, events } = &self.topics;
-        let progress = (progress, Purpose::Progress { lanes: self.lanes });
-        let all = [(data, Purpose::Records), (dead_letters, Purpose::DeadLetters), progress];
-        let all = all.into_iter().chain(events.iter().map(|events| (events, Purpose::Records)));
-        all.map(|(name, purpose)| Wanted { name, purpose }).collect()
+    pub fn wanted_topics(&self) -> TopicSet<Wanted<'_>> {
+        let TopicSet { data, dead_letters, progress, events } = &self.topics;
+        TopicSet {
+            data: Wanted { name: data, purpose: Purpose::Records },
+            dead_letters: Wanted { name: dead_letters, purpose: Purpose::DeadLetters },
+            progress: Wanted { name: progress, purpose: Purpose::Progress { lanes: self.lanes } },
+            events: events.as_deref().map(|name| Wanted { name, purpose: Purpose::Records }),
+        }
     }
 
     pub fn avro_schema(&self) -> serde_json::Value {

@@ -109,6 +109,11 @@ impl Position {
         self.bookmark.counts.read() > 0 || self.uncounted
     }
 
+    /// If it is finished: the version at which it did, and whether it is leaving.
+    pub fn ending(&self) -> Option<(u64, bool)> {
+        (self.state == State::Finished).then_some((self.version, self.leaving))
+    }
+
     /// How much is unread if the file has `size` bytes as it is stored.
     pub fn unread_of(&self, size: u64) -> u64 {
         size.saturating_sub(match self.state {

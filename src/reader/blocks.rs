@@ -215,7 +215,7 @@ impl<'a> Blocks<'a> {
             return Ok(Some(Block { start, end: self.bookmark, ..Block::default() }));
         }
         let bytes = Bytes::copy_from_slice(&self.buffer[..KEPT_BYTES]);
-        let width = Units::of(&[], cutter.encoding).width;
+        let width = Units::width_in(cutter.encoding);
         let mut overflow = cutter.framer.overflow(&Units::of(&self.buffer, cutter.encoding).bytes);
         let mut found = None;
         let record_end = loop {
@@ -282,7 +282,7 @@ impl Cutter {
 
     /// Leaves out what an earlier reading accounted for.
     fn discount(&self, block: &mut Block) {
-        let width = Units::of(&[], self.encoding).width;
+        let width = Units::width_in(self.encoding);
         let accounted = block.start.fingerprint.length.saturating_sub(block.start.cursor.offset)
             as usize
             / width;
@@ -297,7 +297,7 @@ impl Cutter {
 
     /// The part of `block` before its frame at `index`.
     pub fn cut_before(&mut self, block: &Block, index: usize) -> Block {
-        let width = Units::of(&[], self.encoding).width;
+        let width = Units::width_in(self.encoding);
         let Some(last) = index.checked_sub(1) else {
             return Block { start: block.start, end: block.start, ..Block::default() };
         };

@@ -26,6 +26,12 @@ pub enum Comparison {
     Differs,
 }
 
+impl Comparison {
+    pub fn continues(self) -> bool {
+        matches!(self, Self::Continues(_))
+    }
+}
+
 pub fn compare(
     snapshot: &Snapshot,
     read: &Bookmark,

@@ -9,7 +9,7 @@ use super::{Fate, Policy, Recipe, Survey};
 use crate::format::{Row, Splitter};
 use crate::output::{OutputType, Refused, json};
 use crate::record::{Batch, Fault, FaultKind, Field, Message, Place, Span, Value};
-use crate::schema::{Profile, Scratch};
+use crate::schema::{self, Profile, Scratch};
 
 /// Room for the facts in headers, apart from the path and the node.
 const HEADER_BYTES: usize = 200;
@@ -27,6 +27,11 @@ impl From<Batch> for Converted {
     fn from(batch: Batch) -> Self {
         Self { batch, announced: None, survey: Survey::default() }
     }
+}
+
+/// Files that were joined end to end have a trailer each.
+pub fn add_announced(earlier: Option<u64>, later: Option<u64>) -> Option<u64> {
+    earlier.into_iter().chain(later).reduce(u64::saturating_add)
 }
 
 /// Why a block could not be converted as a whole.
@@ -187,13 +192,8 @@ impl<'a> Converter<'a> {
     #[inline]
     fn encode(&mut self, record: &Record, text: &str) -> Result<Outcome, Undecided> {
         let Recipe { format, output, on_error, .. } = &*self.plan.recipe;
-        if let Some(trailer) = format.trailer.as_ref().filter(|trailer| trailer.is_match(text)) {
-            let count = trailer
-                .captures(text)
-                .and_then(|groups| groups.name("count")?.as_str().trim().parse::<u64>().ok());
-            self.announced = count
-                .map(|count| count.saturating_add(self.announced.unwrap_or(0)))
-                .or(self.announced);
+        if let Some(count) = format.trailer_count(text) {
+            self.announced = add_announced(self.announced, count);
             return Ok(Outcome::Skipped);
         }
         let needs_fields = !self.leaves_json_alone || !output.key.is_empty();
@@ -383,9 +383,7 @@ impl<'a> Converter<'a> {
 fn shown(field: Field) -> String {
     match field {
         Field::Absent => String::new(),
-        Field::Json(string) if string.starts_with('"') => {
-            crate::schema::json::unquote(string, &mut String::new()).unwrap_or(string).into()
-        }
-        Field::Text(text) | Field::Json(text) => text.into(),
+        Field::Text(text) => text.into(),
+        Field::Json(json) => schema::json::text(json, &mut String::new()).into(),
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::blocks::{Block, Cutter};
 use super::convert::{Interruption, convert_apart};
-use super::{Engine, ReadError, types};
+use super::{Engine, ReadError};
 use crate::format::{Frame, FrameKind, Input, Layout, Shape, Units};
 use crate::record::{Batch, Bookmark, Cursor, Fault, Origin, Place, Span};
 
@@ -45,8 +45,7 @@ impl Engine {
                     return Err(ReadError::Halted(place, fault));
                 }
                 Err(Interruption::Undecided) => {
-                    let verdicts = types::sample(&plan, blocks.iter());
-                    self.types.propose(verdicts).map_err(ReadError::Types)?;
+                    self.types.learn(&plan, blocks.iter())?;
                     plan = self.tools(layout, origin)?.1;
                 }
             }

@@ -27,11 +27,11 @@ pub use pool::Pool;
 pub use recipe::{Limits, Policy, Recipe};
 pub use snapshot::Snapshot;
 pub use survey::Survey;
-pub use types::{LocalTypes, Types};
+pub use types::{TypeStore, Types};
 
 use self::blocks::{Block, Blocks, Cutter};
 use self::content::Content;
-use self::convert::{Conversion, Converted, Interruption, convert};
+use self::convert::{Conversion, Converted, Interruption, add_announced, convert};
 use self::plan::Plan;
 use self::pool::Task;
 use crate::format::{self, Compression, Framer, Head, Input, Layout, Shape};
@@ -65,7 +65,7 @@ pub enum ReadError {
 #[derive(Clone)]
 pub struct Engine {
     pub recipe: Arc<Recipe>,
-    pub types: Arc<dyn Types>,
+    pub types: Arc<Types>,
     pub pool: Arc<Pool>,
 }
 
@@ -313,10 +313,7 @@ impl Reader<'_> {
             sample.push_back(block);
         }
         if let Some((_, plan)) = &mut self.tools {
-            self.engine
-                .types
-                .propose(types::sample(plan, sample.iter().map(Arc::as_ref)))
-                .map_err(ReadError::Types)?;
+            self.engine.types.learn(plan, sample.iter().map(Arc::as_ref))?;
             *plan = self.engine.tools(&plan.layout, &self.request.origin)?.1;
         }
         self.waiting = sample;
@@ -328,9 +325,7 @@ impl Reader<'_> {
         let before = self.request.bookmark;
         batch.counts.skipped += std::mem::take(&mut self.skipped);
         batch.input_bytes = end.fingerprint.length - before.fingerprint.length;
-        let announced = announced
-            .map(|count| count.saturating_add(before.announced.unwrap_or(0)))
-            .or(before.announced);
+        let announced = add_announced(before.announced, *announced);
         self.request.bookmark = Bookmark { counts: before.counts, announced, ..end };
         self.request.bookmark.counts += batch.counts;
         converted

@@ -164,12 +164,9 @@ impl<'a> Parser<'a> {
     pub fn visit(&mut self, block: &Block, most: usize, mut visit: impl FnMut(&Self, &str)) -> u64 {
         let (plan, mut tidied, mut refused) = (self.plan, String::new(), 0);
         let decoder = Decoder::new(plan, block);
-        let is_trailer = |text: &str| {
-            plan.recipe.format.trailer.as_ref().is_some_and(|trailer| trailer.is_match(text))
-        };
         for record in block.frames.iter().take(most).map(|&frame| decoder.record(frame)) {
             match record.readable(plan, &mut tidied) {
-                Ok(text) if is_trailer(text) => {}
+                Ok(text) if plan.recipe.format.trailer_count(text).is_some() => {}
                 Ok(text) => match self.parse(text, record.raw) {
                     Ok(Row::Record) => visit(self, text),
                     Ok(Row::Skipped) => {}

@@ -16,7 +16,7 @@ pub struct Plan {
     pub layout: Layout,
     pub reading: Reading,
     pub envelope: Envelope,
-    inferred: Arc<[Inferred]>,
+    pub inferred: Arc<[Inferred]>,
     table: Table,
     /// The names and the values of the groups of `path_pattern`.
     pub path_fields: Vec<(String, Option<String>)>,
@@ -87,7 +87,7 @@ impl Plan {
             {
                 let reason = format!(
                     "this required column is missing; the file has {}",
-                    crate::record::quote(&names.join(", "))
+                    crate::text::quote(&names.join(", "))
                 );
                 return Err(Fault::in_column(FaultKind::UnreadableFile, &column.name, &reason));
             }

@@ -11,7 +11,7 @@ use proptest::test_runner::RngSeed;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{Engine, LocalTypes, Policy, Pool, ReadError, Recipe, Request, Snapshot};
+use super::{Engine, Policy, Pool, ReadError, Recipe, Request, Snapshot};
 use crate::format::{Dialect, Format, Framer, Input, Layout, LineCounter, Shape, Table};
 use crate::output::OutputType;
 use crate::record::{Cursor, FaultKind, Origin};
@@ -38,7 +38,7 @@ impl Reading {
         let (recipe, pool) = (Arc::new(recipe.clone()), Arc::new(Pool::new("test", 2)));
         let request = Request::whole(Origin { path: name.into(), ..Origin::default() });
         Self {
-            engine: Engine { recipe, types: Arc::new(LocalTypes::default()), pool },
+            engine: Engine { recipe, types: Arc::default(), pool },
             request: Request { layout: layout.cloned().map(Arc::new), ..request },
             outcome: Outcome::default(),
         }

@@ -1,56 +1,72 @@
 //! Inference: sampling a file's undecided columns, and agreeing on the outcome.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
+use super::ReadError;
 use super::blocks::Block;
 use super::parser::Parser;
 use super::plan::{Binding, Plan};
 use super::survey::ByColumn;
 use crate::schema::{Inferred, Profile, Verdict};
+use crate::text::quote;
 
 pub const SAMPLE_RECORDS: usize = 100_000;
 pub const SAMPLE_BYTES: usize = 16 << 20;
 
-/// Where a pipeline keeps its inferred types.
-pub trait Types: Send + Sync {
-    fn known(&self) -> Arc<[Inferred]>;
-
-    /// Proposes types. On return, `known` has one for each, though maybe another writer's.
-    fn propose(&self, verdicts: Vec<Verdict>) -> anyhow::Result<()>;
+/// Where the writers of a pipeline agree on types.
+pub trait TypeStore: Send {
+    /// Gives all that are in force afterwards. For a column, that may be another writer's.
+    fn propose(&mut self, new: Vec<Inferred>) -> anyhow::Result<Arc<[Inferred]>>;
 }
 
-/// Types that last as long as one command.
-#[derive(Debug, Default)]
-pub struct LocalTypes(Mutex<Arc<[Inferred]>>);
-
-impl LocalTypes {
-    pub fn new(known: Arc<[Inferred]>) -> Self {
-        Self(Mutex::new(known))
-    }
+/// The types that a pipeline has inferred. Without a store, they last as long as one command.
+#[derive(Default)]
+pub struct Types {
+    known: Mutex<Arc<[Inferred]>>,
+    /// Held while types are being learnt.
+    store: Mutex<Option<Box<dyn TypeStore>>>,
 }
 
-impl Types for LocalTypes {
-    fn known(&self) -> Arc<[Inferred]> {
-        self.0.lock().expect("no holder panics").clone()
+impl Types {
+    pub fn new(known: &[Inferred], store: Option<Box<dyn TypeStore>>) -> Arc<Self> {
+        Arc::new(Self { known: Mutex::new(known.into()), store: Mutex::new(store) })
     }
 
-    fn propose(&self, verdicts: Vec<Verdict>) -> anyhow::Result<()> {
-        let mut known = self.0.lock().expect("no holder panics");
-        let names: foldhash::HashSet<&str> =
-            known.iter().map(|inferred| inferred.name.as_str()).collect();
-        let new: Vec<Verdict> = verdicts
-            .into_iter()
-            .filter(|verdict| !names.contains(verdict.inferred.name.as_str()))
-            .collect();
-        new.iter().for_each(Verdict::log_close_call);
-        *known =
-            known.iter().cloned().chain(new.into_iter().map(|verdict| verdict.inferred)).collect();
+    pub fn known(&self) -> Arc<[Inferred]> {
+        self.known.lock().expect("no holder panics").clone()
+    }
+
+    /// Gives a type to the columns that `plan` leaves undecided and `blocks` have values for. If
+    /// types were learnt since the plan was made it does nothing, for a new plan may need no more.
+    pub(super) fn learn<'a>(
+        &self,
+        plan: &Plan,
+        blocks: impl Iterator<Item = &'a Block>,
+    ) -> Result<(), ReadError> {
+        let mut store = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        if !Arc::ptr_eq(&self.known(), &plan.inferred) {
+            return Ok(());
+        }
+        let verdicts = sample(plan, blocks);
+        let new = verdicts.iter().map(|verdict| verdict.inferred.clone());
+        let known = match &mut *store {
+            Some(store) => store.propose(new.collect()).map_err(ReadError::Types)?,
+            None => plan.inferred.iter().cloned().chain(new).collect(),
+        };
+        let pipeline = store.is_some().then_some(&*plan.envelope.origin.pipeline);
+        for Verdict { inferred, close_call } in verdicts {
+            if let Some(reason) = close_call.filter(|_| known.contains(&inferred)) {
+                let (name, kind) = (quote(&inferred.name), inferred.kind);
+                tracing::info!(pipeline, "column {name} is read as {kind}: {reason}");
+            }
+        }
+        *self.known.lock().expect("no holder panics") = known;
         Ok(())
     }
 }
 
 /// A verdict for each undecided column that has a value in the sample, in the order of the file.
-pub fn sample<'a>(plan: &Plan, blocks: impl Iterator<Item = &'a Block>) -> Vec<Verdict> {
+fn sample<'a>(plan: &Plan, blocks: impl Iterator<Item = &'a Block>) -> Vec<Verdict> {
     let mut parser = Parser::new(plan);
     let (mut profiles, mut left) = (ByColumn::<Profile>::default(), SAMPLE_RECORDS);
     for block in blocks {

@@ -101,7 +101,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(origin: Arc<Origin>) -> Self {
-        Self { origin, time: format!("{:.3}", jiff::Timestamp::now()), ..Self::default() }
+        Self { origin, time: crate::text::now(), ..Self::default() }
     }
 
     pub fn slice(&self, span: Span) -> &[u8] {

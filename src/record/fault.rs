@@ -1,6 +1,5 @@
 //! Why a record or a file was refused.
 
-use std::borrow::Cow;
 use std::ops::{AddAssign, Index, IndexMut};
 use std::sync::Arc;
 
@@ -57,36 +56,6 @@ impl Fault {
     pub fn in_column(kind: FaultKind, column: &Arc<str>, reason: &str) -> Self {
         Self { kind, column: Some(column.clone()), message: [column, ": ", reason].concat() }
     }
-}
-
-/// Users' text as a message shows it: quoted, escaped and short.
-pub fn quote(text: &str) -> String {
-    const SHOWN_BYTES: usize = 80;
-    let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
-    let ellipsis = if shown.len() < text.len() { "…" } else { "" };
-    if is_plain_ascii(shown) && !shown.bytes().any(|byte| matches!(byte, b'"' | b'\\')) {
-        return ["\"", shown, "\"", ellipsis].concat();
-    }
-    format!("{shown:?}{ellipsis}")
-}
-
-/// Users' text with the characters escaped that could steer a terminal or forge a line of a log.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if is_plain_ascii(text) || !text.contains(steers_terminal) {
-        return text.into();
-    }
-    text.chars()
-        .map(|c| if steers_terminal(c) { c.escape_default().to_string() } else { c.into() })
-        .collect()
-}
-
-/// Has no early exit, so that the compiler turns it into vector instructions.
-fn is_plain_ascii(text: &str) -> bool {
-    text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'))
-}
-
-pub fn steers_terminal(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A count for each kind of fault.

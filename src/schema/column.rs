@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::number::{self, Notation, Number};
 use super::temporal::{self, DateFormat, Zone};
 use super::{Rules, json};
-use crate::record::{Field, Value, quote, steers_terminal};
+use crate::record::{Field, Value};
+use crate::text::{quote, steers_terminal};
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::number::{self, Notation, Number};
 use super::temporal::DateFormat;
 use super::{Column, Reading, Type, json};
-use crate::record::{Field, Value, quote};
+use crate::record::{Field, Value};
+use crate::text::quote;
 
 /// More digits than this do not fit the 64-bit integers of most consumers.
 const MAX_INTEGER_DIGITS: usize = 18;
@@ -59,18 +60,6 @@ pub struct Verdict {
     pub inferred: Inferred,
     /// Why another type was near, with the configuration that settles it.
     pub close_call: Option<String>,
-}
-
-impl Verdict {
-    pub fn log_close_call(&self) {
-        if let Some(close_call) = &self.close_call {
-            tracing::info!(
-                "column {} is read as {}: {close_call}",
-                quote(&self.inferred.name),
-                self.inferred.kind
-            );
-        }
-    }
 }
 
 /// What the values of one column have shown so far.
@@ -133,10 +122,7 @@ impl Profile {
         }
         match field {
             Field::Json(json) if json.starts_with('"') => {
-                self.add_text(
-                    json::unquote(json, &mut String::new()).unwrap_or(json).trim(),
-                    reading.notation,
-                );
+                self.add_text(json::text(json, &mut String::new()).trim(), reading.notation);
             }
             Field::Json(json) => {
                 self.has_structure |= json.starts_with(['{', '[']);

@@ -63,6 +63,11 @@ pub fn unquote<'a>(string: &'a str, scratch: &'a mut String) -> Option<&'a str> 
     Some(scratch)
 }
 
+/// A valid value as text: a string without its quoting, and any other as it is.
+pub fn text<'a>(value: &'a str, scratch: &'a mut String) -> &'a str {
+    if value.starts_with('"') { unquote(value, scratch).unwrap_or(value) } else { value }
+}
+
 fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
     let (mut in_string, mut escaped) = (false, false);
     text.bytes().enumerate().filter(move |&(_, byte)| {

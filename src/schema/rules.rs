@@ -6,7 +6,8 @@ use foldhash::HashSet;
 use regex::Regex;
 
 use super::{number, temporal};
-use crate::record::{Value, quote};
+use crate::record::Value;
+use crate::text::quote;
 
 /// Bounds and choices are written as the column's values are published.
 #[derive(Debug, Clone, Default)]
@@ -22,6 +23,8 @@ pub struct Rules {
 }
 
 impl Rules {
+    pub const MISSING: &str = "a value is required";
+
     /// Whether a value can break any of them.
     pub fn any(&self) -> bool {
         let Self { required, min, max, min_length, max_length, pattern, one_of } = self;
@@ -33,7 +36,7 @@ impl Rules {
     /// Says which rule `value` breaks first.
     pub fn check(&self, value: Value) -> Result<(), String> {
         let Some(text) = value.text() else {
-            return if self.required { Err("a value is required".into()) } else { Ok(()) };
+            return if self.required { Err(Self::MISSING.into()) } else { Ok(()) };
         };
         let compare = |other: &str| match value {
             Value::Number(_) => number::compare(text, other),

@@ -313,13 +313,7 @@ impl<'a> Scanner<'a> {
 /// Compares two values that `parse` wrote for one column. A timestamp without a zone counts as UTC.
 pub fn compare(left: &str, right: &str) -> Ordering {
     // Dates, and times with no zone or the same one, sort as text.
-    let ends_alike = |count: usize| {
-        left.as_bytes().rchunks(count).next() == right.as_bytes().rchunks(count).next()
-    };
-    let has_offset = |text: &str| matches!(text.as_bytes(), [.., b'+' | b'-', _, _, b':', _, _]);
-    let is_alike = ends_alike(6)
-        || !has_offset(left) && !has_offset(right) && left.ends_with('Z') == right.ends_with('Z');
-    if left.len() == right.len() && is_alike {
+    if left.len() == right.len() && split_zone(left).1 == split_zone(right).1 {
         return left.cmp(right);
     }
     let instant = |text: &str| {

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod directory;
+mod marker;
 pub mod rotation;
 mod selection;
 mod spool;
@@ -14,7 +15,8 @@ use jiff::Timestamp;
 
 pub use bucket::Bucket;
 pub use directory::Directory;
-pub use selection::{Admission, Filter, Marker, Selection};
+pub use marker::Marker;
+pub use selection::{Admission, Filter, Selection};
 pub use spool::Spool;
 
 use crate::record::{FileId, ReadAt};
@@ -151,6 +153,19 @@ pub trait Source: Send + Sync {
 
     fn watch(self: Arc<Self>, _hint: Box<dyn Fn(Hint) + Send + Sync>) -> Option<Box<dyn Watch>> {
         None
+    }
+}
+
+impl dyn Source + '_ {
+    /// The first `most` files that are to be read.
+    pub fn wanted_files(&self, most: usize) -> io::Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        let mut errors = self.list(Extent::Everything, &mut |entry| {
+            entries.extend(entry.admission.is_wanted().then_some(entry));
+            entries.len() < most
+        });
+        errors.retain(|error| entries.len() < most || error.kind() != io::ErrorKind::Interrupted);
+        errors.into_iter().next().map_or(Ok(entries), Err)
     }
 }
 

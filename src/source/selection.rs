@@ -2,7 +2,7 @@
 
 use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 
-use super::{After, Location, split_path};
+use super::{After, Location, Marker, split_path};
 
 /// Names of files that are still being written, or are not data.
 const USUAL_EXCLUSIONS: [&str; 10] = [
@@ -31,48 +31,17 @@ pub enum Admission {
     Excluded,
 }
 
+impl Admission {
+    /// Whether the file is to be read now, on its own account.
+    pub fn is_wanted(self) -> bool {
+        matches!(self, Self::Wanted | Self::Marked)
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub exclude: Vec<String>,
     pub marker: Option<Marker>,
-}
-
-/// The name of the file that says that another is complete, with `{name}` or `{stem}` for that one's.
-#[derive(Debug, Clone)]
-pub struct Marker(pub String);
-
-impl Marker {
-    pub fn path_for(&self, path: &str) -> String {
-        let (folder, name) = split_path(path);
-        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-        let marker = if self.0.contains("{name}") {
-            self.0.replace("{name}", name)
-        } else {
-            self.0.replace("{stem}", stem)
-        };
-        format!("{folder}{marker}")
-    }
-
-    /// Whether one marker stands for a whole folder.
-    pub fn is_common(&self) -> bool {
-        self.affixes().is_none()
-    }
-
-    pub fn matches(&self, name: &str) -> bool {
-        self.affixes().map_or(name == self.0, |(prefix, suffix)| {
-            name.strip_prefix(prefix).is_some_and(|rest| rest.ends_with(suffix))
-        })
-    }
-
-    /// The one file that the marker at `path` stands for, if its name tells.
-    pub fn marked_by(&self, path: &str) -> Option<String> {
-        let ((folder, name), (prefix, suffix)) = (split_path(path), self.0.split_once("{name}")?);
-        Some(format!("{folder}{}", name.strip_prefix(prefix)?.strip_suffix(suffix)?))
-    }
-
-    fn affixes(&self) -> Option<(&str, &str)> {
-        self.0.split_once("{name}").or(self.0.split_once("{stem}"))
-    }
 }
 
 #[derive(Debug)]

@@ -49,7 +49,7 @@ impl Tracker {
         entry: &Entry,
         ancestry: Option<Ancestry>,
     ) -> Result<Identity, ReadError> {
-        let is_wanted = matches!(entry.admission, Admission::Wanted | Admission::Marked);
+        let is_wanted = entry.admission.is_wanted();
         let ancestry = ancestry.filter(|ancestry| is_wanted || self.has_lineage(ancestry));
         let is_unseen_generation =
             ancestry.as_ref().is_some_and(|ancestry| self.is_newer_than_lineage(entry, ancestry));
@@ -229,7 +229,7 @@ impl Tracker {
         let track = self.tracks.attached_at(original).map(|id| &self.tracks[id]);
         let is_followed = |found: &Entry| {
             track.is_some()
-                || matches!(found.admission, Admission::Wanted | Admission::Marked)
+                || found.admission.is_wanted()
                 || self.waiting.contains_key(original)
                 || ancestry(original)
                     .is_some_and(|ancestry| self.is_newer_than_lineage(found, &ancestry))
@@ -284,17 +284,17 @@ impl Tracker {
                 .filter(|entry| track.is_attached && entry.inode == position.inode)
             {
                 Some(entry) if entry.stamp.version == position.version => true,
-                Some(entry) => matches!(
-                    self.probe.compare(&entry, position, depth_for(position, true, true))?,
-                    Comparison::Continues(_)
-                ),
+                Some(entry) => self
+                    .probe
+                    .compare(&entry, position, depth_for(position, true, true))?
+                    .continues(),
                 None => false,
             },
         )
     }
 
     pub(super) fn has_rested(&self, entry: &Entry) -> bool {
-        self.rules.once || self.now >= entry.stamp.changed + self.rules.settle
+        self.rules.has_rested(entry, self.rules.settle, self.now)
     }
 
     fn is_complete(&self, entry: &Entry) -> Result<bool, ReadError> {

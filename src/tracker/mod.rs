@@ -34,7 +34,7 @@ use self::schedule::{Schedule, Wake};
 use self::shelf::Shelf;
 use self::tracks::{Activity, Tracks};
 use crate::monitor::Pulse;
-use crate::progress::{Position, State};
+use crate::progress::Position;
 use crate::record::FileId;
 use crate::source::rotation::ancestry;
 use crate::source::{Admission, After, Entry, Source};
@@ -63,6 +63,12 @@ pub struct Rules {
     pub most_open: usize,
     /// Every such file holds a clone. Trackers that share descriptors share this.
     pub open_files: Arc<()>,
+}
+
+impl Rules {
+    fn has_rested(&self, entry: &Entry, duration: Duration, now: Timestamp) -> bool {
+        self.once || now >= entry.stamp.changed + duration
+    }
 }
 
 /// Which files `start = "end"` passes over, if they have no position.
@@ -335,8 +341,7 @@ impl Tracker {
             (track.position.bookmark, track.position.compressed) =
                 (position.bookmark, position.compressed);
         }
-        track.committed =
-            (position.state == State::Finished).then_some((position.version, position.leaving));
+        track.committed = position.ending();
         self.consider_removal(position.id);
         self.consider_shelving(position.id);
     }

@@ -98,6 +98,6 @@ impl Probe {
     pub fn continues(&self, entry: &Entry, read: &Bookmark) -> Result<bool, ReadError> {
         let comparison =
             self.inspect(entry, |snapshot| reader::compare(snapshot, read, Depth::Full))?;
-        Ok(matches!(comparison, Comparison::Continues(_)))
+        Ok(comparison.continues())
     }
 }

@@ -11,7 +11,7 @@ use super::Tracker;
 use super::job::{Outcome, Sink, Site, Update};
 use super::tracks::{Activity, Track};
 use crate::progress::{Position, State};
-use crate::reader::{self, Comparison, Depth, ReadError, Snapshot};
+use crate::reader::{self, Depth, ReadError, Snapshot};
 use crate::record::FileId;
 use crate::source::{After, Entry, Writers};
 
@@ -24,8 +24,7 @@ impl Tracker {
             After::Delete => !position.incomplete,
             After::Move(_) => true,
         };
-        let is_committed = position.state == State::Finished
-            && track.committed == Some((position.version, position.leaving));
+        let is_committed = track.committed.is_some() && track.committed == position.ending();
         let is_resting =
             track.is_held_back || !position.leaving && (track.needs_visit || track.live.is_some());
         if (is_wanted && track.is_attached || position.leaving)
@@ -139,5 +138,5 @@ fn is_as_read(
     }
     let compare =
         || reader::compare(&Snapshot::new(&*file, position.size), &position.bookmark, Depth::Full);
-    Ok(!compares_content || matches!(compare()?, Comparison::Continues(_)))
+    Ok(!compares_content || compare()?.continues())
 }

@@ -24,7 +24,7 @@ pub struct Track {
     pub listed: u32,
     /// Complete listings since it became an orphan.
     pub absences: u8,
-    /// If the last committed position is finished: its version, and whether it is leaving.
+    /// The `ending` of the last committed position.
     pub committed: Option<(u64, bool)>,
     /// Of the last file that took its path. Only a visit shows whether the position continues there.
     pub tried_inode: u64,
@@ -156,8 +156,7 @@ impl Tracks {
         let is_attached = !position.superseded
             && position.gone.is_none()
             && !self.attached.contains_key(&position.path);
-        let committed =
-            (position.state == State::Finished).then_some((position.version, position.leaving));
+        let committed = position.ending();
         let needs_visit = !matches!(position.state, State::Finished | State::Failed);
         self.insert(Track {
             position,

@@ -161,7 +161,7 @@ impl Visit<'_> {
     }
 
     fn has_rested(&self, duration: Duration) -> bool {
-        self.site.rules.once || self.began >= self.live.entry.stamp.changed + duration
+        self.site.rules.has_rested(&self.live.entry, duration, self.began)
     }
 
     fn is_settled(&self, writers: Option<Writers>) -> bool {

@@ -215,7 +215,7 @@ fn a_wrong_key_bucket_region_or_option_is_named() {
         "access key id is not known",
     );
     assert_says(user.preview_at("s3://absent/in/", &keys, &[]), 1, "bucket does not exist");
-    assert_says(user.preview(&keys, &[("regoin", "eu-west-1")]), 2, "the nearest is region");
+    assert_says(user.preview(&keys, &[("regoin", "eu-west-1")]), 2, "did you mean \"region\"?");
     assert_says(
         user.preview_at(&format!("s3://{id}:{secret}@bucket/"), &keys, &[]),
         2,

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::selection::Settling;
 use crate::cli::{Exit, Outcome, terminal};
 use crate::dlq::Queue;
+use crate::text::count;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -33,7 +34,7 @@ impl Arguments {
             terminal::print_json([json!({ "dismissed": dismissed, "dry_run": dry_run })])?;
         } else {
             let verb = if dry_run { "would dismiss" } else { "dismissed" };
-            let letters = terminal::count(dismissed, "dead letter");
+            let letters = count(dismissed, "dead letter");
             terminal::print_line(format_args!("{verb} {letters}"))?;
         }
         Ok(Exit::Done)

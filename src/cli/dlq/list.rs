@@ -6,6 +6,8 @@ use super::selection::Selection;
 use crate::cli::terminal::{self, Lines};
 use crate::cli::{Exit, Outcome};
 use crate::dlq::{Letter, Queue};
+use crate::text::count;
+use crate::text::head;
 
 const TABLE_ROWS: u64 = 50;
 const SHOWN_RECORD_BYTES: usize = 100;
@@ -47,7 +49,7 @@ impl Arguments {
             0 => terminal::print_line("no open dead letters")?,
             _ if total > limit => terminal::print_line(format_args!(
                 "{limit} of {} shown; a filter, --limit or --json gives the others",
-                terminal::count(total, "dead letter")
+                count(total, "dead letter")
             ))?,
             _ => {}
         }
@@ -57,13 +59,13 @@ impl Arguments {
 
 fn cells(letter: &Letter) -> Vec<String> {
     let record = letter.record.as_deref().unwrap_or("(not text; see --json)");
-    let shown = &record[..record.floor_char_boundary(SHOWN_RECORD_BYTES)];
+    let is_short_part = letter.truncated && record.len() <= SHOWN_RECORD_BYTES;
     vec![
         letter.id.to_string(),
         letter.time.to_string(),
         format!("{}:{}", letter.path, letter.line),
         letter.kind.to_string(),
         letter.message.to_string(),
-        format!("{shown}{}", if shown.len() < record.len() || letter.truncated { "…" } else { "" }),
+        if is_short_part { format!("{record}…") } else { head(record, SHOWN_RECORD_BYTES) },
     ]
 }

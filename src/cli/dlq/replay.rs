@@ -17,6 +17,7 @@ use super::stats::print_groups;
 use crate::cli::terminal::{self, PROGRESS};
 use crate::cli::{Exit, Outcome};
 use crate::dlq::{Corrections, Replay, Report};
+use crate::text::count;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -44,15 +45,14 @@ impl Arguments {
         let mut report = Report::default();
         let outcome = pipelines.iter().try_for_each(|pipeline| replay.run(pipeline, &mut report));
         PROGRESS.finish_and_clear();
-        outcome.with_context(|| {
-            format!("stopped after {}", terminal::count(report.replayed, "dead letter"))
-        })?;
+        outcome
+            .with_context(|| format!("stopped after {}", count(report.replayed, "dead letter")))?;
 
         let mut unmatched = replay.corrections.iter().flat_map(Corrections::unmatched);
         let example = unmatched.next();
         let unmatched = example.iter().count() + unmatched.count();
         if let Some(id) = example {
-            let corrections = terminal::count(unmatched as u64, "correction");
+            let corrections = count(unmatched as u64, "correction");
             tracing::warn!("no dead letter has the id and length of {corrections}, such as {id}");
         }
         if json {
@@ -104,7 +104,7 @@ fn stop_on_signal() -> io::Result<CancellationToken> {
 
 fn print_report(report: &Report, is_dry: bool, names_pipelines: bool) -> io::Result<()> {
     let verb = if is_dry { "would replay" } else { "replayed" };
-    let mut line = format!("{verb} {}", terminal::count(report.replayed, "dead letter"));
+    let mut line = format!("{verb} {}", count(report.replayed, "dead letter"));
     let others = [
         (report.skipped, "no longer a record"),
         (report.already_settled, "settled before"),

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::selection::Selection;
 use crate::cli::{Exit, Outcome, terminal};
 use crate::dlq::{Group, Letter, Queue, Summary};
+use crate::text::count;
 
 const TABLE_FILES: usize = 10;
 
@@ -80,8 +81,8 @@ impl File {
 fn print_tables(summary: &Summary, files: &[&File], names_pipelines: bool) -> io::Result<()> {
     terminal::print_line(format_args!(
         "{} in {}",
-        terminal::count(summary.total(), "open dead letter"),
-        terminal::count(files.len() as u64, "file")
+        count(summary.total(), "open dead letter"),
+        count(files.len() as u64, "file")
     ))?;
     print_groups(summary, names_pipelines)?;
     terminal::print_line("")?;

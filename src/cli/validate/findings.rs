@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::output::DeadLetter;
+use crate::output::Excerpt;
 use crate::record::{Batch, Fault, FaultKind, Reject};
 use crate::schema::MAX_COLUMNS;
+use crate::text::head;
 
 const SAMPLES_PER_FAULT: usize = 5;
 const GOOD_SAMPLES: usize = 5;
@@ -55,9 +55,8 @@ pub struct Sample {
     pub path: Arc<str>,
     pub line: u64,
     pub message: String,
-    /// The record before the offending field, the field, and the record after it.
     #[serde(skip)]
-    pub parts: [String; 3],
+    pub excerpt: Excerpt,
 }
 
 #[derive(Default, Serialize)]
@@ -115,8 +114,8 @@ impl Findings {
         self.totals.add(batch);
         self.current().totals.add(batch);
         let good = batch.messages.iter().take(GOOD_SAMPLES - self.good_samples.len());
-        self.good_samples
-            .extend(good.map(|message| head(&String::from_utf8_lossy(batch.slice(message.value)))));
+        let texts = good.map(|message| String::from_utf8_lossy(batch.slice(message.value)));
+        self.good_samples.extend(texts.map(|text| head(&text, SAMPLE_BYTES)));
         for reject in &batch.rejects {
             *self.current().spread.section(reject.message.place.offset) += 1;
             self.add_fault(&reject.fault, reject, batch);
@@ -159,45 +158,14 @@ impl Totals {
 
 impl Sample {
     fn new(fault: &Fault, reject: &Reject, batch: &Batch) -> Self {
-        let record = record_of(batch.slice(reject.message.value)).unwrap_or_default();
-        let field = reject.field.filter(|_| *fault == reject.fault).map(|field| field.range());
-        let parts = match field.filter(|field| record.get(field.clone()).is_some()) {
-            Some(field) => [
-                tail(&record[..field.start]),
-                head(&record[field.clone()]),
-                head(&record[field.end..]),
-            ],
-            None => [head(&record), String::new(), String::new()],
-        };
+        let field = reject.field.filter(|_| *fault == reject.fault);
         Self {
             path: batch.origin.path.clone(),
             line: reject.message.place.line,
             message: fault.message.clone(),
-            parts,
+            excerpt: Excerpt::of(batch.slice(reject.message.value), field, SAMPLE_BYTES),
         }
     }
-}
-
-fn record_of(dead_letter: &[u8]) -> Option<String> {
-    let letter: DeadLetter = serde_json::from_slice(dead_letter).ok()?;
-    let Some(encoded) = letter.record_base64 else { return letter.record.map(String::from) };
-    let bytes = BASE64_STANDARD.decode(encoded).ok()?;
-    Some(
-        bytes
-            .utf8_chunks()
-            .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
-            .collect(),
-    )
-}
-
-fn head(text: &str) -> String {
-    let end = text.floor_char_boundary(SAMPLE_BYTES);
-    [&text[..end], if end < text.len() { "…" } else { "" }].concat()
-}
-
-fn tail(text: &str) -> String {
-    let start = text.ceil_char_boundary(text.len().saturating_sub(SAMPLE_BYTES));
-    [if start > 0 { "…" } else { "" }, &text[start..]].concat()
 }
 
 impl Spread {

@@ -12,9 +12,10 @@ use indicatif::HumanCount;
 
 use self::findings::Findings;
 use super::inputs::Inputs;
-use super::terminal::{self, count};
+use super::terminal;
 use super::{Exit, Outcome};
 use crate::reader::{Policy, ReadError};
+use crate::text::count;
 
 #[derive(Args)]
 pub struct Arguments {

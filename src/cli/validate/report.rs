@@ -6,8 +6,7 @@ use askama::Template;
 use indicatif::HumanCount;
 
 use super::findings::{File, Findings, Group};
-use crate::cli::terminal::count;
-use crate::record::printable;
+use crate::text::{count, printable};
 
 const MOST_BARS: usize = 12;
 const MOST_GROUPS: usize = 50;

@@ -3,11 +3,12 @@
 use super::dialect::{Sample, SampleRow, best_sample, sep_line};
 use super::{Head, Text, notation, skip_lines};
 use crate::format::{Dialect, Input, LineCounter, Table, undecodable};
-use crate::record::{Field, quote};
+use crate::record::Field;
 use crate::schema::number::is_numeric;
 use crate::schema::{
     Column, ColumnNames, MAX_COLUMNS, Notation, Profile, Reading, Scratch, Type, match_names,
 };
+use crate::text::quote;
 
 const MOST_TITLE_ROWS: usize = 30;
 

@@ -98,6 +98,7 @@ impl Framer {
     }
 
     /// The same framer without vector instructions, to compare with.
+    #[cfg(test)]
     pub fn scalar(self) -> Self {
         Self { marks: Marks::every_byte(), ..self }
     }

@@ -4,9 +4,10 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{Fields, Slot};
-use crate::record::{Fault, FaultKind, Span, quote};
+use crate::record::{Fault, FaultKind, Span};
 use crate::schema::MAX_COLUMNS;
 use crate::schema::json::{self, JsonError};
+use crate::text::quote;
 
 pub fn check(record: &str) -> Result<(), Fault> {
     json::check(record).map_err(invalid)?;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::str::FromStr;
 
+use crate::text::{redact, suggest};
 use anyhow::{anyhow, ensure};
 use foldhash::HashMap;
 
@@ -44,11 +45,8 @@ impl<K: Key> Options<K> {
     fn key(name: &str) -> anyhow::Result<K> {
         name.parse().map_err(|_| {
             let known = USUAL_NAMES.split(' ').filter(|known| known.parse::<K>().is_ok());
-            let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(name, known));
-            anyhow!(
-                "store.{name} is not an option of this cloud; the nearest is {}",
-                nearest.unwrap_or_default()
-            )
+            let advice = suggest(name, &Vec::from_iter(known));
+            anyhow!("store.{name} is not an option of this cloud; {advice}")
         })
     }
 
@@ -101,37 +99,27 @@ impl<K: Key> Options<K> {
                 let url = reqwest::Url::parse(value)
                     .ok()
                     .filter(|url| ["http", "https"].contains(&url.scheme()));
-                let is_plain =
-                    |url: &reqwest::Url| url.password().is_none() && url.query().is_none();
                 ensure!(
-                    url.is_some_and(|url| is_plain(&url)),
+                    url.is_some_and(|url| url.password().is_none() && url.query().is_none()),
                     "store.endpoint must be like https://host:port, with no password or query"
                 );
                 // Whoever writes `http://` means it.
-                pairs.extend(
-                    "allow_http"
-                        .parse()
-                        .ok()
-                        .filter(|_| value.starts_with("http:"))
-                        .map(|key| (key, "true".into())),
-                );
+                if value.starts_with("http:") {
+                    pairs.extend("allow_http".parse().map(|key| (key, "true".into())));
+                }
             }
         }
         pairs.extend(self.0.iter().map(|(key, value)| (*key, value.clone())));
-        build(pairs).map_err(|error| anyhow!("store: {}", self.redact(error.to_string())))
+        build(pairs)
+            .map_err(|error| anyhow!("store: {}", redact(&error.to_string(), self.secrets())))
     }
 
-    fn redact(&self, message: String) -> String {
+    fn secrets(&self) -> impl Iterator<Item = &String> {
+        const SIGNS: [&str; 4] = ["key", "secret", "token", "proxy_url"];
+        // A key's text is easily given in place of its path.
         let is_secret = |key: &K, value: &str| {
-            let is_named_so = ["key", "secret", "token", "proxy_url"]
-                .iter()
-                .any(|word| key.as_ref().contains(word));
-            // A key's text is easily given in place of its path.
-            !value.is_empty() && (is_named_so || value.starts_with('{'))
+            SIGNS.iter().any(|sign| key.as_ref().contains(sign)) || value.starts_with('{')
         };
-        let secrets = self.0.iter().filter(|(key, value)| is_secret(key, value));
-        secrets.fold(message, |message, (key, value)| {
-            message.replace(value, &format!("<{}>", key.as_ref()))
-        })
+        self.0.iter().filter(move |(key, value)| is_secret(key, value)).map(|(_, value)| value)
     }
 }

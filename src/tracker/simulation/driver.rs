@@ -13,7 +13,7 @@ use super::model::{Outcome, label};
 use crate::format::{Format, FormatType};
 use crate::output::{Output, OutputType};
 use crate::progress::{Ledger, Note, Owner, Position, Scope};
-use crate::reader::{Engine, LocalTypes, Pool, Recipe};
+use crate::reader::{Engine, Pool, Recipe};
 use crate::record::FileId;
 use crate::schema::Schema;
 use crate::source::{Entry, Extent};
@@ -221,11 +221,7 @@ impl Driver {
             output: Output { kind: OutputType::Raw, ..Output::default() },
             ..Recipe::default()
         };
-        Engine {
-            recipe: Arc::new(recipe),
-            types: Arc::new(LocalTypes::default()),
-            pool: POOL.clone(),
-        }
+        Engine { recipe: Arc::new(recipe), types: Arc::default(), pool: POOL.clone() }
     }
 
     fn daemon(&mut self) -> &mut Daemon {

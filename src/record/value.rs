@@ -1,0 +1,37 @@
+//! A field before it meets its column, and after.
+
+/// A field as its format found it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Field<'a> {
+    Absent,
+    /// Text with its quoting removed.
+    Text(&'a str),
+    /// A valid JSON value, as it was written.
+    Json(&'a str),
+}
+
+/// A field that fits its column. Values stay text, so that no digit is ever lost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Value<'a> {
+    Null,
+    Boolean(bool),
+    /// In JSON's number syntax.
+    Number(&'a str),
+    /// A date, time or timestamp in ISO 8601.
+    Temporal(&'a str),
+    Text(&'a str),
+    /// Valid JSON on one line.
+    Json(&'a str),
+}
+
+impl<'a> Value<'a> {
+    pub fn text(self) -> Option<&'a str> {
+        match self {
+            Self::Null => None,
+            Self::Boolean(truth) => Some(if truth { "true" } else { "false" }),
+            Self::Number(text) | Self::Temporal(text) | Self::Text(text) | Self::Json(text) => {
+                Some(text)
+            }
+        }
+    }
+}

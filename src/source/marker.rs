@@ -1,0 +1,41 @@
+//! `done_marker`: the file that says that another is complete.
+
+use super::split_path;
+
+/// Its name, with `{name}` or `{stem}` for the other file's.
+#[derive(Debug, Clone)]
+pub struct Marker(pub String);
+
+impl Marker {
+    pub fn path_for(&self, path: &str) -> String {
+        let (folder, name) = split_path(path);
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+        let marker = if self.0.contains("{name}") {
+            self.0.replace("{name}", name)
+        } else {
+            self.0.replace("{stem}", stem)
+        };
+        format!("{folder}{marker}")
+    }
+
+    /// Whether one marker stands for a whole folder.
+    pub fn is_common(&self) -> bool {
+        self.affixes().is_none()
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.affixes().map_or(name == self.0, |(prefix, suffix)| {
+            name.strip_prefix(prefix).is_some_and(|rest| rest.ends_with(suffix))
+        })
+    }
+
+    /// The one file that the marker at `path` stands for, if its name tells.
+    pub fn marked_by(&self, path: &str) -> Option<String> {
+        let ((folder, name), (prefix, suffix)) = (split_path(path), self.0.split_once("{name}")?);
+        Some(format!("{folder}{}", name.strip_prefix(prefix)?.strip_suffix(suffix)?))
+    }
+
+    fn affixes(&self) -> Option<(&str, &str)> {
+        self.0.split_once("{name}").or(self.0.split_once("{stem}"))
+    }
+}
