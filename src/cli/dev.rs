@@ -13,8 +13,8 @@ use super::terminal::{Lines, PROGRESS};
 use super::{Outcome, run};
 use crate::config::{Config, ConfigError, Needs};
 use crate::kafka::{EmbeddedBroker, Item, Log, Reach, Settings};
+use crate::output::AvroDecoder;
 use crate::output::DeadLetter;
-use crate::output::avro::Decoder;
 use crate::source::{After, Directory};
 use crate::text::printable;
 
@@ -76,7 +76,7 @@ struct Followed {
     log: Log,
     next_offset: i64,
     holds_dead_letters: bool,
-    decoder: Option<Decoder>,
+    decoder: Option<AvroDecoder>,
 }
 
 impl Printer {

@@ -16,6 +16,7 @@ mod sample_feed;
 mod schema;
 mod selector;
 mod service;
+mod signals;
 mod systemd;
 mod terminal;
 mod validate;

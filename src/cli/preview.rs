@@ -11,8 +11,8 @@ use super::inputs::Inputs;
 use super::terminal::Lines;
 use super::{Exit, Outcome};
 use crate::config::ConfigError;
+use crate::output::AvroDecoder;
 use crate::output::DeadLetter;
-use crate::output::avro::Decoder;
 use crate::reader::ReadError;
 use crate::record::{Batch, Bookmark, Reject};
 use crate::text::printable;
@@ -31,7 +31,7 @@ pub struct Arguments {
 
 struct Printer {
     records: Lines,
-    decoder: Option<Decoder>,
+    decoder: Option<AvroDecoder>,
     dead_letters: BufWriter<Box<dyn Write>>,
     writes_envelopes: bool,
     records_left: usize,

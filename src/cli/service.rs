@@ -1,4 +1,4 @@
-//! The process around the pipelines: signals, the HTTP listener, reloading and stopping.
+//! The process around the pipelines: the HTTP listener, reloading and stopping.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -9,12 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
-use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
 use super::once::{self, Summary};
+use super::signals::{Request, Signals};
 use super::systemd::Manager;
 use super::terminal::PROGRESS;
 use super::{Exit, Outcome};
@@ -32,9 +31,7 @@ const SHORT_TURN: Duration = Duration::from_millis(10);
 pub struct Service {
     pub monitor: Arc<Monitor>,
     host: Arc<Host>,
-    runtime: Runtime,
-    /// SIGTERM, SIGINT and SIGHUP.
-    signals: [Signal; 3],
+    signals: Signals,
     /// By name. A removed pipeline stays until its thread has ended.
     workers: BTreeMap<Arc<str>, Worker>,
 }
@@ -46,12 +43,6 @@ struct Worker {
     thread: JoinHandle<Ending>,
 }
 
-#[derive(PartialEq, Eq)]
-enum Request {
-    Stop,
-    Reload,
-}
-
 impl Service {
     pub fn new(
         config: &Config,
@@ -60,25 +51,16 @@ impl Service {
     ) -> anyhow::Result<Self> {
         let descriptors = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let signals = runtime.block_on(async {
-            anyhow::Ok([
-                signal(SignalKind::terminate())?,
-                signal(SignalKind::interrupt())?,
-                signal(SignalKind::hangup())?,
-            ])
-        })?;
         let host = Host {
             instance: fastrand::u64(..),
-            parsers: Arc::new(Pool::new("parse", config.threads)),
+            parsers: Arc::new(Pool::giving_way("parse", config.threads)),
             once,
             pace,
         };
         Ok(Self {
             monitor: Arc::default(),
             host: Arc::new(host),
-            runtime,
-            signals,
+            signals: Signals::catch()?,
             workers: BTreeMap::new(),
         })
     }
@@ -90,7 +72,7 @@ impl Service {
         };
         let spare = (any_port && config.listen.is_none()).then(|| SocketAddr::new(address.ip(), 0));
         let candidates: Vec<_> = [address].into_iter().chain(spare).collect();
-        let listener = self.runtime.block_on(TcpListener::bind(&candidates[..]));
+        let listener = self.signals.runtime.block_on(TcpListener::bind(&candidates[..]));
         let listener = listener
             .with_context(|| format!("cannot listen on {address}; choose another http.listen"))?;
         let page_node =
@@ -99,7 +81,7 @@ impl Service {
             (address, Some(_)) => info!("the status page is at http://{address}/"),
             (address, None) => info!("metrics are at http://{address}/metrics"),
         }
-        self.runtime.spawn(monitor::serve(listener, self.monitor.clone(), page_node));
+        self.signals.runtime.spawn(monitor::serve(listener, self.monitor.clone(), page_node));
         Ok(self)
     }
 
@@ -115,8 +97,8 @@ impl Service {
         self.apply(config.pipelines);
         manager.ready();
         loop {
-            manager.report(&self.monitor);
-            match self.wait(DAEMON_TURN) {
+            manager.report(&self.monitor, self.monitor.find_stuck());
+            match self.signals.wait(DAEMON_TURN) {
                 Some(Request::Stop) => break,
                 Some(Request::Reload) => {
                     manager.reloading();
@@ -156,8 +138,9 @@ impl Service {
         let (began, mut endings) = (Instant::now(), Vec::new());
         self.apply(config.pipelines);
         once::start_progress();
-        while !self.workers.is_empty() && self.wait(SHORT_TURN).is_none() {
+        while !self.workers.is_empty() && self.signals.wait(SHORT_TURN) != Some(Request::Stop) {
             endings.extend(self.collect());
+            self.monitor.find_stuck();
             if !PROGRESS.is_hidden() {
                 once::show_progress(&self.monitor.statuses());
             }
@@ -165,19 +148,6 @@ impl Service {
         PROGRESS.finish_and_clear();
         self.stop();
         Ok(Summary::new(&self.monitor.statuses(), &endings, began.elapsed()))
-    }
-
-    /// The HTTP listener is served while this waits.
-    fn wait(&mut self, turn: Duration) -> Option<Request> {
-        let [terminate, interrupt, hangup] = &mut self.signals;
-        self.runtime.block_on(async {
-            tokio::select! {
-                _ = terminate.recv() => Some(Request::Stop),
-                _ = interrupt.recv() => Some(Request::Stop),
-                _ = hangup.recv() => Some(Request::Reload),
-                () = tokio::time::sleep(turn) => None,
-            }
-        })
     }
 
     /// Leaves alone what runs with the same settings, and starts, restarts or stops the rest.
@@ -226,7 +196,7 @@ impl Service {
         self.workers.values().for_each(|worker| worker.stop.cancel());
         let deadline = Instant::now() + STOP_PATIENCE;
         while !self.workers.is_empty() && Instant::now() < deadline {
-            self.wait(SHORT_TURN);
+            self.signals.wait(SHORT_TURN);
             self.collect();
         }
     }

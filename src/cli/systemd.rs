@@ -40,17 +40,14 @@ impl Manager {
     }
 
     /// The watchdog is fed unless a pipeline is stuck, which only a restart can mend.
-    pub fn report(&mut self, monitor: &Monitor) {
+    pub fn report(&mut self, monitor: &Monitor, is_stuck: bool) {
         if Instant::now() < self.next_report {
             return;
         }
         self.next_report = Instant::now() + self.interval;
-        match monitor.stuck() {
-            Some(name) => {
-                tracing::error!(pipeline = &*name, "stuck: its source may hang");
-                tell(&[NotifyState::Status(&format!("{name} is stuck"))]);
-            }
-            None => tell(&[NotifyState::Status(&status_line(monitor)), NotifyState::Watchdog]),
+        tell(&[NotifyState::Status(&status_line(monitor))]);
+        if !is_stuck {
+            tell(&[NotifyState::Watchdog]);
         }
     }
 }

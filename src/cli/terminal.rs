@@ -8,7 +8,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use crate::output::avro::Decoder;
+use crate::output::AvroDecoder;
 use crate::text::printable;
 
 /// Hidden until a command shows it. Whatever is printed meanwhile goes above it.
@@ -77,7 +77,11 @@ impl Lines {
 
     /// Avro is shown as the JSON of what a consumer would read from it.
     #[inline]
-    pub fn print_message(&mut self, message: &[u8], decoder: Option<&Decoder>) -> io::Result<()> {
+    pub fn print_message(
+        &mut self,
+        message: &[u8],
+        decoder: Option<&AvroDecoder>,
+    ) -> io::Result<()> {
         let decoded = decoder.and_then(|decoder| decoder.to_json(message));
         self.print(decoded.as_deref().unwrap_or(message))
     }

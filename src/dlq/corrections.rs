@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use super::Letter;
-use super::queue::parse_id;
+use super::letter::parse_id;
 use crate::record::FileId;
 use crate::text::quote;
 

@@ -5,6 +5,8 @@
 mod bundle;
 mod corrections;
 mod filter;
+mod letter;
+mod marks;
 mod queue;
 mod recovery;
 mod replay;
@@ -12,6 +14,7 @@ mod summary;
 
 pub use corrections::Corrections;
 pub use filter::{Filter, PathPattern};
-pub use queue::{Letter, Queue};
+pub use letter::Letter;
+pub use queue::Queue;
 pub use replay::{Replay, Report};
 pub use summary::{Group, Summary};

@@ -1,25 +1,12 @@
 //! A pipeline's dead letters, each with what has become of it.
 
-use std::collections::BTreeMap;
-use std::ops::Deref;
-
 use tracing::{info, warn};
 
-use super::Filter;
+use super::marks::MarkSet;
+use super::{Filter, Letter};
 use crate::kafka::{Error, Journal, Log, Reach};
-use crate::output::DeadLetter;
 use crate::pipeline::Pipeline;
 use crate::progress::{Ledger, Mark, Note, Settled, Settlement};
-use crate::record::{FaultKind, FileId};
-
-pub struct Letter<'a> {
-    content: DeadLetter<'a>,
-    /// As it is on the topic.
-    pub json: &'a [u8],
-    pub mark: Mark,
-    /// It has not been replayed, dismissed or rewound.
-    pub is_open: bool,
-}
 
 pub struct Queue<'a> {
     pipeline: &'a Pipeline,
@@ -83,10 +70,8 @@ impl<'a> Queue<'a> {
     ) -> Result<Vec<Note>, E> {
         let (name, topic) = (&self.pipeline.name, &self.pipeline.topics.dead_letters);
         let notes = || self.ledger.settled.iter().flatten();
-        // Before the scan it holds the settled letters, so one that is missing from it is open.
-        // Letters come nearly in order, and a hash table would need twice the memory to grow.
-        let mut was_met: BTreeMap<Mark, bool> =
-            notes().flat_map(|(_, note)| note.marks()).map(|mark| (mark, false)).collect();
+        let settled: MarkSet = notes().flat_map(|(_, note)| note.marks()).collect();
+        let mut met = MarkSet::default();
         let (mut own, mut others, mut strangers) = (0u64, 0u64, 0u64);
 
         let log = Log::open(&self.pipeline.kafka, topic)?;
@@ -102,10 +87,9 @@ impl<'a> Queue<'a> {
                     Some(letter) if *letter.pipeline != **name => others += 1,
                     Some(mut letter) => {
                         own += 1;
-                        let before = was_met.insert(letter.mark, true);
-                        letter.is_open =
-                            before.is_none() && !self.ledger.void.contains(&letter.mark.file);
-                        if before != Some(true) {
+                        if met.insert(letter.mark) {
+                            letter.is_open = !settled.contains(letter.mark)
+                                && !self.ledger.void.contains(&letter.mark.file);
                             visit(&letter)?;
                         }
                     }
@@ -120,36 +104,8 @@ impl<'a> Queue<'a> {
             info!("all dead letters on {topic} are of other pipelines than {name}");
         }
         let has_expired =
-            |note: &Settled| note.topic == *topic && note.marks().all(|mark| !was_met[&mark]);
+            |note: &Settled| note.topic == *topic && note.marks().all(|mark| !met.contains(mark));
         let expired = notes().filter(|(_, note)| has_expired(note));
         Ok(expired.map(|(&number, _)| Note::forget_settled(name, number)).collect())
     }
-}
-
-impl<'a> Letter<'a> {
-    fn parse(json: &'a [u8]) -> Option<Self> {
-        let content: DeadLetter =
-            serde_json::from_str(simdutf8::basic::from_utf8(json).ok()?).ok()?;
-        let (file, offset) = parse_id(&content.id)?;
-        let variant = match content.kind {
-            // A file can fail at one place for one reason after another.
-            FaultKind::UnreadableFile => crc_fast::crc64_nvme(content.message.as_bytes()),
-            _ => content.length,
-        };
-        Some(Self { content, json, mark: Mark { file, offset, variant }, is_open: true })
-    }
-}
-
-impl<'a> Deref for Letter<'a> {
-    type Target = DeadLetter<'a>;
-
-    fn deref(&self) -> &DeadLetter<'a> {
-        &self.content
-    }
-}
-
-/// The file and the offset in a dead letter's id.
-pub(super) fn parse_id(id: &str) -> Option<(FileId, u64)> {
-    let (file, offset) = id.split_once(':')?;
-    Some((file.parse().ok()?, offset.parse().ok()?))
 }

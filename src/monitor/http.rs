@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 use strum::VariantArray;
 use tokio::net::TcpListener;
 
-use super::{Monitor, Status, metrics};
+use super::{Monitor, Phase, Status, metrics};
 use crate::progress;
 
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
@@ -84,21 +84,22 @@ async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
 }
 
 async fn health(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
-    verdict(monitor.stuck().map(|name| format!("{name} is stuck\n")))
+    verdict(&monitor, |phase| *phase != Phase::Stuck)
 }
 
 async fn readiness(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
-    let down = monitor.statuses().into_iter().find(|status| !status.phase.is_up());
-    verdict(
-        down.map(|status| {
-            format!("{} is {}\n", status.description.name, <&str>::from(status.phase))
-        }),
-    )
+    verdict(&monitor, Phase::is_up)
 }
 
-fn verdict(complaint: Option<String>) -> (StatusCode, String) {
-    complaint
-        .map_or((StatusCode::OK, "ok\n".into()), |text| (StatusCode::SERVICE_UNAVAILABLE, text))
+/// Names the first pipeline that is not well.
+fn verdict(monitor: &Monitor, is_well: fn(&Phase) -> bool) -> (StatusCode, String) {
+    match monitor.statuses().iter().find(|status| !is_well(&status.phase)) {
+        Some(Status { description, phase, .. }) => {
+            let complaint = format!("{} is {}\n", description.name, <&str>::from(phase));
+            (StatusCode::SERVICE_UNAVAILABLE, complaint)
+        }
+        None => (StatusCode::OK, "ok\n".into()),
+    }
 }
 
 fn status(monitor: &Monitor, node: &str) -> Json<Value> {

@@ -3,18 +3,24 @@
 mod census;
 mod http;
 mod metrics;
+mod phase;
 mod pipeline;
 mod pulse;
 mod samples;
 mod tally;
 
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 pub use census::{Census, FileRow};
 pub use http::serve;
-pub use pipeline::{Description, LaneMonitor, Phase, PipelineMonitor, Status};
+pub use phase::Phase;
+pub use pipeline::{Description, LaneMonitor, PipelineMonitor, Status};
 pub use pulse::Pulse;
 pub use tally::{Tally, Totals};
+
+/// A lane's loop turns every second, whatever Kafka does.
+const STUCK_AFTER: Duration = Duration::from_secs(30);
 
 /// The monitors of all pipelines of a daemon.
 #[derive(Default)]
@@ -43,13 +49,41 @@ impl Monitor {
         self.pipelines().iter().map(|pipeline| pipeline.status()).collect()
     }
 
-    /// The first pipeline whose loop has stopped turning.
-    pub fn stuck(&self) -> Option<Arc<str>> {
-        let pipelines = self.pipelines();
-        pipelines.iter().find(|pipeline| pipeline.is_stuck()).map(|stuck| stuck.name().clone())
+    /// Notes which pipelines are stuck, and says whether any is.
+    pub fn find_stuck(&self) -> bool {
+        self.find_silent_for(STUCK_AFTER)
+    }
+
+    fn find_silent_for(&self, silence: Duration) -> bool {
+        self.pipelines().iter().fold(false, |any, pipeline| pipeline.feel_pulses(silence) | any)
     }
 
     fn pipelines(&self) -> MutexGuard<'_, Vec<Arc<PipelineMonitor>>> {
         self.pipelines.lock().expect("no holder panics")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_silent_lane_is_stuck_and_down_until_it_beats_or_waits_for_kafka() {
+        let (monitor, silence) = (Monitor::default(), Duration::from_millis(1));
+        let pipeline = monitor.add(Description::default());
+        let lane = pipeline.lane(0);
+        pipeline.enter(Phase::Standby);
+        lane.enter(Phase::Running);
+        lane.pulse.beat();
+        std::thread::sleep(10 * silence);
+        assert!(!monitor.find_stuck() && pipeline.status().phase.is_up());
+
+        assert!(monitor.find_silent_for(silence));
+        assert_eq!(pipeline.status().phase, Phase::Stuck);
+        assert!(!pipeline.status().phase.is_up());
+
+        lane.pulse.rest();
+        assert!(!monitor.find_silent_for(silence));
+        assert_eq!(pipeline.status().phase, Phase::Running);
     }
 }

@@ -10,10 +10,8 @@ use prometheus::Histogram;
 use tracing::{error, info, warn};
 
 use super::samples::Groups;
-use super::{Census, FileRow, Pulse, Tally, Totals, metrics};
+use super::{Census, FileRow, Phase, Pulse, Tally, Totals, metrics};
 
-/// A lane's loop turns every second, whatever Kafka does.
-const STUCK_AFTER: Duration = Duration::from_secs(30);
 /// Dead letters are summed up, and a trouble is logged again, this seldom.
 const SUMMARY_INTERVAL: Duration = Duration::from_secs(10);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(600);
@@ -25,28 +23,6 @@ pub struct Description {
     pub source: String,
     pub topic: String,
     pub dead_letter_topic: String,
-}
-
-/// In order of concern: a pipeline shows the greatest of its own and its lanes'.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Phase {
-    Standby,
-    Running,
-    #[default]
-    Starting,
-    Retrying(String),
-    Stopped(String),
-}
-
-impl Phase {
-    pub fn is_up(&self) -> bool {
-        *self <= Self::Running
-    }
-
-    pub fn error(&self) -> Option<&str> {
-        if let Self::Retrying(error) | Self::Stopped(error) = self { Some(error) } else { None }
-    }
 }
 
 #[derive(Debug, Clone)]
@@ -85,6 +61,13 @@ struct Lane {
     phase: Phase,
     census: Census,
     pulse: Pulse,
+    is_stuck: bool,
+}
+
+impl Lane {
+    fn phase(&self) -> &Phase {
+        if self.is_stuck { &Phase::Stuck } else { &self.phase }
+    }
 }
 
 /// Shows a lane until it leaves.
@@ -146,8 +129,14 @@ impl PipelineMonitor {
         }
     }
 
-    pub(super) fn is_stuck(&self) -> bool {
-        self.state().lanes.values().any(|lane| lane.pulse.silence() > STUCK_AFTER)
+    /// Says whether a lane is stuck, which that lane can tell nobody.
+    pub(super) fn feel_pulses(&self, longest_silence: Duration) -> bool {
+        self.change_phase(|state| {
+            for lane in state.lanes.values_mut() {
+                lane.is_stuck = lane.pulse.silence() > longest_silence;
+            }
+        });
+        *self.state().phase() == Phase::Stuck
     }
 
     /// The phase of the pipeline apart from its lanes. `Standby` says that it is ready for some.
@@ -168,6 +157,7 @@ impl PipelineMonitor {
             Phase::Running => info!(pipeline, "reading {source} into {topic}"),
             Phase::Retrying(reason) => warn!(pipeline, "paused, and trying again: {reason}"),
             Phase::Stopped(reason) => error!(pipeline, "stopped: {reason}"),
+            Phase::Stuck => error!(pipeline, "stuck: its source may hang"),
         }
     }
 
@@ -234,7 +224,7 @@ impl PipelineMonitor {
 
 impl State {
     fn phase(&self) -> &Phase {
-        self.lanes.values().map(|lane| &lane.phase).fold(&self.status.phase, Ord::max)
+        self.lanes.values().map(Lane::phase).fold(&self.status.phase, Ord::max)
     }
 }
 

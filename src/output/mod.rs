@@ -1,6 +1,7 @@
 //! Values to messages.
 
 pub mod avro;
+mod avro_decoder;
 mod connect;
 mod dead_letter;
 mod excerpt;
@@ -13,6 +14,7 @@ mod warehouse;
 
 use serde::Deserialize;
 
+pub use avro_decoder::AvroDecoder;
 pub use dead_letter::{Context, DeadLetter, Envelope, Refused};
 pub use excerpt::Excerpt;
 pub use registry::{Credentials, Registry, RegistryError, RegistryTls, Standing};

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::events::{Event, Sender};
+use super::lane::Lane;
+use super::lookout::Lookout;
 use super::outbox::{Outbox, Parcel};
-use super::ownership::Lookout;
-use super::supervisor::Lane;
 use super::{Failure, Publisher};
 use crate::monitor::{FileRow, Tally};
 use crate::progress::{Note, Position};
@@ -86,7 +86,7 @@ impl Committer {
     }
 
     fn transact(&mut self, first: Vec<Parcel>, outbox: &Outbox) -> Result<Event, Failure> {
-        self.lookout.iter_mut().try_for_each(Lookout::look)?;
+        self.lookout.iter_mut().try_for_each(|lookout| lookout.look(&self.lane))?;
         let is_heartbeat = first.is_empty();
         let mut transaction = Transaction::default();
         self.publisher.begin()?;

@@ -4,16 +4,20 @@
 //! It takes ownership, reads the stored positions, and runs until something fails; then it throws
 //! away all that it holds in memory and starts over, so start-up and recovery are one path.
 
+mod attempt;
 pub mod checkup;
 mod committer;
 mod destinations;
+mod ending;
 mod events;
 mod lane;
 mod lister;
+mod lookout;
 mod outbox;
 mod ownership;
 mod publisher;
 mod rename_guard;
+mod retry;
 mod settings;
 mod supervisor;
 mod topic_set;
@@ -22,13 +26,14 @@ mod types;
 use std::sync::Arc;
 
 pub use destinations::Destinations;
+pub use ending::{Ending, Failure, Leftovers};
 pub use publisher::Publisher;
 pub use settings::{Order, Pipeline, Start};
-pub use supervisor::{Ending, Leftovers, supervise};
+pub use supervisor::supervise;
 pub use topic_set::TopicSet;
 pub use types::stored_types;
 
-use crate::kafka;
+use self::ending::contain;
 use crate::reader::Pool;
 
 /// What the pipelines of one process share.
@@ -40,27 +45,4 @@ pub struct Host {
     pub once: bool,
     /// Runs after each commit, and may block to let a reader catch up. Transactions stay small.
     pub pace: Option<Box<dyn Fn() + Send + Sync>>,
-}
-
-/// Why a lane cannot go on.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Failure {
-    #[error(transparent)]
-    Kafka(#[from] kafka::Error),
-    /// Trying again under the same settings would end in the same way.
-    #[error("{0}")]
-    Halted(String),
-    #[error("a bug in tailsift made it panic: {0}")]
-    Panicked(String),
-    #[error("another daemon has taken over for this node")]
-    TakenOver,
-}
-
-/// Keeps a panic from taking more than one attempt of one lane with it.
-fn contain<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<&str>().copied();
-        let text = text.or(panic.downcast_ref::<String>().map(String::as_str));
-        Err(Failure::Panicked(text.unwrap_or_default().into()))
-    })
 }

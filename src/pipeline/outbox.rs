@@ -52,12 +52,13 @@ struct Queue {
 }
 
 impl Outbox {
-    /// Never waits, so it is only for small parcels. Says whether the parcel was taken.
-    pub fn push(&self, parcel: Parcel) -> bool {
-        self.append(parcel).is_some()
+    /// Never waits, so it is only for small parcels.
+    pub fn push(&self, parcel: Parcel) {
+        drop(self.append(parcel));
     }
 
     /// Joins the queue at once, which keeps it fair, and then waits until the parcel is near the front.
+    /// Says whether the parcel was taken.
     pub fn send(&self, parcel: Parcel) -> bool {
         let Some(queue) = self.append(parcel) else { return false };
         let own_end = queue.bytes_in;

@@ -4,17 +4,14 @@
 //! then read the progress topic to its true end. All else here only keeps two processes from
 //! fencing each other for ever.
 
-use std::time::{Duration, Instant};
-
 use jiff::Timestamp;
 
-use super::supervisor::Lane;
+use super::lane::Lane;
+use super::lookout::Lookout;
 use super::{Destinations, Failure, Publisher, Start, rename_guard};
-use crate::kafka::{Delivery, Error, Journal, Log, Producer, Reach};
-use crate::progress::{Beginning, Claim, Ledger, Note, Owner, Scope};
+use crate::kafka::{Delivery, Error, Journal, Producer, Reach};
+use crate::progress::{Beginning, Claim, Ledger, Note, Owner};
 use crate::tracker::Skipping;
-
-const LOOKOUT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// What a lane remembers from one attempt to the next.
 #[derive(Default)]
@@ -68,14 +65,7 @@ impl Tenure {
 
         let (beginning, skipping) = lane.beginning(&ledger)?;
         let cannot_fence = lane.pipeline.kafka.delivery == Delivery::AtLeastOnce;
-        let lookout = cannot_fence.then(|| Lookout {
-            log,
-            journal: journal.clone(),
-            news: Ledger::without_files(lane.pipeline.name.clone()),
-            next_look: Instant::now(),
-            instance: lane.host.instance,
-            scope: lane.scope.clone(),
-        });
+        let lookout = cannot_fence.then(|| Lookout::new(lane, log, journal.clone()));
         Ok(Ownership { publisher, ledger, journal, lookout, beginning, skipping })
     }
 }
@@ -91,12 +81,12 @@ impl Lane {
     }
 
     fn check_claim(&self, ledger: &Ledger) -> Result<(), Failure> {
-        match ledger.claims.get(&self.scope) {
-            Some(claim) if self.claims() && claim.instance != self.host.instance => {
-                Err(Failure::TakenOver)
-            }
-            _ => Ok(()),
-        }
+        let is_taken_over = self.claims() && self.is_claimed_by_another(ledger);
+        if is_taken_over { Err(Failure::TakenOver) } else { Ok(()) }
+    }
+
+    pub fn is_claimed_by_another(&self, ledger: &Ledger) -> bool {
+        ledger.claims.get(&self.scope).is_some_and(|claim| claim.instance != self.host.instance)
     }
 
     /// Takes the next step towards this number of lanes being the only one that can write, and says
@@ -154,27 +144,5 @@ impl Lane {
         let (topic, time) =
             (self.pipeline.topics.data.to_string(), earliest.unwrap_or_else(Timestamp::now));
         Ok((Some(Beginning { topic, time, skipping: skipping != Skipping::Nothing }), skipping))
-    }
-}
-
-/// Stands in for fencing under `at_least_once`, by looking out for a later claim or a rewind.
-pub struct Lookout {
-    log: Log,
-    journal: Journal,
-    news: Ledger,
-    next_look: Instant,
-    instance: u64,
-    scope: Scope,
-}
-
-impl Lookout {
-    pub fn look(&mut self) -> Result<(), Error> {
-        if Instant::now() >= self.next_look {
-            self.journal.read_through(&self.log, &mut self.news, Reach::Visible)?;
-            self.next_look = Instant::now() + LOOKOUT_INTERVAL;
-        }
-        let is_displaced =
-            self.news.claims.get(&self.scope).is_some_and(|claim| claim.instance != self.instance);
-        if is_displaced || !self.news.void.is_empty() { Err(Error::Fenced) } else { Ok(()) }
     }
 }

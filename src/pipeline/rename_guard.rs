@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Failure;
-use super::supervisor::Lane;
+use super::lane::Lane;
 use crate::kafka::Reach;
 use crate::progress::{Ledger, Owner, Position, Scope};
 use crate::reader::{Depth, ReadError, Snapshot, compare};

@@ -1,8 +1,7 @@
 //! One block to one batch. This is the only place where `on_error` is applied.
 
-use std::sync::Arc;
-
-use super::blocks::Block;
+use super::cutter::Block;
+use super::faults::Faults;
 use super::parser::{Decoder, Parser, Record};
 use super::plan::{Plan, Provenance, Slot};
 use super::{Fate, Policy, Recipe, Survey};
@@ -85,38 +84,6 @@ enum Outcome {
     Refused,
 }
 
-/// What is wrong with the current record.
-#[derive(Default)]
-struct Faults {
-    /// Those that decide the record's fate come first.
-    all: Vec<Fault>,
-    policy: Option<Policy>,
-    field: Option<Span>,
-    rescued: Vec<(Arc<str>, String)>,
-}
-
-impl Faults {
-    #[cold]
-    fn note(&mut self, fault: Fault, policy: Policy, field: Option<Span>) {
-        if Some(policy) > self.policy {
-            (self.policy, self.field) = (Some(policy), field);
-            self.all.insert(0, fault);
-        } else {
-            self.all.push(fault);
-        }
-    }
-
-    /// Notes a fault that leaves nothing to publish.
-    fn refuse(&mut self, fault: Fault, on_error: Policy) -> Outcome {
-        self.note(
-            fault,
-            if on_error == Policy::Permissive { Policy::DeadLetter } else { on_error },
-            None,
-        );
-        Outcome::Refused
-    }
-}
-
 struct Converter<'a> {
     plan: &'a Plan,
     block: &'a Block,
@@ -174,7 +141,7 @@ impl<'a> Converter<'a> {
                 Ok(text) => {
                     self.encode(&record, text).map_err(|Undecided| Interruption::Undecided)?
                 }
-                Err(fault) => self.faults.refuse(fault, plan.recipe.on_error),
+                Err(fault) => self.refuse(fault),
             };
             match outcome {
                 Outcome::Skipped => self.batch.counts.skipped += 1,
@@ -191,7 +158,7 @@ impl<'a> Converter<'a> {
 
     #[inline]
     fn encode(&mut self, record: &Record, text: &str) -> Result<Outcome, Undecided> {
-        let Recipe { format, output, on_error, .. } = &*self.plan.recipe;
+        let Recipe { format, output, .. } = &*self.plan.recipe;
         if let Some(count) = format.trailer_count(text) {
             self.announced = add_announced(self.announced, count);
             return Ok(Outcome::Skipped);
@@ -204,7 +171,7 @@ impl<'a> Converter<'a> {
         } {
             Ok(Row::Record) => {}
             Ok(Row::Skipped) => return Ok(Outcome::Skipped),
-            Err(fault) => return Ok(self.faults.refuse(fault, *on_error)),
+            Err(fault) => return Ok(self.refuse(fault)),
         }
         let place = if self.shows_lines {
             self.decoder.place(record)
@@ -231,7 +198,7 @@ impl<'a> Converter<'a> {
                 "the message would be {size} bytes, and max_record_bytes or the topic allows {}",
                 self.room
             );
-            return Ok(self.faults.refuse(Fault::new(FaultKind::TooLarge, reason), *on_error));
+            return Ok(self.refuse(Fault::new(FaultKind::TooLarge, reason)));
         }
         Ok(Outcome::Encoded(Message { key, value, place }))
     }
@@ -334,6 +301,12 @@ impl<'a> Converter<'a> {
         Ok(Some(Span::new(start, batch.bytes.len())))
     }
 
+    #[cold]
+    fn refuse(&mut self, fault: Fault) -> Outcome {
+        self.faults.refuse(fault, self.plan.recipe.on_error);
+        Outcome::Refused
+    }
+
     /// Decides the fate of a record with faults, whose message starts at `start`.
     #[cold]
     fn apply_policy(
@@ -342,8 +315,8 @@ impl<'a> Converter<'a> {
         record: &Record,
         start: usize,
     ) -> Result<(), (Place, Fault)> {
-        let Faults { all, policy, field, rescued } = &mut self.faults;
-        match (policy.take(), outcome) {
+        let Faults { all, policy, field, .. } = &mut self.faults;
+        match (*policy, outcome) {
             (Some(Policy::Fail), _) => {
                 return Err((self.decoder.place(record), all.swap_remove(0)));
             }
@@ -373,8 +346,7 @@ impl<'a> Converter<'a> {
                 self.plan.envelope.add(refused, &mut self.batch);
             }
         }
-        all.clear();
-        rescued.clear();
+        self.faults.clear();
         Ok(())
     }
 }

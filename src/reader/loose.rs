@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::blocks::{Block, Cutter};
 use super::convert::{Interruption, convert_apart};
+use super::cutter::{Block, Cutter};
 use super::{Engine, ReadError};
 use crate::format::{Frame, FrameKind, Input, Layout, Shape, Units};
 use crate::record::{Batch, Bookmark, Cursor, Fault, Origin, Place, Span};

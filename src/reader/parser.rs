@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::blocks::Block;
+use super::cutter::Block;
 use super::plan::{Binding, Plan, Provenance};
 use crate::format::{
     Fields, Frame, FrameKind, LineCounter, MAX_FRAME_BYTES, Row, Shape, Splitter, Units, decode,

@@ -4,7 +4,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 use crate::format::Format;
-use crate::output::{Leeway, Output, OutputType, Table, avro};
+use crate::output::{AvroDecoder, Leeway, Output, OutputType, Table};
 use crate::record::{USUAL_TOPIC_BYTES, room_within};
 use crate::schema::{Column, ExtraColumns, Schema};
 
@@ -22,8 +22,8 @@ pub struct Recipe {
 
 impl Recipe {
     /// For showing messages to people. Nothing if they are text already.
-    pub fn decoder(&self) -> Option<avro::Decoder> {
-        (self.output.kind == OutputType::Avro).then(|| avro::Decoder::new(&self.table(&[])))
+    pub fn decoder(&self) -> Option<AvroDecoder> {
+        (self.output.kind == OutputType::Avro).then(|| AvroDecoder::new(&self.table(&[])))
     }
 
     /// The fields of a message. A typed one has the `undeclared` columns in its `_extra`.
@@ -57,6 +57,11 @@ impl Policy {
     /// Whether the record reaches the data topic all the same.
     pub fn publishes(self) -> bool {
         self <= Self::Permissive
+    }
+
+    /// For a record of which nothing can be published.
+    pub fn without_publishing(self) -> Self {
+        if self.publishes() { Self::DeadLetter } else { self }
     }
 }
 

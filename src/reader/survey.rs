@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::blocks::Block;
 use super::convert::{Conversion, Converted, Interruption};
+use super::cutter::Block;
 use super::parser::Parser;
 use super::plan::Plan;
 use crate::record::Batch;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::ReadError;
-use super::blocks::Block;
+use super::cutter::Block;
 use super::parser::Parser;
 use super::plan::{Binding, Plan};
 use super::survey::ByColumn;

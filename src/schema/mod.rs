@@ -8,6 +8,7 @@ pub mod number;
 mod rules;
 mod summary;
 pub mod temporal;
+mod wording;
 
 use std::sync::Arc;
 

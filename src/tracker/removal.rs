@@ -33,7 +33,7 @@ impl Tracker {
             && !is_resting
         {
             track.activity = Activity::Removing;
-            self.schedule.push_removal(id, position.size);
+            self.schedule.push(id, position.size, false);
         }
     }
 
@@ -49,7 +49,7 @@ impl Tracker {
         self.schedule.follow(id, track.position.path.clone());
         if track.activity == Activity::Idle && !track.is_held_back {
             (track.activity, track.live) = (Activity::Removing, None);
-            self.schedule.push_removal(id, track.position.size);
+            self.schedule.push(id, track.position.size, false);
         }
     }
 

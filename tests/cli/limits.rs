@@ -23,6 +23,13 @@ fn a_record_too_large_to_keep_is_one_truncated_dead_letter() {
 }
 
 #[test]
+fn a_record_too_large_to_keep_does_not_fail_the_file_by_coming_first() {
+    preview_csv(format!("a,b\n{}\n1,x\n", "x".repeat(OVER_A_FRAME)), &[])
+        .publishes(&[r#"{"a":1,"b":"x"}"#])
+        .refuses(&[(2, "too_large")]);
+}
+
+#[test]
 fn a_quote_that_stays_open_for_a_whole_frame_is_stray() {
     let row = format!("x,{}\n", "y".repeat(1022));
     let run = preview_csv(

@@ -19,7 +19,7 @@ pub enum Command {
     /// Parse dead letters again, and publish those that now pass, exactly once
     Replay(replay::Arguments),
     /// Close dead letters without publishing them
-    Dismiss(dismiss::Arguments),
+    Dismiss(selection::Settling),
 }
 
 impl Command {
@@ -28,7 +28,7 @@ impl Command {
             Self::List(arguments) => arguments.run(),
             Self::Stats(arguments) => arguments.run(),
             Self::Replay(arguments) => arguments.run(),
-            Self::Dismiss(arguments) => arguments.run(),
+            Self::Dismiss(arguments) => dismiss::run(arguments),
         }
     }
 }

@@ -9,15 +9,16 @@ use anyhow::Context;
 use clap::Args;
 use indicatif::{HumanCount, ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::selection::Settling;
 use super::stats::print_groups;
+use crate::cli::signals::{Request, Signals};
 use crate::cli::terminal::{self, PROGRESS};
 use crate::cli::{Exit, Outcome};
 use crate::dlq::{Corrections, Replay, Report};
 use crate::text::count;
+use std::time::Duration;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -82,18 +83,11 @@ fn read_corrections(path: &Path) -> anyhow::Result<Corrections> {
 
 /// A second signal ends the process at once, which is just as safe.
 fn stop_on_signal() -> io::Result<CancellationToken> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let [mut interrupt, mut terminate] = runtime.block_on(async {
-        io::Result::Ok([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?])
-    })?;
+    let mut signals = Signals::catch()?;
     let stop = CancellationToken::new();
     let own = stop.clone();
     thread::spawn(move || {
-        let mut wait = || {
-            runtime.block_on(async {
-                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            })
-        };
+        let mut wait = || while signals.wait(Duration::MAX) != Some(Request::Stop) {};
         wait();
         own.cancel();
         wait();

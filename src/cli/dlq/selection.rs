@@ -11,7 +11,7 @@ use crate::dlq::{Filter, PathPattern};
 use crate::pipeline::Pipeline;
 use crate::record::FaultKind;
 
-/// The options of the commands that settle letters.
+// The options of the commands that settle letters. A doc comment would become their help.
 #[derive(Args)]
 pub struct Settling {
     /// Only count

@@ -2,24 +2,21 @@
 
 mod file;
 mod lease;
+mod listing;
 mod moves;
 mod names;
 mod watch;
 
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use walkdir::WalkDir;
-
 use self::file::LocalFile;
 use self::names::{to_path, to_text};
 use super::{
-    Admission, After, Entry, Extent, Handle, Hint, Location, Selection, Source, Watch, rotation,
-    split_path,
+    Admission, After, Entry, Extent, Handle, Hint, Location, Selection, Source, Watch, split_path,
 };
 use crate::record::FileId;
 
@@ -145,43 +142,6 @@ impl Directory {
         })
     }
 
-    fn walk(&self, found: &mut dyn FnMut(Entry) -> bool, errors: &mut Vec<io::Error>) {
-        let selection = self.selection();
-        let enters = |item: &walkdir::DirEntry| {
-            let is_excluded =
-                || item.file_type().is_dir() && selection.excludes(&to_text(item.path()));
-            item.depth() == 0
-                || (!item.path_is_symlink() || self.follows(item.path())) && !is_excluded()
-        };
-        let walk =
-            WalkDir::new(to_path(&selection.root)).max_depth(selection.depth).follow_links(true);
-        for item in walk.into_iter().filter_entry(enters) {
-            let entry = item.and_then(|item| {
-                let path = to_text(item.path());
-                Ok(match item.file_type().is_file().then(|| self.admit(&path)) {
-                    None | Some(Admission::Excluded) => None,
-                    Some(Admission::Outside) if rotation::ancestry(&path).is_none() => None,
-                    Some(admission) => self.entry(&path, &item.metadata()?, admission),
-                })
-            });
-            match entry.map(|entry| entry.is_none_or(&mut *found)) {
-                Ok(true) => {}
-                Ok(false) => return errors.push(ErrorKind::Interrupted.into()),
-                // A file that went while we listed, a dangling link and a loop hide nothing.
-                Err(error) if error.depth() > 0 && error.io_error().is_none_or(is_absence) => {}
-                Err(error)
-                    if error.depth() > 0
-                        && error
-                            .path()
-                            .is_some_and(|path| path.is_symlink() && !self.follow_links) => {}
-                Err(error) => errors.push(named(
-                    error.path().unwrap_or(Path::new("")),
-                    error.io_error().unwrap_or(&ErrorKind::Other.into()),
-                )),
-            }
-        }
-    }
-
     /// Where a file and its marker are set aside, each after its own path.
     fn hiding_places(&self, path: &str, id: FileId) -> Vec<(String, String)> {
         let hidden = format!("{}{ASIDE_PREFIX}{id}", split_path(path).0);
@@ -203,10 +163,6 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     result.map(Some).or_else(|error| if is_absence(&error) { Ok(None) } else { Err(error) })
 }
 
-fn named(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot list {}: {error}", path.display()))
-}
-
 impl Source for Directory {
     fn is_immutable(&self) -> bool {
         false
@@ -221,31 +177,7 @@ impl Source for Directory {
     }
 
     fn list(&self, _: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
-        self.look_at_file_system();
-        let (mut errors, mut is_empty) = (Vec::new(), true);
-        let mut noting = |entry| {
-            is_empty = false;
-            found(entry)
-        };
-        self.walk(&mut noting, &mut errors);
-        let root = to_path(&self.selection().root);
-        let (device, mut last_device) = (
-            root.metadata().ok().map(|root| root.dev()),
-            self.device.lock().expect("no holder panics"),
-        );
-        if !is_empty {
-            *last_device = device;
-        } else if errors.is_empty() && last_device.is_some() && *last_device != device {
-            errors.push(named(
-                &root,
-                &io::Error::other("it is empty and on another device, so it seems to be unmounted"),
-            ));
-        }
-        if errors.is_empty() && !self.is_settled() {
-            errors
-                .push(named(&to_path(&self.address), &io::Error::from_raw_os_error(libc::ENOENT)));
-        }
-        errors
+        self.list_all(found)
     }
 
     fn list_folder(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
@@ -309,15 +241,14 @@ impl Source for Directory {
     }
 
     fn watch(self: Arc<Self>, hint: Box<dyn Fn(Hint) + Send + Sync>) -> Option<Box<dyn Watch>> {
-        let watch = watch::DirectoryWatch::new(self, hint);
-        Some(Box::new(
-            watch
-                .inspect_err(|error| {
-                    tracing::warn!(
-                        "cannot watch files, so changes are found every scan_interval: {error}"
-                    )
-                })
-                .ok()?,
-        ))
+        match watch::DirectoryWatch::new(self, hint) {
+            Ok(watch) => Some(Box::new(watch)),
+            Err(error) => {
+                tracing::warn!(
+                    "cannot watch files, so changes are found every scan_interval: {error}"
+                );
+                None
+            }
+        }
     }
 }

@@ -1,0 +1,61 @@
+//! A set of letters in a few bytes each, since a topic can hold many millions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::progress::Mark;
+use crate::record::FileId;
+
+#[derive(Default)]
+pub struct MarkSet {
+    /// By file and the high bits of the offset: the low bits and the variant, in order.
+    pages: BTreeMap<Page, Vec<Entry>>,
+    /// Those whose variant is too large for a page.
+    others: BTreeSet<Mark>,
+}
+
+type Page = (FileId, u64);
+type Entry = (u16, u16);
+
+fn locate(Mark { file, offset, variant }: Mark) -> Option<(Page, Entry)> {
+    Some(((file, offset >> u16::BITS), (offset as u16, variant.try_into().ok()?)))
+}
+
+impl MarkSet {
+    /// Says whether it is new.
+    pub fn insert(&mut self, mark: Mark) -> bool {
+        let Some((page, entry)) = locate(mark) else { return self.others.insert(mark) };
+        let entries = self.pages.entry(page).or_default();
+        entries.binary_search(&entry).map_err(|index| entries.insert(index, entry)).is_err()
+    }
+
+    pub fn contains(&self, mark: Mark) -> bool {
+        let Some((page, entry)) = locate(mark) else { return self.others.contains(&mark) };
+        self.pages.get(&page).is_some_and(|entries| entries.binary_search(&entry).is_ok())
+    }
+}
+
+impl FromIterator<Mark> for MarkSet {
+    fn from_iter<T: IntoIterator<Item = Mark>>(marks: T) -> Self {
+        let mut set = Self::default();
+        marks.into_iter().for_each(|mark| _ = set.insert(mark));
+        set
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_a_plain_set() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut set, mut plain) = (MarkSet::default(), BTreeSet::new());
+        for _ in 0..5000 {
+            // These differ only in bits that a careless packing would drop.
+            let mut number = || random.u64(..3) << (16 * random.u32(..4)) | random.u64(..2);
+            let mark = Mark { file: FileId(number()), offset: number(), variant: number() };
+            assert_eq!(set.contains(mark), plain.contains(&mark));
+            assert_eq!(set.insert(mark), plain.insert(mark));
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! What a pipeline is doing, in one word.
+
+/// In order of concern: a pipeline shows the greatest of its own and its lanes'.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Standby,
+    Running,
+    #[default]
+    Starting,
+    Retrying(String),
+    Stopped(String),
+    /// A loop has stopped turning, which only a restart may mend.
+    Stuck,
+}
+
+impl Phase {
+    pub fn is_up(&self) -> bool {
+        *self <= Self::Running
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        match self {
+            Self::Retrying(error) | Self::Stopped(error) => Some(error),
+            Self::Stuck => Some("its source may hang"),
+            Self::Standby | Self::Running | Self::Starting => None,
+        }
+    }
+}

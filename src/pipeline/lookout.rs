@@ -1,0 +1,33 @@
+//! Stands in for fencing under `at_least_once`, by looking out for a later claim or a rewind.
+
+use std::time::{Duration, Instant};
+
+use super::lane::Lane;
+use crate::kafka::{Error, Journal, Log, Reach};
+use crate::progress::Ledger;
+
+const INTERVAL: Duration = Duration::from_secs(2);
+
+pub struct Lookout {
+    log: Log,
+    journal: Journal,
+    /// All that has been written since the lane was taken.
+    news: Ledger,
+    next_look: Instant,
+}
+
+impl Lookout {
+    pub fn new(lane: &Lane, log: Log, journal: Journal) -> Self {
+        let news = Ledger::without_files(lane.pipeline.name.clone());
+        Self { log, journal, news, next_look: Instant::now() }
+    }
+
+    pub fn look(&mut self, lane: &Lane) -> Result<(), Error> {
+        if Instant::now() >= self.next_look {
+            self.journal.read_through(&self.log, &mut self.news, Reach::Visible)?;
+            self.next_look = Instant::now() + INTERVAL;
+        }
+        let is_fenced = lane.is_claimed_by_another(&self.news) || !self.news.void.is_empty();
+        if is_fenced { Err(Error::Fenced) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,80 @@
+//! Which failures are tried again, and how soon.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Failure, contain};
+use crate::kafka::Error;
+use crate::monitor::{Phase, PipelineMonitor};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(5);
+/// An attempt that lasted this long was a success, and the next failure is a new one.
+const STEADY_AFTER: Duration = Duration::from_secs(8);
+/// Lets the group say that a lane has moved, or a one-off run finish, before it is fenced in turn.
+const PAUSE_WHEN_FENCED: Duration = Duration::from_millis(1500);
+const ONCE_PATIENCE: Duration = Duration::from_secs(30);
+const STOP_POLL: Duration = Duration::from_millis(100);
+
+pub struct Retries<'a> {
+    /// Tells whether a failed attempt had committed anything.
+    pub monitor: &'a PipelineMonitor,
+    pub once: bool,
+    pub stop: &'a CancellationToken,
+}
+
+impl Retries<'_> {
+    /// Tries until an attempt succeeds or cannot. Nothing if it was stopped first.
+    pub fn persist<T>(
+        &self,
+        report: impl Fn(Phase),
+        mut attempt: impl FnMut() -> Result<T, Failure>,
+    ) -> Result<Option<T>, Failure> {
+        let (mut delay, mut failing_since) = (FIRST_RETRY, Instant::now());
+        loop {
+            let (began, read_before) = (Instant::now(), self.monitor.status().totals.bytes);
+            let failure = match contain(&mut attempt) {
+                Ok(outcome) => return Ok(Some(outcome)),
+                Err(failure) => failure,
+            };
+            if self.monitor.status().totals.bytes > read_before {
+                failing_since = Instant::now();
+            }
+            delay = if began.elapsed() > STEADY_AFTER {
+                FIRST_RETRY
+            } else {
+                (2 * delay).min(LAST_RETRY)
+            };
+            let (phase, rest) = match &failure {
+                Failure::Halted(_) | Failure::TakenOver => return Err(failure),
+                Failure::Kafka(Error::Unavailable(_))
+                    if !self.once || failing_since.elapsed() < ONCE_PATIENCE =>
+                {
+                    (Phase::Retrying(failure.to_string()), delay.saturating_sub(began.elapsed()))
+                }
+                _ if self.once => return Err(failure),
+                Failure::Kafka(Error::Fenced) => {
+                    (Phase::Retrying(failure.to_string()), PAUSE_WHEN_FENCED)
+                }
+                _ => (Phase::Stopped(failure.to_string()), delay),
+            };
+            report(phase);
+            if !self.pause(rest) {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Sleeps, and returns false if it was stopped instead.
+    fn pause(&self, length: Duration) -> bool {
+        let end = Instant::now() + length;
+        while !self.stop.is_cancelled()
+            && let Some(left) = end.checked_duration_since(Instant::now())
+        {
+            thread::sleep(left.min(STOP_POLL));
+        }
+        !self.stop.is_cancelled()
+    }
+}

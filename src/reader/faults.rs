@@ -1,0 +1,40 @@
+//! What is wrong with one record, and so which policy it falls under.
+
+use std::sync::Arc;
+
+use super::Policy;
+use crate::record::{Fault, Span};
+
+#[derive(Default)]
+pub struct Faults {
+    /// The one that decides the record's fate comes first.
+    pub all: Vec<Fault>,
+    /// The policy for that fault, and the place of its field.
+    pub policy: Option<Policy>,
+    pub field: Option<Span>,
+    /// The name and the text of each unfit field of a record that may be published without them.
+    pub rescued: Vec<(Arc<str>, String)>,
+}
+
+impl Faults {
+    #[cold]
+    pub fn note(&mut self, fault: Fault, policy: Policy, field: Option<Span>) {
+        if Some(policy) > self.policy {
+            (self.policy, self.field) = (Some(policy), field);
+            self.all.insert(0, fault);
+        } else {
+            self.all.push(fault);
+        }
+    }
+
+    /// Notes a fault that leaves nothing to publish.
+    pub fn refuse(&mut self, fault: Fault, on_error: Policy) {
+        self.note(fault, on_error.without_publishing(), None);
+    }
+
+    pub fn clear(&mut self) {
+        self.all.clear();
+        self.rescued.clear();
+        self.policy = None;
+    }
+}

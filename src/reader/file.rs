@@ -1,0 +1,267 @@
+//! The reading of one file: its blocks go to the parsers, and their batches come back in order.
+
+use super::blocks::Blocks;
+use super::content::Content;
+use super::convert::{Conversion, Converted, Interruption, add_announced, convert};
+use super::cutter::Block;
+use super::cutter::Cutter;
+use super::engine::EXPANSION_BYTES;
+use super::plan::Plan;
+use super::pool::Task;
+use super::{Engine, ReadError, Recipe, Snapshot, Survey, survey, types};
+use crate::format::{self, Head, Input, Layout, Shape};
+use crate::record::{Batch, Bookmark, Origin};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// Handing a smaller block to another thread would cost more than converting it.
+const INLINE_BYTES: usize = 64 << 10;
+const MOST_BLOCKS_AHEAD: usize = 8;
+
+/// Which file to read, and from where.
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub origin: Arc<Origin>,
+    /// The name that says what format the file has. Rotation may have changed the path since.
+    pub name: Arc<str>,
+    pub input: Input,
+    pub bookmark: Bookmark,
+    pub layout: Option<Arc<Layout>>,
+    pub predecessor: Option<Arc<Layout>>,
+}
+
+impl Request {
+    /// All of a file that will not grow.
+    pub fn whole(origin: Origin) -> Self {
+        let name = origin.path.clone();
+        Self {
+            origin: Arc::new(origin),
+            name,
+            input: Input::Sealed,
+            bookmark: Bookmark::default(),
+            layout: None,
+            predecessor: None,
+        }
+    }
+}
+
+pub struct Reader<'a> {
+    engine: &'a Engine,
+    request: Request,
+    blocks: Blocks<'a>,
+    /// Nothing until the layout is known.
+    tools: Option<(Cutter, Arc<Plan>)>,
+    work: fn(&Plan, &Block) -> Conversion,
+    /// Read, but not yet given to a worker.
+    waiting: VecDeque<Arc<Block>>,
+    converting: VecDeque<(Arc<Block>, Task<Conversion>)>,
+    /// Comes out after the batches before it.
+    failure: Option<ReadError>,
+    /// Rows above the header, which go into the first batch.
+    skipped: u64,
+    /// Until the bookmark moves from here, a layout that was just found does not go with it.
+    unshaped: Option<Bookmark>,
+}
+
+impl Engine {
+    pub fn open<'a>(
+        &'a self,
+        snapshot: &'a Snapshot<'a>,
+        mut request: Request,
+    ) -> Result<Reader<'a>, ReadError> {
+        let Recipe { format, schema, .. } = &*self.recipe;
+        let content =
+            Content::open(snapshot, request.bookmark.restart, request.bookmark.cursor.offset)?;
+        let mut blocks = Blocks::new(content, request.bookmark, request.input);
+        let (inferred, mut skipped) = (self.types.known(), 0);
+        let unshaped = request.layout.is_none().then_some(request.bookmark);
+        if unshaped.is_some() {
+            let (path, predecessor) = (&*request.name, request.predecessor.as_deref());
+            let detect = |bytes: &[u8], input| {
+                format::detect(Head {
+                    path,
+                    bytes,
+                    input,
+                    format,
+                    schema,
+                    inferred: &inferred,
+                    predecessor,
+                })
+            };
+            if let Some(detected) = blocks.find_start(format.record_bytes.is_none(), detect)? {
+                self.check_size(&detected.layout)?;
+                (request.layout, skipped) = (Some(Arc::new(detected.layout)), detected.skipped);
+            }
+        }
+        let tools = request
+            .layout
+            .as_ref()
+            .map(|layout| self.tools(layout, &request.origin))
+            .transpose()?;
+        Ok(Reader {
+            engine: self,
+            request,
+            blocks,
+            tools,
+            work: convert,
+            waiting: VecDeque::new(),
+            converting: VecDeque::new(),
+            failure: None,
+            skipped,
+            unshaped,
+        })
+    }
+}
+
+impl Reader<'_> {
+    /// Stands after the last batch that was given out.
+    pub fn bookmark(&self) -> Bookmark {
+        self.request.bookmark
+    }
+
+    /// The layout that goes with `bookmark`. Before the first byte there is none to keep.
+    pub fn layout(&self) -> Option<&Arc<Layout>> {
+        self.request.layout.as_ref().filter(|_| self.unshaped != Some(self.request.bookmark))
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.blocks.is_compressed()
+    }
+
+    /// At the end: whether the beginning of a record is waiting for its rest.
+    pub fn has_leftover(&self) -> bool {
+        self.blocks.has_leftover()
+    }
+
+    pub fn next_batch(&mut self) -> Result<Option<Batch>, ReadError> {
+        Ok(self.next()?.map(|converted| converted.batch))
+    }
+
+    /// Adds all records to `survey` instead of converting them, and gives the file's layout.
+    pub fn survey(&mut self, survey: &mut Survey) -> Result<Option<Arc<Layout>>, ReadError> {
+        self.work = survey::survey;
+        while let Some(converted) = self.next()? {
+            survey.merge(converted.survey);
+        }
+        Ok(self.request.layout.clone())
+    }
+
+    fn next(&mut self) -> Result<Option<Converted>, ReadError> {
+        loop {
+            self.look_ahead();
+            let Some((block, task)) = self.converting.pop_front() else { return self.finish() };
+            match task.wait() {
+                Ok(converted) => return Ok(Some(self.pass(block.end, converted))),
+                Err(Interruption::Undecided) => self.infer(block)?,
+                Err(Interruption::Halt(index, place, fault)) => {
+                    self.converting.clear();
+                    self.waiting = self
+                        .tools
+                        .iter_mut()
+                        .map(|(cutter, _)| Arc::new(cutter.cut_before(&block, index)))
+                        .collect();
+                    self.failure = Some(ReadError::Halted(place, fault));
+                }
+            }
+        }
+    }
+
+    /// Moves to the end without converting, as if every record had been published before. Says
+    /// whether there was any.
+    pub fn skip_all(&mut self) -> Result<bool, ReadError> {
+        let mut has_records = false;
+        while let Some(block) = self.read_block() {
+            has_records |= !block.frames.is_empty();
+        }
+        self.failure.take().map_or(Ok(()), Err)?;
+        self.request.bookmark =
+            Bookmark { counts: self.request.bookmark.counts, ..self.blocks.bookmark() };
+        Ok(has_records)
+    }
+
+    fn read_block(&mut self) -> Option<Arc<Block>> {
+        let (cutter, _) = self.tools.as_mut().filter(|_| self.failure.is_none())?;
+        self.blocks.next(cutter).map_err(|error| self.failure = Some(error)).ok()?.map(Arc::new)
+    }
+
+    fn look_ahead(&mut self) {
+        let mut bytes_ahead: usize =
+            self.converting.iter().map(|(block, _)| block.bytes.len()).sum();
+        while self.converting.len() <= self.engine.pool.threads().min(MOST_BLOCKS_AHEAD)
+            && bytes_ahead < 2 * EXPANSION_BYTES
+        {
+            let Some(block) = self.waiting.pop_front().or_else(|| self.read_block()) else {
+                return;
+            };
+            let Some((_, plan)) = &self.tools else { return };
+            let job = {
+                let (work, plan, block) = (self.work, plan.clone(), block.clone());
+                move || work(&plan, &block)
+            };
+            let is_small = block.bytes.len() < INLINE_BYTES && self.blocks.is_done();
+            bytes_ahead += block.bytes.len();
+            self.converting.push_back((
+                block,
+                if is_small { Task::Done(job()) } else { self.engine.pool.spawn(job) },
+            ));
+        }
+    }
+
+    /// Decides the undecided columns from `first` and the blocks after it, and converts those anew.
+    fn infer(&mut self, first: Arc<Block>) -> Result<(), ReadError> {
+        let started = self.converting.drain(..).map(|(block, _)| block);
+        let mut sample: VecDeque<_> =
+            std::iter::once(first).chain(started).chain(self.waiting.drain(..)).collect();
+        let sum = |sample: &VecDeque<Arc<Block>>, size: fn(&Block) -> usize| {
+            sample.iter().map(|block| size(block)).sum::<usize>()
+        };
+        while sum(&sample, |block| block.frames.len()) < types::SAMPLE_RECORDS
+            && sum(&sample, |block| block.bytes.len()) < types::SAMPLE_BYTES
+            && let Some(block) = self.read_block()
+        {
+            sample.push_back(block);
+        }
+        if let Some((_, plan)) = &mut self.tools {
+            self.engine.types.learn(plan, sample.iter().map(Arc::as_ref))?;
+            *plan = self.engine.tools(&plan.layout, &self.request.origin)?.1;
+        }
+        self.waiting = sample;
+        Ok(())
+    }
+
+    fn pass(&mut self, end: Bookmark, mut converted: Converted) -> Converted {
+        let Converted { batch, announced, .. } = &mut converted;
+        let before = self.request.bookmark;
+        batch.counts.skipped += std::mem::take(&mut self.skipped);
+        batch.input_bytes = end.fingerprint.length - before.fingerprint.length;
+        let announced = add_announced(before.announced, *announced);
+        self.request.bookmark = Bookmark { counts: before.counts, announced, ..end };
+        self.request.bookmark.counts += batch.counts;
+        converted
+    }
+
+    fn finish(&mut self) -> Result<Option<Converted>, ReadError> {
+        let (reached, read) = (self.blocks.bookmark(), self.request.bookmark);
+        let has_moved = reached.cursor != read.cursor || reached.fingerprint != read.fingerprint;
+        if has_moved && self.failure.is_none() {
+            // Only a header was passed.
+            return Ok(Some(self.pass(reached, Batch::new(self.request.origin.clone()).into())));
+        }
+        self.failure.take().map_or(Ok(()), Err)?;
+        if self.request.input != Input::Sealed {
+            return Ok(None);
+        }
+        let is_json = self.layout().is_some_and(|layout| layout.shape == Shape::Json);
+        let (nesting, records) = (read.cursor.nesting, read.counts.read());
+        Err(ReadError::Unreadable(match read.announced {
+            Some(announced) if announced != records => {
+                format!("the trailer announces {announced} records, but the file has {records}")
+            }
+            _ if is_json && nesting.depth > 0 => "the file ends before its JSON does".into(),
+            _ if is_json && !nesting.found && !self.engine.recipe.format.records.is_empty() => {
+                "the file has nothing at format.records".into()
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
