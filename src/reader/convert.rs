@@ -2,13 +2,13 @@
 
 use super::cutter::Block;
 use super::faults::Faults;
-use super::parser::{Decoder, Parser, Record};
-use super::plan::{Plan, Provenance, Slot};
+use super::parser::{Decoder, Parser, Record, Undecided};
+use super::plan::{Binding, Plan, Slot};
 use super::{Fate, Policy, Recipe, Survey};
 use crate::format::{Row, Splitter};
 use crate::output::{OutputType, Refused, json};
 use crate::record::{Batch, Fault, FaultKind, Field, Message, Place, Span, Value};
-use crate::schema::{self, Profile, Scratch};
+use crate::schema::{self, Misfit, Scratch};
 
 /// Room for the facts in headers, apart from the path and the node.
 const HEADER_BYTES: usize = 200;
@@ -43,8 +43,6 @@ pub enum Interruption {
 }
 
 pub type Conversion = Result<Converted, Interruption>;
-
-struct Undecided;
 
 pub fn convert(plan: &Plan, block: &Block) -> Conversion {
     let mut converter = Converter::new(plan, block);
@@ -164,11 +162,11 @@ impl<'a> Converter<'a> {
             return Ok(Outcome::Skipped);
         }
         let needs_fields = !self.leaves_json_alone || !output.key.is_empty();
-        match if needs_fields {
-            self.parser.parse(text, record.raw)
-        } else {
-            Splitter::check_object(text)
-        } {
+        let row = match needs_fields {
+            true => self.parser.parse(text, record.raw),
+            false => Splitter::check_object(text),
+        };
+        match row {
             Ok(Row::Record) => {}
             Ok(Row::Skipped) => return Ok(Outcome::Skipped),
             Err(fault) => return Ok(self.refuse(fault)),
@@ -182,13 +180,12 @@ impl<'a> Converter<'a> {
         if !self.leaves_json_alone {
             self.write_fields(text, place)?;
         }
-        if output.kind == OutputType::Raw || self.leaves_json_alone {
+        if output.kind == OutputType::Raw {
+            // Its fields were written only to be checked.
             self.batch.bytes.truncate(start);
-            self.batch.bytes.extend_from_slice(if output.kind == OutputType::Raw {
-                record.raw
-            } else {
-                text.as_bytes()
-            });
+            self.batch.bytes.extend_from_slice(record.raw);
+        } else if self.leaves_json_alone {
+            self.batch.bytes.extend_from_slice(text.as_bytes());
         }
         let value = Span::new(start, self.batch.bytes.len());
         let key = if output.key.is_empty() { None } else { self.write_key(text)? };
@@ -206,65 +203,47 @@ impl<'a> Converter<'a> {
     #[inline]
     fn write_fields(&mut self, text: &str, place: Place) -> Result<(), Undecided> {
         let Self { plan, parser, batch, faults, scratch, .. } = self;
-        let (binding, out) = (parser.binding(), &mut batch.bytes);
-        for (index, slot) in binding.slots.iter().enumerate() {
-            let field = parser.field(slot.from, text);
-            if slot.is_undecided && Profile::is_evidence(field, &plan.reading) {
-                return Err(Undecided);
-            }
-            let (kind, reason, fallback) = match slot.column.parse(field, &plan.reading, scratch) {
-                Ok(value) => {
-                    match if slot.has_rules { slot.column.rules.check(value) } else { Ok(()) } {
-                        Ok(()) => match binding.template.write(index, value, out) {
-                            Ok(()) => continue,
-                            Err(reason) => (FaultKind::TypeMismatch, reason, Value::Null),
-                        },
-                        Err(reason) => (FaultKind::RuleViolation, reason, value),
-                    }
+        let (Binding { slots, template, .. }, recipe) = (parser.binding(), &*plan.recipe);
+        let out = &mut batch.bytes;
+        for (index, slot) in slots.iter().enumerate() {
+            let field = parser.decided_field(slot, text)?;
+            let (kind, reason, value) = match slot.column.parse(field, &plan.reading, scratch) {
+                Ok(value)
+                    if slot.has_rules
+                        && let Err(reason) = slot.column.rules.check(value) =>
+                {
+                    (FaultKind::RuleViolation, reason, value)
                 }
-                Err(_) => (
-                    FaultKind::TypeMismatch,
-                    slot.column.explain(&shown(field), &plan.reading),
-                    Value::Null,
-                ),
+                Ok(value) => match template.write(index, value, out) {
+                    Ok(()) => continue,
+                    Err(reason) => (FaultKind::TypeMismatch, reason, Value::Null),
+                },
+                Err(Misfit) => {
+                    let reason = slot.column.explain(&shown(field), &plan.reading);
+                    (FaultKind::TypeMismatch, reason, Value::Null)
+                }
             };
-            let policy = if kind == FaultKind::RuleViolation {
-                plan.recipe.on_violation
-            } else {
-                plan.recipe.on_error
+            let (name, policy) = (&slot.column.name, recipe.policy_for(kind));
+            faults.note(Fault::in_column(kind, name, &reason), policy, parser.span(slot.from));
+            let stand_in = match policy {
+                Policy::Warn => value,
+                Policy::Permissive => {
+                    faults.rescued.push((name.clone(), shown(field)));
+                    Value::Null
+                }
+                Policy::Drop | Policy::DeadLetter | Policy::Fail => continue,
             };
-            let span = if let Provenance::Field(index) = slot.from {
-                parser.fields.span(index)
-            } else {
-                None
-            };
-            faults.note(Fault::in_column(kind, &slot.column.name, &reason), policy, span);
-            if policy == Policy::Permissive {
-                faults.rescued.push((slot.column.name.clone(), shown(field)));
-            }
-            let stand_in = if policy == Policy::Warn { fallback } else { Value::Null };
-            if policy.publishes()
-                && let Err(reason) = binding.template.write(index, stand_in, out)
-            {
-                faults.refuse(
-                    Fault::in_column(FaultKind::TypeMismatch, &slot.column.name, &reason),
-                    plan.recipe.on_error,
-                );
+            if let Err(reason) = template.write_rarely(index, stand_in, out) {
+                faults.refuse_value(name, &reason, recipe.on_error);
             }
         }
-        for (index, (name, fact)) in (binding.slots.len()..).zip(&plan.recipe.output.fields) {
-            if let Err(reason) = binding.template.write(
-                index,
-                fact.value(&batch.origin, place, &batch.time, &mut scratch.rewritten),
-                out,
-            ) {
-                faults.refuse(
-                    Fault::in_column(FaultKind::TypeMismatch, &name.as_str().into(), &reason),
-                    plan.recipe.on_error,
-                );
+        for (index, (name, fact)) in (slots.len()..).zip(&recipe.output.fields) {
+            let value = fact.value(&batch.origin, place, &batch.time, &mut scratch.rewritten);
+            if let Err(reason) = template.write_rarely(index, value, out) {
+                faults.refuse_value(&name.as_str().into(), &reason, recipe.on_error);
             }
         }
-        binding.template.finish(&faults.rescued, out);
+        template.finish(&faults.rescued, out);
         Ok(())
     }
 
@@ -273,10 +252,7 @@ impl<'a> Converter<'a> {
         let Self { plan, parser, batch, scratch, .. } = self;
         let (slots, start): (&[Slot], _) = (&parser.binding().key, batch.bytes.len());
         for (index, slot) in slots.iter().enumerate() {
-            let field = parser.field(slot.from, text);
-            if slot.is_undecided && Profile::is_evidence(field, &plan.reading) {
-                return Err(Undecided);
-            }
+            let field = parser.decided_field(slot, text)?;
             let unescaped;
             let value = match slot.column.parse(field, &plan.reading, scratch) {
                 // Equal strings are one key, however they were escaped.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Policy;
-use crate::record::{Fault, Span};
+use crate::record::{Fault, FaultKind, Span};
 
 #[derive(Default)]
 pub struct Faults {
@@ -30,6 +30,12 @@ impl Faults {
     /// Notes a fault that leaves nothing to publish.
     pub fn refuse(&mut self, fault: Fault, on_error: Policy) {
         self.note(fault, on_error.without_publishing(), None);
+    }
+
+    /// For a value that the output cannot hold, and that the record cannot do without.
+    #[cold]
+    pub fn refuse_value(&mut self, name: &Arc<str>, reason: &str, on_error: Policy) {
+        self.refuse(Fault::in_column(FaultKind::TypeMismatch, name, reason), on_error);
     }
 
     pub fn clear(&mut self) {

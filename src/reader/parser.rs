@@ -6,13 +6,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::cutter::Block;
-use super::plan::{Binding, Plan, Provenance};
+use super::plan::{Binding, Plan, Provenance, Slot};
 use crate::format::{
     Fields, Frame, FrameKind, LineCounter, MAX_FRAME_BYTES, Row, Shape, Splitter, Units, decode,
     undecodable,
 };
-use crate::record::{Fault, FaultKind, Field, Place};
-use crate::schema::json;
+use crate::record::{Fault, FaultKind, Field, Place, Span};
+use crate::schema::{Profile, json};
 
 /// JSON records with ever new keys must not grow the cache of bindings without end.
 const MOST_CACHED_KEY_BYTES: usize = 64 << 10;
@@ -121,11 +121,14 @@ fn tidy_json<'a>(text: &'a str, plan: &Plan, scratch: &'a mut String) -> Result<
     Splitter::check_object(text).map(|_| json::on_one_line(text, scratch))
 }
 
+/// A column whose type is still to be inferred has a value.
+pub struct Undecided;
+
 /// Holds the fields of one record at a time.
 pub struct Parser<'a> {
     plan: &'a Plan,
     splitter: Splitter,
-    pub fields: Fields,
+    fields: Fields,
     binding: Option<Arc<Binding>>,
     /// For JSON: the keys that `binding` is for, and the bindings for keys seen earlier.
     signature: Option<String>,
@@ -207,5 +210,19 @@ impl<'a> Parser<'a> {
             }
             Provenance::Nowhere => Field::Absent,
         }
+    }
+
+    #[inline(always)]
+    pub fn decided_field<'r>(&'r self, slot: &Slot, text: &'r str) -> Result<Field<'r>, Undecided> {
+        let field = self.field(slot.from, text);
+        if slot.is_undecided && Profile::is_evidence(field, &self.plan.reading) {
+            return Err(Undecided);
+        }
+        Ok(field)
+    }
+
+    /// Where a field is in its record's text, if it stands there as it is.
+    pub fn span(&self, from: Provenance) -> Option<Span> {
+        if let Provenance::Field(index) = from { self.fields.span(index) } else { None }
     }
 }

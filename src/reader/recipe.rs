@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::format::Format;
 use crate::output::{AvroDecoder, Leeway, Output, OutputType, Table};
-use crate::record::{USUAL_TOPIC_BYTES, room_within};
+use crate::record::{FaultKind, USUAL_TOPIC_BYTES, room_within};
 use crate::schema::{Column, ExtraColumns, Schema};
 
 #[derive(Debug, Clone, Default)]
@@ -21,6 +21,10 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    pub fn policy_for(&self, fault: FaultKind) -> Policy {
+        if fault == FaultKind::RuleViolation { self.on_violation } else { self.on_error }
+    }
+
     /// For showing messages to people. Nothing if they are text already.
     pub fn decoder(&self) -> Option<AvroDecoder> {
         (self.output.kind == OutputType::Avro).then(|| AvroDecoder::new(&self.table(&[])))

@@ -9,7 +9,7 @@ use super::cutter::Block;
 use super::parser::Parser;
 use super::plan::Plan;
 use crate::record::Batch;
-use crate::schema::{Column, MAX_COLUMNS, Profile, Scratch, Summary};
+use crate::schema::{Column, MAX_COLUMNS, Scratch, Summary};
 
 #[derive(Debug, Default)]
 pub struct Survey {
@@ -68,12 +68,10 @@ pub fn survey(plan: &Plan, block: &Block) -> Conversion {
     survey.unreadable = Parser::new(plan).visit(block, usize::MAX, |parser, text| {
         survey.records += 1;
         for (turn, slot) in parser.binding().slots.iter().enumerate() {
-            let (field, summary) =
-                (parser.field(slot.from, text), survey.columns.entry(turn, &slot.column));
-            if slot.is_undecided {
-                is_undecided |= Profile::is_evidence(field, &plan.reading);
-                continue;
-            }
+            let summary = survey.columns.entry(turn, &slot.column);
+            let field = parser.decided_field(slot, text);
+            is_undecided |= field.is_err();
+            let Some(field) = field.ok().filter(|_| !slot.is_undecided) else { continue };
             match slot.column.parse(field, &plan.reading, &mut scratch) {
                 Ok(value) => summary.add(value),
                 Err(_) => summary.misfits += 1,

@@ -43,12 +43,15 @@ fn every_command_is_listed() {
 fn modules_import_only_from_those_above_them() {
     let modules = first_column("docs/architecture.md");
     let files = WalkDir::new(repository("src"))
-        .min_depth(2)
+        .min_depth(1)
         .into_iter()
         .map(|entry| entry.unwrap().into_path());
     for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "rs")) {
-        let own =
-            modules.iter().position(|module| file.starts_with(repository("src").join(module)));
+        let path = file.strip_prefix(repository("src")).unwrap().with_extension("");
+        if path == Path::new("lib") || path == Path::new("main") {
+            continue;
+        }
+        let own = modules.iter().position(|module| path.starts_with(module));
         let allowed = &modules[..=own.unwrap_or_else(|| panic!("{file:?} is in no listed module"))];
         for import in captures(r"crate::([a-z_]+)", &fs::read_to_string(&file).unwrap()) {
             assert!(allowed.contains(&import), "{file:?} imports {import}");
