@@ -27,3 +27,4 @@ pub use producer::{Outgoing, Producer};
 pub use settings::{Delivery, Settings};
 pub use task::Task;
 pub use topics::{Purpose, Topic, Topics, Wanted};
+pub use tuning::Capacity;

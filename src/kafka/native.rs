@@ -3,6 +3,7 @@
 
 use std::ffi::{CString, c_int, c_void};
 use std::marker::PhantomData;
+use std::num::NonZero;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,6 +43,22 @@ impl<'a> TopicHandle<'a> {
             unsafe { c::rd_kafka_topic_new(client.native_ptr(), name.as_ptr(), ptr::null_mut()) };
         let topic = NonNull::new(topic).ok_or(KafkaError::MessageProduction(Code::InvalidTopic))?;
         Ok(Self(topic, PhantomData))
+    }
+
+    /// The Java client's partition for `key`, out of `count`.
+    pub fn usual_partition(&self, key: &[u8], count: NonZero<u16>) -> i32 {
+        let (topic, count, unused) = (self.0.as_ptr(), count.get().into(), ptr::null_mut());
+        // SAFETY: the call only reads `key`, and divides by a count that is not zero.
+        unsafe {
+            c::rd_kafka_msg_partitioner_murmur2(
+                topic,
+                key.as_ptr().cast(),
+                key.len(),
+                count,
+                unused,
+                unused,
+            )
+        }
     }
 
     /// Queues as many of the first messages as there is room for, and says how many. It spares a

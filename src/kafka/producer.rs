@@ -6,6 +6,7 @@
 //! The caller's thread takes the delivery reports, while it waits. Without reports, messages would
 //! be freed by the thread that compresses them, between an acknowledgement and the next request.
 
+use std::num::NonZero;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 use super::client::{Client, Context, TIMEOUT};
 use super::error::unpack;
 use super::native::{self, Loan, TopicHandle};
-use super::tuning::{Safeguard, Tuning};
+use super::tuning::{Capacity, Safeguard, Tuning};
 use super::{Delivery, Error, Settings, Task, Topic, rights};
 use crate::progress::Note;
 use crate::record::{Batch, Message};
@@ -37,8 +38,7 @@ pub struct Producer {
     client: Client<BaseProducer<Context>>,
     topics: Vec<Arc<str>>,
     is_transactional: bool,
-    timeout: Duration,
-    queue_bytes: usize,
+    pub capacity: Capacity,
 }
 
 impl Producer {
@@ -56,7 +56,7 @@ impl Producer {
             return Self::new(settings, Safeguard::Idempotence, topics, spread);
         }
         let producer = Self::new(settings, Safeguard::Transactions(id), topics, spread)?;
-        let taken = producer.client.init_transactions(producer.timeout.max(TIMEOUT));
+        let taken = producer.client.init_transactions(producer.capacity.timeout.max(TIMEOUT));
         producer.check(Task::TakeId(id), taken).map(|()| producer)
     }
 
@@ -71,14 +71,12 @@ impl Producer {
         topics: &[&Topic],
         spread: u32,
     ) -> Result<Self, Error> {
-        let Tuning { config, timeout, queue_bytes } =
-            Tuning::new(settings, safeguard, topics, spread);
+        let Tuning { config, capacity } = Tuning::new(settings, safeguard, topics, spread);
         let producer = Self {
             client: Client::new(&config)?,
             topics: topics.iter().map(|topic| topic.name.clone()).collect(),
             is_transactional: matches!(safeguard, Safeguard::Transactions(_)),
-            timeout,
-            queue_bytes,
+            capacity,
         };
         topics.iter().try_for_each(|topic| producer.look_up(&topic.name))?;
         Ok(producer)
@@ -90,11 +88,6 @@ impl Producer {
         let found = TopicHandle::new(client, topic)
             .and_then(|_handle| client.fetch_metadata(Some(topic), TIMEOUT));
         self.check(Task::Reach, found).map(drop)
-    }
-
-    /// The most that a commit has to wait for, however large its transaction is.
-    pub fn queue_bytes(&self) -> usize {
-        self.queue_bytes
     }
 
     pub fn begin(&self) -> Result<(), Error> {
@@ -129,12 +122,16 @@ impl Producer {
     /// Faster than `send` for each of `messages`, which are in `batch`, but it takes no headers.
     pub fn send_all(
         &self,
-        topic: &str,
+        Topic { name: topic, partitions, .. }: &Topic,
         partition: Option<i32>,
         batch: &Arc<Batch>,
         messages: &[Message],
     ) -> Result<(), Error> {
         let handle = self.check_write(topic, TopicHandle::new(self.client.client(), topic))?;
+        let messages = match (partition, u16::try_from(*partitions).and_then(NonZero::try_from)) {
+            (None, Ok(count)) => &by_partition(&handle, count, batch, messages),
+            _ => messages,
+        };
         // One waiting message holds all of a lent batch, and the queue's limit counts only its own
         // bytes. So the messages must be most of the batch, and leave together.
         let bytes: usize = messages.iter().map(|message| message.value.range().len()).sum();
@@ -154,7 +151,7 @@ impl Producer {
     ) -> Result<(), Error> {
         let mut full_since = None;
         while !self.check_write(topic, attempt())? {
-            if full_since.get_or_insert_with(Instant::now).elapsed() > self.timeout {
+            if full_since.get_or_insert_with(Instant::now).elapsed() > self.capacity.timeout {
                 return self
                     .check_write(topic, Err(KafkaError::MessageProduction(Code::MessageTimedOut)));
             }
@@ -178,13 +175,13 @@ impl Producer {
         if !self.is_transactional {
             return Ok(());
         }
-        self.check(Task::Transact("commit"), self.client.commit_transaction(self.timeout))
+        self.check(Task::Transact("commit"), self.client.commit_transaction(self.capacity.timeout))
     }
 
     fn flush(&self) -> Result<(), Error> {
         let began = Instant::now();
         while self.take_reports() > 0 {
-            if began.elapsed() > self.timeout {
+            if began.elapsed() > self.capacity.timeout {
                 let error = KafkaError::Flush(Code::OperationTimedOut);
                 return self.check(Task::Transact("deliver records"), Err(error));
             }
@@ -232,4 +229,20 @@ impl Producer {
             writes.find(|&write| rights::allows(self.client.client(), write) == Some(false));
         refused.map_or(Ok(()), |write| Err(write.forbidden()))
     }
+}
+
+/// librdkafka walks a partition's messages several times, which is far faster if they were
+/// allocated side by side. It still chooses the partitions, and each key keeps its order.
+fn by_partition(
+    topic: &TopicHandle,
+    count: NonZero<u16>,
+    batch: &Batch,
+    messages: &[Message],
+) -> Vec<Message> {
+    let mut groups = vec![Vec::new(); count.get().into()];
+    for message in messages {
+        let key = message.key.map(|key| batch.slice(key)).unwrap_or_default();
+        groups[topic.usual_partition(key, count) as usize].push(*message);
+    }
+    groups.concat()
 }

@@ -20,6 +20,7 @@ use super::{Error, Settings, Task};
 use crate::record::USUAL_TOPIC_BYTES;
 
 const BROKER_DEFAULT: i32 = -1;
+const CREATION_POLL: Duration = Duration::from_millis(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -68,53 +69,39 @@ impl<'a> Topics<'a> {
         })
     }
 
-    /// Creates the topics and partitions that are missing, and waits until they show.
-    pub fn create_missing(&self, wanted: &[Wanted]) -> Result<(), Error> {
-        let (mut topics, mut partitions) = (Vec::new(), Vec::new());
-        for wanted in wanted {
-            match self.probe.partitions(wanted.name)? {
-                None => topics.push(new_topic(wanted)),
-                Some(count) if count < wanted.least_partitions() => {
-                    partitions
-                        .push(NewPartitions::new(wanted.name, wanted.least_partitions() as usize));
-                }
-                Some(_) => {}
+    /// Like `get`, but first creates the topic or the partitions that are missing.
+    pub fn provide(&self, wanted: Wanted) -> Result<Topic, Error> {
+        let (name, least) = (wanted.name, wanted.least_partitions());
+        let mut partitions = self.probe.partitions(name)?;
+        match partitions {
+            None => self.create(&wanted, options())?,
+            Some(count) if count < least => {
+                let more = NewPartitions::new(name, least as usize);
+                let results = block_on(self.admin.create_partitions([&more], &options()));
+                self.check(Task::AddPartitions(name), results)?;
             }
-        }
-        if !topics.is_empty() {
-            self.check(
-                |name| Task::Create(name),
-                block_on(self.admin.create_topics(&topics, &options())),
-            )?;
-        }
-        if !partitions.is_empty() {
-            self.check(
-                |name| Task::AddPartitions(name),
-                block_on(self.admin.create_partitions(&partitions, &options())),
-            )?;
+            Some(_) => {}
         }
         let began = Instant::now();
-        for wanted in wanted.iter().filter(|_| !topics.is_empty() || !partitions.is_empty()) {
-            while self.probe.partitions(wanted.name)? < Some(wanted.least_partitions())
-                && began.elapsed() < TIMEOUT
-            {
-                thread::sleep(Duration::from_millis(10));
-            }
+        while partitions < Some(least) && began.elapsed() < TIMEOUT {
+            thread::sleep(CREATION_POLL);
+            partitions = self.probe.partitions(name)?;
         }
-        Ok(())
+        self.inspect(wanted, partitions.ok_or_else(|| wanted.missing())?)
     }
 
-    fn check(
-        &self,
-        task: fn(&str) -> Task,
-        results: KafkaResult<Vec<TopicResult>>,
-    ) -> Result<(), Error> {
+    fn create(&self, wanted: &Wanted, options: AdminOptions) -> Result<(), Error> {
+        let results = block_on(self.admin.create_topics([&new_topic(wanted)], &options));
+        self.check(Task::Create(wanted.name), results)
+    }
+
+    fn check(&self, task: Task, results: KafkaResult<Vec<TopicResult>>) -> Result<(), Error> {
         for result in results.map_err(|error| self.probe.explain(Task::Reach, &error))? {
             match result {
                 // Another instance was quicker.
                 Ok(_) | Err((_, Code::TopicAlreadyExists | Code::InvalidPartitions)) => {}
-                Err((name, code)) => {
-                    return Err(self.probe.explain(task(&name), &KafkaError::AdminOp(code)));
+                Err((_, code)) => {
+                    return Err(self.probe.explain(task, &KafkaError::AdminOp(code)));
                 }
             }
         }
@@ -144,23 +131,26 @@ impl<'a> Topics<'a> {
         }
     }
 
-    /// Fails as `create_missing` would for a topic that does not exist, and creates nothing.
+    /// Fails as `provide` would for a topic that does not exist, and creates nothing.
     pub fn check_creation(&self, wanted: &Wanted) -> Result<(), Error> {
-        let (topic, options) = (new_topic(wanted), options().validate_only(true));
-        self.check(
-            |name| Task::Create(name),
-            block_on(self.admin.create_topics([&topic], &options)),
-        )
+        self.create(wanted, options().validate_only(true))
     }
 
     pub fn get(&self, wanted: Wanted) -> Result<Topic, Error> {
-        let missing = || Error::Refused(format!("the topic {} does not exist", wanted.name));
-        self.find(wanted)?.ok_or_else(missing)
+        self.find(wanted)?.ok_or_else(|| wanted.missing())
     }
 
     /// Fails if the topic exists and is unfit.
-    pub fn find(&self, wanted @ Wanted { name, purpose }: Wanted) -> Result<Option<Topic>, Error> {
-        let Some(partitions) = self.probe.partitions(name)? else { return Ok(None) };
+    pub fn find(&self, wanted: Wanted) -> Result<Option<Topic>, Error> {
+        let partitions = self.probe.partitions(wanted.name)?;
+        partitions.map(|partitions| self.inspect(wanted, partitions)).transpose()
+    }
+
+    fn inspect(
+        &self,
+        wanted @ Wanted { name, purpose }: Wanted,
+        partitions: u32,
+    ) -> Result<Topic, Error> {
         let (policy, max_bytes) = if self.settings.is_embedded {
             ("compact".into(), USUAL_TOPIC_BYTES)
         } else {
@@ -180,7 +170,7 @@ impl<'a> Topics<'a> {
         }
         let max_bytes =
             max_bytes.min(self.settings.number("message.max.bytes").unwrap_or(usize::MAX));
-        Ok(Some(Topic { name: name.into(), partitions, max_bytes }))
+        Ok(Topic { name: name.into(), partitions, max_bytes })
     }
 
     /// A topic's `cleanup.policy` and `max.message.bytes`.
@@ -209,6 +199,10 @@ impl<'a> Topics<'a> {
 }
 
 impl Wanted<'_> {
+    fn missing(&self) -> Error {
+        Error::Refused(format!("the topic {} does not exist", self.name))
+    }
+
     fn least_partitions(&self) -> u32 {
         if let Purpose::Progress { lanes } = self.purpose { lanes.into() } else { 1 }
     }

@@ -26,12 +26,17 @@ pub enum Safeguard<'a> {
     None,
 }
 
-pub struct Tuning {
-    pub config: ClientConfig,
+#[derive(Debug, Clone, Copy)]
+pub struct Capacity {
+    /// The most that waits for the brokers' acknowledgement.
+    pub queue_bytes: u64,
     /// For a record's delivery, and for a transaction.
     pub timeout: Duration,
-    /// The most that waits for the brokers' acknowledgement.
-    pub queue_bytes: usize,
+}
+
+pub struct Tuning {
+    pub config: ClientConfig,
+    pub capacity: Capacity,
 }
 
 impl Tuning {
@@ -80,6 +85,6 @@ impl Tuning {
             Safeguard::Idempotence => &mut config,
             Safeguard::None => config.set("enable.idempotence", "false"),
         };
-        Self { config, timeout, queue_bytes: queue_kib << 10 }
+        Self { config, capacity: Capacity { queue_bytes: (queue_kib as u64) << 10, timeout } }
     }
 }

@@ -22,38 +22,11 @@ pub struct Template {
 /// The place of one value.
 #[derive(Debug)]
 struct Hole {
-    prefix: Prefix,
+    prefix: Box<[u8]>,
     kind: Kind,
     nullable: bool,
     /// Its column has no type, so a string from JSON input still has its quotes.
     may_be_quoted: bool,
-}
-
-/// What stands before a value. A short one is padded, since a copy of a fixed size needs no call.
-#[derive(Debug)]
-struct Prefix {
-    padded: Vec<u8>,
-    length: usize,
-}
-
-impl Prefix {
-    const SHORT_BYTES: usize = 32;
-
-    fn new(mut padded: Vec<u8>) -> Self {
-        let length = padded.len();
-        padded.resize(length.max(Self::SHORT_BYTES), 0);
-        Self { padded, length }
-    }
-
-    #[inline(always)]
-    fn write(&self, out: &mut Vec<u8>) {
-        let end = out.len() + self.length;
-        match self.padded.as_array::<{ Self::SHORT_BYTES }>() {
-            Some(short) => out.extend_from_slice(short),
-            None => out.extend_from_slice(&self.padded),
-        }
-        out.truncate(end);
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,12 +52,7 @@ impl Template {
             }
         };
         let mut add_hole = |pending: &mut Vec<u8>, kind, nullable, may_be_quoted| {
-            holes.push(Hole {
-                prefix: Prefix::new(mem::take(pending)),
-                kind,
-                nullable,
-                may_be_quoted,
-            });
+            holes.push(Hole { prefix: mem::take(pending).into(), kind, nullable, may_be_quoted });
         };
         let mut members = 0;
         let mut add_key = |name: &str, pending: &mut Vec<u8>| {
@@ -124,14 +92,16 @@ impl Template {
 
     /// The size of a message whose values are all empty.
     pub fn fixed_bytes(&self) -> usize {
-        self.holes.iter().map(|hole| hole.prefix.length).sum::<usize>() + self.suffix.len()
+        self.holes.iter().map(|hole| hole.prefix.len()).sum::<usize>() + self.suffix.len()
     }
 
     /// A value that the encoding cannot hold gives the reason, and leaves `out` as it was.
     #[inline(always)]
     pub fn write(&self, index: usize, value: Value, out: &mut Vec<u8>) -> Result<(), String> {
         let (hole, start) = (&self.holes[index], out.len());
-        hole.prefix.write(out);
+        if !hole.prefix.is_empty() {
+            out.extend_from_slice(&hole.prefix);
+        }
         if self.encoding == Encoding::Json {
             json::write_value(value, out);
             return Ok(());

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
+use super::allowance::Allowance;
 use super::events::{Event, Sender};
 use super::lane::Lane;
 use super::lookout::Lookout;
@@ -22,21 +23,17 @@ use crate::tracker::{self, Update};
 
 /// Keeps the transactional id from expiring, and finds out that it was fenced.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
-/// A commit empties the pipe, so under a backlog a transaction stays open this long.
-const LONGEST_FILLING: Duration = Duration::from_millis(1500);
 /// A small parcel may be an append that someone is waiting for, so it ends the transaction sooner.
 const SMALL_PARCEL_BYTES: u64 = 256 << 10;
 const SMALL_PARCEL_PATIENCE: Duration = Duration::from_millis(400);
-/// Transactions grow from this size while they are quick, so that a slow link never times one out.
-const SMALLEST_LIMIT_BYTES: u64 = 1 << 20;
-const MOST_GROWTH: f64 = 64.0;
-const SLOW_COMMIT: Duration = Duration::from_secs(2);
+/// A large parcel is part of a backlog, so the next is worth waiting for this long.
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(50);
 
 pub struct Committer {
     lane: Arc<Lane>,
     publisher: Publisher,
     lookout: Option<Lookout>,
-    limit_bytes: u64,
+    allowance: Allowance,
     next_commit: Instant,
     /// Parcels that open the next transaction.
     postponed: HashMap<FileId, Vec<Parcel>>,
@@ -51,6 +48,8 @@ struct Transaction {
     bytes: u64,
     /// When it should be committed, even if more is waiting.
     due: Option<Instant>,
+    /// Until when more is waited for, if none is waiting.
+    expects_more: Option<Instant>,
 }
 
 impl Committer {
@@ -59,7 +58,7 @@ impl Committer {
             lane,
             publisher,
             lookout,
-            limit_bytes: SMALLEST_LIMIT_BYTES,
+            allowance: Allowance::FIRST,
             next_commit: Instant::now(),
             postponed: HashMap::default(),
         }
@@ -105,30 +104,21 @@ impl Committer {
         }));
         let committing = Instant::now();
         self.publisher.commit(&notes)?;
-        self.lane.monitor.pipeline.committed(tally, committing.elapsed());
-
-        self.adapt_limit(bytes, committing.elapsed());
+        let duration = committing.elapsed();
+        self.lane.monitor.pipeline.committed(tally, duration);
+        if self.lane.host.pace.is_none() {
+            self.allowance = self.allowance.after(bytes, duration, self.publisher.capacity());
+        }
         Ok(Event::Committed(positions.into_values().flatten().collect(), bytes))
     }
 
-    /// A commit waits for no more than the producer's queue. Where that is quick, size is no risk.
-    fn adapt_limit(&mut self, bytes: u64, commit_duration: Duration) {
-        let queue_bytes = self.publisher.queue_bytes();
-        if commit_duration > SLOW_COMMIT {
-            self.limit_bytes = (bytes.min(queue_bytes) / 2).max(SMALLEST_LIMIT_BYTES);
-        } else if self.lane.host.pace.is_none() {
-            let headroom = SLOW_COMMIT.div_duration_f64(commit_duration).min(MOST_GROWTH);
-            let safe_bytes = (bytes as f64 * headroom) as u64;
-            self.limit_bytes =
-                if safe_bytes > queue_bytes { u64::MAX } else { self.limit_bytes.max(safe_bytes) };
-        }
-    }
-
     fn fill(&mut self, transaction: &mut Transaction, outbox: &Outbox) -> Result<(), Failure> {
-        while transaction.bytes < self.limit_bytes
+        while transaction.bytes < self.allowance.bytes
             && transaction.due.is_some_and(|due| Instant::now() < due.max(self.next_commit))
         {
-            let Some(parcel) = outbox.take_more(self.next_commit) else { break };
+            let deadline =
+                transaction.expects_more.into_iter().fold(self.next_commit, Instant::max);
+            let Some(parcel) = outbox.take_more(deadline) else { break };
             match parcel.file() {
                 Some(id) if self.postponed.contains_key(&id) => {
                     self.postponed.entry(id).or_default().push(parcel);
@@ -154,7 +144,8 @@ impl Committer {
 
     fn add(&mut self, parcel: Parcel, transaction: &mut Transaction) -> Result<(), Failure> {
         let is_small = parcel.bytes() < SMALL_PARCEL_BYTES;
-        let due = Instant::now() + if is_small { SMALL_PARCEL_PATIENCE } else { LONGEST_FILLING };
+        let due =
+            Instant::now() + if is_small { SMALL_PARCEL_PATIENCE } else { self.allowance.filling };
         transaction.due = Some(transaction.due.map_or(due, |earlier| earlier.min(due)));
         transaction.bytes += parcel.bytes();
         match parcel {
@@ -174,6 +165,7 @@ impl Committer {
             Parcel::Forget(id) => drop(transaction.positions.insert(id, None)),
             Parcel::Note(note) => transaction.notes.push(note),
         }
+        transaction.expects_more = (!is_small).then(|| Instant::now() + BACKLOG_PATIENCE);
         Ok(())
     }
 }

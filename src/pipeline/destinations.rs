@@ -15,10 +15,8 @@ pub struct Destinations {
 impl Destinations {
     pub fn find(pipeline: &Pipeline, may_create: bool) -> Result<Self, Error> {
         let (cluster, wanted) = (Topics::connect(&pipeline.kafka)?, pipeline.wanted_topics());
-        if may_create {
-            cluster.create_missing(&Vec::from_iter(wanted.iter().copied()))?;
-        }
-        let topics = wanted.try_map(|wanted| cluster.get(wanted))?;
+        let get = |wanted| if may_create { cluster.provide(wanted) } else { cluster.get(wanted) };
+        let topics = wanted.try_map_at_once(get)?;
         Ok(Self { topics, schema_id: register_schema(pipeline)? })
     }
 

@@ -4,6 +4,7 @@
 //! It takes ownership, reads the stored positions, and runs until something fails; then it throws
 //! away all that it holds in memory and starts over, so start-up and recovery are one path.
 
+mod allowance;
 mod attempt;
 pub mod checkup;
 mod committer;

@@ -6,7 +6,7 @@ use serde_json::json;
 use strum::{EnumCount, VariantArray};
 
 use super::{Destinations, Order, Pipeline, TopicSet};
-use crate::kafka::{Error, Outgoing, Producer, Topic};
+use crate::kafka::{Capacity, Error, Outgoing, Producer, Topic};
 use crate::progress::{Note, Position};
 use crate::record::{Batch, Fact, Message};
 use crate::tracker::Event;
@@ -37,8 +37,8 @@ impl Publisher {
         Ok(Self { producer, topics, pipeline: pipeline.clone(), next_partition: fastrand::u32(..) })
     }
 
-    pub fn queue_bytes(&self) -> u64 {
-        self.producer.queue_bytes() as u64
+    pub fn capacity(&self) -> Capacity {
+        self.producer.capacity
     }
 
     pub fn begin(&self) -> Result<(), Error> {
@@ -74,7 +74,7 @@ impl Publisher {
         batch: &Arc<Batch>,
         messages: &[Message],
     ) -> Result<(), Error> {
-        let (topic, partition) = (&self.topics.data.name, partition.map(u32::cast_signed));
+        let (topic, partition) = (&self.topics.data, partition.map(u32::cast_signed));
         if !self.pipeline.recipe.output.headers {
             return self.producer.send_all(topic, partition, batch, messages);
         }
@@ -87,7 +87,7 @@ impl Publisher {
                 let value = fact.value(&batch.origin, message.place, &batch.time, scratch);
                 *header = (fact.into(), value.text().unwrap_or_default());
             }
-            self.producer.send(topic, partition, outgoing(batch, message, &headers))
+            self.producer.send(&topic.name, partition, outgoing(batch, message, &headers))
         })
     }
 

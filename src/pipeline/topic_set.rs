@@ -1,5 +1,7 @@
 //! The topics that a pipeline writes to.
 
+use std::panic::resume_unwind;
+use std::thread;
 /// One `T` for each of them.
 #[derive(Debug, Clone)]
 pub struct TopicSet<T> {
@@ -14,7 +16,21 @@ impl<T> TopicSet<T> {
         [&self.data, &self.dead_letters, &self.progress].into_iter().chain(&self.events)
     }
 
-    pub fn try_map<U, E>(self, mut map: impl FnMut(T) -> Result<U, E>) -> Result<TopicSet<U>, E> {
+    /// Each call has a thread of its own, so that their round trips overlap.
+    pub fn try_map_at_once<U: Send, E: Send>(
+        self,
+        map: impl Fn(T) -> Result<U, E> + Sync,
+    ) -> Result<TopicSet<U>, E>
+    where
+        T: Send,
+    {
+        thread::scope(|threads| {
+            let calls = self.try_map(|item| Ok(threads.spawn(|| map(item))))?;
+            calls.try_map(|call| call.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })
+    }
+
+    fn try_map<U, E>(self, mut map: impl FnMut(T) -> Result<U, E>) -> Result<TopicSet<U>, E> {
         Ok(TopicSet {
             data: map(self.data)?,
             dead_letters: map(self.dead_letters)?,

@@ -81,6 +81,16 @@ impl Reading {
         }
     }
 
+    /// `text` trimmed, unless it means null in a column that is not text.
+    #[inline]
+    pub(super) fn unless_null<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let text = trim(text);
+        // No usual spelling of null ends in a digit.
+        let is_plain =
+            self.null_values.is_none() && text.ends_with(|last: char| last.is_ascii_digit());
+        (is_plain || !text.is_empty() && !self.is_null(text)).then_some(text)
+    }
+
     #[inline]
     fn text<'a>(&self, text: &'a str) -> Value<'a> {
         let text = if self.trim { text.trim() } else { text };
@@ -137,12 +147,7 @@ impl Column {
         reading: &Reading,
         out: &'a mut String,
     ) -> Result<Value<'a>, Misfit> {
-        let is_bare = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
-        let text = if is_bare(text.as_bytes().first()) && is_bare(text.as_bytes().last()) {
-            text
-        } else {
-            text.trim()
-        };
+        let text = trim(text);
         // The usual spellings of null fit no type, so they need a look only after a misfit.
         if text.is_empty() || reading.null_values.is_some() && reading.is_null(text) {
             return Ok(Value::Null);
@@ -248,5 +253,16 @@ impl Column {
             (Some(b'{' | b'['), Some(_)) => Err(Misfit),
             (_, Some(kind)) => self.fit(json, kind, Notation::JSON, rewritten).ok_or(Misfit),
         }
+    }
+}
+
+/// Nearly all text has nothing to trim, which two bytes show.
+#[inline(always)]
+fn trim(text: &str) -> &str {
+    let is_bare = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+    if is_bare(text.as_bytes().first()) && is_bare(text.as_bytes().last()) {
+        text
+    } else {
+        text.trim()
     }
 }

@@ -106,30 +106,33 @@ impl Profile {
     pub fn is_evidence(field: Field, reading: &Reading) -> bool {
         match field {
             Field::Absent | Field::Json("null") => false,
-            Field::Text(text) => !text.trim().is_empty() && !reading.is_null(text.trim()),
+            Field::Text(text) => reading.unless_null(text).is_some(),
             Field::Json(json) => {
                 !json.starts_with('"')
-                    || Self::is_evidence(Field::Text(json.trim_matches('"')), reading)
+                    || reading.unless_null(json::text(json, &mut String::new())).is_some()
             }
         }
     }
 
     pub fn add(&mut self, field: Field, reading: &Reading) {
-        let is_text_for_good =
-            self.tallies.is_empty() && !self.all_numeric && matches!(field, Field::Text(_));
-        if is_text_for_good || !Self::is_evidence(field, reading) {
-            return;
-        }
         match field {
+            Field::Absent | Field::Json("null") => {}
+            // It is text for good.
+            Field::Text(_) if self.tallies.is_empty() && !self.all_numeric => {}
+            Field::Text(text) => self.add_written(text, reading),
             Field::Json(json) if json.starts_with('"') => {
-                self.add_text(json::text(json, &mut String::new()).trim(), reading.notation);
+                self.add_written(json::text(json, &mut String::new()), reading);
             }
             Field::Json(json) => {
                 self.has_structure |= json.starts_with(['{', '[']);
                 self.add_text(json, Notation::JSON);
             }
-            Field::Text(text) => self.add_text(text.trim(), reading.notation),
-            Field::Absent => {}
+        }
+    }
+
+    fn add_written(&mut self, text: &str, reading: &Reading) {
+        if let Some(text) = reading.unless_null(text) {
+            self.add_text(text, reading.notation);
         }
     }
 
