@@ -120,7 +120,8 @@ impl<'a> Report<'a> {
         terminal::print_line(match self.unreadable {
             0 => records,
             more => format!(
-                "{records}, and {more} that cannot be split into fields; `tailsift validate` says why"
+                "{records}, and {more} that cannot be split into fields; `tailsift validate` says \
+                 why"
             ),
         })?;
         if self.columns.is_empty() {
@@ -150,7 +151,8 @@ impl<'a> Finding<'a> {
     fn new(column: &Column, summary: &'a Summary, records: u64) -> Self {
         let scale = summary.digits.map(|(_, fraction)| fraction);
         let kind = match column.kind.unwrap_or(Type::String) {
-            // Once it is declared, an integer no longer takes the fractions that came after the sample.
+            // Once it is declared, an integer no longer takes the fractions that came after the
+            // sample.
             Type::Integer if scale > Some(0) => Type::Number,
             kind => kind,
         };

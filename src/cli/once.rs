@@ -83,7 +83,8 @@ impl Summary {
             let (files, records, size) =
                 (count(self.files, "file"), count(self.read, "record"), HumanBytes(self.bytes));
             terminal::print_line(format_args!(
-                "{files} ({failed} failed), {size} and {records} in {:.1} s: {published} published, {dead_lettered} dead-lettered, {dropped} dropped",
+                "{files} ({failed} failed), {size} and {records} in {:.1} s: {published} \
+                 published, {dead_lettered} dead-lettered, {dropped} dropped",
                 self.seconds
             ))?;
         }

@@ -63,7 +63,8 @@ impl<'a> Queue<'a> {
     }
 
     /// Visits each of the pipeline's letters once, though `at_least_once` can write one twice.
-    /// Returns tombstones for the notes whose letters have all expired, so that notes do not pile up.
+    /// Returns tombstones for the notes whose letters have all expired, so that notes do not pile
+    /// up.
     pub(super) fn scan<E: From<Error>>(
         &self,
         mut visit: impl FnMut(&Letter) -> Result<(), E>,

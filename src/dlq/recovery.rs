@@ -22,7 +22,8 @@ impl Recovered {
         let is_chosen = correction.is_some();
         match (correction.filter(|content| Some(content) != stored.as_ref()), stored) {
             _ if letter.kind == FaultKind::UnreadableFile => refuse(
-                "this is a whole file, which the daemon tries again; dismiss the letter once it is dealt with",
+                "this is a whole file, which the daemon tries again; dismiss the letter once it \
+                 is dealt with",
             ),
             (Some(Content::Text(text)), _) => Ok(Self::Corrected(text)),
             (Some(Content::Bytes(bytes)), _) => Ok(Self::Bytes(bytes)),
@@ -30,7 +31,8 @@ impl Recovered {
                 refuse("the letter holds only part of the record; give all of it with --from")
             }
             _ if letter.kind == FaultKind::SplitRecord && !is_chosen => refuse(
-                "the line's beginning was already taken as a record; to publish it whole as well, use --from",
+                "the line's beginning was already taken as a record; to publish it whole as well, \
+                 use --from",
             ),
             (None, Some(Content::Text(text))) => Ok(Self::Stored(text)),
             (None, Some(Content::Bytes(bytes))) => Ok(Self::Bytes(bytes)),

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use compression::Compression;
 pub use detect::{Detected, Head, detect};
-pub use frame::{Frame, FrameKind, Framed, Framer, Input, MAX_FRAME_BYTES};
+pub use frame::{Frame, FrameKind, Framer, Input, MAX_FRAME_BYTES};
 pub use layout::{Dialect, Layout, Shape, Table};
 pub use split::{Fields, Row, Splitter};
 pub use text::{LineCounter, Units, decode, encode, undecodable};

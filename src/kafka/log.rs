@@ -26,8 +26,6 @@ pub enum Reach {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Item<'a> {
-    pub partition: i32,
-    pub offset: i64,
     pub key: &'a [u8],
     pub value: Option<&'a [u8]>,
 }
@@ -91,9 +89,10 @@ impl Log {
                 Some(Ok(message)) if message.offset() >= end => break,
                 Some(Err(KafkaError::PartitionEOF(_))) => break,
                 Some(Ok(message)) => {
-                    let (offset, key, value) =
-                        (message.offset(), message.key().unwrap_or_default(), message.payload());
-                    visit(Item { partition, offset, key, value })?;
+                    visit(Item {
+                        key: message.key().unwrap_or_default(),
+                        value: message.payload(),
+                    })?;
                     silent_since = None;
                     continue;
                 }

@@ -38,6 +38,7 @@ pub struct Producer {
     client: Client<BaseProducer<Context>>,
     topics: Vec<Arc<str>>,
     is_transactional: bool,
+    timeout: Duration,
     pub capacity: Capacity,
 }
 
@@ -56,7 +57,7 @@ impl Producer {
             return Self::new(settings, Safeguard::Idempotence, topics, spread);
         }
         let producer = Self::new(settings, Safeguard::Transactions(id), topics, spread)?;
-        let taken = producer.client.init_transactions(producer.capacity.timeout.max(TIMEOUT));
+        let taken = producer.client.init_transactions(producer.timeout.max(TIMEOUT));
         producer.check(Task::TakeId(id), taken).map(|()| producer)
     }
 
@@ -71,18 +72,20 @@ impl Producer {
         topics: &[&Topic],
         spread: u32,
     ) -> Result<Self, Error> {
-        let Tuning { config, capacity } = Tuning::new(settings, safeguard, topics, spread);
+        let Tuning { config, timeout, capacity } = Tuning::new(settings, safeguard, topics, spread);
         let producer = Self {
             client: Client::new(&config)?,
             topics: topics.iter().map(|topic| topic.name.clone()).collect(),
             is_transactional: matches!(safeguard, Safeguard::Transactions(_)),
+            timeout,
             capacity,
         };
         topics.iter().try_for_each(|topic| producer.look_up(&topic.name))?;
         Ok(producer)
     }
 
-    /// Until librdkafka knows a topic's partitions it parks messages, which later ones can overtake.
+    /// Until librdkafka knows a topic's partitions it parks messages, which later ones can
+    /// overtake.
     fn look_up(&self, topic: &str) -> Result<(), Error> {
         let client = self.client.client();
         let found = TopicHandle::new(client, topic)
@@ -151,7 +154,7 @@ impl Producer {
     ) -> Result<(), Error> {
         let mut full_since = None;
         while !self.check_write(topic, attempt())? {
-            if full_since.get_or_insert_with(Instant::now).elapsed() > self.capacity.timeout {
+            if full_since.get_or_insert_with(Instant::now).elapsed() > self.timeout {
                 return self
                     .check_write(topic, Err(KafkaError::MessageProduction(Code::MessageTimedOut)));
             }
@@ -175,19 +178,26 @@ impl Producer {
         if !self.is_transactional {
             return Ok(());
         }
-        self.check(Task::Transact("commit"), self.client.commit_transaction(self.capacity.timeout))
+        self.check(Task::Transact("commit"), self.client.commit_transaction(self.timeout))
     }
 
     fn flush(&self) -> Result<(), Error> {
-        let began = Instant::now();
+        let (task, began) = (Task::Transact("deliver records"), Instant::now());
         while self.take_reports() > 0 {
-            if began.elapsed() > self.capacity.timeout {
-                let error = KafkaError::Flush(Code::OperationTimedOut);
-                return self.check(Task::Transact("deliver records"), Err(error));
+            if began.elapsed() > self.timeout {
+                return self.check(task, Err(KafkaError::Flush(Code::OperationTimedOut)));
             }
             native::hurry(self.client.client(), SHORTEST_FLUSH_STEP.max(began.elapsed() / 32));
         }
-        self.client.context().check_deliveries()
+        self.check_health(task)
+    }
+
+    /// A fatal error empties the queue too, with no failed delivery to show for it.
+    fn check_health(&self, task: Task) -> Result<(), Error> {
+        match self.client.client().fatal_error() {
+            Some((code, reason)) => Err(self.client.context().describe(task, Some(code), &reason)),
+            None => self.client.context().check_deliveries(),
+        }
     }
 
     /// Hands the context all reports and troubles that have come. Says how many are still to come.
@@ -210,10 +220,7 @@ impl Producer {
     fn check<T>(&self, task: Task, result: KafkaResult<T>) -> Result<T, Error> {
         result.or_else(|error| {
             self.take_reports();
-            if let Some((code, reason)) = self.client.client().fatal_error() {
-                return Err(self.client.context().describe(task, Some(code), &reason));
-            }
-            self.client.context().check_deliveries()?;
+            self.check_health(task)?;
             self.check_rights(&error)?;
             Err(self.client.context().explain(task, &error))
         })

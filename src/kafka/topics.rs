@@ -158,14 +158,15 @@ impl<'a> Topics<'a> {
         };
         if matches!(purpose, Purpose::Progress { .. }) && policy != "compact" {
             return Err(Error::Refused(format!(
-                "the progress topic {name} has cleanup.policy={policy}, under which positions would vanish \
-                 and files be sent again; set it to compact"
+                "the progress topic {name} has cleanup.policy={policy}, under which positions \
+                 would vanish and files be sent again; set it to compact"
             )));
         }
         if partitions < wanted.least_partitions() {
             let lanes = wanted.least_partitions();
             return Err(Error::Refused(format!(
-                "the progress topic {name} has {partitions} partitions, and needs one for each of {lanes} lanes"
+                "the progress topic {name} has {partitions} partitions, and needs one for each of \
+                 {lanes} lanes"
             )));
         }
         let max_bytes =

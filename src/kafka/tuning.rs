@@ -30,12 +30,14 @@ pub enum Safeguard<'a> {
 pub struct Capacity {
     /// The most that waits for the brokers' acknowledgement.
     pub queue_bytes: u64,
-    /// For a record's delivery, and for a transaction.
-    pub timeout: Duration,
+    /// What is left of a transaction's timeout once it has been open for `commit_interval`.
+    pub spare_time: Duration,
 }
 
 pub struct Tuning {
     pub config: ClientConfig,
+    /// For a record's delivery, and for a transaction.
+    pub timeout: Duration,
     pub capacity: Capacity,
 }
 
@@ -85,6 +87,21 @@ impl Tuning {
             Safeguard::Idempotence => &mut config,
             Safeguard::None => config.set("enable.idempotence", "false"),
         };
-        Self { config, capacity: Capacity { queue_bytes: (queue_kib as u64) << 10, timeout } }
+        let spare_time = timeout.saturating_sub(settings.commit_interval);
+        let capacity = Capacity { queue_bytes: (queue_kib as u64) << 10, spare_time };
+        Self { config, timeout, capacity }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_commit_interval_leaves_no_more_time_for_the_commit() {
+        let settings =
+            Settings { commit_interval: Duration::from_secs(300), ..Settings::default() };
+        let tuning = Tuning::new(&settings, Safeguard::Transactions("id"), &[], 1);
+        assert_eq!(tuning.capacity.spare_time, TRANSACTION_TIMEOUT);
     }
 }

@@ -37,7 +37,9 @@ fn schema_of(kind: Kind) -> serde_json::Value {
         Kind::Integer => json!("long"),
         Kind::Number => json!("double"),
         Kind::Decimal { precision, scale } => {
-            json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
+            let mut schema = logical("bytes", "decimal");
+            (schema["precision"], schema["scale"]) = (precision.into(), scale.into());
+            schema
         }
         Kind::Boolean => json!("boolean"),
         Kind::Date => logical("int", "date"),

@@ -25,7 +25,10 @@ pub fn write_header(table: &Table, out: &mut Vec<u8>) {
 }
 
 fn schema_of(kind: Kind) -> serde_json::Value {
-    let logical = |base, name| json!({"type": base, "name": format!("org.apache.kafka.connect.data.{name}"), "version": 1});
+    let logical = |base, name| {
+        let name = format!("org.apache.kafka.connect.data.{name}");
+        json!({"type": base, "name": name, "version": 1})
+    };
     match kind {
         // Connect has no timestamp without a zone.
         Kind::String | Kind::Json | Kind::LocalTimestamp => json!({"type": "string"}),

@@ -15,7 +15,7 @@ mod warehouse;
 use serde::Deserialize;
 
 pub use avro_decoder::AvroDecoder;
-pub use dead_letter::{Context, DeadLetter, Envelope, Refused};
+pub use dead_letter::{DeadLetter, Envelope, Refused};
 pub use excerpt::Excerpt;
 pub use registry::{Credentials, Registry, RegistryError, RegistryTls, Standing};
 pub use table::{EXTRA, Leeway, RESCUED, Table};

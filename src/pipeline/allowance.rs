@@ -24,7 +24,7 @@ impl Allowance {
 
     /// After a transaction of `bytes`, whose commit took `duration`.
     pub fn after(self, bytes: u64, duration: Duration, capacity: Capacity) -> Self {
-        let longest_step = capacity.timeout / 4;
+        let longest_step = capacity.spare_time / 4;
         let safe_bytes = bytes as f64 * longest_step.div_duration_f64(duration).min(MOST_GROWTH);
         let bytes = match safe_bytes as u64 {
             _ if duration > longest_step => (bytes.min(capacity.queue_bytes) / 2).max(LEAST_BYTES),
@@ -41,7 +41,8 @@ impl Allowance {
 mod tests {
     use super::*;
 
-    const CAPACITY: Capacity = Capacity { queue_bytes: 12 << 20, timeout: Duration::from_secs(15) };
+    const CAPACITY: Capacity =
+        Capacity { queue_bytes: 12 << 20, spare_time: Duration::from_secs(15) };
 
     /// The allowances that follow one another on a link that carries this much.
     fn on_link(bytes_per_second: u64, first: Allowance) -> Vec<(Allowance, Duration)> {
@@ -64,7 +65,7 @@ mod tests {
     fn no_link_that_carries_the_first_transaction_makes_a_later_one_time_out() {
         for kib_per_second in [100, 300, 1000, 3000, 10_000] {
             for (allowance, duration) in on_link(kib_per_second << 10, Allowance::FIRST) {
-                assert!(allowance.filling + duration < CAPACITY.timeout, "{kib_per_second}");
+                assert!(allowance.filling + duration < CAPACITY.spare_time, "{kib_per_second}");
             }
         }
     }
@@ -72,6 +73,6 @@ mod tests {
     #[test]
     fn a_link_that_slows_down_gets_a_limit_again() {
         let unlimited = Allowance { bytes: u64::MAX, ..Allowance::FIRST };
-        assert!(on_link(1 << 20, unlimited).last().unwrap().1 <= CAPACITY.timeout / 4);
+        assert!(on_link(1 << 20, unlimited).last().unwrap().1 <= CAPACITY.spare_time / 4);
     }
 }

@@ -138,8 +138,9 @@ impl Committer {
     /// A transaction becomes visible on each of its partitions in turn. For an event to show only
     /// after its file's last record, it has to be in a later transaction.
     fn must_follow(&self, parcel: &Parcel) -> bool {
-        let is_ending = matches!(parcel, Parcel::Update(update) if update.event == Some(tracker::Event::FileFinished));
-        is_ending && self.lane.pipeline.topics.events.is_some()
+        let Parcel::Update(update) = parcel else { return false };
+        update.event == Some(tracker::Event::FileFinished)
+            && self.lane.pipeline.topics.events.is_some()
     }
 
     fn add(&mut self, parcel: Parcel, transaction: &mut Transaction) -> Result<(), Failure> {

@@ -57,7 +57,8 @@ impl Outbox {
         drop(self.append(parcel));
     }
 
-    /// Joins the queue at once, which keeps it fair, and then waits until the parcel is near the front.
+    /// Joins the queue at once, which keeps it fair, and then waits until the parcel is near the
+    /// front.
     /// Says whether the parcel was taken.
     pub fn send(&self, parcel: Parcel) -> bool {
         let Some(queue) = self.append(parcel) else { return false };

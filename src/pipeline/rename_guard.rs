@@ -31,8 +31,8 @@ pub fn check(lane: &Lane, ledger: &Ledger) -> Result<(), Failure> {
         Owner::Shared => "shared = true".into(),
     };
     Err(Failure::Halted(format!(
-        "{} was already read into {topic} by the pipeline \"{pipeline}\" with {owner}; go back to those \
-         names to carry on from there, or write out start = \"end\" to skip what exists, or \
+        "{} was already read into {topic} by the pipeline \"{pipeline}\" with {owner}; go back to \
+         those names to carry on from there, or write out start = \"end\" to skip what exists, or \
          start = \"beginning\" to send it all again",
         position.path
     )))

@@ -136,7 +136,8 @@ impl Supervisor {
             };
             let ending =
                 self.retries(&own_stop).persist(|phase| lane.monitor.enter(phase), try_once);
-            // Before the lane leaves the monitor, so that the pipeline is never shown as standing by.
+            // Before the lane leaves the monitor, so that the pipeline is never shown as standing
+            // by.
             match &ending {
                 Err(failure) => self.monitor.enter(Phase::Stopped(failure.to_string())),
                 Ok(_) if self.stop.is_cancelled() || self.host.once => {

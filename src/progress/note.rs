@@ -37,7 +37,8 @@ pub enum Key {
     Claim(Scope),
     /// Keeps an idle lane's transactional id alive, and shows when it has been fenced.
     Heartbeat(Scope, u16),
-    /// Inferred types, under a number that is unique to this record. For each column, the earliest wins.
+    /// Inferred types, under a number that is unique to this record. For each column, the earliest
+    /// wins.
     Types(Arc<str>, u64),
     /// A pipeline's files have been divided among this many lanes. The greatest number is in force.
     Lanes(Arc<str>, u16),

@@ -27,7 +27,8 @@ impl Engine {
             return Ok(());
         }
         Err(ReadError::Unreadable(format!(
-            "the header is over {limit} bytes, which is the limit: half of what the progress topic accepts"
+            "the header is over {limit} bytes, which is the limit: half of what the progress \
+             topic accepts"
         )))
     }
 

@@ -71,7 +71,8 @@ impl<T> Task<T> {
 /// Lowers this thread's priority a little. What fills the producer's queue can wait, whereas any
 /// wait of the thread that empties it is time in which the broker has nothing to do.
 pub fn give_way() {
-    // Only Linux gives each thread a priority of its own. The process's is that of its first thread.
+    // Only Linux gives each thread a priority of its own. The process's is that of its first
+    // thread.
     #[cfg(target_os = "linux")]
     {
         use rustix::process::{getpid, getpriority_process, setpriority_process};

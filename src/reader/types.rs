@@ -48,6 +48,7 @@ impl Types {
             return Ok(());
         }
         let verdicts = sample(plan, blocks);
+        assert!(!verdicts.is_empty(), "the value that called for a type is in the sample");
         let new = verdicts.iter().map(|verdict| verdict.inferred.clone());
         let known = match &mut *store {
             Some(store) => store.propose(new.collect()).map_err(ReadError::Types)?,

@@ -74,8 +74,7 @@ impl Reading {
         match &self.null_values {
             Some(spellings) => spellings.iter().any(|spelling| spelling == text),
             None => {
-                text.chars()
-                    .all(|character| character.is_ascii_punctuation() || "–—…".contains(character))
+                text.chars().all(|mark| mark.is_ascii_punctuation() || "–—…".contains(mark))
                     || SPELLINGS.iter().any(|spelling| spelling.eq_ignore_ascii_case(text))
             }
         }

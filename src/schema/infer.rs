@@ -199,7 +199,8 @@ impl Profile {
                     Type::String,
                     plain,
                     Some(format!(
-                        "day and month cannot be told apart; to read the day first, declare {declaration}"
+                        "day and month cannot be told apart; to read the day first, declare \
+                         {declaration}"
                     )),
                 )
             }

@@ -124,7 +124,8 @@ impl<'a> Number<'a> {
             .then_some(Self { sign, whole, fraction, exponent })
     }
 
-    /// A leading zero or an unusual sign suggests a code or a telephone number rather than an amount.
+    /// A leading zero or an unusual sign suggests a code or a telephone number rather than an
+    /// amount.
     pub fn looks_like_code(&self) -> bool {
         matches!(self.sign, Sign::Plus | Sign::Debit)
             || self.whole.len() > 1 && self.whole.starts_with('0')

@@ -118,7 +118,8 @@ pub trait Watch: Send {
 }
 
 pub trait Source: Send + Sync {
-    /// Whether files only appear whole and are never renamed, so that a version vouches for content.
+    /// Whether files only appear whole and are never renamed, so that a version vouches for
+    /// content.
     fn is_immutable(&self) -> bool;
 
     /// Whether other machines are likely to see the same files.
@@ -133,7 +134,8 @@ pub trait Source: Send + Sync {
     /// `found` returns false. A listing with no errors is complete.
     fn list(&self, extent: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error>;
 
-    /// The files directly in `folder` whose path is `wanted`, whether or not they are in the source.
+    /// The files directly in `folder` whose path is `wanted`, whether or not they are in the
+    /// source.
     fn list_folder(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>>;
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>>;

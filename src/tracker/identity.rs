@@ -16,7 +16,8 @@ use crate::record::{FileId, Fingerprint, Restart};
 use crate::source::rotation::{Ancestry, ancestry};
 use crate::source::{Admission, Entry, Writers};
 
-/// How far a copy's modification time may lie outside the time in which its original was seen to grow.
+/// How far a copy's modification time may lie outside the time in which its original was seen to
+/// grow.
 const COPY_LAG: Duration = Duration::from_secs(1);
 /// Each rewrite of a file leaves a position with its inode. Only the latest are tried.
 const MOST_OWNERS: usize = 4;
@@ -67,7 +68,8 @@ impl Tracker {
             };
             let by_rotation =
                 || ancestry.as_ref().map_or(Ok(None), |ancestry| self.by_rotation(entry, ancestry));
-            // Rotation comes last: once the original is seen not to hold a copy, it never will again.
+            // Rotation comes last: once the original is seen not to hold a copy, it never will
+            // again.
             let ways: [&dyn Fn() -> Finding; 3] = match self.source.reuses_inodes() {
                 false => [&by_inode, &as_copy, &by_rotation],
                 // A copy can be given an inode that its content had earlier.
@@ -158,10 +160,12 @@ impl Tracker {
         ancestry.paths().any(|path| self.tracks.lineage(path).next().is_some())
     }
 
-    /// Whether a rotated file was written after its log was first seen, and so belongs to the source.
+    /// Whether a rotated file was written after its log was first seen, and so belongs to the
+    /// source.
     fn is_newer_than_lineage(&self, entry: &Entry, ancestry: &Ancestry) -> bool {
         let mut lineage = ancestry.originals.iter().flat_map(|path| self.tracks.lineage(path));
-        // An export that is named like a rotation is taken for one only after the live file has been replaced.
+        // An export that is named like a rotation is taken for one only after the live file has
+        // been replaced.
         let has_rotated = |track: &Track| {
             !ancestry.is_doubtful || track.position.former.is_some() || !track.is_attached
         };
@@ -300,7 +304,8 @@ impl Tracker {
     fn is_complete(&self, entry: &Entry) -> Result<bool, ReadError> {
         Ok(match self.probe.writers(entry)? {
             Writers::None => entry.stamp.size > 0 || self.has_rested(entry),
-            // A short file cannot be a stalled copy of much, and its writer may hold it open for ever.
+            // A short file cannot be a stalled copy of much, and its writer may hold it open for
+            // ever.
             Writers::Some => {
                 entry.stamp.size < Fingerprint::HEAD_BYTES
                     && !self.rules.once

@@ -76,14 +76,6 @@ pub(super) enum Outcome {
 }
 
 impl Job {
-    /// About how many bytes it will read.
-    pub fn size(&self) -> u64 {
-        match &self.task {
-            Task::Visit(live) => self.position.unread_of(live.entry.stamp.size),
-            Task::Remove => self.position.size,
-        }
-    }
-
     pub fn run(self, site: &Site, sink: Sink) -> Report {
         let Self { mut position, task } = self;
         let (outcome, live) = match task {

@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub use job::{Event, Job, Report, Sink, Site, Update};
+pub use job::{Event, Job, Report, Site, Update};
 pub use schedule::Pace;
 
 use self::job::Outcome;

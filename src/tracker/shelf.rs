@@ -111,7 +111,8 @@ impl Tracker {
         }
     }
 
-    /// After a complete listing: those that it lacked, and those that have been gone for long enough.
+    /// After a complete listing: those that it lacked, and those that have been gone for long
+    /// enough.
     pub(super) fn unshelve_absent(&mut self) {
         let unlisted = self.shelf.items.values().filter(|item| item.listed != self.listing);
         let is_due =

@@ -26,7 +26,8 @@ pub struct Track {
     pub absences: u8,
     /// The `ending` of the last committed position.
     pub committed: Option<(u64, bool)>,
-    /// Of the last file that took its path. Only a visit shows whether the position continues there.
+    /// Of the last file that took its path. Only a visit shows whether the position continues
+    /// there.
     pub tried_inode: u64,
     /// The inode of the last file that had to wait until this one was read through its handle.
     pub drained_for: u64,

@@ -123,7 +123,8 @@ impl Visit<'_> {
         match self.compare(&snapshot, stamp)? {
             Comparison::Continues(restart) => self.position.bookmark.restart = restart,
             Comparison::Differs => return Ok(Outcome::Differs),
-            // A short file cannot be a stalled copy of much, and its writer may hold it open for ever.
+            // A short file cannot be a stalled copy of much, and its writer may hold it open for
+            // ever.
             _ if is_settled
                 || size < Fingerprint::HEAD_BYTES
                     && !self.site.rules.once
@@ -290,7 +291,8 @@ impl Visit<'_> {
             self.live.stuck.filter(|(stuck_at, _)| *stuck_at == offset).unwrap_or((offset, now))
         });
         if !has_progressed {
-            // A huge record or archive that is still arriving would be scanned again at every write.
+            // A huge record or archive that is still arriving would be scanned again at every
+            // write.
             self.live.not_before = now + 4 * now.duration_since(self.began).unsigned_abs();
         }
         Ok(Outcome::Read {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::support::{Broker, Daemon, Feed, Pipeline, csv, eventually};
+use crate::support::{Broker, Daemon, Feed, Pipeline, Process, csv, eventually};
 
 fn await_unready(daemon: &Daemon) {
     eventually("/readyz to fail", || !daemon.answers("/readyz"));
@@ -47,6 +47,20 @@ fn a_broker_that_dies_in_mid_transaction_costs_nothing() {
     pipeline.expect_ids(0..written);
     let counted = daemon.await_metric("records_published_total", &[], 1.0);
     assert!(counted <= written as f64, "aborted records were counted");
+}
+
+#[test]
+fn once_outlasts_a_hangup() {
+    let mut broker = Broker::started();
+    let pipeline = Pipeline::on(broker.kafka(), "");
+    pipeline.write("a.csv", csv(0..100));
+    broker.process().freeze();
+    let mut once = Process::spawn(&mut pipeline.command(&["run", "--once"]));
+    once.await_log("trying again");
+    once.reload();
+    broker.process().wake();
+    once.wait().success();
+    pipeline.expect_ids(0..100);
 }
 
 #[test]

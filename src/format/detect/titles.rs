@@ -57,7 +57,8 @@ pub fn title_rows(head: &Head, sample: &Sample) -> usize {
         |cell: &String| !cell.starts_with(|first: char| first.is_ascii_digit()) || is_year(cell);
     let has_names =
         header.cells.iter().all(is_name) || !is_data(head, header, rest, &Reading::default());
-    // A header with an empty last name looks like a padded title, so that case needs a typed column.
+    // A header with an empty last name looks like a padded title, so that case needs a typed
+    // column.
     let may_be_header = titles == 1 && rows[0].cells.len() == width && width == 2;
     let stands_out = typed_columns(header, rest, &Reading::default()).next().is_some();
     if has_names && !rest.is_empty() && filled(header) * 2 > width && (stands_out || !may_be_header)

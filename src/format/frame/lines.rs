@@ -183,7 +183,8 @@ impl Quoting {
             match self.close(units, positions, gives_up) {
                 Close::At(after) => positions.seek(after),
                 Close::NotYet if !gives_up => break,
-                // A stray quote costs only its own line, however far the search for its partner went.
+                // A stray quote costs only its own line, however far the search for its partner
+                // went.
                 Close::Badly | Close::NotYet => {
                     positions.seek(at);
                     return next_line(units, positions, FrameKind::BadQuoting);

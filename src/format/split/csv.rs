@@ -38,7 +38,10 @@ impl Csv {
             return Ok(Row::Skipped);
         }
         self.split(row, fields);
-        let is_empty = |index| matches!(fields.get(index, row), Field::Text(text) if text.bytes().all(|byte| byte == b' '));
+        let is_empty = |index| match fields.get(index, row) {
+            Field::Text(text) => text.bytes().all(|byte| byte == b' '),
+            Field::Absent | Field::Json(_) => false,
+        };
         let found = fields.slots.len();
         // A lone pair of quotes is how a file of one column writes an empty value.
         if (0..found).all(is_empty) && (found > 1 || width > 1) && found <= MAX_COLUMNS {

@@ -49,7 +49,8 @@ impl Fixed {
                 let cut = || {
                     Fault::new(
                         FaultKind::InvalidEncoding,
-                        "a field ends inside a character; check format.width_unit and format.encoding",
+                        "a field ends inside a character; check format.width_unit and \
+                         format.encoding",
                     )
                 };
                 let start = fields.rewritten.len();

@@ -93,7 +93,8 @@ pub fn parse_in_zone<'a>(
     Some(out)
 }
 
-/// Rewrites `text` as a value of `kind`. Most values need no rewriting and are returned as they are.
+/// Rewrites `text` as a value of `kind`. Most values need no rewriting and are returned as they
+/// are.
 #[inline]
 pub fn parse<'a>(
     text: &'a str,
@@ -139,17 +140,15 @@ pub fn split_zone(text: &str) -> (&str, &str) {
 /// Recognises the commonest forms of what this module writes.
 #[inline]
 fn is_canonical(text: &[u8], kind: Type) -> bool {
-    let time = |text: &[u8]| match *text {
-        [a, b, b':', c, d, b':', e, f, ref fraction @ ..] => {
-            let is_fraction = matches!(fraction, [b'.', digits @ ..] if (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit));
-            Some(
-                pair(a, b)? < 24
-                    && pair(c, d)? < 60
-                    && pair(e, f)? < 60
-                    && (fraction.is_empty() || is_fraction),
-            )
+    let is_fraction = |text: &[u8]| match text {
+        [b'.', digits @ ..] => {
+            (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit)
         }
-        _ => None,
+        other => other.is_empty(),
+    };
+    let time = |text: &[u8]| {
+        let [a, b, b':', c, d, b':', e, f, ref fraction @ ..] = *text else { return None };
+        Some(pair(a, b)? < 24 && pair(c, d)? < 60 && pair(e, f)? < 60 && is_fraction(fraction))
     };
     match (kind, text.split_at_checked(10)) {
         (Type::Date, _) => canonical_date(text).is_some(),

@@ -12,7 +12,6 @@ use object_store::path::Path;
 use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 use reqwest::Method;
 use tokio::runtime::{Builder, Runtime};
-
 use tokio::sync::Semaphore;
 
 use super::failure::explain;

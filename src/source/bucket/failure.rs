@@ -17,7 +17,10 @@ pub enum Failure {
     Unreachable { host: String, cause: String },
     #[error("{host} did not answer with a bucket's listing; check store.endpoint")]
     NotAListing { host: String },
-    #[error("no credentials were found: {}, or for a public bucket store.skip_signature", usual_credentials(*.0))]
+    #[error(
+        "no credentials were found: {}, or for a public bucket store.skip_signature",
+        usual_credentials(*.0)
+    )]
     NoCredentials(Cloud),
 }
 

@@ -63,7 +63,8 @@ impl HttpService for Transport {
         }
         let purpose = request.extensions().get::<Purpose>().copied();
         if purpose == Some(Purpose::Object) && self.connector.cloud == Cloud::Google {
-            // Otherwise an object with `Content-Encoding: gzip` comes decompressed, and not by range.
+            // Otherwise an object with `Content-Encoding: gzip` comes decompressed, and not by
+            // range.
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
         let uri = request.uri().clone();

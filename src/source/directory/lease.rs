@@ -12,9 +12,12 @@ pub fn writers(file: &File) -> Writers {
     use std::os::fd::AsRawFd;
 
     const F_SETSIG: libc::c_int = 10;
-    // SAFETY: these commands take integers only, and `file` keeps the descriptor open.
-    let control = |command, argument: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, argument) } == 0;
-    // A writer that opens the file during the lease signals us. SIGIO would kill; SIGURG is ignored.
+    let control = |command, argument: libc::c_int| {
+        // SAFETY: these commands take integers only, and `file` keeps the descriptor open.
+        unsafe { libc::fcntl(file.as_raw_fd(), command, argument) == 0 }
+    };
+    // A writer that opens the file during the lease signals us. SIGIO would kill; SIGURG is
+    // ignored.
     if control(F_SETSIG, libc::SIGURG) && control(libc::F_SETLEASE, libc::F_RDLCK) {
         control(libc::F_SETLEASE, libc::F_UNLCK);
         Writers::None

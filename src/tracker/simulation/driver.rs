@@ -119,7 +119,6 @@ impl Driver {
     /// Gives the daemon peace and time.
     pub fn catch_up(&mut self) {
         self.disk.lock().tell("== catch up");
-
         if self.daemon.is_none() {
             self.start(Skipping::Nothing, false);
         }
@@ -202,8 +201,7 @@ impl Driver {
         for Note { key, value } in &self.progress {
             ledger.apply(key.as_bytes(), value.as_deref()).unwrap();
         }
-        let mut positions: Vec<_> =
-            ledger.positions().map(|(_, position)| position.clone()).collect();
+        let mut positions: Vec<_> = ledger.positions().map(|(_, position)| position).collect();
         positions.sort_by_key(|position| position.id);
         positions
     }
