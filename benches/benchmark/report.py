@@ -35,13 +35,16 @@ def race(rounds: int, contestants: Mapping[str, Callable[[], Result]]) -> list[R
             except Failure as failure:
                 raise Failure(f"{name}: {failure}") from failure
     table_head()
-    medians = []
-    for name, results in turns.items():
-        results.sort(key=lambda result: result.rate)
-        medians.append(results[(rounds - 1) // 2])
-        spread = (results[-1].rate - results[0].rate) / medians[-1].rate
-        table_row(name, medians[-1], f"{spread:.0%}" if rounds > 1 else "")
-    return medians
+    return [median_row(name, results) for name, results in turns.items()]
+
+
+def median_row(name: str, turns: list[Result]) -> Result:
+    """Prints and returns the median turn."""
+    turns = sorted(turns, key=lambda result: result.rate)
+    median = turns[(len(turns) - 1) // 2]
+    spread = (turns[-1].rate - turns[0].rate) / median.rate
+    table_row(name, median, f"{spread:.0%}" if len(turns) > 1 else "")
+    return median
 
 
 def line(text: str) -> None:

@@ -9,6 +9,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::{Client, Context, TIMEOUT};
+use super::overlap::both;
 use super::probe::Probe;
 use super::{Error, Settings, Task};
 
@@ -114,18 +115,15 @@ impl Log {
     /// A consumer's end is the start of the first open transaction. Positions that were committed
     /// after it stay hidden until it ends, and going on without them would send records twice.
     fn extent(&self, partition: i32, reach: Reach) -> Result<(i64, i64), Error> {
-        let least = if reach == Reach::Everything {
-            self.probe.high_watermark(&self.topic, partition)?
-        } else {
-            0
-        };
+        let visible =
+            || self.check(self.consumer.fetch_watermarks(&self.topic, partition, TIMEOUT));
+        if reach == Reach::Visible {
+            return visible();
+        }
+        let (extent, least) = both(visible, || self.probe.high_watermark(&self.topic, partition));
+        let (least, mut extent) = (least?, extent?);
         let began = Instant::now();
-        loop {
-            let (start, end) =
-                self.check(self.consumer.fetch_watermarks(&self.topic, partition, TIMEOUT))?;
-            if end >= least {
-                return Ok((start, end));
-            }
+        while extent.1 < least {
             if began.elapsed() > SETTLING_TIMEOUT {
                 return Err(Error::Unavailable(format!(
                     "an open transaction holds back the topic {}; if this lasts, see \"A hanging \
@@ -136,7 +134,9 @@ impl Log {
             thread::sleep(
                 (began.elapsed() / 4).clamp(Duration::from_millis(2), Duration::from_millis(200)),
             );
+            extent = visible()?;
         }
+        Ok(extent)
     }
 
     fn check<T>(&self, result: KafkaResult<T>) -> Result<T, Error> {

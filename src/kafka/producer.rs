@@ -18,7 +18,7 @@ use super::client::{Client, Context, TIMEOUT};
 use super::error::unpack;
 use super::native::{self, Loan, TopicHandle};
 use super::tuning::{Capacity, Safeguard, Tuning};
-use super::{Delivery, Error, Settings, Task, Topic, rights};
+use super::{Delivery, Error, Settings, Task, Topic, at_once, rights};
 use crate::progress::Note;
 use crate::record::{Batch, Message};
 
@@ -80,7 +80,9 @@ impl Producer {
             timeout,
             capacity,
         };
-        topics.iter().try_for_each(|topic| producer.look_up(&topic.name))?;
+        at_once(topics, |topic| producer.look_up(&topic.name))
+            .into_iter()
+            .collect::<Result<(), _>>()?;
         Ok(producer)
     }
 

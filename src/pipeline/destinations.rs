@@ -1,7 +1,7 @@
 //! A pipeline's topics as they are now, and its schema's place in the registry.
 
 use super::{Pipeline, TopicSet};
-use crate::kafka::{Error, Topic, Topics};
+use crate::kafka::{Error, Topic, Topics, at_once};
 use crate::output::RegistryError;
 use crate::reader::Recipe;
 use crate::record::room_within;
@@ -16,8 +16,8 @@ impl Destinations {
     pub fn find(pipeline: &Pipeline, may_create: bool) -> Result<Self, Error> {
         let (cluster, wanted) = (Topics::connect(&pipeline.kafka)?, pipeline.wanted_topics());
         let get = |wanted| if may_create { cluster.provide(wanted) } else { cluster.get(wanted) };
-        let topics = wanted.try_map_at_once(get)?;
-        Ok(Self { topics, schema_id: register_schema(pipeline)? })
+        let found = at_once(wanted.iter().copied(), get).into_iter().collect::<Result<_, _>>()?;
+        Ok(Self { topics: TopicSet::from_ordered(found), schema_id: register_schema(pipeline)? })
     }
 
     /// The pipeline's recipe, with the limits of these topics.

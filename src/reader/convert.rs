@@ -12,6 +12,9 @@ use crate::schema::{self, Misfit, Scratch};
 
 /// Room for the facts in headers, apart from the path and the node.
 const HEADER_BYTES: usize = 200;
+/// Room for a last record that is written before it is known to stay, so that the buffer need not
+/// double for it.
+const SPARE_BYTES: usize = 4096;
 
 #[derive(Debug)]
 pub struct Converted {
@@ -100,12 +103,13 @@ struct Converter<'a> {
 impl<'a> Converter<'a> {
     fn new(plan: &'a Plan, block: &'a Block) -> Self {
         let (Recipe { output, limits, .. }, origin) = (&*plan.recipe, &plan.envelope.origin);
-        let fixed_bytes = plan
-            .binding
-            .as_ref()
-            .map_or(0, |binding| binding.template.fixed_bytes() + binding.slots.len());
+        let binding = plan.binding.as_ref().filter(|_| output.kind != OutputType::Raw);
+        let fixed_bytes =
+            binding.map_or(0, |binding| binding.template.fixed_bytes() + binding.slots.len());
         let mut batch = Batch {
-            bytes: Vec::with_capacity(block.bytes.len() + block.frames.len() * fixed_bytes),
+            bytes: Vec::with_capacity(
+                block.bytes.len() + block.frames.len() * fixed_bytes + SPARE_BYTES,
+            ),
             messages: Vec::with_capacity(block.frames.len()),
             ..Batch::new(origin.clone())
         };

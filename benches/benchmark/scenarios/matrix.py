@@ -8,7 +8,7 @@ from .. import shapes
 from ..bench import Bench, ask, delivered
 from ..data import Input
 from ..processes import Failure, expect
-from ..report import Result, at_least, at_most, line, race, table_head, table_row
+from ..report import Result, at_least, at_most, line, median_row, race, table_head
 from ..servers import schema_registry
 from ..settings import Settings
 from ..shapes import DECLARED, NARROW, Shape
@@ -92,8 +92,7 @@ def run_cell(bench: Bench, name: str, cell: Cell) -> list[Result]:
     results = []
     for count, times in [(FEW_ROWS, 1), (rows, 1), (rows, 10)]:
         with bench.file(cell.shape, count, times) as input:
-            results.append(cell.run(input))
-        table_row(name, results[-1])
+            results.append(median_row(name, [cell.run(input) for _ in range(bench.rounds)]))
     return results
 
 
