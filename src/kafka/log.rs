@@ -94,6 +94,9 @@ impl Log {
                         key: message.key().unwrap_or_default(),
                         value: message.payload(),
                     })?;
+                    if message.offset() + 1 == end {
+                        break;
+                    }
                     silent_since = None;
                     continue;
                 }

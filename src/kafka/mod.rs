@@ -7,6 +7,7 @@ mod client;
 mod embedded;
 mod error;
 mod group;
+mod jam;
 mod journal;
 mod log;
 mod native;

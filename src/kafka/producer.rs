@@ -16,6 +16,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 use super::client::{Client, Context, TIMEOUT};
 use super::error::unpack;
+use super::jam::Jam;
 use super::native::{self, Loan, TopicHandle};
 use super::tuning::{Capacity, Safeguard, Tuning};
 use super::{Delivery, Error, Settings, Task, Topic, at_once, rights};
@@ -25,7 +26,7 @@ use crate::record::{Batch, Message};
 /// How many messages go to librdkafka in one call.
 const CHUNK_MESSAGES: usize = 1024;
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(2);
-const SHORTEST_FLUSH_STEP: Duration = Duration::from_millis(1);
+const SHORTEST_HURRY: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Outgoing<'a> {
@@ -39,6 +40,7 @@ pub struct Producer {
     topics: Vec<Arc<str>>,
     is_transactional: bool,
     timeout: Duration,
+    jam: Jam,
     pub capacity: Capacity,
 }
 
@@ -73,16 +75,19 @@ impl Producer {
         spread: u32,
     ) -> Result<Self, Error> {
         let Tuning { config, timeout, capacity } = Tuning::new(settings, safeguard, topics, spread);
-        let producer = Self {
+        let mut producer = Self {
             client: Client::new(&config)?,
             topics: topics.iter().map(|topic| topic.name.clone()).collect(),
             is_transactional: matches!(safeguard, Safeguard::Transactions(_)),
             timeout,
+            jam: Jam::new(Duration::ZERO),
             capacity,
         };
+        let began = Instant::now();
         at_once(topics, |topic| producer.look_up(&topic.name))
             .into_iter()
             .collect::<Result<(), _>>()?;
+        producer.jam = Jam::new(began.elapsed());
         Ok(producer)
     }
 
@@ -156,11 +161,16 @@ impl Producer {
     ) -> Result<(), Error> {
         let mut full_since = None;
         while !self.check_write(topic, attempt())? {
-            if full_since.get_or_insert_with(Instant::now).elapsed() > self.timeout {
+            let full_for = full_since.get_or_insert_with(Instant::now).elapsed();
+            if full_for > self.timeout {
                 return self
                     .check_write(topic, Err(KafkaError::MessageProduction(Code::MessageTimedOut)));
             }
-            self.client.poll(FULL_QUEUE_PAUSE);
+            if self.jam.is_likely(full_for) {
+                self.hurry(full_for);
+            } else {
+                self.client.poll(FULL_QUEUE_PAUSE);
+            }
         }
         Ok(())
     }
@@ -185,13 +195,19 @@ impl Producer {
 
     fn flush(&self) -> Result<(), Error> {
         let (task, began) = (Task::Transact("deliver records"), Instant::now());
-        while self.take_reports() > 0 {
+        while self.client.in_flight_count() > 0 {
             if began.elapsed() > self.timeout {
                 return self.check(task, Err(KafkaError::Flush(Code::OperationTimedOut)));
             }
-            native::hurry(self.client.client(), SHORTEST_FLUSH_STEP.max(began.elapsed() / 32));
+            self.hurry(began.elapsed());
         }
         self.check_health(task)
+    }
+
+    /// Has batches go as they are for a moment, which is longer the longer it has `waited`.
+    fn hurry(&self, waited: Duration) {
+        native::hurry(self.client.client(), SHORTEST_HURRY.max(waited / 32));
+        self.take_reports();
     }
 
     /// A fatal error empties the queue too, with no failed delivery to show for it.
@@ -202,15 +218,12 @@ impl Producer {
         }
     }
 
-    /// Hands the context all reports and troubles that have come. Says how many are still to come.
-    fn take_reports(&self) -> i32 {
-        loop {
-            let before = self.client.in_flight_count();
+    /// Hands the context all reports and troubles that have come.
+    fn take_reports(&self) {
+        let mut before = i32::MAX;
+        while self.client.in_flight_count() < before {
+            before = self.client.in_flight_count();
             self.client.poll(Duration::ZERO);
-            let after = self.client.in_flight_count();
-            if after >= before {
-                return after;
-            }
         }
     }
 

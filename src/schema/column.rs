@@ -220,6 +220,9 @@ impl Column {
     fn boolean(&self, text: &str) -> Option<bool> {
         const WORDS: [[&str; 2]; 6] =
             [["false", "true"], ["0", "1"], ["no", "yes"], ["n", "y"], ["f", "t"], ["off", "on"]];
+        if let Ok(truth) = text.parse() {
+            return Some(truth);
+        }
         let words = if self.inferred { &WORDS[..1] } else { &WORDS };
         words
             .as_flattened()

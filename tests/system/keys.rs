@@ -87,3 +87,19 @@ fn headers_carry_the_same_facts_as_fields() {
     let expected = BTreeMap::from(facts.map(|fact| (fact.to_owned(), text(fact))));
     assert_eq!(messages[1].headers, expected);
 }
+
+#[test]
+fn a_queue_that_fills_before_any_batch_does_is_not_left_to_linger() {
+    let pipeline = Pipeline::with("");
+    // Waiting out the lingering even once would outlast this test.
+    for property in [
+        "'queue.buffering.max.kbytes' = '64'",
+        "'linger.ms' = '600000'",
+        "'transaction.timeout.ms' = '800000'",
+    ] {
+        pipeline.set_global(&format!("kafka.properties.{property}"));
+    }
+    pipeline.write("a.csv", csv(0..20_000));
+    pipeline.run_once();
+    pipeline.expect_ids(0..20_000);
+}

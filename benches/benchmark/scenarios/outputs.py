@@ -1,4 +1,4 @@
-"""Avro and keyed records, beside plain JSON."""
+"""Avro, keyed records and many partitions, beside plain JSON."""
 
 from ..bench import Bench
 from ..report import at_least, race
@@ -8,6 +8,8 @@ from ..shapes import DECLARED, NARROW, ZONED
 
 KEYED: Settings = {"key": "customer"}
 KEYED_PARTITIONS = 12
+MANY_FILES = 2000
+MANY_PARTITIONS = 60
 
 
 def avro_settings(registry: str) -> Settings:
@@ -23,7 +25,8 @@ def run(bench: Bench) -> None:
         # The registry takes a second over its first schema.
         with bench.file(NARROW, 100) as few_rows:
             bench.send(few_rows, avro_settings(registry))
-        plain, avro, keyed = race(
+        files = bench.data.files(directory / "files", MANY_FILES, max(bench.rows // MANY_FILES, 1))
+        plain, avro, keyed, scattered = race(
             bench.rounds,
             {
                 "JSON": lambda: bench.send(input, DECLARED),
@@ -31,7 +34,11 @@ def run(bench: Bench) -> None:
                 f"JSON, keyed, {KEYED_PARTITIONS} partitions": lambda: bench.send(
                     input, DECLARED, KEYED, partitions=KEYED_PARTITIONS
                 ),
+                f"JSON, {MANY_FILES:,} files to {MANY_PARTITIONS} partitions": lambda: bench.send(
+                    files, DECLARED, partitions=MANY_PARTITIONS
+                ),
             },
         )
     at_least("Avro / JSON", avro.rate / plain.rate, 0.9)
     at_least("keyed / JSON", keyed.rate / plain.rate, 0.7)
+    at_least("many files and partitions / JSON", scattered.rate / plain.rate, 1 / 3)

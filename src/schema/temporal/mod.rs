@@ -119,7 +119,7 @@ fn pair(tens: u8, ones: u8) -> Option<u8> {
 }
 
 /// Reads `YYYY-MM-DD`.
-#[inline]
+#[inline(always)]
 pub fn canonical_date(text: &[u8]) -> Option<Date> {
     let [a, b, c, d, b'-', e, f, b'-', g, h] = *text else { return None };
     let year = i16::from(pair(a, b)?) * 100 + i16::from(pair(c, d)?);
