@@ -132,16 +132,12 @@ impl Producer {
     /// Faster than `send` for each of `messages`, which are in `batch`, but it takes no headers.
     pub fn send_all(
         &self,
-        Topic { name: topic, partitions, .. }: &Topic,
+        topic: &str,
         partition: Option<i32>,
         batch: &Arc<Batch>,
         messages: &[Message],
     ) -> Result<(), Error> {
         let handle = self.check_write(topic, TopicHandle::new(self.client.client(), topic))?;
-        let messages = match (partition, u16::try_from(*partitions).and_then(NonZero::try_from)) {
-            (None, Ok(count)) => &by_partition(&handle, count, batch, messages),
-            _ => messages,
-        };
         // One waiting message holds all of a lent batch, and the queue's limit counts only its own
         // bytes. So the messages must be most of the batch, and leave together.
         let bytes: usize = messages.iter().map(|message| message.value.range().len()).sum();
@@ -152,6 +148,23 @@ impl Producer {
                 Ok(chunk.is_empty())
             })
         })
+    }
+
+    /// The order in which to send keyed `items`. librdkafka walks a partition's messages several
+    /// times, which is far faster if they were allocated side by side. It still chooses the
+    /// partitions, and each key keeps its order.
+    pub fn by_partition<'a, T: Copy>(
+        &self,
+        Topic { name, partitions, .. }: &Topic,
+        items: impl Iterator<Item = T>,
+        key: impl Fn(T) -> &'a [u8],
+    ) -> Result<Vec<T>, Error> {
+        let handle = self.check_write(name, TopicHandle::new(self.client.client(), name))?;
+        let count =
+            u16::try_from(*partitions).and_then(NonZero::try_from).unwrap_or(NonZero::<u16>::MIN);
+        let mut groups = vec![Vec::new(); count.get().into()];
+        items.for_each(|item| groups[handle.usual_partition(key(item), count) as usize].push(item));
+        Ok(groups.concat())
     }
 
     fn until_queued(
@@ -251,20 +264,4 @@ impl Producer {
             writes.find(|&write| rights::allows(self.client.client(), write) == Some(false));
         refused.map_or(Ok(()), |write| Err(write.forbidden()))
     }
-}
-
-/// librdkafka walks a partition's messages several times, which is far faster if they were
-/// allocated side by side. It still chooses the partitions, and each key keeps its order.
-fn by_partition(
-    topic: &TopicHandle,
-    count: NonZero<u16>,
-    batch: &Batch,
-    messages: &[Message],
-) -> Vec<Message> {
-    let mut groups = vec![Vec::new(); count.get().into()];
-    for message in messages {
-        let key = message.key.map(|key| batch.slice(key)).unwrap_or_default();
-        groups[topic.usual_partition(key, count) as usize].push(*message);
-    }
-    groups.concat()
 }

@@ -8,7 +8,7 @@ use strum::{EnumCount, VariantArray};
 use super::{Destinations, Order, Pipeline, TopicSet};
 use crate::kafka::{Capacity, Error, Outgoing, Producer, Topic};
 use crate::progress::{Note, Position};
-use crate::record::{Batch, Fact, Message};
+use crate::record::{Batch, Fact, Message, Reject};
 use crate::tracker::Event;
 
 /// Dead letters are usually few, so their topic's partitions shrink batches only this far.
@@ -55,7 +55,13 @@ impl Publisher {
         match self.pipeline.order {
             _ if batch.messages.is_empty() => Ok(()),
             _ if !self.pipeline.recipe.output.key.is_empty() => {
-                self.send_to(None, batch, &batch.messages)
+                let (messages, key) =
+                    (batch.messages.iter().copied(), |message| key_of(batch, &message));
+                self.send_to(
+                    None,
+                    batch,
+                    &self.producer.by_partition(&self.topics.data, messages, key)?,
+                )
             }
             Order::File => self.send_to(Some(file_partition % count), batch, &batch.messages),
             Order::None => batch
@@ -74,7 +80,7 @@ impl Publisher {
         batch: &Arc<Batch>,
         messages: &[Message],
     ) -> Result<(), Error> {
-        let (topic, partition) = (&self.topics.data, partition.map(u32::cast_signed));
+        let (topic, partition) = (&self.topics.data.name, partition.map(u32::cast_signed));
         if !self.pipeline.recipe.output.headers {
             return self.producer.send_all(topic, partition, batch, messages);
         }
@@ -87,20 +93,27 @@ impl Publisher {
                 let value = fact.value(&batch.origin, message.place, &batch.time, scratch);
                 *header = (fact.into(), value.text().unwrap_or_default());
             }
-            self.producer.send(&topic.name, partition, outgoing(batch, message, &headers))
+            self.producer.send(topic, partition, outgoing(batch, message, &headers))
         })
     }
 
     pub fn send_dead_letters(&self, batch: &Batch) -> Result<(), Error> {
-        batch.rejects.iter().try_for_each(|reject| {
-            let headers = [
-                ("__connect.errors.connector.name", &*self.pipeline.name),
-                ("__connect.errors.exception.class.name", reject.fault.kind.into()),
-                ("__connect.errors.exception.message", &reject.fault.message),
-            ];
-            let letter = outgoing(batch, &reject.message, &headers);
-            self.producer.send(&self.topics.dead_letters.name, None, letter)
-        })
+        if batch.rejects.is_empty() {
+            return Ok(());
+        }
+        let topic = &self.topics.dead_letters;
+        let key = |reject: &Reject| key_of(batch, &reject.message);
+        self.producer.by_partition(topic, batch.rejects.iter(), key)?.into_iter().try_for_each(
+            |reject| {
+                let headers = [
+                    ("__connect.errors.connector.name", &*self.pipeline.name),
+                    ("__connect.errors.exception.class.name", reject.fault.kind.into()),
+                    ("__connect.errors.exception.message", &reject.fault.message),
+                ];
+                let letter = outgoing(batch, &reject.message, &headers);
+                self.producer.send(&topic.name, None, letter)
+            },
+        )
     }
 
     pub fn send_event(&self, event: Event, position: &Position) -> Result<(), Error> {
@@ -137,4 +150,8 @@ fn outgoing<'a>(batch: &'a Batch, message: &Message, headers: &'a [(&str, &str)]
         value: Some(batch.slice(message.value)),
         headers,
     }
+}
+
+fn key_of<'a>(batch: &'a Batch, message: &Message) -> &'a [u8] {
+    message.key.map(|key| batch.slice(key)).unwrap_or_default()
 }

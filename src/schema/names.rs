@@ -27,6 +27,9 @@ impl ColumnNames {
                 .unwrap_or(Self::unnamed(index)),
         });
         let mut names: Vec<String> = styled.collect();
+        if HashSet::from_iter(&names).len() == names.len() {
+            return names;
+        }
         let mut taken: HashSet<String> = names.iter().cloned().collect();
         let mut repeats: HashMap<String, usize> = HashMap::default();
         for name in &mut names {
@@ -48,9 +51,18 @@ pub fn match_names<'a>(
     wanted: impl IntoIterator<Item = &'a str>,
     found: &[impl AsRef<str>],
 ) -> Vec<Option<usize>> {
+    let mut wanted = wanted.into_iter().peekable();
+    if wanted.peek().is_none() {
+        return Vec::new();
+    }
     let indexed = || found.iter().map(AsRef::as_ref).enumerate().rev();
     let exact: HashMap<&str, usize> = indexed().map(|(index, name)| (name, index)).collect();
-    let matches: Vec<_> = wanted.into_iter().map(|name| (name, exact.get(name).copied())).collect();
+    let matches: Vec<_> = wanted.map(|name| (name, exact.get(name).copied())).collect();
+    // JSON records can each need matching, and nearly always the spellings agree.
+    let exact_count = matches.iter().filter(|(_, index)| index.is_some()).count();
+    if exact_count == matches.len() || found.is_empty() {
+        return matches.into_iter().map(|(_, index)| index).collect();
+    }
     let claimed: HashSet<usize> = matches.iter().filter_map(|(_, index)| *index).collect();
     let unclaimed = indexed().filter(|(index, _)| !claimed.contains(index));
     let mut loose: HashMap<String, usize> =
