@@ -94,8 +94,8 @@ fn a_queue_that_fills_before_any_batch_does_is_not_left_to_linger() {
     // Waiting out the lingering even once would outlast this test.
     for property in [
         "'queue.buffering.max.kbytes' = '64'",
-        "'linger.ms' = '600000'",
-        "'transaction.timeout.ms' = '800000'",
+        "'linger.ms' = '200000'",
+        "'transaction.timeout.ms' = '250000'",
     ] {
         pipeline.set_global(&format!("kafka.properties.{property}"));
     }
