@@ -8,28 +8,66 @@ use std::time::{Duration, Instant};
 
 const LEAST_PATIENCE: Duration = Duration::from_millis(20);
 const MOST_PATIENCE: Duration = Duration::from_millis(250);
-/// Hurrying wastes processor time, so it lasts this many times the patience and is then put to the test.
-const HURRY_PER_PATIENCE: u32 = 20;
+/// In multiples of the patience.
+const LONGEST_HURRY: u32 = 20;
+const SOON: u32 = 3;
+const GROWTH: u32 = 4;
 
 pub struct Jam {
     /// How long a working broker may take to acknowledge a batch.
     patience: Duration,
-    lasts_until: Mutex<Instant>,
+    /// When the last hurry ends, and how long it is.
+    hurry: Mutex<(Instant, Duration)>,
 }
 
 impl Jam {
     /// `connecting` is what the producer's first few round trips took.
     pub fn new(connecting: Duration) -> Self {
         let patience = (LEAST_PATIENCE + connecting).min(MOST_PATIENCE);
-        Self { patience, lasts_until: Mutex::new(Instant::now()) }
+        Self { patience, hurry: Mutex::new((Instant::now(), Duration::ZERO)) }
     }
 
     /// Whether batches should go as they are, after the queue has been full for this long.
-    pub fn is_likely(&self, full_for: Duration) -> bool {
-        let (mut until, now) = (self.lasts_until.lock().expect("no holder panics"), Instant::now());
+    ///
+    /// A broker's pause looks like a jam, and hurrying keeps a core busy. So a hurry is short, and
+    /// grows only if the queue stalls again as soon as it is over.
+    pub fn is_likely(&self, full_for: Duration, now: Instant) -> bool {
+        let (end, length) = &mut *self.hurry.lock().expect("no holder panics");
         if full_for > self.patience {
-            *until = now + self.patience * HURRY_PER_PATIENCE;
+            *length = match now.checked_duration_since(*end) {
+                None => *length,
+                Some(calm) if calm < self.patience * SOON => *length * GROWTH,
+                Some(_) => Duration::ZERO,
+            }
+            .clamp(self.patience, self.patience * LONGEST_HURRY);
+            *end = now + *length;
         }
-        now < *until
+        now < *end
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many times the patience each hurry lasts, if a stall comes this long after the last.
+    fn hurries(calm: Duration) -> Vec<u32> {
+        let (jam, mut now) = (Jam::new(Duration::ZERO), Instant::now());
+        let hurry = |_| {
+            now += calm;
+            assert!(jam.is_likely(2 * LEAST_PATIENCE, now));
+            let is_over = |_: &u32| {
+                now += LEAST_PATIENCE;
+                !jam.is_likely(Duration::ZERO, now)
+            };
+            (1..).find(is_over).unwrap()
+        };
+        (0..5).map(hurry).collect()
+    }
+
+    #[test]
+    fn a_hurry_grows_in_a_jam_and_not_for_a_broker_that_pauses_now_and_then() {
+        assert_eq!(hurries(LEAST_PATIENCE), [1, 4, 16, 20, 20]);
+        assert_eq!(hurries(10 * LEAST_PATIENCE), [1; 5]);
     }
 }

@@ -179,7 +179,7 @@ impl Producer {
                 return self
                     .check_write(topic, Err(KafkaError::MessageProduction(Code::MessageTimedOut)));
             }
-            if self.jam.is_likely(full_for) {
+            if self.jam.is_likely(full_for, Instant::now()) {
                 self.hurry(full_for);
             } else {
                 self.client.poll(FULL_QUEUE_PAUSE);
