@@ -3,11 +3,11 @@
 use std::panic::resume_unwind;
 use std::thread::{self, ScopedJoinHandle};
 
-/// Gives the results in the order of `items`.
-pub fn at_once<T: Send, U: Send>(
+/// Gives the results in the order of `items`, or the first error in that order.
+pub fn at_once<T: Send, U: Send, E: Send>(
     items: impl IntoIterator<Item = T>,
-    call: impl Fn(T) -> U + Sync,
-) -> Vec<U> {
+    call: impl Fn(T) -> Result<U, E> + Sync,
+) -> Result<Vec<U>, E> {
     thread::scope(|threads| {
         let calls = Vec::from_iter(items.into_iter().map(|item| threads.spawn(|| call(item))));
         calls.into_iter().map(join).collect()

@@ -84,9 +84,7 @@ impl Producer {
             capacity,
         };
         let began = Instant::now();
-        at_once(topics, |topic| producer.look_up(&topic.name))
-            .into_iter()
-            .collect::<Result<(), _>>()?;
+        at_once(topics, |topic| producer.look_up(&topic.name))?;
         producer.jam = Jam::new(began.elapsed());
         Ok(producer)
     }

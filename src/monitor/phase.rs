@@ -15,6 +15,8 @@ pub enum Phase {
 }
 
 impl Phase {
+    pub(super) const WHY_STUCK: &str = "its source may hang";
+
     pub fn is_up(&self) -> bool {
         *self <= Self::Running
     }
@@ -22,7 +24,7 @@ impl Phase {
     pub fn error(&self) -> Option<&str> {
         match self {
             Self::Retrying(error) | Self::Stopped(error) => Some(error),
-            Self::Stuck => Some("its source may hang"),
+            Self::Stuck => Some(Self::WHY_STUCK),
             Self::Standby | Self::Running | Self::Starting => None,
         }
     }

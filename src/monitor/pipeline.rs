@@ -157,7 +157,7 @@ impl PipelineMonitor {
             Phase::Running => info!(pipeline, "reading {source} into {topic}"),
             Phase::Retrying(reason) => warn!(pipeline, "paused, and trying again: {reason}"),
             Phase::Stopped(reason) => error!(pipeline, "stopped: {reason}"),
-            Phase::Stuck => error!(pipeline, "stuck: its source may hang"),
+            Phase::Stuck => error!(pipeline, "stuck: {}", Phase::WHY_STUCK),
         }
     }
 

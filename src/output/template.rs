@@ -120,7 +120,7 @@ impl Template {
 
     /// The same as `write`, kept out of its caller so that the usual path stays small.
     #[inline(never)]
-    pub fn write_rarely(
+    pub fn write_out_of_line(
         &self,
         index: usize,
         value: Value,

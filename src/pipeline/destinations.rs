@@ -16,7 +16,7 @@ impl Destinations {
     pub fn find(pipeline: &Pipeline, may_create: bool) -> Result<Self, Error> {
         let (cluster, wanted) = (Topics::connect(&pipeline.kafka)?, pipeline.wanted_topics());
         let get = |wanted| if may_create { cluster.provide(wanted) } else { cluster.get(wanted) };
-        let found = at_once(wanted.iter().copied(), get).into_iter().collect::<Result<_, _>>()?;
+        let found = at_once(wanted.iter().copied(), get)?;
         Ok(Self { topics: TopicSet::from_ordered(found), schema_id: register_schema(pipeline)? })
     }
 

@@ -237,13 +237,13 @@ impl<'a> Converter<'a> {
                 }
                 Policy::Drop | Policy::DeadLetter | Policy::Fail => continue,
             };
-            if let Err(reason) = template.write_rarely(index, stand_in, out) {
+            if let Err(reason) = template.write_out_of_line(index, stand_in, out) {
                 faults.refuse_value(name, &reason, recipe.on_error);
             }
         }
         for (index, (name, fact)) in (slots.len()..).zip(&recipe.output.fields) {
             let value = fact.value(&batch.origin, place, &batch.time, &mut scratch.rewritten);
-            if let Err(reason) = template.write_rarely(index, value, out) {
+            if let Err(reason) = template.write_out_of_line(index, value, out) {
                 faults.refuse_value(&name.as_str().into(), &reason, recipe.on_error);
             }
         }

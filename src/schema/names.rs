@@ -59,8 +59,7 @@ pub fn match_names<'a>(
     let exact: HashMap<&str, usize> = indexed().map(|(index, name)| (name, index)).collect();
     let matches: Vec<_> = wanted.map(|name| (name, exact.get(name).copied())).collect();
     // JSON records can each need matching, and nearly always the spellings agree.
-    let exact_count = matches.iter().filter(|(_, index)| index.is_some()).count();
-    if exact_count == matches.len() || found.is_empty() {
+    if found.is_empty() || matches.iter().all(|(_, index)| index.is_some()) {
         return matches.into_iter().map(|(_, index)| index).collect();
     }
     let claimed: HashSet<usize> = matches.iter().filter_map(|(_, index)| *index).collect();
