@@ -6,6 +6,7 @@ mod after;
 mod bad_input;
 mod bucket_faults;
 mod check;
+mod confinement;
 mod crashes;
 mod credentials;
 mod dead_letters;

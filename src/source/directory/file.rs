@@ -1,9 +1,8 @@
 //! A local file: its identity, and reading it.
 
-use std::fs::{File, Metadata, OpenOptions};
+use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::UNIX_EPOCH;
 
 use jiff::Timestamp;
@@ -39,12 +38,7 @@ pub fn stamp(metadata: &Metadata, is_remote: bool) -> Stamp {
 }
 
 impl LocalFile {
-    pub fn open(path: &Path, expected_inode: u64, is_remote: bool) -> io::Result<Self> {
-        // Without O_NONBLOCK, a FIFO that has just taken the name would block for ever.
-        let file = OpenOptions::new()
-            .read(true)
-            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
-            .open(path)?;
+    pub fn new(file: File, expected_inode: u64, is_remote: bool) -> io::Result<Self> {
         let metadata = file.metadata()?;
         if !metadata.is_file() || inode(&metadata) != expected_inode {
             return Err(io::ErrorKind::NotFound.into());

@@ -11,13 +11,17 @@ use walkdir::WalkDir;
 impl Directory {
     pub(super) fn list_all(&self, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
         self.look_at_file_system();
+        let root = to_path(&self.selection().root);
+        if self.is_move_target(|| root.metadata()) {
+            let reason = "move_to is this same folder, where moved files would be read again";
+            return vec![named(&root, &io::Error::other(reason))];
+        }
         let (mut errors, mut is_empty) = (Vec::new(), true);
         let mut noting = |entry| {
             is_empty = false;
             found(entry)
         };
         self.walk(&mut noting, &mut errors);
-        let root = to_path(&self.selection().root);
         let device = root.metadata().ok().map(|root| root.dev());
         let mut last_device = self.device.lock().expect("no holder panics");
         if !is_empty {
@@ -36,10 +40,12 @@ impl Directory {
     fn walk(&self, found: &mut dyn FnMut(Entry) -> bool, errors: &mut Vec<io::Error>) {
         let selection = self.selection();
         let enters = |item: &walkdir::DirEntry| {
-            let is_excluded =
-                || item.file_type().is_dir() && selection.excludes(&to_text(item.path()));
-            item.depth() == 0
-                || (!item.path_is_symlink() || self.follows(item.path())) && !is_excluded()
+            let is_excluded = || {
+                selection.excludes(&to_text(item.path()))
+                    || self.is_move_target(|| item.path().metadata())
+            };
+            let is_followed = || !item.path_is_symlink() || self.link_target(item.path()).is_some();
+            item.depth() == 0 || is_followed() && !(item.file_type().is_dir() && is_excluded())
         };
         let walk =
             WalkDir::new(to_path(&selection.root)).max_depth(selection.depth).follow_links(true);

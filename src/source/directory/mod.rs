@@ -1,19 +1,22 @@
 //! Files on a local or a network file system.
 
 mod file;
+mod folder;
 mod lease;
 mod listing;
 mod moves;
 mod names;
+mod resolve;
 mod watch;
 
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use self::file::LocalFile;
+use self::folder::Folder;
 use self::names::{to_path, to_text};
 use super::{
     Admission, After, Entry, Extent, Handle, Hint, Location, Selection, Source, Watch, split_path,
@@ -31,7 +34,9 @@ pub struct Directory {
     as_folder: Selection,
     /// Unset until an address without wildcards has been seen to exist.
     is_folder: OnceLock<bool>,
+    is_glob: bool,
     follow_links: bool,
+    move_to: Option<PathBuf>,
     is_remote: AtomicBool,
     has_birth_times: AtomicBool,
     /// The device on which files were last listed.
@@ -54,7 +59,12 @@ impl Directory {
             } else {
                 OnceLock::new()
             },
+            is_glob: glob.is_some(),
             follow_links: location.follow_links,
+            move_to: match &location.after {
+                After::Move(folder) => Some(to_path(folder)),
+                After::Keep | After::Delete => None,
+            },
             is_remote: AtomicBool::new(false),
             has_birth_times: AtomicBool::new(false),
             device: Mutex::new(None),
@@ -114,22 +124,16 @@ impl Directory {
         self.selection().admit(path, |marker| to_path(marker).exists())
     }
 
-    /// A link is passed over if its target is found anyway, or lies where links may not lead.
-    fn follows(&self, link: &Path) -> bool {
-        let root = &self.selection().root;
-        let (Ok(target), Ok(real_root)) = (link.canonicalize(), to_path(root).canonicalize())
-        else {
-            return false;
-        };
-        match target.strip_prefix(real_root) {
-            _ if link == to_path(&self.address) => true,
-            Ok(_) if target.is_dir() => false,
-            Ok(inside) => matches!(
-                self.admit(&format!("{root}{}", to_text(inside))),
-                Admission::Outside | Admission::Excluded
-            ),
-            Err(_) => self.follow_links,
-        }
+    fn names_one_file(&self) -> bool {
+        !self.is_glob && self.is_folder.get() == Some(&false)
+    }
+
+    /// The folder below `move_to` for the file at `path`. It is made if it is missing.
+    fn move_target(&self, move_to: &str, path: &str) -> io::Result<Folder> {
+        fs::create_dir_all(to_path(move_to))?;
+        let relative = self.selection().relative(split_path(path).0).unwrap_or_default();
+        let top = Folder::open_trusted(&to_path(move_to))?;
+        relative.split_terminator('/').try_fold(top, |folder, name| folder.create_subfolder(name))
     }
 
     fn entry(&self, path: &str, metadata: &Metadata, admission: Admission) -> Option<Entry> {
@@ -182,8 +186,9 @@ impl Source for Directory {
 
     fn list_folder(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for item in unless_absent(fs::read_dir(to_path(folder)))?.into_iter().flatten() {
-            let path = format!("{folder}{}", to_text(item?.file_name().as_ref()));
+        let names = unless_absent(self.open_folder(folder).and_then(|folder| folder.names()))?;
+        for name in names.into_iter().flatten() {
+            let path = format!("{folder}{name}");
             if wanted(&path) {
                 entries.extend(self.stat(&path).unwrap_or_default());
             }
@@ -192,49 +197,47 @@ impl Source for Directory {
     }
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>> {
-        let file = to_path(path);
-        let metadata = match unless_absent(file.symlink_metadata())? {
-            Some(link) if link.is_symlink() && self.follows(&file) => {
-                unless_absent(file.metadata())?
-            }
-            other => other,
-        };
-        Ok(metadata.and_then(|metadata| self.entry(path, &metadata, self.admit(path))))
+        let found = unless_absent(self.resolve(path))?;
+        Ok(found.and_then(|found| self.entry(path, &found.metadata, self.admit(path))))
     }
 
     fn open(&self, entry: &Entry) -> io::Result<Arc<dyn Handle>> {
-        Ok(Arc::new(LocalFile::open(&to_path(&entry.path), entry.inode, self.is_remote())?))
+        let file = unless_absent(self.resolve(&entry.path).and_then(|found| found.open()))?;
+        let file = file.ok_or(ErrorKind::NotFound)?;
+        Ok(Arc::new(LocalFile::new(file, entry.inode, self.is_remote())?))
     }
 
     fn set_aside(&self, path: &str, id: FileId) -> io::Result<()> {
+        let Some(folder) = unless_absent(self.open_folder(split_path(path).0))? else {
+            return Ok(());
+        };
         // The marker goes first, so that it never vouches for the next file of this name.
-        self.hiding_places(path, id).iter().try_for_each(|(path, hidden)| {
-            unless_absent(fs::rename(to_path(path), to_path(hidden))).map(drop)
-        })
+        for (path, hidden) in self.hiding_places(path, id) {
+            unless_absent(folder.rename(split_path(&path).1, &folder, split_path(&hidden).1))?;
+        }
+        Ok(())
     }
 
     fn aside(&self, path: &str, id: FileId) -> io::Result<Option<Entry>> {
         let Some((_, hidden)) = self.hiding_places(path, id).pop() else { return Ok(None) };
-        let metadata = unless_absent(to_path(&hidden).metadata())?;
-        Ok(metadata.and_then(|metadata| self.entry(&hidden, &metadata, Admission::Excluded)))
+        self.stat(&hidden)
     }
 
     fn dispose(&self, path: &str, id: FileId, _: u64, after: &After) -> io::Result<()> {
-        for (path, hidden) in self
-            .hiding_places(path, id)
-            .iter()
-            .rev()
-            .filter(|(_, hidden)| to_path(hidden).symlink_metadata().is_ok())
-        {
-            let relative = self.selection().relative(path).unwrap_or(split_path(path).1);
+        let Some(folder) = unless_absent(self.open_folder(split_path(path).0))? else {
+            return Ok(());
+        };
+        for (path, hidden) in self.hiding_places(path, id).iter().rev() {
+            let (name, hidden_name) = (split_path(path).1, split_path(hidden).1);
             match after {
-                After::Keep => moves::move_file(hidden, path, id)?,
-                After::Delete => fs::remove_file(to_path(hidden))?,
-                After::Move(folder) => moves::move_file(
-                    hidden,
-                    &format!("{}/{relative}", folder.trim_end_matches('/')),
-                    id,
-                )?,
+                _ if unless_absent(folder.metadata(hidden_name))?.is_none() => {}
+                After::Keep => moves::rename_to_free_name(&folder, hidden_name, &folder, name, id)?,
+                After::Delete => folder.remove(hidden_name)?,
+                After::Move(move_to) => {
+                    let target = self.move_target(move_to, path)?;
+                    let open = || self.resolve(hidden)?.open();
+                    moves::move_file(&folder, hidden_name, &target, name, id, open)?;
+                }
             }
         }
         Ok(())

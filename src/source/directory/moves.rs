@@ -1,58 +1,72 @@
 //! Moves that never overwrite.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
 
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-use rustix::io::Errno;
+use rustix::fs::OFlags;
 
 use super::ASIDE_PREFIX;
-use super::names::to_path;
+use super::folder::Folder;
 use crate::record::FileId;
-use crate::source::{split_path, with_id};
+use crate::source::with_id;
 
-/// Moves a file to `to`, or to a name with its id if that is taken.
-pub fn move_file(from: &str, to: &str, id: FileId) -> io::Result<()> {
-    fs::create_dir_all(to_path(split_path(to).0))?;
-    match rename_to_free_name(&to_path(from), to, id) {
+/// Moves a file to `to_name`, or to that name with its id if it is taken.
+pub fn move_file(
+    from: &Folder,
+    name: &str,
+    to: &Folder,
+    to_name: &str,
+    id: FileId,
+    open: impl FnOnce() -> io::Result<File>,
+) -> io::Result<()> {
+    match rename_to_free_name(from, name, to, to_name, id) {
         Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-            let copy = to_path(&format!("{}{ASIDE_PREFIX}{id}.copy", split_path(to).0));
-            fs::copy(to_path(from), &copy)?;
-            let file = File::open(&copy)?;
-            file.set_modified(fs::metadata(to_path(from))?.modified()?)?;
-            file.sync_all()?;
-            // The name with the id is taken only if a crash came just after an earlier copy.
-            rename_to_free_name(&copy, to, id).or_else(|error| {
-                if error.kind() == ErrorKind::AlreadyExists {
-                    fs::remove_file(&copy)
-                } else {
-                    Err(error)
-                }
-            })?;
-            File::open(to_path(split_path(to).0))?.sync_all()?;
-            fs::remove_file(to_path(from))
+            copy_file(open()?, to, to_name, id)?;
+            from.remove(name)
         }
         other => other,
     }
 }
 
-fn rename_to_free_name(from: &Path, to: &str, id: FileId) -> io::Result<()> {
-    match rename_unless_taken(from, &to_path(to)) {
+pub fn rename_to_free_name(
+    from: &Folder,
+    name: &str,
+    to: &Folder,
+    to_name: &str,
+    id: FileId,
+) -> io::Result<()> {
+    match from.rename(name, to, to_name) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            rename_unless_taken(from, &to_path(&with_id(to, id)))
+            from.rename(name, to, &with_id(to_name, id))
         }
         other => other,
     }
 }
 
-fn rename_unless_taken(from: &Path, to: &Path) -> io::Result<()> {
-    match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
-        // Network file systems lack the flag.
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if to.symlink_metadata().is_ok() => {
-            Err(ErrorKind::AlreadyExists.into())
-        }
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::rename(from, to),
-        other => Ok(other?),
+/// The copy has its name only once it is whole and on the disk.
+fn copy_file(mut original: File, to: &Folder, to_name: &str, id: FileId) -> io::Result<()> {
+    // A fixed name lets the next try reuse what a crash has left.
+    let temporary = format!("{ASIDE_PREFIX}{id}.copy");
+    let mut copy = to.open(&temporary, OFlags::WRONLY | OFlags::CREATE | OFlags::NONBLOCK)?;
+    // A daemon that has lost its lane may still be copying, or may just have renamed this file.
+    let is_locked = matches!(copy.try_lock(), Err(std::fs::TryLockError::WouldBlock));
+    if is_locked || to.metadata(&temporary)?.ino() != copy.metadata()?.ino() {
+        return Err(io::Error::other("another process is moving it"));
+    }
+    let mut fill = || {
+        let metadata = original.metadata()?;
+        copy.set_len(0)?;
+        io::copy(&mut original, &mut copy)?;
+        copy.set_modified(metadata.modified()?)?;
+        copy.set_permissions(metadata.permissions())?;
+        copy.sync_all()
+    };
+    match fill().and_then(|()| rename_to_free_name(to, &temporary, to, to_name, id)) {
+        Ok(()) => to.sync(),
+        // The name with the id is taken only if a crash came just after an earlier copy.
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => to.remove(&temporary),
+        // A partial copy would keep a full disk full.
+        Err(error) => to.remove(&temporary).and(Err(error)),
     }
 }

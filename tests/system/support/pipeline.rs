@@ -83,7 +83,7 @@ impl Pipeline {
 
     /// `tailsift ARGUMENTS -c FILE`.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tailsift"));
+        let mut command = Command::new(binary());
         command.args(arguments).arg("-c").arg(self.config_file());
         command
     }
@@ -177,6 +177,11 @@ impl Pipeline {
     pub fn await_dead_letters(&self, count: usize) -> Vec<Value> {
         self.kafka.await_json(&self.dead_letter_topic(), count)
     }
+}
+
+/// `TAILSIFT_TEST_BINARY` names another build, to see that a test fails without its fix.
+fn binary() -> PathBuf {
+    std::env::var_os("TAILSIFT_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tailsift").into()).into()
 }
 
 fn merge(base: &mut Table, changes: Table) {
