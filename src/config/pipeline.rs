@@ -7,6 +7,7 @@ use super::section::{Section, Setting};
 use super::{Needs, Result, columns, format, location, output, topics};
 use crate::pipeline::Pipeline;
 use crate::reader::{Limits, Policy, Recipe};
+use crate::tracker::FileOrder;
 
 pub const KEYS: &[&str] = &[
     "source",
@@ -28,6 +29,7 @@ pub const KEYS: &[&str] = &[
     "events_topic",
     "key",
     "order",
+    "file_order",
     "on_error",
     "on_violation",
     "max_record_bytes",
@@ -67,6 +69,12 @@ pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipe
         lanes == 1 || location.is_bucket() && shared != Some(false),
         "only a shared bucket can have more than one lane",
     )?;
+    let file_order = table.read("file_order", Setting::choice)?;
+    table.allow(
+        "file_order",
+        lanes == 1 || file_order == Some(FileOrder::Any),
+        "order cannot hold between lanes; set file_order = \"any\", or lanes = 1",
+    )?;
     let wait = |key, least| table.read(key, |wait| wait.duration(least..=LONGEST_WAIT));
     let digest = |text: String| crc_fast::crc64_nvme(text.as_bytes());
     Ok(Pipeline {
@@ -82,6 +90,7 @@ pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipe
         shared,
         lanes,
         order: table.read_or_default("order", Setting::choice)?,
+        file_order,
         max_record_bytes: table.read("max_record_bytes", Setting::bytes)?,
         identity: digest(table.contents(|_| true) + &around.contents),
         revision: digest(

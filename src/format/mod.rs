@@ -16,7 +16,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 pub use compression::Compression;
-pub use detect::{Detected, Head, detect};
+pub use detect::{Detected, Head, detect, names_format};
 pub use frame::{Frame, FrameKind, Framer, Input, MAX_FRAME_BYTES};
 pub use layout::{Dialect, Layout, Shape, Table};
 pub use split::{Fields, Row, Splitter};

@@ -29,6 +29,8 @@ pub enum Reach {
 pub struct Item<'a> {
     pub key: &'a [u8],
     pub value: Option<&'a [u8]>,
+    /// In milliseconds since 1970.
+    pub timestamp: Option<i64>,
 }
 
 pub struct Log {
@@ -93,6 +95,7 @@ impl Log {
                     visit(Item {
                         key: message.key().unwrap_or_default(),
                         value: message.payload(),
+                        timestamp: message.timestamp().to_millis(),
                     })?;
                     if message.offset() + 1 == end {
                         break;

@@ -45,6 +45,8 @@ pub struct Topic {
     pub partitions: u32,
     /// The largest batch that it takes.
     pub max_bytes: usize,
+    /// It keeps only the last record of each key, and refuses a record without one.
+    pub is_compacted: bool,
 }
 
 pub struct Topics<'a> {
@@ -56,7 +58,7 @@ pub struct Topics<'a> {
 impl Topic {
     /// For writing small records to partition 0 of a topic that is known to exist.
     pub(super) fn assumed(name: &Arc<str>) -> Self {
-        Self { name: name.clone(), partitions: 1, max_bytes: USUAL_TOPIC_BYTES }
+        Self { name: name.clone(), partitions: 1, max_bytes: USUAL_TOPIC_BYTES, is_compacted: true }
     }
 }
 
@@ -171,7 +173,8 @@ impl<'a> Topics<'a> {
         }
         let max_bytes =
             max_bytes.min(self.settings.number("message.max.bytes").unwrap_or(usize::MAX));
-        Ok(Topic { name: name.into(), partitions, max_bytes })
+        let is_compacted = policy.contains("compact") && !self.settings.is_embedded;
+        Ok(Topic { name: name.into(), partitions, max_bytes, is_compacted })
     }
 
     /// A topic's `cleanup.policy` and `max.message.bytes`.

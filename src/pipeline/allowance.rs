@@ -37,6 +37,17 @@ impl Allowance {
     }
 }
 
+/// What a lane has learnt about its link, which must outlast a failed attempt.
+#[derive(Debug, Default)]
+pub struct SharedAllowance {}
+
+impl SharedAllowance {
+    /// The most bytes of a file that one batch may cover.
+    pub fn block_bytes(&self) -> usize {
+        crate::reader::Limits::default().block_bytes
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -45,11 +45,12 @@ const WIND_DOWN: Duration = Duration::from_secs(2);
 /// Runs until `stop`, or under `once` until all is committed.
 pub fn run(
     lane: &Arc<Lane>,
-    recipe: Recipe,
+    mut recipe: Recipe,
     ownership: Ownership,
     stop: &CancellationToken,
 ) -> Result<Leftovers, Failure> {
     let Ownership { publisher, ledger, journal, lookout, beginning, skipping } = ownership;
+    recipe.limits.block_bytes = lane.allowance.block_bytes();
     let types = stored_types(&lane.pipeline.name, &ledger.types, journal);
     let site =
         lane.site(Engine { recipe: Arc::new(recipe), types, pool: lane.host.parsers.clone() });
@@ -122,7 +123,7 @@ impl Loop {
         if let Some(beginning) = &beginning {
             outbox.push(Parcel::Note(Note::beginning(&lane.scope, lane.number, beginning)));
         }
-        let threads = if lane.source.is_immutable() {
+        let threads = if lane.source.is_service() {
             OBJECT_THREADS
         } else {
             lane.host.parsers.threads().clamp(2, 8)
@@ -246,7 +247,7 @@ impl Loop {
             }
         }
         let queued = self.tracker.queued() * usize::from(self.lane.pipeline.lanes);
-        let is_swamped = self.lane.source.is_immutable() && queued > MOST_QUEUED_OBJECTS;
+        let is_swamped = self.lane.source.is_service() && queued > MOST_QUEUED_OBJECTS;
         self.listener.is_swamped.store(is_swamped, Ordering::Relaxed);
         self.act()
     }

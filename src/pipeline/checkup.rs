@@ -1,13 +1,12 @@
 //! Tries out all that a pipeline will need, without writing a record or disturbing a daemon.
 
 use anyhow::{Context, anyhow};
-use rustix::fs::Access;
 
 use super::Pipeline;
+use super::registered_schema::RegisteredSchema;
 use crate::kafka::{Delivery, Error, Producer, Purpose, Task, Topics, Wanted};
-use crate::output::{Registry, Standing};
 use crate::progress::Owner;
-use crate::source::{After, Entry, Source, split_path};
+use crate::source::Source;
 use crate::text::count;
 
 /// A large source is judged by its first files.
@@ -48,7 +47,7 @@ pub fn pipeline(
         }
     }
     if let Some(registry) = &pipeline.recipe.output.registry {
-        report(format!("schema registry {registry}"), schema(pipeline, registry));
+        report(format!("schema registry {registry}"), RegisteredSchema::check(pipeline, registry));
     }
     let name = format!("source {}", pipeline.location.address);
     report(name, source.and_then(|source| files(pipeline, &*source)));
@@ -92,14 +91,6 @@ fn transactions(pipeline: &Pipeline) -> Verdict {
     }
 }
 
-fn schema(pipeline: &Pipeline, registry: &Registry) -> Verdict {
-    Ok(match registry.check(&pipeline.topics.data, &pipeline.avro_schema())? {
-        Standing::Registered(id) => format!("the schema is registered, with the id {id}"),
-        Standing::NewVersion => "the schema is compatible, and will be a new version".into(),
-        Standing::NewSubject => "the schema will be the first of its subject".into(),
-    })
-}
-
 fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
     let entries = source.wanted_files(MOST_FILES)?;
     // Each try of an object is a request, and a bucket's rights are seldom given key by key.
@@ -113,29 +104,10 @@ fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
             _ => {}
         }
     }
-    if !is_bucket {
-        check_removal(&pipeline.location.after, &entries)?;
-    }
+    source.check_after(&pipeline.location.after, &entries)?;
     Ok(match entries.len() {
         0 => "no file to read yet".into(),
         MOST_FILES => format!("at least {MOST_FILES} files"),
         files => count(files as u64, "file"),
     })
-}
-
-fn check_removal(after: &After, entries: &[Entry]) -> anyhow::Result<()> {
-    let target = match after {
-        After::Keep => return Ok(()),
-        After::Delete => None,
-        After::Move(folder) => Some(folder.as_str()),
-    };
-    for folder in entries.iter().map(|entry| split_path(&entry.path).0).chain(target) {
-        // A folder that is missing will be made in the nearest that is there.
-        let nearest = std::path::Path::new(folder).ancestors().find(|folder| folder.exists());
-        nearest.into_iter().try_for_each(|folder| {
-            rustix::fs::access(folder, Access::WRITE_OK)
-                .with_context(|| format!("`after` needs to write in {}", folder.display()))
-        })?;
-    }
-    Ok(())
 }

@@ -1,15 +1,15 @@
 //! A pipeline's topics as they are now, and its schema's place in the registry.
 
+use super::registered_schema::RegisteredSchema;
 use super::{Pipeline, TopicSet};
 use crate::kafka::{Error, Topic, Topics, at_once};
-use crate::output::RegistryError;
 use crate::reader::Recipe;
 use crate::record::room_within;
 
 #[derive(Debug, Clone)]
 pub struct Destinations {
     pub topics: TopicSet<Topic>,
-    schema_id: u32,
+    schema: RegisteredSchema,
 }
 
 impl Destinations {
@@ -17,7 +17,10 @@ impl Destinations {
         let (cluster, wanted) = (Topics::connect(&pipeline.kafka)?, pipeline.wanted_topics());
         let get = |wanted| if may_create { cluster.provide(wanted) } else { cluster.get(wanted) };
         let found = at_once(wanted.iter().copied(), get)?;
-        Ok(Self { topics: TopicSet::from_ordered(found), schema_id: register_schema(pipeline)? })
+        Ok(Self {
+            topics: TopicSet::from_ordered(found),
+            schema: RegisteredSchema::register(pipeline)?,
+        })
     }
 
     /// The pipeline's recipe, with the limits of these topics.
@@ -25,16 +28,7 @@ impl Destinations {
         let TopicSet { data, dead_letters, progress, .. } = &self.topics;
         let mut recipe = pipeline.recipe_within(data.max_bytes, dead_letters.max_bytes);
         recipe.limits.position_bytes = room_within(progress.max_bytes);
-        recipe.output.schema_id = self.schema_id;
+        self.schema.apply_to(&mut recipe);
         recipe
     }
-}
-
-/// It comes before any reading, so trouble with the registry is never a record's fault.
-fn register_schema(pipeline: &Pipeline) -> Result<u32, Error> {
-    let Some(registry) = &pipeline.recipe.output.registry else { return Ok(0) };
-    registry.register(&pipeline.topics.data, &pipeline.avro_schema()).map_err(|error| match error {
-        RegistryError::Unavailable { .. } => Error::Unavailable(error.to_string()),
-        RegistryError::Refused { .. } => Error::Refused(error.to_string()),
-    })
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rustix::process::{Resource, getrlimit};
 
+use super::allowance::SharedAllowance;
 use super::lister::Lister;
 use super::{Host, Pipeline};
 use crate::monitor::LaneMonitor;
@@ -29,6 +30,7 @@ pub struct Lane {
     pub scope: Scope,
     pub number: u16,
     pub monitor: LaneMonitor,
+    pub allowance: SharedAllowance,
 }
 
 impl Lane {

@@ -110,7 +110,7 @@ impl Lister {
         let mut watch = if self.once { None } else { self.source.clone().watch(hint_taker) };
         while let Some(listeners) = self.begin_listing() {
             // The watch comes first, so that no change falls between the two.
-            let is_watched = watch.as_mut().is_some_and(|watch| watch.renew());
+            watch.iter_mut().for_each(|watch| watch.renew());
             let length = self.list(Extent::Everything, &listeners);
             if self.once {
                 let is_served = |listener: &Arc<Listener>| {
@@ -118,7 +118,7 @@ impl Lister {
                 };
                 self.audience().listeners.retain(|listener| !is_served(listener));
             } else {
-                self.rest(length, is_watched);
+                self.rest(length, watch.as_ref().is_some_and(|watch| watch.is_reliable()));
             }
         }
     }
@@ -135,7 +135,7 @@ impl Lister {
     fn rest(&self, length: Duration, is_watched: bool) {
         let (ended, interval) = (Instant::now(), self.pipeline.scan_interval);
         let earliest = ended + length * LEAST_REST;
-        while self.source.is_immutable()
+        while self.source.is_service()
             && Instant::now() + interval < earliest
             && self.pause(Instant::now() + interval, |_| false)
         {

@@ -17,6 +17,7 @@ mod lookout;
 mod outbox;
 mod ownership;
 mod publisher;
+mod registered_schema;
 mod rename_guard;
 mod retry;
 mod settings;

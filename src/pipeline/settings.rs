@@ -13,6 +13,7 @@ use crate::progress::{Ledger, Owner, Scope};
 use crate::reader::Recipe;
 use crate::record::room_within;
 use crate::source::{Location, Source};
+use crate::tracker::FileOrder;
 
 #[derive(Clone)]
 pub struct Pipeline {
@@ -29,6 +30,8 @@ pub struct Pipeline {
     pub shared: Option<bool>,
     pub lanes: u16,
     pub order: Order,
+    /// Set only if it is written out, which also asks for strict order without a key.
+    pub file_order: Option<FileOrder>,
     pub max_record_bytes: Option<usize>,
     /// Changes with any setting. It covers secrets, so it must not leave the process.
     pub identity: u64,

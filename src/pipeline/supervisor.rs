@@ -122,6 +122,7 @@ impl Supervisor {
             scope: self.scope.clone(),
             number,
             monitor: self.monitor.lane(number),
+            allowance: Default::default(),
         });
         let stop = self.stop.child_token();
         let (own_stop, mut tenure) = (stop.clone(), Tenure::default());

@@ -5,10 +5,10 @@ use bytes::{Bytes, BytesMut};
 use super::ReadError;
 use super::content::Content;
 use super::cutter::{Block, Cutter, account, advance};
+use super::holes::HoleFinder;
 use crate::format::{Compression, Detected, Frame, FrameKind, Input, MAX_FRAME_BYTES, Units};
 use crate::record::{Bookmark, Cursor, Span};
 
-const BLOCK_BYTES: usize = 512 << 10;
 const SMALLEST_BLOCK_BYTES: usize = 4 << 10;
 const HEAD_BYTES: usize = 64 << 10;
 /// How much of a record that is too large is kept for its dead letter.
@@ -26,13 +26,28 @@ pub struct Blocks<'a> {
     is_done: bool,
     /// How much to frame at once. Short records reach `most_frames` in less than a whole block.
     window: usize,
+    block_bytes: usize,
+    holes: Option<HoleFinder>,
+    /// The offset at which the content was cut off for a hole.
+    hole: Option<u64>,
     /// Held back until the records before it are out.
     failure: Option<ReadError>,
 }
 
 impl<'a> Blocks<'a> {
-    pub fn new(content: Content<'a>, bookmark: Bookmark, input: Input) -> Self {
+    pub fn new(
+        content: Content<'a>,
+        bookmark: Bookmark,
+        input: Input,
+        block_bytes: usize,
+        holes_from: Option<u64>,
+    ) -> Self {
+        let block_bytes = block_bytes.max(SMALLEST_BLOCK_BYTES);
+        let holes_from = holes_from.filter(|_| !content.is_compressed());
         Self {
+            holes: holes_from.map(|from| HoleFinder::new(from, content.offset())),
+            hole: None,
+            block_bytes,
             content,
             buffer: BytesMut::new(),
             bookmark,
@@ -40,7 +55,7 @@ impl<'a> Blocks<'a> {
             at_end: false,
             is_cut_short: false,
             is_done: false,
-            window: BLOCK_BYTES,
+            window: block_bytes,
             failure: None,
         }
     }
@@ -56,6 +71,10 @@ impl<'a> Blocks<'a> {
 
     pub fn is_compressed(&self) -> bool {
         self.content.is_compressed()
+    }
+
+    pub fn hole(&self) -> Option<u64> {
+        self.hole
     }
 
     /// Whether the content ends in the middle of a record or of an archive's member.
@@ -130,7 +149,7 @@ impl<'a> Blocks<'a> {
                 continue;
             }
             self.window = if is_full { consumed } else { self.window + self.window / 16 }
-                .clamp(SMALLEST_BLOCK_BYTES, BLOCK_BYTES);
+                .clamp(SMALLEST_BLOCK_BYTES, self.block_bytes);
             // Only the record that the reading began with has been waited for.
             if self.input == Input::Stalled {
                 self.input = Input::Growing;
@@ -159,6 +178,7 @@ impl<'a> Blocks<'a> {
         if self.at_end || filled >= wanted {
             return Ok(());
         }
+        let seen = filled;
         self.buffer
             .resize(filled + self.content.remaining().min((wanted - filled) as u64) as usize, 0);
         while filled < self.buffer.len() && !self.at_end {
@@ -176,7 +196,20 @@ impl<'a> Blocks<'a> {
         }
         self.buffer.truncate(filled);
         self.at_end |= self.content.remaining() == 0 && filled < MAX_FRAME_BYTES;
+        self.stop_at_hole(seen);
         Ok(())
+    }
+
+    /// Makes a hole the end of the content for now. The buffer's first `seen` bytes have none.
+    fn stop_at_hole(&mut self, seen: usize) {
+        let offset = self.content.offset() - self.buffer.len() as u64;
+        let holes = self.holes.as_mut();
+        if let Some(index) = holes.and_then(|holes| holes.find(&self.buffer, offset, seen)) {
+            self.buffer.truncate(index);
+            self.hole = Some(offset + index as u64);
+            self.at_end = true;
+            self.input = Input::Growing;
+        }
     }
 
     /// Moves past bytes that hold no record.
@@ -205,7 +238,7 @@ impl<'a> Blocks<'a> {
             if found.is_some() || self.at_end {
                 break record_end;
             }
-            self.fill(BLOCK_BYTES)?;
+            self.fill(self.block_bytes)?;
             found = overflow.find_end(&Units::of(&self.buffer, cutter.encoding).bytes);
         };
         if found.is_some() {

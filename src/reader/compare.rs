@@ -16,9 +16,10 @@ pub enum Depth {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(clippy::large_enum_variant, reason = "it is only ever a return value")]
 pub enum Comparison {
-    /// It does. Decompression can go on from here, even if the file was compressed anew.
-    Continues(Restart),
+    /// It does. Reading goes on from this bookmark, even if the file was compressed anew.
+    Continues(Bookmark),
     /// It starts alike, but ends early.
     Shorter,
     /// It is an archive that is still being written.
@@ -71,7 +72,7 @@ fn compare_content(
         } else if read.restart.stored > 0 && read.restart.stored <= snapshot.size {
             // A sound member that starts exactly where the last one ended vouches for the rest.
             Content::open(snapshot, read.restart, read.restart.decompressed + 1)?;
-            return Ok(Comparison::Continues(read.restart));
+            return Ok(Comparison::Continues(*read));
         }
     }
     content.pass(read.cursor.offset, |bytes| found.update(bytes))?;
@@ -79,7 +80,7 @@ fn compare_content(
     content.pass(expected.length, |bytes| found.update(bytes))?;
     Ok(match found.length < expected.length {
         true => Comparison::Shorter,
-        false if found.matches(expected) => Comparison::Continues(restart),
+        false if found.matches(expected) => Comparison::Continues(Bookmark { restart, ..*read }),
         false => Comparison::Differs,
     })
 }

@@ -28,6 +28,8 @@ pub struct Request {
     pub bookmark: Bookmark,
     pub layout: Option<Arc<Layout>>,
     pub predecessor: Option<Arc<Layout>>,
+    /// Reading stops at a run of NULs from this offset on, since a writer may still fill it.
+    pub holes_from: Option<u64>,
 }
 
 impl Request {
@@ -41,6 +43,7 @@ impl Request {
             bookmark: Bookmark::default(),
             layout: None,
             predecessor: None,
+            holes_from: None,
         }
     }
 }
@@ -69,10 +72,13 @@ impl Engine {
         snapshot: &'a Snapshot<'a>,
         mut request: Request,
     ) -> Result<Reader<'a>, ReadError> {
-        let Recipe { format, schema, .. } = &*self.recipe;
+        let Recipe { format, schema, limits, .. } = &*self.recipe;
         let content =
             Content::open(snapshot, request.bookmark.restart, request.bookmark.cursor.offset)?;
-        let mut blocks = Blocks::new(content, request.bookmark, request.input);
+        // Records of a fixed size may be padded with NULs.
+        let holes_from = request.holes_from.filter(|_| format.record_bytes.is_none());
+        let mut blocks =
+            Blocks::new(content, request.bookmark, request.input, limits.block_bytes, holes_from);
         let (inferred, mut skipped) = (self.types.known(), 0);
         let unshaped = request.layout.is_none().then_some(request.bookmark);
         if unshaped.is_some() {
@@ -131,6 +137,11 @@ impl Reader<'_> {
     /// At the end: whether the beginning of a record is waiting for its rest.
     pub fn has_leftover(&self) -> bool {
         self.blocks.has_leftover()
+    }
+
+    /// At the end: the offset of the run of NULs at which reading stopped.
+    pub fn hole(&self) -> Option<u64> {
+        self.blocks.hole()
     }
 
     pub fn next_batch(&mut self) -> Result<Option<Batch>, ReadError> {
@@ -248,9 +259,15 @@ impl Reader<'_> {
             return Ok(Some(self.pass(reached, Batch::new(self.request.origin.clone()).into())));
         }
         self.failure.take().map_or(Ok(()), Err)?;
-        if self.request.input != Input::Sealed {
-            return Ok(None);
+        if self.request.input == Input::Sealed {
+            self.check_end()?;
         }
+        Ok(None)
+    }
+
+    /// At the end: fails unless a whole file may end here.
+    pub fn check_end(&self) -> Result<(), ReadError> {
+        let read = self.request.bookmark;
         let is_json = self.layout().is_some_and(|layout| layout.shape == Shape::Json);
         let (nesting, records) = (read.cursor.nesting, read.counts.read());
         Err(ReadError::Unreadable(match read.announced {
@@ -261,7 +278,7 @@ impl Reader<'_> {
             _ if is_json && !nesting.found && !self.engine.recipe.format.records.is_empty() => {
                 "the file has nothing at format.records".into()
             }
-            _ => return Ok(None),
+            _ => return Ok(()),
         }))
     }
 }

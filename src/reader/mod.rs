@@ -12,6 +12,7 @@ mod engine;
 mod error;
 mod faults;
 mod file;
+mod holes;
 mod loose;
 mod parser;
 mod plan;

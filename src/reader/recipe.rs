@@ -69,18 +69,28 @@ impl Policy {
     }
 }
 
-/// The most bytes of key, value and headers in one message.
+/// What the topics and the link allow. A message's bytes are its key, value and headers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Limits {
     pub record_bytes: usize,
     pub dead_letter_bytes: usize,
     /// A file's position holds its layout, header and all.
     pub position_bytes: usize,
+    /// The most bytes of a file in one batch, unless a single record is larger.
+    pub block_bytes: usize,
+    /// The topic refuses a message without a key.
+    pub requires_key: bool,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         let usual = room_within(USUAL_TOPIC_BYTES);
-        Self { record_bytes: usual, dead_letter_bytes: usual, position_bytes: usual }
+        Self {
+            record_bytes: usual,
+            dead_letter_bytes: usual,
+            position_bytes: usual,
+            block_bytes: 512 << 10,
+            requires_key: false,
+        }
     }
 }

@@ -1,6 +1,28 @@
 //! `done_marker`: the file that says that another is complete.
 
+use jiff::Timestamp;
+
 use super::split_path;
+
+/// When a marker arrived, compared with its file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MarkerAge {
+    Missing,
+    /// It was sent ahead, or is left over from an earlier file.
+    Older,
+    Current,
+}
+
+impl MarkerAge {
+    /// Both times come from the source's own clock. That clock is coarse, so a tie counts.
+    pub fn new(marker_arrived: Option<Timestamp>, file_arrived: Timestamp) -> Self {
+        match marker_arrived {
+            None => Self::Missing,
+            Some(time) if time < file_arrived => Self::Older,
+            Some(_) => Self::Current,
+        }
+    }
+}
 
 /// Its name, with `{name}` or `{stem}` for the other file's.
 #[derive(Debug, Clone)]

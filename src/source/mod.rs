@@ -1,6 +1,7 @@
 //! Which files exist, their bytes by range, and moving or deleting them.
 
 mod bucket;
+mod capabilities;
 mod directory;
 mod marker;
 pub mod rotation;
@@ -14,8 +15,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use bucket::Bucket;
+pub use capabilities::{Capabilities, Inodes};
 pub use directory::Directory;
-pub use marker::Marker;
+pub use marker::{Marker, MarkerAge};
 pub use selection::{Admission, Filter, Selection};
 pub use spool::Spool;
 
@@ -72,6 +74,7 @@ pub struct Entry {
     pub inode: u64,
     pub stamp: Stamp,
     pub admission: Admission,
+    pub capabilities: Capabilities,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -113,19 +116,26 @@ pub enum Hint {
 
 /// Sends hints for as long as it lives.
 pub trait Watch: Send {
-    /// Catches up with folders that came or went. Says whether changes are being reported.
-    fn renew(&mut self) -> bool;
+    /// Catches up with folders that came or went.
+    fn renew(&mut self);
+
+    /// Whether every change is being reported, as far as the last listing can tell.
+    fn is_reliable(&self) -> bool;
 }
 
 pub trait Source: Send + Sync {
-    /// Whether files only appear whole and are never renamed, so that a version vouches for
-    /// content.
-    fn is_immutable(&self) -> bool;
+    /// The folder that relative paths start from. It ends with a slash.
+    fn root(&self) -> &str;
 
     /// Whether other machines are likely to see the same files.
     fn is_shared(&self) -> bool;
 
-    /// Whether a new file can have the `inode` of one that was deleted.
+    /// Whether each call is a request to a service. Many jobs can then wait side by side, an empty
+    /// listing is never an unmounted disk, and `Extent::Recent` is cheaper than a full listing.
+    fn is_service(&self) -> bool {
+        false
+    }
+
     fn reuses_inodes(&self) -> bool {
         false
     }
@@ -152,6 +162,11 @@ pub trait Source: Send + Sync {
     /// Deletes or moves what was set aside, or with `Keep` puts it back. It can be repeated.
     /// Where nothing can be set aside, only `version` is touched.
     fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()>;
+
+    /// Fails if `after` is known to lack a right that it needs for these files. It changes nothing.
+    fn check_after(&self, _after: &After, _entries: &[Entry]) -> anyhow::Result<()> {
+        Ok(())
+    }
 
     fn watch(self: Arc<Self>, _hint: Box<dyn Fn(Hint) + Send + Sync>) -> Option<Box<dyn Watch>> {
         None

@@ -2,12 +2,15 @@
 
 use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 
-use super::{After, Location, Marker, split_path};
+use super::{After, Location, Marker, MarkerAge, split_path};
 
 /// Names of files that are still being written, or are not data.
-const USUAL_EXCLUSIONS: [&str; 10] = [
+const USUAL_EXCLUSIONS: [&str; 13] = [
     ".*",
     "*.tmp",
+    "*.temp",
+    "*.inprogress",
+    "*.partial",
     "*.part",
     "*.filepart",
     "*.crdownload",
@@ -21,7 +24,7 @@ const USUAL_EXCLUSIONS: [&str; 10] = [
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
     Wanted,
-    /// Wanted, and its marker says that it is complete.
+    /// Wanted, and its marker arrived no earlier than it did.
     Marked,
     /// Wanted once its marker is there.
     Unmarked,
@@ -35,6 +38,11 @@ impl Admission {
     /// Whether the file is to be read now, on its own account.
     pub fn is_wanted(self) -> bool {
         matches!(self, Self::Wanted | Self::Marked)
+    }
+
+    /// Whether the source selects the file, with or without its marker.
+    pub fn is_selected(self) -> bool {
+        !matches!(self, Self::Outside | Self::Excluded)
     }
 }
 
@@ -113,8 +121,8 @@ impl Selection {
             || by_path()
     }
 
-    /// `exists` says whether there is a marker at a path.
-    pub fn admit(&self, path: &str, exists: impl FnOnce(&str) -> bool) -> Admission {
+    /// `marker_age` is given the path of the file's marker.
+    pub fn admit(&self, path: &str, marker_age: impl FnOnce(&str) -> MarkerAge) -> Admission {
         let Some(relative) = self.relative(path) else { return Admission::Excluded };
         let folders =
             relative.match_indices('/').map(|(slash, _)| &path[..self.root.len() + slash]);
@@ -126,8 +134,11 @@ impl Selection {
                 Admission::Excluded
             }
             _ if !self.pattern.is_match(relative) => Admission::Outside,
-            Some(marker) if exists(&marker.path_for(path)) => Admission::Marked,
-            Some(_) => Admission::Unmarked,
+            Some(marker) => match marker_age(&marker.path_for(path)) {
+                MarkerAge::Missing => Admission::Unmarked,
+                MarkerAge::Older => Admission::Wanted,
+                MarkerAge::Current => Admission::Marked,
+            },
             None => Admission::Wanted,
         }
     }
@@ -144,7 +155,9 @@ mod tests {
     #[test]
     fn unfinished_files_are_left_out_unless_the_source_names_them() {
         let admit = |pattern, path| {
-            Selection::new("/in", pattern, &Location::default()).unwrap().admit(path, |_| false)
+            Selection::new("/in", pattern, &Location::default())
+                .unwrap()
+                .admit(path, |_| MarkerAge::Missing)
         };
         assert_eq!(admit("**", "/in/a/b.csv"), Admission::Wanted);
         assert_eq!(admit("**", "/in/b.csv.part"), Admission::Excluded);

@@ -71,7 +71,7 @@ impl Tracker {
             !position.has_records() && position.failure.is_none() && !position.incomplete;
         is_untouched
             && version != entry.stamp.version
-            && !self.source.is_immutable()
+            && !self.source.is_service()
             && ancestry(&entry.path).is_some()
     }
 
@@ -87,7 +87,7 @@ impl Tracker {
 
     fn judge(&mut self, entry: Entry) {
         let ancestry = ancestry(&entry.path)
-            .filter(|_| !self.source.is_immutable() && entry.admission != Admission::Excluded);
+            .filter(|_| !self.source.is_service() && entry.admission != Admission::Excluded);
         match self
             .notice_departures(ancestry.as_ref())
             .and_then(|()| self.identify(&entry, ancestry))

@@ -68,7 +68,7 @@ impl Tracker {
         } else {
             live.entry.stamp.size
         };
-        let is_passed_over = self.source.is_immutable() && live.skip.is_some();
+        let is_passed_over = self.source.is_service() && live.skip.is_some();
         let is_append = matches!(position.state, State::Tailing | State::Finished)
             && live.entry.stamp.version != position.version;
         self.schedule.push(id, if is_passed_over { 0 } else { work }, is_append);

@@ -138,7 +138,8 @@ impl Tracker {
             let is_plain_change =
                 entry.stamp.size > position.size || entry.stamp.modified == position.modified;
             let depth = depth_for(position, is_verified, is_plain_change);
-            if let Comparison::Continues(restart) = self.probe.compare(entry, position, depth)?
+            if let Comparison::Continues(crate::record::Bookmark { restart, .. }) =
+                self.probe.compare(entry, position, depth)?
                 && !self.is_replaced_by_copy(position)?
             {
                 return Ok(Some(Identity::Continues(position.id, restart)));
@@ -206,7 +207,7 @@ impl Tracker {
         let mut fallback = None;
         for position in bereft {
             match self.probe.compare(entry, position, Depth::Full)? {
-                Comparison::Continues(restart) => {
+                Comparison::Continues(crate::record::Bookmark { restart, .. }) => {
                     return Ok(Some(Identity::Continues(position.id, restart)));
                 }
                 Comparison::Unfinished | Comparison::Shorter if !self.is_complete(entry)? => {

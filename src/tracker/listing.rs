@@ -25,7 +25,7 @@ impl Tracker {
                 return self.consider_shelving(id);
             }
         }
-        if self.source.is_immutable() && !self.removed.remove(&entry.path) {
+        if self.source.is_service() && !self.removed.remove(&entry.path) {
             self.reconcile(&entry.path.clone(), Some(entry));
         } else {
             // A listing is old news by the time it gets here.
@@ -55,7 +55,7 @@ impl Tracker {
         let unlisted =
             self.tracks.iter().filter(|track| track.is_attached && track.listed != self.listing);
         let unlisted = BTreeSet::from_iter(unlisted.map(|track| track.position.path.clone()));
-        if self.source.is_immutable() {
+        if self.source.is_service() {
             // Objects are never renamed, so the listing can be believed, and no request is needed.
             let gone = unlisted.into_iter().chain(std::mem::take(&mut self.unconfirmed));
             gone.for_each(|path| self.reconcile(&path, None));
@@ -69,7 +69,7 @@ impl Tracker {
     /// A mount point without its file system lists as empty, and a folder can go after its listing.
     fn is_source_there(&self) -> bool {
         let is_there = |path: &Arc<str>| matches!(self.source.stat(path), Ok(Some(_)));
-        self.source.is_immutable()
+        self.source.is_service()
             || self.has_seen_files && self.last_listed.as_ref().is_none_or(is_there)
     }
 

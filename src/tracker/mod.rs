@@ -11,6 +11,7 @@ mod dispatch;
 mod identity;
 mod job;
 mod listing;
+mod order;
 mod probe;
 mod removal;
 mod schedule;
@@ -28,6 +29,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 pub use job::{Event, Job, Report, Site, Update};
+pub use order::FileOrder;
 pub use schedule::Pace;
 
 use self::job::Outcome;

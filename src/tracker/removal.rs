@@ -39,8 +39,7 @@ impl Tracker {
 
     /// Whether a step that failed or was cut short may have left the file under its hidden name.
     pub(super) fn is_set_aside(&self, Track { position, is_attached, .. }: &Track) -> bool {
-        let can_be =
-            *is_attached && position.state == State::Finished && !self.source.is_immutable();
+        let can_be = *is_attached && position.state == State::Finished && !self.source.is_service();
         can_be && !matches!(self.source.aside(&position.path, position.id), Ok(None))
     }
 
@@ -54,7 +53,7 @@ impl Tracker {
     }
 
     pub(super) fn removed(&mut self, id: FileId) {
-        if self.source.is_immutable() {
+        if self.source.is_service() {
             self.removed.insert(self.tracks[id].position.path.clone());
         }
         // Under another hard link, the same bytes are still there and must not be read again.
@@ -101,7 +100,7 @@ fn remove(site: &Site, position: &mut Position) -> Result<Outcome, ReadError> {
             if site.rules.after == After::Keep || !is_as_read(site, &aside, position, false)? =>
         {
             // An object cannot be set aside, so this may be a new one that came after the removal.
-            if site.source.is_immutable() && aside.stamp.version != position.version {
+            if site.source.is_service() && aside.stamp.version != position.version {
                 Ok(Outcome::Removed)
             } else {
                 put_back(site, position)
@@ -126,7 +125,7 @@ fn is_as_read(
     position: &Position,
     compares_content: bool,
 ) -> Result<bool, ReadError> {
-    if site.source.is_immutable() {
+    if site.source.is_service() {
         return Ok(aside.stamp.version == position.version);
     }
     let file = site.source.open(aside)?;

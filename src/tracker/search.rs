@@ -13,7 +13,7 @@ const SEARCH_PAUSE_PER_NAME: Duration = Duration::from_micros(5);
 
 impl Tracker {
     pub(super) fn search_for(&mut self, id: FileId) {
-        if !self.source.is_immutable() {
+        if !self.source.is_service() {
             self.unsearched.entry(split_path(&self.tracks[id].position.path).0.into()).or_default();
         }
     }

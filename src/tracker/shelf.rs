@@ -84,7 +84,7 @@ impl Shelf {
 impl Tracker {
     /// Puts a track on the shelf if nothing is left to do for it.
     pub(super) fn consider_shelving(&mut self, id: FileId) {
-        let Some(track) = self.tracks.get_mut(id).filter(|_| self.source.is_immutable()) else {
+        let Some(track) = self.tracks.get_mut(id).filter(|_| self.source.is_service()) else {
             return;
         };
         let position = &*track.position;

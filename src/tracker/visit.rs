@@ -65,7 +65,7 @@ struct Visit<'a> {
 impl Visit<'_> {
     fn run(&mut self) -> Result<Outcome, ReadError> {
         let source = &self.site.source;
-        if source.is_immutable() && self.live.skip.take().is_some() {
+        if source.is_service() && self.live.skip.take().is_some() {
             // An object never grows, so there is no need to find its end.
             self.take_stamp(self.live.entry.stamp);
             (self.position.state, self.position.incomplete, self.position.uncounted) =
@@ -85,7 +85,7 @@ impl Visit<'_> {
         )?;
         let outcome = self.run_on(&*held.file, is_version_pinned);
         if outcome.as_ref().map_or_else(|error| matches!(error, ReadError::Changed), |_| true)
-            && !source.is_immutable()
+            && !source.is_service()
         {
             self.live.handle = Some(held);
         }
@@ -121,7 +121,7 @@ impl Visit<'_> {
         };
         let snapshot = Snapshot::new(file, size);
         match self.compare(&snapshot, stamp)? {
-            Comparison::Continues(restart) => self.position.bookmark.restart = restart,
+            Comparison::Continues(bookmark) => self.position.bookmark = bookmark,
             Comparison::Differs => return Ok(Outcome::Differs),
             // A short file cannot be a stalled copy of much, and its writer may hold it open for
             // ever.
@@ -174,14 +174,14 @@ impl Visit<'_> {
         };
         has_settled
             || self.live.entry.admission == Admission::Marked
-            || self.site.source.is_immutable()
+            || self.site.source.is_service()
     }
 
     /// A file that is rewritten while it is read may seem to end in the middle of a line.
     fn is_still_settled(&self, file: &dyn Handle) -> Result<bool, ReadError> {
         let is_vouched_for = self.site.rules.once
             || self.live.entry.admission == Admission::Marked
-            || self.site.source.is_immutable();
+            || self.site.source.is_service();
         Ok(is_vouched_for || file.stamp()?.version == self.position.version)
     }
 
@@ -195,14 +195,14 @@ impl Visit<'_> {
     fn compare(&self, snapshot: &Snapshot, stamp: Stamp) -> Result<Comparison, ReadError> {
         let position = &*self.position;
         let is_same_file =
-            self.live.entry.inode == position.inode && !self.site.source.is_immutable();
+            self.live.entry.inode == position.inode && !self.site.source.is_service();
         let is_same_version = stamp.version == self.live.verified.unwrap_or(position.version);
         // Timestamps are coarse, so a small file is compared even if it looks unchanged.
         let is_trusted = is_same_version
-            && (self.site.source.is_immutable()
+            && (self.site.source.is_service()
                 || position.offset() > FULL_CHECK_BYTES_WHILE_TAILING && position.compressed);
         if position.offset() == 0 || is_trusted {
-            return Ok(Comparison::Continues(position.bookmark.restart));
+            return Ok(Comparison::Continues(position.bookmark));
         }
         let is_verified = self.live.verified.is_some() || is_same_version;
         reader::compare(
@@ -242,6 +242,7 @@ impl Visit<'_> {
             bookmark,
             layout,
             predecessor,
+            holes_from: None,
         }
     }
 
@@ -263,7 +264,7 @@ impl Visit<'_> {
             self.take_bookmark(&reader);
         }
         let can_pause =
-            !self.position.compressed && !self.site.source.is_immutable() && !self.site.rules.once;
+            !self.position.compressed && !self.site.source.is_service() && !self.site.rules.once;
         while let Some(batch) = reader.next_batch()? {
             let Bookmark { cursor, fingerprint, .. } = reader.bookmark();
             if fingerprint.length > cursor.offset && !self.is_still_settled(file)? {

@@ -82,6 +82,11 @@ pub fn detect(head: Head) -> Result<Option<Detected>, String> {
     }))
 }
 
+/// Whether a file's name says which format it has.
+pub fn names_format(path: &str) -> bool {
+    extension(path).is_some()
+}
+
 /// A head without its byte-order mark.
 struct Text<'a> {
     raw: &'a [u8],

@@ -6,7 +6,9 @@ use foldhash::{HashMap, HashSet};
 use object_store::list::PaginatedListOptions;
 
 use super::Bucket;
-use crate::source::{Admission, Entry, Extent, Marker, Source, Stamp, split_path};
+use crate::source::{
+    Admission, Capabilities, Entry, Extent, Marker, MarkerAge, Source, Stamp, split_path,
+};
 
 type Found<'a> = &'a mut dyn FnMut(Entry) -> bool;
 
@@ -40,8 +42,14 @@ impl Bucket {
         let mut greatest = after.clone();
         self.each_object(after.as_deref(), |key, stamp| {
             let path = self.client.path(&key);
-            let admission = self.selection.admit(&path, |_| false);
-            let entry = Entry { path: path.into(), inode: 0, stamp, admission };
+            let admission = self.selection.admit(&path, |_| MarkerAge::Missing);
+            let entry = Entry {
+                path: path.into(),
+                inode: 0,
+                stamp,
+                admission,
+                capabilities: Capabilities::OBJECT,
+            };
             let ready = match (&mut pairs, admission) {
                 (Some(pairs), _) => pairs.add(entry),
                 (None, Admission::Wanted) => vec![entry],

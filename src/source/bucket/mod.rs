@@ -24,7 +24,10 @@ use self::address::Address;
 use self::client::{Client, Meta};
 use self::moves::Destination;
 use self::object::Object;
-use super::{Admission, After, Entry, Extent, Handle, Location, Selection, Source, split_path};
+use super::{
+    Admission, After, Capabilities, Entry, Extent, Handle, Location, MarkerAge, Selection, Source,
+    split_path,
+};
 use crate::record::FileId;
 
 pub struct Bucket {
@@ -90,7 +93,11 @@ impl Bucket {
 }
 
 impl Source for Bucket {
-    fn is_immutable(&self) -> bool {
+    fn root(&self) -> &str {
+        &self.selection.root
+    }
+
+    fn is_service(&self) -> bool {
         true
     }
 
@@ -115,9 +122,18 @@ impl Source for Bucket {
         let mut marker = Ok(None);
         let admission = self.selection_of(path).admit(path, |path| {
             marker = self.head(path);
-            matches!(marker, Ok(Some(_)))
+            let found = marker.as_ref().ok().and_then(Option::as_ref);
+            MarkerAge::new(found.map(|marker| marker.stamp.modified), meta.stamp.modified)
         });
-        marker.map(|_| Some(Entry { path: path.into(), inode: 0, stamp: meta.stamp, admission }))
+        marker.map(|_| {
+            Some(Entry {
+                path: path.into(),
+                inode: 0,
+                stamp: meta.stamp,
+                admission,
+                capabilities: Capabilities::OBJECT,
+            })
+        })
     }
 
     fn open(&self, entry: &Entry) -> io::Result<Arc<dyn Handle>> {
@@ -136,6 +152,7 @@ impl Source for Bucket {
             inode: 0,
             stamp,
             admission,
+            capabilities: Capabilities::OBJECT,
         }))
     }
 

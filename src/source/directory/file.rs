@@ -23,13 +23,17 @@ pub fn inode(metadata: &Metadata) -> u64 {
     digest(&[metadata.ino(), birth.map_or(metadata.dev(), |birth| birth.as_nanos() as u64)])
 }
 
+fn time(seconds: i64, nanoseconds: i64) -> Timestamp {
+    Timestamp::new(seconds, nanoseconds as i32).unwrap_or_default()
+}
+
+/// When a file last changed or was renamed, by its file system's clock. No program can set it.
+pub fn ctime(metadata: &Metadata) -> Timestamp {
+    time(metadata.ctime(), metadata.ctime_nsec())
+}
+
 pub fn stamp(metadata: &Metadata, is_remote: bool) -> Stamp {
-    let time =
-        |seconds, nanoseconds: i64| Timestamp::new(seconds, nanoseconds as i32).unwrap_or_default();
-    let (modified, changed) = (
-        time(metadata.mtime(), metadata.mtime_nsec()),
-        time(metadata.ctime(), metadata.ctime_nsec()),
-    );
+    let (modified, changed) = (time(metadata.mtime(), metadata.mtime_nsec()), ctime(metadata));
     let version =
         digest(&[metadata.len(), modified.as_nanosecond() as u64, changed.as_nanosecond() as u64]);
     // A file server's clock says nothing about how long a file has rested by ours.

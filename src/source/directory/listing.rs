@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 impl Directory {
     pub(super) fn list_all(&self, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
-        self.look_at_file_system();
+        self.mounts.clear();
         let root = to_path(&self.selection().root);
         if self.is_move_target(|| root.metadata()) {
             let reason = "move_to is this same folder, where moved files would be read again";
@@ -52,10 +52,14 @@ impl Directory {
         for item in walk.into_iter().filter_entry(enters) {
             let entry = item.and_then(|item| {
                 let path = to_text(item.path());
+                if item.file_type().is_dir() {
+                    // An empty mount must be noted too, since it reports no new file.
+                    self.mounts.is_local(item.metadata()?.dev(), item.path());
+                }
                 Ok(match item.file_type().is_file().then(|| self.admit(&path)) {
                     None | Some(Admission::Excluded) => None,
                     Some(Admission::Outside) if rotation::ancestry(&path).is_none() => None,
-                    Some(admission) => self.entry(&path, &item.metadata()?, admission),
+                    Some(_) => self.entry(&path, &item.metadata()?),
                 })
             });
             match entry.map(|entry| entry.is_none_or(&mut *found)) {

@@ -4,6 +4,7 @@ mod file;
 mod folder;
 mod lease;
 mod listing;
+mod mounts;
 mod moves;
 mod names;
 mod resolve;
@@ -11,15 +12,20 @@ mod watch;
 
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::Context;
+use rustix::fs::Access;
 
 use self::file::LocalFile;
 use self::folder::Folder;
+use self::mounts::{FileSystem, Mounts};
 use self::names::{to_path, to_text};
 use super::{
-    Admission, After, Entry, Extent, Handle, Hint, Location, Selection, Source, Watch, split_path,
+    Admission, After, Capabilities, Entry, Extent, Handle, Hint, Inodes, Location, MarkerAge,
+    Selection, Source, Watch, split_path,
 };
 use crate::record::FileId;
 
@@ -37,8 +43,7 @@ pub struct Directory {
     is_glob: bool,
     follow_links: bool,
     move_to: Option<PathBuf>,
-    is_remote: AtomicBool,
-    has_birth_times: AtomicBool,
+    mounts: Mounts,
     /// The device on which files were last listed.
     device: Mutex<Option<u64>>,
 }
@@ -50,7 +55,7 @@ impl Directory {
         let (folder, name) = split_path(address);
         let escaped = globset::escape(name);
         let (root, pattern) = glob.unwrap_or((folder, &escaped));
-        let directory = Self {
+        Ok(Self {
             address: address.into(),
             as_pattern: Selection::new(root, pattern, location)?,
             as_folder: Selection::new(address, "**", location)?,
@@ -65,12 +70,9 @@ impl Directory {
                 After::Move(folder) => Some(to_path(folder)),
                 After::Keep | After::Delete => None,
             },
-            is_remote: AtomicBool::new(false),
-            has_birth_times: AtomicBool::new(false),
+            mounts: Mounts::default(),
             device: Mutex::new(None),
-        };
-        directory.look_at_file_system();
-        Ok(directory)
+        })
     }
 
     /// A path in the form that entries have.
@@ -92,36 +94,9 @@ impl Directory {
         self.is_folder.get().is_some()
     }
 
-    fn is_remote(&self) -> bool {
-        self.is_remote.load(Ordering::Relaxed)
-    }
-
-    fn look_at_file_system(&self) {
-        // NFS, SMB in three forms, Ceph, Lustre, GPFS, AFS, 9P, GFS2 and OCFS2.
-        const NETWORK_TYPES: [u32; 11] = [
-            0x6969,
-            0x517b,
-            0xff53_4d42,
-            0xfe53_4d42,
-            0x00c3_6400,
-            0x0bd0_0bd0,
-            0x4750_4653,
-            0x5346_414f,
-            0x0102_1997,
-            0x0116_1970,
-            0x7461_636f,
-        ];
-        let root = to_path(&self.selection().root);
-        let facts = |path: &Path| rustix::fs::statfs(path).ok().zip(path.metadata().ok());
-        if let Some((system, metadata)) = root.ancestors().find_map(facts) {
-            self.has_birth_times.store(metadata.created().is_ok(), Ordering::Relaxed);
-            self.is_remote
-                .store(NETWORK_TYPES.contains(&(system.f_type as u32)), Ordering::Relaxed);
-        }
-    }
-
+    /// Whether the source selects a path, whatever is there.
     fn admit(&self, path: &str) -> Admission {
-        self.selection().admit(path, |marker| to_path(marker).exists())
+        self.selection().admit(path, |_| MarkerAge::Missing)
     }
 
     fn names_one_file(&self) -> bool {
@@ -136,13 +111,22 @@ impl Directory {
         relative.split_terminator('/').try_fold(top, |folder, name| folder.create_subfolder(name))
     }
 
-    fn entry(&self, path: &str, metadata: &Metadata, admission: Admission) -> Option<Entry> {
-        let stamp = file::stamp(metadata, self.is_remote());
-        metadata.is_file().then(|| Entry {
+    fn entry(&self, path: &str, metadata: &Metadata) -> Option<Entry> {
+        if !metadata.is_file() {
+            return None;
+        }
+        let marker_age = |marker: &str| {
+            let arrived = to_path(marker).metadata().ok().map(|marker| file::ctime(&marker));
+            MarkerAge::new(arrived, file::ctime(metadata))
+        };
+        let is_local = self.mounts.is_local(metadata.dev(), &to_path(path));
+        let inodes = if metadata.created().is_ok() { Inodes::Unique } else { Inodes::Reused };
+        Some(Entry {
             path: path.into(),
             inode: file::inode(metadata),
-            stamp,
-            admission,
+            stamp: file::stamp(metadata, !is_local),
+            admission: self.selection().admit(path, marker_age),
+            capabilities: Capabilities::file(inodes, is_local),
         })
     }
 
@@ -168,16 +152,12 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 impl Source for Directory {
-    fn is_immutable(&self) -> bool {
-        false
+    fn root(&self) -> &str {
+        &self.selection().root
     }
 
     fn is_shared(&self) -> bool {
-        self.is_remote()
-    }
-
-    fn reuses_inodes(&self) -> bool {
-        !self.has_birth_times.load(Ordering::Relaxed)
+        to_path(self.root()).ancestors().find_map(FileSystem::of) == Some(FileSystem::Shared)
     }
 
     fn list(&self, _: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
@@ -198,13 +178,13 @@ impl Source for Directory {
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>> {
         let found = unless_absent(self.resolve(path))?;
-        Ok(found.and_then(|found| self.entry(path, &found.metadata, self.admit(path))))
+        Ok(found.and_then(|found| self.entry(path, &found.metadata)))
     }
 
     fn open(&self, entry: &Entry) -> io::Result<Arc<dyn Handle>> {
         let file = unless_absent(self.resolve(&entry.path).and_then(|found| found.open()))?;
         let file = file.ok_or(ErrorKind::NotFound)?;
-        Ok(Arc::new(LocalFile::new(file, entry.inode, self.is_remote())?))
+        Ok(Arc::new(LocalFile::new(file, entry.inode, !entry.capabilities.sees_writers)?))
     }
 
     fn set_aside(&self, path: &str, id: FileId) -> io::Result<()> {
@@ -238,6 +218,21 @@ impl Source for Directory {
                     let open = || self.resolve(hidden)?.open();
                     moves::move_file(&folder, hidden_name, &target, name, id, open)?;
                 }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_after(&self, after: &After, entries: &[Entry]) -> anyhow::Result<()> {
+        if *after == After::Keep {
+            return Ok(());
+        }
+        let folders = entries.iter().map(|entry| to_path(split_path(&entry.path).0));
+        for folder in folders.chain(self.move_to.clone()) {
+            // A folder that is missing will be made in the nearest that is there.
+            if let Some(nearest) = folder.ancestors().find(|folder| folder.exists()) {
+                rustix::fs::access(nearest, Access::WRITE_OK)
+                    .with_context(|| format!("`after` needs to write in {}", nearest.display()))?;
             }
         }
         Ok(())

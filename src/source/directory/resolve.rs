@@ -10,7 +10,7 @@ use rustix::fs::OFlags;
 use super::folder::Folder;
 use super::names::{to_path, to_text};
 use super::{ASIDE_PREFIX, Directory};
-use crate::source::{Admission, split_path};
+use crate::source::split_path;
 
 /// A directory entry that is not a link.
 pub struct Resolved {
@@ -83,8 +83,7 @@ impl Directory {
             Ok(_) if target.is_dir() => None,
             Ok(inside) => {
                 let path = format!("{root}{}", to_text(inside));
-                matches!(self.admit(&path), Admission::Outside | Admission::Excluded)
-                    .then_some(LinkTarget::Inside(path))
+                (!self.admit(&path).is_selected()).then_some(LinkTarget::Inside(path))
             }
             Err(_) => self.follow_links.then(outside),
         }

@@ -72,7 +72,7 @@ fn hints(directory: &Directory, event: &Event) -> impl Iterator<Item = Hint> {
 }
 
 impl Watch for DirectoryWatch {
-    fn renew(&mut self) -> bool {
+    fn renew(&mut self) {
         let selection = self.directory.selection();
         let path = to_path(&selection.root);
         let root = path.metadata().ok().map(|metadata| {
@@ -98,6 +98,9 @@ impl Watch for DirectoryWatch {
                 Err(_) => {}
             }
         }
-        self.watched.is_some() && !self.directory.is_remote()
+    }
+
+    fn is_reliable(&self) -> bool {
+        self.watched.is_some() && self.directory.mounts.are_all_local()
     }
 }

@@ -43,13 +43,19 @@ impl Memory {
             }
             _ => Admission::Wanted,
         };
-        Some(Entry { path: path.into(), inode: node.inode, stamp: node.stamp(), admission })
+        Some(Entry {
+            path: path.into(),
+            inode: node.inode,
+            stamp: node.stamp(),
+            admission,
+            capabilities: crate::source::Capabilities::file(crate::source::Inodes::Unique, true),
+        })
     }
 }
 
 impl Source for Memory {
-    fn is_immutable(&self) -> bool {
-        false
+    fn root(&self) -> &str {
+        FOLDER
     }
 
     fn is_shared(&self) -> bool {

@@ -1,0 +1,1 @@
+//! Three brokers with three replicas, while brokers restart, die or freeze.

@@ -1,0 +1,1 @@
+//! No file is cut short or removed while it is still being written.

@@ -1,0 +1,1 @@
+//! Waiting files are sent in order.

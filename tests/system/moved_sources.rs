@@ -1,0 +1,1 @@
+//! Sources that move to another disk, node or mount.

@@ -1,0 +1,1 @@
+//! Files whose closing brackets or trailer are written again as they grow.
