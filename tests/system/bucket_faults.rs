@@ -1,12 +1,17 @@
-//! Buckets behind a proxy that counts bytes and injects faults.
+//! What only buckets do, mostly behind a proxy that counts bytes and injects faults.
 
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Once};
 
+use jiff::Timestamp;
+use tailsift::source::{Entry, Extent, Source, Writers};
+
+use crate::sources::{content, entries, wanted};
 use crate::support::{
     Fault, PATIENCE, Proxy, Request, Store, assert_same, csv, eventually, gzip, ids, seeded_rng,
-    sorted,
+    sorted, unique_name,
 };
 
 const MIB: u64 = 1 << 20;
@@ -239,4 +244,207 @@ fn between_slow_listings_only_later_keys_are_listed() {
     store.put("in/b.csv", csv(10..20));
     pipeline.expect_ids_in_any_order(0..20);
     assert_eq!(proxy.count(is_full), 1);
+}
+
+/// The entries of the folder `in`, after checking that a look at each one agrees with the listing.
+fn list(store: &Store) -> (Arc<dyn Source>, Vec<Entry>) {
+    let source = store.location("in/").open().unwrap();
+    let entries = entries(&*source, Extent::Everything);
+    for entry in &entries {
+        let found = source.stat(&entry.path).unwrap().unwrap();
+        assert_eq!(found.capabilities, entry.capabilities, "{}", entry.path);
+    }
+    (source, entries)
+}
+
+#[test]
+fn append_blobs_and_empty_blobs_may_still_be_written() {
+    let store = Store::azure();
+    store.put_append_blob("in/appended", "text");
+    store.put("in/empty", "");
+    store.put("in/whole", "text");
+    let (source, entries) = list(&store);
+    let describe =
+        |entry: &Entry| (entry.capabilities.appears_whole, source.open(entry).unwrap().writers());
+    assert_eq!(
+        Vec::from_iter(entries.iter().map(describe)),
+        [(false, Writers::Unknown), (false, Writers::Unknown), (true, Writers::None)]
+    );
+
+    let empty = source.open(&entries[1]).unwrap();
+    assert_eq!(empty.stamp().unwrap().version, entries[1].stamp.version);
+    store.put("in/empty", "uploaded");
+    assert_eq!(empty.stamp().unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[test]
+fn the_time_of_a_multipart_upload_is_not_exact() {
+    let store = Store::s3();
+    store.put("in/empty", "");
+    store.put_multipart("in/parts", "text");
+    let describe =
+        |entry: &Entry| (entry.capabilities.appears_whole, entry.capabilities.has_exact_time);
+    assert_eq!(Vec::from_iter(list(&store).1.iter().map(describe)), [(true, true), (true, false)]);
+}
+
+#[test]
+fn an_append_blob_can_be_read_while_it_grows_but_not_once_it_is_replaced() {
+    let (store, text) = (Store::azure(), wide('a', 0..9000));
+    store.put_append_blob("in/a", "");
+    store.await_next_second();
+    store.append("in/a", &text);
+    let (source, entries) = list(&store);
+    store.append("in/a", "more");
+    assert!(content(&*source, &entries[0]).unwrap() == text.as_bytes());
+
+    let blob = source.open(&entries[0]).unwrap();
+    assert_eq!(blob.stamp().unwrap().size, text.len() as u64 + 4);
+    let mut end = [0; 4];
+    blob.fill_at(&mut end, text.len() as u64).unwrap();
+    assert_eq!(&end, b"more");
+
+    store.put_append_blob("in/a", wide('b', 0..9001));
+    assert_eq!(content(&*source, &entries[0]).unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(blob.stamp().unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[test]
+fn a_replaced_append_blob_is_known_by_its_head_if_its_creation_time_does_not_tell() {
+    let store = Store::azure();
+    store.put_append_blob("in/a", wide('a', 0..100));
+    let (source, mut entries) = list(&store);
+    // Any creation time now seems to be before the listing.
+    entries[0].stamp.modified = Timestamp::MAX;
+    let blob = source.open(&entries[0]).unwrap();
+    blob.read_at(&mut [0], 0).unwrap();
+    store.put_append_blob("in/a", wide('b', 0..101));
+    assert_eq!(blob.read_at(&mut [0], 90_000).unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[test]
+fn a_shared_marker_goes_with_the_last_of_its_objects() {
+    for store in [Store::s3(), Store::azure()] {
+        store.put("in/a.csv", csv(0..10));
+        store.put("in/a.csv.other", "it has another stem");
+        store.put("in/a.tmp", "it is not in the source");
+        store.put("in/a.gz", &gzip(csv(10..20))[..20]);
+        store.put("in/a.ok", "");
+        let pipeline =
+            store.pipeline("format.type = 'csv'\nafter = 'delete'\ndone_marker = '{stem}.ok'");
+        pipeline.tailsift(&["run", "--once"]).exited_with(1);
+        assert!(!store.has("in/a.csv") && store.has("in/a.ok"));
+
+        store.put("in/a.gz", gzip(csv(10..20)));
+        pipeline.run_once();
+        pipeline.expect_ids_in_any_order(0..20);
+        assert!(!store.has("in/a.gz") && !store.has("in/a.ok"));
+    }
+}
+
+#[test]
+fn lanes_that_remove_objects_at_once_leave_no_shared_marker() {
+    const STEMS: u64 = 8;
+    let (store, archive) = (Store::s3(), Store::s3());
+    for stem in 0..STEMS {
+        store.put(&format!("in/{stem}.csv"), csv(2 * stem..2 * stem + 1));
+        store.put(&format!("in/{stem}.gz"), gzip(csv(2 * stem + 1..2 * stem + 2)));
+        store.put(&format!("in/{stem}.ok"), "");
+    }
+    // No object is deleted until the other of its pair is about to be.
+    let deletions = Mutex::new(Vec::new());
+    let proxy = Proxy::start(&store, move |request| {
+        if let Some(rest) = request.0.strip_prefix("DELETE ") {
+            let stem = rest.split_once('.').unwrap().0.to_owned();
+            deletions.lock().unwrap().push(stem.clone());
+            let count = || deletions.lock().unwrap().iter().filter(|other| **other == stem).count();
+            eventually("the other deletion", || count() >= 2);
+        }
+        Fault::None
+    });
+    let pipeline = store.pipeline(&format!(
+        "{}\nformat.type = 'csv'\nlanes = 4\ndone_marker = '{{stem}}.ok'\nafter = 'move'\nmove_to = '{}'",
+        proxy.setting(),
+        archive.address("")
+    ));
+    pipeline.run_once();
+    pipeline.expect_ids_in_any_order(0..2 * STEMS);
+    assert_eq!(wanted(&store, &store.location("in/")), [""; 0]);
+    assert_eq!(wanted(&archive, &archive.location("")).len() as u64, 3 * STEMS);
+}
+
+#[test]
+fn a_deletion_says_that_the_requester_pays() {
+    let store = Store::s3();
+    store.put("in/a.csv", csv(0..10));
+    let proxy = Proxy::start(&store, |request| match request.header("x-amz-request-payer") {
+        Some("requester") => Fault::None,
+        _ => error(403, "AccessDenied"),
+    });
+    let settings = format!("{}\nstore.request_payer = 'true'\nafter = 'delete'", proxy.setting());
+    store.pipeline(&settings).run_once();
+    assert!(!store.has("in/a.csv"));
+}
+
+#[test]
+fn check_and_a_move_name_the_missing_right_to_list_move_to() {
+    let store = Store::s3();
+    store.put("in/a.csv", csv(0..10));
+    // Without that right, S3 answers so for a key that does not exist.
+    let proxy = Proxy::start(&store, |request| {
+        let is_denied = request.0.starts_with("HEAD ") && request.0.contains("/done/");
+        if is_denied { Fault::Answer(403, String::new()) } else { Fault::None }
+    });
+    let pipeline =
+        store.pipeline(&format!("after = 'move'\nmove_to = '{}'", store.address("done")));
+    pipeline.tailsift(&["check"]).success();
+
+    pipeline.set(&proxy.setting());
+    assert!(pipeline.tailsift(&["check"]).exited_with(1).stdout.contains("s3:ListBucket"));
+    assert!(pipeline.tailsift(&["run", "--once"]).exited_with(1).stderr.contains("s3:ListBucket"));
+    assert!(store.has("in/a.csv"));
+}
+
+#[test]
+fn a_repeated_move_leaves_one_copy() {
+    let (store, archive) = (Store::azure(), Store::azure());
+    store.put("in/a.csv", csv(10..20));
+    store.put("in/b.csv", csv(20..30));
+    archive.put("b.csv", csv(30..40));
+    let proxy = Proxy::start(&store, |request| {
+        if request.0.starts_with("DELETE ") { error(403, "AccessDenied") } else { Fault::None }
+    });
+    let pipeline = store.pipeline(&format!(
+        "{}\nafter = 'move'\nmove_to = '{}'",
+        proxy.setting(),
+        archive.address("")
+    ));
+    pipeline.tailsift(&["run", "--once"]).exited_with(1);
+    pipeline.set(&format!("store.endpoint = '{}'", store.endpoint));
+    pipeline.run_once();
+
+    pipeline.expect_ids_in_any_order(10..30);
+    assert!(!store.has("in/a.csv") && !store.has("in/b.csv"));
+    let copies = wanted(&archive, &archive.location(""));
+    let text = |key: &String| String::from_utf8(archive.get(key).unwrap()).unwrap();
+    assert_eq!(Vec::from_iter(copies.iter().map(text)), [csv(10..20), csv(30..40), csv(20..30)]);
+}
+
+#[test]
+fn a_directory_bucket_is_listed_by_whole_folders() {
+    let store = Store::s3_named(format!("{}--use1-az4--x-s3", unique_name("test")));
+    store.put("in/day-1.csv", "text");
+    store.put("in/other.csv", "text");
+    let proxy = Proxy::start(&store, |request| {
+        let prefix = request.0.split(['?', '&', ' ']).find(|part| part.starts_with("prefix="));
+        let is_refused = request.0.contains("start-after=")
+            || prefix.is_some_and(|prefix| !prefix.ends_with("%2F"));
+        if is_refused { error(400, "InvalidRequest") } else { Fault::None }
+    });
+    let mut location = store.location("in/day-*.csv");
+    location.store.insert("endpoint".into(), proxy.endpoint.clone());
+    let source = location.open().unwrap();
+    assert_eq!(entries(&*source, Extent::Everything).len(), 1);
+    store.put("in/day-2.csv", "text");
+    assert_eq!(entries(&*source, Extent::Recent), []);
+    assert_eq!(entries(&*source, Extent::Everything).len(), 2);
 }

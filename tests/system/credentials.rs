@@ -159,6 +159,41 @@ fn an_instance_role_is_the_last_resort() {
 }
 
 #[test]
+fn a_role_in_store_is_never_passed_over_for_other_credentials() {
+    let (user, id, secret) = (User::of(Store::s3()), access_key(), secret_key());
+    user.write(
+        ".aws/credentials",
+        &format!("[default]\naws_access_key_id = {id}\naws_secret_access_key = {secret}"),
+    );
+    let server = Proxy::start(&user.store, |_| Fault::None);
+    let role = [
+        ("role_arn", "arn:aws:iam::123456789012:role/reader"),
+        ("endpoint", &server.endpoint),
+        ("endpoint_url_sts", &user.metadata.endpoint),
+    ];
+    let keys = [("AWS_ACCESS_KEY_ID", &*id), ("AWS_SECRET_ACCESS_KEY", &secret)];
+    assert_says(user.preview(&[], &role), 2, "store.profile");
+    assert_says(user.preview(&keys, &role), 2, "store.profile");
+
+    let token_file = user.home.path().join("absent-token");
+    let with_token =
+        [keys[0], keys[1], ("AWS_WEB_IDENTITY_TOKEN_FILE", token_file.to_str().unwrap())];
+    assert_says(user.preview(&with_token, &role), 1, "absent-token");
+    let with_keys = [&role[..], &[("access_key_id", &id), ("secret_access_key", &secret)]].concat();
+    assert_says(user.preview(&with_token, &with_keys), 2, "cannot be used with");
+    assert_eq!(server.count(|_| true) + user.metadata.count(|_| true), 0);
+}
+
+#[test]
+fn half_of_a_sign_in_is_refused() {
+    let user = User::of(Store::s3());
+    assert_says(user.preview(&[], &[("web_identity_token_file", "token")]), 2, "role_arn too");
+    assert_says(user.preview(&[], &[("session_token", WRONG_SECRET)]), 2, "access_key_id too");
+    let options = [("account_name", "any"), ("client_id", "any"), ("client_secret", WRONG_SECRET)];
+    assert_says(User::of(Store::azure()).preview(&[], &options), 2, "tenant_id too");
+}
+
+#[test]
 fn missing_credentials_are_named() {
     assert_says(User::of(Store::s3()).preview(&[], &[]), 1, "AWS_ACCESS_KEY_ID");
     assert_says(User::of(Store::google()).preview(&[], &[]), 1, "GOOGLE_APPLICATION_CREDENTIALS");

@@ -21,6 +21,7 @@ mod reading {
         names_may_hold_any_printable_character,
         lists_more_than_a_page,
         a_marker_admits_its_file,
+        an_older_marker_does_not_vouch_for_its_file,
         a_version_changes_with_the_content,
         reads_any_range,
         publishes_every_format_once,
@@ -35,6 +36,7 @@ mod changing {
         moves_without_overwriting,
         moves_to_another_place,
         can_start_at_the_end,
+        rewind_takes_a_source_but_not_two_files,
     ]);
 }
 
@@ -42,7 +44,7 @@ mod objects {
     suite!(s3, azure, google: [an_overwritten_object_is_not_read, recent_listings_go_on_after_the_greatest_key]);
 }
 
-fn entries(source: &dyn Source, extent: Extent) -> Vec<Entry> {
+pub fn entries(source: &dyn Source, extent: Extent) -> Vec<Entry> {
     let mut entries = Vec::new();
     let errors = source.list(extent, &mut |entry| {
         entries.push(entry);
@@ -58,11 +60,11 @@ fn keys(store: &Store, entries: &[Entry], admission: Admission) -> Vec<String> {
     admitted.map(|entry| entry.path.strip_prefix(&store.address("")).unwrap().into()).collect()
 }
 
-fn wanted(store: &Store, location: &Location) -> Vec<String> {
+pub fn wanted(store: &Store, location: &Location) -> Vec<String> {
     keys(store, &entries(&*location.open().unwrap(), Extent::Everything), Admission::Wanted)
 }
 
-fn content(source: &dyn Source, entry: &Entry) -> std::io::Result<Vec<u8>> {
+pub fn content(source: &dyn Source, entry: &Entry) -> std::io::Result<Vec<u8>> {
     let mut bytes = vec![0; entry.stamp.size as usize + 1];
     let count = source.open(entry)?.fill_at(&mut bytes, 0)?;
     bytes.truncate(count);
@@ -125,7 +127,7 @@ fn lists_more_than_a_page(store: &Store) {
 
 fn a_marker_admits_its_file(store: &Store) {
     for key in
-        ["in/a.csv", "in/a.csv.done", "in/b.csv", "in/x/A.csv", "in/x/_SUCCESS", "in/x/c.csv"]
+        ["in/a.csv", "in/a.csv.done", "in/b.csv", "in/x/A.csv", "in/x/c.csv", "in/x/_SUCCESS"]
     {
         store.put(key, "");
     }
@@ -141,6 +143,25 @@ fn a_marker_admits_its_file(store: &Store) {
         for entry in entries {
             assert_eq!(source.stat(&entry.path).unwrap().unwrap().admission, entry.admission);
         }
+    }
+}
+
+fn an_older_marker_does_not_vouch_for_its_file(store: &Store) {
+    store.put("in/a.csv", "text");
+    store.put("in/a.ok", "");
+    store.put("in/b.ok", "");
+    store.await_next_second();
+    // One of these is listed before its marker, and one after it.
+    store.put("in/b.csv", "text");
+    store.put("in/b.txt", "text");
+    let mut location = store.location("in");
+    location.filter.marker = Some(Marker("{stem}.ok".into()));
+    let source = location.open().unwrap();
+    let entries = entries(&*source, Extent::Everything);
+    assert_eq!(keys(store, &entries, Admission::Marked), ["in/a.csv"]);
+    assert_eq!(keys(store, &entries, Admission::Wanted), ["in/b.csv", "in/b.txt"]);
+    for entry in entries {
+        assert_eq!(source.stat(&entry.path).unwrap().unwrap().admission, entry.admission);
     }
 }
 
@@ -299,4 +320,21 @@ fn can_start_at_the_end(store: &Store) {
     store.put("in/new.csv", csv(10..20));
     pipeline.run_once();
     pipeline.expect_ids(10..20);
+}
+
+fn rewind_takes_a_source_but_not_two_files(store: &Store) {
+    store.put("in/a.csv", csv(0..10));
+    store.put("in/b.csv", csv(10..20));
+    let pipeline = store.pipeline("");
+    pipeline.run_once();
+    let rewind = |first: &str| {
+        pipeline.tailsift(&["files", "rewind", &store.address(first), &store.address("in/b.csv")])
+    };
+    assert!(rewind("in/a.csv").exited_with(2).stderr.contains("once for each"));
+    assert_eq!(pipeline.run_once()["read"], 0);
+
+    for source in ["in", "in/", "in/*.csv", "in/b.csv"] {
+        rewind(source).success();
+        assert_eq!(pipeline.run_once()["read"], 10, "{source}");
+    }
 }

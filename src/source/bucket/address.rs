@@ -42,6 +42,12 @@ impl<'a> Address<'a> {
         Ok(Self { cloud, bucket, key, scheme })
     }
 
+    /// AWS reserves these endings for directory buckets and their access points.
+    pub fn is_directory_bucket(&self) -> bool {
+        self.cloud == Cloud::Amazon
+            && ["--x-s3", "--xa-s3"].iter().any(|suffix| self.bucket.ends_with(suffix))
+    }
+
     /// What comes before each key.
     pub fn base(&self) -> String {
         format!("{}://{}/", self.scheme, self.bucket)

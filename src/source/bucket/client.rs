@@ -16,8 +16,9 @@ use tokio::sync::Semaphore;
 
 use super::failure::explain;
 use super::page::Page;
-use super::transport::{Purpose, Route};
-use crate::source::{Stamp, digest};
+use super::transport::{Purpose, REQUEST_PAYER, Route};
+use super::version::{BlobProperties, Version};
+use crate::source::{Stamp, split_path};
 
 /// Its threads only move bytes between sockets and buffers.
 const MOST_THREADS: usize = 4;
@@ -50,33 +51,37 @@ pub struct Client {
     pub signing_name: String,
     /// What comes before each key in a path.
     pub base: String,
+    /// An S3 directory bucket lists only whole folders, in no order, and from no offset.
+    pub is_directory_bucket: bool,
     /// Bytes of small objects that may still be held in memory.
     pub room: Arc<Semaphore>,
 }
 
-/// One version of an object.
+/// What an answer's headers say about an object.
 pub struct Meta {
-    pub stamp: Stamp,
+    pub version: Version,
+    pub blob: BlobProperties,
     object: ObjectMeta,
     route: Option<Route>,
 }
 
-/// Listings and downloads differ in whether they quote an ETag.
-pub fn stamp(size: u64, etag: Option<&str>, modified: Timestamp) -> Stamp {
-    let content = etag.map_or(modified.as_second() as u64, |etag| {
-        crc_fast::crc64_nvme(etag.trim_start_matches("W/").trim_matches('"').as_bytes())
-    });
-    Stamp {
-        size,
-        version: digest(&[size, content]),
-        modified,
-        changed: modified.min(Timestamp::now()),
+impl Meta {
+    fn take_from(answer: &mut GetResult) -> Self {
+        let object = answer.meta.clone();
+        let blob: BlobProperties = answer.extensions.remove().unwrap_or_default();
+        let modified = Timestamp::from_second(object.last_modified.timestamp()).unwrap_or_default();
+        let version =
+            Version::new(object.size, object.e_tag.as_deref(), modified, blob.blob_type.as_deref());
+        Self { version, blob, object, route: answer.extensions.remove() }
     }
-}
 
-fn stamp_of(meta: &ObjectMeta) -> Stamp {
-    let modified = Timestamp::from_second(meta.last_modified.timestamp()).unwrap_or_default();
-    stamp(meta.size, meta.e_tag.as_deref(), modified)
+    /// Whether this is the `earlier` version, or an append blob that has only grown since then.
+    pub fn continues(&self, earlier: Stamp) -> bool {
+        let current = self.version.stamp;
+        let has_grown = (1..=current.size).contains(&earlier.size)
+            && self.blob.is_append_blob_older_than(earlier.modified);
+        current.version == earlier.version || has_grown
+    }
 }
 
 /// Refuses a key that object_store would take for another.
@@ -106,7 +111,33 @@ impl Client {
         path.strip_prefix(&self.base)
     }
 
-    pub fn page(&self, prefix: &str, mut options: PaginatedListOptions) -> io::Result<Page> {
+    /// Visits the objects whose keys start with `prefix` and sort after `after`. Unless it
+    /// `is_recursive`, it leaves out subfolders.
+    pub fn list(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        is_recursive: bool,
+        mut visit: impl FnMut(String, Version) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let requested_prefix = if self.is_directory_bucket { split_path(prefix).0 } else { prefix };
+        let delimiter = (!is_recursive).then_some("/".into());
+        let first = PaginatedListOptions { delimiter, ..PaginatedListOptions::default() };
+        let mut options = PaginatedListOptions { offset: after.map(String::from), ..first.clone() };
+        loop {
+            let page = self.page(requested_prefix, options)?;
+            for (key, version) in page.objects {
+                // Some servers start at the offset, or ignore it.
+                if key.starts_with(prefix) && after < Some(&key) {
+                    visit(key, version)?;
+                }
+            }
+            let page_token @ Some(_) = page.next else { return Ok(()) };
+            options = PaginatedListOptions { page_token, ..first.clone() };
+        }
+    }
+
+    fn page(&self, prefix: &str, mut options: PaginatedListOptions) -> io::Result<Page> {
         options.extensions.insert(Purpose::Listing);
         let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
         let listed = RUNTIME.block_on(self.store.list_paginated(prefix, options));
@@ -127,9 +158,7 @@ impl Client {
 
     pub fn head(&self, key: &str) -> io::Result<Option<Meta>> {
         match RUNTIME.block_on(self.get(key, GetOptions::new().with_head(true))) {
-            Ok(GetResult { meta, mut extensions, .. }) => {
-                Ok(Some(Meta { stamp: stamp_of(&meta), object: meta, route: extensions.remove() }))
-            }
+            Ok(mut answer) => Ok(Some(Meta::take_from(&mut answer))),
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidFilename) =>
             {
@@ -139,29 +168,32 @@ impl Client {
         }
     }
 
-    /// Bytes of exactly this version. The answer's ETag is checked before its body is taken,
-    /// which also holds for servers that ignore `If-Match`.
+    /// Bytes of an object that continues the `listed` version, and the stamp that it has now. The
+    /// answer's headers are checked before its body is taken, which also holds for servers that
+    /// ignore `If-Match`.
     pub async fn fetch(
-        self: Arc<Self>,
-        key: Arc<str>,
-        stamp: Stamp,
+        &self,
+        key: &str,
+        listed: Version,
         range: Range<u64>,
-    ) -> io::Result<Bytes> {
+    ) -> io::Result<(Bytes, Stamp)> {
         let length = range.end - range.start;
-        let options = GetOptions::new().with_range(Some(range).filter(|_| length < stamp.size));
-        let answer = self.get(&key, options).await;
-        let answer = answer
-            .map_err(|error| if error.kind() == ErrorKind::NotFound { changed() } else { error })?;
-        if stamp_of(&answer.meta).version != stamp.version {
+        let is_whole_object = listed.capabilities.appears_whole && length == listed.stamp.size;
+        let options = GetOptions::new().with_range((!is_whole_object).then_some(range.clone()));
+        let mut answer = match self.get(key, options).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(changed()),
+            answer => answer?,
+        };
+        let meta = Meta::take_from(&mut answer);
+        if !meta.continues(listed.stamp) || meta.version.stamp.size < range.end {
             return Err(changed());
         }
         let bytes = answer.bytes().await.map_err(explain)?;
-        match bytes.len() as u64 == length {
-            true => Ok(bytes),
-            false => {
-                Err(io::Error::other(format!("the server sent {} bytes of {length}", bytes.len())))
-            }
+        if bytes.len() as u64 != length {
+            let reason = format!("the server sent {} bytes of {length}", bytes.len());
+            return Err(io::Error::other(reason));
         }
+        Ok((bytes, meta.version.stamp))
     }
 
     pub fn copy(&self, from: &str, to: &str) -> io::Result<()> {
@@ -173,8 +205,11 @@ impl Client {
         let route = meta.route.as_ref().expect("the transport notes every object's route");
         let send = async |condition: Option<(&'static str, &str)>| {
             let mut request = HttpRequest::new(HttpRequestBody::empty());
-            (*request.method_mut(), *request.uri_mut()) =
-                (Method::DELETE, route.url.parse().map_err(io::Error::other)?);
+            *request.method_mut() = Method::DELETE;
+            *request.uri_mut() = route.url.parse().map_err(io::Error::other)?;
+            if let Some(payer) = &route.request_payer {
+                request.headers_mut().insert(REQUEST_PAYER, payer.clone());
+            }
             if let Some((header, value)) = condition {
                 request.headers_mut().insert(header, value.parse().map_err(io::Error::other)?);
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsAuthorizer};
 use object_store::azure::{
     AzureAuthorizer, AzureConfigKey as AzureKey, MicrosoftAzure, MicrosoftAzureBuilder,
@@ -45,6 +45,7 @@ pub fn connect(address: &Address, store: &Settings) -> anyhow::Result<Client> {
         store,
         signing_name,
         base: address.base(),
+        is_directory_bucket: address.is_directory_bucket(),
         room: Arc::new(Semaphore::new(SMALL_OBJECTS_BYTES)),
     })
 }
@@ -76,12 +77,17 @@ impl Key for S3Key {
     const CREDENTIALS: &[Self] =
         &[Self::AccessKeyId, Self::SecretAccessKey, Self::Token, Self::WebIdentityTokenFile];
     const ENDPOINTS: &[Self] = &[Self::Endpoint, Self::S3Endpoint];
+    const NEEDS: &[(Self, Self)] =
+        &[(Self::WebIdentityTokenFile, Self::RoleArn), (Self::Token, Self::AccessKeyId)];
 }
 
 /// As in the AWS tools: a profile that is named here beats the variables, and they beat any other.
 fn amazon(bucket: &str, mut store: Settings) -> anyhow::Result<(Box<dyn Store>, String)> {
     let named = store.remove("profile");
-    let given = Options::<S3Key>::from_store(&store)?;
+    let mut given = Options::<S3Key>::from_store(&store)?;
+    if given.get(S3Key::RoleArn).is_some() {
+        require_web_identity(&mut given)?;
+    }
     let is_preferred = named.is_some() && !given.has_credentials();
     let profile = Profile::load(named)?;
     let inherited = [(S3Key::Region, "region"), (S3Key::Endpoint, "endpoint_url")];
@@ -89,6 +95,7 @@ fn amazon(bucket: &str, mut store: Settings) -> anyhow::Result<(Box<dyn Store>, 
         inherited.into_iter().filter_map(|(key, name)| Some((key, profile.get(name)?.into()))),
     );
     let options = given.or(Options::from_environment()).or(inherited);
+    options.check_needs(&store)?;
 
     let uses_profile = is_preferred || !options.has_credentials();
     let region = options
@@ -111,6 +118,29 @@ fn amazon(bucket: &str, mut store: Settings) -> anyhow::Result<(Box<dyn Store>, 
         }
     })?;
     Ok((Box::new(store), region))
+}
+
+/// object_store assumes a role only with a token file, and only if it has no keys. With the file
+/// among the given options, no keys are taken from the environment or from a profile.
+fn require_web_identity(given: &mut Options<S3Key>) -> anyhow::Result<()> {
+    const ADVICE: &str = "to assume the role with other credentials, put role_arn in an AWS \
+                          profile and name that in store.profile";
+    ensure!(
+        given.get(S3Key::AccessKeyId).is_none(),
+        "store.role_arn cannot be used with store.access_key_id; {ADVICE}"
+    );
+    let token_file = given
+        .get(S3Key::WebIdentityTokenFile)
+        .map(String::from)
+        .or_else(|| variable("AWS_WEB_IDENTITY_TOKEN_FILE"))
+        .with_context(|| {
+            format!(
+                "store.role_arn needs store.web_identity_token_file or \
+                 AWS_WEB_IDENTITY_TOKEN_FILE; {ADVICE}"
+            )
+        })?;
+    given.insert(S3Key::WebIdentityTokenFile, token_file);
+    Ok(())
 }
 
 #[async_trait::async_trait]
@@ -179,6 +209,12 @@ impl Key for AzureKey {
         Self::UseAzureCli,
     ];
     const ENDPOINTS: &[Self] = &[Self::Endpoint];
+    const NEEDS: &[(Self, Self)] = &[
+        (Self::ClientSecret, Self::ClientId),
+        (Self::ClientSecret, Self::AuthorityId),
+        (Self::FederatedTokenFile, Self::ClientId),
+        (Self::FederatedTokenFile, Self::AuthorityId),
+    ];
 }
 
 fn azure(container: &str, mut store: Settings) -> anyhow::Result<(Box<dyn Store>, String)> {
@@ -186,6 +222,7 @@ fn azure(container: &str, mut store: Settings) -> anyhow::Result<(Box<dyn Store>
     let inherited = connection_string(variable("AZURE_STORAGE_CONNECTION_STRING"));
     let options =
         Options::from_store(&store)?.or(given).or(Options::from_environment()).or(inherited);
+    options.check_needs(&store)?;
     let account = options
         .get(AzureKey::AccountName)
         .context("name the storage account in store.account_name or AZURE_STORAGE_ACCOUNT")?

@@ -2,13 +2,11 @@
 
 use std::io::{self, ErrorKind};
 
-use foldhash::{HashMap, HashSet};
-use object_store::list::PaginatedListOptions;
+use foldhash::HashMap;
+use jiff::Timestamp;
 
 use super::Bucket;
-use crate::source::{
-    Admission, Capabilities, Entry, Extent, Marker, MarkerAge, Source, Stamp, split_path,
-};
+use crate::source::{Admission, Entry, Extent, Marker, MarkerAge, Selection, Source, split_path};
 
 type Found<'a> = &'a mut dyn FnMut(Entry) -> bool;
 
@@ -36,20 +34,19 @@ impl Bucket {
     }
 
     fn list_prefix(&self, extent: Extent, found: Found) -> io::Result<()> {
+        if extent == Extent::Recent && self.client.is_directory_bucket {
+            return Ok(());
+        }
         let greatest_key = || self.greatest_key.lock().expect("no holder panics");
         let after = greatest_key().clone().filter(|_| extent == Extent::Recent);
-        let mut pairs = self.selection.marker.as_ref().map(Pairs::new);
+        let mut pairs =
+            self.selection.marker.as_ref().map(|marker| Pairs::new(&self.selection, marker));
         let mut greatest = after.clone();
-        self.each_object(after.as_deref(), |key, stamp| {
+        let prefix = self.client.key(&self.prefix).unwrap_or_default();
+        self.client.list(prefix, after.as_deref(), self.selection.depth > 1, |key, version| {
             let path = self.client.path(&key);
             let admission = self.selection.admit(&path, |_| MarkerAge::Missing);
-            let entry = Entry {
-                path: path.into(),
-                inode: 0,
-                stamp,
-                admission,
-                capabilities: Capabilities::OBJECT,
-            };
+            let entry = version.entry(&path, admission);
             let ready = match (&mut pairs, admission) {
                 (Some(pairs), _) => pairs.add(entry),
                 (None, Admission::Wanted) => vec![entry],
@@ -68,25 +65,6 @@ impl Bucket {
             .flat_map(|pairs| pairs.unmarked.into_values());
         unmarked.flatten().try_for_each(|entry| report(entry, found))
     }
-
-    fn each_object(
-        &self,
-        after: Option<&str>,
-        mut take: impl FnMut(String, Stamp) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let prefix = self.client.key(&self.prefix).unwrap_or_default();
-        let delimiter = (self.selection.depth == 1).then_some("/".into());
-        let first = PaginatedListOptions { delimiter, ..PaginatedListOptions::default() };
-        let mut options = PaginatedListOptions { offset: after.map(String::from), ..first.clone() };
-        loop {
-            let page = self.client.page(prefix, options)?;
-            // Some servers start at the offset, or ignore it.
-            let mut objects = page.objects.into_iter().filter(|(key, _)| after < Some(key));
-            objects.try_for_each(|(key, stamp)| take(key, stamp))?;
-            let page_token @ Some(_) = page.next else { return Ok(()) };
-            options = PaginatedListOptions { page_token, ..first.clone() };
-        }
-    }
 }
 
 fn report(entry: Entry, found: Found) -> io::Result<()> {
@@ -95,38 +73,43 @@ fn report(entry: Entry, found: Found) -> io::Result<()> {
 
 /// Matches files with their markers, whichever is listed first.
 struct Pairs<'a> {
+    selection: &'a Selection,
     marker: &'a Marker,
-    /// Markers for which a file may still come.
-    markers: HashSet<String>,
+    /// Markers for which a file may still come, with the time of their upload.
+    markers: HashMap<String, Timestamp>,
     /// By the path of the marker that they wait for.
     unmarked: HashMap<String, Vec<Entry>>,
 }
 
 impl<'a> Pairs<'a> {
-    fn new(marker: &'a Marker) -> Self {
-        Self { marker, markers: HashSet::default(), unmarked: HashMap::default() }
+    fn new(selection: &'a Selection, marker: &'a Marker) -> Self {
+        Self { selection, marker, markers: HashMap::default(), unmarked: HashMap::default() }
     }
 
-    /// Takes any object, and gives the files that are now known to be marked.
+    /// Takes any object, and gives the files that are now known to have a marker.
     fn add(&mut self, entry: Entry) -> Vec<Entry> {
-        let marker = match entry.admission {
+        let (marker, uploaded) = match entry.admission {
             Admission::Unmarked => {
                 let marker = self.marker.path_for(&entry.path);
                 self.unmarked.entry(marker.clone()).or_default().push(entry);
-                if !self.markers.contains(&marker) {
-                    return Vec::new();
-                }
-                marker
+                let Some(&uploaded) = self.markers.get(&marker) else { return Vec::new() };
+                (marker, uploaded)
             }
-            _ if self.marker.matches(split_path(&entry.path).1) => entry.path.to_string(),
+            _ if self.marker.matches(split_path(&entry.path).1) => {
+                (entry.path.to_string(), entry.stamp.modified)
+            }
             _ => return Vec::new(),
         };
-        let files = self.unmarked.remove(&marker).unwrap_or_default();
+        let mut files = self.unmarked.remove(&marker).unwrap_or_default();
         if !files.is_empty() && self.marker.marked_by(&marker).is_some() {
             self.markers.remove(&marker);
         } else {
-            self.markers.insert(marker);
+            self.markers.insert(marker, uploaded);
         }
-        files.into_iter().map(|file| Entry { admission: Admission::Marked, ..file }).collect()
+        for file in &mut files {
+            let age = MarkerAge::new(Some(uploaded), file.stamp.modified);
+            file.admission = self.selection.admit(&file.path, |_| age);
+        }
+        files
     }
 }

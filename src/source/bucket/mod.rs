@@ -14,6 +14,7 @@ mod options;
 mod page;
 mod profile;
 mod transport;
+mod version;
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -24,9 +25,9 @@ use self::address::Address;
 use self::client::{Client, Meta};
 use self::moves::Destination;
 use self::object::Object;
+use self::version::Version;
 use super::{
-    Admission, After, Capabilities, Entry, Extent, Handle, Location, MarkerAge, Selection, Source,
-    split_path,
+    Admission, After, Entry, Extent, Handle, Location, MarkerAge, Selection, Source, split_path,
 };
 use crate::record::FileId;
 
@@ -118,27 +119,21 @@ impl Source for Bucket {
     }
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>> {
-        let Some(meta) = self.head(path)? else { return Ok(None) };
+        let Some(Meta { version, .. }) = self.head(path)? else { return Ok(None) };
         let mut marker = Ok(None);
         let admission = self.selection_of(path).admit(path, |path| {
             marker = self.head(path);
             let found = marker.as_ref().ok().and_then(Option::as_ref);
-            MarkerAge::new(found.map(|marker| marker.stamp.modified), meta.stamp.modified)
+            let uploaded = found.map(|marker| marker.version.stamp.modified);
+            MarkerAge::new(uploaded, version.stamp.modified)
         });
-        marker.map(|_| {
-            Some(Entry {
-                path: path.into(),
-                inode: 0,
-                stamp: meta.stamp,
-                admission,
-                capabilities: Capabilities::OBJECT,
-            })
-        })
+        marker?;
+        Ok(Some(version.entry(path, admission)))
     }
 
     fn open(&self, entry: &Entry) -> io::Result<Arc<dyn Handle>> {
         let key = self.client.key(&entry.path).ok_or(io::ErrorKind::NotFound)?;
-        Ok(Arc::new(Object::open(self.client.clone(), key, entry.stamp)?))
+        Ok(Arc::new(Object::open(self.client.clone(), key, Version::of(entry))?))
     }
 
     fn set_aside(&self, _: &str, _: FileId) -> io::Result<()> {
@@ -146,14 +141,7 @@ impl Source for Bucket {
     }
 
     fn aside(&self, path: &str, _: FileId) -> io::Result<Option<Entry>> {
-        let admission = Admission::Excluded;
-        Ok(self.head(path)?.map(|Meta { stamp, .. }| Entry {
-            path: path.into(),
-            inode: 0,
-            stamp,
-            admission,
-            capabilities: Capabilities::OBJECT,
-        }))
+        Ok(self.head(path)?.map(|meta| meta.version.entry(path, Admission::Excluded)))
     }
 
     fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()> {
@@ -161,5 +149,10 @@ impl Source for Bucket {
             After::Keep => Ok(()),
             After::Delete | After::Move(_) => self.remove(path, id, version),
         }
+    }
+
+    /// The rights to put and to delete cannot be tried without a change.
+    fn check_after(&self, _: &After, _: &[Entry]) -> anyhow::Result<()> {
+        Ok(self.destination.as_ref().map_or(Ok(()), Destination::check)?)
     }
 }

@@ -1,21 +1,23 @@
 //! `after` in a bucket. Only the version that was read is deleted, and only once its copy is whole.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use object_store::{MultipartUpload, ObjectStoreExt};
 
 use super::Bucket;
-use super::client::{Client, RUNTIME, name};
+use super::client::{Client, Meta, RUNTIME, name};
 use super::failure::explain;
 use super::object::Object;
+use super::version::Version;
 use crate::record::{FileId, ReadAt};
-use crate::source::{Stamp, with_id};
+use crate::source::{Marker, MarkerAge, split_path, with_id};
 
 /// A server's own copy of more takes long enough to time out, and S3 refuses one over 5 GiB.
 const MOST_BYTES_COPIED_BY_SERVER: u64 = 1 << 30;
 const LEAST_PART_BYTES: u64 = 8 << 20;
 const MOST_PARTS: u64 = 10_000;
+const CHECKSUM_BLOCK_BYTES: usize = 64 << 10;
 
 /// The `move_to` folder.
 pub struct Destination {
@@ -26,29 +28,59 @@ pub struct Destination {
 
 impl Bucket {
     pub(super) fn remove(&self, path: &str, id: FileId, version: u64) -> io::Result<()> {
-        let Some(object) = self.head(path)?.filter(|meta| meta.stamp.version == version) else {
-            return Ok(());
-        };
+        let object = self.head(path)?.filter(|meta| meta.version.stamp.version == version);
+        let Some(object) = object else { return Ok(()) };
         let selection = self.selection_of(path);
-        // The marker goes first, so that it never vouches for the next object of this name.
-        let marker = match selection
-            .marker
-            .as_ref()
-            .filter(|marker| !marker.is_common())
-            .map(|marker| marker.path_for(path))
-        {
-            Some(marker) => self.head(&marker)?.map(|meta| (marker, meta)),
-            None => None,
-        };
-        for (path, meta) in marker.into_iter().chain([(path.into(), object)]) {
+        let remove = |path: &str, meta: &Meta| {
             if let (Some(destination), Some(key), Some(relative)) =
-                (&self.destination, self.client.key(&path), selection.relative(&path))
+                (&self.destination, self.client.key(path), selection.relative(path))
             {
-                destination.receive(&self.client, key, meta.stamp, relative, id)?;
+                destination.receive(&self.client, key, meta.version, relative, id)?;
             }
-            self.client.delete(&meta)?;
+            self.client.delete(meta)
+        };
+        let Some(marker) = selection.marker.as_ref().filter(|marker| !marker.is_common()) else {
+            return remove(path, &object);
+        };
+        let marker_path = marker.path_for(path);
+        let Some(marker_meta) = self.head(&marker_path)? else { return remove(path, &object) };
+
+        if !self.is_marker_shared(marker, path)? {
+            // The marker goes first, so that it never vouches for the next object of this name.
+            remove(&marker_path, &marker_meta)?;
+            return remove(path, &object);
         }
-        Ok(())
+        remove(path, &object)?;
+        // Another lane may be removing the other object, and leaving the marker to this one. Each
+        // looks again after its own removal, so the later of the two sees that none is left.
+        if self.is_marker_shared(marker, path)? {
+            return Ok(());
+        }
+        match remove(&marker_path, &marker_meta) {
+            // Both lanes saw that, and the other was faster.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
+    }
+
+    /// Whether another object of the source has the same marker, as `{stem}.ok` allows.
+    fn is_marker_shared(&self, marker: &Marker, path: &str) -> io::Result<bool> {
+        let marker_path = marker.path_for(path);
+        let is_only_object = self.single.as_ref().is_some_and(|(single, _)| single == path);
+        if is_only_object || marker.marked_by(&marker_path).is_some() {
+            return Ok(false);
+        }
+        let (folder, name) = split_path(self.client.key(path).unwrap_or_default());
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+        let mut is_shared = false;
+        self.client.list(&format!("{folder}{stem}"), None, false, |key, _| {
+            let other = self.client.path(&key);
+            is_shared |= other != path
+                && marker.path_for(&other) == marker_path
+                && self.selection.admit(&other, |_| MarkerAge::Missing).is_selected();
+            Ok(())
+        })?;
+        Ok(is_shared)
     }
 }
 
@@ -58,33 +90,72 @@ impl Destination {
         Self { client, folder: format!("{folder}{slash}") }
     }
 
+    /// Every move asks whether a name is free, so this asks about one that is.
+    pub fn check(&self) -> io::Result<()> {
+        self.find(&format!("{}tailsift-check-{:016x}", self.folder, fastrand::u64(..))).map(drop)
+    }
+
+    /// Without the right to list, S3 answers 403 for a key that does not exist. That must not pass
+    /// for a free name: it is also the answer for an object that may be overwritten but not read.
+    fn find(&self, key: &str) -> io::Result<Option<Meta>> {
+        self.client.head(key).map_err(|error| {
+            if error.kind() != ErrorKind::PermissionDenied {
+                return error;
+            }
+            let reason = format!(
+                "cannot tell whether a name in {} is free: {error}; move_to needs the rights to \
+                 get and to list, which in S3 are s3:GetObject and s3:ListBucket",
+                self.client.path(&self.folder)
+            );
+            io::Error::new(error.kind(), reason)
+        })
+    }
+
     fn receive(
         &self,
         from: &Arc<Client>,
         key: &str,
-        stamp: Stamp,
+        version: Version,
         relative: &str,
         id: FileId,
     ) -> io::Result<()> {
+        let is_same_bucket = Arc::ptr_eq(from, &self.client);
+        let size = version.stamp.size;
+        let original = || Object::open(from.clone(), key, version);
         let mut to = format!("{}{relative}", self.folder);
-        if Arc::ptr_eq(from, &self.client) && to == key {
+        if is_same_bucket && to == key {
             return Err(io::Error::other("move_to is the folder that it is in"));
         }
-        match self.client.head(&to)? {
-            // An earlier attempt got this far.
-            Some(copy) if copy.stamp.version == stamp.version => return Ok(()),
-            Some(_) => to = with_id(&to, id),
-            None => {}
+        if let Some(existing) = self.find_complete(&to)? {
+            // An earlier attempt may have got this far. Azure gives a copy an ETag of its own, and
+            // so does S3 to one that is encrypted or uploaded in parts.
+            let is_copy = existing.stamp.version == version.stamp.version
+                || existing.stamp.size == size
+                    && checksum(original()?)?
+                        == checksum(Object::open(self.client.clone(), &to, existing)?)?;
+            if is_copy {
+                return Ok(());
+            }
+            to = with_id(&to, id);
         }
-        if Arc::ptr_eq(from, &self.client) && stamp.size <= MOST_BYTES_COPIED_BY_SERVER {
+        if is_same_bucket && size <= MOST_BYTES_COPIED_BY_SERVER {
             self.client.copy(key, &to)?;
         } else {
-            self.upload(&Object::open(from.clone(), key, stamp)?, stamp.size, &to)?;
+            self.upload(&original()?, size, &to)?;
         }
-        // Azure may answer before it has copied.
-        match self.client.head(&to)? {
-            Some(copy) if copy.stamp.size == stamp.size => Ok(()),
+        match self.find_complete(&to)? {
+            Some(copy) if copy.stamp.size == size => Ok(()),
             _ => Err(io::Error::other(format!("its copy {} is not whole", self.client.path(&to)))),
+        }
+    }
+
+    /// Azure may answer before it has copied. Until then, the copy cannot be judged.
+    fn find_complete(&self, key: &str) -> io::Result<Option<Version>> {
+        match self.find(key)? {
+            Some(meta) if meta.blob.is_copy_pending => {
+                Err(io::Error::other(format!("{} is still being copied", self.client.path(key))))
+            }
+            found => Ok(found.map(|meta| meta.version)),
         }
     }
 
@@ -107,5 +178,18 @@ impl Destination {
             })
             .and_then(|()| RUNTIME.block_on(upload.complete()).map(drop).map_err(explain))
             .inspect_err(|_| drop(RUNTIME.block_on(upload.abort())))
+    }
+}
+
+/// It closes the object: a thread that held one open while it opened another could wait for ever
+/// for room in memory.
+fn checksum(object: Object) -> io::Result<u64> {
+    let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc64Nvme);
+    let mut block = vec![0; CHECKSUM_BLOCK_BYTES];
+    loop {
+        match object.read_at(&mut block, digest.get_amount())? {
+            0 => return Ok(digest.finalize()),
+            count => digest.update(&block[..count]),
+        }
     }
 }

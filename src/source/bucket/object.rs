@@ -2,12 +2,16 @@
 //!
 //! Each byte is fetched once. The head stays in memory, since every reading starts with a look at
 //! it, and what will be read again goes to a temporary file.
+//!
+//! An append blob gets a new version with each append. It counts as the same object for as long as
+//! it only grows.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
@@ -15,6 +19,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::task::JoinHandle;
 
 use super::client::{Client, RUNTIME, changed};
+use super::version::Version;
 use crate::record::ReadAt;
 use crate::source::{Handle, Stamp, Writers};
 
@@ -34,7 +39,9 @@ static RANGES_AHEAD: Semaphore = Semaphore::const_new(8);
 pub struct Object {
     client: Arc<Client>,
     key: Arc<str>,
-    stamp: Stamp,
+    listed: Version,
+    /// How far it can be read: the listed size, until `stamp` finds that an append blob has grown.
+    size: AtomicU64,
     held: Mutex<Held>,
     _room: OwnedSemaphorePermit,
 }
@@ -57,41 +64,75 @@ enum Content {
     Here(Bytes),
 }
 
-fn head_bytes(stamp: Stamp) -> u64 {
-    if stamp.size <= SMALL_BYTES { stamp.size } else { HEAD_BYTES }
+/// An append blob's head is always short, because it is fetched again whenever the blob has grown.
+fn head_bytes(Version { stamp, capabilities }: Version) -> u64 {
+    let is_small = stamp.size <= SMALL_BYTES && capabilities.appears_whole;
+    if is_small { stamp.size } else { stamp.size.min(HEAD_BYTES) }
 }
 
 impl Object {
-    pub fn open(client: Arc<Client>, key: &str, stamp: Stamp) -> io::Result<Self> {
+    pub fn open(client: Arc<Client>, key: &str, listed: Version) -> io::Result<Self> {
         // No download will show that an empty object has been overwritten since it was listed.
-        if stamp.size == 0
-            && client.head(key)?.is_some_and(|meta| meta.stamp.version != stamp.version)
+        if listed.stamp.size == 0
+            && client.head(key)?.is_some_and(|meta| !meta.continues(listed.stamp))
         {
             return Err(changed());
         }
-        let room = client.room.clone().acquire_many_owned(head_bytes(stamp) as u32);
+        let room = client.room.clone().acquire_many_owned(head_bytes(listed) as u32);
         let room = RUNTIME.block_on(room).expect("the semaphore is never closed");
-        Ok(Self { client, key: key.into(), stamp, held: Mutex::default(), _room: room })
+        Ok(Self {
+            client,
+            key: key.into(),
+            listed,
+            size: listed.stamp.size.into(),
+            held: Mutex::default(),
+            _room: room,
+        })
+    }
+
+    fn size(&self) -> u64 {
+        self.size.load(Ordering::Relaxed)
     }
 
     fn held(&self) -> MutexGuard<'_, Held> {
         self.held.lock().expect("no reader panics with the lock")
     }
 
-    fn request(&self, start: u64, unit: u64, permit: Option<SemaphorePermit<'static>>) -> Part {
-        let range = start..self.stamp.size.min((start + 1).next_multiple_of(unit));
-        let download =
-            RUNTIME.spawn(self.client.clone().fetch(self.key.clone(), self.stamp, range.clone()));
+    /// If the object has a later version by then, it must still begin with `expected_head`. Its
+    /// creation time alone does not show that it was never replaced.
+    fn request(
+        &self,
+        range: Range<u64>,
+        expected_head: Option<Bytes>,
+        permit: Option<SemaphorePermit<'static>>,
+    ) -> Part {
+        let client = self.client.clone();
+        let key = self.key.clone();
+        let listed = self.listed;
+        let wanted = range.clone();
+        let download = RUNTIME.spawn(async move {
+            let (bytes, current) = client.fetch(&key, listed, wanted).await?;
+            if let Some(expected) = expected_head
+                && current.version != listed.stamp.version
+            {
+                let (head, _) = client.fetch(&key, listed, 0..expected.len() as u64).await?;
+                if head != expected {
+                    return Err(changed());
+                }
+            }
+            Ok(bytes)
+        });
         Part { range, content: Content::Coming { download, _permit: permit } }
+    }
+
+    fn head<'a>(&self, head: &'a mut Option<Part>) -> &'a mut Part {
+        head.get_or_insert_with(|| self.request(0..head_bytes(self.listed), None, None))
     }
 
     fn read_held(&self, held: &mut Held, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let Held { head, window, rereads } = held;
-        let head_bytes = head_bytes(self.stamp);
-        if offset < head_bytes {
-            return head
-                .get_or_insert_with(|| self.request(0, head_bytes, None))
-                .read_at(buffer, offset);
+        if offset < head_bytes(self.listed) {
+            return self.head(head).read_at(buffer, offset);
         }
         if let Some(count) = rereads.read_at(buffer, offset)? {
             return Ok(count);
@@ -105,15 +146,21 @@ impl Object {
         {
             rereads.keep(&passed);
         }
+        let can_grow = !self.listed.capabilities.appears_whole;
+        let expected_head = if can_grow { Some(self.head(head).bytes()?) } else { None };
+        let request_from = |start: u64, permit| {
+            let end = self.size().min((start + 1).next_multiple_of(RANGE_BYTES));
+            self.request(start..end, expected_head.cloned(), permit)
+        };
         let current = window.partition_point(|part| part.range.end <= offset);
         if current == window.len() {
-            window.push_back(self.request(offset, RANGE_BYTES, None));
+            window.push_back(request_from(offset, None));
         }
         while window.len() <= current + MOST_RANGES_AHEAD
-            && end(window) < self.stamp.size
+            && end(window) < self.size()
             && let Ok(permit) = RANGES_AHEAD.try_acquire()
         {
-            window.push_back(self.request(end(window), RANGE_BYTES, Some(permit)));
+            window.push_back(request_from(end(window), Some(permit)));
         }
         window[current].read_at(buffer, offset)
     }
@@ -121,7 +168,7 @@ impl Object {
 
 impl ReadAt for Object {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        if offset >= self.stamp.size {
+        if offset >= self.size() {
             return Ok(0);
         }
         let held = &mut *self.held();
@@ -135,30 +182,39 @@ impl ReadAt for Object {
 }
 
 impl Handle for Object {
+    /// Fails with `NotFound` once an object that could still change is replaced or deleted.
     fn stamp(&self) -> io::Result<Stamp> {
-        Ok(self.stamp)
+        if self.listed.capabilities.appears_whole {
+            return Ok(self.listed.stamp);
+        }
+        let meta = self.client.head(&self.key)?.filter(|meta| meta.continues(self.listed.stamp));
+        let current = meta.ok_or_else(changed)?.version.stamp;
+        if current.size < self.size.fetch_max(current.size, Ordering::Relaxed) {
+            return Err(changed());
+        }
+        Ok(current)
     }
 
     fn writers(&self) -> Writers {
-        Writers::None
+        if self.listed.capabilities.appears_whole { Writers::None } else { Writers::Unknown }
     }
 }
 
 impl Part {
-    fn read_at(&mut self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        loop {
-            match &mut self.content {
-                Content::Coming { download, .. } => {
-                    self.content = Content::Here(RUNTIME.block_on(download)??)
-                }
-                Content::Here(bytes) => {
-                    return io::Read::read(
-                        &mut &bytes[(offset - self.range.start) as usize..],
-                        buffer,
-                    );
-                }
-            }
+    /// Waits for the download.
+    fn bytes(&mut self) -> io::Result<&Bytes> {
+        if let Content::Coming { download, .. } = &mut self.content {
+            self.content = Content::Here(RUNTIME.block_on(download)??);
         }
+        match &self.content {
+            Content::Here(bytes) => Ok(bytes),
+            Content::Coming { .. } => unreachable!("the download has ended"),
+        }
+    }
+
+    fn read_at(&mut self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let start = (offset - self.range.start) as usize;
+        io::Read::read(&mut &self.bytes()?[start..], buffer)
     }
 }
 

@@ -24,6 +24,9 @@ pub trait Key: FromStr + AsRef<str> + Copy + Eq + Hash + 'static {
     /// The options that say who is asking. They are taken from one place only.
     const CREDENTIALS: &[Self];
     const ENDPOINTS: &[Self];
+    /// Options that object_store ignores unless another is set too. It would then sign in as
+    /// whoever it finds next, such as the instance's role.
+    const NEEDS: &[(Self, Self)] = &[];
 }
 
 pub struct Options<K>(HashMap<K, String>);
@@ -61,6 +64,25 @@ impl<K: Key> Options<K> {
 
     pub fn get(&self, key: K) -> Option<&str> {
         self.0.get(&key).map(String::as_str)
+    }
+
+    pub fn insert(&mut self, key: K, value: String) {
+        self.0.insert(key, value);
+    }
+
+    /// Refuses an option of `store` that would be ignored for want of another.
+    pub fn check_needs(&self, store: &BTreeMap<String, String>) -> anyhow::Result<()> {
+        for name in store.keys() {
+            let key = Self::key(name)?;
+            for (_, needed) in K::NEEDS.iter().filter(|(option, _)| *option == key) {
+                let needed_name = needed.as_ref();
+                ensure!(
+                    self.0.contains_key(needed),
+                    "store.{name} is of no use alone; set store.{needed_name} too"
+                );
+            }
+        }
+        Ok(())
     }
 
     pub fn has_credentials(&self) -> bool {

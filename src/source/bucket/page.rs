@@ -1,16 +1,14 @@
 //! One page of a listing, in the XML of S3 and Google or in that of Azure.
 
 use jiff::Timestamp;
-use jiff::fmt::rfc2822::DateTimeParser;
 use serde::Deserialize;
 
-use super::client::stamp;
-use crate::source::Stamp;
+use super::version::{Version, parse_http_date};
 
 #[derive(Debug, Clone)]
 pub struct Page {
     /// Keys exactly as they are stored, without those that stand for folders.
-    pub objects: Vec<(String, Stamp)>,
+    pub objects: Vec<(String, Version)>,
     pub next: Option<String>,
 }
 
@@ -58,6 +56,7 @@ struct Properties {
     #[serde(rename = "Last-Modified")]
     modified: String,
     etag: Option<String>,
+    blob_type: Option<String>,
     resource_type: Option<String>,
 }
 
@@ -79,25 +78,26 @@ impl Page {
                 next: filled(next_marker),
             },
         };
-        page.objects.retain(|(key, stamp)| {
-            stamp.size > 0 || !key.ends_with('/') && !key.ends_with("_$folder$")
+        page.objects.retain(|(key, version)| {
+            version.stamp.size > 0 || !key.ends_with('/') && !key.ends_with("_$folder$")
         });
         Some(page)
     }
 }
 
 impl Content {
-    fn into_object(self) -> (String, Stamp) {
-        (self.key, stamp(self.size, self.e_tag.as_deref(), self.last_modified))
+    fn into_object(self) -> (String, Version) {
+        (self.key, Version::new(self.size, self.e_tag.as_deref(), self.last_modified, None))
     }
 }
 
 impl Blob {
-    fn into_object(self) -> Option<(String, Stamp)> {
-        let Properties { size, modified, etag, resource_type } = self.properties;
-        let modified = DateTimeParser::new().parse_timestamp(modified).unwrap_or_default();
+    fn into_object(self) -> Option<(String, Version)> {
+        let Properties { size, modified, etag, blob_type, resource_type } = self.properties;
+        let modified = parse_http_date(&modified).unwrap_or_default();
+        let version = Version::new(size, etag.as_deref(), modified, blob_type.as_deref());
         let is_folder = resource_type.is_some_and(|kind| kind == "directory");
-        (!is_folder).then(|| (self.name, stamp(size, etag.as_deref(), modified)))
+        (!is_folder).then_some((self.name, version))
     }
 }
 

@@ -15,14 +15,17 @@ use reqwest::header::{ACCEPT_ENCODING, HeaderValue};
 use super::address::Cloud;
 use super::failure::{Failure, Refusal, root_cause};
 use super::page::Page;
+use super::version::BlobProperties;
 
 /// What object_store is shown in place of a page. It is empty in each cloud's format.
 const EMPTY_PAGE: &str = "<Page><Blobs/></Page>";
 /// Each cloud's instance metadata service is first asked with one of these.
 const METADATA_HEADERS: [&str; 3] =
     ["x-aws-ec2-metadata-token-ttl-seconds", "metadata-flavor", "metadata"];
+pub const REQUEST_PAYER: &str = "x-amz-request-payer";
 
-/// Goes with a request, in its extensions. The answer's then hold a `Page` or a `Route`.
+/// Goes with a request, in its extensions. The answer's extensions then hold a `Page`, or a `Route`
+/// and `BlobProperties`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Listing,
@@ -33,6 +36,8 @@ pub enum Purpose {
 #[derive(Debug, Clone)]
 pub struct Route {
     pub url: String,
+    /// A requester-pays bucket refuses a request without this header.
+    pub request_payer: Option<HeaderValue>,
     pub client: HttpClient,
 }
 
@@ -67,6 +72,7 @@ impl HttpService for Transport {
             // range.
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
+        let request_payer = request.headers().get(REQUEST_PAYER).cloned();
         let uri = request.uri().clone();
         let host = uri
             .authority()
@@ -109,7 +115,9 @@ impl HttpService for Transport {
             }
             Some(Purpose::Object) => {
                 let url = uri.to_string().split('?').next().unwrap_or_default().into();
-                head.extensions.insert(Route { url, client: HttpClient::new(self.clone()) });
+                let client = HttpClient::new(self.clone());
+                head.extensions.insert(Route { url, request_payer, client });
+                head.extensions.insert(BlobProperties::new(&head.headers));
             }
             None => {}
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use object_store::aws::{AwsAuthorizer, AwsCredential};
 use object_store::azure::{AzureAccessKey, AzureAuthorizer, AzureCredential};
@@ -39,28 +40,35 @@ impl Store {
     }
 
     pub fn s3() -> Self {
-        let store = Self::on(Kind::S3, variable("TAILSIFT_TEST_S3"));
+        Self::s3_named(unique_name("test"))
+    }
+
+    pub fn s3_named(name: String) -> Self {
+        let store = Self { kind: Kind::S3, name, endpoint: variable("TAILSIFT_TEST_S3") };
         store.expect(Method::PUT, &store.name, &[], Vec::new());
         store
     }
 
     pub fn azure() -> Self {
-        let store = Self::on(Kind::Azure, variable("TAILSIFT_TEST_AZURE"));
+        let endpoint = variable("TAILSIFT_TEST_AZURE");
+        let store = Self { kind: Kind::Azure, name: unique_name("test"), endpoint };
         store.expect(Method::PUT, &format!("{}?restype=container", store.name), &[], Vec::new());
         store
     }
 
     /// On an emulator of its own, which starts in an instant.
     pub fn google() -> Self {
+        Self::google_named(unique_name("test"))
+    }
+
+    pub fn google_named(name: String) -> Self {
         let port = free_ports(1).to_string();
         let host = format!("127.0.0.1:{port}");
         let mut command = Command::new(variable("TAILSIFT_TEST_FAKE_GCS"));
         command.args(["-scheme", "http", "-host", "127.0.0.1", "-port", &port]);
         command.args(["-public-host", &host, "-backend", "memory", "-log-level", "error"]);
-        let store = Self::on(
-            Kind::Google { _server: Process::spawn(&mut command) },
-            format!("http://{host}"),
-        );
+        let kind = Kind::Google { _server: Process::spawn(&mut command) };
+        let store = Self { kind, name, endpoint: format!("http://{host}") };
         let create = || {
             http()
                 .post(format!("http://{host}/storage/v1/b"))
@@ -80,10 +88,6 @@ impl Store {
             Kind::Azure => Self::azure(),
             Kind::Google { .. } => Self::google(),
         }
-    }
-
-    fn on(kind: Kind, endpoint: String) -> Self {
-        Self { kind, name: unique_name("test"), endpoint }
     }
 
     /// A key or a glob as a `source`.
@@ -169,6 +173,42 @@ impl Store {
                 );
             }
         }
+    }
+
+    /// A multipart upload to S3, with one part.
+    pub fn put_multipart(&self, key: &str, content: impl Into<Vec<u8>>) {
+        let resource = self.resource(key);
+        let begun = self.send(Method::POST, &format!("{resource}?uploads"), &[], Vec::new());
+        let begun = begun.text().unwrap();
+        let id = begun.split_once("<UploadId>").unwrap().1.split_once('<').unwrap().0;
+        let upload = format!("{resource}?uploadId={id}");
+        let part = self.send(Method::PUT, &format!("{upload}&partNumber=1"), &[], content.into());
+        let etag = part.headers()["etag"].to_str().unwrap();
+        let parts = format!(
+            "<CompleteMultipartUpload><Part><PartNumber>1</PartNumber><ETag>{etag}</ETag></Part>\
+             </CompleteMultipartUpload>"
+        );
+        self.expect(Method::POST, &upload, &[], parts.into());
+    }
+
+    /// Creates an Azure append blob, in place of any blob with this key.
+    pub fn put_append_blob(&self, key: &str, content: impl AsRef<[u8]>) {
+        let headers = [("x-ms-blob-type", "AppendBlob")];
+        self.expect(Method::PUT, &self.resource(key), &headers, Vec::new());
+        self.append(key, content);
+    }
+
+    pub fn append(&self, key: &str, content: impl AsRef<[u8]>) {
+        const MAX_BLOCK_BYTES: usize = 4 << 20;
+        let resource = format!("{}?comp=appendblock", self.resource(key));
+        for block in content.as_ref().chunks(MAX_BLOCK_BYTES) {
+            self.expect(Method::PUT, &resource, &[], block.into());
+        }
+    }
+
+    /// Waits until a change would be dated later than all so far. Buckets count whole seconds.
+    pub fn await_next_second(&self) {
+        std::thread::sleep(Duration::from_millis(1100));
     }
 
     /// Puts `count` objects, several at a time.
