@@ -1,7 +1,7 @@
 //! `tailsift files`: the stored positions, and undoing one.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
@@ -10,12 +10,13 @@ use serde::Serialize;
 
 use super::selector::{Selector, SourceSelector};
 use super::{Exit, Outcome, terminal};
-use crate::config::{Config, Needs, address_of};
+use crate::config::{Config, ConfigError, Needs, address_of};
 use crate::kafka::Producer;
 use crate::monitor::FileRow;
 use crate::pipeline::Pipeline;
 use crate::progress::{Note, Owner, Position, Scope};
 use crate::record::FileId;
+use crate::source::Selection;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -37,7 +38,7 @@ pub struct List {
 #[derive(Args)]
 #[command(allow_missing_positional = true)]
 pub struct Rewind {
-    /// The pipeline's source, which may be left out
+    /// The pipeline's source, which holds PATH and may be left out
     source: Option<PathBuf>,
     /// The file's path or URL, as `files list` shows it
     path: PathBuf,
@@ -133,8 +134,11 @@ impl<'a> Listed<'a> {
 
 impl Rewind {
     fn run(self) -> Outcome {
-        let config = Config::load(&self.selector.request(self.source.as_deref())?, Needs::Kafka)?;
         let path = address_of(&self.path)?;
+        if let Some(source) = &self.source {
+            check_source_holds(&address_of(source)?, &path)?;
+        }
+        let config = Config::load(&self.selector.request(self.source.as_deref())?, Needs::Kafka)?;
         let mut rewound = Vec::new();
         for pipeline in &config.pipelines {
             rewound.extend(rewind(pipeline, &path)?.then_some(&pipeline.name));
@@ -152,6 +156,19 @@ impl Rewind {
         }
         Ok(Exit::Done)
     }
+}
+
+/// Two files look like a source and a file, and the first must not be passed over in silence.
+fn check_source_holds(source: &str, path: &str) -> Result<(), ConfigError> {
+    let glob = Selection::split_glob(source, |path| Path::new(path).exists());
+    let root = glob.map_or(source, |(root, _)| root);
+    if Path::new(path).starts_with(root) {
+        return Ok(());
+    }
+    Err(ConfigError(format!(
+        "{source} is not a source that holds {path}, so nothing was rewound; `files rewind` takes \
+         one file, so run it once for each, without the source"
+    )))
 }
 
 /// Voids the position, and then fences its lane, so that a running owner reloads and sees that.
