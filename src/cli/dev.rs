@@ -61,7 +61,7 @@ impl Arguments {
         if self.daemon.once {
             service.run_once(config)?.report(self.daemon.json)
         } else {
-            service.run(config, &reload)
+            service.run(config, Arc::new(reload))
         }
     }
 }

@@ -11,6 +11,7 @@ mod inputs;
 mod logs;
 mod once;
 mod preview;
+mod reload;
 mod run;
 mod sample_feed;
 mod schema;

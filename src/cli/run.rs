@@ -1,5 +1,7 @@
 //! `tailsift run`: the daemon.
 
+use std::sync::Arc;
+
 use clap::Args;
 
 use super::Outcome;
@@ -23,13 +25,13 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Outcome {
         let request = self.selector.request()?;
-        let load = || Config::load(&request, Needs::KafkaAndSource);
+        let load = move || Config::load(&request, Needs::KafkaAndSource);
         let config = load()?;
         let service = Service::new(&config, self.once, None)?.listen(&config, false)?;
         if self.once {
             service.run_once(config)?.report(self.json)
         } else {
-            service.run(config, &load)
+            service.run(config, Arc::new(load))
         }
     }
 }

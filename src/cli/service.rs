@@ -1,23 +1,23 @@
 //! The process around the pipelines: the HTTP listener, reloading and stopping.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
 use super::once::{self, Summary};
+use super::reload::{Event, Load, Reloader};
 use super::signals::{Request, Signals};
 use super::systemd::Manager;
 use super::terminal::PROGRESS;
 use super::{Exit, Outcome};
-use crate::config::{Config, ConfigError};
+use crate::config::Config;
 use crate::monitor::{self, Monitor};
 use crate::pipeline::{Ending, Failure, Host, Pipeline, supervise};
 use crate::reader::Pool;
@@ -72,8 +72,7 @@ impl Service {
         };
         let spare = (any_port && config.listen.is_none()).then(|| SocketAddr::new(address.ip(), 0));
         let candidates: Vec<_> = [address].into_iter().chain(spare).collect();
-        let listener = self.signals.runtime.block_on(TcpListener::bind(&candidates[..]));
-        let listener = listener
+        let listener = TcpListener::bind(&candidates[..])
             .with_context(|| format!("cannot listen on {address}; choose another http.listen"))?;
         let page_node =
             config.status_page.unwrap_or(address.ip().is_loopback()).then(|| config.node.clone());
@@ -81,16 +80,13 @@ impl Service {
             (address, Some(_)) => info!("the status page is at http://{address}/"),
             (address, None) => info!("metrics are at http://{address}/metrics"),
         }
-        self.signals.runtime.spawn(monitor::serve(listener, self.monitor.clone(), page_node));
+        monitor::serve(listener, self.monitor.clone(), page_node)?;
         Ok(self)
     }
 
     /// Runs until a signal stops it, or another daemon has taken over all its pipelines.
-    pub fn run(
-        mut self,
-        config: Config,
-        reload: &dyn Fn() -> Result<Config, ConfigError>,
-    ) -> Outcome {
+    pub fn run(mut self, config: Config, load: Load) -> Outcome {
+        let mut reloader = Reloader::new(load);
         let mut manager = Manager::new();
         let fixed = (config.threads, config.listen, config.status_page);
         let mut taken_over = 0;
@@ -102,28 +98,31 @@ impl Service {
                 Some(Request::Stop) => break,
                 Some(Request::Reload) => {
                     manager.reloading();
-                    match reload() {
-                        Ok(config) => {
-                            if (config.threads, config.listen, config.status_page) != fixed {
-                                warn!(
-                                    "changes to threads and [http] take effect at the next start"
-                                );
-                            }
-                            self.apply(config.pipelines);
-                            taken_over = 0;
-                            info!("reloaded the configuration");
-                        }
-                        Err(reason) => error!("the old configuration stays: {reason}"),
-                    }
-                    manager.ready();
+                    reloader.start();
                 }
                 None => {
-                    taken_over += self
-                        .collect()
-                        .iter()
-                        .filter(|ending| matches!(ending, Err(Failure::TakenOver)))
-                        .count()
+                    let is_taken_over =
+                        |ending: &&Ending| matches!(ending, Err(Failure::TakenOver));
+                    taken_over += self.collect().iter().filter(is_taken_over).count();
                 }
+            }
+            if let Some(event) = reloader.poll() {
+                match event {
+                    Event::Loaded(Ok(config)) => {
+                        if (config.threads, config.listen, config.status_page) != fixed {
+                            warn!("changes to threads and [http] take effect at the next start");
+                        }
+                        self.apply(config.pipelines);
+                        taken_over = 0;
+                        info!("reloaded the configuration");
+                    }
+                    Event::Loaded(Err(reason)) => error!("the old configuration stays: {reason}"),
+                    Event::Slow => warn!(
+                        "the configuration is still loading, and the old one stays until then; \
+                         check whether a source or a file that it names is on a mount that hangs"
+                    ),
+                }
+                manager.ready();
             }
             if taken_over > 0 && self.workers.is_empty() {
                 break;

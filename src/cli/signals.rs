@@ -13,8 +13,7 @@ pub enum Request {
 }
 
 pub struct Signals {
-    /// Whatever is spawned on it runs during `wait`.
-    pub runtime: Runtime,
+    runtime: Runtime,
     terminate: Signal,
     interrupt: Signal,
     hangup: Signal,

@@ -1,7 +1,7 @@
 //! The HTTP listener. It only reads.
 
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, TcpListener};
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -13,16 +13,15 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Map, Value, json};
 use strum::VariantArray;
-use tokio::net::TcpListener;
 
-use super::{Monitor, Phase, Status, metrics};
+use super::{Monitor, Phase, Status, connections, metrics};
 use crate::progress;
 
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     connect-src 'self'; img-src data:; frame-ancestors 'none'";
 
-/// The status page is served if there is a `node` to show on it.
-pub async fn serve(
+/// Answers from a thread of its own. The status page is served if there is a `node` to show on it.
+pub fn serve(
     listener: TcpListener,
     monitor: Arc<Monitor>,
     node: Option<Arc<str>>,
@@ -50,7 +49,7 @@ pub async fn serve(
         routes =
             routes.merge(page.route_layer(middleware::from_fn_with_state(is_loopback, guard_page)));
     }
-    axum::serve(listener, routes.with_state(monitor)).await
+    connections::spawn(listener, routes.with_state(monitor))
 }
 
 /// Another site could otherwise read the page by pointing its own name at the loopback address.

@@ -1,6 +1,7 @@
 //! What the daemon shows of itself: metrics, health, logs and the status page.
 
 mod census;
+mod connections;
 mod http;
 mod metrics;
 mod phase;

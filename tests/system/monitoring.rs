@@ -2,15 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use regex::Regex;
 use reqwest::Url;
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Daemon, Feed, Pipeline, Process, csv, eventually, free_address, http, python, repository, run,
+    Daemon, Feed, PATIENCE, Pipeline, Process, csv, eventually, free_address, http, python,
+    repository, run,
 };
 
 /// A daemon that has published, refused and finished something, so that every series exists.
@@ -146,5 +151,37 @@ fn known_series_start_at_zero() {
     ];
     for (name, label) in series {
         assert_eq!(metrics.sum(name, &[label]), 0.0, "{name}");
+    }
+}
+
+#[test]
+fn idle_connections_stop_neither_the_reading_nor_a_scrape() {
+    const MAX_DESCRIPTORS: u64 = 256;
+    let pipeline = Pipeline::with("");
+    let daemon = pipeline.start();
+    let limit = Rlimit { current: Some(MAX_DESCRIPTORS), maximum: Some(MAX_DESCRIPTORS) };
+    prlimit(Pid::from_raw(daemon.id().cast_signed()), Resource::Nofile, limit).unwrap();
+    let connect = |_| TcpStream::connect(&daemon.address).unwrap();
+    let _idle = Vec::from_iter((0..MAX_DESCRIPTORS + 50).map(connect));
+
+    let began = Instant::now();
+    assert!(daemon.answers("/metrics"));
+    assert!(began.elapsed() < Duration::from_secs(5), "the scrape waited for a timeout");
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.expect_ids(0..10);
+}
+
+#[test]
+fn a_connection_without_a_whole_request_is_closed() {
+    let pipeline = Pipeline::with("");
+    let daemon = pipeline.start();
+    let connections = ["", "GET /metrics HTTP/1.1\r\n"].map(|beginning| {
+        let mut connection = TcpStream::connect(&daemon.address).unwrap();
+        connection.write_all(beginning.as_bytes()).unwrap();
+        connection
+    });
+    for mut connection in connections {
+        connection.set_read_timeout(Some(PATIENCE)).unwrap();
+        assert_eq!(connection.read(&mut [0]).unwrap(), 0);
     }
 }

@@ -3,7 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Feed, Pipeline, assert_same, eventually, ids, run, variable};
+use rustix::fs::{CWD, Mode, mkfifoat};
+
+use crate::support::{Feed, Pipeline, assert_same, csv, eventually, ids, run, variable};
 
 /// The id and epoch of each producer that has written to the topic. A restart raises the epoch.
 fn producer_of(pipeline: &Pipeline) -> Vec<String> {
@@ -63,5 +65,29 @@ fn reloads_under_load_lose_nothing_and_leave_an_unchanged_pipeline_alone() {
     assert_same(&ids(&pipeline.kafka.await_json(&removed_topic, written as usize)), 0..written);
     pipeline.expect_ids(0..unchanged.stop());
     assert_eq!(producer_of(&pipeline), producer, "the unchanged pipeline was restarted");
+    daemon.terminate();
+}
+
+#[test]
+fn a_reload_that_hangs_holds_up_neither_http_nor_the_next_reload_nor_a_stop() {
+    let pipeline = Pipeline::with("");
+    let mut daemon = pipeline.start();
+    // Opening a FIFO that has no writer blocks, as any call does on a mount that hangs.
+    mkfifoat(CWD, pipeline.directory().join("hung"), Mode::RWXU).unwrap();
+    let hanging = "null_values = '${file:hung}'";
+    pipeline.set(hanging);
+    daemon.reload();
+    daemon.await_log("still loading");
+    assert!(daemon.answers("/metrics"));
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.expect_ids(0..10);
+
+    pipeline.set("null_values = 'none'");
+    daemon.reload();
+    daemon.await_log("reloaded the configuration");
+
+    pipeline.set(hanging);
+    daemon.reload();
+    eventually("the second warning", || daemon.log().matches("still loading").count() == 2);
     daemon.terminate();
 }
