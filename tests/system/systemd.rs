@@ -87,6 +87,31 @@ fn the_unit_verifies_cleanly() {
     assert_eq!(verdict.success().stderr, "");
 }
 
+/// The values of one of the unit's settings.
+fn unit_settings(name: &str) -> Vec<String> {
+    let unit = fs::read_to_string(repository(UNIT)).unwrap();
+    let values = unit.lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+    values.map(String::from).collect()
+}
+
+#[test]
+fn the_unit_reloads_with_nothing_but_a_shell() {
+    let pipeline = Pipeline::with("");
+    let daemon = pipeline.start();
+    let command = unit_settings("ExecReload").pop().unwrap();
+    let script = command.strip_prefix("/bin/sh -c ").expect(&command).trim_matches('\'');
+    let script = script.replace("${MAINPID}", &daemon.id().to_string());
+    run(Command::new("/bin/sh").env("PATH", "/nonexistent").args(["-c", &script])).success();
+    daemon.await_log("reloaded the configuration");
+}
+
+#[test]
+fn the_unit_shows_the_real_tmp_and_has_another_place_for_temporary_files() {
+    assert_eq!(unit_settings("PrivateTmp"), [""; 0]);
+    let folder = unit_settings("CacheDirectory").pop().unwrap();
+    assert!(unit_settings("Environment").contains(&format!("TMPDIR=%C/{folder}")));
+}
+
 #[test]
 fn the_units_exposure_is_at_most_two_and_a_half() {
     let mut analysis = Command::new("systemd-analyze");
