@@ -28,8 +28,20 @@ pub struct Destination {
 
 impl Bucket {
     pub(super) fn remove(&self, path: &str, id: FileId, version: u64) -> io::Result<()> {
-        let object = self.head(path)?.filter(|meta| meta.version.stamp.version == version);
-        let Some(object) = object else { return Ok(()) };
+        let Some(object) = self.head(path)? else { return Ok(()) };
+        if object.version.stamp.version == version {
+            self.remove_with_marker(path, &object, id)?;
+        }
+        // A blob that has grown meanwhile is still there. If it passed for removed, its position
+        // would be forgotten and all of it sent again.
+        let can_grow = |meta: &Meta| !meta.version.capabilities.appears_whole;
+        if can_grow(&object) && self.head(path)?.as_ref().is_some_and(can_grow) {
+            return Err(io::Error::other("the blob has been written to since it was read"));
+        }
+        Ok(())
+    }
+
+    fn remove_with_marker(&self, path: &str, object: &Meta, id: FileId) -> io::Result<()> {
         let selection = self.selection_of(path);
         let remove = |path: &str, meta: &Meta| {
             if let (Some(destination), Some(key), Some(relative)) =
@@ -40,17 +52,17 @@ impl Bucket {
             self.client.delete(meta)
         };
         let Some(marker) = selection.marker.as_ref().filter(|marker| !marker.is_common()) else {
-            return remove(path, &object);
+            return remove(path, object);
         };
         let marker_path = marker.path_for(path);
-        let Some(marker_meta) = self.head(&marker_path)? else { return remove(path, &object) };
+        let Some(marker_meta) = self.head(&marker_path)? else { return remove(path, object) };
 
         if !self.is_marker_shared(marker, path)? {
             // The marker goes first, so that it never vouches for the next object of this name.
             remove(&marker_path, &marker_meta)?;
-            return remove(path, &object);
+            return remove(path, object);
         }
-        remove(path, &object)?;
+        remove(path, object)?;
         // Another lane may be removing the other object, and leaving the marker to this one. Each
         // looks again after its own removal, so the later of the two sees that none is left.
         if self.is_marker_shared(marker, path)? {
