@@ -13,7 +13,7 @@ use crate::config::Needs;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
 use crate::progress::{Position, State};
-use crate::reader::{Depth, Policy, ReadError, Request, Snapshot, compare};
+use crate::reader::{Comparison, Depth, Policy, ReadError, Request, Snapshot, compare};
 use crate::record::Bookmark;
 use crate::source::Source;
 use crate::text::count;
@@ -111,14 +111,20 @@ fn check(
         source.stat(&position.path)?.filter(|_| !position.superseded && position.gone.is_none());
     let Some(entry) = entry else { return Ok(Verdict::Gone) };
     let file = source.open(&entry)?;
-    let length = position.offset();
-    if !compare(&Snapshot::new(&*file, entry.stamp.size), &position.bookmark, Depth::Full)?
-        .continues()
-    {
-        return Ok(Verdict::Faulty(format!(
-            "its first {length} bytes are not the ones that were read"
-        )));
-    }
+    let stored = &position.bookmark;
+    let comparison = compare(&Snapshot::new(&*file, entry.stamp.size), stored, Depth::Full)?;
+    // A writer that adds records writes the closing brackets or the trailer again.
+    let has_grown = entry.stamp.size > position.size;
+    let length = match comparison {
+        Comparison::Continues(resumed) if has_grown || comparison.is_unchanged(stored) => {
+            resumed.fingerprint.length
+        }
+        _ => {
+            let length = position.offset();
+            let fault = format!("its first {length} bytes are not the ones that were read");
+            return Ok(Verdict::Faulty(fault));
+        }
+    };
     // A daemon can stop inside an archive's member, where no second reading can.
     let is_whole = position.state == State::Finished && entry.stamp.size == position.size;
     if position.uncounted || length == 0 || position.compressed && !is_whole {

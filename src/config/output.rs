@@ -3,7 +3,7 @@
 use super::section::{Section, Setting};
 use super::{Needs, Result};
 use crate::output::{Credentials, EXTRA, Output, OutputType, RESCUED, Registry, RegistryTls};
-use crate::schema::{Schema, Type};
+use crate::schema::{ExtraColumns, Schema, Type};
 
 pub const KEYS: &[&str] = &["type", "fields", "headers", "schema_registry"];
 pub const REGISTRY_KEYS: &[&str] =
@@ -16,6 +16,12 @@ pub fn read(pipeline: &Section, schema: &Schema, needs: Needs) -> Result<Output>
         "fields",
         kind != OutputType::Raw,
         "raw records cannot take fields; output.headers has the same facts",
+    )?;
+    pipeline.allow(
+        "extra_columns",
+        kind != OutputType::Raw || schema.extra_columns != ExtraColumns::Drop,
+        "output.type = \"raw\" publishes each record whole, with the columns that this would drop; \
+         choose another output.type, or remove this setting",
     )?;
     if kind.is_typed() {
         check_columns(schema).map_err(|reason| pipeline.error("columns", reason))?;

@@ -62,16 +62,29 @@ pub struct Format {
 }
 
 impl Format {
+    const COUNT_GROUP: &str = "count";
+
     /// Nothing unless `record` is a trailer. Then the count in it, if it has one.
     #[inline]
     pub fn trailer_count(&self, record: &str) -> Option<Option<u64>> {
         let trailer = self.trailer.as_ref().filter(|trailer| trailer.is_match(record))?;
-        Some(
-            trailer
-                .captures(record)?
-                .name("count")
-                .and_then(|count| count.as_str().trim().parse().ok()),
-        )
+        let count = trailer.captures(record)?.name(Self::COUNT_GROUP);
+        Some(count.and_then(|count| {
+            count.as_str().trim().replace([',', '.', '\'', ' '], "").parse().ok()
+        }))
+    }
+
+    /// Whether a file must have a trailer that says how many records it has.
+    pub fn counts_records(&self) -> bool {
+        let mut groups = self.trailer.iter().flat_map(Regex::capture_names);
+        groups.any(|name| name == Some(Self::COUNT_GROUP))
+    }
+
+    /// The sum of the trailers' counts in a file that has no layout, since it has no record.
+    pub fn announced_in(&self, content: &[u8]) -> Option<u64> {
+        let (text, ..) = self.encoding.unwrap_or(encoding_rs::UTF_8).decode(content);
+        let lines = text.split(['\r', '\n', '\x1a']);
+        lines.filter_map(|line| self.trailer_count(line)?).reduce(u64::saturating_add)
     }
 }
 

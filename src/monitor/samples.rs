@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::output::Excerpt;
-use crate::record::{Batch, FaultKind, Reject};
+use crate::record::{Batch, FaultKind, Reject, fault_label};
 
 const MOST_GROUPS: usize = 40;
 /// Few enough that an open group leaves the next ones in sight on the page.
@@ -76,23 +76,23 @@ impl Groups {
     }
 }
 
-/// The largest groups and one example, on one line.
+/// The largest groups and the place of one example, on one line. It is logged, so it has no values.
 impl fmt::Display for Groups {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MOST_NAMED: usize = 3;
         write!(f, "dead letters:")?;
         for (index, Group { kind, column, count, .. }) in self.0.iter().take(MOST_NAMED).enumerate()
         {
-            write!(f, "{} {count} {kind}", if index == 0 { "" } else { "," })?;
-            column.iter().try_for_each(|column| write!(f, " in {column}"))?;
+            let separator = if index == 0 { "" } else { "," };
+            write!(f, "{separator} {count} {}", fault_label(*kind, column))?;
         }
         match self.0.iter().skip(MOST_NAMED).map(|group| group.count).sum::<u64>() {
             0 => {}
             others => write!(f, ", {others} others")?,
         }
         let mut example = self.0.first().and_then(|group| group.samples.back()).into_iter();
-        example.try_for_each(|Sample { path, line, message, .. }| {
-            write!(f, "; such as {path}:{line}: {message}")
+        example.try_for_each(|Sample { path, line, .. }| {
+            write!(f, "; one is at {path}:{line}, and `tailsift dlq list` gives the reasons")
         })
     }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::Position;
 use crate::format::Layout;
-use crate::record::{Bookmark, Counts, Cursor, FileId};
+use crate::record::{Bookmark, Counts, Cursor, FileId, Nesting, RecordEnd};
 
 pub struct Packed {
     bytes: Box<[u8]>,
@@ -29,15 +29,17 @@ impl Packer {
         let Position { id, path, inode, former, version, size, state, failure, partition, .. } =
             position;
         let Position { compressed, incomplete, uncounted, superseded, leaving, .. } = position;
-        let Bookmark { cursor, fingerprint, counts, restart, announced } = position.bookmark;
+        let Bookmark { cursor, fingerprint, counts, restart, announced, .. } = position.bookmark;
+        let record_end = |end: RecordEnd| (pack_cursor(end.cursor), end.fingerprint, end.announced);
         let time = Timestamp::as_nanosecond;
         let fields = (
             (id.0, path, inode, former, version, size, state, failure, partition),
             (compressed, incomplete, uncounted, superseded, leaving),
             (time(position.modified), time(position.since), position.gone.map(time)),
-            (cursor.offset, cursor.lines, cursor.after_cr, cursor.nesting),
+            pack_cursor(cursor),
             (counts.published, counts.dead_lettered, counts.dropped, counts.skipped),
             (fingerprint, restart, announced),
+            (position.bookmark.uncounted, position.bookmark.last_record_end.map(record_end)),
         );
         let bytes =
             postcard::to_extend(&fields, Vec::with_capacity(256)).expect("a vector has room");
@@ -67,12 +69,17 @@ impl Packed {
             (id, path, inode, former, version, size, state, failure, partition),
             (compressed, incomplete, uncounted, superseded, leaving),
             (modified, since, gone),
-            (offset, lines, after_cr, nesting),
+            cursor,
             (published, dead_lettered, dropped, skipped),
             (fingerprint, restart, announced),
+            (has_uncounted_records, last_record_end),
         ) = postcard::from_bytes(&self.bytes).expect("pack wrote these bytes");
         let time = |nanoseconds| Timestamp::from_nanosecond(nanoseconds).expect("it was a time");
-        let cursor = Cursor { offset, lines, after_cr, nesting };
+        let record_end = |(cursor, fingerprint, announced)| RecordEnd {
+            cursor: unpack_cursor(cursor),
+            fingerprint,
+            announced,
+        };
         let counts = Counts { published, dead_lettered, dropped, skipped };
         Position {
             id: FileId(id),
@@ -85,7 +92,15 @@ impl Packed {
             since: time(since),
             state,
             failure,
-            bookmark: Bookmark { cursor, fingerprint, counts, restart, announced },
+            bookmark: Bookmark {
+                cursor: unpack_cursor(cursor),
+                fingerprint,
+                counts,
+                restart,
+                announced,
+                uncounted: has_uncounted_records,
+                last_record_end: Option::map(last_record_end, record_end),
+            },
             layout: self.layout.clone(),
             predecessor: self.predecessor.clone(),
             partition,
@@ -99,6 +114,16 @@ impl Packed {
     }
 }
 
+type PackedCursor = (u64, u64, bool, Nesting);
+
+fn pack_cursor(Cursor { offset, lines, after_cr, nesting }: Cursor) -> PackedCursor {
+    (offset, lines, after_cr, nesting)
+}
+
+fn unpack_cursor((offset, lines, after_cr, nesting): PackedCursor) -> Cursor {
+    Cursor { offset, lines, after_cr, nesting }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -110,11 +135,15 @@ mod tests {
             "failure":{"reason":"why","settings":5},"partition":6,"gone":"2027-01-02T00:00:00Z"}"#;
         let mut position =
             Position { id: FileId::new(7, "/a"), ..serde_json::from_str(stored).unwrap() };
-        let Bookmark { cursor, fingerprint, counts, restart, announced } = &mut position.bookmark;
+        let Bookmark { cursor, fingerprint, counts, restart, announced, .. } =
+            &mut position.bookmark;
         fingerprint.update(&[b'\n'; 9000]);
         *counts = Counts { published: 8, dead_lettered: 9, dropped: 10, skipped: 11 };
         (cursor.offset, cursor.lines, cursor.after_cr, cursor.nesting.depth) = (12, 13, true, 14);
         (restart.stored, *announced) = (15, Some(16));
+        position.bookmark.uncounted = true;
+        position.bookmark.last_record_end = position.bookmark.record_end();
+        position.bookmark.fingerprint.update(b"]}");
         for flag in 0..5 {
             let Position { compressed, incomplete, uncounted, superseded, leaving, .. } =
                 &mut position;

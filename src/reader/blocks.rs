@@ -82,6 +82,11 @@ impl<'a> Blocks<'a> {
         self.content.offset() > self.bookmark.fingerprint.length || self.is_cut_short
     }
 
+    /// All of the content, once `find_start` has reached its end and found nothing.
+    pub fn head(&self) -> &[u8] {
+        &self.buffer
+    }
+
     /// Shows `detect` ever more of the head until it decides, and moves to the first record.
     pub fn find_start(
         &mut self,
@@ -120,7 +125,7 @@ impl<'a> Blocks<'a> {
             }
             if self.buffer.len() >= MAX_FRAME_BYTES {
                 return Err(ReadError::Unreadable(format!(
-                    "the first row is longer than {} MiB, which is the limit",
+                    "the first row does not end within {} MiB, which is the limit",
                     MAX_FRAME_BYTES >> 20
                 )));
             }
@@ -233,7 +238,7 @@ impl<'a> Blocks<'a> {
             let units = Units::of(&self.buffer, cutter.encoding);
             let (end, next) = found.unwrap_or((units.bytes.len(), units.bytes.len()));
             let record_end = self.bookmark.cursor.offset + (end * width) as u64;
-            advance(&mut self.bookmark, &self.buffer, &units, next);
+            advance(&mut self.bookmark, &self.buffer, &units, 0..next);
             let _ = self.buffer.split_to(next * width);
             if found.is_some() || self.at_end {
                 break record_end;
@@ -257,6 +262,7 @@ impl<'a> Blocks<'a> {
             skipped: 0,
             start,
             end: self.bookmark,
+            after_frames: self.bookmark,
             overflow: Some(record_end - start.cursor.offset),
         }))
     }

@@ -1,4 +1,4 @@
-//! Whether a file begins with all the bytes that were read.
+//! Whether a file begins with all the records that were read.
 
 use std::io::{BufReader, Read};
 
@@ -18,7 +18,8 @@ pub enum Depth {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(clippy::large_enum_variant, reason = "it is only ever a return value")]
 pub enum Comparison {
-    /// It does. Reading goes on from this bookmark, even if the file was compressed anew.
+    /// It does. Reading goes on from this bookmark, even if the file was compressed anew. If what
+    /// followed the last record has changed, the bookmark has gone back to that record's end.
     Continues(Bookmark),
     /// It starts alike, but ends early.
     Shorter,
@@ -31,6 +32,11 @@ impl Comparison {
     pub fn continues(self) -> bool {
         matches!(self, Self::Continues(_))
     }
+
+    /// Whether the file begins with every byte of `read`, also those after the last record.
+    pub fn is_unchanged(self, read: &Bookmark) -> bool {
+        matches!(self, Self::Continues(resumed) if resumed.fingerprint.matches(&read.fingerprint))
+    }
 }
 
 pub fn compare(
@@ -38,10 +44,23 @@ pub fn compare(
     read: &Bookmark,
     depth: Depth,
 ) -> Result<Comparison, ReadError> {
+    match (compare_bytes(snapshot, read, depth)?, read.without_ending()) {
+        (Comparison::Differs | Comparison::Shorter, Some(records)) => {
+            compare_bytes(snapshot, &records, depth)
+        }
+        (comparison, _) => Ok(comparison),
+    }
+}
+
+fn compare_bytes(
+    snapshot: &Snapshot,
+    read: &Bookmark,
+    depth: Depth,
+) -> Result<Comparison, ReadError> {
     match compare_content(snapshot, read, depth) {
         Err(ReadError::CutShort(_)) => Ok(Comparison::Unfinished),
         Err(ReadError::Unreadable(_)) if depth == Depth::Windows => {
-            compare(snapshot, read, Depth::Full)
+            compare_bytes(snapshot, read, Depth::Full)
         }
         Err(ReadError::Unreadable(_)) => Ok(Comparison::Differs),
         other => other,
@@ -69,7 +88,7 @@ fn compare_content(
         if !content.is_compressed() {
             (content, found) =
                 (Content::open(snapshot, Restart::default(), window.length)?, window);
-        } else if read.restart.stored > 0 && read.restart.stored <= snapshot.size {
+        } else if has_member_at_restart(snapshot, read)? {
             // A sound member that starts exactly where the last one ended vouches for the rest.
             Content::open(snapshot, read.restart, read.restart.decompressed + 1)?;
             return Ok(Comparison::Continues(*read));
@@ -83,6 +102,19 @@ fn compare_content(
         false if found.matches(expected) => Comparison::Continues(Bookmark { restart, ..*read }),
         false => Comparison::Differs,
     })
+}
+
+/// Whether the archive ends at the bookmark's restart, or has a member that starts there. If it was
+/// compressed anew, the bytes there could pass for padding or for a member that is cut short.
+fn has_member_at_restart(snapshot: &Snapshot, read: &Bookmark) -> Result<bool, ReadError> {
+    let Restart { stored, decompressed } = read.restart;
+    let holds_ending = read.last_record_end.is_some() && decompressed < read.fingerprint.length;
+    if stored == 0 || holds_ending {
+        return Ok(false);
+    }
+    let magic = &mut [0; Compression::MAGIC_BYTES];
+    let count = snapshot.read_at(magic, stored)?;
+    Ok(stored == snapshot.size || Compression::of(&magic[..count]).is_some())
 }
 
 /// A bookmark that covers a file's whole content, to compare another file with.

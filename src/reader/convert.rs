@@ -21,13 +21,22 @@ pub struct Converted {
     pub batch: Batch,
     /// The count in a trailer.
     pub announced: Option<u64>,
+    pub last_record: Option<LastRecord>,
     /// Empty, unless the block was surveyed instead.
     pub survey: Survey,
 }
 
+/// The last of a block's frames that is a record.
+#[derive(Debug, Clone, Copy)]
+pub struct LastRecord {
+    pub index: usize,
+    /// The count in the block's trailers before it.
+    pub announced: Option<u64>,
+}
+
 impl From<Batch> for Converted {
     fn from(batch: Batch) -> Self {
-        Self { batch, announced: None, survey: Survey::default() }
+        Self { batch, announced: None, last_record: None, survey: Survey::default() }
     }
 }
 
@@ -50,10 +59,26 @@ pub type Conversion = Result<Converted, Interruption>;
 pub fn convert(plan: &Plan, block: &Block) -> Conversion {
     let mut converter = Converter::new(plan, block);
     converter.convert_frames()?;
-    let Converter { mut batch, announced, .. } = converter;
+    let Converter { mut batch, announced, last_record, .. } = converter;
     batch.counts.published = batch.messages.len() as u64;
     batch.counts.dead_lettered = batch.rejects.len() as u64;
-    Ok(Converted { announced, ..batch.into() })
+    Ok(Converted { announced, last_record, ..batch.into() })
+}
+
+/// Only finds the last record. The batch stays empty.
+pub fn skip(plan: &Plan, block: &Block) -> Converted {
+    let decoder = Decoder::new(plan, block);
+    let mut parser = Parser::new(plan);
+    let mut tidied = String::new();
+    let is_record = |&frame| {
+        let record = decoder.record(frame);
+        let Ok(text) = record.readable(plan, &mut tidied) else { return true };
+        plan.recipe.format.trailer_count(text).is_none()
+            && parser.parse(text, record.raw) != Ok(Row::Skipped)
+    };
+    let index = block.frames.iter().rposition(is_record);
+    let last_record = index.map(|index| LastRecord { index, announced: None });
+    Converted { last_record, ..Batch::new(plan.envelope.origin.clone()).into() }
 }
 
 /// Many small blocks to one batch, which has no counts. Each block passes whole or not at all.
@@ -94,6 +119,7 @@ struct Converter<'a> {
     faults: Faults,
     scratch: Scratch,
     announced: Option<u64>,
+    last_record: Option<LastRecord>,
     leaves_json_alone: bool,
     shows_lines: bool,
     /// The most bytes of key and value.
@@ -128,6 +154,7 @@ impl<'a> Converter<'a> {
             faults: Faults::default(),
             scratch: Scratch::default(),
             announced: None,
+            last_record: None,
             leaves_json_alone: plan.leaves_json_alone(),
             shows_lines: output.shows_lines(),
             room: limits.record_bytes.saturating_sub(header_bytes),
@@ -145,6 +172,9 @@ impl<'a> Converter<'a> {
                 }
                 Err(fault) => self.refuse(fault),
             };
+            if !matches!(outcome, Outcome::Skipped) {
+                self.last_record = Some(LastRecord { index, announced: self.announced });
+            }
             match outcome {
                 Outcome::Skipped => self.batch.counts.skipped += 1,
                 Outcome::Encoded(message) if self.faults.all.is_empty() => {
@@ -160,7 +190,7 @@ impl<'a> Converter<'a> {
 
     #[inline]
     fn encode(&mut self, record: &Record, text: &str) -> Result<Outcome, Undecided> {
-        let Recipe { format, output, .. } = &*self.plan.recipe;
+        let Recipe { format, output, limits, .. } = &*self.plan.recipe;
         if let Some(count) = format.trailer_count(text) {
             self.announced = add_announced(self.announced, count);
             return Ok(Outcome::Skipped);
@@ -193,6 +223,9 @@ impl<'a> Converter<'a> {
         }
         let value = Span::new(start, self.batch.bytes.len());
         let key = if output.key.is_empty() { None } else { self.write_key(text)? };
+        if key.is_none() && limits.requires_key {
+            return Ok(self.refuse_without_key());
+        }
         let size = self.batch.bytes.len() - start;
         if size > self.room {
             let reason = format!(
@@ -284,6 +317,25 @@ impl<'a> Converter<'a> {
     #[cold]
     fn refuse(&mut self, fault: Fault) -> Outcome {
         self.faults.refuse(fault, self.plan.recipe.on_error);
+        Outcome::Refused
+    }
+
+    #[cold]
+    fn refuse_without_key(&mut self) -> Outcome {
+        // The fault that refuses the record already may be why it has no key.
+        if self.faults.policy.is_some_and(|policy| !policy.publishes()) {
+            return Outcome::Refused;
+        }
+        let Recipe { output, on_violation, .. } = &*self.plan.recipe;
+        let kind = FaultKind::RuleViolation;
+        let (fault, field) = if output.key.is_empty() {
+            (Fault::new(kind, "the topic is compacted, so each record needs a key; set key"), None)
+        } else {
+            let Slot { column, from, .. } = &self.parser.binding().key[0];
+            let reason = "a value is required, since this is the key and the topic is compacted";
+            (Fault::in_column(kind, &column.name, reason), self.parser.span(*from))
+        };
+        self.faults.note(fault, on_violation.without_publishing(), field);
         Outcome::Refused
     }
 

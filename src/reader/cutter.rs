@@ -1,11 +1,14 @@
 //! Cuts a buffer into a block of whole records, and moves the bookmark past them.
 
+use std::ops::Range;
+
 use crate::format::{Frame, FrameKind, Framer, Input, LineCounter, Units};
 use crate::record::Bookmark;
 use bytes::Bytes;
 use encoding_rs::Encoding;
 
-/// Whole records, with the bookmarks before and after them. Neither bookmark has counts.
+/// Whole records, with the bookmarks before and after them. These differ only in their cursors,
+/// fingerprints and restarts.
 #[derive(Debug, Default)]
 pub struct Block {
     pub bytes: Bytes,
@@ -13,6 +16,8 @@ pub struct Block {
     pub skipped: u64,
     pub start: Bookmark,
     pub end: Bookmark,
+    /// Between the last frame and whatever else the block ends with, such as brackets or comments.
+    pub after_frames: Bookmark,
     /// The true length of the only frame, if that is too large.
     pub overflow: Option<u64>,
 }
@@ -30,8 +35,12 @@ impl Cutter {
         let units = Units::of(bytes, self.encoding);
         let framed = self.framer.frame(&units.bytes, &start.cursor, input, self.most_frames);
         let consumed = framed.consumed * units.width;
-        let mut end = start;
-        advance(&mut end, bytes, &units, framed.consumed);
+        let (frames_end, nesting) = framed.after_frames;
+        let mut after_frames = start;
+        advance(&mut after_frames, bytes, &units, 0..frames_end);
+        after_frames.cursor.nesting = nesting;
+        let mut end = after_frames;
+        advance(&mut end, bytes, &units, frames_end..framed.consumed);
         end.cursor.nesting = framed.nesting;
         let is_unterminated =
             framed.frames.last().is_some_and(|last| last.span.range().end > framed.consumed);
@@ -47,6 +56,7 @@ impl Cutter {
                 skipped: framed.skipped,
                 start,
                 end,
+                after_frames: if is_unterminated { end } else { after_frames },
                 ..Block::default()
             },
             covered,
@@ -55,6 +65,10 @@ impl Cutter {
 
     /// Leaves out what an earlier reading accounted for.
     pub fn discount(&self, block: &mut Block) {
+        // A reading that found no frame may have taken a lone row for a header.
+        if !block.start.has_records() && block.start.announced.is_none() {
+            return;
+        }
         let width = Units::width_in(self.encoding);
         let accounted = block.start.fingerprint.length.saturating_sub(block.start.cursor.offset)
             as usize
@@ -79,16 +93,27 @@ impl Cutter {
         (part.bytes, part.frames) = (bytes, block.frames[..=last].to_vec());
         part
     }
+
+    /// The bookmark after the frame of `block` at `index`.
+    pub fn after_frame(&mut self, block: &Block, index: usize) -> Bookmark {
+        if index + 1 == block.frames.len() {
+            block.after_frames
+        } else {
+            self.cut_before(block, index + 1).after_frames
+        }
+    }
 }
 
-/// Moves the cursor, which is at the start of `bytes`, past `count` of their `units`.
-pub fn advance(bookmark: &mut Bookmark, bytes: &[u8], units: &Units, count: usize) {
-    account(bookmark, &bytes[..count * units.width]);
+/// Moves the cursor past a `range` of the `units` of `bytes`. It stands at that range's start.
+pub fn advance(bookmark: &mut Bookmark, bytes: &[u8], units: &Units, range: Range<usize>) {
+    let passed = &bytes[range.start * units.width..range.end * units.width];
+    account(bookmark, passed);
     let cursor = &mut bookmark.cursor;
     let mut counter = LineCounter::new(cursor.lines, cursor.after_cr);
-    counter.advance(&units.bytes, count);
-    (cursor.lines, cursor.after_cr) = (counter.lines, counter.after_cr);
-    cursor.offset += (count * units.width) as u64;
+    counter.advance(&units.bytes[range.start..], range.len());
+    cursor.lines = counter.lines;
+    cursor.after_cr = counter.after_cr;
+    cursor.offset += passed.len() as u64;
 }
 
 /// Extends the fingerprint over `bytes`, which start at the cursor.

@@ -1,7 +1,7 @@
 //! Why the reading of a file stops early.
 
 use crate::format::Compression;
-use crate::record::{Fault, Place};
+use crate::record::{Fault, Place, fault_label};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -13,7 +13,11 @@ pub enum ReadError {
     CutShort(Compression),
     #[error("{0}")]
     Unreadable(String),
-    #[error("line {}: {}, and on_error is \"fail\"", .0.line, .1.message)]
+    #[error(
+        "line {}: {}, and on_error is \"fail\"; `tailsift validate` shows the record's fault",
+        .0.line,
+        fault_label(.1.kind, &.1.column)
+    )]
     Halted(Place, Fault),
     #[error("cannot store the inferred types: {0:#}")]
     Types(anyhow::Error),

@@ -2,7 +2,9 @@
 
 use super::blocks::Blocks;
 use super::content::Content;
-use super::convert::{Conversion, Converted, Interruption, add_announced, convert};
+use super::convert::{
+    Conversion, Converted, Interruption, LastRecord, add_announced, convert, skip,
+};
 use super::cutter::Block;
 use super::cutter::Cutter;
 use super::engine::EXPANSION_BYTES;
@@ -10,13 +12,15 @@ use super::plan::Plan;
 use super::pool::Task;
 use super::{Engine, ReadError, Recipe, Snapshot, Survey, survey, types};
 use crate::format::{self, Head, Input, Layout, Shape};
-use crate::record::{Batch, Bookmark, Origin};
+use crate::record::{Batch, Bookmark, Origin, RecordEnd};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// Handing a smaller block to another thread would cost more than converting it.
 const INLINE_BYTES: usize = 64 << 10;
 const MOST_BLOCKS_AHEAD: usize = 8;
+const MISSING_TRAILER: &str = "the file ends without a trailer that matches format.trailer and \
+                               has a count; if it was cut short, deliver it again";
 
 /// Which file to read, and from where.
 #[derive(Debug, Clone)]
@@ -151,6 +155,8 @@ impl Reader<'_> {
     /// Adds all records to `survey` instead of converting them, and gives the file's layout.
     pub fn survey(&mut self, survey: &mut Survey) -> Result<Option<Arc<Layout>>, ReadError> {
         self.work = survey::survey;
+        // A survey neither counts records nor reads trailers.
+        self.request.bookmark.uncounted = true;
         while let Some(converted) = self.next()? {
             survey.merge(converted.survey);
         }
@@ -162,7 +168,7 @@ impl Reader<'_> {
             self.look_ahead();
             let Some((block, task)) = self.converting.pop_front() else { return self.finish() };
             match task.wait() {
-                Ok(converted) => return Ok(Some(self.pass(block.end, converted))),
+                Ok(converted) => return Ok(Some(self.pass(&block, converted))),
                 Err(Interruption::Undecided) => self.infer(block)?,
                 Err(Interruption::Halt(index, place, fault)) => {
                     self.converting.clear();
@@ -180,13 +186,18 @@ impl Reader<'_> {
     /// Moves to the end without converting, as if every record had been published before. Says
     /// whether there was any.
     pub fn skip_all(&mut self) -> Result<bool, ReadError> {
+        self.skipped = 0;
         let mut has_records = false;
-        while let Some(block) = self.read_block() {
-            has_records |= !block.frames.is_empty();
+        while let Some(block) = self.read_block()
+            && let Some((_, plan)) = &self.tools
+        {
+            let converted = skip(plan, &block);
+            has_records |= converted.last_record.is_some();
+            self.request.bookmark.uncounted |= has_records;
+            self.pass(&block, converted);
         }
         self.failure.take().map_or(Ok(()), Err)?;
-        self.request.bookmark =
-            Bookmark { counts: self.request.bookmark.counts, ..self.blocks.bookmark() };
+        self.pass_rest();
         Ok(has_records)
     }
 
@@ -240,25 +251,48 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn pass(&mut self, end: Bookmark, mut converted: Converted) -> Converted {
-        let Converted { batch, announced, .. } = &mut converted;
+    /// Moves the bookmark past `block`.
+    fn pass(&mut self, block: &Block, mut converted: Converted) -> Converted {
         let before = self.request.bookmark;
+        let batch = &mut converted.batch;
         batch.counts.skipped += std::mem::take(&mut self.skipped);
-        batch.input_bytes = end.fingerprint.length - before.fingerprint.length;
-        let announced = add_announced(before.announced, *announced);
-        self.request.bookmark = Bookmark { counts: before.counts, announced, ..end };
+        batch.input_bytes = block.end.fingerprint.length - before.fingerprint.length;
+        let record_end = match (converted.last_record, &mut self.tools) {
+            (Some(LastRecord { index, announced }), Some((cutter, _))) => {
+                let Bookmark { cursor, fingerprint, .. } = cutter.after_frame(block, index);
+                let announced = add_announced(before.announced, announced);
+                Some(RecordEnd { cursor, fingerprint, announced })
+            }
+            _ => before.record_end(),
+        };
+        let Bookmark { cursor, fingerprint, restart, .. } = block.end;
+        self.request.bookmark = Bookmark {
+            cursor,
+            fingerprint,
+            restart,
+            announced: add_announced(before.announced, converted.announced),
+            last_record_end: record_end.filter(|end| end.fingerprint.length < fingerprint.length),
+            ..before
+        };
         self.request.bookmark.counts += batch.counts;
         converted
     }
 
+    /// Moves the bookmark past the bytes that are in no block, such as a header with no row below.
+    fn pass_rest(&mut self) -> Option<Converted> {
+        let (end, read) = (self.blocks.bookmark(), self.request.bookmark);
+        let has_moved = end.cursor != read.cursor || end.fingerprint != read.fingerprint;
+        has_moved.then(|| {
+            let batch = Batch::new(self.request.origin.clone());
+            self.pass(&Block { end, ..Block::default() }, batch.into())
+        })
+    }
+
     fn finish(&mut self) -> Result<Option<Converted>, ReadError> {
-        let (reached, read) = (self.blocks.bookmark(), self.request.bookmark);
-        let has_moved = reached.cursor != read.cursor || reached.fingerprint != read.fingerprint;
-        if has_moved && self.failure.is_none() {
-            // Only a header was passed.
-            return Ok(Some(self.pass(reached, Batch::new(self.request.origin.clone()).into())));
-        }
         self.failure.take().map_or(Ok(()), Err)?;
+        if let Some(converted) = self.pass_rest() {
+            return Ok(Some(converted));
+        }
         if self.request.input == Input::Sealed {
             self.check_end()?;
         }
@@ -267,18 +301,43 @@ impl Reader<'_> {
 
     /// At the end: fails unless a whole file may end here.
     pub fn check_end(&self) -> Result<(), ReadError> {
-        let read = self.request.bookmark;
-        let is_json = self.layout().is_some_and(|layout| layout.shape == Shape::Json);
-        let (nesting, records) = (read.cursor.nesting, read.counts.read());
-        Err(ReadError::Unreadable(match read.announced {
-            Some(announced) if announced != records => {
-                format!("the trailer announces {announced} records, but the file has {records}")
-            }
-            _ if is_json && nesting.depth > 0 => "the file ends before its JSON does".into(),
-            _ if is_json && !nesting.found && !self.engine.recipe.format.records.is_empty() => {
-                "the file has nothing at format.records".into()
-            }
-            _ => return Ok(()),
-        }))
+        self.check_json_end().and_then(|()| self.check_trailer()).map_err(ReadError::Unreadable)
+    }
+
+    fn check_json_end(&self) -> Result<(), String> {
+        let nesting = self.request.bookmark.cursor.nesting;
+        if self.layout().is_none_or(|layout| layout.shape != Shape::Json) {
+            Ok(())
+        } else if nesting.depth > 0 {
+            Err("the file ends before its JSON does".into())
+        } else if !nesting.found && !self.engine.recipe.format.records.is_empty() {
+            Err("the file has nothing at format.records".into())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn check_trailer(&self) -> Result<(), String> {
+        let format = &self.engine.recipe.format;
+        let read = &self.request.bookmark;
+        let records = read.counts.read();
+        let is_exempt = read.fingerprint.length == 0 || read.uncounted && records == 0;
+        if !format.counts_records() || is_exempt {
+            return Ok(());
+        }
+        let announced = match self.tools {
+            Some(_) => read.announced,
+            None => format.announced_in(self.blocks.head()),
+        };
+        let ends_with_trailer = announced != read.record_end().and_then(|end| end.announced);
+        match announced {
+            Some(announced) if announced == records && !read.uncounted => Ok(()),
+            _ if !ends_with_trailer => Err(MISSING_TRAILER.into()),
+            Some(announced) if announced < records || !read.uncounted => Err(format!(
+                "the trailer announces {announced} records, but the file has {records}"
+            )),
+            // Nobody counted the records that were passed over.
+            _ => Ok(()),
+        }
     }
 }

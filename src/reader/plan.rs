@@ -1,14 +1,20 @@
 //! One file's columns, bound to the pipeline's. All that can be decided before the first record.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
 
 use super::Recipe;
+use super::types::can_learn;
 use crate::format::{Layout, Shape, Splitter};
 use crate::output::{Envelope, Table, Template};
 use crate::record::{Fault, FaultKind, Origin};
-use crate::schema::{
-    Column, ColumnNames, ExtraColumns, Inferred, MAX_COLUMNS, Reading, Type, match_names,
-};
+use crate::schema::{Column, ColumnNames, ExtraColumns, Inferred, Reading, Type, match_names};
+
+/// Such a header may be a row of data, and a failed file's reason is logged, so it quotes no name.
+const NO_NAME_MATCHES: &str =
+    "the file's header has none of the names in columns; `tailsift infer FILE` shows its names";
 
 #[derive(Debug)]
 pub struct Plan {
@@ -17,6 +23,8 @@ pub struct Plan {
     pub reading: Reading,
     pub envelope: Envelope,
     pub inferred: Arc<[Inferred]>,
+    /// The indexes in `inferred` under each name in lower case.
+    inferred_indexes: OnceLock<HashMap<String, Vec<usize>>>,
     table: Table,
     /// The names and the values of the groups of `path_pattern`.
     pub path_fields: Vec<(String, Option<String>)>,
@@ -72,10 +80,20 @@ impl Plan {
         let envelope = Envelope { origin, context, max_bytes: recipe.limits.dead_letter_bytes };
         let reading = recipe.schema.reading(layout.notation);
         let table = recipe.table(&[]);
-        let mut plan =
-            Self { recipe, layout, reading, envelope, inferred, table, path_fields, binding: None };
+        let mut plan = Self {
+            recipe,
+            layout,
+            reading,
+            envelope,
+            inferred,
+            inferred_indexes: OnceLock::new(),
+            table,
+            path_fields,
+            binding: None,
+        };
         if let Some(names) = plan.splitter().names() {
             let binding = plan.bind(names)?;
+            let declared = plan.recipe.schema.columns.len();
             let is_needed =
                 |slot: &&Slot| slot.column.rules.required && slot.column.default.is_none();
             let mut needed = binding
@@ -85,10 +103,12 @@ impl Plan {
                 .chain(binding.key.iter().filter(|slot| slot.column.default.is_none()));
             if let Some(Slot { column, .. }) = needed.find(|slot| slot.from == Provenance::Nowhere)
             {
-                let reason = format!(
-                    "this required column is missing; the file has {}",
-                    crate::text::quote(&names.join(", "))
-                );
+                let reason = if binding.slots[..declared].iter().any(Slot::is_from_file) {
+                    let names = crate::text::quote(&names.join(", "));
+                    format!("this required column is missing; the file has {names}")
+                } else {
+                    format!("this required column is missing; {NO_NAME_MATCHES}")
+                };
                 return Err(Fault::in_column(FaultKind::UnreadableFile, &column.name, &reason));
             }
             plan.binding = Some(Arc::new(binding));
@@ -155,9 +175,14 @@ impl Plan {
             .collect();
 
         let mut extras = slots.split_off(schema.columns.len());
-        let is_from_file = |slot: &Slot| matches!(slot.from, Provenance::Field(_));
-        match (schema.extra_columns, extras.iter().find(|slot| is_from_file(slot))) {
-            (ExtraColumns::Drop, _) => extras.retain(|slot| !is_from_file(slot)),
+        match (schema.extra_columns, extras.iter().find(|slot| slot.is_from_file())) {
+            (ExtraColumns::Drop, _) => extras.retain(|slot| !slot.is_from_file()),
+            (ExtraColumns::Fail, Some(_))
+                if !self.layout.is_json() && !slots.iter().any(Slot::is_from_file) =>
+            {
+                let reason = format!("extra_columns is \"fail\", and {NO_NAME_MATCHES}");
+                return Err(Fault::new(FaultKind::FieldCount, reason));
+            }
             (ExtraColumns::Fail, Some(extra)) => {
                 let reason = "this column is not in columns, and extra_columns is \"fail\"";
                 return Err(Fault::in_column(FaultKind::FieldCount, &extra.column.name, reason));
@@ -170,10 +195,9 @@ impl Plan {
     }
 
     fn undeclared_slots(&self, undeclared: Vec<(&str, Provenance)>) -> impl Iterator<Item = Slot> {
-        let known = if self.infers() { &self.inferred[..] } else { &[] };
+        let known = self.inferred_among(undeclared.iter().map(|(name, _)| *name));
         let known_names: Vec<&str> = known.iter().map(|inferred| inferred.name.as_str()).collect();
         let matches = match_names(undeclared.iter().map(|(name, _)| *name), &known_names);
-        let can_learn = self.infers() && known.len() < 2 * MAX_COLUMNS;
         undeclared.into_iter().zip(matches).map(move |((name, from), index)| match (from, index) {
             // One path says too little about a type: month 12 would rule out month 01.
             (Provenance::Path(_), _) => {
@@ -181,10 +205,27 @@ impl Plan {
             }
             (_, Some(index)) => Slot::new(known[index].column().into(), from),
             (_, None) => Slot {
-                is_undecided: can_learn,
+                is_undecided: self.infers() && can_learn(self, name),
                 ..Slot::new(Column::named(name, None).into(), from)
             },
         })
+    }
+
+    /// The inferred columns that have one of `names`, in any case. Each JSON record can need
+    /// binding, so the cost must not grow with the number of inferred columns.
+    fn inferred_among<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&Inferred> {
+        if !self.infers() {
+            return Vec::new();
+        }
+        let by_name = self.inferred_indexes.get_or_init(|| {
+            let mut by_name = HashMap::<_, Vec<_>>::default();
+            for (index, inferred) in self.inferred.iter().enumerate() {
+                by_name.entry(inferred.name.to_lowercase()).or_default().push(index);
+            }
+            by_name
+        });
+        let indexes = names.filter_map(|name| by_name.get(&name.to_lowercase())).flatten();
+        BTreeSet::from_iter(indexes).into_iter().map(|&index| &self.inferred[index]).collect()
     }
 
     /// A column of the file gives way to any name that the settings chose.
@@ -203,5 +244,9 @@ impl Plan {
 impl Slot {
     fn new(column: Arc<Column>, from: Provenance) -> Self {
         Self { has_rules: column.rules.any(), column, from, is_undecided: false }
+    }
+
+    fn is_from_file(&self) -> bool {
+        matches!(self.from, Provenance::Field(_))
     }
 }

@@ -11,7 +11,9 @@ use proptest::test_runner::RngSeed;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{Engine, Policy, Pool, ReadError, Recipe, Request, Snapshot};
+use super::{
+    Comparison, Depth, Engine, Policy, Pool, ReadError, Recipe, Request, Snapshot, compare,
+};
 use crate::format::{Dialect, Format, Framer, Input, Layout, LineCounter, Shape, Table};
 use crate::output::OutputType;
 use crate::record::{Cursor, FaultKind, Origin};
@@ -53,7 +55,10 @@ impl Reading {
             // A halt at the first record comes after an empty batch.
             return reader.next_batch().map(|_| false);
         }
-        self.request.bookmark = stored(&reader.bookmark());
+        let (before, after) = (self.request.bookmark, reader.bookmark());
+        assert_eq!(before.fingerprint.length + batch.input_bytes, after.fingerprint.length);
+        assert_eq!(before.counts.read() + batch.counts.read(), after.counts.read());
+        self.request.bookmark = stored(&after);
         self.request.layout = stored(&reader.layout().cloned());
         let values = batch.messages.iter().map(|message| batch.slice(message.value).to_vec());
         self.outcome.published.extend(values);
@@ -64,6 +69,15 @@ impl Reading {
         }
         self.outcome.dropped += batch.counts.dropped;
         Ok(true)
+    }
+
+    /// Takes `file` for a later version of the one that was read.
+    fn resume(&mut self, file: &Vec<u8>, depth: Depth) {
+        let read = self.request.bookmark;
+        let comparison = compare(&Snapshot::new(file, file.len() as u64), &read, depth).unwrap();
+        let Comparison::Continues(resumed) = comparison else { panic!("{comparison:?}") };
+        assert_eq!(resumed.counts.read(), read.counts.read());
+        self.request.bookmark = resumed;
     }
 
     /// Reads `file` as it grows to each of `cuts`, and then to its end.
@@ -182,6 +196,11 @@ fn encodings() -> impl Strategy<Value = &'static Encoding> {
     select(vec![UTF_8, UTF_8, UTF_16LE, SHIFT_JIS, GBK, ISO_2022_JP])
 }
 
+/// Some are enough for a file that is compared only at its ends.
+fn record_counts() -> impl Strategy<Value = usize> {
+    prop_oneof![9 => 0..3_usize, 1 => 1500..1600_usize]
+}
+
 fn compressed(bytes: &[u8], is_gzip: bool) -> Vec<u8> {
     if is_gzip {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -189,6 +208,58 @@ fn compressed(bytes: &[u8], is_gzip: bool) -> Vec<u8> {
         encoder.finish().unwrap()
     } else {
         zstd::encode_all(bytes, 1).unwrap()
+    }
+}
+
+/// A file of so many records, with an ending that its writer writes again each time.
+#[derive(Debug, Clone, Copy)]
+struct Export {
+    name: &'static str,
+    head: &'static str,
+    /// `N` stands for the record's number here, and for the count of records in `ending`.
+    record: &'static str,
+    separator: &'static str,
+    ending: &'static str,
+}
+
+impl Export {
+    const ALL: [Self; 8] = [
+        Self::new("a.json", "{\"a\":[", "{\"n\":N}", ",", "]}"),
+        Self::new("a.json", "{\n \"a\": [\n", "  {\n \"n\": N}", ",\n", "\n ],\n \"b\": [N]\n}\n"),
+        Self::new("a.csv", "n,s\n", "N,x\n", "", "end,N\n"),
+        Self::new("a.csv", "n,s\r\n", "N,\"x\r\ny\"\r\n", "", "\r\n,\r\nend,N"),
+        Self::new("a.csv", "n,s\n", "N,x\n", "", "# N rows\n"),
+        Self::new("a.csv", "n,s\n", "N,x\n", "", "\x1a"),
+        Self::new("a.csv", "n,s\n", "N,x\n", "end,1\nn,s\n", "end,1\n"),
+        Self::new("a.jsonl", "", "{\"n\":N}\n", "", "end,N\n"),
+    ];
+
+    const fn new(
+        name: &'static str,
+        head: &'static str,
+        record: &'static str,
+        separator: &'static str,
+        ending: &'static str,
+    ) -> Self {
+        Self { name, head, record, separator, ending }
+    }
+
+    fn of(self, count: usize) -> String {
+        let numbered = |text: &str, number: usize| text.replace('N', &number.to_string());
+        let records: Vec<_> = (0..count).map(|number| numbered(self.record, number)).collect();
+        [self.head, &records.join(self.separator), &numbered(self.ending, count)].concat()
+    }
+
+    fn reading(self, encoding: &'static Encoding) -> Reading {
+        let format = Format {
+            encoding: Some(encoding),
+            header: Some(true),
+            comment: Some("#".into()),
+            trailer: r"^end,(?<count>\d+)".parse().ok().filter(|_| self.ending.contains("end")),
+            records: vec!["a".into()],
+            ..Format::default()
+        };
+        Reading::new(self.name, &untyped(format), None)
     }
 }
 
@@ -313,6 +384,59 @@ proptest! {
     }
 
     #[test]
+    fn an_ending_that_is_written_again_repeats_no_record(
+        export in select(&Export::ALL[..]),
+        // How many records each version adds, and how much of it is read before the next comes.
+        versions in vec((record_counts(), any::<Option<Index>>()), 1..5),
+        encoding in encodings(),
+        is_gzip: Option<bool>,
+        depth in select(&[Depth::Windows, Depth::Full][..]),
+    ) {
+        let version = |count| {
+            let file = encoded(&export.of(count), encoding);
+            is_gzip.map_or(file.clone(), |is_gzip| compressed(&file, is_gzip))
+        };
+        let mut reading = export.reading(encoding);
+        let mut count = 1;
+        while reading.step(&version(1), version(1).len(), Input::Sealed).unwrap() {}
+        for (added, cut) in versions {
+            count += added;
+            let file = version(count);
+            reading.resume(&file, if added > 0 { depth } else { Depth::Full });
+            let known = reading.request.bookmark.fingerprint.length as usize;
+            let (size, input) = match cut.filter(|_| is_gzip.is_none()) {
+                Some(cut) => (known.max(cut.index(file.len())), Input::Growing),
+                None => (file.len(), Input::Sealed),
+            };
+            while reading.step(&file, size, input).unwrap() {}
+        }
+        let file = version(count);
+        reading.resume(&file, Depth::Full);
+        while reading.step(&file, file.len(), Input::Sealed).unwrap() {}
+        let whole = super::cover(&Snapshot::new(&file, file.len() as u64)).unwrap();
+        prop_assert_eq!(reading.request.bookmark.fingerprint, whole.fingerprint);
+        prop_assert_eq!(reading.outcome, export.reading(encoding).run(&file, &[]));
+    }
+
+    #[test]
+    fn reading_again_from_the_last_record_finds_no_other(
+        bytes in noise(),
+        cuts in vec(any::<Index>(), 0..4),
+    ) {
+        for (recipe, layout) in framings() {
+            let mut reading = Reading::new("file", &recipe, Some(&layout));
+            for size in some_cuts(&bytes, &cuts) {
+                while reading.step(&bytes, size, Input::Growing).unwrap() {}
+                let read = reading.request.bookmark;
+                reading.request.bookmark = read.without_ending().unwrap_or(read);
+                reading.resume(&bytes, Depth::Full);
+            }
+            let at_once = Reading::new("file", &recipe, Some(&layout)).run(&bytes, &[]);
+            prop_assert_eq!(reading.run(&bytes, &[]), at_once, "{:?}", layout);
+        }
+    }
+
+    #[test]
     fn members_of_an_archive_read_as_their_content(
         bytes in noise(),
         is_gzip: bool,
@@ -341,4 +465,34 @@ fn a_file_of_many_blocks_resumes_after_each() {
     assert!(outcome.published.into_iter().eq(expected));
     let strays = memchr::memmem::find_iter(&file, "\"stray").map(|offset| offset as u64);
     assert!(outcome.dead_letters.iter().map(|(offset, ..)| *offset).eq(strays));
+}
+
+#[test]
+fn only_a_change_after_the_last_record_continues_a_file() {
+    let export = Export::ALL[2];
+    let file = export.of(2).into_bytes();
+    let mut reading = export.reading(UTF_8);
+    while reading.step(&file, file.len(), Input::Sealed).unwrap() {}
+    let read = reading.request.bookmark;
+    let compare_with = |text: &str| {
+        compare(&Snapshot::new(&Vec::from(text), text.len() as u64), &read, Depth::Full).unwrap()
+    };
+    assert!(compare_with("n,s\n0,x\n1,x\nend,2\n").is_unchanged(&read));
+    for text in ["n,s\n0,x\n1,x\n", "n,s\n0,x\n1,x\nen", "n,s\n0,x\n1,x\n2,xyz\n"] {
+        assert!(
+            compare_with(text).continues() && !compare_with(text).is_unchanged(&read),
+            "{text}"
+        );
+    }
+    assert_eq!(compare_with("n,s\n0,x\n1,x"), Comparison::Shorter);
+    assert_eq!(compare_with("n,s\n0,x\n1,y\nend,2\n"), Comparison::Differs);
+}
+
+#[test]
+fn a_lone_row_that_passed_for_a_header_is_read_once_it_proves_to_be_data() {
+    let file = Vec::from("Up,2009\nHer,2013\n");
+    let mut reading = Reading::new("a.csv", &Recipe::default(), None);
+    while reading.step(&file, "Up,2009".len(), Input::Sealed).unwrap() {}
+    assert_eq!(reading.outcome.read(), 0);
+    assert_eq!(reading.run(&file, &[]).records().len(), 2);
 }

@@ -27,6 +27,10 @@ pub struct ByColumn<T> {
 }
 
 impl<T: Default> ByColumn<T> {
+    pub(super) fn contains(&self, column: &Column) -> bool {
+        self.indexes.contains_key(&column.name)
+    }
+
     /// `turn` is the column's place in its record, which is nearly always its place here.
     #[inline]
     pub(super) fn entry(&mut self, turn: usize, column: &Arc<Column>) -> &mut T {
@@ -52,9 +56,7 @@ impl Survey {
         self.unreadable += later.unreadable;
         for (turn, (column, summary)) in later.columns.entries.iter().enumerate() {
             // JSON records can bring new keys without end.
-            if self.columns.entries.len() < MAX_COLUMNS
-                || self.columns.indexes.contains_key(&column.name)
-            {
+            if self.columns.entries.len() < MAX_COLUMNS || self.columns.contains(column) {
                 self.columns.entry(turn, column).merge(summary);
             }
         }

@@ -7,11 +7,15 @@ use super::cutter::Block;
 use super::parser::Parser;
 use super::plan::{Binding, Plan};
 use super::survey::ByColumn;
-use crate::schema::{Inferred, Profile, Verdict};
+use crate::record::{USUAL_TOPIC_BYTES, room_within};
+use crate::schema::{Inferred, MAX_COLUMNS, Profile, Verdict};
 use crate::text::quote;
 
 pub const SAMPLE_RECORDS: usize = 100_000;
 pub const SAMPLE_BYTES: usize = 16 << 20;
+/// JSON records can bring new keys without end. Columns beyond these limits get no type.
+const MAX_INFERRED_COLUMNS: usize = 2 * MAX_COLUMNS;
+const MAX_NAME_BYTES: usize = 4096;
 
 /// Where the writers of a pipeline agree on types.
 pub trait TypeStore: Send {
@@ -47,8 +51,10 @@ impl Types {
         if !Arc::ptr_eq(&self.known(), &plan.inferred) {
             return Ok(());
         }
-        let verdicts = sample(plan, blocks);
+        let mut verdicts = sample(plan, blocks);
         assert!(!verdicts.is_empty(), "the value that called for a type is in the sample");
+        // Any that are left out stay undecided, and so are proposed next.
+        verdicts.truncate(storable_count(plan, &verdicts));
         let new = verdicts.iter().map(|verdict| verdict.inferred.clone());
         let known = match &mut *store {
             Some(store) => store.propose(new.collect()).map_err(ReadError::Types)?,
@@ -61,9 +67,38 @@ impl Types {
                 tracing::info!(pipeline, "column {name} is read as {kind}: {reason}");
             }
         }
+        if known.len() >= MAX_INFERRED_COLUMNS {
+            tracing::warn!(
+                pipeline,
+                "{MAX_INFERRED_COLUMNS} columns have an inferred type, which is the limit; the \
+                 values of further columns are published as they are"
+            );
+        }
         *self.known.lock().expect("no holder panics") = known;
         Ok(())
     }
+}
+
+/// Whether there is room to store a type for one more column of this name.
+pub(super) fn can_learn(plan: &Plan, name: &str) -> bool {
+    const MAX_BYTES_OF_AN_ESCAPE: usize = r"\u0000".len();
+    let max_name_bytes = MAX_NAME_BYTES.min(proposal_bytes(plan) / MAX_BYTES_OF_AN_ESCAPE);
+    plan.inferred.len() < MAX_INFERRED_COLUMNS && name.len() <= max_name_bytes
+}
+
+/// A proposal is one record of the progress topic. Half of that is left for its key and framing.
+fn proposal_bytes(plan: &Plan) -> usize {
+    plan.recipe.limits.position_bytes.min(room_within(USUAL_TOPIC_BYTES)) / 2
+}
+
+/// How many of `verdicts` go into one proposal. The first always does.
+fn storable_count(plan: &Plan, verdicts: &[Verdict]) -> usize {
+    let mut bytes = 0;
+    let fits = |verdict: &&Verdict| {
+        bytes += serde_json::to_vec(&verdict.inferred).map_or(0, |stored| stored.len() + 1);
+        bytes <= proposal_bytes(plan)
+    };
+    verdicts.iter().take_while(fits).count().clamp(1, MAX_INFERRED_COLUMNS - plan.inferred.len())
 }
 
 /// A verdict for each undecided column that has a value in the sample, in the order of the file.
@@ -77,9 +112,14 @@ fn sample<'a>(plan: &Plan, blocks: impl Iterator<Item = &'a Block>) -> Vec<Verdi
                 key.iter().filter(|key| !slots.iter().any(|slot| slot.from == key.from));
             let undecided = slots.iter().chain(dropped_keys).filter(|slot| slot.is_undecided);
             for (turn, slot) in undecided.enumerate() {
-                profiles
-                    .entry(turn, &slot.column)
-                    .add(parser.field(slot.from, text), &plan.reading);
+                let field = parser.field(slot.from, text);
+                // Columns without a value must leave room for the one that called for a type.
+                let count = profiles.entries.len();
+                let has_room = count < MAX_COLUMNS
+                    || count < MAX_INFERRED_COLUMNS && Profile::is_evidence(field, &plan.reading);
+                if has_room || profiles.contains(&slot.column) {
+                    profiles.entry(turn, &slot.column).add(field, &plan.reading);
+                }
             }
         });
         left = left.saturating_sub(block.frames.len());

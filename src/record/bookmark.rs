@@ -16,6 +16,42 @@ pub struct Bookmark {
     /// How many records the file's trailer announced.
     #[serde(default, skip_serializing_if = "is_default")]
     pub announced: Option<u64>,
+    /// Records were passed over unread, so the counts leave them out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uncounted: bool,
+    /// Set only if the fingerprint reaches past the last record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_record_end: Option<RecordEnd>,
+}
+
+/// A bookmark as it stood after the last record. A writer that adds records may write again what
+/// follows it, such as closing brackets or a trailer.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecordEnd {
+    pub cursor: Cursor,
+    pub fingerprint: Fingerprint,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub announced: Option<u64>,
+}
+
+impl Bookmark {
+    pub fn has_records(&self) -> bool {
+        self.counts.read() > 0 || self.uncounted
+    }
+
+    /// Where the last record ends, if there is one.
+    pub fn record_end(&self) -> Option<RecordEnd> {
+        let Self { cursor, fingerprint, announced, .. } = *self;
+        let here = RecordEnd { cursor, fingerprint, announced };
+        self.has_records().then(|| self.last_record_end.unwrap_or(here))
+    }
+
+    /// This bookmark without the bytes that follow the last record, if it covers any.
+    pub fn without_ending(&self) -> Option<Self> {
+        let RecordEnd { cursor, fingerprint, announced } = self.last_record_end?;
+        let restart = Restart::default();
+        Some(Self { cursor, fingerprint, announced, restart, last_record_end: None, ..*self })
+    }
 }
 
 /// A place between two records of a decompressed file.

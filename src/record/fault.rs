@@ -41,10 +41,12 @@ pub enum FaultKind {
     UnreadableFile,
 }
 
+/// A fault that is read back has its kind as text, since a later release may have written it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fault {
-    pub kind: FaultKind,
+pub struct Fault<Kind = FaultKind> {
+    pub kind: Kind,
     pub column: Option<Arc<str>>,
+    /// It may quote the record, so it must stay out of the log.
     pub message: String,
 }
 
@@ -55,6 +57,14 @@ impl Fault {
 
     pub fn in_column(kind: FaultKind, column: &Arc<str>, reason: &str) -> Self {
         Self { kind, column: Some(column.clone()), message: [column, ": ", reason].concat() }
+    }
+}
+
+/// Such as `type_mismatch in quantity`. Unlike the message, this holds none of the record's values.
+pub fn fault_label(kind: FaultKind, column: &Option<Arc<str>>) -> String {
+    match column {
+        Some(column) => format!("{kind} in {column}"),
+        None => kind.to_string(),
     }
 }
 

@@ -9,8 +9,8 @@ mod read_at;
 mod value;
 
 pub use batch::{Batch, Counts, Message, Reject, Span, USUAL_TOPIC_BYTES, room_within};
-pub use bookmark::{Bookmark, Cursor, Nesting, Restart};
-pub use fault::{Fault, FaultKind, KindCounts};
+pub use bookmark::{Bookmark, Cursor, Nesting, RecordEnd, Restart};
+pub use fault::{Fault, FaultKind, KindCounts, fault_label};
 pub use fingerprint::Fingerprint;
 pub use origin::{Fact, FileId, Origin, Place};
 pub use read_at::ReadAt;

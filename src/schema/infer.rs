@@ -8,7 +8,6 @@ use super::number::{self, Notation, Number};
 use super::temporal::DateFormat;
 use super::{Column, Reading, Type, json};
 use crate::record::{Field, Value};
-use crate::text::quote;
 
 /// More digits than this do not fit the 64-bit integers of most consumers.
 const MAX_INTEGER_DIGITS: usize = 18;
@@ -58,7 +57,8 @@ impl Inferred {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Verdict {
     pub inferred: Inferred,
-    /// Why another type was near, with the configuration that settles it.
+    /// Why another type was near, with the configuration that settles it. It is logged, so it
+    /// quotes no value.
     pub close_call: Option<String>,
 }
 
@@ -205,10 +205,11 @@ impl Profile {
                 )
             }
             (Some(winner), _) => {
-                let close_call = winner.distinct.first().map(|misfit| {
+                let close_call = (winner.misfits > 0).then(|| {
                     format!(
-                        "values like {} do not fit; to keep them, declare {}",
-                        quote(misfit),
+                        "{} of {} values do not fit; to keep them, declare {}",
+                        winner.misfits,
+                        self.values,
                         declare(Type::String, plain)
                     )
                 });
@@ -230,8 +231,10 @@ impl Profile {
                         declare(Type::Number, plain)
                     )),
                     (None, Some(near)) => Some(format!(
-                        "values like {} are too many to be slips; to refuse them, declare {}",
-                        quote(&near.distinct[0]),
+                        "{} of {} values are of another type than the rest, which is too many to \
+                         be mistakes; to refuse them, declare {}",
+                        near.misfits,
+                        self.values,
                         declare(near.candidate.kind?, &near.candidate.format)
                     )),
                     (None, None) => None,

@@ -124,6 +124,57 @@ fn a_trailer_with_another_count_fails_the_file() {
 }
 
 #[test]
+fn a_file_fails_without_the_trailer_that_counts_its_records() {
+    let trailer = &[r"format.trailer=^END,(?<count>[\d.]+)"];
+    for content in [
+        "id,name\n1,Ann\n2,Bob\n",
+        "id,name\n1,Ann\nEND,1\nid,name\n2,Bob\n",
+        "id,name\n1,Ann\n2,Bob\nEN",
+    ] {
+        let run = preview_csv(content, &[trailer[0], "on_error=drop"]);
+        run.publishes(TWO).fails("ends without a trailer");
+    }
+    for content in ["id,name\n", "id,name", "\n"] {
+        preview_csv(content, trailer).fails("ends without a trailer");
+    }
+    preview("a.jsonl", "{}\n", trailer).fails("ends without a trailer");
+    preview_csv("END,2\n", trailer).fails("announces 2 records, but the file has 0");
+
+    for content in ["", "END,0", "id,name\nEND,0\n"] {
+        preview_csv(content, trailer).gives(&[]);
+        preview_csv(content, &[trailer[0], "format.header=true", "key=id"]).gives(&[]);
+    }
+    preview_csv("id,name\n1,Ann\nEND,1\nid,name\n2,Bob\nEND,1\n", trailer).gives(TWO);
+    preview_csv(format!("id,name\n{}END,1.000\n", "1,Ann\n".repeat(1000)), trailer).refuses(&[]);
+    preview_csv("id,name\n1,Ann\n2,Bob\n", &["format.trailer=^END"]).gives(TWO);
+}
+
+#[test]
+fn no_number_of_empty_rows_hides_the_table_below() {
+    for (empty_row, table) in [
+        (",,,\n", "id,name\n1,Ann\n2,Bob\n"),
+        (";;;\r\n", "id;name\r\n1;Ann\r\n2;Bob\r\n"),
+        ("\"\",\"\"\n", "id,name\n1,Ann\n2,Bob\n"),
+        ("  \n", "id,name\n1,Ann\n2,Bob\n"),
+    ] {
+        for count in [199, 200, 30_000] {
+            let folder = Folder::new().with("a.csv", empty_row.repeat(count) + table);
+            folder.preview(&["a.csv"], &[]).gives(TWO);
+            assert_eq!(folder.validate("a.csv", &[])["skipped"], count);
+        }
+        preview_csv(empty_row.repeat(300), &[]).gives(&[]);
+    }
+}
+
+#[test]
+fn a_file_whose_only_content_cannot_be_split_fails() {
+    preview_csv("\"\"text\n", &[]).fails("format.quote");
+    preview_csv(",".repeat(20_000) + "text\n", &[]).fails("10000 columns");
+    let settings = ["columns=[{name='a',width=2}]", "format.record_bytes=2", "format.skip_rows=1"];
+    preview("a.dat", "aabbcc", &settings).fails("format.skip_rows");
+}
+
+#[test]
 fn a_stray_quote_costs_one_record() {
     preview_csv("id,name\n9,\"Cy\n1,Ann\n2,Bob\n", &[])
         .publishes(TWO)
@@ -223,8 +274,31 @@ fn the_extension_counts_in_any_case_and_before_suffixes() {
         "a.Csv.2.gz",
         "a.csv.zst",
         "a.csv.gz.1",
+        "a.csv.uploading",
+        "a.csv.in_progress",
+        "a.csv.x7Gq2Z",
+        "a.csv.gz.tmp.4711",
     ] {
         preview(name, "id,name\n1,Ann\n2,Bob\n", &[]).gives(TWO);
     }
     preview("a.txt", "id,name\n1,Ann\n2,Bob\n", &["format.type=csv"]).gives(TWO);
+}
+
+#[test]
+fn a_file_that_is_about_a_table_is_not_taken_for_one() {
+    for suffix in [
+        "log",
+        "log.1",
+        "log.x7Gq2Z",
+        "log20270101",
+        "txt",
+        "md5",
+        "sha256",
+        "SHA256SUM",
+        "done",
+        "Success",
+        "manifest",
+    ] {
+        preview(&format!("a.csv.{suffix}"), "a,b\n", &[]).gives(&[r#"{"line":"a,b"}"#]);
+    }
 }

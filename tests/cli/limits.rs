@@ -68,3 +68,13 @@ fn a_zstd_window_over_128_mib_fails_the_file() {
     encoder.write_all(b"a\n1\n").unwrap();
     preview_csv(encoder.finish().unwrap(), &[]).fails("128 MiB");
 }
+
+#[test]
+fn keys_beyond_twenty_thousand_get_no_type_and_keep_their_values() {
+    let keys = (0..20_001).map(|number| format!("k{number}"));
+    let content: String = keys.map(|key| format!("{{\"{key}\":\"1\"}}\n")).collect();
+    let run = preview("a.jsonl", content, &["infer=true"]);
+    let records: Vec<_> = run.refuses(&[]).logs("20000 columns").stdout.lines().collect();
+    assert_eq!(records.len(), 20_001);
+    assert_eq!(records[19_999..20_001], [r#"{"k19999":1}"#, r#"{"k20000":"1"}"#]);
+}

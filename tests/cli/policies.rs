@@ -60,3 +60,24 @@ fn warn_publishes_what_only_breaks_a_rule() {
         .publishes(&[GOOD[0], r#"{"n":0,"s":"c"}"#, GOOD[1]])
         .refuses(&[(3, "type_mismatch"), (5, "field_count")]);
 }
+
+#[test]
+fn no_value_of_a_record_is_logged() {
+    let numbers = |count| "1,x\n".repeat(count);
+    let integer = "columns=[{name='n',type='integer',required=true}]";
+    for (content, settings, logged) in [
+        (format!("n,s\n{}secret,x\n", numbers(9)), &[][..], "1 of 10 values do not fit"),
+        (format!("n,s\n{}secret,x\nsecret,x\n", numbers(4)), &[], "too many"),
+        ("n,s\nsecret,x\n".into(), &[integer, "on_error=fail"], "type_mismatch in n"),
+        ("Title\nsecret,b,c\nd,e,f\n".into(), &[], "above line 2"),
+        ("secret,x\nb,y\n".into(), &[integer], "n: this required column is missing"),
+        (
+            "secret,x\nb,y\n".into(),
+            &["columns=[{name='n'}]", "extra_columns=fail"],
+            "extra_columns",
+        ),
+    ] {
+        let run = preview_csv(content, settings);
+        assert!(!run.logs(logged).stderr.contains("secret"), "{}", run.stderr);
+    }
+}

@@ -77,3 +77,46 @@ fn input_past_a_limit_is_refused_by_name_in_bounded_memory() {
     }
     assert!(daemon.peak_memory_mib() < 250, "grew to {} MiB", daemon.peak_memory_mib());
 }
+
+#[test]
+fn a_file_without_its_trailer_fails_and_is_kept_until_the_rest_comes() {
+    let pipeline = Pipeline::with("after = 'delete'\nformat.trailer = '^END,(?<count>\\d+)'");
+    pipeline.write("a.csv", csv(0..3));
+    let _daemon = pipeline.start();
+    let letters = pipeline.await_dead_letters(1);
+    assert!(letters[0]["message"].to_string().contains("without a trailer"), "{letters:?}");
+    pipeline.await_state("a.csv", "failed");
+    assert!(pipeline.path("a.csv").exists());
+
+    pipeline.append("a.csv", csv_rows(3..5) + "END,5\n");
+    pipeline.expect_ids(0..5);
+    eventually("the file to be deleted", || !pipeline.path("a.csv").exists());
+}
+
+#[test]
+fn rows_below_many_empty_ones_are_sent() {
+    let pipeline = Pipeline::with("");
+    pipeline.write("a.csv", ",,,\n".repeat(200) + &csv(0..3));
+    assert_eq!(pipeline.run_once()["published"], 3);
+    pipeline.expect_ids(0..3);
+}
+
+#[test]
+fn json_with_more_keys_than_can_be_inferred_is_published() {
+    let pipeline = Pipeline::with("infer = true");
+    let record = |id| format!("{{\"id\":{id},\"a key that only one record has {id}\":1}}\n");
+    let longest = format!("{{\"id\":0,\"{}\":1}}\n", "\\u0001".repeat(100_000));
+    pipeline.write("a.jsonl", longest + &(1..30_000).map(record).collect::<String>());
+    assert_eq!(pipeline.run_once()["published"], 30_000);
+    pipeline.expect_ids(0..30_000);
+}
+
+#[test]
+fn the_daemon_logs_no_value_of_a_record() {
+    let pipeline = Pipeline::with("");
+    pipeline.write("a.csv", csv(0..10) + "secret,x\n");
+    let daemon = pipeline.start();
+    daemon.await_log("1 type_mismatch in id");
+    assert!(!daemon.log().contains("secret"), "{}", daemon.log());
+    assert!(pipeline.await_dead_letters(1)[0]["message"].to_string().contains("secret"));
+}

@@ -103,3 +103,21 @@ fn a_queue_that_fills_before_any_batch_does_is_not_left_to_linger() {
     pipeline.run_once();
     pipeline.expect_ids(0..20_000);
 }
+
+#[test]
+fn a_record_without_a_key_is_a_dead_letter_on_a_compacted_topic() {
+    for policy in ["dead_letter", "permissive"] {
+        let pipeline = Pipeline::with(&format!("key = 'sku'\non_error = '{policy}'"));
+        pipeline.kafka.create_topic(&pipeline.topic, 1, &[("cleanup.policy", "compact")]);
+        pipeline.write("a.csv", "id,sku\n0,A\n9,\n1,B\n");
+        pipeline.write("b.jsonl", "{\"id\":9}\n{\"id\":2,\"sku\":\"\"}\n");
+        pipeline.run_once();
+        pipeline.expect_ids_in_any_order(0..3);
+        let letters = pipeline.dead_letters();
+        assert_eq!(letters.len(), 2);
+        for letter in letters {
+            assert_eq!([&letter["kind"], &letter["column"]], ["rule_violation", "sku"]);
+            assert!(letter["message"].to_string().contains("compacted"), "{letter}");
+        }
+    }
+}

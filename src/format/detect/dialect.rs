@@ -2,10 +2,10 @@
 
 use super::{Head, Text, extension, skip_lines};
 use crate::format::split::Csv;
-use crate::format::{Dialect, FrameKind, Framer, decode};
+use crate::format::{Dialect, Frame, FrameKind, Framer, decode};
 use crate::record::Cursor;
-use crate::schema::Notation;
 use crate::schema::number::{Number, is_numeric};
+use crate::schema::{MAX_COLUMNS, Notation};
 
 const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 const MOST_ROWS: usize = 200;
@@ -16,6 +16,8 @@ pub struct Sample {
     pub rows: Vec<SampleRow>,
     /// Whether the rows reach the end of the head.
     pub is_whole: bool,
+    /// Whether rows were left out because all their cells are empty.
+    has_empty_rows: bool,
 }
 
 pub struct SampleRow {
@@ -30,6 +32,11 @@ pub struct SampleRow {
 impl SampleRow {
     pub fn starts_quoted(&self) -> bool {
         self.text.as_deref().is_some_and(|text| text.starts_with('"'))
+    }
+
+    /// Bad quoting can hide text from the cells, and so can more cells than are split.
+    fn is_empty(&self) -> bool {
+        self.filled_width() == 0 && self.is_well_quoted && self.cells.len() <= MAX_COLUMNS + 1
     }
 
     /// The cells up to the last that is not empty.
@@ -104,10 +111,9 @@ pub fn best_sample(head: &Head, text: &Text, start: usize, named: Option<String>
 impl Sample {
     fn new(head: &Head, text: &Text, start: usize, dialect: Dialect) -> Self {
         let mut framer = Framer::for_rows(Some(&dialect), text.encoding, head.format);
-        let framed =
-            framer.frame(&text.units.bytes[start..], &Cursor::default(), head.input, MOST_ROWS);
+        let units = &text.units.bytes[start..];
         let mut csv = Csv::new(dialect.clone());
-        let rows = framed.frames.iter().map(|frame| {
+        let mut row = |frame: &Frame| {
             let range = start + frame.span.range().start..start + frame.span.range().end;
             let raw = &text.raw[range.start * text.units.width..range.end * text.units.width];
             let cells = csv.texts(&text.encoding.decode_without_bom_handling(raw).0);
@@ -117,9 +123,27 @@ impl Sample {
                 cells,
                 is_well_quoted: frame.kind == FrameKind::Record,
             }
-        });
-        let rows = rows.filter(|row| row.filled_width() > 0).collect();
-        Self { dialect, rows, is_whole: framed.frames.len() < MOST_ROWS }
+        };
+        // Empty rows say nothing about the table, so the sample reaches past any number of them.
+        let mut sample = Self { dialect, rows: Vec::new(), is_whole: false, has_empty_rows: false };
+        let mut framed = 0;
+        while !sample.is_whole {
+            let wanted = MOST_ROWS.max(framed * 4);
+            let frames = framer.frame(units, &Cursor::default(), head.input, wanted).frames;
+            for row in frames[framed..].iter().map(&mut row) {
+                if row.is_empty() {
+                    sample.has_empty_rows = true;
+                } else {
+                    sample.rows.push(row);
+                }
+                if sample.rows.len() == MOST_ROWS {
+                    return sample;
+                }
+            }
+            sample.is_whole = frames.len() < wanted;
+            framed = frames.len();
+        }
+        sample
     }
 
     /// The commonest number of fields, the greatest among equals.
@@ -191,7 +215,10 @@ impl Sample {
 
     /// Higher for a delimiter that gives even rows under a row of names.
     fn score(&self) -> f64 {
-        let Some(first) = self.rows.first() else { return 0.0 };
+        let Some(first) = self.rows.first() else {
+            // Under any other delimiter, a row of this one alone would be taken for a name.
+            return if self.has_empty_rows { f64::INFINITY } else { 0.0 };
+        };
         let width = self.usual_width().max(if self.rows.len() > 2 { 1 } else { first.cells.len() });
         if width == 1 {
             // Even one column beats a delimiter that a file's first row does not have.

@@ -8,7 +8,6 @@ use crate::format::MAX_FRAME_BYTES;
 use crate::format::{Dialect, Input, LineCounter, Table, undecodable};
 use crate::record::Field;
 use crate::schema::{ColumnNames, MAX_COLUMNS, Notation, Profile, Reading};
-use crate::text::quote;
 
 const HEADER_EXPECTED: &str = "the first row is data, but earlier files had a header; declare \
                                columns to read by position, or set format.header";
@@ -25,6 +24,12 @@ pub fn find_table(head: &Head, text: &Text, start: usize) -> Result<Option<Found
     let sep = sep_line(&units[start..]);
     let sample =
         best_sample(head, text, start + sep.as_ref().map_or(0, |sep| sep.1), sep.map(|sep| sep.0));
+    let is_trailer = |row: &SampleRow| {
+        row.text.as_deref().is_some_and(|text| head.format.trailer_count(text).is_some())
+    };
+    if sample.is_whole && sample.rows.iter().all(is_trailer) {
+        return Ok(None);
+    }
     let rows = &sample.rows[title_rows(head, &sample)..];
     let Some((first, rest)) = rows.split_first() else { return Ok(None) };
     // A lone row may be a title, and says nothing about quoting or numbers. No record waits on it.
@@ -69,9 +74,10 @@ pub fn find_table(head: &Head, text: &Text, start: usize) -> Result<Option<Found
     };
     if rows.len() < sample.rows.len() {
         tracing::info!(
-            "{}: the rows above {} are skipped as titles; to read them, set format.skip_rows = 0",
+            "{}: the rows above line {} are skipped as titles; to read them, set \
+             format.skip_rows = 0",
             head.path,
-            quote(first.text.as_deref().unwrap_or_default())
+            above.lines + 1
         );
     }
     let ragged = has_header && is_ragged(first, rest, &head.schema.reading(notation));

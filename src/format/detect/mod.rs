@@ -53,7 +53,16 @@ pub fn detect(head: Head) -> Result<Option<Detected>, String> {
     }
     let text = Text { raw: body, units: &units, encoding };
     let skip_rows = head.format.skip_rows.unwrap_or(0);
-    let Some(start) = skip_lines(&units.bytes, skip_rows) else { return Ok(None) };
+    let Some(start) = skip_lines(&units.bytes, skip_rows) else {
+        // Records of a fixed size have no line ends, so all would be skipped as one line.
+        let has_records = head.format.record_bytes.is_some_and(|bytes| body.len() > bytes);
+        if has_records && head.input == Input::Sealed {
+            return Err("format.skip_rows counts lines, and the file has too few line ends; to \
+                        skip a record of format.record_bytes, match it with format.trailer"
+                .into());
+        }
+        return Ok(None);
+    };
     let Some(kind) = format_type(&head, &units.bytes[start..]) else { return Ok(None) };
 
     let (mut records_start, mut skipped, mut notation) =

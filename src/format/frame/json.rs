@@ -81,16 +81,18 @@ pub fn frame(
             }
             return;
         };
-        if is_record {
-            framed.push(start, start + units[start..end].trim_ascii_end().len(), FrameKind::Record);
-        } else if first == b'"' && depth == on_path && depth > 0 {
+        if !is_record && first == b'"' && depth == on_path && depth > 0 {
             // Only what follows a string tells a key from a value.
             let Some(&next) = units[end..].trim_ascii_start().first() else { return };
             nesting.after_key = next == b':';
             nesting.at_key =
                 nesting.after_key && is_key(&units[start..end], &path[usize::from(depth) - 1]);
         }
-        (framed.consumed, framed.nesting) = (end, nesting);
+        framed.consumed = end;
+        framed.nesting = nesting;
+        if is_record {
+            framed.push(start, start + units[start..end].trim_ascii_end().len(), FrameKind::Record);
+        }
     }
 }
 

@@ -51,11 +51,15 @@ pub struct Framed {
     /// terminator, it can still turn out to be the beginning of a longer one.
     pub consumed: usize,
     pub nesting: Nesting,
+    /// `consumed` and `nesting` as they stood after the last frame.
+    pub after_frames: (usize, Nesting),
 }
 
 impl Framed {
+    /// `consumed` has moved past the frame already, unless the frame has no terminator.
     #[inline]
     fn push(&mut self, start: usize, end: usize, kind: FrameKind) {
+        self.after_frames = (self.consumed, self.nesting);
         self.frames.push(Frame { span: Span::new(start, end), kind });
     }
 }
@@ -148,8 +152,8 @@ fn without_ctrl_z(units: &[u8]) -> &[u8] {
 
 fn frame_sized(size: usize, units: &[u8], input: Input, most: usize, framed: &mut Framed) {
     for _ in 0..most.min(units.len() / size) {
-        framed.push(framed.consumed, framed.consumed + size, FrameKind::Record);
         framed.consumed += size;
+        framed.push(framed.consumed - size, framed.consumed, FrameKind::Record);
     }
     // Editors and transfers add a line end to a file that has none.
     let has_rest = !matches!(without_ctrl_z(&units[framed.consumed..]), b"" | b"\n" | b"\r\n");
