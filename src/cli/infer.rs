@@ -10,7 +10,7 @@ use super::inputs::Inputs;
 use super::terminal;
 use super::{Exit, Outcome};
 use crate::format::{Layout, Shape};
-use crate::output::Output;
+use crate::output::{Output, Resolution};
 use crate::reader::Survey;
 use crate::schema::temporal::{DateFormat, Zone, split_zone};
 use crate::schema::{Column, Decimal, Summary, Type};
@@ -167,6 +167,10 @@ impl<'a> Finding<'a> {
             Zone::Unstated if lacks_zone && summary.values > 0 => Zone::None,
             stated => stated.clone(),
         };
+        // Avro would otherwise refuse those values.
+        let microseconds =
+            summary.is_finer_than_milliseconds.then_some(Resolution::Microseconds as u32);
+        let precision = column.precision.or(microseconds);
         Self {
             name: column.name.clone(),
             kind,
@@ -179,7 +183,8 @@ impl<'a> Finding<'a> {
             max: summary.range.as_ref().map(|(_, greatest)| greatest.as_str()),
             longest: summary.longest,
             examples: &summary.examples,
-            declaration: Column { kind: Some(kind), zone, ..column.clone() }.declaration(),
+            declaration: Column { kind: Some(kind), zone, precision, ..column.clone() }
+                .declaration(),
         }
     }
 

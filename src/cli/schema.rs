@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::selector::SourceSelector;
 use super::{Exit, Outcome, terminal};
 use crate::config::Needs;
-use crate::output::{Warehouse, avro};
+use crate::output::{OutputType, Resolutions, Warehouse, avro};
 use crate::pipeline::Pipeline;
 use crate::reader::Recipe;
 use crate::schema::temporal::DateFormat;
@@ -20,7 +20,8 @@ pub struct Arguments {
     /// Print a schema or a CREATE TABLE instead of the list
     #[arg(long = "as", value_name = "KIND")]
     export: Option<Export>,
-    /// Leave out the inferred columns, which are stored in Kafka
+    /// Leave out the inferred columns, which are stored in Kafka, and do not ask the registry for
+    /// the units of times
     #[arg(long)]
     offline: bool,
     /// Print one JSON object for each column
@@ -67,7 +68,13 @@ impl Arguments {
         };
         let others = undeclared(&pipeline.recipe, &stored);
         match self.export {
-            Some(export) => export.print(pipeline, &others)?,
+            Some(export) => {
+                let mut pipeline = pipeline.clone();
+                if matches!(export, Export::Avro) && !self.offline && config.names_brokers {
+                    pipeline.recipe.output.registered_resolutions = self.resolutions(&pipeline)?;
+                }
+                export.print(&pipeline, &others)?;
+            }
             None => {
                 let declared = pipeline.recipe.schema.columns.iter();
                 let declared = declared.map(|column| Listed::new(column, "declared"));
@@ -83,6 +90,22 @@ impl Arguments {
             }
         }
         Ok(Exit::Done)
+    }
+
+    /// An administrator who registers the printed schema must not change a field's unit.
+    fn resolutions(&self, pipeline: &Pipeline) -> anyhow::Result<Resolutions> {
+        let Recipe { output, .. } = &pipeline.recipe;
+        if output.kind != OutputType::Avro
+            || pipeline.recipe.table(&[]).without_resolution().is_empty()
+        {
+            return Ok(Resolutions::new());
+        }
+        let look_up = || {
+            let config = self.selector.load(Needs::Kafka)?;
+            anyhow::Ok(config.only_pipeline()?.registered_resolutions()?)
+        };
+        look_up()
+            .context("cannot read the units of registered times; --offline assumes milliseconds")
     }
 }
 

@@ -7,6 +7,7 @@ use regex::Regex;
 use super::Result;
 use super::section::{Section, Setting};
 use crate::format::{Format, FormatType, MAX_FRAME_BYTES};
+use crate::output::Resolution;
 use crate::record::Field;
 use crate::schema::temporal::{DateFormat, Zone};
 use crate::schema::{Column, MAX_COLUMNS, Notation, Reading, Rules, Schema, Scratch, Type};
@@ -71,9 +72,13 @@ fn read_column(table: &Section, next_start: usize) -> Result<Column> {
         is(&[Type::Number, Type::Decimal]),
         "this is only for a number or a decimal",
     )?;
-    ["precision", "scale"]
-        .iter()
-        .try_for_each(|key| table.allow(key, is(&[Type::Decimal]), "this is only for a decimal"))?;
+    let has_clock = is(&[Type::Time, Type::Timestamp]);
+    table.allow(
+        "precision",
+        has_clock || is(&[Type::Decimal]),
+        "this is only for a decimal, a time or a timestamp",
+    )?;
+    table.allow("scale", is(&[Type::Decimal]), "this is only for a decimal")?;
     let is_ordered = kind.is_some() && !is(&[Type::Boolean, Type::Json]);
     ["min", "max"].iter().try_for_each(|key| {
         table.allow(key, is_ordered, "this needs a type whose values have an order")
@@ -82,6 +87,11 @@ fn read_column(table: &Section, next_start: usize) -> Result<Column> {
     table.allow("start", table.has("width"), "this needs a width")?;
 
     let precision = table.read("precision", |digits| digits.number(1..=MOST_DIGITS))?;
+    table.allow(
+        "precision",
+        !has_clock || precision.and_then(Resolution::of_digits).is_some(),
+        "expected 3 for milliseconds, or 6 for microseconds",
+    )?;
     let scale =
         table.read("scale", |digits| digits.number(0..=precision.unwrap_or(MOST_DIGITS)))?;
     let start = table
@@ -92,7 +102,7 @@ fn read_column(table: &Section, next_start: usize) -> Result<Column> {
         format: table.read_or_default("format", date_format)?,
         zone: table.read_or_default("time_zone", zone)?,
         precision,
-        scale: scale.or(precision.map(|_| 0)),
+        scale: scale.or(precision.filter(|_| !has_clock).map(|_| 0)),
         extent: table
             .read("width", |width| width.number(1..=MAX_FRAME_BYTES))?
             .map(|width| start..start + width),

@@ -43,7 +43,7 @@ pub fn read(pipeline: &Section, schema: &Schema, needs: Needs) -> Result<Output>
         headers: table.read_or_default("headers", Setting::flag)?,
         key: pipeline.read_or_default("key", |key| key.list(Setting::name))?,
         registry: registers.then(|| read_registry(&registry)).transpose()?,
-        schema_id: 0,
+        ..Output::default()
     })
 }
 

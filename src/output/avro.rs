@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::scalar::{self, Resolution};
-use super::table::{Kind, Table, TableField, record_name};
+use super::table::{Form, Kind, Table, TableField, record_name};
 
 /// The branches of a union with null, as they are encoded.
 pub(super) const NULL: u8 = 0;
@@ -11,7 +11,7 @@ const PRESENT: u8 = 2;
 
 pub fn schema(table: &Table, topic: &str) -> serde_json::Value {
     let field = |(field, name): (&TableField, String)| {
-        let kind = schema_of(field.kind);
+        let kind = schema_of(field);
         let mut entry = match field {
             TableField { nullable: true, .. } => {
                 json!({"name": name, "type": ["null", kind], "default": null})
@@ -30,9 +30,13 @@ pub fn schema(table: &Table, topic: &str) -> serde_json::Value {
     json!({"type": "record", "name": record_name(topic), "namespace": "tailsift", "fields": fields})
 }
 
-fn schema_of(kind: Kind) -> serde_json::Value {
-    let logical = |base, name| json!({"type": base, "logicalType": name});
-    match kind {
+fn schema_of(field: &TableField) -> serde_json::Value {
+    let logical = |base, name: &str| json!({"type": base, "logicalType": name});
+    let (time_base, unit) = match field.form().resolution {
+        Resolution::Milliseconds => ("int", "millis"),
+        Resolution::Microseconds => ("long", "micros"),
+    };
+    match field.kind {
         Kind::String | Kind::Json => json!("string"),
         Kind::Integer => json!("long"),
         Kind::Number => json!("double"),
@@ -43,11 +47,23 @@ fn schema_of(kind: Kind) -> serde_json::Value {
         }
         Kind::Boolean => json!("boolean"),
         Kind::Date => logical("int", "date"),
-        Kind::Time => logical("long", "time-micros"),
-        Kind::Instant => logical("long", "timestamp-micros"),
-        Kind::LocalTimestamp => logical("long", "local-timestamp-micros"),
+        Kind::Time => logical(time_base, &format!("time-{unit}")),
+        Kind::Instant => logical("long", &format!("timestamp-{unit}")),
+        Kind::LocalTimestamp => logical("long", &format!("local-timestamp-{unit}")),
         Kind::Map => json!({"type": "map", "values": ["null", "string"]}),
     }
+}
+
+/// The unit of the field `name` in a record's schema, if it has one.
+pub(super) fn resolution_in(schema: &serde_json::Value, name: &str) -> Option<Resolution> {
+    let field = schema["fields"].as_array()?.iter().find(|field| field["name"] == name)?;
+    let kind = &field["type"];
+    let branches = kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice);
+    branches.iter().find_map(|branch| match branch["logicalType"].as_str()?.rsplit_once('-')?.1 {
+        "millis" => Some(Resolution::Milliseconds),
+        "micros" => Some(Resolution::Microseconds),
+        _ => None,
+    })
 }
 
 pub fn write_header(schema_id: u32, out: &mut Vec<u8>) {
@@ -62,8 +78,7 @@ pub fn write_null(out: &mut Vec<u8>) {
 #[inline(always)]
 pub fn write_value(
     text: &str,
-    kind: Kind,
-    nullable: bool,
+    Form { kind, nullable, resolution }: Form,
     out: &mut Vec<u8>,
 ) -> Result<(), String> {
     if nullable {
@@ -77,7 +92,7 @@ pub fn write_value(
         Kind::Boolean => out.push(u8::from(text == "true")),
         Kind::Date => write_long(scalar::days(text)?, out),
         Kind::Time | Kind::Instant | Kind::LocalTimestamp => {
-            write_long(scalar::ticks(text, kind, Resolution::Microseconds)?, out);
+            write_long(scalar::ticks(text, kind, resolution, Resolution::Microseconds)?, out);
         }
     }
     Ok(())

@@ -2,8 +2,8 @@
 
 use super::avro::NULL;
 use super::json;
-use super::scalar::{self, EPOCH};
-use super::table::{Kind, Table, TableField};
+use super::scalar::{self, EPOCH, Resolution};
+use super::table::{Form, Kind, Table, TableField};
 use crate::record::Value;
 use jiff::SignedDuration;
 use jiff::civil::Time;
@@ -25,7 +25,7 @@ impl AvroDecoder {
         unread.take(1 + size_of::<u32>())?;
         for (index, field) in self.fields.iter().enumerate() {
             json::write_key(&field.name, index == 0, &mut out);
-            unread.value(field.kind, field.nullable, &mut out)?;
+            unread.value(field.form(), &mut out)?;
         }
         json::end_object(self.fields.len(), &mut out);
         unread.0.is_empty().then_some(out)
@@ -55,8 +55,12 @@ impl<'a> Unread<'a> {
         str::from_utf8(self.bytes()?).ok()
     }
 
-    fn moment(&mut self, kind: Kind) -> Option<String> {
-        let microseconds = if kind == Kind::Date { 86_400_000_000 } else { 1 };
+    fn moment(&mut self, kind: Kind, resolution: Resolution) -> Option<String> {
+        let microseconds = match (kind, resolution) {
+            (Kind::Date, _) => 86_400_000_000,
+            (_, Resolution::Milliseconds) => 1000,
+            (_, Resolution::Microseconds) => 1,
+        };
         let since_1970 = SignedDuration::from_micros(self.long()?.checked_mul(microseconds)?);
         let moment = EPOCH.to_datetime(Time::midnight()).checked_add(since_1970).ok()?;
         Some(match kind {
@@ -67,7 +71,8 @@ impl<'a> Unread<'a> {
         })
     }
 
-    fn value(&mut self, kind: Kind, nullable: bool, out: &mut Vec<u8>) -> Option<()> {
+    fn value(&mut self, form: Form, out: &mut Vec<u8>) -> Option<()> {
+        let Form { kind, nullable, resolution } = form;
         if nullable && self.take(1)? == [NULL] {
             json::write_value(Value::Null, out);
             return Some(());
@@ -84,13 +89,13 @@ impl<'a> Unread<'a> {
             }
             Kind::Boolean => json::write_value(Value::Boolean(self.take(1)? != [0]), out),
             Kind::Date | Kind::Time | Kind::Instant | Kind::LocalTimestamp => {
-                json::write_string(&self.moment(kind)?, out);
+                json::write_string(&self.moment(kind, resolution)?, out);
             }
             Kind::Map => {
                 let count = self.long()?.try_into().ok()?;
                 for index in 0..count {
                     json::write_key(self.string()?, index == 0, out);
-                    self.value(Kind::String, true, out)?;
+                    self.value(Form::TEXT, out)?;
                 }
                 self.take(usize::from(count > 0))?;
                 json::end_object(count, out);

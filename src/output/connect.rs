@@ -68,7 +68,8 @@ pub fn write_value(text: &str, kind: Kind, out: &mut Vec<u8>) -> Result<(), Stri
         Kind::Boolean => out.extend_from_slice(text.as_bytes()),
         Kind::Date => json::write_integer(scalar::days(text)?, out),
         Kind::Time | Kind::Instant => {
-            json::write_integer(scalar::ticks(text, kind, Resolution::Milliseconds)?, out);
+            let only = Resolution::Milliseconds;
+            json::write_integer(scalar::ticks(text, kind, only, only)?, out);
         }
     }
     Ok(())

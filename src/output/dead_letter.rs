@@ -12,8 +12,15 @@ use crate::record::{Batch, Fault, FaultKind, Message, Origin, Place, Reject, Spa
 /// What a replay needs besides the record. It is opaque here, and encoded once for each file.
 pub type Context = Box<RawValue>;
 
+/// A letter that this release has written.
+pub type DeadLetter<'a> = StoredLetter<'a, FaultKind>;
+/// A letter of any release, with its kinds as text.
+pub type AnyDeadLetter<'a> = StoredLetter<'a, Arc<str>>;
+
+/// A later release may add kinds and fields. A letter of a new kind has a `length` of 0 if it is
+/// about a whole file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct DeadLetter<'a> {
+pub struct StoredLetter<'a, Kind: Clone> {
     #[serde(borrow)]
     pub id: Cow<'a, str>,
     #[serde(borrow)]
@@ -27,7 +34,7 @@ pub struct DeadLetter<'a> {
     pub length: u64,
     #[serde(borrow)]
     pub time: Cow<'a, str>,
-    pub kind: FaultKind,
+    pub kind: Kind,
     pub column: Option<Arc<str>>,
     #[serde(borrow)]
     pub message: Cow<'a, str>,
@@ -38,8 +45,8 @@ pub struct DeadLetter<'a> {
     #[serde(default, skip_serializing_if = "is_default")]
     pub truncated: bool,
     /// All of them, when there are several.
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    pub faults: Cow<'a, [Fault]>,
+    #[serde(default = "Cow::default", skip_serializing_if = "<[_]>::is_empty")]
+    pub faults: Cow<'a, [Fault<Kind>]>,
     #[serde(borrow, default, skip_serializing_if = "Option::is_none")]
     pub context: Option<&'a RawValue>,
 }

@@ -12,12 +12,15 @@ mod table;
 mod template;
 mod warehouse;
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 pub use avro_decoder::AvroDecoder;
-pub use dead_letter::{DeadLetter, Envelope, Refused};
+pub use dead_letter::{AnyDeadLetter, DeadLetter, Envelope, Refused};
 pub use excerpt::Excerpt;
 pub use registry::{Credentials, Registry, RegistryError, RegistryTls, Standing};
+pub use scalar::Resolution;
 pub use table::{EXTRA, Leeway, RESCUED, Table};
 pub use template::Template;
 pub use warehouse::Warehouse;
@@ -36,7 +39,11 @@ pub struct Output {
     pub registry: Option<Registry>,
     /// What the registry calls the Avro schema. It stays 0 where nothing is published.
     pub schema_id: u32,
+    pub registered_resolutions: Resolutions,
 }
+
+/// The units that times and timestamps have in the registry, by their names in the settings.
+pub type Resolutions = BTreeMap<String, Resolution>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -4,9 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::{Resolutions, Table, avro};
 use crate::text::{head, redact};
 use anyhow::Context;
-use reqwest::blocking::Client;
+use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Identity, StatusCode, Url};
 use serde::Deserialize;
@@ -64,6 +65,10 @@ struct Answer {
     messages: Vec<String>,
     error_code: Option<u32>,
     message: Option<String>,
+    schema: Option<String>,
+    /// The whole answer, if that is a list of a subject's versions.
+    #[serde(skip)]
+    versions: Option<Vec<u32>>,
 }
 
 impl Registry {
@@ -83,11 +88,11 @@ impl Registry {
 
     /// The schema's id. One that is registered already needs no right to write.
     pub fn register(&self, topic: &str, schema: &serde_json::Value) -> Result<u32, RegistryError> {
-        let call = Call::new(self, topic, schema)?;
-        match call.look_up()? {
+        let call = Call::new(self, topic)?;
+        match call.look_up(schema)? {
             Some(id) => Ok(id),
             None => call
-                .post(&["subjects", &call.subject, "versions"], None)?
+                .post(&["subjects", &call.subject, "versions"], None, schema)?
                 .and_then(|answer| answer.id)
                 .ok_or_else(|| self.unavailable(NO_REGISTRY)),
         }
@@ -99,12 +104,12 @@ impl Registry {
         topic: &str,
         schema: &serde_json::Value,
     ) -> Result<Standing, RegistryError> {
-        let call = Call::new(self, topic, schema)?;
-        if let Some(id) = call.look_up()? {
+        let call = Call::new(self, topic)?;
+        if let Some(id) = call.look_up(schema)? {
             return Ok(Standing::Registered(id));
         }
         let path = ["compatibility", "subjects", &call.subject, "versions", "latest"];
-        match call.post(&path, Some("verbose=true"))? {
+        match call.post(&path, Some("verbose=true"), schema)? {
             None => Ok(Standing::NewSubject),
             Some(Answer { is_compatible: Some(true), .. }) => Ok(Standing::NewVersion),
             Some(Answer { messages, .. }) => {
@@ -112,6 +117,31 @@ impl Registry {
                 Err(call.refused(&[vec![headline], messages].concat().join("; ")))
             }
         }
+    }
+
+    /// The units of those times and timestamps of `table` that have none in the settings, each from
+    /// the last version that has the field. A registry takes a change of unit for compatible, but a
+    /// consumer with the earlier schema would be wrong by a factor of 1,000.
+    pub fn resolutions(&self, topic: &str, table: &Table) -> Result<Resolutions, RegistryError> {
+        let mut open = table.without_resolution();
+        let mut found = Resolutions::new();
+        if open.is_empty() {
+            return Ok(found);
+        }
+        let call = Call::new(self, topic)?;
+        let mut versions = call.versions()?;
+        versions.sort_unstable();
+        while !open.is_empty()
+            && let Some(version) = versions.pop()
+        {
+            let schema = call.schema(version)?;
+            open.retain(|(field, name)| {
+                let resolution = avro::resolution_in(&schema, name);
+                found.extend(resolution.map(|resolution| (field.name.clone(), resolution)));
+                resolution.is_none()
+            });
+        }
+        Ok(found)
     }
 
     fn client(&self) -> anyhow::Result<Client> {
@@ -149,37 +179,56 @@ impl Registry {
 const NO_REGISTRY: &str =
     "the answer is not a registry's; check the path in output.schema_registry.url";
 
-/// Requests about one schema.
+/// Requests about one subject.
 struct Call<'a> {
     registry: &'a Registry,
     client: Client,
     subject: String,
-    body: String,
 }
 
 impl<'a> Call<'a> {
-    fn new(
-        registry: &'a Registry,
-        topic: &str,
-        schema: &serde_json::Value,
-    ) -> Result<Self, RegistryError> {
+    fn new(registry: &'a Registry, topic: &str) -> Result<Self, RegistryError> {
         let client = registry.client().map_err(|error| registry.unavailable(error))?;
-        let body = json!({"schema": schema.to_string()}).to_string();
-        Ok(Self { registry, client, subject: format!("{topic}-value"), body })
+        Ok(Self { registry, client, subject: format!("{topic}-value") })
     }
 
-    fn look_up(&self) -> Result<Option<u32>, RegistryError> {
-        Ok(self.post(&["subjects", &self.subject], None)?.and_then(|answer| answer.id))
+    fn look_up(&self, schema: &serde_json::Value) -> Result<Option<u32>, RegistryError> {
+        Ok(self.post(&["subjects", &self.subject], None, schema)?.and_then(|answer| answer.id))
+    }
+
+    fn versions(&self) -> Result<Vec<u32>, RegistryError> {
+        let url = self.url(&["subjects", &self.subject, "versions"]);
+        Ok(self.send(self.client.get(url))?.and_then(|answer| answer.versions).unwrap_or_default())
+    }
+
+    /// Null if the version has gone, or is not Avro.
+    fn schema(&self, version: u32) -> Result<serde_json::Value, RegistryError> {
+        let url = self.url(&["subjects", &self.subject, "versions", &version.to_string()]);
+        let text = self.send(self.client.get(url))?.and_then(|answer| answer.schema);
+        Ok(text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
+    }
+
+    fn post(
+        &self,
+        path: &[&str],
+        query: Option<&str>,
+        schema: &serde_json::Value,
+    ) -> Result<Option<Answer>, RegistryError> {
+        let mut url = self.url(path);
+        url.set_query(query);
+        let request = self.client.post(url).body(json!({"schema": schema.to_string()}).to_string());
+        self.send(request.header("content-type", "application/vnd.schemaregistry.v1+json"))
+    }
+
+    fn url(&self, path: &[&str]) -> Url {
+        let mut url = self.registry.url.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+        url
     }
 
     /// Nothing if the registry does not know the subject or the schema.
-    fn post(&self, path: &[&str], query: Option<&str>) -> Result<Option<Answer>, RegistryError> {
+    fn send(&self, request: RequestBuilder) -> Result<Option<Answer>, RegistryError> {
         let registry = self.registry;
-        let mut url = registry.url.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
-        url.set_query(query);
-        let request = self.client.post(url).body(self.body.clone());
-        let request = request.header("content-type", "application/vnd.schemaregistry.v1+json");
         let request = match &registry.credentials {
             Some(Credentials::Basic { username, password }) => {
                 request.basic_auth(username, Some(password))
@@ -191,13 +240,16 @@ impl<'a> Call<'a> {
             |error: reqwest::Error| registry.unavailable(anyhow::Error::new(error.without_url()));
         let response = request.send().map_err(broken)?;
         let status = response.status();
-        let answer: Answer =
-            serde_json::from_slice(&response.bytes().map_err(broken)?).unwrap_or_default();
+        let body = response.bytes().map_err(broken)?;
+        let answer = match serde_json::from_slice(&body) {
+            Ok(versions) => Answer { versions: Some(versions), ..Answer::default() },
+            Err(_) => serde_json::from_slice(&body).unwrap_or_default(),
+        };
+        let is_registrys =
+            answer.id.is_some() || answer.is_compatible.is_some() || answer.versions.is_some();
         let words = answer.message.clone().unwrap_or_else(|| status.to_string());
         match status {
-            StatusCode::OK if answer.id.is_some() || answer.is_compatible.is_some() => {
-                Ok(Some(answer))
-            }
+            StatusCode::OK if is_registrys => Ok(Some(answer)),
             StatusCode::NOT_FOUND if answer.error_code.is_some_and(|code| code > 40_400) => {
                 Ok(None)
             }

@@ -11,10 +11,17 @@ pub const EPOCH: Date = Date::constant(1970, 1, 1);
 const DAY_SECONDS: i64 = 86_400;
 
 /// How finely an encoding counts time, in digits after the seconds.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Resolution {
     Milliseconds = 3,
     Microseconds = 6,
+}
+
+impl Resolution {
+    /// For a column's `precision`.
+    pub fn of_digits(digits: u32) -> Option<Self> {
+        [Self::Milliseconds, Self::Microseconds].into_iter().find(|own| *own as u32 == digits)
+    }
 }
 
 #[cold]
@@ -103,9 +110,15 @@ pub fn days(text: &str) -> Result<i64, String> {
     Ok(date.duration_since(EPOCH).as_secs() / DAY_SECONDS)
 }
 
-/// Ticks since midnight for a time, and since 1970 for either kind of timestamp.
+/// Ticks since midnight for a time, and since 1970 for either kind of timestamp. `finest` is the
+/// best resolution that the encoding has.
 #[inline(always)]
-pub fn ticks(text: &str, kind: Kind, resolution: Resolution) -> Result<i64, String> {
+pub fn ticks(
+    text: &str,
+    kind: Kind,
+    resolution: Resolution,
+    finest: Resolution,
+) -> Result<i64, String> {
     let (mut seconds, clock) = match text.split_at_checked(10) {
         Some((date, clock)) if kind != Kind::Time => (days(date)? * DAY_SECONDS, &clock[1..]),
         _ => (0, text),
@@ -131,11 +144,14 @@ pub fn ticks(text: &str, kind: Kind, resolution: Resolution) -> Result<i64, Stri
         _ => return Err(unfit(text, "has a time zone, and the column's time_zone is \"none\"")),
     }
     let (fraction, kept) = (clock.get(9..).unwrap_or_default(), resolution as usize);
-    if fraction.iter().skip(kept).any(|&digit| digit != b'0') {
-        let problem = format!(
-            "has more than the {kept} digits after the seconds that this output.type holds; make \
-             the column a string"
-        );
+    let fits = |digits: usize| fraction.iter().skip(digits).all(|&digit| digit == b'0');
+    if !fits(kept) {
+        let remedy = if fits(finest as usize) {
+            format!("set precision = {} for the column", finest as usize)
+        } else {
+            "make the column a string".into()
+        };
+        let problem = format!("has more than {kept} digits after the seconds; {remedy}");
         return Err(unfit(text, &problem));
     }
     let digit = |index| fraction.get(index).map_or(0, |digit: &u8| i64::from(digit - b'0'));
@@ -208,7 +224,8 @@ mod tests {
             ("2016-12-31T23:59:60Z", Kind::Instant, Err("leap second")),
             ("-000001-01-01T00:00:00Z", Kind::Instant, Err("years")),
         ] {
-            match (ticks(text, kind, Resolution::Milliseconds), expected) {
+            match (ticks(text, kind, Resolution::Milliseconds, Resolution::Milliseconds), expected)
+            {
                 (Err(reason), Err(words)) => assert!(reason.contains(words), "{reason}"),
                 (found, _) => assert_eq!(found, expected.map_err(String::from), "{text}"),
             }

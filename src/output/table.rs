@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use heck::ToUpperCamelCase;
 
-use super::Output;
+use super::{Output, Resolution};
 use crate::record::Fact;
 use crate::schema::{Column, Type};
 
@@ -27,6 +27,30 @@ pub struct TableField {
     pub name: String,
     pub kind: Kind,
     pub nullable: bool,
+    /// For a time or a timestamp in Avro, if the settings or the registry have decided it.
+    pub resolution: Option<Resolution>,
+}
+
+/// All that an encoder needs to know about a field.
+#[derive(Debug, Clone, Copy)]
+pub struct Form {
+    pub kind: Kind,
+    pub nullable: bool,
+    pub resolution: Resolution,
+}
+
+impl Form {
+    /// Of the values in `_extra` and `_rescued`.
+    pub const TEXT: Self =
+        Self { kind: Kind::String, nullable: true, resolution: Resolution::Milliseconds };
+}
+
+impl TableField {
+    pub(super) fn form(&self) -> Form {
+        // Kafka Connect's types count milliseconds, and its sinks misread a finer unit.
+        let resolution = self.resolution.unwrap_or(Resolution::Milliseconds);
+        Form { kind: self.kind, nullable: self.nullable, resolution }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,16 +88,29 @@ impl Table {
         leeway: Leeway,
     ) -> Self {
         let is_typed = output.kind.is_typed();
-        let field = |name: &str, kind, nullable| TableField { name: name.into(), kind, nullable };
+        let field = |name: &str, kind, nullable| TableField {
+            name: name.into(),
+            kind,
+            nullable,
+            resolution: None,
+        };
         let columns = columns.into_iter().map(|column| {
             let nullable = !column.rules.required || leeway.null_when_required;
-            field(&column.name, Kind::of_column(column), nullable)
+            let kind = Kind::of_column(column);
+            let digits = column.precision.filter(|_| kind.has_clock());
+            let resolution = digits.and_then(Resolution::of_digits);
+            TableField { resolution, ..field(&column.name, kind, nullable) }
         });
         let extra = (is_typed && leeway.extra_columns).then(|| field(EXTRA, Kind::Map, false));
         // Nullable, so that adding one is a compatible change.
         let facts = output.fields.iter().map(|(name, fact)| field(name, Kind::of(*fact), true));
         let rescued = leeway.rescued_text.then(|| field(RESCUED, Kind::Map, !is_typed));
-        Self { columns: columns.collect(), extra, facts: facts.collect(), rescued }
+        let mut table = Self { columns: columns.collect(), extra, facts: facts.collect(), rescued };
+        for field in table.columns.iter_mut().chain(&mut table.facts) {
+            let registered = output.registered_resolutions.get(&field.name);
+            field.resolution = field.resolution.or(registered.copied());
+        }
+        table
     }
 
     /// In the order of a message.
@@ -84,6 +121,12 @@ impl Table {
     /// The fields' names in the letters, digits and underscores that Avro allows.
     pub fn plain_names(&self) -> Vec<String> {
         self.distinct_names(plain_name)
+    }
+
+    /// The times and timestamps whose unit is not decided, each with its plain name.
+    pub fn without_resolution(&self) -> Vec<(&TableField, String)> {
+        let named = self.fields().zip(self.plain_names());
+        named.filter(|(field, _)| field.kind.has_clock() && field.resolution.is_none()).collect()
     }
 
     /// The fields' names as `respell` has them, numbered where they would differ in case alone or
@@ -118,6 +161,10 @@ pub fn record_name(topic: &str) -> String {
 }
 
 impl Kind {
+    fn has_clock(self) -> bool {
+        matches!(self, Self::Time | Self::Instant | Self::LocalTimestamp)
+    }
+
     fn of_column(column: &Column) -> Self {
         match (column.kind.unwrap_or(Type::String), column.precision.zip(column.scale)) {
             (Type::String, _) => Self::String,

@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::table::{EXTRA, Kind, RESCUED, Table};
+use super::table::{EXTRA, Form, Kind, RESCUED, Table};
 use super::{Output, OutputType, avro, connect, json};
 use crate::record::Value;
 use crate::schema::{self, Rules};
@@ -23,8 +23,7 @@ pub struct Template {
 #[derive(Debug)]
 struct Hole {
     prefix: Box<[u8]>,
-    kind: Kind,
-    nullable: bool,
+    form: Form,
     /// Its column has no type, so a string from JSON input still has its quotes.
     may_be_quoted: bool,
 }
@@ -51,8 +50,8 @@ impl Template {
                 Encoding::Avro
             }
         };
-        let mut add_hole = |pending: &mut Vec<u8>, kind, nullable, may_be_quoted| {
-            holes.push(Hole { prefix: mem::take(pending).into(), kind, nullable, may_be_quoted });
+        let mut add_hole = |pending: &mut Vec<u8>, form, may_be_quoted| {
+            holes.push(Hole { prefix: mem::take(pending).into(), form, may_be_quoted });
         };
         let mut members = 0;
         let mut add_key = |name: &str, pending: &mut Vec<u8>| {
@@ -64,24 +63,24 @@ impl Template {
 
         for field in &table.columns {
             add_key(&field.name, &mut pending);
-            add_hole(&mut pending, field.kind, field.nullable, field.kind == Kind::String);
+            add_hole(&mut pending, field.form(), field.kind == Kind::String);
         }
         if table.extra.is_some() {
             add_key(EXTRA, &mut pending);
             for (index, name) in extras.iter().enumerate() {
                 encoding.write_map_key(name, index, extras.len(), &mut pending);
-                add_hole(&mut pending, Kind::String, true, true);
+                add_hole(&mut pending, Form::TEXT, true);
             }
             encoding.end_map(extras.len(), &mut pending);
         } else {
             for name in extras {
                 add_key(name, &mut pending);
-                add_hole(&mut pending, Kind::String, true, true);
+                add_hole(&mut pending, Form::TEXT, true);
             }
         }
         for field in &table.facts {
             add_key(&field.name, &mut pending);
-            add_hole(&mut pending, field.kind, field.nullable, false);
+            add_hole(&mut pending, field.form(), false);
         }
         if members == 0 && encoding != Encoding::Avro {
             pending.push(b'{');
@@ -113,9 +112,7 @@ impl Template {
             }
             value => value.text(),
         };
-        self.encoding
-            .write_text(text, hole.kind, hole.nullable, out)
-            .inspect_err(|_| out.truncate(start))
+        self.encoding.write_text(text, hole.form, out).inspect_err(|_| out.truncate(start))
     }
 
     /// The same as `write`, kept out of its caller so that the usual path stays small.
@@ -151,7 +148,7 @@ impl Template {
         }
         for (index, (name, text)) in rescued.iter().enumerate() {
             self.encoding.write_map_key(name, index, rescued.len(), out);
-            let written = self.encoding.write_text(Some(text), Kind::String, true, out);
+            let written = self.encoding.write_text(Some(text), Form::TEXT, out);
             written.expect("any text is a string");
         }
         self.encoding.end_map(rescued.len(), out);
@@ -160,19 +157,13 @@ impl Template {
 
 impl Encoding {
     #[inline(always)]
-    fn write_text(
-        self,
-        text: Option<&str>,
-        kind: Kind,
-        nullable: bool,
-        out: &mut Vec<u8>,
-    ) -> Result<(), String> {
+    fn write_text(self, text: Option<&str>, form: Form, out: &mut Vec<u8>) -> Result<(), String> {
         match (self, text) {
-            (_, None) if !nullable => return Err(Rules::MISSING.into()),
+            (_, None) if !form.nullable => return Err(Rules::MISSING.into()),
             (Self::Avro, None) => avro::write_null(out),
             (Self::Json | Self::Connect, None) => json::write_value(Value::Null, out),
-            (Self::Avro, Some(text)) => avro::write_value(text, kind, nullable, out)?,
-            (Self::Json | Self::Connect, Some(text)) => connect::write_value(text, kind, out)?,
+            (Self::Avro, Some(text)) => avro::write_value(text, form, out)?,
+            (Self::Json | Self::Connect, Some(text)) => connect::write_value(text, form.kind, out)?,
         }
         Ok(())
     }

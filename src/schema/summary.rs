@@ -22,6 +22,8 @@ pub struct Summary {
     pub range: Option<(String, String)>,
     /// The most digits before the decimal mark and after it, if the values are numbers.
     pub digits: Option<(usize, usize)>,
+    /// Whether a time or a timestamp has more than three digits after the seconds.
+    pub is_finer_than_milliseconds: bool,
     order: Option<Order>,
 }
 
@@ -38,7 +40,12 @@ impl Summary {
                 self.add_digits(number::digits(text));
                 self.widen(text, number::compare);
             }
-            Value::Temporal(_) => self.widen(text, temporal::compare),
+            Value::Temporal(_) => {
+                let fraction = text.split_once('.').unwrap_or_default().1.bytes();
+                let mut beyond = fraction.take_while(u8::is_ascii_digit).skip(3);
+                self.is_finer_than_milliseconds |= beyond.any(|digit| digit != b'0');
+                self.widen(text, temporal::compare);
+            }
             Value::Text(_) | Value::Boolean(_) => self.widen(text, str::cmp),
             Value::Json(_) | Value::Null => {}
         }
@@ -48,6 +55,7 @@ impl Summary {
         self.values += later.values;
         self.misfits += later.misfits;
         self.longest = self.longest.max(later.longest);
+        self.is_finer_than_milliseconds |= later.is_finer_than_milliseconds;
         later.examples.iter().for_each(|example| self.add_example(example));
         later.digits.into_iter().for_each(|digits| self.add_digits(digits));
         if let Some(((least, greatest), order)) = later.range.as_ref().zip(later.order) {

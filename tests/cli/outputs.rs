@@ -12,7 +12,8 @@ fn avro_is_shown_as_a_consumer_would_read_it() {
     let columns = r#"columns=[
         {name="order id", type="integer", required=true}, {name="rate", type="number"},
         {name="sum", type="decimal", precision=6, scale=2}, {name="paid", type="boolean"},
-        {name="day", type="date"}, {name="clock", type="time"}, {name="at", type="timestamp"}]"#;
+        {name="day", type="date"}, {name="clock", type="time"},
+        {name="at", type="timestamp", precision=6}]"#;
     let rows = "order id,rate,sum,paid,day,clock,at,note\n\
                 -7,2.5,-0.5,no,0001-01-01,8:05,2026-03-01T01:00:00.000001+02:00,é\n\
                 8,,,,,,,\n";
@@ -50,6 +51,39 @@ fn a_value_that_would_change_is_one_fault_with_its_remedy() {
 }
 
 #[test]
+fn avro_counts_milliseconds_unless_a_column_has_a_precision_of_6() {
+    for (settings, value, unit) in [
+        ("type='time'", "08:00:00.000001", "time"),
+        ("type='timestamp'", "2026-03-01T08:00:00.000001Z", "timestamp"),
+        ("type='timestamp',time_zone='none'", "2026-03-01T08:00:00.000001", "local-timestamp"),
+    ] {
+        let coarse = format!("columns=[{{name='v',{settings}}}]");
+        let fine = format!("columns=[{{name='v',precision=6,{settings}}}]");
+        let rows = format!("v\n{value}\n{}\n", value.replace("000001", "001000"));
+        let record = |value: &str| format!(r#"{{"v":"{value}","_extra":{{}}}}"#);
+        let rounded = record(&value.replace("000001", "001"));
+        let run = preview_csv(&rows, &[AVRO, &coarse]);
+        run.publishes(&[&rounded]).refuses(&[(2, "type_mismatch")]).explains("precision = 6");
+        preview_csv(&rows, &[AVRO, &fine]).gives(&[&record(value), &rounded]);
+        for (columns, suffix) in [(coarse, "millis"), (fine, "micros")] {
+            let run =
+                Folder::new().run(&["schema", "--as", "avro", "--set", AVRO, "--set", &columns]);
+            assert_eq!(
+                run.json()["fields"][0]["type"][1]["logicalType"],
+                format!("{unit}-{suffix}")
+            );
+        }
+    }
+    preview_csv("v\n", &["columns=[{name='v',type='time',precision=9}]"]).exits(2).logs("or 6");
+}
+
+#[test]
+fn raw_records_cannot_have_columns_dropped() {
+    let settings = ["output.type=raw", "columns=[{name='a'}]", "extra_columns=drop"];
+    preview_csv("a,secret\n1,2\n", &settings).publishes(&[]).exits(2).logs("extra_columns");
+}
+
+#[test]
 fn a_required_column_is_nullable_where_a_policy_lets_null_through() {
     let settings =
         [AVRO, "extra_columns=drop", r#"columns=[{name="v", type="integer", required=true}]"#];
@@ -73,12 +107,13 @@ fn a_timestamp_has_the_zone_that_the_settings_state() {
 
 #[test]
 fn the_columns_that_infer_writes_suit_timestamps_with_and_without_a_zone() {
-    let folder = Folder::new().with("a.csv", "a,b\n2026-03-01 08:00,2026-03-01 08:00 +01:00\n");
+    let folder =
+        Folder::new().with("a.csv", "a,b\n2026-03-01 08:00,2026-03-01 08:00:00.000001 +01:00\n");
     let report = folder.run(&["infer", "--json", "a.csv"]).json();
     let columns = report["configuration"].as_str().unwrap().replacen(" = ", "=", 1);
     folder
         .preview(&["a.csv"], &[AVRO, &columns])
-        .gives(&[r#"{"a":"2026-03-01T08:00:00","b":"2026-03-01T07:00:00Z","_extra":{}}"#]);
+        .gives(&[r#"{"a":"2026-03-01T08:00:00","b":"2026-03-01T07:00:00.000001Z","_extra":{}}"#]);
 }
 
 #[test]

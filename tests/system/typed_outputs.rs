@@ -144,6 +144,77 @@ fn an_incompatible_schema_stops_the_pipeline_and_a_compatible_one_goes_on() {
     assert!(pipeline.dead_letters().is_empty());
 }
 
+/// The logical type of each field that has one, in the subject's latest schema.
+fn registered_units(pipeline: &Pipeline) -> Vec<Value> {
+    let registry = variable("TAILSIFT_TEST_REGISTRY");
+    let url = format!("{registry}/subjects/{}-value/versions/latest", pipeline.topic);
+    let answer: Value = http().get(url).send().unwrap().json().unwrap();
+    units_in(&serde_json::from_str(answer["schema"].as_str().unwrap()).unwrap())
+}
+
+fn units_in(schema: &Value) -> Vec<Value> {
+    let fields = schema["fields"].as_array().unwrap().iter();
+    fields.filter_map(|field| field["type"][1].get("logicalType").cloned()).collect()
+}
+
+#[test]
+fn a_new_subject_counts_milliseconds_and_a_finer_value_needs_a_precision() {
+    let pipeline =
+        avro("columns = [{ name = 'clock', type = 'time' }, { name = 'at', type = 'timestamp' }]");
+    pipeline.write("a.csv", "clock,at\n09:30:00,2026-03-01T09:30:00.001Z\n09:30:00.000001,\n");
+    pipeline.run_once();
+    assert_eq!(registered_units(&pipeline), ["time-millis", "timestamp-millis"]);
+    let letter = &pipeline.dead_letters()[0];
+    assert!(letter["message"].to_string().contains("precision = 6"), "{letter}");
+
+    pipeline.set(
+        "columns = [{ name = 'clock', type = 'time', precision = 6 },
+                    { name = 'at', type = 'timestamp' }]",
+    );
+    pipeline.tailsift(&["dlq", "replay"]).success();
+    let records = read_avro(&pipeline);
+    assert_eq!(records[0]["at"], "datetime 2026-03-01 09:30:00.001000+00:00");
+    assert_eq!(
+        [&records[0]["clock"], &records[1]["clock"]],
+        ["time 09:30:00", "time 09:30:00.000001"]
+    );
+}
+
+#[test]
+fn a_field_that_is_registered_keeps_its_unit() {
+    let pipeline = avro("output.fields = { seen = 'ingested_at' }");
+    let subject =
+        format!("{}/subjects/{}-value", variable("TAILSIFT_TEST_REGISTRY"), pipeline.topic);
+    // The latest version has lost a field that the first one had.
+    for names in [&["paid_at", "seen"][..], &["seen"]] {
+        let kind = json!(["null", { "type": "long", "logicalType": "timestamp-micros" }]);
+        let fields =
+            names.iter().map(|name| json!({ "name": name, "type": kind, "default": null }));
+        let schema = json!({ "type": "record", "name": "Old", "fields": Vec::from_iter(fields) });
+        let request = http().post(format!("{subject}/versions"));
+        request
+            .json(&json!({ "schema": schema.to_string() }))
+            .send()
+            .unwrap()
+            .error_for_status()
+            .unwrap();
+    }
+    pipeline.set(
+        "columns = [{ name = 'paid at', type = 'timestamp' }, { name = 'new', type = 'time' }]",
+    );
+    let units = ["timestamp-micros", "time-millis", "timestamp-micros"];
+    assert_eq!(units_in(&pipeline.tailsift(&["schema", "--as", "avro"]).success().json()), units);
+
+    pipeline.write("a.csv", "paid at,new\n2026-03-01T09:30:00.000001Z,09:30:00\n");
+    pipeline.run_once();
+    assert_eq!(registered_units(&pipeline), units);
+    let record = &read_avro(&pipeline)[0];
+    assert_eq!(record["paid_at"], "datetime 2026-03-01 09:30:00.000001+00:00");
+    assert_eq!(record["new"], "time 09:30:00");
+    let report = pipeline.tailsift(&["check"]).success().stdout;
+    assert!(report.contains("the schema is registered"), "{report}");
+}
+
 #[test]
 fn a_pipeline_waits_for_a_registry_that_is_down_and_reaches_it_over_tls() {
     let (pipeline, port) = (avro("columns = [{ name = 'id', type = 'integer' }]"), free_ports(1));
