@@ -11,8 +11,7 @@ use super::inputs::Inputs;
 use super::terminal::Lines;
 use super::{Exit, Outcome};
 use crate::config::ConfigError;
-use crate::output::AvroDecoder;
-use crate::output::DeadLetter;
+use crate::output::{AnyDeadLetter, AvroDecoder};
 use crate::reader::ReadError;
 use crate::record::{Batch, Bookmark, Reject};
 use crate::text::printable;
@@ -99,7 +98,7 @@ impl Arguments {
 /// `--dead-letters *.csv` must not write over the first file.
 fn holds_other_data(path: &Path) -> bool {
     let first_line = || io::BufReader::new(File::open(path).ok()?).lines().next();
-    let is_dead_letter = |line: String| serde_json::from_str::<DeadLetter>(&line).is_ok();
+    let is_dead_letter = |line: String| serde_json::from_str::<AnyDeadLetter>(&line).is_ok();
     path.is_file()
         && !path.starts_with("/dev")
         && first_line().is_some_and(|line| !line.is_ok_and(is_dead_letter))

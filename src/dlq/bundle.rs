@@ -1,32 +1,44 @@
 //! Letters that can be converted together: those of one file, path, node and layout.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::Letter;
 use super::corrections::Content;
 use super::recovery::{Recovered, layout_now};
 use crate::format::Layout;
-use crate::progress::Mark;
+use crate::progress::{Ledger, Mark};
 use crate::reader::{Engine, Fate, Loose, ReadError};
-use crate::record::{Batch, Fault, FaultKind, Origin, Place};
+use crate::record::{Batch, Fault, FaultKind, FileId, Origin, Place};
 
-pub struct Bundle {
-    pub origin: Arc<Origin>,
+struct Bundle {
+    origin: Arc<Origin>,
     context: Option<String>,
-    letters: Vec<(Mark, Place, Result<Recovered, Fault>)>,
+    letters: Vec<(Source, Result<Recovered, Fault>)>,
+}
+
+/// Where and when a letter's record was read.
+#[derive(Debug, Clone, Copy)]
+pub struct Source {
+    pub mark: Mark,
+    pub place: Place,
+    /// When the letter was made, and when it was sent, in milliseconds since 1970.
+    pub made: i64,
+    pub sent: i64,
 }
 
 pub struct Converted {
-    /// Nothing if no record of the file could pass.
-    pub batch: Option<Batch>,
-    pub fates: Vec<(Mark, Place, Fate)>,
+    /// It is empty if no record of the file could pass.
+    pub batch: Batch,
+    pub fates: Vec<(Source, Fate)>,
 }
 
 impl Bundle {
     /// An empty one that takes this letter.
-    pub fn like(letter: &Letter) -> Self {
+    fn like(letter: &Letter) -> Self {
         let [pipeline, node, path] =
             [&letter.pipeline, &letter.node, &letter.path].map(|text| Arc::from(&**text));
         Self {
@@ -36,23 +48,27 @@ impl Bundle {
         }
     }
 
-    pub fn takes(&self, letter: &Letter) -> bool {
+    fn takes(&self, letter: &Letter) -> bool {
         let Origin { file, path, node, .. } = &*self.origin;
         (*file, &**path, &**node) == (letter.mark.file, &*letter.path, &*letter.node)
             && self.context.as_deref() == letter.context.map(RawValue::get)
     }
 
-    pub fn add(&mut self, letter: &Letter, correction: Option<Content>) {
+    fn add(&mut self, letter: &Letter, kind: FaultKind, correction: Option<Content>) {
         let place = Place { offset: letter.offset, line: letter.line };
-        self.letters.push((letter.mark, place, Recovered::of(letter, correction)));
+        let made = letter.time.parse().map_or(0, Timestamp::as_millisecond);
+        let source = Source { mark: letter.mark, place, made, sent: letter.sent.unwrap_or(made) };
+        self.letters.push((source, Recovered::of(letter, kind, correction)));
+    }
+
+    /// Sorts bundles into the order in which their files were read.
+    fn order(&self) -> impl Ord + use<> {
+        let first = self.letters.iter().map(|(source, _)| (source.sent, source.made)).min();
+        (first, self.origin.path.clone())
     }
 
     /// `stored` is the layout in the file's position, for letters that had no room for theirs.
-    pub fn convert(
-        mut self,
-        engine: &Engine,
-        stored: Option<&Layout>,
-    ) -> anyhow::Result<Converted> {
+    fn convert(mut self, engine: &Engine, stored: Option<&Layout>) -> anyhow::Result<Converted> {
         let unreadable = |reason: &str| Fault::new(FaultKind::UnreadableFile, reason);
         let own = self.context.as_ref().and_then(|context| serde_json::from_str(context).ok());
         let layouts = match own.as_ref().or(stored) {
@@ -61,31 +77,69 @@ impl Bundle {
         };
 
         // The partitions of the dead-letter topic have mixed them.
-        self.letters.sort_by_key(|(mark, ..)| *mark);
-        let (mut fates, mut marks, mut records) = (Vec::new(), Vec::new(), Vec::new());
-        for (mark, place, recovered) in self.letters {
+        self.letters.sort_by_key(|(source, _)| source.mark);
+        let (mut fates, mut sources, mut records) = (Vec::new(), Vec::new(), Vec::new());
+        for (source, recovered) in self.letters {
             let bytes = recovered.and_then(|recovered| match &layouts {
                 Ok((then, now)) => recovered.into_bytes(then, now),
                 Err(reason) => Err(unreadable(reason)),
             });
             match bytes {
                 Ok(bytes) => {
-                    marks.push(mark);
-                    records.push(Loose { place, bytes: bytes.into() });
+                    sources.push(source);
+                    records.push(Loose { place: source.place, bytes: bytes.into() });
                 }
-                Err(fault) => fates.push((mark, place, Fate::Refused(fault))),
+                Err(fault) => fates.push((source, Fate::Refused(fault))),
             }
         }
-        let Ok((_, layout)) = layouts else { return Ok(Converted { batch: None, fates }) };
+        let empty = Batch::new(self.origin.clone());
+        let Ok((_, layout)) = layouts else { return Ok(Converted { batch: empty, fates }) };
         let (batch, theirs) = match engine.convert_loose(&self.origin, &layout, &records) {
-            Ok((batch, theirs)) => (Some(batch), theirs),
+            Ok(converted) => converted,
             Err(ReadError::Unreadable(reason)) => {
-                (None, vec![Fate::Refused(unreadable(&reason)); records.len()])
+                (empty, vec![Fate::Refused(unreadable(&reason)); records.len()])
             }
             Err(error) => return Err(error.into()),
         };
-        let theirs = marks.into_iter().zip(records).zip(theirs);
-        fates.extend(theirs.map(|((mark, record), fate)| (mark, record.place, fate)));
+        fates.extend(sources.into_iter().zip(theirs));
         Ok(Converted { batch, fates })
+    }
+}
+
+/// Letters that wait to be converted, in bundles.
+#[derive(Default)]
+pub struct Bundles {
+    by_file: BTreeMap<FileId, Vec<Bundle>>,
+    bytes: usize,
+}
+
+impl Bundles {
+    /// How much of the letters goes into one transaction.
+    const MAX_BYTES: usize = 8 << 20;
+
+    pub fn add(&mut self, letter: &Letter, kind: FaultKind, correction: Option<Content>) {
+        self.bytes +=
+            letter.json.len() + correction.as_ref().map_or(0, |content| content.bytes().len());
+        let bundles = self.by_file.entry(letter.mark.file).or_default();
+        let bundle = match bundles.iter().position(|bundle| bundle.takes(letter)) {
+            Some(index) => &mut bundles[index],
+            None => bundles.push_mut(Bundle::like(letter)),
+        };
+        bundle.add(letter, kind, correction);
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes >= Self::MAX_BYTES
+    }
+
+    /// The oldest file comes first, so that the newest value of a key comes last.
+    pub fn convert(self, engine: &Engine, ledger: &Ledger) -> anyhow::Result<Vec<Converted>> {
+        let mut bundles: Vec<_> = self.by_file.into_values().flatten().collect();
+        bundles.sort_by_cached_key(Bundle::order);
+        let convert = |bundle: Bundle| {
+            let layout = ledger.position(bundle.origin.file).and_then(|position| position.layout);
+            bundle.convert(engine, layout.as_deref())
+        };
+        bundles.into_iter().map(convert).collect()
     }
 }

@@ -26,7 +26,8 @@ struct Entry {
     start: u64,
     size: u32,
     is_text: bool,
-    is_taken: bool,
+    /// The variant of the letter that has taken it.
+    taken_by: Option<u64>,
 }
 
 /// An id, and the length that tells apart two letters of one id.
@@ -91,7 +92,7 @@ impl Corrections {
             spool.write_all(content.bytes()).context(NO_ROOM)?;
             let size = content.bytes().len().try_into()?;
             let is_text = matches!(content, Content::Text(_));
-            entries.push(Entry { address, start, size, is_text, is_taken: false });
+            entries.push(Entry { address, start, size, is_text, taken_by: None });
             start += u64::from(size);
         }
         let spool = spool.into_inner().context(NO_ROOM)?;
@@ -106,21 +107,23 @@ impl Corrections {
         Ok(Self { entries, spool })
     }
 
-    /// Each is given out once, so one without a `length` always goes to the first letter of its id.
+    /// Each goes to one letter, so one without a `length` goes to the first letter of its id.
     pub(super) fn take(&mut self, letter: &Letter) -> anyhow::Result<Option<Content>> {
         let find = |length| {
             let address = (letter.mark.file, letter.mark.offset, length);
             let index = self.entries.binary_search_by_key(&address, |entry| entry.address).ok();
-            index.filter(|&index| !self.entries[index].is_taken)
+            index.filter(|&index| {
+                self.entries[index].taken_by.is_none_or(|taker| taker == letter.mark.variant)
+            })
         };
         let Some(index) = find(Some(letter.length)).or_else(|| find(None)) else { return Ok(None) };
-        self.entries[index].is_taken = true;
+        self.entries[index].taken_by = Some(letter.mark.variant);
         self.entries[index].content(&self.spool).map(Some)
     }
 
     /// The ids of those that no letter has taken.
     pub fn unmatched(&self) -> impl Iterator<Item = String> {
-        let left = self.entries.iter().filter(|entry| !entry.is_taken);
+        let left = self.entries.iter().filter(|entry| entry.taken_by.is_none());
         left.map(|Entry { address: (file, offset, _), .. }| format!("{file}:{offset}"))
     }
 }

@@ -2,37 +2,47 @@
 
 use std::ops::Deref;
 
-use crate::output::DeadLetter;
+use crate::kafka::Item;
+use crate::output::AnyDeadLetter;
 use crate::progress::Mark;
 use crate::record::{FaultKind, FileId};
 
 pub struct Letter<'a> {
-    content: DeadLetter<'a>,
+    content: AnyDeadLetter<'a>,
     /// As it is on the topic.
     pub json: &'a [u8],
     pub mark: Mark,
+    /// When it was sent to the topic, in milliseconds since 1970.
+    pub sent: Option<i64>,
     /// It has not been replayed, dismissed or rewound.
     pub is_open: bool,
 }
 
 impl<'a> Letter<'a> {
-    pub(super) fn parse(json: &'a [u8]) -> Option<Self> {
-        let content: DeadLetter =
+    pub(super) fn parse(item: Item<'a>) -> Option<Self> {
+        let json = item.value?;
+        let content: AnyDeadLetter =
             serde_json::from_str(simdutf8::basic::from_utf8(json).ok()?).ok()?;
         let (file, offset) = parse_id(&content.id)?;
-        let variant = match content.kind {
+        let variant = match content.length {
             // A file can fail at one place for one reason after another.
-            FaultKind::UnreadableFile => crc_fast::crc64_nvme(content.message.as_bytes()),
-            _ => content.length,
+            0 => crc_fast::crc64_nvme(content.message.as_bytes()),
+            length => length,
         };
-        Some(Self { content, json, mark: Mark { file, offset, variant }, is_open: true })
+        let mark = Mark { file, offset, variant };
+        Some(Self { content, json, mark, sent: item.timestamp, is_open: true })
+    }
+
+    /// Nothing for a kind that a later release has added.
+    pub(super) fn known_kind(&self) -> Option<FaultKind> {
+        self.kind.parse().ok()
     }
 }
 
 impl<'a> Deref for Letter<'a> {
-    type Target = DeadLetter<'a>;
+    type Target = AnyDeadLetter<'a>;
 
-    fn deref(&self) -> &DeadLetter<'a> {
+    fn deref(&self) -> &Self::Target {
         &self.content
     }
 }

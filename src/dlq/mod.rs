@@ -9,8 +9,10 @@ mod letter;
 mod marks;
 mod queue;
 mod recovery;
+mod replaced;
 mod replay;
 mod summary;
+mod superseded;
 
 pub use corrections::Corrections;
 pub use filter::{Filter, PathPattern};

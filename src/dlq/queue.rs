@@ -1,7 +1,9 @@
 //! A pipeline's dead letters, each with what has become of it.
 
+use foldhash::HashSet;
 use tracing::{info, warn};
 
+use super::letter::parse_id;
 use super::marks::MarkSet;
 use super::{Filter, Letter};
 use crate::kafka::{Error, Journal, Log, Reach};
@@ -73,6 +75,8 @@ impl<'a> Queue<'a> {
         let notes = || self.ledger.settled.iter().flatten();
         let settled: MarkSet = notes().flat_map(|(_, note)| note.marks()).collect();
         let mut met = MarkSet::default();
+        // A later release may tell its letters apart in another way, so their files keep all notes.
+        let mut newer_files = HashSet::default();
         let (mut own, mut others, mut strangers) = (0u64, 0u64, 0u64);
 
         let log = Log::open(&self.pipeline.kafka, topic)?;
@@ -83,11 +87,18 @@ impl<'a> Queue<'a> {
         }
         for partition in 0..partitions.cast_signed() {
             log.read(partition, 0, Reach::Everything, |item| -> Result<(), E> {
-                match item.value.and_then(Letter::parse) {
-                    None => strangers += 1,
+                match Letter::parse(item) {
+                    None => {
+                        strangers += 1;
+                        let id = str::from_utf8(item.key).ok().and_then(parse_id);
+                        newer_files.extend(id.map(|(file, _)| file));
+                    }
                     Some(letter) if *letter.pipeline != **name => others += 1,
                     Some(mut letter) => {
                         own += 1;
+                        if letter.known_kind().is_none() {
+                            newer_files.insert(letter.mark.file);
+                        }
                         if met.insert(letter.mark) {
                             letter.is_open = !settled.contains(letter.mark)
                                 && !self.ledger.void.contains(&letter.mark.file);
@@ -104,8 +115,8 @@ impl<'a> Queue<'a> {
         if own == 0 && others > 0 {
             info!("all dead letters on {topic} are of other pipelines than {name}");
         }
-        let has_expired =
-            |note: &Settled| note.topic == *topic && note.marks().all(|mark| !met.contains(mark));
+        let is_needed = |mark: Mark| met.contains(mark) || newer_files.contains(&mark.file);
+        let has_expired = |note: &Settled| note.topic == *topic && !note.marks().any(is_needed);
         let expired = notes().filter(|(_, note)| has_expired(note));
         Ok(expired.map(|(&number, _)| Note::forget_settled(name, number)).collect())
     }

@@ -16,12 +16,16 @@ pub enum Recovered {
 
 impl Recovered {
     /// Fails for a letter whose record must not be published as it stands.
-    pub fn of(letter: &Letter, correction: Option<Content>) -> Result<Self, Fault> {
-        let refuse = |advice: &str| Err(Fault::new(letter.kind, advice));
+    pub fn of(
+        letter: &Letter,
+        kind: FaultKind,
+        correction: Option<Content>,
+    ) -> Result<Self, Fault> {
+        let refuse = |advice: &str| Err(Fault::new(kind, advice));
         let stored = Content::of(letter.record.as_deref(), letter.record_base64.as_deref());
         let is_chosen = correction.is_some();
         match (correction.filter(|content| Some(content) != stored.as_ref()), stored) {
-            _ if letter.kind == FaultKind::UnreadableFile => refuse(
+            _ if kind == FaultKind::UnreadableFile => refuse(
                 "this is a whole file, which the daemon tries again; dismiss the letter once it \
                  is dealt with",
             ),
@@ -30,7 +34,7 @@ impl Recovered {
             _ if letter.truncated => {
                 refuse("the letter holds only part of the record; give all of it with --from")
             }
-            _ if letter.kind == FaultKind::SplitRecord && !is_chosen => refuse(
+            _ if kind == FaultKind::SplitRecord && !is_chosen => refuse(
                 "the line's beginning was already taken as a record; to publish it whole as well, \
                  use --from",
             ),

@@ -6,28 +6,32 @@
 //! holds records together with the notes that settle their letters, so a kill at any moment leaves
 //! both or neither.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::bail;
+use anyhow::ensure;
 use tokio_util::sync::CancellationToken;
 
-use super::bundle::{Bundle, Converted};
+use super::bundle::{Bundles, Converted, Source};
 use super::corrections::Content;
+use super::marks::MarkSet;
+use super::replaced::CurrentFiles;
+use super::superseded::KeyHistory;
 use super::{Corrections, Filter, Letter, Queue, Summary};
 use crate::kafka::Topics;
 use crate::pipeline::{Destinations, Pipeline, Publisher, stored_types};
-use crate::progress::{Note, Settlement};
+use crate::progress::{Mark, Note, Settlement};
 use crate::reader::{Engine, Fate, Policy, Pool, Recipe, Types};
-use crate::record::FileId;
+use crate::record::{Batch, Message};
 
-/// How much of the letters goes into one transaction.
-const TRANSACTION_BYTES: usize = 8 << 20;
+const UNKNOWN_KIND: &str =
+    "this release of tailsift does not know the letter's kind; replay it with a later one";
 
 pub struct Replay {
     pub filter: Filter,
     /// If there are any, only their letters are replayed.
     pub corrections: Option<Corrections>,
+    /// Also publishes the letters whose key has a later record on a compacted topic.
+    pub includes_superseded: bool,
     /// Writes nothing, and fences nobody.
     pub is_dry: bool,
     /// Ends the replay between two transactions. One left open would hold up consumers.
@@ -40,11 +44,15 @@ pub struct Replay {
 #[derive(Debug, Default)]
 pub struct Report {
     pub replayed: u64,
+    /// Those of `replayed` whose path has had other content since.
+    pub from_replaced_files: u64,
+    /// They pass, but stay open, since their key has a later record.
+    pub superseded: u64,
     /// They are no longer records, and so are settled with nothing published.
     pub skipped: u64,
     /// Corrections for letters that had been replayed, dismissed or rewound.
     pub already_settled: u64,
-    /// They stay open, and are counted by today's reason.
+    /// They fail again and stay open, and are counted by today's reason.
     pub remaining: Summary,
 }
 
@@ -55,8 +63,27 @@ struct Run<'a> {
     publisher: Option<Publisher>,
     report: &'a mut Report,
     progress: fn(u64),
-    waiting: BTreeMap<FileId, Vec<Bundle>>,
-    waiting_bytes: usize,
+    waiting: Bundles,
+    current_files: CurrentFiles,
+    /// Nothing unless superseded letters are held back.
+    history: Option<KeyHistory>,
+}
+
+/// What a replay does with one letter.
+enum Choice {
+    Ignore,
+    AlreadySettled,
+    Convert(Option<Content>),
+}
+
+/// What one transaction holds.
+#[derive(Default)]
+struct Transaction {
+    /// Each with its partition.
+    batches: Vec<(Arc<Batch>, u32)>,
+    marks: Vec<Mark>,
+    skipped: u64,
+    from_replaced_files: u64,
 }
 
 impl Replay {
@@ -64,41 +91,98 @@ impl Replay {
     pub fn run(&mut self, pipeline: &Pipeline, report: &mut Report) -> anyhow::Result<()> {
         let (publisher, recipe) = self.connect(pipeline)?;
         let queue = Queue::load_with_positions(pipeline)?;
+        let engine = self.engine(recipe, pipeline, &queue);
+        let checks_keys = engine.recipe.limits.requires_key && !self.includes_superseded;
+        let checked = checks_keys.then(|| self.read_history(pipeline, &queue, &engine));
+        let (history, checked) = checked.transpose()?.unzip();
         let mut run = Run {
             queue: &queue,
-            engine: self.engine(recipe, pipeline, &queue),
+            engine,
             publisher,
             report,
             progress: self.progress,
-            waiting: BTreeMap::new(),
-            waiting_bytes: 0,
+            waiting: Bundles::default(),
+            current_files: CurrentFiles::of(&queue.ledger),
+            history,
         };
         let tombstones = queue.scan(|letter| {
-            if self.stop.is_cancelled() {
-                bail!("interrupted; replay again to go on");
+            // A letter that has come since the keys were checked is left for the next replay.
+            let is_unchecked = checked.as_ref().is_some_and(|marks| !marks.contains(letter.mark));
+            match (self.choose(letter)?, letter.known_kind()) {
+                (Choice::Ignore, _) => {}
+                (Choice::AlreadySettled, _) => run.report.already_settled += 1,
+                (Choice::Convert(_), None) => {
+                    run.report.remaining.add_with_reason(&pipeline.name, letter, UNKNOWN_KIND);
+                }
+                (Choice::Convert(_), _) if is_unchecked => {}
+                (Choice::Convert(correction), Some(kind)) => {
+                    run.waiting.add(letter, kind, correction);
+                }
             }
-            let correction = self.corrections.as_mut().map(|all| all.take(letter)).transpose()?;
-            match correction {
-                Some(None) => {}
-                Some(Some(_)) if !letter.is_open => run.report.already_settled += 1,
-                _ if self.filter.admits(letter) => run.add(letter, correction.flatten())?,
-                _ => {}
-            }
-            Ok(())
+            if run.waiting.is_full() { run.flush(Vec::new()) } else { Ok(()) }
         })?;
         run.flush(tombstones)
     }
 
+    fn choose(&mut self, letter: &Letter) -> anyhow::Result<Choice> {
+        check_stop(&self.stop)?;
+        let correction = self.corrections.as_mut().map(|all| all.take(letter)).transpose()?;
+        Ok(match correction {
+            Some(None) => Choice::Ignore,
+            Some(Some(_)) if !letter.is_open => Choice::AlreadySettled,
+            _ if self.filter.admits(letter) => Choice::Convert(correction.flatten()),
+            _ => Choice::Ignore,
+        })
+    }
+
+    /// Converts the letters only to learn their keys, and looks for those on the data topic. Also
+    /// gives the letters that this covers.
+    fn read_history(
+        &mut self,
+        pipeline: &Pipeline,
+        queue: &Queue,
+        engine: &Engine,
+    ) -> anyhow::Result<(KeyHistory, MarkSet)> {
+        let mut history = KeyHistory::open(pipeline, self.stop.clone())?;
+        let mut watch = |bundles: Bundles| {
+            for Converted { batch, .. } in bundles.convert(engine, &queue.ledger)? {
+                keys(&batch, &batch.messages).for_each(|key| history.watch(key));
+            }
+            anyhow::Ok(())
+        };
+        let mut waiting = Bundles::default();
+        let mut marks = MarkSet::default();
+        queue.scan(|letter| {
+            if let (Choice::Convert(correction), Some(kind)) =
+                (self.choose(letter)?, letter.known_kind())
+            {
+                marks.insert(letter.mark);
+                waiting.add(letter, kind, correction);
+            }
+            if waiting.is_full() { watch(std::mem::take(&mut waiting)) } else { Ok(()) }
+        })?;
+        watch(waiting)?;
+        history.catch_up()?;
+        Ok((history, marks))
+    }
+
     fn connect(&self, pipeline: &Pipeline) -> anyhow::Result<(Option<Publisher>, Recipe)> {
+        let (data, publisher, mut recipe);
         if self.is_dry {
             // Finding the destinations would register the schema.
-            let data = Topics::connect(&pipeline.kafka)?.get(pipeline.wanted_topics().data)?;
-            return Ok((None, pipeline.recipe_within(data.max_bytes, data.max_bytes)));
+            data = Topics::connect(&pipeline.kafka)?.get(pipeline.wanted_topics().data)?;
+            recipe = pipeline.recipe_within(data.max_bytes, data.max_bytes);
+            recipe.output.registered_resolutions = pipeline.registered_resolutions()?;
+            publisher = None;
+        } else {
+            let topics = Destinations::find(pipeline, false)?;
+            data = topics.topics.data.clone();
+            recipe = topics.recipe(pipeline);
+            let id = pipeline.replay_id();
+            publisher = Some(Publisher::own(&Arc::new(pipeline.clone()), topics, &id)?);
         }
-        let topics = Destinations::find(pipeline, false)?;
-        let recipe = topics.recipe(pipeline);
-        let publisher = Publisher::own(&Arc::new(pipeline.clone()), topics, &pipeline.replay_id())?;
-        Ok((Some(publisher), recipe))
+        recipe.limits.requires_key = data.is_compacted;
+        Ok((publisher, recipe))
     }
 
     fn engine(&self, mut recipe: Recipe, pipeline: &Pipeline, queue: &Queue) -> Engine {
@@ -115,41 +199,15 @@ impl Replay {
 }
 
 impl Run<'_> {
-    fn add(&mut self, letter: &Letter, correction: Option<Content>) -> anyhow::Result<()> {
-        self.waiting_bytes +=
-            letter.json.len() + correction.as_ref().map_or(0, |content| content.bytes().len());
-        let bundles = self.waiting.entry(letter.mark.file).or_default();
-        let bundle = match bundles.iter().position(|bundle| bundle.takes(letter)) {
-            Some(index) => &mut bundles[index],
-            None => bundles.push_mut(Bundle::like(letter)),
-        };
-        bundle.add(letter, correction);
-        if self.waiting_bytes < TRANSACTION_BYTES { Ok(()) } else { self.flush(Vec::new()) }
-    }
-
     /// Converts all that waits before it begins, so that the transaction is open only briefly.
     fn flush(&mut self, mut notes: Vec<Note>) -> anyhow::Result<()> {
-        let (mut batches, mut marks, mut skipped) = (Vec::new(), Vec::new(), 0);
-        self.waiting_bytes = 0;
-        for bundle in std::mem::take(&mut self.waiting).into_values().flatten() {
-            let origin = bundle.origin.clone();
-            let position = self.queue.ledger.position(origin.file);
-            let layout = position.as_ref().and_then(|position| position.layout.as_deref());
-            let Converted { batch, fates } = bundle.convert(&self.engine, layout)?;
-            (self.progress)(fates.len() as u64);
-            for (mark, place, fate) in fates {
-                skipped += u64::from(fate == Fate::Skipped);
-                match fate {
-                    Fate::Published | Fate::Skipped => marks.push(mark),
-                    Fate::Refused(fault) => {
-                        self.report.remaining.add_fault(&origin, place.line, &fault);
-                    }
-                }
-            }
-            // A file that has been forgotten has no partition, and any will do.
-            let partition = position.map_or(origin.file.0 as u32, |position| position.partition);
-            batches.extend(batch.map(|batch| (Arc::new(batch), partition)));
-        }
+        let all = std::mem::take(&mut self.waiting).convert(&self.engine, &self.queue.ledger)?;
+        // A daemon may have published a later record meanwhile.
+        self.history.as_mut().map_or(Ok(()), KeyHistory::catch_up)?;
+        let mut transaction = Transaction::default();
+        all.into_iter().for_each(|converted| self.add(converted, &mut transaction));
+
+        let Transaction { batches, marks, skipped, from_replaced_files } = transaction;
         let replayed = marks.len() as u64 - skipped;
         notes.extend(self.queue.settle(Settlement::Replayed, marks));
         if let Some(publisher) = self.publisher.as_mut().filter(|_| !notes.is_empty()) {
@@ -160,7 +218,56 @@ impl Run<'_> {
             publisher.commit(&notes)?;
         }
         self.report.replayed += replayed;
+        self.report.from_replaced_files += from_replaced_files;
         self.report.skipped += skipped;
         Ok(())
     }
+
+    fn add(&mut self, Converted { mut batch, fates }: Converted, transaction: &mut Transaction) {
+        (self.progress)(fates.len() as u64);
+        let ledger = &self.queue.ledger;
+        let is_replaced = self.current_files.is_replaced(&batch.origin, ledger);
+        let converted = std::mem::take(&mut batch.messages);
+        for (source, fate) in fates {
+            match fate {
+                Fate::Published(range) if self.admit(&batch, &converted[range.clone()], source) => {
+                    batch.messages.extend(&converted[range]);
+                    transaction.marks.push(source.mark);
+                    transaction.from_replaced_files += u64::from(is_replaced);
+                }
+                Fate::Published(_) => self.report.superseded += 1,
+                Fate::Skipped => {
+                    transaction.marks.push(source.mark);
+                    transaction.skipped += 1;
+                }
+                Fate::Refused(fault) => {
+                    self.report.remaining.add_fault(&batch.origin, source.place.line, &fault);
+                }
+            }
+        }
+        // A file that has been forgotten has no partition, and any will do.
+        let file = batch.origin.file;
+        let partition = ledger.position(file).map_or(file.0 as u32, |position| position.partition);
+        transaction.batches.push((Arc::new(batch), partition));
+    }
+
+    /// Says whether a letter's messages may be published, and if so records that they are.
+    fn admit(&mut self, batch: &Batch, messages: &[Message], letter: Source) -> bool {
+        let Some(history) = &mut self.history else { return true };
+        if keys(batch, messages).any(|key| history.is_superseded(key, letter)) {
+            return false;
+        }
+        let is_sent = self.publisher.is_some();
+        keys(batch, messages).for_each(|key| history.add_replayed(key, letter, is_sent));
+        true
+    }
+}
+
+fn keys<'a>(batch: &'a Batch, messages: &'a [Message]) -> impl Iterator<Item = &'a [u8]> {
+    messages.iter().filter_map(|message| Some(batch.slice(message.key?)))
+}
+
+pub(super) fn check_stop(stop: &CancellationToken) -> anyhow::Result<()> {
+    ensure!(!stop.is_cancelled(), "interrupted; replay again to go on");
+    Ok(())
 }

@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::Letter;
-use crate::record::{Fault, FaultKind, Origin};
+use crate::record::{Fault, Origin};
 
 /// A pipeline, a kind and a column.
-type Key = (Arc<str>, FaultKind, Option<Arc<str>>);
+type Key = (Arc<str>, Arc<str>, Option<Arc<str>>);
 
 #[derive(Debug, Default)]
 pub struct Summary {
@@ -20,7 +20,7 @@ pub struct Summary {
 #[derive(Debug, Clone, Serialize)]
 pub struct Group {
     pub pipeline: Arc<str>,
-    pub kind: FaultKind,
+    pub kind: Arc<str>,
     pub column: Option<Arc<str>>,
     pub count: u64,
     /// This and what follows are of the first letter, as an example.
@@ -31,12 +31,16 @@ pub struct Group {
 
 impl Summary {
     pub fn add_letter(&mut self, pipeline: &Arc<str>, letter: &Letter) {
-        let key = (pipeline.clone(), letter.kind, letter.column.clone());
-        self.add(key, &letter.path, letter.line, &letter.message);
+        self.add_with_reason(pipeline, letter, &letter.message);
+    }
+
+    pub(super) fn add_with_reason(&mut self, pipeline: &Arc<str>, letter: &Letter, reason: &str) {
+        let key = (pipeline.clone(), letter.kind.clone(), letter.column.clone());
+        self.add(key, &letter.path, letter.line, reason);
     }
 
     pub(super) fn add_fault(&mut self, origin: &Origin, line: u64, fault: &Fault) {
-        let key = (origin.pipeline.clone(), fault.kind, fault.column.clone());
+        let key = (origin.pipeline.clone(), <&str>::from(fault.kind).into(), fault.column.clone());
         self.add(key, &origin.path, line, &fault.message);
     }
 

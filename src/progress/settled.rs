@@ -23,6 +23,9 @@ pub struct Mark {
 pub enum Settlement {
     Replayed,
     Dismissed,
+    /// A way that a later release has added. It is only ever read.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

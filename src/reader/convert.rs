@@ -97,7 +97,7 @@ pub fn convert_apart(plan: &Plan, blocks: &[Block]) -> Result<(Batch, Vec<Fate>)
                 Fate::Refused(reject.fault)
             }
             None if batch.messages.len() == messages => Fate::Skipped,
-            None => Fate::Published,
+            None => Fate::Published(messages..batch.messages.len()),
         });
     }
     Ok((converter.batch, fates))

@@ -1,5 +1,6 @@
 //! Records that are out of their file, as dead letters are, converted as if they were in it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,7 +21,8 @@ pub struct Loose {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Fate {
-    Published,
+    /// As these of the batch's messages.
+    Published(Range<usize>),
     /// It is not a record, but a comment, a trailer or the like.
     Skipped,
     /// Nothing of it is among the batch's messages.

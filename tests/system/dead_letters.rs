@@ -8,7 +8,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Daemon, Pipeline, Process, assert_same, csv, eventually, ids, sorted, variable,
+    Broker, Daemon, Kafka, Message, Pipeline, Process, assert_same, csv, eventually, ids, python,
+    run, sorted, variable,
 };
 
 const INTEGER_IDS: &str = "columns = [{ name = 'id', type = 'integer', max = 99 }]";
@@ -372,4 +373,162 @@ fn tables_escape_control_characters() {
         let steers = |c: char| c.is_control() && c != '\n' || c == '\u{202e}';
         assert!(!shown.contains(steers), "{shown:?}");
     }
+}
+
+const LOW_PRICES: &str = "key = 'sku'\ncolumns = [{ name = 'price', type = 'integer', max = 99 }]";
+const ANY_PRICES: &str = "columns = [{ name = 'price', type = 'integer' }]";
+
+/// A pipeline with a compacted topic, which has read each of `days` in a run of its own.
+fn after_price_lists(kafka: Kafka, days: &[(&str, &str)]) -> Pipeline {
+    let pipeline = Pipeline::on(kafka, LOW_PRICES);
+    pipeline.kafka.create_topic(&pipeline.topic, 2, &[("cleanup.policy", "compact")]);
+    for (name, rows) in days {
+        pipeline.write(name, format!("sku,price\n{rows}"));
+        pipeline.run_once();
+    }
+    pipeline.set(ANY_PRICES);
+    pipeline
+}
+
+/// What compaction would leave.
+fn last_prices(pipeline: &Pipeline) -> Value {
+    let price =
+        |record: Value| (record["sku"].as_str().unwrap().to_owned(), record["price"].clone());
+    pipeline.records().into_iter().map(price).collect()
+}
+
+#[test]
+fn a_letter_whose_key_has_a_later_record_stays_open_on_a_compacted_topic() {
+    let pipeline = after_price_lists(
+        Kafka::shared(),
+        &[
+            ("1.csv", "earlier,1\n"),
+            ("2.csv", "earlier,200\nlater,200\nbelow,200\nbelow,2\ntwice,200\n"),
+            ("3.csv", "later,3\ntwice,300\n"),
+        ],
+    );
+    let counts = |arguments: &[&str]| {
+        let report = dlq(&pipeline, arguments);
+        ["replayed", "superseded", "remaining"].map(|key| report[key].clone())
+    };
+    assert_eq!(counts(&["replay", "--dry-run"]), [3, 2, 0]);
+    assert_eq!(counts(&["replay"]), [3, 2, 0]);
+    let prices = json!({ "earlier": 200, "later": 3, "below": 2, "twice": 300 });
+    assert_eq!(last_prices(&pipeline), prices);
+    let open = list(&pipeline, &[]);
+    assert_eq!(open.len(), 2);
+    assert_eq!(counts(&["replay", "--from", &corrections(&pipeline, &open)]), [0, 2, 0]);
+
+    assert_eq!(counts(&["replay", "--superseded"]), [2, 0, 0]);
+    assert_eq!(last_prices(&pipeline)["later"], 200);
+    assert_same(&list(&pipeline, &[]), []);
+}
+
+#[test]
+fn a_replay_of_several_transactions_leaves_each_key_on_its_last_letter() {
+    const KEYS: u64 = 15_000;
+    let rows = |price| (0..KEYS).map(|sku| format!("k{sku},{price}\n")).collect::<String>();
+    let pipeline = Pipeline::with(LOW_PRICES);
+    pipeline.kafka.create_topic(&pipeline.topic, 2, &[("cleanup.policy", "compact")]);
+    // Its partitions mix the two days.
+    pipeline.kafka.create_topic(&pipeline.dead_letter_topic(), 3, &[]);
+    for (name, price) in [("b.csv", 100), ("a.csv", 200)] {
+        pipeline.write(name, format!("sku,price\n{}", rows(price)));
+        pipeline.run_once();
+    }
+    pipeline.set(ANY_PRICES);
+    let report = dlq(&pipeline, &["replay"]);
+    let [replayed, superseded] =
+        ["replayed", "superseded"].map(|key| report[key].as_u64().unwrap());
+    assert!(superseded > 0 && replayed + superseded == 2 * KEYS, "{report}");
+    let prices = last_prices(&pipeline);
+    assert_same(
+        &Vec::from_iter(prices.as_object().unwrap().values()),
+        vec![&json!(200); KEYS as usize],
+    );
+}
+
+#[test]
+fn a_replay_that_may_not_read_a_compacted_topic_names_the_acl_and_the_option() {
+    let broker = Broker::secured();
+    let pipeline = after_price_lists(broker.kafka(), &[("1.csv", "a,100\nb,1\n")]);
+    let (topic, user) = (&pipeline.topic, variable("TAILSIFT_TEST_KAFKA_USER"));
+    let (letters, progress) = (pipeline.dead_letter_topic(), pipeline.progress_topic());
+    let mut grant = python("set_rights.py");
+    grant.args([&pipeline.kafka.address, &user]);
+    for name in [topic, &letters, &progress] {
+        grant.args([format!("Write:topic:{name}"), format!("Describe_Configs:topic:{name}")]);
+    }
+    grant.args([format!("Read:topic:{letters}"), format!("Read:topic:{progress}")]);
+    run(grant.arg(format!("Write:transactional_id:tailsift/{progress}/main/*"))).success();
+    pipeline.set_global(&format!(
+        "kafka.brokers = '127.0.0.1:{}'
+         [kafka.properties]
+         'security.protocol' = 'SASL_SSL'
+         'ssl.ca.location' = '{}/ca.pem'
+         'sasl.mechanism' = 'SCRAM-SHA-512'
+         'sasl.username' = '{user}'
+         'sasl.password' = '${{TAILSIFT_TEST_KAFKA_PASSWORD}}'",
+        broker.port() + 2,
+        broker.directory().display(),
+    ));
+
+    let error = pipeline.tailsift(&["dlq", "replay"]).exited_with(1).stderr;
+    let names_acl = error.contains("Read on") && error.contains(topic.as_str());
+    assert!(names_acl && error.contains("--superseded"), "{error}");
+    assert_eq!(last_prices(&pipeline), json!({ "b": 1 }));
+    assert_eq!(dlq(&pipeline, &["replay", "--superseded"])["replayed"], 1);
+}
+
+#[test]
+fn letters_whose_path_has_had_other_content_are_replayed_and_counted_apart() {
+    let pipeline = after_reading(INTEGER_IDS, "daily.csv", csv(100..102));
+    pipeline.write("daily.csv", csv(200..201));
+    pipeline.write("other.csv", csv(300..301));
+    pipeline.run_once();
+    pipeline.set(ANY_IDS);
+    for arguments in [&["replay", "--dry-run"][..], &["replay"]] {
+        let report = dlq(&pipeline, arguments);
+        assert_eq!([&report["replayed"], &report["from_replaced_files"]], [4, 2]);
+    }
+    pipeline.expect_ids_in_any_order([100, 101, 200, 300]);
+}
+
+#[test]
+fn letters_and_notes_of_a_later_release_stay_as_they_are() {
+    let pipeline = after_reading(INTEGER_IDS, "a.csv", csv(100..101));
+    let (topic, kafka) = (pipeline.dead_letter_topic(), &pipeline.kafka);
+    let known = list(&pipeline, &[]).remove(0);
+    let produce = |id: &str, changes: Value| {
+        let mut letter = known.clone();
+        letter["id"] = id.into();
+        letter.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        kafka.produce(&topic, id.as_bytes(), letter.to_string().as_bytes());
+    };
+    let faults = json!([{ "kind": "new_kind", "column": null, "message": "why" }]);
+    produce("00000000000000a1:8", json!({ "kind": "new_kind" }));
+    produce("00000000000000a2:8", json!({ "new_field": [1], "faults": faults }));
+    // The later release has closed these two, in ways that this one cannot follow.
+    produce("00000000000000a3:8", json!({ "kind": "new_kind" }));
+    produce("00000000000000a4:8", json!({ "line": "no longer a number" }));
+    for (number, file) in [(3, "00000000000000a3"), (4, "00000000000000a4")] {
+        let note = json!({
+            "v": 1, "how": "new_way", "time": known["time"], "topic": topic,
+            "files": { file: [[8, 12345]] },
+        });
+        let key = format!("settled/{}/{number}", Pipeline::NAME);
+        kafka.produce(&pipeline.progress_topic(), key.as_bytes(), note.to_string().as_bytes());
+    }
+    assert_eq!(dlq(&pipeline, &["stats"])["total"], 4);
+
+    pipeline.set(ANY_IDS);
+    let report = dlq(&pipeline, &["replay"]);
+    assert_eq!([&report["replayed"], &report["remaining"]], [2, 2]);
+    assert_eq!(report["groups"][0]["kind"], "new_kind");
+    assert_eq!(dlq(&pipeline, &["dismiss", "--id", "00000000000000a1:8"])["dismissed"], 1);
+    assert_eq!(dlq(&pipeline, &["replay"])["remaining"], 1);
+    let is_forgotten = |note: &Message| {
+        note.key.as_ref().unwrap().starts_with(b"settled/") && note.value.is_empty()
+    };
+    assert!(!kafka.read(&pipeline.progress_topic()).iter().any(is_forgotten));
 }

@@ -26,6 +26,10 @@ pub struct Arguments {
     /// there. `-` reads stdin
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
+    /// On a compacted topic, also replay letters whose key has a later record. Each then replaces
+    /// that record
+    #[arg(long)]
+    superseded: bool,
     #[command(flatten)]
     settling: Settling,
 }
@@ -37,6 +41,7 @@ impl Arguments {
         let mut replay = Replay {
             filter,
             corrections: self.from.as_deref().map(read_corrections).transpose()?,
+            includes_superseded: self.superseded,
             is_dry: dry_run,
             stop: stop_on_signal()?,
             progress: |letters| PROGRESS.inc(letters),
@@ -59,6 +64,8 @@ impl Arguments {
         if json {
             terminal::print_json([json!({
                 "replayed": report.replayed,
+                "from_replaced_files": report.from_replaced_files,
+                "superseded": report.superseded,
                 "skipped": report.skipped,
                 "remaining": report.remaining.total(),
                 "already_settled": report.already_settled,
@@ -100,6 +107,11 @@ fn print_report(report: &Report, is_dry: bool, names_pipelines: bool) -> io::Res
     let verb = if is_dry { "would replay" } else { "replayed" };
     let mut line = format!("{verb} {}", count(report.replayed, "dead letter"));
     let others = [
+        (report.from_replaced_files, "of them from a path that has had other content since"),
+        (
+            report.superseded,
+            "superseded by a later record of their key, and left open (see --superseded)",
+        ),
         (report.skipped, "no longer a record"),
         (report.already_settled, "settled before"),
         (report.remaining.total(), "still open"),

@@ -1,0 +1,108 @@
+//! Keeps a replay from putting an old value over a newer one on a compacted topic.
+//!
+//! Only the keys of the letters are held, so memory does not grow with the data topic. A record on
+//! the topic does not say which file it came from, so its timestamp stands for its place in order.
+
+use foldhash::HashMap;
+use tokio_util::sync::CancellationToken;
+
+use super::bundle::Source;
+use super::replay::check_stop;
+use crate::kafka::{Error, Item, Log, Reach};
+use crate::pipeline::Pipeline;
+
+pub struct KeyHistory {
+    log: Log,
+    /// For each partition, the offset to read on from.
+    offsets: Vec<i64>,
+    keys: HashMap<Box<[u8]>, Latest>,
+    stop: CancellationToken,
+}
+
+#[derive(Default)]
+struct Latest {
+    /// The greatest timestamp of the key's records, other than those of this replay.
+    timestamp: Option<i64>,
+    /// The last letter that this replay has published under the key.
+    replayed: Option<Source>,
+    /// How many of this replay's own records have yet to be read back.
+    unread_own_records: u64,
+}
+
+impl KeyHistory {
+    pub fn open(pipeline: &Pipeline, stop: CancellationToken) -> Result<Self, Error> {
+        let log = Log::open(&pipeline.kafka, &pipeline.topics.data)?;
+        let offsets = vec![0; log.partitions()? as usize];
+        Ok(Self { log, offsets, keys: HashMap::default(), stop })
+    }
+
+    /// All keys must be watched before the first `catch_up`.
+    pub fn watch(&mut self, key: &[u8]) {
+        self.keys.entry(key.into()).or_default();
+    }
+
+    /// Reads what has been committed to the topic since the last call.
+    pub fn catch_up(&mut self) -> anyhow::Result<()> {
+        if self.keys.is_empty() {
+            return Ok(());
+        }
+        for (partition, offset) in (0..).zip(&mut self.offsets) {
+            let visit = |item: Item| {
+                if let Some(latest) = self.keys.get_mut(item.key) {
+                    latest.add_record(item.timestamp);
+                }
+                check_stop(&self.stop)
+            };
+            *offset =
+                self.log.read(partition, *offset, Reach::Everything, visit).map_err(advise)?;
+        }
+        Ok(())
+    }
+
+    /// Whether `key` has a later value than the letter's.
+    pub fn is_superseded(&self, key: &[u8], letter: Source) -> bool {
+        self.keys.get(key).is_some_and(|latest| {
+            // All rows of the letter's block are sent after it is made, so earlier ones count too.
+            latest.timestamp >= Some(letter.made)
+                || latest.replayed.is_some_and(|replayed| was_read_after(replayed, letter))
+        })
+    }
+
+    /// `is_sent` is false in a dry run.
+    pub fn add_replayed(&mut self, key: &[u8], letter: Source, is_sent: bool) {
+        if let Some(latest) = self.keys.get_mut(key) {
+            latest.replayed = Some(letter);
+            latest.unread_own_records += u64::from(is_sent);
+        }
+    }
+}
+
+impl Latest {
+    /// If a daemon's record is taken for the replay's own, the replay's is then taken for the
+    /// daemon's, to the same effect.
+    fn add_record(&mut self, timestamp: Option<i64>) {
+        if self.unread_own_records > 0 {
+            self.unread_own_records -= 1;
+        } else {
+            self.timestamp = self.timestamp.max(timestamp.or(Some(i64::MAX)));
+        }
+    }
+}
+
+fn advise(error: anyhow::Error) -> anyhow::Error {
+    if !matches!(error.downcast_ref(), Some(Error::Refused(_))) {
+        return error;
+    }
+    error.context(
+        "the data topic is compacted, so replay must read it to see which letters have a later \
+         record; allow Read on it, or replay all of them with --superseded",
+    )
+}
+
+fn was_read_after(letter: Source, other: Source) -> bool {
+    if letter.mark.file == other.mark.file {
+        letter.mark.offset > other.mark.offset
+    } else {
+        letter.sent > other.sent
+    }
+}
