@@ -9,7 +9,7 @@ use super::selector::SourceSelector;
 use super::terminal;
 use super::{Exit, Outcome};
 use crate::config::Needs;
-use crate::pipeline::checkup::{self, Verdict};
+use crate::pipeline::checkup::{self, Report as _, Verdict};
 use crate::text::count;
 
 #[derive(Args)]
@@ -36,29 +36,38 @@ struct Line {
     pipeline: Option<Arc<str>>,
     check: String,
     ok: bool,
+    /// It does not keep the daemon from running, so `ok` is true.
+    warning: bool,
     message: String,
+}
+
+/// The lines so far, and the pipeline that the next one is about.
+struct Lines {
+    all: Vec<Line>,
+    pipeline: Option<Arc<str>>,
+    /// Each is shown at once, since the next can take a while.
+    prints: bool,
 }
 
 impl Arguments {
     pub fn run(self) -> Outcome {
         let config = self.selector.load(Needs::KafkaAndSource)?;
-        let mut checks = Vec::new();
-        let mut add = |pipeline: Option<&Arc<str>>, check: String, verdict: Verdict| {
-            let (pipeline, ok) = (pipeline.cloned(), verdict.is_ok());
-            let message = verdict.unwrap_or_else(|error| format!("{error:#}"));
-            let line = checks.push_mut(Line { pipeline, check, ok, message });
-            // Each is shown at once, since the next can take a while. A closed pipe shows below.
-            let _ = if self.json { Ok(()) } else { line.print() };
-        };
-        add(None, "configuration".into(), Ok(count(config.pipelines.len() as u64, "pipeline")));
+        let mut lines = Lines { all: Vec::new(), pipeline: None, prints: !self.json };
+        lines.add("configuration".into(), Ok(count(config.pipelines.len() as u64, "pipeline")));
+        let mut cluster = None;
         if !self.offline {
-            let (verdict, cluster) = checkup::brokers(&config.pipelines[0]);
-            add(None, "brokers".into(), verdict);
-            for pipeline in &config.pipelines {
-                let report = &mut |check, verdict| add(Some(&pipeline.name), check, verdict);
-                checkup::pipeline(pipeline, cluster.as_ref(), report);
+            let (verdict, connection) = checkup::brokers(&config.pipelines[0]);
+            lines.add("brokers".into(), verdict);
+            cluster = connection;
+        }
+        for pipeline in &config.pipelines {
+            lines.pipeline = Some(pipeline.name.clone());
+            checkup::settings(pipeline, &mut lines);
+            if !self.offline {
+                checkup::pipeline(pipeline, cluster.as_ref(), &mut lines);
             }
         }
+        let checks = lines.all;
         let problems = checks.iter().filter(|line| !line.ok).count() as u64;
         if self.json {
             terminal::print_json([Report { ok: problems == 0, checks }])?;
@@ -69,10 +78,42 @@ impl Arguments {
     }
 }
 
+impl Lines {
+    fn push(&mut self, line: Line) {
+        if self.prints {
+            // A closed pipe shows when the summary is printed.
+            let _ = line.print();
+        }
+        self.all.push(line);
+    }
+}
+
+impl checkup::Report for Lines {
+    fn add(&mut self, check: String, verdict: Verdict) {
+        let ok = verdict.is_ok();
+        let message = verdict.unwrap_or_else(|error| format!("{error:#}"));
+        self.push(Line { pipeline: self.pipeline.clone(), check, ok, warning: false, message });
+    }
+
+    fn warn(&mut self, check: String, message: String) {
+        self.push(Line {
+            pipeline: self.pipeline.clone(),
+            check,
+            ok: true,
+            warning: true,
+            message,
+        });
+    }
+}
+
 impl Line {
     fn print(&self) -> std::io::Result<()> {
-        let Self { pipeline, check, ok, message } = self;
-        let mark = if *ok { "ok  " } else { "FAIL" };
+        let Self { pipeline, check, ok, warning, message } = self;
+        let mark = match (ok, warning) {
+            (false, _) => "FAIL",
+            (true, true) => "warn",
+            (true, false) => "ok  ",
+        };
         let pipeline = pipeline.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
         terminal::print_line(format_args!("{mark}  {pipeline}{check}: {message}"))
     }

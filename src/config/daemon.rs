@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::section::{Section, Setting};
 use super::{Config, Needs, Result, pipeline, topics};
 use crate::kafka::{Delivery, Settings};
+use crate::pipeline::Rivals;
 
 pub const TOP_KEYS: &[&str] = &["node", "threads", "kafka", "http", "pipelines"];
 pub const KAFKA_KEYS: &[&str] =
@@ -44,7 +45,7 @@ pub fn read(top: &Section, needs: Needs) -> Result<Config> {
     let contents = top.contents(|key| ["node", "kafka"].contains(&key));
     let surroundings = Surroundings { node: node.clone(), kafka, needs, contents };
     let tables = top.read_or_default("pipelines", Setting::entries)?;
-    let pipelines: Vec<_> = tables
+    let mut pipelines: Vec<_> = tables
         .iter()
         .map(|(name, table)| pipeline::read(name, table, &surroundings))
         .collect::<Result<_>>()?;
@@ -54,6 +55,7 @@ pub fn read(top: &Section, needs: Needs) -> Result<Config> {
     for (own, (_, table)) in pipelines.iter().zip(&tables) {
         topics::check_purposes(own, &pipelines).map_err(|reason| table.error(reason))?;
     }
+    Rivals::introduce(&mut pipelines);
     Ok(Config {
         node,
         threads: top.read("threads", |threads| threads.number(1..=1024))?.unwrap_or_else(cores),
@@ -78,7 +80,7 @@ fn read_kafka(kafka: &Section) -> Result<Settings> {
     let interval = kafka.read("commit_interval", |interval| {
         interval.duration(Duration::ZERO..=Duration::from_secs(600))
     })?;
-    Ok(Settings {
+    let settings = Settings {
         brokers,
         delivery,
         commit_interval: interval.unwrap_or(usual.commit_interval),
@@ -88,7 +90,9 @@ fn read_kafka(kafka: &Section) -> Result<Settings> {
             .map(|(name, value)| read_property(name, &value, delivery))
             .collect::<Result<_>>()?,
         ..usual
-    })
+    };
+    settings.check_properties().map_err(|reason| kafka.error("properties", reason))?;
+    Ok(settings)
 }
 
 fn read_property(name: String, setting: &Setting, delivery: Delivery) -> Result<(String, String)> {

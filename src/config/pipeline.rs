@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::daemon::Surroundings;
 use super::section::{Section, Setting};
 use super::{Needs, Result, columns, format, location, output, topics};
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Rivals};
 use crate::reader::{Limits, Policy, Recipe};
 use crate::tracker::FileOrder;
 
@@ -92,6 +92,7 @@ pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipe
         order: table.read_or_default("order", Setting::choice)?,
         file_order,
         max_record_bytes: table.read("max_record_bytes", Setting::bytes)?,
+        rivals: Rivals::default(),
         identity: digest(table.contents(|_| true) + &around.contents),
         revision: digest(
             table.contents(|key| !PRIVATE_KEYS.contains(&key)) + env!("CARGO_PKG_VERSION"),

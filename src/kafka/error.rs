@@ -31,6 +31,7 @@ impl Error {
                 | Code::InvalidTopic
                 | Code::InvalidRecord
                 | Code::InvalidConfig
+                | Code::InvalidPartitions
                 | Code::InvalidReplicationFactor
                 | Code::PolicyViolation
                 | Code::UnsupportedFeature,

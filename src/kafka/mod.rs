@@ -2,8 +2,11 @@
 //!
 //! Every call blocks, for a bounded time, and belongs on a thread that may.
 
+mod admin;
 mod advice;
 mod client;
+mod creation;
+mod earlier_run;
 mod embedded;
 mod error;
 mod group;
@@ -19,6 +22,7 @@ mod settings;
 mod task;
 mod topics;
 mod tuning;
+mod validation;
 
 pub use embedded::EmbeddedBroker;
 pub use error::Error;

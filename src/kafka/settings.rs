@@ -119,6 +119,7 @@ impl Settings {
             // The properties are applied in no order, so an alias could lose to our default.
             let name = match name {
                 "compression.codec" => "compression.type",
+                "delivery.timeout.ms" => "message.timeout.ms",
                 "queue.buffering.max.ms" => "linger.ms",
                 name => name,
             };

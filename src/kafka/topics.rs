@@ -1,5 +1,6 @@
 //! Finds topics, creates the missing ones, and checks that each is fit for its purpose.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::sync::Arc;
@@ -7,19 +8,18 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
-use rdkafka::admin::{
-    AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
-    TopicResult,
-};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::metadata::MetadataBroker;
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::metadata::{Metadata, MetadataBroker};
 
+use super::admin::{self, Refusal};
 use super::client::{Client, Context, TIMEOUT};
+use super::creation::{self, DELETE_RETENTION_MS, Replicas};
 use super::probe::Probe;
-use super::{Error, Settings, Task};
+use super::{Error, Settings, Task, earlier_run};
 use crate::record::USUAL_TOPIC_BYTES;
+use crate::text::count;
 
-const BROKER_DEFAULT: i32 = -1;
 const CREATION_POLL: Duration = Duration::from_millis(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +36,8 @@ pub enum Purpose {
 pub struct Wanted<'a> {
     pub name: &'a str,
     pub purpose: Purpose,
+    /// The pipeline's data topic, whose replicas the progress and dead-letter topics match.
+    pub data_topic: &'a str,
 }
 
 /// A topic that exists.
@@ -73,41 +75,111 @@ impl<'a> Topics<'a> {
 
     /// Like `get`, but first creates the topic or the partitions that are missing.
     pub fn provide(&self, wanted: Wanted) -> Result<Topic, Error> {
-        let (name, least) = (wanted.name, wanted.least_partitions());
+        let (name, min) = (wanted.name, wanted.min_partitions());
         let mut partitions = self.probe.partitions(name)?;
         match partitions {
-            None => self.create(&wanted, options())?,
-            Some(count) if count < least => {
-                let more = NewPartitions::new(name, least as usize);
-                let results = block_on(self.admin.create_partitions([&more], &options()));
-                self.check(Task::AddPartitions(name), results)?;
+            None => {
+                if wanted.purpose != Purpose::Records {
+                    let name = wanted.data_topic;
+                    self.provide(Wanted { name, purpose: Purpose::Records, ..wanted })?;
+                }
+                self.create(wanted, false)?;
+            }
+            Some(count) if count < min.into() => {
+                let outcome = admin::add_partitions(self.admin.inner(), name, min);
+                self.check(Task::AddPartitions(name), outcome, Code::InvalidPartitions)?;
             }
             Some(_) => {}
         }
         let began = Instant::now();
-        while partitions < Some(least) && began.elapsed() < TIMEOUT {
+        while partitions < Some(min.into()) && began.elapsed() < TIMEOUT {
             thread::sleep(CREATION_POLL);
             partitions = self.probe.partitions(name)?;
         }
         self.inspect(wanted, partitions.ok_or_else(|| wanted.missing())?)
     }
 
-    fn create(&self, wanted: &Wanted, options: AdminOptions) -> Result<(), Error> {
-        let results = block_on(self.admin.create_topics([&new_topic(wanted)], &options));
-        self.check(Task::Create(wanted.name), results)
+    fn create(&self, wanted: Wanted, validate_only: bool) -> Result<(), Error> {
+        let replicas = self.replicas_for(wanted)?;
+        let outcome = creation::create(wanted, replicas, validate_only, |topic| {
+            admin::create_topic(self.admin.inner(), topic)
+        });
+        self.check(Task::Create(wanted.name), outcome, Code::TopicAlreadyExists)
     }
 
-    fn check(&self, task: Task, results: KafkaResult<Vec<TopicResult>>) -> Result<(), Error> {
-        for result in results.map_err(|error| self.probe.explain(Task::Reach, &error))? {
-            match result {
-                // Another instance was quicker.
-                Ok(_) | Err((_, Code::TopicAlreadyExists | Code::InvalidPartitions)) => {}
-                Err((_, code)) => {
-                    return Err(self.probe.explain(task, &KafkaError::AdminOp(code)));
-                }
+    /// `already_done` is the refusal which says that another instance was quicker.
+    fn check(
+        &self,
+        task: Task,
+        outcome: Result<(), Refusal>,
+        already_done: Code,
+    ) -> Result<(), Error> {
+        match outcome {
+            Err(Refusal { code, .. }) if code == already_done => Ok(()),
+            Err(Refusal { code: code @ Code::OperationTimedOut, .. }) => {
+                Err(self.probe.explain(task, &KafkaError::AdminOp(code)))
+            }
+            Err(Refusal { code, reason }) => {
+                Err(self.admin.inner().context().describe(task, Some(code), &reason))
+            }
+            Ok(()) => Ok(()),
+        }
+    }
+
+    fn replicas_for(&self, wanted: Wanted) -> Result<Replicas, Error> {
+        let metadata = self.probe.metadata(wanted.data_topic)?;
+        let brokers = metadata.brokers().len().try_into().unwrap_or(u16::MAX);
+        Ok(Replicas::new(brokers, replicas_of(&metadata)))
+    }
+
+    /// What makes an existing topic more likely to lose positions or dead letters than it need be.
+    pub fn risks(
+        &self,
+        wanted @ Wanted { name, purpose, .. }: Wanted,
+    ) -> Result<Vec<String>, Error> {
+        let mut risks = Vec::new();
+        let loss = match purpose {
+            Purpose::Records => return Ok(risks),
+            Purpose::DeadLetters => "the dead letters",
+            Purpose::Progress { .. } => "the positions",
+        };
+        let found = replicas_of(&self.probe.metadata(name)?).unwrap_or_default();
+        let advised = self.replicas_for(wanted)?.wanted;
+        if found < advised {
+            risks.push(format!(
+                "it has {} and should have {advised}, so that {loss} outlive a broker; add \
+                 replicas with kafka-reassign-partitions.sh",
+                count(found.into(), "replica")
+            ));
+        }
+        if matches!(purpose, Purpose::Progress { .. })
+            && found.max(advised) > 1
+            && let Some(retention) = self.describe(name)?.get("delete.retention.ms")
+            && retention.parse::<u64>().ok() < DELETE_RETENTION_MS.parse().ok()
+        {
+            risks.push(format!(
+                "a replica that is away for longer than delete.retention.ms={retention} misses \
+                 deletions and commit markers; set it to {DELETE_RETENTION_MS}"
+            ));
+        }
+        Ok(risks)
+    }
+
+    /// Whether anything was ever written to the topic, even if it has expired since.
+    pub fn was_written_to(&self, topic: &Topic) -> Result<bool, Error> {
+        for partition in 0..topic.partitions {
+            if self.probe.high_watermark(&topic.name, partition.cast_signed())? > 0 {
+                return Ok(true);
             }
         }
-        Ok(())
+        Ok(false)
+    }
+
+    /// Says whether the brokers knew this transactional id. Asking takes the id, so it fences its
+    /// owner, and the brokers know it from then on.
+    pub fn take_id(&self, id: &str) -> Result<bool, Error> {
+        earlier_run::take_id(self.settings, id)
+            .map_err(|error| self.probe.explain(Task::TakeId(id), &error))
     }
 
     /// The addresses that the brokers advertise, all of which answer. Any `topic` will do.
@@ -135,7 +207,7 @@ impl<'a> Topics<'a> {
 
     /// Fails as `provide` would for a topic that does not exist, and creates nothing.
     pub fn check_creation(&self, wanted: &Wanted) -> Result<(), Error> {
-        self.create(wanted, options().validate_only(true))
+        self.create(*wanted, true)
     }
 
     pub fn get(&self, wanted: Wanted) -> Result<Topic, Error> {
@@ -150,52 +222,49 @@ impl<'a> Topics<'a> {
 
     fn inspect(
         &self,
-        wanted @ Wanted { name, purpose }: Wanted,
+        wanted @ Wanted { name, purpose, .. }: Wanted,
         partitions: u32,
     ) -> Result<Topic, Error> {
-        let (policy, max_bytes) = if self.settings.is_embedded {
-            ("compact".into(), USUAL_TOPIC_BYTES)
-        } else {
-            self.describe(name)?
-        };
-        if matches!(purpose, Purpose::Progress { .. }) && policy != "compact" {
+        let is_embedded = self.settings.is_embedded;
+        let settings = if is_embedded { BTreeMap::new() } else { self.describe(name)? };
+        let policy = settings.get("cleanup.policy").map_or("", String::as_str);
+        if matches!(purpose, Purpose::Progress { .. }) && policy != "compact" && !is_embedded {
             return Err(Error::Refused(format!(
                 "the progress topic {name} has cleanup.policy={policy}, under which positions \
                  would vanish and files be sent again; set it to compact"
             )));
         }
-        if partitions < wanted.least_partitions() {
-            let lanes = wanted.least_partitions();
+        let lanes = wanted.min_partitions();
+        if partitions < lanes.into() {
             return Err(Error::Refused(format!(
                 "the progress topic {name} has {partitions} partitions, and needs one for each of \
                  {lanes} lanes"
             )));
         }
-        let max_bytes =
-            max_bytes.min(self.settings.number("message.max.bytes").unwrap_or(usize::MAX));
-        let is_compacted = policy.contains("compact") && !self.settings.is_embedded;
+        let max_bytes = settings.get("max.message.bytes").and_then(|bytes| bytes.parse().ok());
+        let max_bytes = max_bytes
+            .unwrap_or(USUAL_TOPIC_BYTES)
+            .min(self.settings.number("message.max.bytes").unwrap_or(usize::MAX));
+        let is_compacted = policy.contains("compact");
         Ok(Topic { name: name.into(), partitions, max_bytes, is_compacted })
     }
 
-    /// A topic's `cleanup.policy` and `max.message.bytes`.
-    fn describe(&self, name: &str) -> Result<(String, usize), Error> {
+    /// A topic's settings.
+    fn describe(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
+        let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
         // The client hides why an answer is empty: a missing right, or a broker that has yet to
         // hear of a new topic.
         for pause in [0, 20, 200, 1000] {
             thread::sleep(Duration::from_millis(pause));
-            let answer = block_on(
-                self.admin.describe_configs(&[ResourceSpecifier::Topic(name)], &options()),
-            );
+            let answer =
+                block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(name)], &options));
             let resources =
                 answer.map_err(|error| self.probe.explain(Task::ReadSettings(name), &error))?;
-            let value = |setting| resources.first()?.as_ref().ok()?.get(setting)?.value.clone();
-            if let Some(policy) = value("cleanup.policy") {
-                return Ok((
-                    policy,
-                    value("max.message.bytes")
-                        .and_then(|bytes| bytes.parse().ok())
-                        .unwrap_or(USUAL_TOPIC_BYTES),
-                ));
+            let entries = resources.into_iter().flatten().flat_map(|resource| resource.entries);
+            let settings: BTreeMap<_, _> =
+                entries.filter_map(|entry| Some((entry.name, entry.value?))).collect();
+            if settings.contains_key("cleanup.policy") {
+                return Ok(settings);
             }
         }
         Err(Task::ReadSettings(name).forbidden())
@@ -207,25 +276,15 @@ impl Wanted<'_> {
         Error::Refused(format!("the topic {} does not exist", self.name))
     }
 
-    fn least_partitions(&self) -> u32 {
-        if let Purpose::Progress { lanes } = self.purpose { lanes.into() } else { 1 }
+    fn min_partitions(&self) -> u16 {
+        if let Purpose::Progress { lanes } = self.purpose { lanes } else { 1 }
     }
 }
 
-fn new_topic<'a>(&Wanted { name, purpose }: &Wanted<'a>) -> NewTopic<'a> {
-    let topic =
-        |partitions| NewTopic::new(name, partitions, TopicReplication::Fixed(BROKER_DEFAULT));
-    match purpose {
-        Purpose::Records => topic(BROKER_DEFAULT),
-        Purpose::DeadLetters => topic(BROKER_DEFAULT).set("retention.ms", "2592000000"),
-        // The newest segment is never compacted, so a small one keeps restarts short.
-        Purpose::Progress { lanes } => topic(lanes.into())
-            .set("cleanup.policy", "compact")
-            // Commit markers stay this long after compaction, and every start reads them.
-            .set("delete.retention.ms", "3600000")
-            .set("segment.bytes", "52428800")
-            .set("segment.ms", "14400000"),
-    }
+/// The fewest replicas that a partition of the described topic has. Nothing if it does not exist.
+fn replicas_of(metadata: &Metadata) -> Option<u16> {
+    let partitions = metadata.topics().first()?.partitions().iter();
+    partitions.map(|partition| partition.replicas().len()).min()?.try_into().ok()
 }
 
 fn connect(host: &str, port: u16) -> io::Result<()> {
@@ -234,8 +293,4 @@ fn connect(host: &str, port: u16) -> io::Result<()> {
         outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT).map(drop));
     }
     outcome
-}
-
-fn options() -> AdminOptions {
-    AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT))
 }

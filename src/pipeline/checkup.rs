@@ -2,10 +2,11 @@
 
 use anyhow::{Context, anyhow};
 
-use super::Pipeline;
+use super::destinations::check_compaction;
 use super::registered_schema::RegisteredSchema;
-use crate::kafka::{Delivery, Error, Producer, Purpose, Task, Topics, Wanted};
-use crate::progress::Owner;
+use super::{Pipeline, rename_guard};
+use crate::kafka::{Delivery, Error, Producer, Purpose, Reach, Task, Topics, Wanted};
+use crate::progress::{Ledger, Owner, Scope};
 use crate::source::Source;
 use crate::text::count;
 
@@ -14,6 +15,14 @@ const MOST_FILES: usize = 1000;
 
 /// What was found, or what is wrong.
 pub type Verdict = anyhow::Result<String>;
+
+/// Takes each result under the name of its check.
+pub trait Report {
+    fn add(&mut self, check: String, verdict: Verdict);
+
+    /// For what does not keep the daemon from running.
+    fn warn(&mut self, check: String, warning: String);
+}
 
 /// Also gives a connection, if all brokers can be reached.
 pub fn brokers(pipeline: &Pipeline) -> (Verdict, Option<Topics<'_>>) {
@@ -27,39 +36,64 @@ pub fn brokers(pipeline: &Pipeline) -> (Verdict, Option<Topics<'_>>) {
     }
 }
 
-/// Reports each check under its name. Without a `cluster`, it does those that need none.
-pub fn pipeline(
-    pipeline: &Pipeline,
-    cluster: Option<&Topics>,
-    report: &mut dyn FnMut(String, Verdict),
-) {
+/// The checks that need neither brokers nor the source.
+pub fn settings(pipeline: &Pipeline, report: &mut dyn Report) {
+    if let Some(warning) = pipeline.order_warning() {
+        report.warn("order".into(), warning.into());
+    }
+}
+
+/// Without a `cluster`, it does the checks that need none.
+pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Topics>, report: &mut dyn Report) {
     let source = pipeline.location.open();
     if let Some(cluster) = cluster {
+        let mut ledger = pipeline.ledger_here();
         for &wanted in pipeline.wanted_topics().iter() {
-            report(format!("topic {}", wanted.name), topic(pipeline, cluster, wanted));
+            let name = format!("topic {}", wanted.name);
+            let mut risks = Vec::new();
+            report.add(name.clone(), topic(pipeline, cluster, wanted, &mut ledger, &mut risks));
+            risks.into_iter().for_each(|risk| report.warn(name.clone(), risk));
         }
         if pipeline.kafka.delivery == Delivery::ExactlyOnce {
-            report("transactions".into(), transactions(pipeline));
+            report.add("transactions".into(), transactions(pipeline));
         }
-        if source.as_ref().is_ok_and(|source| pipeline.scope(&**source).owner == Owner::Shared) {
-            let group = pipeline.group();
-            report(format!("group {group}"), rights(cluster, &[Task::Join(&group)]));
+        if let Ok(source) = &source {
+            let scope = pipeline.scope(&**source, &ledger);
+            if scope.as_ref().is_ok_and(|scope| scope.owner == Owner::Shared) {
+                let group = pipeline.group();
+                report.add(format!("group {group}"), rights(cluster, &[Task::Join(&group)]));
+            }
+            let verdict = scope
+                .map_err(anyhow::Error::from)
+                .and_then(|scope| positions(pipeline, &**source, &scope, &ledger));
+            report.add("positions".into(), verdict);
+        }
+        if let Some(warning) = possible_loss(pipeline, cluster, &ledger) {
+            report.warn("positions".into(), warning);
         }
     }
     if let Some(registry) = &pipeline.recipe.output.registry {
-        report(format!("schema registry {registry}"), RegisteredSchema::check(pipeline, registry));
+        let verdict = RegisteredSchema::check(pipeline, registry);
+        report.add(format!("schema registry {registry}"), verdict);
     }
     let name = format!("source {}", pipeline.location.address);
-    report(name, source.and_then(|source| files(pipeline, &*source)));
+    report.add(name, source.and_then(|source| files(pipeline, &*source)));
 }
 
-fn topic(pipeline: &Pipeline, cluster: &Topics, wanted: Wanted) -> Verdict {
+/// The progress topic is also read, into `ledger`.
+fn topic(
+    pipeline: &Pipeline,
+    cluster: &Topics,
+    wanted: Wanted,
+    ledger: &mut Ledger,
+    risks: &mut Vec<String>,
+) -> Verdict {
     let (name, may_create) = (wanted.name, pipeline.kafka.create_topics);
     let is_progress = matches!(wanted.purpose, Purpose::Progress { .. });
     // The daemon adds the partitions that more lanes need.
     let purpose =
         if is_progress && may_create { Purpose::Progress { lanes: 1 } } else { wanted.purpose };
-    let Some(found) = cluster.find(Wanted { name, purpose })? else {
+    let Some(found) = cluster.find(Wanted { purpose, ..wanted })? else {
         anyhow::ensure!(may_create, "it does not exist, and kafka.create_topics is false");
         cluster.check_creation(&wanted).context("it does not exist, and cannot be created")?;
         return Ok("it will be created".into());
@@ -67,9 +101,44 @@ fn topic(pipeline: &Pipeline, cluster: &Topics, wanted: Wanted) -> Verdict {
     let tasks = [Task::Write(name), Task::Read(name)];
     let rights = rights(cluster, &tasks[..if is_progress { 2 } else { 1 }])?;
     if is_progress {
-        pipeline.stored_here()?;
+        pipeline.journal().read(ledger, Reach::Everything)?;
+    } else if name == wanted.data_topic {
+        check_compaction(pipeline, &found)?;
     }
+    *risks = cluster.risks(wanted)?;
     Ok(format!("{}, {rights}", count(found.partitions.into(), "partition")))
+}
+
+fn positions(pipeline: &Pipeline, source: &dyn Source, scope: &Scope, ledger: &Ledger) -> Verdict {
+    let owner = match &scope.owner {
+        Owner::Node(node) => format!("the node {node}"),
+        Owner::Shared => "the shared source".into(),
+    };
+    if !ledger.started.contains(scope) {
+        rename_guard::check(pipeline, source, ledger)?;
+        return Ok(format!("none yet for {owner}"));
+    }
+    let stored = ledger.positions_of(scope).count() as u64;
+    let stored = format!("{} for {owner}", count(stored, "file"));
+    Ok(match ledger.beginnings_of(scope).next().and_then(|first| first.root.as_deref()) {
+        Some(root) if root != source.root() => format!("{stored}, last read from {root}"),
+        _ => stored,
+    })
+}
+
+/// Only a daemon asks the brokers whether they remember an earlier run, since asking makes them.
+fn possible_loss(pipeline: &Pipeline, cluster: &Topics, ledger: &Ledger) -> Option<String> {
+    if !ledger.started.is_empty() {
+        return None;
+    }
+    let data = cluster.find(pipeline.wanted_topics().data).ok()??;
+    cluster.was_written_to(&data).ok()?.then(|| {
+        format!(
+            "{} has had records, but {} shows no run; if this pipeline has run before, its \
+             positions were deleted",
+            data.name, pipeline.topics.progress
+        )
+    })
 }
 
 fn rights(cluster: &Topics, tasks: &[Task]) -> Verdict {
@@ -92,6 +161,7 @@ fn transactions(pipeline: &Pipeline) -> Verdict {
 }
 
 fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
+    pipeline.check_files_are_ours(source)?;
     let entries = source.wanted_files(MOST_FILES)?;
     // Each try of an object is a request, and a bucket's rights are seldom given key by key.
     let is_bucket = pipeline.location.is_bucket();

@@ -17,10 +17,9 @@ impl Destinations {
         let (cluster, wanted) = (Topics::connect(&pipeline.kafka)?, pipeline.wanted_topics());
         let get = |wanted| if may_create { cluster.provide(wanted) } else { cluster.get(wanted) };
         let found = at_once(wanted.iter().copied(), get)?;
-        Ok(Self {
-            topics: TopicSet::from_ordered(found),
-            schema: RegisteredSchema::register(pipeline)?,
-        })
+        let topics = TopicSet::from_ordered(found);
+        check_compaction(pipeline, &topics.data)?;
+        Ok(Self { topics, schema: RegisteredSchema::register(pipeline)? })
     }
 
     /// The pipeline's recipe, with the limits of these topics.
@@ -28,7 +27,25 @@ impl Destinations {
         let TopicSet { data, dead_letters, progress, .. } = &self.topics;
         let mut recipe = pipeline.recipe_within(data.max_bytes, dead_letters.max_bytes);
         recipe.limits.position_bytes = room_within(progress.max_bytes);
+        recipe.limits.requires_key = data.is_compacted;
         self.schema.apply_to(&mut recipe);
         recipe
     }
+}
+
+/// A compacted data topic keeps each key's last record, so it needs keys, and their order.
+///
+/// The other topics may be compacted: a dead letter's key is its own id, and an event's is its path.
+pub fn check_compaction(pipeline: &Pipeline, data: &Topic) -> Result<(), Error> {
+    let reason = if !data.is_compacted {
+        return Ok(());
+    } else if pipeline.recipe.output.key.is_empty() {
+        "refuses records without a key; set key, or use a topic with cleanup.policy=delete"
+    } else if pipeline.lanes > 1 && pipeline.file_order.is_none() {
+        "order does not hold between lanes, so a key could end on an older value; set lanes = 1, \
+         or file_order = \"any\" to accept that"
+    } else {
+        return Ok(());
+    };
+    Err(Error::Refused(format!("the topic {} is compacted, and {reason}", data.name)))
 }

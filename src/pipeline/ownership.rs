@@ -1,15 +1,18 @@
 //! Becoming a lane's only writer, and learning where the last one stopped.
 //!
 //! Safety rests on one order: fence the last owner, which also ends its open transaction, and only
-//! then read the progress topic to its true end. All else here only keeps two processes from
-//! fencing each other for ever.
+//! then read the progress topic to its true end. What is read before that only decides whether to
+//! fence at all: a first run has checks to pass, and two processes must not fence each other for
+//! ever.
+
+use std::ops::Range;
 
 use jiff::Timestamp;
 
 use super::lane::Lane;
 use super::lookout::Lookout;
-use super::{Destinations, Failure, Publisher, Start, rename_guard};
-use crate::kafka::{Delivery, Error, Journal, Producer, Reach};
+use super::{Destinations, Failure, Publisher, Start, first_run, relocation};
+use crate::kafka::{Delivery, Error, Journal, Log, Producer, Reach};
 use crate::progress::{Beginning, Claim, Ledger, Note, Owner};
 use crate::tracker::Skipping;
 
@@ -17,8 +20,16 @@ use crate::tracker::Skipping;
 #[derive(Default)]
 pub struct Tenure {
     has_claimed: bool,
-    /// Where the last attempt's reading ended.
-    journal: Option<Journal>,
+    has_started: bool,
+    /// What was read to choose the lane's scope. The first attempt goes on from there.
+    head_start: Option<Progress>,
+}
+
+/// The progress topic, as far as it has been read.
+pub struct Progress {
+    pub ledger: Ledger,
+    /// At the ledger's end.
+    pub journal: Journal,
 }
 
 pub struct Ownership {
@@ -32,18 +43,54 @@ pub struct Ownership {
     pub skipping: Skipping,
 }
 
+impl Progress {
+    fn of(lane: &Lane) -> Self {
+        let (scope, lanes, number) = (lane.scope.clone(), lane.pipeline.lanes, lane.number);
+        let ledger = Ledger::new(scope.pipeline.clone(), move |of, id| {
+            *of == scope && id.lane(lanes) == number
+        });
+        Self { ledger, journal: lane.pipeline.journal() }
+    }
+
+    pub fn read(&mut self, log: &Log, reach: Reach) -> Result<(), Error> {
+        self.journal.read_through(log, &mut self.ledger, reach)
+    }
+
+    /// For a reading before fencing, which the last owner's open transaction would hold up. It goes
+    /// on to the true end only if the visible part is not `enough`.
+    pub fn read_unfenced(
+        &mut self,
+        log: &Log,
+        is_enough: impl Fn(&Ledger) -> bool,
+    ) -> Result<(), Error> {
+        self.read(log, Reach::Visible)?;
+        if is_enough(&self.ledger) { Ok(()) } else { self.read(log, Reach::Everything) }
+    }
+}
+
 impl Tenure {
+    pub fn new(head_start: Option<Progress>) -> Self {
+        Self { head_start, ..Self::default() }
+    }
+
     pub fn take(&mut self, lane: &Lane, topics: Destinations) -> Result<Ownership, Failure> {
-        let mut journal = lane.pipeline.journal();
-        let log = journal.open()?;
-        if let Some(earlier) = &self.journal {
-            // Our own open transaction would hold up a reading to the true end.
-            let mut news = Ledger::without_files(lane.pipeline.name.clone());
-            earlier.clone().read_through(&log, &mut news, Reach::Visible)?;
-            lane.check_claim(&news)?;
+        let mut progress = self.head_start.take().unwrap_or_else(|| Progress::of(lane));
+        let log = progress.journal.open()?;
+        let has_started = |ledger: &Ledger| ledger.started.contains(&lane.scope);
+        progress.read_unfenced(&log, has_started)?;
+        if !has_started(&progress.ledger) {
+            if self.has_started {
+                return Err(first_run::lost_positions(&lane.pipeline));
+            }
+            first_run::begin(lane, &topics.topics.data, &mut progress, &log)?;
         }
-        if lane.claims() && !self.has_claimed {
-            journal.append(&[Note::claim(&lane.scope, Claim { instance: lane.host.instance })])?;
+        self.has_started = true;
+        relocation::await_move(lane, &progress.ledger)?;
+        if self.has_claimed {
+            lane.check_claim(&progress.ledger)?;
+        } else if lane.claims() {
+            let claim = Claim { instance: lane.host.instance };
+            progress.journal.append(&[Note::claim(&lane.scope, claim)])?;
             self.has_claimed = true;
         }
         let publisher = Publisher::own(
@@ -52,18 +99,19 @@ impl Tenure {
             &lane.transactional_id(lane.number, lane.pipeline.lanes),
         )?;
 
-        let (scope, lanes, number) = (lane.scope.clone(), lane.pipeline.lanes, lane.number);
-        let mut ledger = Ledger::new(scope.pipeline.clone(), move |of, id| {
-            *of == scope && id.lane(lanes) == number
-        });
-        journal.read_through(&log, &mut ledger, Reach::Everything)?;
-        self.journal = Some(journal.clone());
-        lane.check_claim(&ledger)?;
-        while lane.scope.owner == Owner::Shared && lane.advance_lane_count(&ledger, &journal)? {
-            journal.read_through(&log, &mut ledger, Reach::Everything)?;
+        progress.read(&log, Reach::Everything)?;
+        lane.check_claim(&progress.ledger)?;
+        while lane.scope.owner == Owner::Shared && lane.advance_lane_count(&progress)? {
+            progress.read(&log, Reach::Everything)?;
+        }
+        relocation::await_move(lane, &progress.ledger)?;
+        if relocation::follow_source(lane, &progress.ledger, &publisher)? {
+            progress.read(&log, Reach::Everything)?;
         }
 
-        let (beginning, skipping) = lane.beginning(&ledger)?;
+        let Progress { mut ledger, journal } = progress;
+        ledger.files.retain(|scope, _| *scope == lane.scope);
+        let (beginning, skipping) = lane.beginning(&ledger);
         let cannot_fence = lane.pipeline.kafka.delivery == Delivery::AtLeastOnce;
         let lookout = cannot_fence.then(|| Lookout::new(lane, log, journal.clone()));
         Ok(Ownership { publisher, ledger, journal, lookout, beginning, skipping })
@@ -71,8 +119,20 @@ impl Tenure {
 }
 
 impl Lane {
-    fn transactional_id(&self, number: u16, lanes: u16) -> String {
+    pub(super) fn transactional_id(&self, number: u16, lanes: u16) -> String {
         self.pipeline.transactional_id(&self.scope.owner, number, lanes)
+    }
+
+    /// Fences the lanes with these `numbers`, out of `lanes`.
+    pub(super) fn fence_lanes(&self, numbers: Range<u16>, lanes: u16) -> Result<(), Error> {
+        for number in numbers {
+            match Producer::fence(&self.pipeline.kafka, &self.transactional_id(number, lanes)) {
+                // Another lane has just done the same.
+                Ok(()) | Err(Error::Fenced) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     /// Of the daemons for one node, the last to start stays. A group decides for a shared source.
@@ -94,7 +154,7 @@ impl Lane {
     ///
     /// The number is stored before the lanes of a smaller one are fenced. Their owners are thus
     /// either fenced, or find the greater number when they next start, and stop.
-    fn advance_lane_count(&self, ledger: &Ledger, journal: &Journal) -> Result<bool, Failure> {
+    fn advance_lane_count(&self, Progress { ledger, journal }: &Progress) -> Result<bool, Failure> {
         let (lanes, stored) = (self.pipeline.lanes, ledger.lanes());
         if stored > lanes {
             return Err(Failure::Halted(format!(
@@ -106,16 +166,7 @@ impl Lane {
                 Note::lanes(&self.pipeline.name, lanes, false)
             }
             Some((&count, _)) => {
-                for number in 0..count {
-                    match Producer::fence(
-                        &self.pipeline.kafka,
-                        &self.transactional_id(number, count),
-                    ) {
-                        // Another lane has just done the same.
-                        Ok(_) | Err(Error::Fenced) => {}
-                        Err(error) => return Err(error.into()),
-                    }
-                }
+                self.fence_lanes(0..count, count)?;
                 Note::lanes(&self.pipeline.name, count, true)
             }
             None => return Ok(false),
@@ -124,25 +175,26 @@ impl Lane {
         Ok(true)
     }
 
-    fn beginning(&self, ledger: &Ledger) -> Result<(Option<Beginning>, Skipping), Failure> {
-        if let Some(own) = ledger.beginnings.get(&(self.scope.clone(), self.number)) {
-            return Ok(if own.skipping {
-                (Some(own.clone()), Skipping::Before(own.time))
-            } else {
-                (None, Skipping::Nothing)
-            });
+    fn beginning(&self, ledger: &Ledger) -> (Option<Beginning>, Skipping) {
+        match ledger.beginnings.get(&(self.scope.clone(), self.number)) {
+            Some(own) if own.skipping => return (Some(own.clone()), Skipping::Before(own.time)),
+            Some(_) => return (None, Skipping::Nothing),
+            None => {}
         }
-        let of_other_lanes =
-            ledger.beginnings.iter().filter(|((scope, _), _)| *scope == self.scope);
-        let earliest = of_other_lanes.map(|(_, beginning)| beginning.time).min();
-        let skipping = match (self.pipeline.start, earliest) {
-            (None, None) => rename_guard::check(self, ledger).map(|()| Skipping::Nothing)?,
-            (Some(Start::End), None) => Skipping::AllListed,
-            (Some(Start::End), Some(time)) => Skipping::Before(time),
-            _ => Skipping::Nothing,
+        let earliest = ledger.beginnings_of(&self.scope).map(|other_lane| other_lane.time).min();
+        let skipping = match self.pipeline.start {
+            Some(Start::End | Start::ForceEnd) => {
+                earliest.map_or(Skipping::AllListed, Skipping::Before)
+            }
+            Some(Start::Beginning) | None => Skipping::Nothing,
         };
-        let (topic, time) =
-            (self.pipeline.topics.data.to_string(), earliest.unwrap_or_else(Timestamp::now));
-        Ok((Some(Beginning { topic, time, skipping: skipping != Skipping::Nothing }), skipping))
+        let beginning = Beginning {
+            topic: self.pipeline.topics.data.to_string(),
+            time: earliest.unwrap_or_else(Timestamp::now),
+            skipping: skipping != Skipping::Nothing,
+            root: relocation::known_root(&*self.source),
+            former_roots: Vec::new(),
+        };
+        (Some(beginning), skipping)
     }
 }

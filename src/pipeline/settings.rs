@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::TopicSet;
+use super::{Rivals, TopicSet};
 use crate::kafka::{self, Journal, Purpose, Wanted};
 use crate::monitor::Description;
 use crate::output::avro;
-use crate::progress::{Ledger, Owner, Scope};
+use crate::progress::{Ledger, Owner};
 use crate::reader::Recipe;
 use crate::record::room_within;
-use crate::source::{Location, Source};
+use crate::source::Location;
 use crate::tracker::FileOrder;
 
 #[derive(Clone)]
@@ -33,6 +33,7 @@ pub struct Pipeline {
     /// Set only if it is written out, which also asks for strict order without a key.
     pub file_order: Option<FileOrder>,
     pub max_record_bytes: Option<usize>,
+    pub rivals: Rivals,
     /// Changes with any setting. It covers secrets, so it must not leave the process.
     pub identity: u64,
     /// Changes with the settings that could make a failed file readable. It is stored.
@@ -44,6 +45,8 @@ pub struct Pipeline {
 pub enum Start {
     Beginning,
     End,
+    /// Like `End`, even after the progress topic was lost, when it skips what was never sent.
+    ForceEnd,
 }
 
 /// Where records without a key go.
@@ -65,11 +68,13 @@ impl Pipeline {
         }
     }
 
-    /// Whose the positions are that this process reads and writes.
-    pub fn scope(&self, source: &dyn Source) -> Scope {
-        let is_shared = self.shared.unwrap_or_else(|| source.is_shared());
-        let owner = if is_shared { Owner::Shared } else { Owner::Node(self.node.clone()) };
-        Scope { pipeline: self.name.clone(), owner }
+    /// What to tell a user who may count on each key's records arriving in order.
+    pub fn order_warning(&self) -> Option<&'static str> {
+        let has_key = !self.recipe.output.key.is_empty();
+        (has_key && self.lanes > 1 && self.file_order.is_none()).then_some(
+            "order does not hold between lanes, so a key's records from two files can arrive in \
+             either order; set lanes = 1, or file_order = \"any\" to accept that",
+        )
     }
 
     pub fn journal(&self) -> Journal {
@@ -81,17 +86,33 @@ impl Pipeline {
         &self,
         wanted: impl Fn(&Owner) -> bool + Send + 'static,
     ) -> Result<Ledger, kafka::Error> {
-        let name = self.name.clone();
-        let mut ledger = Ledger::new(name.clone(), move |scope, _| {
-            scope.pipeline == name && wanted(&scope.owner)
-        });
+        let mut ledger = self.ledger(wanted);
         self.journal().read_if_present(&mut ledger).map(|()| ledger)
     }
 
-    /// With the positions of this node, and the shared ones.
+    /// With the positions that a daemon would use here. Where that takes a source to decide and
+    /// there is none, with both those of this node and the shared ones.
     pub fn stored_here(&self) -> Result<Ledger, kafka::Error> {
+        let mut ledger = self.ledger_here();
+        self.journal().read_if_present(&mut ledger)?;
+        let source = (!self.location.address.is_empty()).then(|| self.location.open().ok());
+        let scope = match source.flatten() {
+            Some(source) => self.scope(&*source, &ledger).ok(),
+            None => self.configured_scope(),
+        };
+        ledger.files.retain(|of, _| scope.as_ref().is_none_or(|scope| of == scope));
+        Ok(ledger)
+    }
+
+    /// An empty ledger that takes the positions of this node, and the shared ones.
+    pub(super) fn ledger_here(&self) -> Ledger {
         let own = Owner::Node(self.node.clone());
-        self.stored(move |owner| *owner == own || *owner == Owner::Shared)
+        self.ledger(move |owner| *owner == own || *owner == Owner::Shared)
+    }
+
+    fn ledger(&self, wanted: impl Fn(&Owner) -> bool + Send + 'static) -> Ledger {
+        let name = self.name.clone();
+        Ledger::new(name.clone(), move |scope, _| scope.pipeline == name && wanted(&scope.owner))
     }
 
     /// The consumer group's name. Every transactional id starts with it.
@@ -114,11 +135,12 @@ impl Pipeline {
 
     pub fn wanted_topics(&self) -> TopicSet<Wanted<'_>> {
         let TopicSet { data, dead_letters, progress, events } = &self.topics;
+        let wanted = |name, purpose| Wanted { name, purpose, data_topic: data };
         TopicSet {
-            data: Wanted { name: data, purpose: Purpose::Records },
-            dead_letters: Wanted { name: dead_letters, purpose: Purpose::DeadLetters },
-            progress: Wanted { name: progress, purpose: Purpose::Progress { lanes: self.lanes } },
-            events: events.as_deref().map(|name| Wanted { name, purpose: Purpose::Records }),
+            data: wanted(data, Purpose::Records),
+            dead_letters: wanted(dead_letters, Purpose::DeadLetters),
+            progress: wanted(progress, Purpose::Progress { lanes: self.lanes }),
+            events: events.as_deref().map(|name| wanted(name, Purpose::Records)),
         }
     }
 

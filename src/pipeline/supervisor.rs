@@ -8,11 +8,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::lane::Lane;
 use super::lister::Lister;
-use super::ownership::Tenure;
+use super::ownership::{Progress, Tenure};
 use super::retry::Retries;
 use super::{Destinations, Failure, Host, Pipeline, attempt, contain};
 use super::{Ending, Leftovers};
-use crate::kafka::Group;
+use crate::kafka::{Error, Group};
 use crate::monitor::{Phase, PipelineMonitor};
 use crate::progress::{Owner, Scope};
 use crate::source::Source;
@@ -23,7 +23,6 @@ struct Supervisor {
     monitor: Arc<PipelineMonitor>,
     source: Arc<dyn Source>,
     lister: Arc<Lister>,
-    scope: Scope,
     stop: CancellationToken,
 }
 
@@ -39,7 +38,6 @@ pub fn supervise(
         let source =
             pipeline.location.open().map_err(|error| Failure::Halted(format!("{error:#}")))?;
         Supervisor {
-            scope: pipeline.scope(&*source),
             lister: Lister::new(pipeline.clone(), source.clone(), host.once),
             pipeline,
             host,
@@ -55,28 +53,63 @@ pub fn supervise(
 impl Supervisor {
     fn run(&self) -> Ending {
         let (retries, report) = (self.retries(&self.stop), |phase| self.monitor.enter(phase));
+        self.pipeline.check_files_are_ours(&*self.source)?;
+        if let Some(warning) = self.pipeline.order_warning() {
+            tracing::warn!(pipeline = &*self.pipeline.name, "{warning}");
+        }
         // Topics are created only here. A progress topic that goes later must not come back empty.
         let find = || Ok(Destinations::find(&self.pipeline, self.pipeline.kafka.create_topics)?);
         let Some(topics) = retries.persist(report, find)? else {
             return Ok(Leftovers::default());
         };
-        if self.scope.owner == Owner::Shared && !self.host.once {
-            return retries.persist(report, || self.follow_group()).map(|_| Leftovers::default());
+        let Some((scope, mut progress)) = retries.persist(report, || Ok(self.choose_scope()?))?
+        else {
+            return Ok(Leftovers::default());
+        };
+        if scope.owner == Owner::Shared && !self.host.once {
+            // A standby would hold it for ever.
+            drop(progress);
+            let ending = retries.persist(report, || self.follow_group(&scope));
+            return ending.map(|_| Leftovers::default());
         }
         thread::scope(|threads| {
             let lanes: Vec<_> = (0..self.pipeline.lanes)
-                .map(|number| self.start_lane(threads, number, Some(topics.clone())))
+                .map(|number| {
+                    let tenure = Tenure::new(progress.take());
+                    self.start_lane(threads, &scope, number, tenure, Some(topics.clone()))
+                })
                 .collect();
             self.monitor.enter(Phase::Standby);
             lanes.into_iter().try_fold(Leftovers::default(), |sum, lane| Ok(sum + lane.join()?))
         })
     }
 
+    /// Also gives what it had to read for that. Only a source with one lane needs a reading.
+    fn choose_scope(&self) -> Result<(Scope, Option<Progress>), Error> {
+        let pipeline = &*self.pipeline;
+        if let Some(scope) = pipeline.configured_scope() {
+            return Ok((scope, None));
+        }
+        let mut progress = Progress { ledger: pipeline.ledger_here(), journal: pipeline.journal() };
+        let log = progress.journal.open()?;
+        progress.read_unfenced(&log, |ledger| pipeline.has_started_here(ledger))?;
+        let scope = pipeline.scope(&*self.source, &progress.ledger)?;
+        if scope.owner == Owner::Shared && !self.source.is_shared() {
+            tracing::warn!(
+                pipeline = &*pipeline.name,
+                "{} is not on a shared file system now, but the pipeline has run as shared and goes \
+                 on so; set shared = false if these files are this host's own",
+                pipeline.location.address
+            );
+        }
+        Ok((scope, Some(progress)))
+    }
+
     fn retries<'a>(&'a self, stop: &'a CancellationToken) -> Retries<'a> {
         Retries { monitor: &self.monitor, once: self.host.once, stop }
     }
 
-    fn follow_group(&self) -> Result<(), Failure> {
+    fn follow_group(&self, scope: &Scope) -> Result<(), Failure> {
         let mut group = Group::join(
             &self.pipeline.kafka,
             &self.pipeline.group(),
@@ -98,7 +131,9 @@ impl Supervisor {
                     lane.join()?;
                 }
                 for number in (0..self.pipeline.lanes).filter(|number| is_ours(*number)) {
-                    lanes.entry(number).or_insert_with(|| self.start_lane(threads, number, None));
+                    lanes.entry(number).or_insert_with(|| {
+                        self.start_lane(threads, scope, number, Tenure::default(), None)
+                    });
                 }
                 self.monitor.enter(Phase::Standby);
             }
@@ -111,7 +146,9 @@ impl Supervisor {
     fn start_lane<'s>(
         &'s self,
         threads: &'s thread::Scope<'s, '_>,
+        scope: &Scope,
         number: u16,
+        mut tenure: Tenure,
         mut fresh_topics: Option<Destinations>,
     ) -> RunningLane<'s> {
         let lane = Arc::new(Lane {
@@ -119,13 +156,13 @@ impl Supervisor {
             host: self.host.clone(),
             source: self.source.clone(),
             lister: self.lister.clone(),
-            scope: self.scope.clone(),
+            scope: scope.clone(),
             number,
             monitor: self.monitor.lane(number),
             allowance: Default::default(),
         });
         let stop = self.stop.child_token();
-        let (own_stop, mut tenure) = (stop.clone(), Tenure::default());
+        let own_stop = stop.clone();
         let run = move || {
             let try_once = || {
                 // A topic's limit or its partitions may be why the last attempt failed.

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde::de::IgnoredAny;
 
-use super::note::{Columns, Lanes, decode};
+use super::note::{Columns, Heartbeat, Lanes, decode, is_optional};
 use super::{Beginning, Claim, Key, Packed, Packer, Position, Scope, Settled, Unreadable};
 use crate::record::FileId;
 use crate::schema::Inferred;
@@ -20,6 +20,11 @@ pub struct Ledger {
     pub files: BTreeMap<Scope, BTreeMap<FileId, Packed>>,
     /// Of all pipelines.
     pub beginnings: BTreeMap<(Scope, u16), Beginning>,
+    /// Those that have begun, or have passed the checks before a first run.
+    pub started: HashSet<Scope>,
+    /// The number of each one's last record, counted from where this ledger began.
+    pub last_records: HashMap<Scope, u64>,
+    records: u64,
     pub claims: BTreeMap<Scope, Claim>,
     pub types: Vec<Inferred>,
     /// Each number of lanes that the pipeline has run with, and whether those lanes are retired.
@@ -40,6 +45,9 @@ impl Ledger {
             wanted: Box::new(wanted),
             files: BTreeMap::new(),
             beginnings: BTreeMap::new(),
+            started: HashSet::default(),
+            last_records: HashMap::default(),
+            records: 0,
             claims: BTreeMap::new(),
             types: Vec::new(),
             lane_counts: BTreeMap::new(),
@@ -60,13 +68,19 @@ impl Ledger {
 
     /// Takes the topic's records in order.
     pub fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
-        let applied = Key::parse(key)
-            .ok_or_else(|| "the key is of an unknown kind".into())
-            .and_then(|key| self.apply_known(key, value));
+        let applied = match Key::parse(key) {
+            Some(key) => self.apply_known(key, value),
+            None if value.is_none_or(is_optional) => Ok(()),
+            None => Err("the key is of an unknown kind".into()),
+        };
         applied.map_err(|reason| Unreadable { key: String::from_utf8_lossy(key).into(), reason })
     }
 
     fn apply_known(&mut self, key: Key, value: Option<&[u8]>) -> Result<(), String> {
+        self.records += 1;
+        if let Some(scope) = key.scope() {
+            self.last_records.insert(scope.clone(), self.records);
+        }
         match (key, value) {
             (Key::File(scope, id), _) if !(self.wanted)(&scope, id) => {}
             (Key::File(scope, id), None) => drop(self.files.entry(scope).or_default().remove(&id)),
@@ -78,7 +92,13 @@ impl Ledger {
                 self.files.entry(scope).or_default().insert(id, self.packer.pack(&position));
             }
             (Key::Beginning(scope, lane), Some(value)) => {
-                drop(self.beginnings.insert((scope, lane), decode(value)?))
+                self.started.insert(scope.clone());
+                self.beginnings.insert((scope, lane), decode(value)?);
+            }
+            (Key::Heartbeat(scope, _), Some(value)) => {
+                if decode::<Heartbeat>(value)?.first_run {
+                    self.started.insert(scope);
+                }
             }
             (Key::Claim(scope), Some(value)) => drop(self.claims.insert(scope, decode(value)?)),
             (Key::Types(pipeline, _), Some(value)) if pipeline == self.pipeline => {
@@ -113,6 +133,12 @@ impl Ledger {
         Ok(())
     }
 
+    /// The beginnings of all lanes of `scope`.
+    pub fn beginnings_of(&self, scope: &Scope) -> impl Iterator<Item = &Beginning> {
+        let lanes = (scope.clone(), 0)..=(scope.clone(), u16::MAX);
+        self.beginnings.range(lanes).map(|(_, beginning)| beginning)
+    }
+
     /// The number of lanes that is in force.
     pub fn lanes(&self) -> u16 {
         self.lane_counts.keys().copied().max().unwrap_or(1)
@@ -120,6 +146,12 @@ impl Ledger {
 
     pub fn position(&self, id: FileId) -> Option<Position> {
         self.files.values().find_map(|files| files.get(&id)).map(Packed::unpack)
+    }
+
+    /// The positions of `scope` that have not been rewound.
+    pub fn positions_of(&self, scope: &Scope) -> impl Iterator<Item = Position> {
+        let files = self.files.get(scope).into_iter().flatten();
+        files.filter(|(id, _)| !self.void.contains(id)).map(|(_, position)| position.unpack())
     }
 
     /// The positions that have not been rewound.

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Position, Settled};
-use crate::record::FileId;
+use crate::record::{FileId, is_default};
 use crate::schema::Inferred;
 
 const VERSION: u32 = 1;
@@ -55,6 +55,12 @@ pub struct Beginning {
     pub time: Timestamp,
     /// `start = "end"` has not yet given a position to every file that was there.
     pub skipping: bool,
+    /// The folder that the source's relative paths start from. The one of lane 0 holds for all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub root: Option<String>,
+    /// Earlier roots, while some positions may not have been moved from them yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub former_roots: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +77,14 @@ pub(super) struct Columns {
 pub(super) struct Lanes {
     /// They have been fenced since a greater number was stored.
     pub retired: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Heartbeat {
+    time: Timestamp,
+    /// The checks before a first run have passed. The lane's first commit has its `Beginning`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub first_run: bool,
 }
 
 #[derive(Serialize)]
@@ -124,7 +138,13 @@ impl Note {
     }
 
     pub fn heartbeat(scope: &Scope, lane: u16) -> Self {
-        Self::new(&Key::Heartbeat(scope.clone(), lane), &Moment { time: Timestamp::now() })
+        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: false };
+        Self::new(&Key::Heartbeat(scope.clone(), lane), &heartbeat)
+    }
+
+    pub fn first_run(scope: &Scope, lane: u16) -> Self {
+        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: true };
+        Self::new(&Key::Heartbeat(scope.clone(), lane), &heartbeat)
     }
 
     pub fn types(pipeline: &Arc<str>, columns: Vec<Inferred>) -> Self {
@@ -164,6 +184,15 @@ pub(super) fn decode<T: DeserializeOwned>(value: &[u8]) -> Result<T, String> {
     serde_json::from_slice(value).map_err(|error| error.to_string())
 }
 
+/// Whether a release that does not know the kind of this value may skip it.
+pub(super) fn is_optional(value: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Marked {
+        optional: bool,
+    }
+    serde_json::from_slice(value).is_ok_and(|Marked { optional }| optional)
+}
+
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.owner {
@@ -189,6 +218,17 @@ impl fmt::Display for Key {
 }
 
 impl Key {
+    /// Whose lane writes it, if a lane does.
+    pub fn scope(&self) -> Option<&Scope> {
+        match self {
+            Self::File(scope, _)
+            | Self::Beginning(scope, _)
+            | Self::Claim(scope)
+            | Self::Heartbeat(scope, _) => Some(scope),
+            Self::Types(..) | Self::Lanes(..) | Self::Void(..) | Self::Settled(..) => None,
+        }
+    }
+
     pub fn parse(key: &[u8]) -> Option<Self> {
         let scope = |pipeline: &str, owner: &str| Scope {
             pipeline: pipeline.into(),

@@ -34,7 +34,13 @@ fn every_kind_of_note_opens() {
     let paths: Vec<_> = ledger.positions().map(|(_, position)| position.path.to_string()).collect();
     assert_eq!(paths, ["/in/a.csv.1.gz", "s3://in/tailing", "s3://in/finished"]);
     let time = "2027-01-01T08:00:00Z".parse().unwrap();
-    let beginning = Beginning { topic: "orders".into(), time, skipping: true };
+    let beginning = Beginning {
+        topic: "orders".into(),
+        time,
+        skipping: true,
+        root: None,
+        former_roots: Vec::new(),
+    };
     assert_eq!(ledger.beginnings, [((node_scope(), 0), beginning)].into());
     assert_eq!(ledger.claims, [(node_scope(), Claim { instance: 19 })].into());
     assert_eq!(ledger.lane_counts, [(2, true), (4, false)].into());
@@ -79,4 +85,16 @@ fn a_later_version_or_an_unknown_kind_is_refused() {
         assert_eq!((&*refusal.key, &*refusal.reason), (key, "its format is version 2"));
     }
     assert!(read([("lease/orders/edge-1", Some(r#"{"v":1}"#))]).is_err());
+}
+
+#[test]
+fn an_unknown_kind_is_skipped_only_if_it_is_marked_optional() {
+    let with = |value| read(records().chain([("history/orders/7", value)]));
+    for value in [Some(r#"{"v":3,"optional":true,"files":[]}"#), None] {
+        assert_eq!(with(value).unwrap().positions().count(), 3);
+    }
+    for value in [r#"{"v":1,"optional":false}"#, r#"{"v":1}"#, "optional"] {
+        assert!(with(Some(value)).is_err(), "{value}");
+    }
+    assert!(read([("claim/orders/edge-1", Some(r#"{"v":2,"optional":true}"#))]).is_err());
 }

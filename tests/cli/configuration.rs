@@ -77,3 +77,30 @@ fn the_manual_of_formats_names_every_format_and_column_setting() {
         }
     }
 }
+
+fn check_properties(properties: &str) -> Run {
+    let kafka = format!("[kafka]\nbrokers = '127.0.0.1:1'\n[kafka.properties]\n{properties}");
+    folder(&kafka).run(&["check", "--offline", "-c", "etc/t.toml"])
+}
+
+#[test]
+fn properties_with_which_no_client_would_start_are_refused_offline() {
+    let sasl = |rest| format!("security.protocol = 'SASL_SSL'\n{rest}");
+    for (properties, words) in [
+        ("delivery.timeout.ms = 120000", "delivery.timeout.ms must be set <= transaction"),
+        ("socket.timeout.ms = 60000", "transaction.timeout.ms is"),
+        ("max.in.flight = 10", "max.in.flight"),
+        ("retries = 0", "retries"),
+        ("linger.ms = 60000", "linger.ms"),
+        ("reconnect.backoff.ms = 5000", "reconnect.backoff.max.ms"),
+        ("fetch.max.bytes = 1000", "fetch.max.bytes"),
+        ("sasl.mechanism = 'SCRAM-SHA-1'", "SCRAM-SHA-512"),
+        (&sasl(""), "set sasl.mechanism"),
+        (&sasl("sasl.mechanism = 'PLAIN'\nsasl.username = 'u'"), "needs sasl.password"),
+        (&sasl("sasl.mechanism = 'OAUTHBEARER'"), "sasl.oauthbearer.method"),
+        (&sasl("sasl.mechanism = 'OAUTHBEARER'\nsasl.oauthbearer.method = 'oidc'"), "endpoint.url"),
+    ] {
+        check_properties(properties).exits(2).logs("kafka.properties: ").logs(words);
+    }
+    check_properties("delivery.timeout.ms = 120000\ntransaction.timeout.ms = 120000").exits(0);
+}

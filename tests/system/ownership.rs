@@ -1,6 +1,8 @@
 //! Which daemon reads a source, when there is more than one or its name changes.
 
-use crate::support::{Daemon, Feed, Pipeline, csv, csv_rows, eventually};
+use std::os::unix::fs::symlink;
+
+use crate::support::{Daemon, Feed, Pipeline, csv, csv_rows, eventually, jsonl};
 
 fn spawn_as(pipeline: &Pipeline, node: &str) -> Daemon {
     Daemon::spawn(&mut pipeline.command(&["run", "--set", &format!("node={node}")]))
@@ -73,6 +75,7 @@ fn assert_renaming_does_not_resend(old_name: &str, rename: impl Fn(&Pipeline)) {
     pipeline.run_once();
 
     rename(&pipeline);
+    assert!(pipeline.tailsift(&["check"]).exited_with(1).stdout.contains(old_name));
     // A refusal must not leave anything behind that lets the next attempt through.
     for _ in 0..2 {
         let refusal = pipeline.tailsift(&["run", "--once"]).exited_with(1).stderr;
@@ -116,4 +119,63 @@ fn one_daemon_reads_a_shared_directory_and_the_other_stands_by() {
     standby.await_metric("lanes_owned", &[], 1.0);
     pipeline.expect_ids(0..feed.stop());
     standby.terminate();
+}
+
+/// Adds the pipeline `other`. `settings` can replace its source and its own topic.
+fn add_other(pipeline: &Pipeline, settings: &str) {
+    pipeline.add_neighbour("other");
+    pipeline.set_global(&format!("[pipelines.other]\nsettle = '500ms'\n{settings}"));
+}
+
+#[test]
+fn two_pipelines_that_would_double_or_take_a_file_are_refused() {
+    for case in 0..4 {
+        let pipeline = Pipeline::with("");
+        let same_topic = format!("topic = '{}'", pipeline.topic);
+        symlink("inbox", pipeline.directory().join("link")).unwrap();
+        let settings = [
+            format!("source = 'inbox'\n{same_topic}"),
+            format!("source = 'link/*/a.*'\n{same_topic}"),
+            "source = 'inbox/east'\nafter = 'delete'".into(),
+            "source = 'inbox/east/a.csv'\nafter = 'move'\nmove_to = 'done'".into(),
+        ];
+        add_other(&pipeline, &settings[case]);
+        pipeline.write("east/a.csv", csv(0..10));
+
+        let report = pipeline.tailsift(&["check"]).exited_with(1).stdout;
+        let log = pipeline.tailsift(&["run", "--once"]).exited_with(1).stderr;
+        for output in [report, log] {
+            assert!(output.contains(r#""main" and "other" both select"#), "{output}");
+        }
+        assert!(pipeline.records().is_empty() && pipeline.path("east/a.csv").exists());
+    }
+}
+
+#[test]
+fn a_reload_that_adds_a_pipeline_on_the_same_files_stops_only_that_one() {
+    let pipeline = Pipeline::with("");
+    pipeline.write("a.csv", csv(0..10));
+    let mut daemon = pipeline.start();
+    add_other(&pipeline, "source = 'inbox'\nafter = 'delete'");
+    daemon.reload();
+    daemon.await_log("both select");
+    pipeline.append("a.csv", csv_rows(10..20));
+    pipeline.expect_ids(0..20);
+}
+
+#[test]
+fn pipelines_may_share_a_folder_or_read_one_file_into_two_topics() {
+    let pipeline = Pipeline::with("source = 'inbox/*.csv'\nafter = 'delete'");
+    add_other(
+        &pipeline,
+        &format!("source = 'inbox'\nexclude = '*.csv'\ntopic = '{}'", pipeline.topic),
+    );
+    let third_topic = pipeline.add_neighbour("third");
+    pipeline.set_global("pipelines.third.source = 'inbox/*.jsonl'");
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.write("b.jsonl", jsonl(10..20));
+    pipeline.tailsift(&["check"]).success();
+    pipeline.run_once();
+    pipeline.expect_ids_in_any_order(0..20);
+    assert_eq!(pipeline.kafka.read(&third_topic).len(), 10);
 }

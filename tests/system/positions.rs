@@ -1,6 +1,6 @@
 //! The commands that show, check and undo stored positions.
 
-use crate::support::{Finished, Pipeline, csv, csv_rows};
+use crate::support::{Finished, Pipeline, csv, csv_rows, eventually};
 
 fn rewind(pipeline: &Pipeline, name: &str) -> Finished {
     pipeline.tailsift(&["files", "rewind", pipeline.path(name).to_str().unwrap()])
@@ -65,4 +65,83 @@ fn audit_accepts_growth_and_finds_a_changed_byte() {
     let report = pipeline.tailsift(&["audit"]).exited_with(3).stdout;
     assert!(report.contains("altered.csv"), "{report}");
     assert_eq!(pipeline.records().len(), 5_000);
+}
+
+fn delete_progress_topic(pipeline: &Pipeline) {
+    let topic = pipeline.progress_topic();
+    pipeline.kafka.delete_topic(&topic);
+    eventually("the topic to go", || pipeline.kafka.partitions(&topic).is_empty());
+}
+
+#[track_caller]
+fn assert_asks_how_to_go_on(pipeline: &Pipeline) {
+    // A refusal must not leave anything behind that lets the next attempt through.
+    for _ in 0..2 {
+        let refusal = pipeline.tailsift(&["run", "--once"]).exited_with(1).stderr;
+        for words in [&pipeline.progress_topic(), "\"beginning\"", "\"force_end\""] {
+            assert!(refusal.contains(words), "{refusal}");
+        }
+    }
+}
+
+#[test]
+fn a_deleted_progress_topic_stops_the_pipeline_until_resending_is_asked_for() {
+    for settings in ["", "shared = true"] {
+        let pipeline = Pipeline::with(settings);
+        pipeline.write("a.csv", csv(0..10));
+        pipeline.run_once();
+        delete_progress_topic(&pipeline);
+        assert_asks_how_to_go_on(&pipeline);
+        assert!(pipeline.tailsift(&["check"]).stdout.contains("positions were deleted"));
+        pipeline.expect_ids(0..10);
+
+        pipeline.tailsift(&["run", "--once", "--set", "start=beginning"]).success();
+        pipeline.run_once();
+        pipeline.expect_ids((0..10).chain(0..10));
+    }
+}
+
+#[test]
+fn an_emptied_progress_topic_does_not_let_start_end_skip_what_is_unsent() {
+    let pipeline = Pipeline::with("start = 'end'");
+    pipeline.run_once();
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.run_once();
+    pipeline.append("a.csv", csv_rows(10..20));
+    delete_progress_topic(&pipeline);
+    pipeline.kafka.create_topic(&pipeline.progress_topic(), 1, &[("cleanup.policy", "compact")]);
+    assert_asks_how_to_go_on(&pipeline);
+
+    pipeline.tailsift(&["run", "--once", "--set", "start=force_end"]).success();
+    pipeline.append("a.csv", csv_rows(20..30));
+    pipeline.run_once();
+    pipeline.expect_ids((0..10).chain(20..30));
+}
+
+#[test]
+fn a_progress_topic_that_is_emptied_under_a_daemon_stops_it() {
+    let pipeline = Pipeline::with("start = 'beginning'");
+    pipeline.write("a.csv", csv(0..10));
+    let mut daemon = pipeline.start();
+    pipeline.await_state("a.csv", "finished");
+    daemon.freeze();
+    delete_progress_topic(&pipeline);
+    pipeline.kafka.create_topic(&pipeline.progress_topic(), 1, &[("cleanup.policy", "compact")]);
+    // Any failure makes the lane read its positions again.
+    let node = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    pipeline.kafka.fence(&format!("tailsift/{}/main/{node}", pipeline.progress_topic()));
+    daemon.wake();
+    daemon.await_log("deleted or emptied");
+    pipeline.expect_ids(0..10);
+}
+
+#[test]
+fn a_first_run_into_a_topic_with_records_starts_even_after_check() {
+    let pipeline = Pipeline::with("");
+    pipeline.kafka.create_topic(&pipeline.topic, 1, &[]);
+    pipeline.kafka.produce(&pipeline.topic, b"", br#"{"id":0}"#);
+    pipeline.write("a.csv", csv(1..10));
+    pipeline.tailsift(&["check"]).success();
+    pipeline.run_once();
+    pipeline.expect_ids(0..10);
 }

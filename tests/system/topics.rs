@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::{Pipeline, append, assert_same, csv, csv_rows, eventually, ids, seeded_rng};
+use crate::support::{
+    Pipeline, Store, append, assert_same, csv, csv_rows, eventually, ids, seeded_rng,
+};
 
 /// Rows `0..2000`, with one of `bytes` that does not compress in their middle.
 fn csv_with_large_row(bytes: usize) -> String {
@@ -30,6 +32,7 @@ fn missing_topics_are_created_with_their_retention() {
     pipeline.run_once();
     let setting = |topic: String, name| pipeline.kafka.topic_setting(&topic, name);
     assert_eq!(setting(pipeline.progress_topic(), "cleanup.policy"), "compact");
+    assert_eq!(setting(pipeline.progress_topic(), "delete.retention.ms"), "86400000");
     let thirty_days = 30 * 24 * 3_600_000_u64;
     assert_eq!(setting(pipeline.dead_letter_topic(), "retention.ms"), thirty_days.to_string());
 }
@@ -115,4 +118,81 @@ fn a_header_that_no_position_could_hold_fails_only_its_file() {
     pipeline.tailsift(&["run", "--once"]).exited_with(1);
     pipeline.expect_ids(0..10);
     assert!(pipeline.dead_letters()[0]["message"].as_str().unwrap().contains("header"));
+}
+
+#[test]
+fn an_optional_record_of_a_later_release_is_passed_over() {
+    let pipeline = Pipeline::with("");
+    pipeline.run_once();
+    let (progress, key) = (pipeline.progress_topic(), b"later/main/1");
+    pipeline.kafka.produce(&progress, key, br#"{"v":1,"optional":true}"#);
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.run_once();
+    pipeline.expect_ids(0..10);
+
+    pipeline.kafka.produce(&progress, key, br#"{"v":1}"#);
+    assert_refused(&pipeline, "later/main/1");
+}
+
+/// Both `check` and a run must say it.
+#[track_caller]
+fn assert_refused(pipeline: &Pipeline, words: &str) {
+    let report = pipeline.tailsift(&["check"]).exited_with(1).stdout;
+    let log = pipeline.tailsift(&["run", "--once"]).exited_with(1).stderr;
+    assert!(report.contains(words) && log.contains(words), "{report}{log}");
+}
+
+#[test]
+fn a_compacted_topic_needs_a_key() {
+    for policy in ["compact", "compact,delete"] {
+        let pipeline = Pipeline::with("");
+        pipeline.kafka.create_topic(&pipeline.topic, 1, &[("cleanup.policy", policy)]);
+        pipeline.write("a.csv", csv(0..10));
+        assert_refused(&pipeline, "set key");
+
+        pipeline.set("key = 'id'");
+        pipeline.run_once();
+        pipeline.expect_ids(0..10);
+    }
+}
+
+#[test]
+fn lanes_with_a_key_are_warned_of_and_refused_on_a_compacted_topic() {
+    const WORDS: &str = "order does not hold between lanes";
+    let store = Store::s3();
+    store.put("in/a.csv", csv(0..10));
+    let pipeline = store.pipeline("lanes = 2\nkey = 'id'");
+    assert!(pipeline.tailsift(&["check", "--offline"]).success().stdout.contains(WORDS));
+    assert!(pipeline.tailsift(&["run", "--once"]).success().stderr.contains(WORDS));
+
+    let pipeline = store.pipeline("lanes = 2\nkey = 'id'");
+    pipeline.kafka.create_topic(&pipeline.topic, 1, &[("cleanup.policy", "compact")]);
+    assert_refused(&pipeline, "is compacted");
+    pipeline.set("file_order = 'any'");
+    assert!(!pipeline.tailsift(&["run", "--once"]).success().stderr.contains(WORDS));
+    pipeline.expect_ids(0..10);
+}
+
+#[test]
+fn compacted_dead_letter_and_events_topics_get_a_key_for_each_record() {
+    let pipeline = Pipeline::with("");
+    let events = format!("{}.events", pipeline.topic);
+    pipeline.set(&format!("events_topic = '{events}'"));
+    for topic in [&events, &pipeline.dead_letter_topic()] {
+        pipeline.kafka.create_topic(topic, 1, &[("cleanup.policy", "compact")]);
+    }
+    pipeline.write("a.csv", csv(0..10) + "too,many,fields\ntoo,many,fields\n");
+    pipeline.run_once();
+    let letters = pipeline.kafka.read(&pipeline.dead_letter_topic());
+    assert_eq!(BTreeSet::from_iter(letters.into_iter().map(|letter| letter.key)).len(), 2);
+    assert_eq!(pipeline.kafka.read(&events).len(), 1);
+}
+
+#[test]
+fn the_brokers_reason_for_refusing_a_topic_is_shown() {
+    let pipeline = Pipeline::with("");
+    // Kafka takes a dot and an underscore for the same character.
+    let other = pipeline.progress_topic().replace('.', "_");
+    pipeline.kafka.create_topic(&other, 1, &[]);
+    assert_refused(&pipeline, &format!("collides with existing topic: {other}"));
 }

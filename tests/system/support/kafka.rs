@@ -79,6 +79,19 @@ impl Kafka {
         partitions(&self.watcher("read_uncommitted"), topic)
     }
 
+    /// Of the topic's partition 0.
+    pub fn replicas(&self, topic: &str) -> usize {
+        let metadata = self.watcher("read_uncommitted").fetch_metadata(Some(topic), PATIENCE);
+        metadata.unwrap().topics()[0].partitions()[0].replicas().len()
+    }
+
+    /// Takes a transactional id from its owner.
+    pub fn fence(&self, id: &str) {
+        let producer: BaseProducer =
+            self.client_config().set("transactional.id", id).create().unwrap();
+        producer.init_transactions(PATIENCE).unwrap();
+    }
+
     /// Writes one record to partition 0.
     pub fn produce(&self, topic: &str, key: &[u8], value: &[u8]) {
         let before = self.read(topic).len();

@@ -1,0 +1,70 @@
+//! Whether a pipeline's positions are stored under this node, or shared between its instances.
+//!
+//! The file system decides only on a first run. After that, what is stored decides, because a
+//! share that is not mounted yet looks like an empty local folder.
+
+use super::Pipeline;
+use super::relocation::find_continuation;
+use crate::kafka::Error;
+use crate::progress::{Ledger, Owner, Position, Scope};
+use crate::source::Source;
+
+/// How many shared positions are tried on the files here.
+const MAX_SAMPLES: usize = 100;
+
+impl Pipeline {
+    /// The scope that the settings alone decide, if they do.
+    pub(super) fn configured_scope(&self) -> Option<Scope> {
+        let is_shared = self.shared.or(self.location.is_bucket().then_some(true))?;
+        Some(self.scope_if(is_shared))
+    }
+
+    /// Whose the positions are that this process reads and writes. `ledger` is a `ledger_here`.
+    pub(super) fn scope(&self, source: &dyn Source, ledger: &Ledger) -> Result<Scope, Error> {
+        if let Some(scope) = self.configured_scope() {
+            return Ok(scope);
+        }
+        let has_started = |is_shared| ledger.started.contains(&self.scope_if(is_shared));
+        let is_shared = match (has_started(true), has_started(false)) {
+            (false, false) => source.is_shared(),
+            (true, false) => true,
+            (false, true) => false,
+            (true, true) => self.is_still_shared(source, ledger)?,
+        };
+        Ok(self.scope_if(is_shared))
+    }
+
+    /// Whether this node or a shared source has run, so that nothing needs to be guessed.
+    pub(super) fn has_started_here(&self, ledger: &Ledger) -> bool {
+        [true, false].iter().any(|&is_shared| ledger.started.contains(&self.scope_if(is_shared)))
+    }
+
+    /// For a pipeline that has run in both ways. Either this node changed over, or it reads its own
+    /// disk while other hosts share a source under the same pipeline name.
+    fn is_still_shared(&self, source: &dyn Source, ledger: &Ledger) -> Result<bool, Error> {
+        let shared = self.scope_if(true);
+        if ledger.last_records.get(&shared) < ledger.last_records.get(&self.scope_if(false)) {
+            return Ok(false);
+        }
+        let samples = ledger.positions_of(&shared).filter(|position| position.offset() > 0);
+        let is_here = |position: Position| {
+            find_continuation(source, &position.path, &position, Some(position.inode)).is_some()
+        };
+        if source.is_shared() || samples.take(MAX_SAMPLES).any(is_here) {
+            return Ok(true);
+        }
+        if source.wanted_files(1).is_ok_and(|files| !files.is_empty()) {
+            return Ok(false);
+        }
+        Err(Error::Refused(format!(
+            "positions are stored both for the node {} and for a shared source, and {} has no file \
+             that tells which apply; mount it, or set shared = true or shared = false",
+            self.node, self.location.address
+        )))
+    }
+
+    fn scope_if(&self, is_shared: bool) -> Scope {
+        let owner = if is_shared { Owner::Shared } else { Owner::Node(self.node.clone()) };
+        Scope { pipeline: self.name.clone(), owner }
+    }
+}

@@ -1,0 +1,273 @@
+//! Moves stored positions to a source's new root, as after `cp -a` to another disk.
+//!
+//! A position continues in the file that has its path and begins with the bytes read, so changing
+//! the path is enough. Lane 0 does it for all lanes, before it reads any file:
+//!
+//! 1. It stores the new root beside the former one. From then on no other lane starts.
+//! 2. It fences the other lanes, and reads all positions.
+//! 3. It moves them, in several transactions. A moved position is not moved again.
+//! 4. It stores the new root alone.
+//!
+//! After a crash the former root is still stored, so the next start goes on, whatever its root is.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::lane::Lane;
+use super::{Failure, Publisher};
+use crate::kafka::{Error, Reach};
+use crate::progress::{Beginning, Ledger, Note, Position};
+use crate::reader::{Comparison, Depth, ReadError, Snapshot, compare};
+use crate::record::FileId;
+use crate::source::rotation::ancestry;
+use crate::source::{Entry, Extent, Source};
+use crate::text::count;
+
+const POSITIONS_PER_TRANSACTION: usize = 1000;
+/// How many positions are tried on the files, to find a root that was not stored.
+const MAX_SAMPLES: usize = 20;
+
+/// The source's root. Nothing while the source is missing, since it may be a file or a folder.
+pub fn known_root(source: &dyn Source) -> Option<String> {
+    let is_missing = !source.is_service()
+        && source.wanted_files(1).is_err_and(|error| error.kind() == ErrorKind::NotFound);
+    (!is_missing).then(|| source.root().into())
+}
+
+/// Keeps any lane but lane 0 from starting while positions have yet to be moved.
+pub fn await_move(lane: &Lane, ledger: &Ledger) -> Result<(), Error> {
+    let Some(first) = ledger.beginnings.get(&(lane.scope.clone(), 0)).filter(|_| lane.number > 0)
+    else {
+        return Ok(());
+    };
+    let root = lane.source.root();
+    let is_due = match &first.root {
+        Some(stored) => stored != root || !first.former_roots.is_empty(),
+        None => current(lane, ledger).next().is_some() && !has_position_in_root(lane, ledger),
+    };
+    if is_due {
+        return Err(Error::Unavailable(format!(
+            "the stored positions are for another source than {root}; the instance that has lane 0 \
+             moves them, so give all instances the same source"
+        )));
+    }
+    Ok(())
+}
+
+/// Says whether it has stored anything. `ledger` was read after `publisher` took the lane.
+pub fn follow_source(lane: &Lane, ledger: &Ledger, publisher: &Publisher) -> Result<bool, Failure> {
+    let Some(stored) = ledger.beginnings.get(&(lane.scope.clone(), 0)).filter(|_| lane.number == 0)
+    else {
+        return Ok(false);
+    };
+    if stored.root.as_deref() == Some(lane.source.root()) && stored.former_roots.is_empty() {
+        return Ok(false);
+    }
+    let Some(root) = known_root(&*lane.source) else {
+        return check_missing_source(lane, ledger).map(|()| false);
+    };
+    let mut former_roots = stored.former_roots.clone();
+    former_roots.extend(match &stored.root {
+        Some(stored) => Some(stored.clone()),
+        None if has_position_in_root(lane, ledger) => None,
+        None => guess_root(lane, &read_all_lanes(lane)?),
+    });
+    former_roots.retain(|former| *former != root);
+
+    let commit = |notes: &[Note]| publisher.begin().and_then(|()| publisher.commit(notes));
+    let store_roots = |former_roots: &[String]| {
+        let (root, former_roots) = (Some(root.clone()), former_roots.into());
+        commit(&[Note::beginning(
+            &lane.scope,
+            0,
+            &Beginning { root, former_roots, ..stored.clone() },
+        )])
+    };
+    if !former_roots.is_empty() {
+        store_roots(&former_roots)?;
+        lane.fence_lanes(1..lane.pipeline.lanes, lane.pipeline.lanes)?;
+        let all = read_all_lanes(lane)?;
+        let relocation = Relocation::new(lane, &all, &former_roots);
+        let mut moves = all.positions_of(&lane.scope).filter_map(|old| relocation.notes_for(old));
+        let mut moved = 0;
+        while let chunk = Vec::from_iter(moves.by_ref().take(POSITIONS_PER_TRANSACTION))
+            && !chunk.is_empty()
+        {
+            commit(&chunk.concat())?;
+            moved += chunk.len() as u64;
+        }
+        tracing::info!(
+            pipeline = &*lane.pipeline.name,
+            "source has changed: moved {} from {} to {root}",
+            count(moved, "position"),
+            former_roots.join(" and ")
+        );
+    }
+    store_roots(&[])?;
+    Ok(true)
+}
+
+/// A new source that is missing cannot be read yet either: its files would lack their positions.
+fn check_missing_source(lane: &Lane, ledger: &Ledger) -> Result<(), Failure> {
+    let address = &lane.pipeline.location.address;
+    let root = lane.source.root();
+    let is_glob = address[root.len().min(address.len())..].contains(['*', '?', '[', '{']);
+    let prefix = if is_glob { root } else { address };
+    let has_positions = current(lane, ledger).next().is_some();
+    if has_positions && !current(lane, ledger).any(|position| position.path.starts_with(prefix)) {
+        let reason =
+            format!("source has changed, and {address} does not exist; create or mount it");
+        return Err(Error::Refused(reason).into());
+    }
+    Ok(())
+}
+
+struct Relocation<'a> {
+    lane: &'a Lane,
+    former_roots: &'a [String],
+    /// The paths under the new root that have a position.
+    taken: HashSet<Arc<str>>,
+    /// For each path, the file that has it and those that it may have been rotated to.
+    files: HashMap<Arc<str>, Vec<Entry>>,
+}
+
+impl<'a> Relocation<'a> {
+    fn new(lane: &'a Lane, ledger: &Ledger, former_roots: &'a [String]) -> Self {
+        let paths = current(lane, ledger).map(|position| position.path);
+        let taken = paths.filter(|path| path.starts_with(lane.source.root())).collect();
+        let mut files = HashMap::<_, Vec<_>>::default();
+        // Comparing objects would take a request for each. The lanes do that later, side by side.
+        if !lane.source.is_service() {
+            lane.source.list(Extent::Everything, &mut |entry| {
+                let earlier = ancestry(&entry.path).unwrap_or_default();
+                for path in earlier.paths().map(Arc::from).chain([entry.path.clone()]) {
+                    files.entry(path).or_default().push(entry.clone());
+                }
+                true
+            });
+        }
+        Self { lane, former_roots, taken, files }
+    }
+
+    /// What moves a position, unless it stays.
+    fn notes_for(&self, mut position: Position) -> Option<Vec<Note>> {
+        let Lane { source, scope, .. } = self.lane;
+        let root = source.root();
+        let former_roots = self.former_roots.iter();
+        let former = former_roots.filter(|former| position.path.starts_with(*former)).max()?;
+        let path = rebase(&position.path, former, root)?;
+        if position.path.starts_with(root) || !self.belongs_at(&path, &position, former) {
+            return None;
+        }
+        position.path = path;
+        if let Some(first) = &mut position.former
+            && let Some(path) = rebase(&first.path, former, root)
+        {
+            first.path = path;
+        }
+        if !source.is_service() {
+            return Some(vec![Note::position(scope, &position)]);
+        }
+        // An object's id holds the hash of its path, which chooses its lane.
+        let old_id = position.id;
+        position.id = FileId::new(old_id.0 >> 16, &position.path);
+        let forget = (position.id != old_id).then(|| Note::forget(scope, old_id));
+        Some([Note::position(scope, &position)].into_iter().chain(forget).collect())
+    }
+
+    /// A position stays if the new source has another file of that name. It is then still there
+    /// when `source` is changed back.
+    fn belongs_at(&self, path: &str, position: &Position, former_root: &str) -> bool {
+        let source = &*self.lane.source;
+        let may_continue = |entry: &Entry| {
+            !matches!(compare_with(source, entry, position), Ok(Comparison::Differs))
+        };
+        match self.files.get(path).filter(|_| is_current(position)) {
+            _ if is_current(position) && self.taken.contains(path) => false,
+            Some(entries) => entries.iter().any(may_continue),
+            // The file may not have been copied yet. But a part of the old source is no copy of it.
+            None => !source.root().starts_with(former_root),
+        }
+    }
+}
+
+/// Release 0.1.0 stored no root. It is the folder from which most relative paths lead to the same
+/// content in the new source, or else the deepest that holds all the files.
+fn guess_root(lane: &Lane, ledger: &Ledger) -> Option<String> {
+    if has_position_in_root(lane, ledger) {
+        return None;
+    }
+    let mut votes = BTreeMap::<String, usize>::new();
+    for position in current(lane, ledger).filter(Position::has_records).take(MAX_SAMPLES) {
+        for folder in folders(&position.path) {
+            let path = rebase(&position.path, folder, lane.source.root())?;
+            if find_continuation(&*lane.source, &path, &position, None).is_some() {
+                *votes.entry(folder.into()).or_default() += 1;
+            }
+        }
+    }
+    let common_folder = || {
+        let first = current(lane, ledger).next()?.path;
+        let holds_all =
+            |folder: &&str| current(lane, ledger).all(|other| other.path.starts_with(folder));
+        folders(&first).rfind(holds_all).map(String::from)
+    };
+    let best = votes.into_iter().max_by_key(|(_, votes)| *votes);
+    best.map(|(folder, _)| folder).or_else(common_folder)
+}
+
+fn read_all_lanes(lane: &Lane) -> Result<Ledger, Error> {
+    let scope = lane.scope.clone();
+    let mut ledger = Ledger::new(scope.pipeline.clone(), move |of, _| *of == scope);
+    lane.pipeline.journal().read(&mut ledger, Reach::Everything)?;
+    Ok(ledger)
+}
+
+fn current<'a>(lane: &'a Lane, ledger: &'a Ledger) -> impl Iterator<Item = Position> + 'a {
+    ledger.positions_of(&lane.scope).filter(is_current)
+}
+
+fn has_position_in_root(lane: &Lane, ledger: &Ledger) -> bool {
+    current(lane, ledger).any(|position| position.path.starts_with(lane.source.root()))
+}
+
+/// The folders above a path, from the top, each with its last slash.
+fn folders(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+    path.match_indices('/').map(|(slash, _)| &path[..=slash])
+}
+
+/// Whether the position's file was at its path when it was last looked for.
+pub fn is_current(position: &Position) -> bool {
+    position.gone.is_none() && !position.superseded
+}
+
+/// The same relative path under another root.
+pub fn rebase(path: &str, from: &str, to: &str) -> Option<Arc<str>> {
+    path.strip_prefix(from).map(|relative| format!("{to}{relative}").into())
+}
+
+/// The source's file at `path`, if it begins with the bytes read and has `inode`, where that is set.
+pub fn find_continuation(
+    source: &dyn Source,
+    path: &str,
+    position: &Position,
+    inode: Option<u64>,
+) -> Option<Entry> {
+    source.stat(path).ok()?.filter(|entry| {
+        entry.admission.is_selected()
+            && inode.is_none_or(|inode| entry.inode == inode)
+            && compare_with(source, entry, position).is_ok_and(Comparison::continues)
+    })
+}
+
+fn compare_with(
+    source: &dyn Source,
+    entry: &Entry,
+    position: &Position,
+) -> Result<Comparison, ReadError> {
+    let file = source.open(entry)?;
+    compare(&Snapshot::new(&*file, entry.stamp.size), &position.bookmark, Depth::Windows)
+}
