@@ -12,19 +12,19 @@ use std::time::Duration;
 use super::lane::Lane;
 use super::ownership::Progress;
 use super::{Failure, Pipeline, Start, rename_guard};
-use crate::kafka::{Delivery, Log, Reach, Topic, Topics};
+use crate::kafka::{Delivery, Reach, Topic, Topics};
 use crate::progress::Note;
 
 /// Another instance may have just taken the id for the same first run, and be about to store that.
 const RIVAL_START_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// For a lane of whose scope nothing is stored. It comes before the lane takes its id.
-pub fn begin(lane: &Lane, data: &Topic, progress: &mut Progress, log: &Log) -> Result<(), Failure> {
+pub fn begin(lane: &Lane, data: &Topic, progress: &mut Progress) -> Result<(), Failure> {
     let pipeline = &*lane.pipeline;
     rename_guard::check(pipeline, &*lane.source, &progress.ledger)?;
     if has_run_before(lane, data)? {
         thread::sleep(RIVAL_START_TIMEOUT);
-        progress.read(log, Reach::Everything)?;
+        progress.read(Reach::Everything)?;
         if progress.ledger.started.contains(&lane.scope) {
             return Ok(());
         }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::lane::Lane;
 use super::lookout::Lookout;
-use super::{Destinations, Failure, Publisher, Start, first_run, relocation};
+use super::{Destinations, Failure, Pipeline, Publisher, Start, first_run, relocation};
 use crate::kafka::{Delivery, Error, Journal, Log, Producer, Reach};
 use crate::progress::{Beginning, Claim, Ledger, Note, Owner};
 use crate::tracker::Skipping;
@@ -30,6 +30,7 @@ pub struct Progress {
     pub ledger: Ledger,
     /// At the ledger's end.
     pub journal: Journal,
+    log: Log,
 }
 
 pub struct Ownership {
@@ -44,27 +45,23 @@ pub struct Ownership {
 }
 
 impl Progress {
-    fn of(lane: &Lane) -> Self {
-        let (scope, lanes, number) = (lane.scope.clone(), lane.pipeline.lanes, lane.number);
-        let ledger = Ledger::new(scope.pipeline.clone(), move |of, id| {
-            *of == scope && id.lane(lanes) == number
-        });
-        Self { ledger, journal: lane.pipeline.journal() }
+    pub fn open(pipeline: &Pipeline, ledger: Ledger) -> Result<Self, Error> {
+        let journal = pipeline.journal();
+        let log = journal.open()?;
+        // This waits for a connection. Asked for offsets before it has one, librdkafka pauses 0.7 s.
+        log.partitions()?;
+        Ok(Self { ledger, journal, log })
     }
 
-    pub fn read(&mut self, log: &Log, reach: Reach) -> Result<(), Error> {
-        self.journal.read_through(log, &mut self.ledger, reach)
+    pub fn read(&mut self, reach: Reach) -> Result<(), Error> {
+        self.journal.read_through(&self.log, &mut self.ledger, reach)
     }
 
     /// For a reading before fencing, which the last owner's open transaction would hold up. It goes
-    /// on to the true end only if the visible part is not `enough`.
-    pub fn read_unfenced(
-        &mut self,
-        log: &Log,
-        is_enough: impl Fn(&Ledger) -> bool,
-    ) -> Result<(), Error> {
-        self.read(log, Reach::Visible)?;
-        if is_enough(&self.ledger) { Ok(()) } else { self.read(log, Reach::Everything) }
+    /// on to the true end only if what is visible is not enough.
+    pub fn read_unfenced(&mut self, is_enough: impl Fn(&Ledger) -> bool) -> Result<(), Error> {
+        self.read(Reach::Visible)?;
+        if is_enough(&self.ledger) { Ok(()) } else { self.read(Reach::Everything) }
     }
 }
 
@@ -74,15 +71,17 @@ impl Tenure {
     }
 
     pub fn take(&mut self, lane: &Lane, topics: Destinations) -> Result<Ownership, Failure> {
-        let mut progress = self.head_start.take().unwrap_or_else(|| Progress::of(lane));
-        let log = progress.journal.open()?;
+        let mut progress = match self.head_start.take() {
+            Some(progress) => progress,
+            None => Progress::open(&lane.pipeline, lane.empty_ledger())?,
+        };
         let has_started = |ledger: &Ledger| ledger.started.contains(&lane.scope);
-        progress.read_unfenced(&log, has_started)?;
+        progress.read_unfenced(has_started)?;
         if !has_started(&progress.ledger) {
             if self.has_started {
                 return Err(first_run::lost_positions(&lane.pipeline));
             }
-            first_run::begin(lane, &topics.topics.data, &mut progress, &log)?;
+            first_run::begin(lane, &topics.topics.data, &mut progress)?;
         }
         self.has_started = true;
         relocation::await_move(lane, &progress.ledger)?;
@@ -99,17 +98,17 @@ impl Tenure {
             &lane.transactional_id(lane.number, lane.pipeline.lanes),
         )?;
 
-        progress.read(&log, Reach::Everything)?;
+        progress.read(Reach::Everything)?;
         lane.check_claim(&progress.ledger)?;
         while lane.scope.owner == Owner::Shared && lane.advance_lane_count(&progress)? {
-            progress.read(&log, Reach::Everything)?;
+            progress.read(Reach::Everything)?;
         }
         relocation::await_move(lane, &progress.ledger)?;
         if relocation::follow_source(lane, &progress.ledger, &publisher)? {
-            progress.read(&log, Reach::Everything)?;
+            progress.read(Reach::Everything)?;
         }
 
-        let Progress { mut ledger, journal } = progress;
+        let Progress { mut ledger, journal, log } = progress;
         ledger.files.retain(|scope, _| *scope == lane.scope);
         let (beginning, skipping) = lane.beginning(&ledger);
         let cannot_fence = lane.pipeline.kafka.delivery == Delivery::AtLeastOnce;
@@ -119,6 +118,12 @@ impl Tenure {
 }
 
 impl Lane {
+    /// It takes only this lane's positions.
+    fn empty_ledger(&self) -> Ledger {
+        let (scope, lanes, number) = (self.scope.clone(), self.pipeline.lanes, self.number);
+        Ledger::new(scope.pipeline.clone(), move |of, id| *of == scope && id.lane(lanes) == number)
+    }
+
     pub(super) fn transactional_id(&self, number: u16, lanes: u16) -> String {
         self.pipeline.transactional_id(&self.scope.owner, number, lanes)
     }
@@ -154,7 +159,10 @@ impl Lane {
     ///
     /// The number is stored before the lanes of a smaller one are fenced. Their owners are thus
     /// either fenced, or find the greater number when they next start, and stop.
-    fn advance_lane_count(&self, Progress { ledger, journal }: &Progress) -> Result<bool, Failure> {
+    fn advance_lane_count(
+        &self,
+        Progress { ledger, journal, .. }: &Progress,
+    ) -> Result<bool, Failure> {
         let (lanes, stored) = (self.pipeline.lanes, ledger.lanes());
         if stored > lanes {
             return Err(Failure::Halted(format!(

@@ -90,9 +90,8 @@ impl Supervisor {
         if let Some(scope) = pipeline.configured_scope() {
             return Ok((scope, None));
         }
-        let mut progress = Progress { ledger: pipeline.ledger_here(), journal: pipeline.journal() };
-        let log = progress.journal.open()?;
-        progress.read_unfenced(&log, |ledger| pipeline.has_started_here(ledger))?;
+        let mut progress = Progress::open(pipeline, pipeline.ledger_here())?;
+        progress.read_unfenced(|ledger| pipeline.has_started_here(ledger))?;
         let scope = pipeline.scope(&*self.source, &progress.ledger)?;
         if scope.owner == Owner::Shared && !self.source.is_shared() {
             tracing::warn!(
