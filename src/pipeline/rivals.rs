@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Failure, Pipeline};
-use crate::source::{After, Directory, Extent, Location, MarkerAge, Selection, Source};
+use crate::source::{Admission, After, Directory, Extent, Location, MarkerAge, Selection, Source};
 
 /// After this, the rivals' addresses are taken as they are spelt, links and all.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -40,8 +40,15 @@ enum Harm {
 
 /// The rivals whose sources lie inside or around ours.
 struct Nearby {
-    own: Base,
-    rivals: Vec<(Rival, Base, Selection)>,
+    own: Area,
+    rivals: Vec<(Rival, Area)>,
+}
+
+/// The paths that a source selects.
+struct Area {
+    base: Base,
+    /// Nothing for a pattern that is not valid.
+    selection: Option<Selection>,
 }
 
 /// The part of an address before any wildcard, without a last slash.
@@ -83,37 +90,32 @@ impl Pipeline {
         let mut listed = 0;
         // The lane reports what cannot be listed.
         source.list(Extent::Everything, &mut |entry| {
-            if entry.admission.is_selected() {
-                outcome = self.check_file_is_ours(&entry.path);
-            }
+            outcome = self.check_file_is_ours(&entry.path);
             listed += 1;
             outcome.is_ok() && (listed < MAX_OBJECTS || !source.is_service())
         });
         outcome
     }
 
-    /// Fails if a rival selects the file at `path` too. Only `follow_links` makes it touch the disk.
+    /// Fails if both we and a rival select `path`. Only `follow_links` makes it touch the disk.
     pub(super) fn check_file_is_ours(&self, path: &str) -> Result<(), Failure> {
         if self.rivals.all.is_empty() {
             return Ok(());
         }
         let Nearby { own, rivals } = self.nearby();
-        let Some(rest) = path.strip_prefix(&own.spelt).filter(|_| !rivals.is_empty()) else {
+        if rivals.is_empty() {
+            return Ok(());
+        }
+        let Some(rest) = path.strip_prefix(&own.base.spelt).filter(|rest| own.selects(rest)) else {
             return Ok(());
         };
-        let mut real_paths = vec![format!("{}{rest}", own.real)];
+        let mut real_paths = vec![format!("{}{rest}", own.base.real)];
         real_paths.extend(self.follows_links().then(|| resolve_links(path)));
-        let selects = |base: &Base, selection: &Selection| {
-            let mut rests = real_paths.iter().filter_map(|real| real.strip_prefix(&base.real));
-            rests.any(|rest| {
-                let path = format!("{}{rest}", base.spelt);
-                rest.is_empty() || selection.admit(&path, |_| MarkerAge::Missing).is_selected()
-            })
+        let selects = |area: &Area| {
+            let mut rests = real_paths.iter().filter_map(|real| real.strip_prefix(&area.base.real));
+            rests.any(|rest| area.selects(rest))
         };
-        let Some((rival, ..)) = rivals.iter().find(|(_, base, selection)| selects(base, selection))
-        else {
-            return Ok(());
-        };
+        let Some((rival, _)) = rivals.iter().find(|(_, area)| selects(area)) else { return Ok(()) };
         let harm = match rival.harm {
             Harm::Removal => "`after` would take it away before both have read it".into(),
             Harm::SameTopic => format!("its records would reach {} twice", self.topics.data),
@@ -137,15 +139,11 @@ impl Pipeline {
                     || Path::new(&base.real).starts_with(&own.real)
                     || Path::new(&own.real).starts_with(&base.real)
             };
-            let with_bases = self.rivals.all.iter().zip(bases_of(&self.rivals.all));
-            let rivals =
-                with_bases.filter(|(_, base)| is_nearby(base)).filter_map(|(rival, base)| {
-                    // The configuration has checked the pattern.
-                    let selection =
-                        Selection::new(&base.spelt, &base.pattern, &rival.location).ok()?;
-                    Some((rival.clone(), base, selection))
-                });
-            Nearby { rivals: rivals.collect(), own }
+            let rivals = (self.rivals.all.iter().zip(bases_of(&self.rivals.all)))
+                .filter(|(_, base)| is_nearby(base))
+                .map(|(rival, base)| (rival.clone(), Area::new(base, &rival.location)))
+                .collect();
+            Nearby { own: Area::new(own, &self.location), rivals }
         })
     }
 }
@@ -164,6 +162,20 @@ fn bases_of(rivals: &[Rival]) -> Vec<Base> {
     .fuse();
     let base = |rival: &Rival| resolved.next().unwrap_or_else(|| Base::new(&rival.location, false));
     rivals.iter().map(base).collect()
+}
+
+impl Area {
+    fn new(base: Base, location: &Location) -> Self {
+        Self { selection: Selection::new(&base.spelt, &base.pattern, location).ok(), base }
+    }
+
+    /// `rest` is what follows the base in a path. It is empty for a source that is one file.
+    fn selects(&self, rest: &str) -> bool {
+        let path = format!("{}{rest}", self.base.spelt);
+        let admission = |selection: &Selection| selection.admit(&path, |_| MarkerAge::Missing);
+        rest.is_empty()
+            || self.selection.as_ref().map(admission).is_some_and(Admission::is_selected)
+    }
 }
 
 impl Base {
