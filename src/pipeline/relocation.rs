@@ -26,7 +26,8 @@ use crate::source::rotation::ancestry;
 use crate::source::{Entry, Extent, Source};
 use crate::text::count;
 
-const POSITIONS_PER_TRANSACTION: usize = 1000;
+/// Few enough for a slow link to carry them within a transaction's timeout.
+const POSITIONS_PER_TRANSACTION: usize = 250;
 /// How many positions are tried on the files, to find a root that was not stored.
 const MAX_SAMPLES: usize = 20;
 

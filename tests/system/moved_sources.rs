@@ -293,3 +293,23 @@ fn a_clone_of_a_running_node_starts() {
     move_source(&pipeline, "cloned-disk");
     assert_eq!(pipeline.run_once()["published"], MANY.end);
 }
+
+#[test]
+fn kills_during_a_move_send_nothing_again() {
+    const FILES: u64 = 2_000;
+    let pipeline = Pipeline::with("");
+    (0..FILES).for_each(|id| pipeline.write(&format!("{id}.csv"), csv(id..id + 1)));
+    pipeline.run_once();
+
+    let written = pipeline.kafka.written_probe(&pipeline.progress_topic());
+    for disk in ["second-disk", "third-disk"] {
+        move_source(&pipeline, disk);
+        let before = written();
+        let mut daemon = pipeline.spawn();
+        // Some positions are then moved, and most are not.
+        eventually("the move to begin", || (0..100).any(|_| written() > before + 400));
+        daemon.kill();
+    }
+    pipeline.run_once();
+    pipeline.expect_ids_in_any_order(0..FILES);
+}
