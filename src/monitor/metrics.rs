@@ -44,6 +44,11 @@ fn add_pipeline(series: &Series, status: &Status) -> Result<()> {
             status.lost_bytes,
         ),
         ("files_finished_total", "Files committed to their end.", totals.files_finished),
+        (
+            "files_late_total",
+            "Files sent after one that comes later in file_order.",
+            status.late_files,
+        ),
         ("source_errors_total", "Failures to list, read, move or delete.", status.source_errors),
     ] {
         series.counters(name, help, &[])?.with_label_values::<&str>(&[]).inc_by(count);

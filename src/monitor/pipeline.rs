@@ -33,6 +33,7 @@ pub struct Status {
     pub census: Census,
     pub lanes_owned: usize,
     pub lost_bytes: u64,
+    pub late_files: u64,
     pub source_errors: u64,
     pub last_source_error: Option<(Timestamp, String)>,
     pub failed_commits: u64,
@@ -86,6 +87,7 @@ impl PipelineMonitor {
             census: Census::default(),
             lanes_owned: 0,
             lost_bytes: 0,
+            late_files: 0,
             source_errors: 0,
             last_source_error: None,
             failed_commits: 0,
@@ -197,6 +199,19 @@ impl PipelineMonitor {
             pipeline = &*self.name,
             "lost {bytes} bytes of {path}: it was deleted or truncated before they were read"
         );
+    }
+
+    pub fn sent_late(&self, path: &str) {
+        self.state().status.late_files += 1;
+        warn!(
+            pipeline = &*self.name,
+            "{path} was sent late: a file that comes after it in file_order was sent first"
+        );
+    }
+
+    /// A file that `--once` does not wait for.
+    pub fn left_unfinished(&self, path: &str, reason: &str) {
+        warn!(pipeline = &*self.name, "{path} is left for the next run: {reason}");
     }
 
     /// A failure to list, read, move or delete, which will be tried again.

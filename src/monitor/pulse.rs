@@ -12,7 +12,13 @@ pub struct Pulse(Arc<AtomicU64>);
 
 impl Pulse {
     pub fn beat(&self) {
-        self.0.store(EPOCH.elapsed().as_millis() as u64 + 1, Ordering::Relaxed);
+        self.0.store(now(), Ordering::Relaxed);
+    }
+
+    /// For a helper thread, which may outlive the loop that it works for.
+    pub fn beat_unless_resting(&self) {
+        let _ =
+            self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| (last > 0).then(now));
     }
 
     /// Until the next beat the thread waits for Kafka, which is not being stuck.
@@ -26,4 +32,8 @@ impl Pulse {
             beat => EPOCH.elapsed().saturating_sub(Duration::from_millis(beat)),
         }
     }
+}
+
+fn now() -> u64 {
+    EPOCH.elapsed().as_millis() as u64 + 1
 }

@@ -1,5 +1,8 @@
 //! One attempt at running a lane: the loop that feeds the tracker and carries out what it decides.
 
+#[path = "workers.rs"]
+mod workers;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -10,6 +13,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use self::workers::Workers;
 use super::committer::Committer;
 use super::events::{Event, Sender};
 use super::lane::Lane;
@@ -21,16 +25,12 @@ use super::{Failure, Leftovers, contain};
 use crate::monitor::Phase;
 use crate::progress::{Beginning, Note, State};
 use crate::reader::give_way;
-use crate::reader::{Engine, Pool, Recipe};
-use crate::tracker::{Action, Job, Pace, Site, Tracker, Update};
+use crate::reader::{Engine, Recipe};
+use crate::source::Extent;
+use crate::tracker::{Action, Job, JobContext, Tracker};
 
 /// A listing waits while the lanes of a bucket have this many objects queued between them.
-const MOST_QUEUED_OBJECTS: usize = 100_000;
-/// Objects are waited for, and local files are worked on.
-const OBJECT_THREADS: usize = 32;
-const BULK_THREADS: usize = 4;
-/// Quick jobs end faster than the loop could hand them out one by one.
-const QUICK_JOBS_QUEUED: usize = 8;
+const MAX_QUEUED_OBJECTS: usize = 100_000;
 const EVENT_CAPACITY: usize = 256;
 /// The longest that the loop sleeps, and so how soon it notices a stop.
 const TURN: Duration = Duration::from_millis(100);
@@ -51,21 +51,17 @@ pub fn run(
 ) -> Result<Leftovers, Failure> {
     let Ownership { publisher, ledger, journal, lookout, beginning, skipping } = ownership;
     recipe.limits.block_bytes = lane.allowance.block_bytes();
+    let partitions = super::Destinations::find(&lane.pipeline, false)?.topics.data.partitions;
     let types = stored_types(&lane.pipeline.name, &ledger.types, journal);
-    let site =
-        lane.site(Engine { recipe: Arc::new(recipe), types, pool: lane.host.parsers.clone() });
-    let tracker = Tracker::new(
-        lane.source.clone(),
-        site.rules.clone(),
-        skipping,
-        lane.monitor.pulse.clone(),
-        fastrand::Rng::new(),
-    );
+    let engine = Engine { recipe: Arc::new(recipe), types, pool: lane.host.parsers.clone() };
+    let context = lane.job_context(engine, partitions);
+    let tracker =
+        Tracker::new(context.rules.clone(), skipping, Timestamp::now(), fastrand::Rng::new());
     let (sender, events) = sync_channel(EVENT_CAPACITY);
-    let mut turns = Loop::new(lane.clone(), tracker, site, sender, beginning);
+    let mut turns = Loop::new(lane.clone(), tracker, context, sender, beginning);
     for (id, position) in ledger.files.into_values().flatten() {
         if ledger.void.contains(&id) {
-            turns.outbox.push(Parcel::Forget(id));
+            turns.tracker.rewind(position.unpack());
         } else {
             turns.tracker.restore(Box::new(position.unpack()));
         }
@@ -78,31 +74,17 @@ pub fn run(
     turns.wind_down(&events, outcome)
 }
 
-/// The threads for jobs of one pace.
-struct Crew {
-    pool: Pool,
-    /// Jobs that are running or queued in the pool.
-    busy: usize,
-    most_busy: usize,
-}
-
-impl Crew {
-    fn new(pool: Pool, most_queued: usize) -> Self {
-        Self { most_busy: pool.threads() + most_queued, pool, busy: 0 }
-    }
-}
-
 struct Loop {
     lane: Arc<Lane>,
     tracker: Tracker,
-    site: Arc<Site>,
+    context: Arc<JobContext>,
     outbox: Arc<Outbox>,
     listener: Arc<Listener>,
-    /// By `Pace`.
-    crews: [Crew; 2],
+    workers: Workers,
     /// Until `start = "end"` has passed over all that existed.
     skipping_since: Option<Beginning>,
     has_listed: bool,
+    is_ready: bool,
     committed_bytes: u64,
     next_hints: Instant,
     next_census: Instant,
@@ -114,8 +96,8 @@ struct Loop {
 impl Loop {
     fn new(
         lane: Arc<Lane>,
-        mut tracker: Tracker,
-        site: Site,
+        tracker: Tracker,
+        context: JobContext,
         events: Sender,
         beginning: Option<Beginning>,
     ) -> Self {
@@ -123,24 +105,17 @@ impl Loop {
         if let Some(beginning) = &beginning {
             outbox.push(Parcel::Note(Note::beginning(&lane.scope, lane.number, beginning)));
         }
-        let threads = if lane.source.is_service() {
-            OBJECT_THREADS
-        } else {
-            lane.host.parsers.threads().clamp(2, 8)
-        };
-        tracker.set_time(Timestamp::now());
+        let workers = Workers::new(lane.source.is_service(), lane.host.parsers.threads());
         Self {
             listener: Listener::new(lane.number, events),
             lane,
             tracker,
-            site: Arc::new(site),
+            context: Arc::new(context),
             outbox,
-            crews: [
-                Crew::new(Pool::new("read", threads), QUICK_JOBS_QUEUED),
-                Crew::new(Pool::giving_way("read", BULK_THREADS), 0),
-            ],
+            workers,
             skipping_since: beginning.filter(|beginning| beginning.skipping),
             has_listed: false,
+            is_ready: false,
             committed_bytes: 0,
             next_hints: Instant::now(),
             next_census: Instant::now(),
@@ -161,21 +136,21 @@ impl Loop {
     }
 
     fn run(&mut self, events: &Receiver<Event>, stop: &CancellationToken) -> Result<(), Failure> {
-        if self.skipping_since.is_none() {
-            self.lane.monitor.enter(Phase::Running);
-        }
         let mut patience = Duration::ZERO;
         while !stop.is_cancelled() && !self.is_done() {
             let event = events.recv_timeout(patience);
-            self.lane.monitor.pulse.beat();
             self.tracker.set_time(Timestamp::now());
             event.into_iter().try_for_each(|event| self.handle(event))?;
+            if !self.tracker.is_waiting_for_source() {
+                self.lane.monitor.pulse.beat();
+            }
             let next_hints = self.take_hints();
-            let next_tick = self
-                .tracker
-                .tick()
-                .map(|time| Timestamp::now().duration_until(time).try_into().unwrap_or_default());
+            self.tracker.tick();
             self.dispatch()?;
+            let next_tick = self.tracker.next_tick();
+            let next_tick = next_tick
+                .map(|time| Timestamp::now().duration_until(time).try_into().unwrap_or_default());
+            self.report_readiness();
             if self.has_read_all() {
                 self.outbox.mark_complete();
             }
@@ -187,8 +162,17 @@ impl Loop {
         Ok(())
     }
 
+    /// A first run under `start = "end"` is ready once it knows what there is to pass over.
+    fn report_readiness(&mut self) {
+        let knows_files = self.has_listed && !self.tracker.is_finding_files();
+        if !self.is_ready && (self.skipping_since.is_none() || knows_files) {
+            self.is_ready = true;
+            self.lane.monitor.enter(Phase::Running);
+        }
+    }
+
     fn has_read_all(&self) -> bool {
-        self.lane.host.once && self.has_listed && self.tracker.is_idle()
+        self.lane.host.once && self.tracker.is_idle()
     }
 
     fn is_done(&self) -> bool {
@@ -203,14 +187,15 @@ impl Loop {
             Event::Listed(entries) => {
                 entries.into_iter().for_each(|entry| self.tracker.listed(entry))
             }
-            Event::ListingEnded(errors) => {
-                self.tracker.listing_ended(errors.is_empty());
-                errors.into_iter().for_each(|error| self.trouble(error.as_str().into(), error));
-                self.has_listed = true;
-                self.lane.monitor.enter(Phase::Running);
+            Event::ListingEnded(extent, errors) => {
+                self.tracker.listing_ended(extent, errors.is_empty());
+                if extent == Extent::Everything {
+                    errors.into_iter().for_each(|error| self.trouble(error.as_str().into(), error));
+                    self.has_listed = true;
+                }
             }
-            Event::JobEnded(pace, report) => {
-                self.crews[pace as usize].busy -= 1;
+            Event::JobEnded(kind, report) => {
+                self.workers.job_ended(kind);
                 self.tracker.finish(report?);
             }
             Event::Committed(positions, bytes) => {
@@ -238,16 +223,15 @@ impl Loop {
 
     /// What the tracker stores about a file must reach the outbox before any later job's updates.
     fn dispatch(&mut self) -> Result<(), Failure> {
-        for pace in [Pace::Quick, Pace::Bulk] {
-            while self.crews[pace as usize].busy < self.crews[pace as usize].most_busy
-                && let Some(job) = self.tracker.next_job(pace)
-            {
-                self.act()?;
-                self.start(job, pace);
-            }
+        while let Some(job) = self.tracker.next_job(|kind| self.workers.has_room(kind)) {
+            self.act()?;
+            self.start(job);
         }
+        // Under strict order no object is read before the listing has ended.
         let queued = self.tracker.queued() * usize::from(self.lane.pipeline.lanes);
-        let is_swamped = self.lane.source.is_service() && queued > MOST_QUEUED_OBJECTS;
+        let is_swamped = self.lane.source.is_service()
+            && !self.context.rules.is_strict_order
+            && queued > MAX_QUEUED_OBJECTS;
         self.listener.is_swamped.store(is_swamped, Ordering::Relaxed);
         self.act()
     }
@@ -255,13 +239,11 @@ impl Loop {
     fn act(&mut self) -> Result<(), Failure> {
         for action in self.tracker.take_actions() {
             match action {
-                Action::Store(position) => {
-                    let update = Update { position, batch: None, event: None };
-                    self.outbox.push(Parcel::Update(Box::new(update)));
-                }
+                Action::Store(update) => self.outbox.push(Parcel::Update(update)),
                 Action::Forget(id) => self.outbox.push(Parcel::Forget(id)),
                 Action::Lost(path, bytes) => self.lane.monitor.pipeline.lost(&path, bytes),
-                Action::Trouble(path, reason) => {
+                Action::Late(path) => self.lane.monitor.pipeline.sent_late(&path),
+                Action::Error(path, reason) => {
                     self.trouble(path.clone(), format!("{path}: {reason}"))
                 }
                 Action::Halt(reason) => return Err(Failure::Halted(reason)),
@@ -270,16 +252,13 @@ impl Loop {
         Ok(())
     }
 
-    fn start(&mut self, job: Job, pace: Pace) {
-        let (site, outbox, events) =
-            (self.site.clone(), self.outbox.clone(), self.listener.events.clone());
-        let crew = &mut self.crews[pace as usize];
-        crew.busy += 1;
-        crew.pool.spawn(move || {
-            let report = contain(|| {
-                Ok(job.run(&site, &mut |update| outbox.send(Parcel::Update(Box::new(update)))))
-            });
-            let _ = events.send(Event::JobEnded(pace, report));
+    fn start(&mut self, job: Job) {
+        let (context, outbox, events) =
+            (self.context.clone(), self.outbox.clone(), self.listener.events.clone());
+        let kind = job.kind;
+        self.workers.spawn(kind, move || {
+            let sink = &mut |update| outbox.send(Parcel::Update(Box::new(update)));
+            let _ = events.send(Event::JobEnded(kind, contain(|| Ok(job.run(&context, sink)))));
         });
     }
 
@@ -313,6 +292,11 @@ impl Loop {
         events: &Receiver<Event>,
         mut outcome: Result<(), Failure>,
     ) -> Result<Leftovers, Failure> {
+        if self.is_done() {
+            for (path, reason) in self.tracker.unfinished() {
+                self.lane.monitor.pipeline.left_unfinished(&path, reason);
+            }
+        }
         if outcome.is_ok() {
             self.end_skipping();
         }
@@ -320,11 +304,9 @@ impl Loop {
         self.outbox.close();
         let mut is_committing = matches!(outcome, Ok(()) | Err(Failure::Halted(_)));
         let deadline = Instant::now() + WIND_DOWN;
-        while is_committing
-            || self.crews.iter().any(|crew| crew.busy > 0) && Instant::now() < deadline
-        {
+        while is_committing || !self.workers.is_idle() && Instant::now() < deadline {
             match events.recv_timeout(TURN) {
-                Ok(Event::JobEnded(pace, _)) => self.crews[pace as usize].busy -= 1,
+                Ok(Event::JobEnded(kind, _)) => self.workers.job_ended(kind),
                 Ok(Event::Drained) => is_committing = false,
                 Ok(Event::Failed(failure)) => (is_committing, outcome) = (false, Err(failure)),
                 _ => {}

@@ -151,7 +151,7 @@ impl Committer {
         transaction.bytes += parcel.bytes();
         match parcel {
             Parcel::Update(update) => {
-                let Update { position, batch, event } = *update;
+                let Update { position, batch, event, .. } = *update;
                 if let Some(batch) = batch.map(Arc::new) {
                     self.publisher.send_records(&batch, position.partition)?;
                     self.publisher.send_dead_letters(&batch)?;

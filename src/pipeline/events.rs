@@ -4,8 +4,8 @@ use std::sync::mpsc::SyncSender;
 
 use super::Failure;
 use crate::progress::Position;
-use crate::source::Entry;
-use crate::tracker::{Pace, Report};
+use crate::source::{Entry, Extent};
+use crate::tracker::{JobKind, Report};
 
 pub type Sender = SyncSender<Event>;
 
@@ -13,9 +13,9 @@ pub enum Event {
     /// There are hints to collect.
     Hinted,
     Listed(Vec<Entry>),
-    /// A listing of everything has ended. Without errors it was complete.
-    ListingEnded(Vec<String>),
-    JobEnded(Pace, Result<Report, Failure>),
+    /// A listing has ended. Without errors it was complete.
+    ListingEnded(Extent, Vec<String>),
+    JobEnded(JobKind, Result<Report, Failure>),
     /// The positions in a transaction, and how many of the outbox's bytes it held.
     Committed(Vec<Position>, u64),
     /// The outbox was closed, and all of it is committed.

@@ -13,14 +13,14 @@ use crate::monitor::LaneMonitor;
 use crate::progress::Scope;
 use crate::reader::Engine;
 use crate::source::Source;
-use crate::tracker::{Rules, Site};
+use crate::tracker::{FileOrder, JobContext, Removals, Rules, usual_settle};
 
-const SETTLE: Duration = Duration::from_secs(10);
-const BLIND_SETTLE: Duration = Duration::from_secs(60);
-const OPEN_QUOTE_PATIENCE: Duration = Duration::from_secs(60);
+const OPEN_QUOTE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The limit on descriptors is one for the whole process.
 static OPEN_FILES: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+/// A job can outlive its attempt, and its lane too.
+static REMOVALS: LazyLock<Arc<Removals>> = LazyLock::new(Arc::default);
 
 pub struct Lane {
     pub pipeline: Arc<Pipeline>,
@@ -34,32 +34,42 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn site(&self, engine: Engine) -> Site {
+    /// `partitions` is the data topic's count.
+    pub fn job_context(&self, engine: Engine, partitions: u32) -> JobContext {
+        JobContext {
+            source: self.source.clone(),
+            engine,
+            rules: self.rules(partitions),
+            pipeline: self.pipeline.name.clone(),
+            node: self.pipeline.node.clone(),
+            clock: Box::new(Timestamp::now),
+            pulse: self.monitor.pulse.clone(),
+            removals: REMOVALS.clone(),
+        }
+    }
+
+    fn rules(&self, partitions: u32) -> Rules {
         let pipeline = &self.pipeline;
-        let settle = pipeline.settle.unwrap_or(SETTLE);
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let rules = Rules {
-            settle,
-            blind_settle: pipeline.settle.unwrap_or(BLIND_SETTLE),
-            patience: if pipeline.recipe.format.record_start.is_some() {
-                settle
-            } else {
-                OPEN_QUOTE_PATIENCE
+        let usual_order = if pipeline.lanes > 1 { FileOrder::Any } else { FileOrder::default() };
+        let order = pipeline.file_order.unwrap_or(usual_order);
+        let asks_for_order =
+            pipeline.file_order.is_some() || !pipeline.recipe.output.key.is_empty();
+        Rules {
+            settle: pipeline.settle,
+            record_timeout: match pipeline.recipe.format.record_start {
+                Some(_) => usual_settle(pipeline.settle),
+                None => OPEN_QUOTE_TIMEOUT,
             },
             once: self.host.once,
             after: pipeline.location.after.clone(),
-            settings: pipeline.revision,
-            most_open: (descriptors / 4).min(1 << 16) as usize,
+            order,
+            is_strict_order: asks_for_order && order != FileOrder::Any,
+            partitions,
+            trusts_listings: self.source.is_service(),
+            revision: pipeline.revision,
+            max_open_files: (descriptors / 4).min(1 << 16) as usize,
             open_files: OPEN_FILES.clone(),
-        };
-        let (source, clock) = (self.source.clone(), Box::new(Timestamp::now));
-        Site {
-            source,
-            engine,
-            rules,
-            pipeline: pipeline.name.clone(),
-            node: pipeline.node.clone(),
-            clock,
         }
     }
 }

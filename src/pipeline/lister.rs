@@ -194,11 +194,10 @@ impl Lister {
             first.iter().any(|listener| !listener.ended.is_cancelled())
         });
         self.hand_out(chunk);
-        if extent == Extent::Everything {
-            let errors = Vec::from_iter(errors.iter().map(ToString::to_string));
-            first.iter().for_each(|listener| {
-                drop(listener.events.send(Event::ListingEnded(errors.clone())))
-            });
+        let errors = Vec::from_iter(errors.iter().map(ToString::to_string));
+        for listener in first {
+            // It fails only if the lane has ended.
+            let _ = listener.events.send(Event::ListingEnded(extent, errors.clone()));
         }
         began.elapsed() - waited
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::format::Layout;
+use crate::format::{Layout, names_format};
 use crate::record::{Bookmark, FileId, is_default};
 
 #[derive(
@@ -61,7 +61,8 @@ pub struct Position {
     /// Until there is a layout: that of the content which this file had before it was truncated.
     #[serde(skip_serializing_if = "is_default")]
     pub predecessor: Option<Arc<Layout>>,
-    /// Records without a key go to this partition, modulo the topic's count.
+    /// Records without a key go to this partition. The first release stored any number, to be taken
+    /// modulo the topic's count.
     pub partition: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub compressed: bool,
@@ -109,17 +110,28 @@ impl Position {
         self.bookmark.counts.read() > 0 || self.uncounted
     }
 
-    /// If it is finished: the version at which it did, and whether it is leaving.
-    pub fn ending(&self) -> Option<(u64, bool)> {
-        (self.state == State::Finished).then_some((self.version, self.leaving))
+    /// An object in a bucket has none.
+    pub fn has_inode(&self) -> bool {
+        self.inode != 0
+    }
+
+    /// The name that tells the file's format. A rename can take it away, as rotation does, or give
+    /// it, as the end of an upload does.
+    pub fn format_name(&self) -> &Arc<str> {
+        if names_format(&self.path) { &self.path } else { self.first_path() }
+    }
+
+    /// How many bytes of the file, as it is stored, are accounted for.
+    pub fn stored_offset(&self) -> u64 {
+        match self.state {
+            State::Finished | State::Failed => self.size,
+            _ if self.compressed => self.bookmark.restart.stored,
+            _ => self.offset(),
+        }
     }
 
     /// How much is unread if the file has `size` bytes as it is stored.
     pub fn unread_of(&self, size: u64) -> u64 {
-        size.saturating_sub(match self.state {
-            State::Finished | State::Failed => self.size,
-            _ if self.compressed => self.bookmark.restart.stored,
-            _ => self.offset(),
-        })
+        size.saturating_sub(self.stored_offset())
     }
 }

@@ -136,17 +136,19 @@ pub trait Source: Send + Sync {
         false
     }
 
-    fn reuses_inodes(&self) -> bool {
-        false
-    }
-
     /// Reports the files of the source, and others beside them that have a rotation suffix, until
     /// `found` returns false. A listing with no errors is complete.
     fn list(&self, extent: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error>;
 
-    /// The files directly in `folder` whose path is `wanted`, whether or not they are in the
-    /// source.
-    fn list_folder(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>>;
+    fn list_folder(&self, _: &str, _: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
+        Ok(Vec::new())
+    }
+
+    /// All paths directly in `folder`, whether or not they are in the source. Only files with
+    /// inodes are searched for.
+    fn paths_in(&self, _folder: &str) -> io::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>>;
 

@@ -8,7 +8,7 @@ use super::split_path;
 use crate::format::Compression;
 
 /// How far back numbered generations are searched for a file's earlier name.
-const MOST_GENERATIONS: u32 = 64;
+const MAX_GENERATIONS: u32 = 64;
 const DATE: &str = r"\d{4}-?\d\d-?\d\d(?:[-_T.]?\d[\d.:_-]*)?";
 
 /// `app.log.1` and `app.log-20270101`.
@@ -31,12 +31,30 @@ pub struct Ancestry {
     pub generations: Vec<String>,
     /// Exports are named like this too, so being a copy does not make it a rotation.
     pub is_doubtful: bool,
+    is_compressed: bool,
 }
 
 impl Ancestry {
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.originals.iter().chain(&self.generations).map(String::as_str)
     }
+
+    /// The log that the file was rotated from, if its name leaves no doubt.
+    pub fn live_log(&self) -> Option<&str> {
+        let after_own_name = self.originals.get(usize::from(self.is_compressed));
+        after_own_name.filter(|_| !self.is_doubtful).map(String::as_str)
+    }
+
+    /// Whether the file may have been made from one in another folder.
+    pub fn may_be_moved_copy(&self) -> bool {
+        self.is_compressed || self.live_log().is_some()
+    }
+}
+
+/// A file's name up to its first extension.
+pub fn stem(path: &str) -> &str {
+    let name = split_path(path).1;
+    name.match_indices('.').find(|(dot, _)| *dot > 0).map_or(name, |(dot, _)| &name[..dot])
 }
 
 /// Nothing for a path with no sign of rotation or compression.
@@ -44,8 +62,8 @@ pub fn ancestry(path: &str) -> Option<Ancestry> {
     let (folder, whole_name) = split_path(path);
     let name = Compression::strip_extension(whole_name).unwrap_or(whole_name);
     let compression = &whole_name[name.len()..];
-    let mut ancestry = Ancestry::default();
-    if !compression.is_empty() {
+    let mut ancestry = Ancestry { is_compressed: !compression.is_empty(), ..Ancestry::default() };
+    if ancestry.is_compressed {
         ancestry.originals.push(format!("{folder}{name}"));
     }
     if let Some(parts) = [&SUFFIXED, &INFIXED]
@@ -61,7 +79,7 @@ pub fn ancestry(path: &str) -> Option<Ancestry> {
             .get(2)
             .and_then(|number| number.as_str().parse::<u32>().ok())
             .filter(|_| !compression.is_empty());
-        let lower = (0..number.unwrap_or(0)).rev().take(MOST_GENERATIONS as usize);
+        let lower = (0..number.unwrap_or(0)).rev().take(MAX_GENERATIONS as usize);
         ancestry
             .generations
             .extend(lower.map(|lower| format!("{folder}{stem}.{lower}{extension}")));

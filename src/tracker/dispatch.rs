@@ -1,183 +1,307 @@
-//! When a file needs a visit, and how a track goes out with its job and comes back.
+//! When a track needs a job, and which job goes next.
 
-use super::job::{Job, Outcome, Task};
-use super::schedule::{Pace, Wake};
-use super::tracks::{Activity, Held, Live};
-use super::{RETRY_DELAY, Tracker};
-use crate::progress::{Position, State};
-use crate::record::FileId;
-use crate::source::{Admission, Entry};
-use jiff::Timestamp;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
+use super::Tracker;
+use super::jobs::{Job, JobKind, StatRequest, Task, with_first_sighting};
+use super::order::FileOrder;
+use super::read_queue::{Round, SortedRead, kind_for};
+use super::timers::Wake;
+use super::track::{Attachment, Phase, ReadState, Step, Track};
+use super::turn::Turn;
+use crate::progress::State;
+use crate::record::FileId;
+use crate::source::rotation::ancestry;
+use crate::source::{Admission, Entry};
+
 impl Tracker {
-    pub(super) fn is_up_to_date(&self, id: FileId, entry: &Entry) -> bool {
-        let track = &self.tracks[id];
-        let is_retried = track
-            .position
-            .failure
-            .as_ref()
-            .is_some_and(|failure| failure.settings != self.rules.settings);
-        let (version, admission) =
-            track.live.as_ref().map_or((track.position.version, entry.admission), |live| {
-                (live.entry.stamp.version, live.entry.admission)
-            });
-        (entry.inode, entry.stamp.version, entry.admission) == (track.inode(), version, admission)
-            && !track.needs_visit
-            && !(is_retried && track.live.is_none())
+    pub(super) fn is_up_to_date(&self, track: &Track, entry: &Entry) -> bool {
+        let is_unchanged = match track.read_state() {
+            Some(ReadState { entry: seen, .. }) => {
+                (seen.stamp.version, seen.admission) == (entry.stamp.version, entry.admission)
+            }
+            None => {
+                let failure = track.position.failure.as_ref();
+                track.position.version == entry.stamp.version
+                    && failure.is_none_or(|failure| failure.settings == self.rules.revision)
+            }
+        };
+        is_unchanged && track.inode() == entry.inode && !track.needs_read
     }
 
-    /// Notes what an attached track's file looks like now, and visits it if there is a reason.
+    /// Notes what an attached track's file looks like now, and reads it if there is a reason.
     pub(super) fn refresh(&mut self, id: FileId, entry: Entry) {
-        self.tracks[id].listed = self.listing;
-        if self.is_up_to_date(id, &entry) {
+        self.tracks[id].attachment = Attachment::Attached { listing: self.listing.number() };
+        if self.is_up_to_date(&self.tracks[id], &entry) {
             return;
         }
         let track = &mut self.tracks[id];
-        let live = track.live.get_or_insert_with(|| Live::new(entry.clone(), self.now));
-        if live.entry.inode != entry.inode {
-            (live.handle, live.verified, live.skip) = (None, None, None);
-        } else if entry.inode == track.position.inode && !live.is_short {
-            live.known_size = live.known_size.max(entry.stamp.size);
+        track.needs_read = false;
+        if track.read_state().is_none() {
+            track.phase = Phase::Following(Step::Waiting, ReadState::new(entry.clone(), self.now));
         }
-        let stamp = if live.entry.stamp.version == entry.stamp.version {
-            live.entry.stamp
-        } else {
-            entry.stamp
-        };
-        live.entry = Entry { stamp, ..entry };
-        track.needs_visit = false;
-        match live.not_before {
-            _ if live.entry.admission == Admission::Unmarked => {}
-            time if time > self.now => self.plan_next_visit(id, Some(time)),
-            _ => self.enqueue(id),
+        let Phase::Following(_, state) = &mut track.phase else { return };
+        if state.entry.inode != entry.inode {
+            state.open_file = None;
+            state.verified = None;
+            state.skip = None;
+            state.holes = Default::default();
+        } else if entry.inode == track.position.inode && !state.is_short {
+            state.known_size = state.known_size.max(entry.stamp.size);
+        }
+        state.entry = with_first_sighting(entry, &state.entry);
+        if state.entry.admission != Admission::Unmarked {
+            let time = state.not_before;
+            self.read_at(id, time);
         }
     }
 
-    pub(super) fn enqueue(&mut self, id: FileId) {
-        let track = &mut self.tracks[id];
-        let (Activity::Idle, Some(live)) = (track.activity, &track.live) else { return };
-        let position = &track.position;
-        // A file that has not simply grown is read from its start to see what it is.
-        let has_grown = live.verified.is_some()
-            && live.entry.stamp.size >= position.size
-            && !position.compressed;
-        let work = if has_grown {
-            position.unread_of(live.entry.stamp.size)
+    pub(super) fn read_at(&mut self, id: FileId, time: Timestamp) {
+        if time <= self.now {
+            self.enqueue_read(id);
         } else {
-            live.entry.stamp.size
+            self.timers.set(Wake::Track(id), time);
+        }
+    }
+
+    pub(super) fn enqueue_read(&mut self, id: FileId) {
+        let track = &self.tracks[id];
+        let (position, Phase::Following(step, state)) = (&track.position, &track.phase) else {
+            return;
         };
-        let is_passed_over = self.source.is_service() && live.skip.is_some();
+        // A file that waits keeps its place however often it is written, unless it is all new.
+        let may_move = !position.has_records() && self.queue.sorted_read(id).is_some();
+        if *step == Step::Running || *step == Step::Queued && !may_move {
+            return;
+        }
+        let (bytes, stamp) = (bytes_to_read(track, state), state.entry.stamp);
         let is_append = matches!(position.state, State::Tailing | State::Finished)
-            && live.entry.stamp.version != position.version;
-        self.schedule.push(id, if is_passed_over { 0 } else { work }, is_append);
-        track.activity = Activity::Queued;
+            && stamp.version != position.version;
+        let is_strict = self.rules.is_strict_order;
+        let needs_no_place = match is_strict {
+            true => state.expects_no_record || state.skip.is_some(),
+            false => is_append && kind_for(bytes) == JobKind::Small,
+        };
+        if needs_no_place && !may_move {
+            self.queue.push_unsorted(id, bytes);
+        } else {
+            let has_had_turn = state.verified.is_some() && position.has_records();
+            let round = match self.rules.order {
+                _ if is_strict && position.state == State::Reading => Round::First,
+                // A write moves the modification time on, which is enough to let others go first.
+                FileOrder::Modified if is_strict => Round::Current,
+                _ if has_had_turn && (is_append || !is_strict) => Round::Next,
+                _ => Round::Current,
+            };
+            let key = self.rules.order.key(&position.path, stamp.modified, self.now);
+            let log = is_strict.then(|| live_log_of(track)).flatten();
+            let generation_of = log.map(|log| (log, stamp.modified));
+            self.queue.push_sorted(id, round, SortedRead { key, bytes, generation_of });
+        }
+        self.timers.cancel(&Wake::Track(id));
+        self.set_step(id, Step::Queued);
     }
 
-    /// Without a time, the file is done with until it changes.
-    pub(super) fn plan_next_visit(&mut self, id: FileId, time: Option<Timestamp>) {
-        let track = &mut self.tracks[id];
-        match (time, &mut track.live) {
-            (Some(time), Some(_)) if time <= self.now => self.enqueue(id),
-            (Some(time), Some(live))
-                if live.wake.is_none_or(|wake| time < wake) && !self.rules.once =>
-            {
-                live.wake = Some(time);
-                self.schedule.wake_at(time, Wake::Track(id));
-            }
-            (Some(_), _) => {}
-            (None, live) => *live = None,
+    pub(super) fn consider_removal(&mut self, id: FileId) {
+        let Some(track) = self.tracks.get(id) else { return };
+        let position = &track.position;
+        let is_due = position.leaving
+            || track.is_attached()
+                && !track.needs_read
+                && self.rules.removes(position)
+                && track.complete.is_some_and(|proof| proof.covers(position.version));
+        if is_due && matches!(track.phase, Phase::Idle) && track.is_committed_to_its_end() {
+            self.enqueue_removal(id);
         }
     }
 
+    pub(super) fn enqueue_removal(&mut self, id: FileId) {
+        let track = &mut self.tracks[id];
+        track.phase = Phase::Removing(Step::Queued);
+        self.timers.cancel(&Wake::Track(id));
+        self.queue.push_removal(id, track.position.size);
+    }
+
+    /// A track's timer has run out.
     pub(super) fn wake(&mut self, id: FileId) {
         let Some(track) = self.tracks.get_mut(id) else { return };
-        if std::mem::take(&mut track.is_held_back) {
-            self.pending.extend(self.schedule.take_followers(id));
-            self.consider_removal(id);
-        } else if track
-            .live
-            .as_mut()
-            .is_some_and(|live| live.wake.take_if(|wake| *wake <= self.now).is_some())
-        {
-            self.enqueue(id);
-        }
-    }
-
-    pub(super) fn retry_later(&mut self, id: FileId) {
-        let (track, time) = (&mut self.tracks[id], self.now + RETRY_DELAY);
-        if let Some(live) = &mut track.live {
-            live.not_before = time;
-            self.plan_next_visit(id, Some(time));
+        if let Phase::Removing(Step::Waiting) = track.phase {
+            track.phase = Phase::Idle;
+            self.inspections.release_followers(id);
+            self.advance(id);
         } else {
-            track.is_held_back = true;
-            if !self.rules.once {
-                self.schedule.wake_at(time, Wake::Track(id));
-            }
+            self.enqueue_read(id);
         }
     }
 
-    pub fn next_job(&mut self, pace: Pace) -> Option<Job> {
+    /// Gives a job of a kind that `has_room`. The tracker itself limits inspections.
+    pub fn next_job(&mut self, has_room: impl Fn(JobKind) -> bool) -> Option<Job> {
+        let kinds = [JobKind::Small, JobKind::Large].into_iter().filter(|kind| has_room(*kind));
+        let of_file = kinds.into_iter().find_map(|kind| {
+            let task = self.next_unsorted(kind).or_else(|| self.next_sorted(kind))?;
+            Some(Job { kind, task })
+        });
+        let job =
+            of_file.or_else(|| Some(Job { kind: JobKind::Inspect, task: self.next_inspection()? }));
+        self.running_jobs += usize::from(job.is_some());
+        job
+    }
+
+    /// When a file that is first in the queue can begin, if only time holds it back.
+    pub(super) fn next_dispatch(&self) -> Option<Timestamp> {
+        let firsts = [JobKind::Small, JobKind::Large].map(|kind| self.first_in_order(kind));
+        let starts = firsts.into_iter().flatten().map(|id| self.earliest_start(id));
+        starts.filter(|time| *time > self.now).min()
+    }
+
+    fn next_inspection(&mut self) -> Option<Task> {
+        if let Some(paths) = self.inspections.start_stat(self.listing.is_receiving()) {
+            return Some(Task::Stat(
+                paths.into_iter().map(|path| self.stat_request(path)).collect(),
+            ));
+        }
+        while let Some(path) = self.inspections.start_identify() {
+            if let Some(file) = self.untracked.get(&path) {
+                return Some(Task::Identify(file.entry.clone(), Box::new(self.relatives(file))));
+            }
+            self.inspections.identify_ended(&path);
+        }
+        self.searches.start(self.now).map(Task::ListFolder)
+    }
+
+    fn stat_request(&self, path: Arc<str>) -> StatRequest {
+        let track = self.tracks.attached_at(&path);
+        let finished = track
+            .map(|track| &track.position)
+            .filter(|position| position.state == State::Finished && position.has_inode());
+        let wants_head = track.is_none()
+            && !self.rules.trusts_listings
+            && ancestry(&path).is_some_and(|names| names.may_be_moved_copy())
+            && self.tracks.with_stem_of(&path).next().is_some();
+        StatRequest {
+            finished: finished.map(|position| (position.id, position.inode)),
+            wants_head,
+            path,
+        }
+    }
+
+    fn next_unsorted(&mut self, kind: JobKind) -> Option<Task> {
+        if let Some(position) = self.rewound.pop_if(|_| kind == JobKind::Small) {
+            return Some(Task::PutBack(Box::new(position)));
+        }
+        while let Some(id) = self.queue.pop_unsorted(kind) {
+            let Some(track) = self.tracks.get_mut(id) else { continue };
+            if let Phase::Removing(step @ Step::Queued) = &mut track.phase {
+                *step = Step::Running;
+                return Some(Task::Remove(track.position.clone(), track.complete));
+            }
+            if self.begin_read(id) {
+                let is_strict = self.rules.is_strict_order;
+                return self
+                    .read_task(id, if is_strict { Turn::cancelled() } else { Turn::granted() });
+            }
+        }
+        None
+    }
+
+    fn next_sorted(&mut self, kind: JobKind) -> Option<Task> {
+        let is_strict = self.rules.is_strict_order;
         loop {
-            let id = self.schedule.pop(pace)?;
-            let Some(track) = self.tracks.get_mut(id) else {
-                self.pending.extend(self.schedule.take_followers(id));
-                self.look_at_pending();
-                continue;
-            };
-            let task = match (track.activity, &track.live) {
-                (Activity::Removing, _) => Task::Remove,
-                (Activity::Queued, Some(live))
-                    if track.is_attached && live.entry.admission != Admission::Unmarked
-                        || live.handle.is_some() =>
-                {
-                    track.activity = Activity::Visiting;
-                    Task::Visit(live.clone())
-                }
-                _ => {
-                    track.activity = Activity::Idle;
-                    self.pending.extend(self.schedule.take_followers(id));
-                    self.look_at_pending();
-                    continue;
-                }
-            };
-            self.schedule.running += 1;
-            return Some(Job { position: track.position.clone(), task });
+            if is_strict && self.may_find_earlier_file() {
+                return None;
+            }
+            let id = self.first_in_order(kind)?;
+            let read = self.queue.sorted_read(id)?;
+            let is_blocked = kind_for(read.bytes) != kind
+                || self.earliest_start(id) > self.now
+                || is_strict && !self.strict_order.has_room_for(read);
+            if is_blocked {
+                return None;
+            }
+            let read = self.queue.start_sorted(id)?;
+            if self.begin_read(id) {
+                let turn =
+                    if is_strict { self.strict_order.begin(id, read) } else { Turn::granted() };
+                return self.read_task(id, turn);
+            }
         }
     }
 
-    /// Takes over what a job has learnt, and gives the paths that were waiting for it.
-    pub(super) fn end_job(
-        &mut self,
-        mut position: Box<Position>,
-        live: Option<Box<Live>>,
-        outcome: &Outcome,
-    ) -> BTreeSet<Arc<str>> {
-        let id = position.id;
-        self.schedule.running -= 1;
-        let track = &mut self.tracks[id];
-        let was_superseded_meanwhile = track.position.superseded && !position.superseded;
-        position.superseded |= was_superseded_meanwhile;
-        track.activity = Activity::Idle;
-        if let Some(mut live) = live {
-            live.wake = track.live.as_ref().and_then(|before| before.wake);
-            if let Some(Held { ticket: ticket @ None, .. }) = &mut live.handle {
-                *ticket = Some(self.rules.open_files.clone());
-                live.handle
-                    .take_if(|_| Arc::strong_count(&self.rules.open_files) > self.rules.most_open);
-            }
-            track.live = Some(live);
-        }
-        let path = position.path.clone();
-        self.tracks.reindex(id, |track| track.position = position);
-        if was_superseded_meanwhile {
-            self.store(id);
-        }
-        let mut followers = self.schedule.take_followers(id);
-        if matches!(outcome, Outcome::Moved) {
-            followers.insert(path);
-        }
-        followers
+    pub(super) fn may_find_earlier_file(&self) -> bool {
+        self.listing.has_news() || self.inspections.may_find_records() || self.searches.is_listing()
     }
+
+    /// Rotated generations go before their live log, the oldest first, whatever their names are.
+    fn first_in_order(&self, kind: JobKind) -> Option<FileId> {
+        let first = self.queue.first_sorted(kind)?;
+        let log = match &self.queue.sorted_read(first)?.generation_of {
+            Some((log, _)) if self.tracks.attached_at(log).is_some() => log,
+            _ => &self.tracks[first].position.path,
+        };
+        Some(self.queue.oldest_generation(log).unwrap_or(first))
+    }
+
+    fn earliest_start(&self, id: FileId) -> Timestamp {
+        let arrival = self.tracks[id].arrives_at().filter(|_| !self.rules.once);
+        let pause = match self.rules.order {
+            _ if self.rules.is_strict_order => Some(self.strict_order.paused_until()),
+            FileOrder::Modified | FileOrder::Name => self.listing.sorts_until(),
+            FileOrder::Any => None,
+        };
+        arrival.max(pause).unwrap_or(self.now)
+    }
+
+    /// Says whether a queued track still has a file to read.
+    fn begin_read(&mut self, id: FileId) -> bool {
+        let track = &self.tracks[id];
+        let Phase::Following(Step::Queued, state) = &track.phase else { return false };
+        let is_readable = track.has_handle()
+            || track.is_attached() && state.entry.admission != Admission::Unmarked;
+        self.set_step(id, if is_readable { Step::Running } else { Step::Waiting });
+        if !is_readable {
+            self.inspections.release_followers(id);
+        }
+        is_readable
+    }
+
+    fn read_task(&self, id: FileId, turn: Turn) -> Option<Task> {
+        let track = &self.tracks[id];
+        Some(Task::Read(track.position.clone(), Box::new(track.read_state()?.clone()), turn))
+    }
+
+    fn set_step(&mut self, id: FileId, new: Step) {
+        if let Phase::Following(step, _) = &mut self.tracks[id].phase {
+            *step = new;
+        }
+    }
+}
+
+/// About how many bytes the next read has to go through.
+fn bytes_to_read(Track { position, .. }: &Track, state: &ReadState) -> u64 {
+    let size = state.entry.stamp.size;
+    let has_only_grown = state.verified.is_some()
+        && state.entry.inode == position.inode
+        && size >= position.size
+        && !position.compressed
+        && !state.expects_no_record;
+    match state.skip {
+        Some(_) if state.entry.capabilities.appears_whole => 0,
+        _ if has_only_grown => position.unread_of(size),
+        // Any other file is read from its start to see what it is. An archive is larger inside.
+        _ if super::relatives::is_archive(&position.path) => size.max(position.offset()),
+        _ => size,
+    }
+}
+
+/// The path of the log that a file was rotated from.
+fn live_log_of(track: &Track) -> Option<Arc<str>> {
+    let position = &track.position;
+    let by_name = || Some(ancestry(&position.path)?.live_log()?.into());
+    let by_history = || {
+        let has_left = position.former.is_some() || !track.is_attached();
+        has_left.then(|| position.first_path().clone())
+    };
+    by_name().or_else(by_history)
 }

@@ -1,76 +1,59 @@
-//! File identity, states and fairness.
+//! File identity, states and order.
 //!
 //! The tracker takes events and the time, and gives jobs to run and changes to store. It has no
-//! thread and no clock, and sees files only through `Source`, so that a simulation can drive it.
+//! thread, no clock and no I/O: only `jobs` touch the source. So a slow comparison delays no other
+//! file, and a simulation can drive it.
 //!
-//! One rule decides identity: a position continues in one file that begins with all the bytes read.
+//! Two questions each have one answer: `completeness` says whether a file is complete, and
+//! `jobs::identify` whether it has been seen before. `docs/guarantees.md` has the diagram of states.
 
-mod adoption;
-mod census;
+mod checkpoint;
+mod completeness;
 mod dispatch;
-mod identity;
-mod job;
+mod finished_objects;
+mod inspections;
+mod jobs;
 mod listing;
 mod order;
-mod probe;
-mod removal;
-mod schedule;
-mod search;
-mod shelf;
+mod read_queue;
+mod reconcile;
+mod relatives;
+mod reports;
+mod rules;
+mod searches;
 #[cfg(test)]
 mod simulation;
+mod stats;
+mod strict_order;
+mod timers;
+mod track;
 mod tracks;
-mod visit;
+mod turn;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub use job::{Event, Job, Report, Site, Update};
-pub use order::FileOrder;
-pub use schedule::Pace;
+pub use self::checkpoint::{Checkpoints, Discontinuity};
+pub use self::completeness::usual_settle;
+pub use self::inspections::MAX_INSPECT_JOBS;
+pub use self::jobs::{Event, Job, JobContext, JobKind, Removals, Report, Update};
+pub use self::order::FileOrder;
+pub use self::rules::Rules;
 
-use self::job::Outcome;
-use self::probe::Probe;
-use self::schedule::{Schedule, Wake};
-use self::shelf::Shelf;
-use self::tracks::{Activity, Tracks};
-use crate::monitor::Pulse;
-use crate::progress::Position;
-use crate::record::FileId;
-use crate::source::{After, Entry, Source};
-
-/// How long the position of a file that is gone is kept.
-const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
-/// How long a file rests after an I/O error.
-const RETRY_DELAY: Duration = Duration::from_secs(2);
-
-#[derive(Debug, Clone, Default)]
-pub struct Rules {
-    /// How long a file without writers must rest to be finished.
-    pub settle: Duration,
-    /// The same where writers cannot be seen.
-    pub blind_settle: Duration,
-    /// How long an open quote or a record of several lines is waited for.
-    pub patience: Duration,
-    /// Nothing is waited for: a file without a writer is settled.
-    pub once: bool,
-    pub after: After,
-    /// A hash of the settings. A failed file is tried again when it changes.
-    pub settings: u64,
-    /// How many unsettled files are kept open, so that they can be read after a deletion.
-    pub most_open: usize,
-    /// Every such file holds a clone. Trackers that share descriptors share this.
-    pub open_files: Arc<()>,
-}
-
-impl Rules {
-    fn has_rested(&self, entry: &Entry, duration: Duration, now: Timestamp) -> bool {
-        self.once || now >= entry.stamp.changed + duration
-    }
-}
+use self::finished_objects::FinishedObjects;
+use self::inspections::{Inspections, Priority};
+use self::listing::Listing;
+use self::read_queue::ReadQueue;
+use self::searches::Searches;
+use self::strict_order::StrictOrder;
+use self::timers::{Timers, Wake};
+use self::track::{Attachment, Committed, Track};
+use self::tracks::Tracks;
+use crate::progress::{Position, State};
+use crate::record::{FileId, Fingerprint};
+use crate::source::Entry;
 
 /// Which files `start = "end"` passes over, if they have no position.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,90 +68,104 @@ pub enum Skipping {
 /// What the tracker needs done, in this order.
 #[derive(Debug)]
 pub enum Action {
-    Store(Box<Position>),
+    Store(Box<Update>),
     Forget(FileId),
     /// These bytes were there, and went unread.
     Lost(Arc<str>, u64),
-    /// Something will be tried again.
-    Trouble(Arc<str>, String),
+    /// Records of this file were sent after those of a file that comes later in `file_order`.
+    Late(Arc<str>),
+    /// Something failed, and will be tried again.
+    Error(Arc<str>, String),
     /// The pipeline cannot go on.
     Halt(String),
 }
 
+/// A file without a track. It waits for its marker, or to show what it is.
+struct Untracked {
+    entry: Entry,
+    first_seen: Timestamp,
+    /// Of the first bytes of its content. It is empty if they are not known.
+    head: Fingerprint,
+}
+
 pub struct Tracker {
-    source: Arc<dyn Source>,
-    probe: Probe,
     rules: Rules,
-    skipping: Skipping,
     tracks: Tracks,
-    shelf: Shelf,
-    schedule: Schedule,
-    /// Files without a position, which wait for a marker or to show what they are.
-    waiting: BTreeMap<Arc<str>, Entry>,
-    /// Waiting objects that the current listing has not shown yet.
-    unconfirmed: BTreeSet<Arc<str>>,
-    /// Objects that `after` has removed, and that the current listing may show all the same.
-    removed: BTreeSet<Arc<str>>,
-    /// Further names of files that have a position.
+    finished_objects: FinishedObjects,
+    untracked: BTreeMap<Arc<str>, Untracked>,
+    /// Further names of files that have a track.
     aliases: BTreeMap<Arc<str>, FileId>,
-    /// Folders that a file has left, with the paths whose fate depends on where it went.
-    unsearched: BTreeMap<String, BTreeSet<Arc<str>>>,
-    /// Paths to look at when the current step is done.
-    pending: Vec<Arc<str>>,
+    listing: Listing,
+    inspections: Inspections,
+    searches: Searches,
+    queue: ReadQueue,
+    strict_order: StrictOrder,
+    timers: Timers,
+    /// Rewound files that may be under their hidden name.
+    rewound: Vec<Position>,
+    running_jobs: usize,
     actions: Vec<Action>,
     now: Timestamp,
-    next_search: Timestamp,
-    listing: u32,
-    has_seen_files: bool,
-    /// Since the last listing, an error has kept a path or a folder from being looked at.
-    has_blind_spots: bool,
-    /// The last path of the current listing.
-    last_listed: Option<Arc<str>>,
     random: fastrand::Rng,
     next_partition: u32,
 }
 
 impl Tracker {
     pub fn new(
-        source: Arc<dyn Source>,
         rules: Rules,
         skipping: Skipping,
-        pulse: Pulse,
+        now: Timestamp,
         mut random: fastrand::Rng,
     ) -> Self {
         Self {
-            probe: Probe { source: source.clone(), pulse },
-            source,
-            rules,
-            skipping,
             tracks: Tracks::default(),
-            shelf: Shelf::default(),
-            unconfirmed: BTreeSet::new(),
-            removed: BTreeSet::new(),
-            schedule: Schedule::default(),
-            waiting: BTreeMap::new(),
+            finished_objects: FinishedObjects::default(),
+            untracked: BTreeMap::new(),
             aliases: BTreeMap::new(),
-            unsearched: BTreeMap::new(),
-            pending: Vec::new(),
+            listing: Listing::new(skipping, now),
+            inspections: Inspections::default(),
+            searches: Searches::default(),
+            queue: ReadQueue::new(rules.is_strict_order),
+            strict_order: StrictOrder::default(),
+            timers: Timers::default(),
+            rewound: Vec::new(),
+            running_jobs: 0,
             actions: Vec::new(),
-            now: Timestamp::UNIX_EPOCH,
-            next_search: Timestamp::UNIX_EPOCH,
-            listing: 1,
-            has_seen_files: false,
-            has_blind_spots: false,
-            last_listed: None,
-            next_partition: random.u32(..1 << 20),
+            now,
+            next_partition: random.u32(..rules.partitions),
             random,
+            rules,
         }
     }
 
     /// Takes a position that was committed by an earlier run.
-    pub fn restore(&mut self, position: Box<Position>) {
+    pub fn restore(&mut self, mut position: Box<Position>) {
         let id = position.id;
-        self.unshelve(&position.path);
-        self.tracks.restore(position);
-        self.consider_removal(id);
-        self.consider_shelving(id);
+        self.unpack_object(&position.path);
+        self.strict_order.restore(&self.rules, &position);
+        // The first release stored a number that was still to be divided by the topic's count.
+        let is_undivided = position.partition >= self.rules.partitions;
+        position.partition %= self.rules.partitions;
+        let must_store =
+            is_undivided && (position.has_inode() || position.state != State::Finished);
+        self.insert_committed(position, 0);
+        if must_store {
+            self.store(id);
+        }
+        // `after` needs a proof that the file is complete, which only a read gives.
+        let track = &mut self.tracks[id];
+        track.needs_read |=
+            track.position.state == State::Finished && self.rules.removes(&track.position);
+        self.advance(id);
+    }
+
+    /// Takes the position of a file that is to be sent again.
+    pub fn rewind(&mut self, position: Position) {
+        if position.state == State::Finished && position.has_inode() {
+            self.rewound.push(position);
+        } else {
+            self.actions.push(Action::Forget(position.id));
+        }
     }
 
     /// Sets the time for the calls that follow.
@@ -178,107 +175,105 @@ impl Tracker {
 
     /// Something may have happened at `path`.
     pub fn notice(&mut self, path: Arc<str>) {
-        self.pending.push(path);
-        self.look_at_pending();
+        self.inspections.stat(path, Priority::Changed);
     }
 
-    /// Does what has come due, and says when to call again.
-    pub fn tick(&mut self) -> Option<Timestamp> {
-        while let Some(wake) = self.schedule.pop_due(self.now) {
+    /// Does what has come due. Jobs should be asked for after it.
+    pub fn tick(&mut self) {
+        while let Some(wake) = self.timers.pop_due(self.now) {
             match wake {
-                Wake::Path(path) => self.pending.push(path),
+                Wake::Path(path) => self.notice(path),
                 Wake::Track(id) => self.wake(id),
             }
         }
-        self.look_at_pending();
-        while !self.unsearched.is_empty() && (self.now >= self.next_search || self.rules.once) {
-            self.search_folders();
-        }
-        self.schedule
-            .next_wake()
-            .into_iter()
-            .chain((!self.unsearched.is_empty()).then_some(self.next_search))
-            .min()
+        self.end_searches();
+        self.advance_listing();
     }
 
-    pub fn finish(&mut self, Report { position, live, outcome }: Report) {
-        let id = position.id;
-        let followers = self.end_job(position, live, &outcome);
-        match outcome {
-            Outcome::Read { come_back } => self.plan_next_visit(id, come_back),
-            Outcome::Shorter { come_back } => {
-                self.search_once_for(id);
-                self.plan_next_visit(id, Some(come_back));
-            }
-            Outcome::Differs => self.supersede(id),
-            Outcome::Moved => self.tracks[id].needs_visit = true,
-            Outcome::SetAside => {}
-            Outcome::Removed => self.removed(id),
-            Outcome::Trouble(reason) => {
-                self.actions.push(Action::Trouble(self.tracks[id].position.path.clone(), reason));
-                self.retry_later(id);
-            }
-            Outcome::Halted(reason) => self.actions.push(Action::Halt(reason)),
-        }
-        // Followers come first: a file that is written without pause is busy again at once.
-        self.pending.extend(followers);
-        self.look_at_pending();
-        self.consider_removal(id);
-        self.consider_shelving(id);
+    /// When `tick` should be called again, if no event comes first.
+    pub fn next_tick(&self) -> Option<Timestamp> {
+        let waits = [self.searches.next_start(), self.next_dispatch()];
+        let waits = waits.into_iter().flatten().filter(|time| *time > self.now);
+        waits.chain(self.timers.next()).min()
     }
 
     /// A position has been committed.
     pub fn committed(&mut self, position: &Position) {
-        let Some(track) = self.tracks.get_mut(position.id) else { return };
-        if track.activity == Activity::Visiting {
-            // The job has the true position. This one is only for show.
-            (track.position.bookmark, track.position.compressed) =
-                (position.bookmark, position.compressed);
+        if let Some(track) = self.tracks.get_mut(position.id) {
+            track.committed = Committed::of(position);
+            self.advance(position.id);
         }
-        track.committed = position.ending();
-        self.consider_removal(position.id);
-        self.consider_shelving(position.id);
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
         std::mem::take(&mut self.actions)
     }
 
-    /// How many jobs have yet to start.
+    /// How many files wait for a job.
     pub fn queued(&self) -> usize {
-        self.schedule.queued()
+        self.queue.len()
     }
 
-    /// Whether no job is queued or running. Timers do not count.
+    /// Whether nothing will happen without a new event.
     pub fn is_idle(&self) -> bool {
-        self.schedule.is_idle() && self.unsearched.is_empty()
+        self.running_jobs + self.queue.len() + self.rewound.len() == 0
+            && self.is_done_inspecting()
+            && !self.listing.is_in_progress()
+            && self.timers.next().is_none()
+    }
+
+    /// Whether some of the files that a listing showed have yet to be looked at.
+    pub fn is_finding_files(&self) -> bool {
+        self.listing.has_news()
+    }
+
+    /// Whether the source has yet to answer a `stat`. One that never does is hung.
+    pub fn is_waiting_for_source(&self) -> bool {
+        self.inspections.is_stat_running()
     }
 
     /// Whether `start = "end"` has yet to give a position to some file.
     pub fn is_skipping(&self) -> bool {
-        self.skipping != Skipping::Nothing
-            || self.tracks.iter().any(|track| track.is_attached && track.is_to_be_skipped())
+        self.listing.is_skipping()
+            || self.tracks.iter().any(|track| track.is_attached() && track.skip().is_some())
     }
 
-    fn look_at_pending(&mut self) {
-        while let Some(path) = self.pending.pop() {
-            match self.source.stat(&path) {
-                Ok(entry) => self.reconcile(&path, entry),
-                Err(error) => self.cannot_see(path, &error),
-            }
+    fn end_searches(&mut self) {
+        for id in self.searches.take_ended(|path| self.inspections.is_in_progress(path)) {
+            self.inspections.release_followers(id);
         }
     }
 
-    fn cannot_see(&mut self, path: Arc<str>, error: &std::io::Error) {
-        self.has_blind_spots = true;
-        self.actions.push(Action::Trouble(path, error.to_string()));
+    fn is_done_inspecting(&self) -> bool {
+        self.inspections.is_idle() && self.searches.is_idle()
+    }
+
+    fn insert_committed(&mut self, position: Box<Position>, listing: u32) {
+        let has_path = !position.superseded
+            && position.gone.is_none()
+            && self.tracks.attached_at(&position.path).is_none();
+        let attachment = match has_path {
+            true => Attachment::Attached { listing },
+            false => Attachment::Detached { since: None, absences: 0 },
+        };
+        self.tracks.insert(Track::new(position, attachment));
+    }
+
+    /// Takes a track that has nothing more to read on to `after`, or out of memory.
+    fn advance(&mut self, id: FileId) {
+        self.consider_removal(id);
+        self.consider_packing(id);
     }
 
     fn store(&mut self, id: FileId) {
-        self.actions.push(Action::Store(self.tracks[id].position.clone()));
+        let update = Update::in_place(self.tracks[id].position.clone());
+        self.actions.push(Action::Store(Box::new(update)));
     }
 
     fn forget(&mut self, id: FileId) {
+        self.inspections.release_followers(id);
+        self.queue.remove_sorted(id);
+        self.timers.cancel(&Wake::Track(id));
         self.tracks.remove(id);
         self.actions.push(Action::Forget(id));
     }

@@ -164,16 +164,9 @@ impl Source for Directory {
         self.list_all(found)
     }
 
-    fn list_folder(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
-        let mut entries = Vec::new();
+    fn paths_in(&self, folder: &str) -> io::Result<Vec<String>> {
         let names = unless_absent(self.open_folder(folder).and_then(|folder| folder.names()))?;
-        for name in names.into_iter().flatten() {
-            let path = format!("{folder}{name}");
-            if wanted(&path) {
-                entries.extend(self.stat(&path).unwrap_or_default());
-            }
-        }
-        Ok(entries)
+        Ok(names.into_iter().flatten().map(|name| format!("{folder}{name}")).collect())
     }
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>> {

@@ -21,17 +21,25 @@ pub enum Step {
     /// Creates the file if there is none.
     Open(Writer, String),
     Write(Writer, Data),
+    WriteAt(Writer, usize, Data),
     Close(Writer),
+    /// A whole file takes the path at once.
+    Put(String, Data),
     Truncate(String),
     /// Replaces the bytes in place, and restores the modification time.
     Overwrite(String, Data),
     Touch(String),
     CopyTime(String, String),
+    SetTime(String, Timestamp),
     Rename(String, String),
     Link(String, String),
+    /// A link above the first path is switched, so that two files change places untouched.
+    Swap(String, String),
     Unlink(String),
     Become(Presence),
     Pause(Duration),
+    /// The machine boots.
+    Restart,
 }
 
 #[derive(Clone)]
@@ -58,6 +66,8 @@ pub enum Presence {
 pub struct Node {
     pub inode: u64,
     pub bytes: Vec<u8>,
+    /// It was put there at once, so in a bucket it is no append blob.
+    pub is_whole: bool,
     modified: Timestamp,
     changed: Timestamp,
     /// Each reader holds a clone.
@@ -161,7 +171,7 @@ impl Disk {
         self.names.get(path).copied().filter(|_| self.presence == Presence::Present)
     }
 
-    pub fn paths_in(&self, folder: &str) -> Vec<String> {
+    pub fn paths_under(&self, folder: &str) -> Vec<String> {
         let is_inside = |path: &&String| path.starts_with(folder) && self.find(path).is_some();
         self.names.keys().filter(is_inside).cloned().collect()
     }
@@ -170,9 +180,11 @@ impl Disk {
         self.writers.values().any(|&written| written == node)
     }
 
-    /// Plays the script's next step. Pauses are left to the driver.
+    /// Plays the script's next step. Pauses and restarts are left to the driver.
     pub fn play(&mut self) {
-        if let Some(step) = self.script.pop_front_if(|step| !matches!(step, Step::Pause(_))) {
+        if let Some(step) =
+            self.script.pop_front_if(|step| !matches!(step, Step::Pause(_) | Step::Restart))
+        {
             self.apply(step);
         }
     }
@@ -186,7 +198,8 @@ impl Disk {
         }
         let now = self.now;
         match step {
-            Step::Remark(_) | Step::Pause(_) => {}
+            Step::Remark(_) | Step::Restart => {}
+            Step::Pause(length) => self.now += length,
             Step::Open(writer, path) => {
                 let node = self.names.get(&path).copied().unwrap_or_else(|| self.create(path));
                 self.writers.insert(writer, node);
@@ -195,6 +208,23 @@ impl Disk {
                 node.bytes.extend(bytes);
                 node.modified = now;
             }),
+            Step::WriteAt(writer, offset, Data(bytes)) => {
+                self.change(self.writers[&writer], |node| {
+                    node.bytes.resize(node.bytes.len().max(offset + bytes.len()), 0);
+                    node.bytes[offset..offset + bytes.len()].copy_from_slice(&bytes);
+                    node.modified = now;
+                })
+            }
+            Step::Put(path, Data(bytes)) => {
+                let node = self.create(path);
+                self.nodes[node].bytes = bytes;
+                self.nodes[node].is_whole = true;
+            }
+            Step::SetTime(path, time) => self.change_at(&path, |node| node.modified = time),
+            Step::Swap(path, other) => {
+                let nodes = (self.names[&path], self.names[&other]);
+                self.names.extend([(path, nodes.1), (other, nodes.0)]);
+            }
             Step::Close(writer) => drop(self.writers.remove(&writer)),
             Step::Truncate(path) => {
                 self.change_at(&path, |node| (node.bytes, node.modified) = (Vec::new(), now));
@@ -230,6 +260,7 @@ impl Disk {
         self.nodes.push(Node {
             inode,
             bytes: Vec::new(),
+            is_whole: false,
             modified,
             changed,
             readers: Arc::default(),

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use fastrand::Rng;
+use jiff::Timestamp;
 
 use super::Setting;
 use super::disk::{SharedDisk, Step};
@@ -17,15 +18,16 @@ use crate::reader::{Engine, Pool, Recipe};
 use crate::record::FileId;
 use crate::schema::Schema;
 use crate::source::{Entry, Extent};
-use crate::tracker::{Action, Job, Pace, Pulse, Report, Rules, Site, Skipping, Tracker, Update};
+use crate::tracker::jobs::Task;
+use crate::tracker::{
+    Action, Checkpoints, Job, JobContext, JobKind, Report, Rules, Skipping, Tracker, Update,
+};
 
-const SETTLE: Duration = Duration::from_secs(10);
-const SCAN_INTERVAL: Duration = Duration::from_secs(10);
-/// Enough for a file to settle unseen, for a retry, and for two listings after that.
+/// Enough for an unseen copy to settle, for a retry, and for two listings after that.
 const SCANS_TO_CATCH_UP: usize = 7;
-const MOST_JOBS: usize = 3;
+const MAX_JOBS: usize = 4;
 /// More work than this without the time moving is a loop.
-const MOST_TURNS: usize = 10_000;
+const MAX_TURNS: usize = 10_000;
 
 static POOL: LazyLock<Arc<Pool>> = LazyLock::new(|| Arc::new(Pool::new("simulation", 1)));
 
@@ -39,7 +41,8 @@ enum Change {
 /// Everything that a crash destroys.
 struct Daemon {
     tracker: Tracker,
-    site: Site,
+    context: JobContext,
+    checkpoints: Checkpoints,
     jobs: Vec<Job>,
     reports: Vec<Report>,
     /// What a listing has yet to deliver, and whether it was complete.
@@ -57,13 +60,15 @@ pub struct Driver {
     scope: Scope,
     progress: Vec<Note>,
     outcome: Outcome,
+    /// The chance that a call fails while a file is being read, and at no other time.
+    read_error_chance: Option<f32>,
 }
 
 impl Driver {
     pub fn new(setting: Setting, disk: SharedDisk, random: Rng) -> Self {
         let scope = Scope { pipeline: "pipeline".into(), owner: Owner::Shared };
         let (daemon, progress, outcome) = Default::default();
-        Self { setting, disk, random, daemon, scope, progress, outcome }
+        Self { setting, disk, random, daemon, scope, progress, outcome, read_error_chance: None }
     }
 
     pub fn outcome(&self) -> &Outcome {
@@ -103,14 +108,27 @@ impl Driver {
         self.maybe_crash(0.2 * unsteadiness);
     }
 
+    /// Plays `steps` while no daemon runs, and then has unlucky daemons begin on what they left.
+    pub fn take_backlog(&mut self, steps: Vec<Step>) {
+        self.maybe_crash(1.0);
+        steps.into_iter().for_each(|step| self.disk.lock().apply(step));
+        self.read_error_chance = Some([0.0, 0.05][self.random.usize(..2)]);
+        for _ in 0..self.random.usize(..600) {
+            self.take_turn(0.0);
+            self.disk.lock().now += Duration::from_millis(20);
+            self.maybe_crash(0.005);
+        }
+        self.read_error_chance = None;
+    }
+
     /// A run with `--once`, if no daemon is running. Says whether there was one.
     pub fn maybe_run_once(&mut self) -> bool {
         let is_due = self.daemon.is_none() && self.random.bool();
         if is_due {
-            self.disk.lock().tell("== once");
             self.start(Skipping::Nothing, true);
-            self.work_until_idle();
-            assert!(self.daemon().tracker.is_idle());
+            let limit = self.disk.lock().now + Duration::from_secs(200);
+            self.work_until(limit);
+            assert!(self.daemon().tracker.is_idle(), "--once does not end");
             self.daemon = None;
         }
         is_due
@@ -119,6 +137,9 @@ impl Driver {
     /// Gives the daemon peace and time.
     pub fn catch_up(&mut self) {
         self.disk.lock().tell("== catch up");
+        if self.daemon.as_ref().is_some_and(|daemon| daemon.context.rules.once) {
+            self.maybe_crash(1.0);
+        }
         if self.daemon.is_none() {
             self.start(Skipping::Nothing, false);
         }
@@ -126,17 +147,38 @@ impl Driver {
     }
 
     fn scan_for_a_while(&mut self) {
+        let waits_long = !self.setting.sees_writers && self.setting.settle.is_none();
+        let interval = Duration::from_secs(if waits_long { 40 } else { 10 });
         for _ in 0..SCANS_TO_CATCH_UP {
             self.work_until_idle();
             self.list();
+            let next_scan = self.disk.lock().now + interval;
+            self.work_until(next_scan);
+        }
+    }
+
+    fn work_until(&mut self, end: Timestamp) {
+        loop {
             self.work_until_idle();
-            self.disk.lock().now += SCAN_INTERVAL;
+            let next_tick = self.daemon().tracker.next_tick().filter(|time| *time < end);
+            let mut disk = self.disk.lock();
+            disk.now = disk.now.max(next_tick.unwrap_or(end));
+            if next_tick.is_none() {
+                return;
+            }
         }
     }
 
     fn play(&mut self, works_in_pauses: bool) {
-        let pause = self.disk.lock().script.front().cloned();
-        let Some(Step::Pause(length)) = pause else { return self.disk.lock().play() };
+        let next = self.disk.lock().script.front().cloned();
+        let length = match next {
+            Some(Step::Pause(length)) => length,
+            Some(Step::Restart) => {
+                self.maybe_crash(1.0);
+                Duration::ZERO
+            }
+            _ => return self.disk.lock().play(),
+        };
         self.disk.lock().tell(format_args!("pause of {length:?}"));
         for _ in 0..4 {
             self.disk.lock().now += length / 4;
@@ -160,39 +202,51 @@ impl Driver {
 
     fn start(&mut self, skipping: Skipping, once: bool) {
         let rules = Rules {
-            settle: SETTLE,
-            blind_settle: 2 * SETTLE,
-            patience: 6 * SETTLE,
+            settle: self.setting.settle,
+            record_timeout: Duration::from_secs(60),
             once,
             after: self.setting.after.clone(),
-            settings: 0,
-            most_open: if self.setting.is_steady || self.random.bool() { 100 } else { 1 },
+            order: self.setting.strict_order.unwrap_or_default(),
+            is_strict_order: self.setting.strict_order.is_some(),
+            partitions: 3,
+            trusts_listings: self.setting.is_bucket,
+            revision: 0,
+            max_open_files: if self.setting.is_steady || self.random.bool() { 100 } else { 1 },
             open_files: Arc::default(),
         };
-        let source = Arc::new(Memory::new(self.disk.clone(), self.setting.clone()));
-        let mut tracker = Tracker::new(
-            source.clone(),
-            rules.clone(),
-            skipping,
-            Pulse::default(),
-            self.random.fork(),
-        );
         let mut disk = self.disk.lock();
-        disk.tell("  start");
+        disk.tell(if once { "  start with --once" } else { "  start" });
         disk.hints.clear();
-        tracker.set_time(disk.now);
+        let mut tracker = Tracker::new(rules.clone(), skipping, disk.now, self.random.fork());
         drop(disk);
-        self.stored_positions()
-            .into_iter()
-            .for_each(|position| tracker.restore(Box::new(position)));
+        let mut checkpoints = Checkpoints::default();
+        for position in self.stored_positions() {
+            checkpoints.restore(&position);
+            tracker.restore(Box::new(position));
+        }
 
         let disk = self.disk.clone();
-        let clock = Box::new(move || disk.lock().now);
-        let (pipeline, node) = (self.scope.pipeline.clone(), "node".into());
-        let site = Site { source, engine: self.engine(), rules, pipeline, node, clock };
+        let context = JobContext {
+            source: Arc::new(Memory::new(self.disk.clone(), self.setting.clone())),
+            engine: self.engine(),
+            rules,
+            pipeline: self.scope.pipeline.clone(),
+            node: "node".into(),
+            clock: Box::new(move || disk.lock().now),
+            pulse: Default::default(),
+            removals: Arc::default(),
+        };
         let (jobs, reports, listing, uncommitted, unconfirmed) = Default::default();
-        self.daemon =
-            Some(Daemon { tracker, site, jobs, reports, listing, uncommitted, unconfirmed });
+        self.daemon = Some(Daemon {
+            tracker,
+            context,
+            checkpoints,
+            jobs,
+            reports,
+            listing,
+            uncommitted,
+            unconfirmed,
+        });
         self.list();
     }
 
@@ -227,11 +281,16 @@ impl Driver {
     }
 
     fn take_turn(&mut self, deafness: f32) {
-        if self.daemon.is_none() {
-            return self.start(Skipping::Nothing, false);
+        let Some(Daemon { tracker, context, uncommitted, .. }) = &self.daemon else {
+            let once = !self.setting.is_steady && self.random.u8(..4) == 0;
+            return self.start(Skipping::Nothing, once);
+        };
+        let once = context.rules.once;
+        if once && tracker.is_idle() && uncommitted.is_empty() {
+            return self.maybe_crash(1.0);
         }
         match self.random.u8(..40) {
-            0 => self.list(),
+            0 if !once => self.list(),
             1..4 if self.random.f32() < deafness => self.disk.lock().hints.clear(),
             1..12 if self.random.f32() >= deafness => drop(self.hear()),
             turn => drop(Self::WORK[usize::from(turn) % Self::WORK.len()](self)),
@@ -250,10 +309,10 @@ impl Driver {
     ];
 
     fn work_until_idle(&mut self) {
-        for _ in 0..MOST_TURNS {
+        for _ in 0..MAX_TURNS {
             let mut has_worked = self.hear();
             Self::WORK.iter().for_each(|work| has_worked |= work(self));
-            if !has_worked {
+            if !has_worked && !self.take_job() {
                 return;
             }
         }
@@ -266,27 +325,28 @@ impl Driver {
         let Daemon { tracker, uncommitted, .. } = self.daemon();
         tracker.set_time(now);
         let result = call(tracker);
+        tracker.check_invariants();
         uncommitted.extend(tracker.take_actions().into_iter().filter_map(|action| match action {
-            Action::Store(position) => {
-                Some(Change::Update(Box::new(Update { position, batch: None, event: None })))
-            }
+            Action::Store(update) => Some(Change::Update(update)),
             Action::Forget(id) => Some(Change::Forget(id)),
             Action::Lost(_, bytes) => Some(Change::Lost(bytes)),
-            Action::Trouble(..) => None,
+            Action::Error(..) | Action::Late(_) => None,
             Action::Halt(reason) => panic!("{reason}"),
         }));
         result
     }
 
     fn hear(&mut self) -> bool {
-        let hint = self.disk.lock().hints.pop_front();
+        let has_events = !self.setting.is_bucket && !self.daemon().context.rules.once;
+        let hint = self.disk.lock().hints.pop_front().filter(|_| has_events);
+        let hint = hint.map(|path| path.strip_suffix(".ok").unwrap_or(&path).to_owned());
         hint.map(|path| self.track(|tracker| tracker.notice(path.into()))).is_some()
     }
 
     fn list(&mut self) {
         if self.daemon().listing.is_none() {
             let mut entries = Vec::new();
-            let errors = self.daemon().site.source.list(Extent::Everything, &mut |entry| {
+            let errors = self.daemon().context.source.list(Extent::Everything, &mut |entry| {
                 entries.push(entry);
                 true
             });
@@ -302,7 +362,7 @@ impl Driver {
                 self.daemon().listing = Some((entries, is_complete));
                 self.track(|tracker| tracker.listed(entry));
             }
-            None => self.track(|tracker| tracker.listing_ended(is_complete)),
+            None => self.track(|tracker| tracker.listing_ended(Extent::Everything, is_complete)),
         }
         true
     }
@@ -310,36 +370,45 @@ impl Driver {
     fn tick(&mut self) -> bool {
         self.disk.lock().now += Duration::from_micros(500);
         self.track(Tracker::tick);
-        let Daemon { tracker, site, .. } = self.daemon();
-        site.rules.once && !tracker.is_idle()
+        false
     }
 
     fn take_job(&mut self) -> bool {
-        if self.daemon().jobs.len() >= MOST_JOBS {
-            return false;
-        }
-        let job = self.track(|tracker| tracker.next_job(Pace::Quick));
+        let has_room = self.daemon().jobs.len() < MAX_JOBS;
+        let job = self.track(|tracker| tracker.next_job(|_| has_room));
         job.map(|job| self.daemon().jobs.push(job)).is_some()
     }
 
-    fn take_any<T>(&mut self, items: fn(&mut Daemon) -> &mut Vec<T>) -> Option<T> {
-        let items = items(self.daemon.as_mut()?);
-        self.random.choice(0..items.len()).map(|index| items.swap_remove(index))
-    }
-
     fn run_job(&mut self) -> bool {
-        let Some(job) = self.take_any(|daemon| &mut daemon.jobs) else { return false };
-        let Daemon { site, uncommitted, reports, .. } = self.daemon();
-        reports.push(job.run(site, &mut |update| {
+        let Some(Daemon { context, jobs, uncommitted, reports, .. }) = &mut self.daemon else {
+            return false;
+        };
+        let Some(mut index) = self.random.choice(0..jobs.len()) else { return false };
+        // A read would block this thread until the turns before it have ended.
+        let is_read = |job: &Job| matches!(job.task, Task::Read(..));
+        if context.rules.is_strict_order && is_read(&jobs[index]) {
+            index = jobs.iter().position(is_read).unwrap();
+        }
+        let job = jobs.remove(index);
+        if let Some(chance) = self.read_error_chance.filter(|_| job.kind != JobKind::Inspect) {
+            self.disk.lock().error_chance = chance;
+        }
+        reports.push(job.run(context, &mut |update| {
             uncommitted.push_back(Change::Update(Box::new(update)));
             true
         }));
+        if self.read_error_chance.is_some() {
+            self.disk.lock().error_chance = 0.0;
+        }
         true
     }
 
     fn report(&mut self) -> bool {
-        let report = self.take_any(|daemon| &mut daemon.reports);
-        report.map(|report| self.track(|tracker| tracker.finish(report))).is_some()
+        let count = self.daemon().reports.len();
+        let Some(index) = self.random.choice(0..count) else { return false };
+        let report = self.daemon().reports.swap_remove(index);
+        self.track(|tracker| tracker.finish(report));
+        true
     }
 
     fn confirm(&mut self) -> bool {
@@ -365,7 +434,9 @@ impl Driver {
         }
     }
 
-    fn commit_update(&mut self, Update { position, batch, .. }: Update) {
+    fn commit_update(&mut self, update: Update) {
+        self.daemon().checkpoints.advance(&update).unwrap();
+        let Update { position, batch, .. } = update;
         let (batch, mut labels) = (batch.unwrap_or_default(), Vec::new());
         for message in &batch.messages {
             let record = String::from_utf8_lossy(batch.slice(message.value)).into_owned();

@@ -1,55 +1,90 @@
-//! The simulated disk as a `Source`. Each system call can be overtaken, and can fail.
+//! The simulated disk as a `Source`, either a directory or a bucket. Each call can be overtaken,
+//! and can fail.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use super::disk::{Disk, Presence, SharedDisk, Step};
 use super::{FOLDER, Setting};
 use crate::record::{FileId, ReadAt};
 use crate::source::{
-    Admission, After, Entry, Extent, Handle, Source, Stamp, Writers, rotation, split_path, with_id,
+    Admission, After, Capabilities, Entry, Extent, Filter, Handle, Inodes, Location, Marker,
+    MarkerAge, Selection, Source, Stamp, Writers, rotation, split_path, with_id,
 };
 
 pub struct Memory {
     disk: SharedDisk,
     setting: Setting,
+    selection: Arc<Selection>,
     has_listed_files: AtomicBool,
 }
 
 struct File {
     disk: SharedDisk,
+    setting: Setting,
     node: usize,
-    sees_writers: bool,
+    /// Of an object, which cannot be read once it has lost it.
+    path: Option<Arc<str>>,
     /// Keeps the inode from being reused.
     _reader: Arc<()>,
 }
 
-fn hidden(id: FileId) -> String {
-    format!("{FOLDER}.aside-{id}")
+fn hidden(path: &str, id: FileId) -> String {
+    format!("{}.tailsift-{id}", split_path(path).0)
+}
+
+/// Compiling the globs takes longer than a whole history.
+fn selection(setting: &Setting) -> Arc<Selection> {
+    type Key = (String, Option<&'static str>);
+    static SELECTIONS: Mutex<BTreeMap<Key, Arc<Selection>>> = Mutex::new(BTreeMap::new());
+    let pattern =
+        if setting.is_glob { format!("**/*.{}", setting.extension()) } else { "**".into() };
+    let compile = |(pattern, marker): &Key| {
+        let filter = Filter { marker: marker.map(|name| Marker(name.into())), ..Filter::default() };
+        Arc::new(
+            Selection::new(FOLDER, pattern, &Location { filter, ..Location::default() }).unwrap(),
+        )
+    };
+    SELECTIONS.lock().unwrap().entry((pattern, setting.marker)).or_insert_with_key(compile).clone()
+}
+
+fn stamp(setting: &Setting, disk: &Disk, node: usize) -> Stamp {
+    let stamp = disk.nodes[node].stamp();
+    if setting.is_remote { Stamp { changed: disk.now, ..stamp } } else { stamp }
 }
 
 impl Memory {
     pub fn new(disk: SharedDisk, setting: Setting) -> Self {
-        Self { disk, setting, has_listed_files: AtomicBool::new(false) }
+        Self {
+            disk,
+            selection: selection(&setting),
+            setting,
+            has_listed_files: AtomicBool::new(false),
+        }
     }
 
     fn entry(&self, disk: &Disk, path: &str) -> Option<Entry> {
-        let node = &disk.nodes[disk.find(path)?];
-        let admission = match split_path(path) {
-            (folder, name) if folder != FOLDER || name.starts_with('.') => Admission::Excluded,
-            _ if self.setting.is_glob && !path.ends_with(self.setting.extension()) => {
-                Admission::Outside
-            }
-            _ => Admission::Wanted,
+        let index = disk.find(path)?;
+        let node = &disk.nodes[index];
+        let admission = self.selection.admit(path, |marker| {
+            let arrived = disk.find(marker).map(|marker| disk.nodes[marker].stamp().changed);
+            MarkerAge::new(arrived, node.stamp().changed)
+        });
+        let inodes = if self.setting.reuses_inodes { Inodes::Reused } else { Inodes::Unique };
+        let (inode, capabilities) = match self.setting.is_bucket {
+            true => (0, Capabilities { appears_whole: node.is_whole, ..Capabilities::OBJECT }),
+            false => (node.inode, Capabilities::file(inodes, !self.setting.is_remote)),
         };
-        Some(Entry {
-            path: path.into(),
-            inode: node.inode,
-            stamp: node.stamp(),
-            admission,
-            capabilities: crate::source::Capabilities::file(crate::source::Inodes::Unique, true),
-        })
+        let stamp = stamp(&self.setting, disk, index);
+        Some(Entry { path: path.into(), inode, stamp, admission, capabilities })
+    }
+
+    /// A file's own marker, with its hidden name.
+    fn marker(&self, path: &str, id: FileId) -> Option<(String, String)> {
+        let marker = self.selection.marker.as_ref().filter(|marker| !marker.is_common())?;
+        Some((marker.path_for(path), hidden(path, id) + ".marker"))
     }
 }
 
@@ -62,12 +97,15 @@ impl Source for Memory {
         false
     }
 
-    fn reuses_inodes(&self) -> bool {
-        self.setting.reuses_inodes
-    }
-
     fn list(&self, _: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
-        let entries = match self.list_folder(FOLDER, &|_| true) {
+        let paths = self.disk.call().map(|disk| disk.paths_under(FOLDER));
+        let stat_all = |paths: Vec<String>| {
+            paths
+                .iter()
+                .filter_map(|path| self.stat(path).transpose())
+                .collect::<io::Result<Vec<_>>>()
+        };
+        let entries = match paths.and_then(stat_all) {
             Ok(entries) => entries,
             Err(error) => return vec![error],
         };
@@ -79,7 +117,7 @@ impl Source for Memory {
             self.has_listed_files.store(true, Ordering::Relaxed);
             found(entry);
         }
-        // Like a directory, it knows that it is unmounted only if it has seen better days.
+        // Like a directory, it knows that it is unmounted only if it has listed files before.
         match self.disk.lock().presence {
             Presence::Present => Vec::new(),
             Presence::Unmounted if !self.has_listed_files.load(Ordering::Relaxed) => Vec::new(),
@@ -87,10 +125,10 @@ impl Source for Memory {
         }
     }
 
-    fn list_folder(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
-        let paths = self.disk.call()?.paths_in(folder);
-        let wanted = paths.iter().filter(|path| wanted(path));
-        wanted.filter_map(|path| self.stat(path).transpose()).collect()
+    fn paths_in(&self, folder: &str) -> io::Result<Vec<String>> {
+        let mut paths = self.disk.call()?.paths_under(folder);
+        paths.retain(|path| split_path(path).0 == folder);
+        Ok(paths)
     }
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>> {
@@ -99,60 +137,97 @@ impl Source for Memory {
 
     fn open(&self, entry: &Entry) -> io::Result<Arc<dyn Handle>> {
         let disk = self.disk.call()?;
-        let node = disk.find(&entry.path).filter(|&node| disk.nodes[node].inode == entry.inode);
+        let is_same = |found: Entry| {
+            found.inode == entry.inode
+                && found.capabilities == entry.capabilities
+                && (!found.capabilities.appears_whole || found.stamp.version == entry.stamp.version)
+        };
+        let node =
+            disk.find(&entry.path).filter(|_| self.entry(&disk, &entry.path).is_some_and(is_same));
         let node = node.ok_or(ErrorKind::NotFound)?;
-        let (sees_writers, _reader) = (self.setting.sees_writers, disk.nodes[node].readers.clone());
-        Ok(Arc::new(File { disk: self.disk.clone(), node, sees_writers, _reader }))
+        Ok(Arc::new(File {
+            disk: self.disk.clone(),
+            setting: self.setting.clone(),
+            node,
+            path: self.setting.is_bucket.then(|| entry.path.clone()),
+            _reader: disk.nodes[node].readers.clone(),
+        }))
     }
 
     fn set_aside(&self, path: &str, id: FileId) -> io::Result<()> {
-        let mut disk = self.disk.call()?;
-        if disk.find(path).is_some() {
-            disk.apply(Step::Rename(path.into(), hidden(id)));
+        let renames = self.marker(path, id).into_iter().chain([(path.into(), hidden(path, id))]);
+        for (from, to) in renames.filter(|_| !self.setting.is_bucket) {
+            let mut disk = self.disk.call()?;
+            if disk.find(&from).is_some() {
+                disk.apply(Step::Rename(from, to));
+            }
         }
         Ok(())
     }
 
-    fn aside(&self, _: &str, id: FileId) -> io::Result<Option<Entry>> {
-        self.stat(&hidden(id))
+    fn aside(&self, path: &str, id: FileId) -> io::Result<Option<Entry>> {
+        if self.setting.is_bucket { self.stat(path) } else { self.stat(&hidden(path, id)) }
     }
 
-    fn dispose(&self, path: &str, id: FileId, _: u64, after: &After) -> io::Result<()> {
-        let mut disk = self.disk.call()?;
-        let free =
-            |path: &str| if disk.find(path).is_some() { with_id(path, id) } else { path.into() };
-        let step = match after {
-            After::Keep => Step::Rename(hidden(id), free(path)),
-            After::Delete => Step::Unlink(hidden(id)),
-            After::Move(folder) => {
-                Step::Rename(hidden(id), free(&format!("{folder}/{}", split_path(path).1)))
+    fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()> {
+        if self.setting.is_bucket {
+            let mut disk = self.disk.call()?;
+            let is_as_read =
+                self.entry(&disk, path).is_some_and(|found| found.stamp.version == version);
+            if is_as_read && *after != After::Keep {
+                self.marker(path, id)
+                    .into_iter()
+                    .for_each(|(marker, _)| disk.apply(Step::Unlink(marker)));
+                disk.apply(Step::Unlink(path.into()));
             }
-        };
-        if disk.find(&hidden(id)).is_some() {
+            return Ok(());
+        }
+        for (path, hidden) in
+            self.marker(path, id).into_iter().chain([(path.into(), hidden(path, id))])
+        {
+            let mut disk = self.disk.call()?;
+            let free =
+                |path: String| if disk.find(&path).is_some() { with_id(&path, id) } else { path };
+            let step = match after {
+                _ if disk.find(&hidden).is_none() => continue,
+                After::Keep => Step::Rename(hidden, free(path)),
+                After::Delete => Step::Unlink(hidden),
+                After::Move(folder) => {
+                    Step::Rename(hidden, free(format!("{folder}/{}", split_path(&path).1)))
+                }
+            };
             disk.apply(step);
         }
         Ok(())
     }
 }
 
+impl File {
+    fn call(&self) -> io::Result<std::sync::MutexGuard<'_, Disk>> {
+        let disk = self.disk.call()?;
+        let is_there = self.path.as_ref().is_none_or(|path| disk.find(path) == Some(self.node));
+        if is_there { Ok(disk) } else { Err(ErrorKind::NotFound.into()) }
+    }
+}
+
 impl ReadAt for File {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.disk.call()?.nodes[self.node].bytes.read_at(buffer, offset)
+        self.call()?.nodes[self.node].bytes.read_at(buffer, offset)
     }
 
     fn is_mutable(&self) -> bool {
-        true
+        !self.setting.is_bucket
     }
 }
 
 impl Handle for File {
     fn stamp(&self) -> io::Result<Stamp> {
-        Ok(self.disk.call()?.nodes[self.node].stamp())
+        Ok(stamp(&self.setting, &*self.call()?, self.node))
     }
 
     fn writers(&self) -> Writers {
         match self.disk.race().is_written(self.node) {
-            _ if !self.sees_writers => Writers::Unknown,
+            _ if !self.setting.sees_writers => Writers::Unknown,
             true => Writers::Some,
             false => Writers::None,
         }

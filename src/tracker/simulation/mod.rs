@@ -3,18 +3,22 @@
 //! A `World` plans what other programs do to files, and keeps a `Model` of the records that must
 //! arrive. The `Disk` plays that plan one system call at a time, also in between the tracker's own
 //! calls. A `Driver` runs the real tracker, jobs and reader on it, in any order that threads could.
-//! After each round the faults stop, and what was committed is compared with the model.
+//! After each round the faults stop, and what was committed is compared with the model. The
+//! tracker's invariants are checked after every call, and the updates' continuity at every commit.
 //!
 //! `TAILSIFT_SEEDS=7` replays one seed, and `TAILSIFT_SEEDS=0..100000` runs many.
 
 mod disk;
 mod driver;
+mod invariants;
 mod memory;
 mod model;
+mod uploads;
 mod world;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -22,10 +26,9 @@ use self::disk::{Disk, SharedDisk};
 use self::driver::Driver;
 use self::world::World;
 use crate::source::After;
+use crate::tracker::FileOrder;
 
-const USUAL_SEEDS: Range<u64> = 0..400;
-/// Histories that found a fault which the usual seeds miss.
-const RARE_SEEDS: [u64; 1] = [225_731];
+const USUAL_SEEDS: Range<u64> = 0..1000;
 const FOLDER: &str = "/in/";
 
 /// What stays the same throughout one history.
@@ -38,6 +41,15 @@ struct Setting {
     /// There are no birth times to tell an inode from its last owner.
     reuses_inodes: bool,
     sees_writers: bool,
+    /// The file system's clock is not ours. Writers cannot be seen there either.
+    is_remote: bool,
+    is_bucket: bool,
+    /// Files are uploaded, rather than logged to.
+    has_uploads: bool,
+    marker: Option<&'static str>,
+    settle: Option<Duration>,
+    /// The pipeline has a key.
+    strict_order: Option<FileOrder>,
     /// `start = "end"`.
     skips_existing: bool,
     /// Nothing crashes or fails, and there are descriptors enough.
@@ -48,18 +60,33 @@ struct Setting {
 
 impl Setting {
     fn new(random: &mut Rng) -> Self {
-        let after = match random.u8(..8) {
+        let has_uploads = random.u8(..4) == 0;
+        let after = match random.u8(..if has_uploads { 4 } else { 8 }) {
             0 => After::Delete,
             1 => After::Move("/done".into()),
             _ => After::Keep,
         };
+        let is_bucket = has_uploads && random.u8(..3) == 0;
+        // `after` may take a log from a writer that cannot be seen and has been quiet for long.
+        let sees_writers = match has_uploads {
+            true => !is_bucket && random.bool(),
+            false => after != After::Keep || random.u8(..5) > 0,
+        };
+        let markers = [None, None, Some("{name}.ok"), Some("{name}.ok")];
+        let orders = [None, None, None, Some(FileOrder::Modified), Some(FileOrder::Name)];
         Self {
             // A writer that appends by name does not know when a removed file needs a new header.
-            is_csv: after == After::Keep && random.bool(),
+            is_csv: (after == After::Keep || has_uploads) && random.bool(),
             is_glob: random.bool(),
-            reuses_inodes: random.bool(),
-            sees_writers: after != After::Keep || random.u8(..5) > 0,
-            skips_existing: after == After::Keep && random.u8(..8) == 0,
+            reuses_inodes: !is_bucket && random.bool(),
+            sees_writers,
+            is_remote: !sees_writers && !is_bucket && random.bool(),
+            is_bucket,
+            has_uploads,
+            marker: random.choice(markers).flatten().filter(|_| has_uploads),
+            settle: random.bool().then_some(Duration::from_secs(10)),
+            strict_order: random.choice(orders).flatten(),
+            skips_existing: after == After::Keep && !has_uploads && random.u8(..8) == 0,
             is_steady: random.u8(..5) == 0,
             after,
             most_line_bytes: [20, 20, 200, 3000][random.usize(..4)],
@@ -80,12 +107,15 @@ fn simulate(setting: &Setting, disk: &SharedDisk, random: &mut Rng) -> Result<()
         world.confirm();
     }
     for _ in 0..random.u8(1..=5) {
-        driver.endure(world.plan_round());
+        match setting.strict_order.filter(|_| !setting.is_steady && random.bool()) {
+            Some(order) => driver.take_backlog(world.plan_backlog(order)),
+            None => driver.endure(world.plan_round()),
+        }
         if driver.maybe_run_once() {
             world.model.check_counts(driver.outcome())?;
         }
         driver.catch_up();
-        let paths = disk.lock().paths_in(FOLDER);
+        let paths = disk.lock().paths_under(FOLDER);
         let left =
             paths.iter().find(|path| !setting.is_glob || path.ends_with(setting.extension()));
         world.model.check(driver.outcome(), left.is_none())?;
@@ -103,7 +133,7 @@ fn run(seed: u64) -> Result<(), (String, String)> {
     let setting = Setting::new(&mut random);
     let disk = SharedDisk::new(Disk::new(setting.reuses_inodes, random.fork()));
     catch_unwind(AssertUnwindSafe(|| simulate(&setting, &disk, &mut random)))
-        .unwrap_or_else(|_| Err("it panicked".into()))
+        .unwrap_or_else(|panic| Err(panic.downcast().map_or("it panicked".into(), |text| *text)))
         .map_err(|reason| (reason, format!("{setting:?}\n{}", disk.lock().story())))
 }
 
@@ -118,8 +148,7 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn every_record_arrives_once_whatever_happens() {
-    let mut failures: Vec<_> =
-        seeds().chain(RARE_SEEDS).filter_map(|seed| Some((seed, run(seed).err()?))).collect();
+    let mut failures: Vec<_> = seeds().filter_map(|seed| Some((seed, run(seed).err()?))).collect();
     failures.sort_by_key(|(_, (_, story))| story.len());
     if let Some((_, (_, story))) = failures.first() {
         let shortest = failures.iter().take(12);

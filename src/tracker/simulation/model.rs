@@ -24,6 +24,8 @@ pub struct Model {
     pub split_records: usize,
     /// Bytes that the daemon has seen, and that were destroyed before it could publish them.
     pub lost_bytes: u64,
+    /// The records in each must arrive in this order, as they must for a key to end on its last value.
+    pub sequences: Vec<Vec<String>>,
 }
 
 /// What has been committed.
@@ -59,6 +61,13 @@ impl Model {
         for (file, record) in &outcome.records {
             if last_of_file.insert(file, record).is_some_and(|last| last >= record) {
                 return Err(format!("{} is out of order", label(record)));
+            }
+        }
+        for sequence in &self.sequences {
+            let arrived = outcome.records.iter().map(|(_, record)| record);
+            let arrived = arrived.filter(|record| sequence.contains(record));
+            if let Some((early, due)) = arrived.zip(sequence).find(|(found, due)| found != due) {
+                return Err(format!("{} has overtaken {}", label(early), label(due)));
             }
         }
         if outcome.dead_letters != vec![FaultKind::SplitRecord; self.split_records] {

@@ -10,13 +10,14 @@ use fastrand::Rng;
 
 use super::disk::{Data, Presence, Step, Writer};
 use super::model::{Model, Text};
+use super::uploads::UPLOADS;
 use super::{FOLDER, Setting};
 use crate::source::After;
 
 const HEADER: &str = "number,padding\n";
 
 /// Gives nothing, and plans nothing, if it does not apply to that log.
-type Operation = fn(&mut World, &mut Log) -> Option<()>;
+pub type Operation = fn(&mut World, &mut Log) -> Option<()>;
 
 /// These make sense whether or not `after` has taken the file away.
 const ANY_TIME: &[(&str, Operation)] = &[
@@ -46,12 +47,16 @@ const WHEN_KEPT: &[(&str, Operation)] = &[
     ("truncate", World::truncate),
     ("leave a line open", World::leave_line_open),
     ("outage", World::outage),
+    ("boot before the mount", World::mount_late),
+    ("archive", World::archive),
+    ("archive", World::archive),
+    ("switch a link", World::switch_link),
 ];
 
 /// A name that is written to, and what rotation has made of it.
 #[derive(Default)]
-struct Log {
-    path: String,
+pub struct Log {
+    pub path: String,
     is_dated: bool,
     live: Option<File>,
     /// The newest comes first.
@@ -62,20 +67,26 @@ struct Log {
     removed: Option<usize>,
     /// The daemon has a position at this path.
     is_known: bool,
+    /// Nothing happens to it until the daemon has caught up.
+    is_resting: bool,
+    /// The last file that was uploaded beside it.
+    pub uploaded: Option<File>,
 }
 
 #[derive(Default, Clone)]
-struct File {
-    path: String,
+pub struct File {
+    pub path: String,
     /// Its index in the model.
-    text: usize,
-    bytes: Vec<u8>,
+    pub text: usize,
+    pub bytes: Vec<u8>,
     writer: Option<Writer>,
     /// A record that is written up to this byte.
     half_written: Option<(String, usize)>,
     /// Its last record has no line end, and it has no writer.
     is_left_open: bool,
     is_linked: bool,
+    /// Its inode has held no other content.
+    is_first_content: bool,
     /// How it was when the daemon last caught up, if it has kept its inode since.
     seen: Option<Seen>,
 }
@@ -88,17 +99,19 @@ struct Seen {
 
 pub struct World {
     pub model: Model,
-    setting: Setting,
+    pub setting: Setting,
     logs: Vec<Log>,
-    steps: Vec<Step>,
-    random: Rng,
+    /// The paths of the last backlog, which the next may overwrite.
+    pub backlog: Vec<String>,
+    pub steps: Vec<Step>,
+    pub random: Rng,
     serial: usize,
 }
 
 impl World {
     pub fn new(setting: Setting, random: Rng) -> Self {
-        let (model, logs, steps) = Default::default();
-        let mut world = Self { model, setting, logs, steps, random, serial: 0 };
+        let (model, logs, backlog, steps) = Default::default();
+        let mut world = Self { model, setting, logs, backlog, steps, random, serial: 0 };
         for _ in 0..world.random.u8(1..=2) {
             let log = world.new_log();
             world.logs.push(log);
@@ -114,7 +127,10 @@ impl World {
 
     pub fn plan_round(&mut self) -> Vec<Step> {
         let is_kept = self.setting.after == After::Keep;
-        let operations = [ANY_TIME, if is_kept { WHEN_KEPT } else { WHEN_REMOVED }].concat();
+        let operations = match self.setting.has_uploads {
+            true => UPLOADS.into(),
+            false => [ANY_TIME, if is_kept { WHEN_KEPT } else { WHEN_REMOVED }].concat(),
+        };
         for _ in 0..self.random.u8(1..16) {
             let operation = operations[self.random.usize(..operations.len())];
             self.plan(operation);
@@ -135,6 +151,7 @@ impl World {
             if self.setting.after != After::Keep {
                 log.removed = log.live.take().map(|file| file.text);
             }
+            log.is_resting = false;
             log.is_known = log.live.as_ref().is_some_and(|file| !file.is_linked);
             if let Some(file) = &mut log.live {
                 file.seen =
@@ -146,7 +163,9 @@ impl World {
     fn plan(&mut self, (name, operation): (&str, Operation)) {
         let mut log = self.logs.swap_remove(self.random.usize(..self.logs.len()));
         let start = self.steps.len();
-        if self.close_open_line(&mut log).or_else(|| operation(self, &mut log)).is_some() {
+        if !log.is_resting
+            && self.close_open_line(&mut log).or_else(|| operation(self, &mut log)).is_some()
+        {
             self.steps.insert(start, Step::Remark(format!("{name} {}", log.path)));
         }
         self.logs.push(log);
@@ -168,7 +187,7 @@ impl World {
         Some(())
     }
 
-    fn pause(&mut self, _: &mut Log) -> Option<()> {
+    pub fn pause(&mut self, _: &mut Log) -> Option<()> {
         let seconds = [1, 3, 11, 11, 25][self.random.usize(..5)];
         self.steps.push(Step::Pause(Duration::from_secs(seconds)));
         Some(())
@@ -183,6 +202,90 @@ impl World {
             Step::Become(Presence::Present),
         ]);
         Some(())
+    }
+
+    fn mount_late(&mut self, _: &mut Log) -> Option<()> {
+        let length = Duration::from_secs([30, 30 * 24 * 3600][self.random.usize(..2)]);
+        let (unmount, mount) = (Step::Become(Presence::Unmounted), Step::Become(Presence::Present));
+        (!self.setting.is_steady)
+            .then(|| self.steps.extend([unmount, Step::Restart, Step::Pause(length), mount]))
+    }
+
+    /// Rotates into an archive whose name or folder does not lead back to the plain file.
+    fn archive(&mut self, log: &mut Log) -> Option<()> {
+        // A file is known in another folder only by its records.
+        let mut file = log.live.take_if(|file| !file.is_linked)?;
+        self.release(&mut file);
+        let (stem, extension) = log.path[FOLDER.len()..].split_once('.')?;
+        let (number, date) = (self.next_serial(), "2027-01-01");
+        let (plain, archive) = match self.random.u8(..4) {
+            // Logback
+            0 => (
+                format!("{}.{date}.{number}1234.tmp", log.path),
+                format!("{}.{date}.{number}.gz", log.path),
+            ),
+            // log4j2
+            1 => {
+                let plain = format!("{FOLDER}2027-01/{stem}-{date}-{number}.{extension}");
+                (plain.clone(), plain + ".gz")
+            }
+            // Zeek
+            2 => (
+                format!("{FOLDER}{stem}_{number}.{extension}"),
+                format!("{FOLDER}{date}/{stem}.08:00-{number}.{extension}.gz"),
+            ),
+            // logrotate's olddir
+            _ => {
+                let plain = format!("{FOLDER}old/{stem}.{extension}-2027{number:04}");
+                (plain.clone(), plain + ".gz")
+            }
+        };
+        self.steps.push(Step::Rename(log.path.clone(), plain.clone()));
+        let is_known_by_records = self.text(&file).confirmed > 0;
+        self.leave_source(&file, is_known_by_records);
+        self.random.bool().then(|| self.append(log));
+        self.write_whole(&archive, &gzip(&file.bytes));
+        self.steps.push(Step::Unlink(plain));
+        Some(())
+    }
+
+    /// A `current` link leads to another release for a while.
+    fn switch_link(&mut self, log: &mut Log) -> Option<()> {
+        // Otherwise it would look like a file that was rewritten with its earlier content.
+        let is_known_by_inode = |file: &&mut File| {
+            !self.setting.reuses_inodes && file.is_first_content && !file.is_linked
+        };
+        let file = log.live.as_mut().filter(is_known_by_inode)?;
+        self.release(file);
+        let elsewhere = format!("/releases/{}", self.next_serial());
+        let mut other = self.new_file(&elsewhere, Vec::new());
+        self.add_records(&mut other);
+        self.text(&other).is_out_of_reach = true;
+        self.write_whole(&elsewhere, &other.bytes);
+        for _ in 0..2 * self.random.u8(1..=2) {
+            self.steps.push(Step::Swap(log.path.clone(), elsewhere.clone()));
+            self.pause(log);
+        }
+        log.is_resting = true;
+        self.append(log)
+    }
+
+    /// A log that is rotated and compressed while no daemon runs.
+    pub fn plan_rotated_backlog(&mut self) {
+        let (mut log, mut records) = (self.new_log(), Vec::new());
+        for generation in 0..self.random.u8(1..4) {
+            if generation > 0 {
+                self.rotate(&mut log);
+                self.random.bool().then(|| self.compress(&mut log));
+            }
+            let file = log.live.get_or_insert_with(|| self.create(&log.path));
+            self.extend(file);
+            self.release(file);
+            records.extend(self.text(file).records.clone());
+        }
+        if !self.setting.is_glob {
+            self.model.sequences.push(records);
+        }
     }
 
     fn rotate(&mut self, log: &mut Log) -> Option<()> {
@@ -220,7 +323,8 @@ impl World {
         }
         self.steps.push(Step::Truncate(file.path.clone()));
         let text = self.new_text(Text::default());
-        log.live = Some(File { text, bytes: Vec::new(), seen: None, ..file });
+        log.live =
+            Some(File { text, bytes: Vec::new(), seen: None, is_first_content: false, ..file });
         self.random.bool().then(|| self.append(log));
         Some(())
     }
@@ -230,10 +334,8 @@ impl World {
         let is_plain = |file: &&mut File| !file.path.ends_with(".gz") && !file.is_linked;
         let file = log.generations.iter_mut().rev().find(is_plain)?;
         self.release(file);
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        encoder.write_all(&file.bytes).unwrap();
         let archive = format!("{}.gz", file.path);
-        self.write_whole(&archive, &encoder.finish().unwrap());
+        self.write_whole(&archive, &gzip(&file.bytes));
         self.steps.push(Step::CopyTime(file.path.clone(), archive.clone()));
         self.steps.push(Step::Unlink(std::mem::replace(&mut file.path, archive)));
         Some(())
@@ -381,14 +483,14 @@ impl World {
 
 /// The parts that operations are made of.
 impl World {
-    fn next_serial(&mut self) -> usize {
+    pub fn next_serial(&mut self) -> usize {
         self.serial += 1;
         self.serial
     }
 
-    fn new_path(&mut self) -> String {
+    pub fn new_path(&mut self) -> String {
         let letter = self.random.lowercase();
-        format!("{FOLDER}{letter}{}.{}", self.next_serial(), self.setting.extension())
+        format!("{FOLDER}{letter}{:04}.{}", self.next_serial(), self.setting.extension())
     }
 
     fn new_log(&mut self) -> Log {
@@ -411,7 +513,7 @@ impl World {
             && (!self.setting.reuses_inodes || self.model.texts[file.text].confirmed > 0)
     }
 
-    fn new_record(&mut self) -> String {
+    pub fn new_record(&mut self) -> String {
         let label = format!("{:05}a", self.next_serial());
         let repeats = self.random.usize(1..=self.setting.most_line_bytes / label.len());
         format!("{label},{}", label.repeat(repeats))
@@ -422,14 +524,14 @@ impl World {
     }
 
     /// A file that is not on the disk yet.
-    fn new_file(&mut self, path: &str, records: Vec<String>) -> File {
+    pub fn new_file(&mut self, path: &str, records: Vec<String>) -> File {
         let mut file =
             File { path: path.into(), text: self.new_text(Text::default()), ..File::default() };
         records.into_iter().for_each(|record| self.add_record(&mut file, record));
         file
     }
 
-    fn add_record(&mut self, file: &mut File, record: String) {
+    pub fn add_record(&mut self, file: &mut File, record: String) {
         file.bytes.extend([self.header_for(file), &record, "\n"].concat().bytes());
         self.text(file).records.push(record);
     }
@@ -444,6 +546,7 @@ impl World {
     fn create(&mut self, path: &str) -> File {
         let mut file = self.new_file(path, Vec::new());
         self.write(&mut file, b"");
+        file.is_first_content = true;
         file
     }
 
@@ -514,6 +617,7 @@ impl World {
             self.steps.insert(start + 1, Step::Truncate(file.path.clone()));
         }
         file.seen = None;
+        file.is_first_content = false;
     }
 
     /// Gives the name of a log's next generation, after moving the others up.
@@ -533,4 +637,10 @@ impl World {
     fn leave_source(&mut self, file: &File, is_traceable: bool) {
         self.text(file).is_out_of_reach |= self.setting.is_glob && !is_traceable;
     }
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }

@@ -1,32 +1,11 @@
-//! The questions about content that identity needs answered.
-
-use std::io;
-use std::sync::Arc;
+//! The questions about content that identification needs answered.
 
 use crate::format::Compression;
-use crate::monitor::Pulse;
-use crate::progress::Position;
 use crate::reader::{self, Comparison, Depth, ReadError, Snapshot};
-use crate::record::{Bookmark, ReadAt};
+use crate::record::{Bookmark, FileId};
 use crate::source::{Entry, Handle, Source, Writers};
 
-pub struct Probe {
-    pub source: Arc<dyn Source>,
-    pub pulse: Pulse,
-}
-
-struct Pulsing<'a>(&'a dyn Handle, &'a Pulse);
-
-impl ReadAt for Pulsing<'_> {
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.1.beat();
-        self.0.read_at(buffer, offset)
-    }
-
-    fn is_mutable(&self) -> bool {
-        self.0.is_mutable()
-    }
-}
+pub struct Probe<'a>(pub &'a dyn Source);
 
 /// How a file relates to one that it may be a copy of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,39 +17,49 @@ pub enum Likeness {
     Other,
 }
 
-impl Probe {
-    fn inspect<T>(
-        &self,
-        entry: &Entry,
-        question: impl FnOnce(&Snapshot) -> Result<T, ReadError>,
-    ) -> Result<T, ReadError> {
-        self.inspect_open(&*self.source.open(entry)?, question)
-    }
+fn ask<T>(
+    file: &dyn Handle,
+    question: impl FnOnce(&Snapshot) -> Result<T, ReadError>,
+) -> Result<T, ReadError> {
+    question(&Snapshot::new(file, file.stamp()?.size))
+}
 
-    fn inspect_open<T>(
-        &self,
-        handle: &dyn Handle,
-        question: impl FnOnce(&Snapshot) -> Result<T, ReadError>,
-    ) -> Result<T, ReadError> {
-        question(&Snapshot::new(&Pulsing(handle, &self.pulse), handle.stamp()?.size))
+impl Probe<'_> {
+    pub fn head(&self, entry: &Entry) -> Result<Vec<u8>, ReadError> {
+        ask(&*self.0.open(entry)?, reader::head)
     }
 
     pub fn compare(
         &self,
         entry: &Entry,
-        position: &Position,
+        read: &Bookmark,
         depth: Depth,
     ) -> Result<Comparison, ReadError> {
-        self.inspect(entry, |snapshot| reader::compare(snapshot, &position.bookmark, depth))
+        ask(&*self.0.open(entry)?, |snapshot| reader::compare(snapshot, read, depth))
+    }
+
+    pub fn continues(&self, entry: &Entry, read: &Bookmark) -> Result<bool, ReadError> {
+        Ok(self.compare(entry, read, Depth::Full)?.continues())
     }
 
     pub fn writers(&self, entry: &Entry) -> Result<Writers, ReadError> {
-        Ok(self.source.open(entry)?.writers())
+        Ok(self.0.open(entry)?.writers())
+    }
+
+    /// Whether a step of `after` that failed or was cut short may have left a file under its
+    /// hidden name.
+    pub fn is_set_aside(&self, path: &str, id: FileId) -> bool {
+        !matches!(self.0.aside(path, id), Ok(None))
+    }
+
+    pub fn starts_alike(&self, copy: &Entry, original: &Entry) -> Result<bool, ReadError> {
+        let head = self.head(copy)?;
+        Ok(self.head(original)?.starts_with(&head))
     }
 
     pub fn likeness(&self, copy: &Entry, original: &Entry) -> Result<Likeness, ReadError> {
-        let head = self.inspect(copy, reader::head)?;
-        if !self.inspect(original, reader::head)?.starts_with(&head) {
+        let head = self.head(copy)?;
+        if !self.head(original)?.starts_with(&head) {
             return Ok(Likeness::Other);
         }
         // An archive's first byte is not yet known for one, and has no content.
@@ -79,7 +68,7 @@ impl Probe {
         if is_archive_begun || self.writers(copy)? == Writers::Some {
             return Ok(Likeness::CopyInProgress);
         }
-        let whole = match self.inspect(copy, reader::cover) {
+        let whole = match ask(&*self.0.open(copy)?, reader::cover) {
             Err(ReadError::CutShort(_)) => return Ok(Likeness::CopyInProgress),
             Err(ReadError::Unreadable(_)) => return Ok(Likeness::Other),
             other => other?,
@@ -89,15 +78,9 @@ impl Probe {
     }
 
     pub fn begins_with(&self, entry: &Entry, other: &dyn Handle) -> Result<bool, ReadError> {
-        match self.inspect_open(other, reader::cover) {
+        match ask(other, reader::cover) {
             Err(ReadError::CutShort(_) | ReadError::Unreadable(_)) => Ok(false),
             whole => self.continues(entry, &whole?),
         }
-    }
-
-    pub fn continues(&self, entry: &Entry, read: &Bookmark) -> Result<bool, ReadError> {
-        let comparison =
-            self.inspect(entry, |snapshot| reader::compare(snapshot, read, Depth::Full))?;
-        Ok(comparison.continues())
     }
 }

@@ -7,15 +7,16 @@ use std::hash::BuildHasher;
 use foldhash::quality::RandomState;
 use jiff::Timestamp;
 
-use super::tracks::Activity;
-use super::{RETENTION, Tracker};
+use super::Tracker;
+use super::listing::RETENTION;
+use super::track::{Attachment, Phase};
 use crate::monitor::Census;
-use crate::progress::{Packed, Packer, Position, State};
+use crate::progress::{Packed, Packer, Position};
 use crate::record::FileId;
 use crate::source::Entry;
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct FinishedObjects {
     /// By a hash of the path, which has room for one. A tree never doubles its memory to grow.
     items: BTreeMap<u64, Item>,
     /// How many are not gone.
@@ -32,7 +33,7 @@ struct Item {
     listed: u32,
 }
 
-impl Shelf {
+impl FinishedObjects {
     pub fn present(&self) -> u64 {
         self.present
     }
@@ -82,44 +83,44 @@ impl Shelf {
 }
 
 impl Tracker {
-    /// Puts a track on the shelf if nothing is left to do for it.
-    pub(super) fn consider_shelving(&mut self, id: FileId) {
-        let Some(track) = self.tracks.get_mut(id).filter(|_| self.source.is_service()) else {
+    /// Packs an object's track if nothing is left to do for it.
+    pub(super) fn consider_packing(&mut self, id: FileId) {
+        let Some(track) = self.tracks.get(id).filter(|track| !track.position.has_inode()) else {
             return;
         };
         let position = &*track.position;
-        let is_committed =
-            position.state == State::Finished && track.committed == Some((position.version, false));
-        let is_at_rest = track.activity == Activity::Idle
-            && track.live.is_none()
-            && !track.needs_visit
-            && !track.is_held_back;
-        let is_decided = (track.is_attached || position.gone.is_some())
+        let listing = match track.attachment {
+            Attachment::Attached { listing } => listing,
+            Attachment::Detached { .. } if position.gone.is_some() => 0,
+            Attachment::Detached { .. } => return,
+        };
+        let is_done = matches!(track.phase, Phase::Idle)
+            && track.is_committed_to_its_end()
+            && !(track.needs_read && track.is_attached())
             && !position.superseded
             && !position.leaving;
-        if is_committed && is_at_rest && is_decided && self.shelf.put(position, track.listed) {
+        if is_done && self.finished_objects.put(position, listing) {
             self.tracks.remove(id);
         }
     }
 
     /// Comes before any other look at the tracks of `path`.
-    pub(super) fn unshelve(&mut self, path: &str) {
-        if let Some((position, listed)) = self.shelf.take(path) {
-            let id = position.id;
-            self.tracks.restore(Box::new(position));
-            self.tracks[id].listed = listed;
+    pub(super) fn unpack_object(&mut self, path: &str) {
+        if let Some((position, listing)) = self.finished_objects.take(path) {
+            self.insert_committed(Box::new(position), listing);
         }
     }
 
-    /// After a complete listing: those that it lacked, and those that have been gone for long
+    /// After a complete listing: the objects that it lacked, and those that have been gone for long
     /// enough.
-    pub(super) fn unshelve_absent(&mut self) {
-        let unlisted = self.shelf.items.values().filter(|item| item.listed != self.listing);
+    pub(super) fn unpack_absent_objects(&mut self) {
+        let items = self.finished_objects.items.values();
+        let unlisted = items.filter(|item| item.listed != self.listing.number());
         let is_due =
             |position: &Position| position.gone.is_none_or(|gone| self.now >= gone + RETENTION);
         let due = unlisted.map(|item| item.position.unpack()).filter(is_due);
         for path in Vec::from_iter(due.map(|position| position.path)) {
-            self.unshelve(&path);
+            self.unpack_object(&path);
         }
     }
 }

@@ -1,0 +1,55 @@
+//! The threads on which a lane's jobs run.
+
+use crate::reader::Pool;
+use crate::tracker::{JobKind, MAX_INSPECT_JOBS};
+
+/// A job on an object mostly waits, whereas one on a local file works.
+const OBJECT_THREADS: usize = 32;
+const LARGE_JOB_THREADS: usize = 4;
+/// Small jobs end faster than the loop could hand them out one by one.
+const MAX_QUEUED_SMALL_JOBS: usize = 8;
+
+/// One pool for each `JobKind`.
+pub struct Workers([WorkerPool; 3]);
+
+struct WorkerPool {
+    pool: Pool,
+    /// Jobs that are running or queued in the pool.
+    jobs: usize,
+    max_jobs: usize,
+}
+
+impl Workers {
+    pub fn new(reads_objects: bool, parser_threads: usize) -> Self {
+        let threads = if reads_objects { OBJECT_THREADS } else { parser_threads.clamp(2, 8) };
+        let with_queue = |pool: Pool, max_queued| WorkerPool {
+            max_jobs: pool.threads() + max_queued,
+            pool,
+            jobs: 0,
+        };
+        Self([
+            with_queue(Pool::new("inspect", MAX_INSPECT_JOBS), 0),
+            with_queue(Pool::new("read", threads), MAX_QUEUED_SMALL_JOBS),
+            with_queue(Pool::giving_way("read", LARGE_JOB_THREADS), 0),
+        ])
+    }
+
+    pub fn has_room(&self, kind: JobKind) -> bool {
+        let workers = &self.0[kind as usize];
+        workers.jobs < workers.max_jobs
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.0.iter().all(|workers| workers.jobs == 0)
+    }
+
+    pub fn spawn(&mut self, kind: JobKind, job: impl FnOnce() + Send + 'static) {
+        let workers = &mut self.0[kind as usize];
+        workers.jobs += 1;
+        workers.pool.spawn(job);
+    }
+
+    pub fn job_ended(&mut self, kind: JobKind) {
+        self.0[kind as usize].jobs -= 1;
+    }
+}

@@ -1,0 +1,117 @@
+//! The one rule for "is this file complete?".
+//!
+//! Sending a last line that has no end, failing a file for what it lacks, taking a short file for
+//! something other than a copy in progress, and `after` all need the `Complete` that `check` gives.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Rules;
+use crate::source::{Admission, Entry, Writers};
+
+const DEFAULT_SETTLE: Duration = Duration::from_secs(10);
+const DEFAULT_SETTLE_UNSEEN: Duration = Duration::from_secs(60);
+
+/// Proof that one version of a file was complete. Only `check` makes one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Complete {
+    version: u64,
+}
+
+impl Complete {
+    pub fn covers(self, version: u64) -> bool {
+        self.version == version
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Incomplete {
+    /// The file must stay unchanged until then.
+    Until(Timestamp),
+    HasWriter,
+}
+
+/// `writers` takes a lease, which can make a writer's non-blocking open fail. So it is called only
+/// for a file that has otherwise settled.
+pub fn check(
+    rules: &Rules,
+    entry: &Entry,
+    now: Timestamp,
+    writers: impl FnOnce() -> Writers,
+) -> Result<Complete, Incomplete> {
+    let complete = Complete { version: entry.stamp.version };
+    if entry.capabilities.appears_whole {
+        return Ok(complete);
+    }
+    let wait_until = |time| if now >= time { Ok(complete) } else { Err(Incomplete::Until(time)) };
+    wait_until(settles_at(rules, entry))?;
+    match writers() {
+        Writers::Some => Err(Incomplete::HasWriter),
+        Writers::None => Ok(complete),
+        // The file belongs to another user, so the kernel refuses the lease.
+        Writers::Unknown => wait_until(entry.stamp.changed + quiet_time(rules, entry, false)),
+    }
+}
+
+/// The earliest time at which a file that does not change can be complete.
+pub fn settles_at(rules: &Rules, entry: &Entry) -> Timestamp {
+    entry.stamp.changed + quiet_time(rules, entry, entry.capabilities.sees_writers)
+}
+
+/// `settle` for a daemon that sees writers.
+pub fn usual_settle(settle: Option<Duration>) -> Duration {
+    settle.unwrap_or(DEFAULT_SETTLE)
+}
+
+fn quiet_time(rules: &Rules, entry: &Entry, sees_writers: bool) -> Duration {
+    match rules.settle {
+        _ if entry.admission == Admission::Marked => Duration::ZERO,
+        Some(settle) => settle,
+        None if !sees_writers => DEFAULT_SETTLE_UNSEEN,
+        None if rules.once => Duration::ZERO,
+        None => DEFAULT_SETTLE,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::{Capabilities, Inodes, Stamp};
+
+    /// The seconds after its last change at which a file is first complete.
+    fn seconds(rules: &Rules, admission: Admission, writers: Writers) -> Option<i64> {
+        let capabilities = Capabilities::file(Inodes::Unique, true);
+        let stamp = Stamp::default();
+        let entry = Entry { path: "a".into(), inode: 1, stamp, admission, capabilities };
+        let time = |second| Timestamp::from_second(second).unwrap();
+        (0..100).find(|&second| check(rules, &entry, time(second), || writers).is_ok())
+    }
+
+    #[test]
+    fn the_wait_depends_on_the_evidence() {
+        let (daemon, once) = (Rules::default(), Rules { once: true, ..Rules::default() });
+        let set = Rules { settle: Some(Duration::from_secs(5)), ..once.clone() };
+        for (rules, admission, writers, expected) in [
+            (&daemon, Admission::Wanted, Writers::None, Some(10)),
+            (&daemon, Admission::Wanted, Writers::Unknown, Some(60)),
+            (&daemon, Admission::Marked, Writers::Unknown, Some(0)),
+            (&daemon, Admission::Marked, Writers::Some, None),
+            (&once, Admission::Wanted, Writers::None, Some(0)),
+            (&once, Admission::Wanted, Writers::Unknown, Some(60)),
+            (&set, Admission::Wanted, Writers::None, Some(5)),
+            (&set, Admission::Wanted, Writers::Unknown, Some(5)),
+        ] {
+            assert_eq!(seconds(rules, admission, writers), expected, "{admission:?} {writers:?}");
+        }
+    }
+
+    #[test]
+    fn no_lease_is_taken_before_a_file_has_otherwise_settled() {
+        let capabilities = Capabilities::file(Inodes::Unique, true);
+        let (stamp, admission) = (Stamp::default(), Admission::Wanted);
+        let entry = Entry { path: "a".into(), inode: 1, stamp, admission, capabilities };
+        let verdict = check(&Rules::default(), &entry, stamp.changed, || panic!("a lease"));
+        assert_eq!(verdict, Err(Incomplete::Until(stamp.changed + DEFAULT_SETTLE)));
+    }
+}

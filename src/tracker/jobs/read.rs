@@ -1,0 +1,455 @@
+//! One read of a file: check that the position continues in it, then send what is new.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Event, JobContext, Sink, Update};
+use crate::format::Input;
+use crate::progress::{Failure, Position, State};
+use crate::reader::{self, Comparison, Depth, ReadError, Reader, Request, Snapshot};
+use crate::record::{Batch, Bookmark, Fingerprint, Origin};
+use crate::source::rotation::ancestry;
+use crate::source::{Admission, Entry, Handle, Inodes, Stamp, Writers};
+use crate::tracker::Rules;
+use crate::tracker::checkpoint::Checkpoint;
+use crate::tracker::completeness::{self, Complete, Incomplete, usual_settle};
+use crate::tracker::track::{Hole, OpenFile, ReadState, Skip};
+use crate::tracker::turn::Turn;
+
+/// A file that grew is compared in full up to these sizes, and beyond them only at both ends.
+const FULL_CHECK_BYTES_WHILE_TAILING: u64 = 1 << 20;
+const FULL_CHECK_BYTES_AFTER_A_PAUSE: u64 = 256 << 20;
+/// After this much, other large files get a thread.
+const MAX_BYTES_PER_READ: u64 = 256 << 20;
+const MAX_HOLE_WAIT: Duration = Duration::from_secs(60);
+/// How long a file with I/O errors keeps its place under strict order. An outage of the source
+/// must not reorder files, and one damaged file must not stop all others.
+const MAX_ERROR_WAIT: Duration = Duration::from_secs(60);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub enum ReadOutcome {
+    /// The file is finished or failed, until it changes.
+    Done(Option<Complete>),
+    /// It is to be read again at this time, or else when it changes.
+    Unfinished(Option<Timestamp>),
+    /// It starts like what was read, but is shorter. It may be a copy in progress.
+    Shorter(Option<Timestamp>),
+    Differs,
+    /// It changed or went while the job looked at it.
+    Moved,
+    /// It has records to send, and its turn was cancelled.
+    OutOfTurn,
+    Error {
+        reason: String,
+        keeps_place: bool,
+    },
+    /// The pipeline cannot go on.
+    Halted(String),
+}
+
+impl ReadOutcome {
+    /// Whether later files may be sent. Otherwise this file may have records that come first.
+    pub fn ends_turn(&self) -> bool {
+        match self {
+            Self::Done(_) | Self::Unfinished(_) | Self::Shorter(_) => true,
+            Self::Error { keeps_place, .. } => !keeps_place,
+            Self::Differs | Self::Moved | Self::OutOfTurn | Self::Halted(_) => false,
+        }
+    }
+}
+
+/// `is_plain_change` says that nothing suggests more than an append or a rename.
+pub fn depth_for(position: &Position, is_verified: bool, is_plain_change: bool) -> Depth {
+    let limit =
+        if is_verified { FULL_CHECK_BYTES_WHILE_TAILING } else { FULL_CHECK_BYTES_AFTER_A_PAUSE };
+    if is_plain_change && position.offset() > limit { Depth::Windows } else { Depth::Full }
+}
+
+/// For a file that is not complete, and is shorter than what was read. A very short one that has
+/// stopped growing cannot be a stalled copy of much, and its writer may hold it open for ever.
+pub fn may_be_partial_copy(rules: &Rules, entry: &Entry, now: Timestamp) -> bool {
+    entry.stamp.size >= Fingerprint::HEAD_BYTES
+        || rules.once
+        || now < entry.stamp.changed + usual_settle(rules.settle)
+}
+
+pub fn run(
+    context: &JobContext,
+    position: &mut Position,
+    state: &mut ReadState,
+    turn: &mut Turn,
+    sink: Sink,
+) -> ReadOutcome {
+    let began = (context.clock)();
+    let mut read =
+        Read { context, began, position: position.clone(), sent: position, state, turn, sink };
+    let error = match read.run() {
+        Ok(outcome) => {
+            state.failing_since = None;
+            return outcome;
+        }
+        Err(Stop::OutOfTurn) => return ReadOutcome::OutOfTurn,
+        Err(Stop::Error(error)) => error,
+    };
+    let kind = if let ReadError::Io(error) = &error { Some(error.kind()) } else { None };
+    match error {
+        ReadError::Changed => ReadOutcome::Moved,
+        _ if kind == Some(ErrorKind::NotFound) => ReadOutcome::Moved,
+        ReadError::Halted(..) => ReadOutcome::Halted(format!("{}, {error}", position.path)),
+        _ => {
+            let (rules, now) = (&context.rules, (context.clock)());
+            let keeps_place = rules.is_strict_order
+                && kind != Some(ErrorKind::PermissionDenied)
+                && now < *state.failing_since.get_or_insert(now) + MAX_ERROR_WAIT
+                && rules.waits_until(now, state.first_seen);
+            ReadOutcome::Error { reason: error.to_string(), keeps_place }
+        }
+    }
+}
+
+/// Why a read ends early.
+enum Stop {
+    OutOfTurn,
+    Error(ReadError),
+}
+
+impl<E: Into<ReadError>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+type Completeness = Result<Complete, Incomplete>;
+
+struct Read<'a> {
+    context: &'a JobContext,
+    began: Timestamp,
+    position: Position,
+    /// The position as it will be committed.
+    sent: &'a mut Position,
+    state: &'a mut ReadState,
+    turn: &'a mut Turn,
+    sink: Sink<'a>,
+}
+
+impl Read<'_> {
+    fn run(&mut self) -> Result<ReadOutcome, Stop> {
+        let capabilities = self.state.entry.capabilities;
+        if capabilities.appears_whole && self.state.skip.take().is_some() {
+            return self.skip_unread();
+        }
+        // A file that has changed since it was identified may be a copy with a reused inode.
+        let is_doubtful = self.state.open_file.is_none()
+            && capabilities.inodes == Inodes::Reused
+            && !self.position.has_records()
+            && ancestry(&self.position.path).is_some();
+        let is_version_pinned = is_doubtful || self.state.skip == Some(Skip::Copy);
+        let file = match self.state.open_file.take() {
+            Some(file) => file,
+            None => OpenFile { handle: self.context.source.open(&self.state.entry)?, permit: None },
+        };
+        let outcome = self.run_on(&*file.handle, is_version_pinned);
+        let is_usable =
+            matches!(outcome, Ok(_) | Err(Stop::OutOfTurn | Stop::Error(ReadError::Changed)));
+        if is_usable && capabilities.inodes != Inodes::None {
+            self.state.open_file = Some(file);
+        }
+        outcome
+    }
+
+    /// A file that cannot grow is passed over without finding its last record.
+    fn skip_unread(&mut self) -> Result<ReadOutcome, Stop> {
+        self.take_stamp(self.state.entry.stamp);
+        self.position.state = State::Finished;
+        self.position.incomplete = true;
+        self.position.uncounted = true;
+        self.send(None, None)?;
+        let rules = &self.context.rules;
+        let complete = completeness::check(rules, &self.state.entry, self.began, || Writers::None);
+        Ok(ReadOutcome::Done(complete.ok()))
+    }
+
+    fn run_on(&mut self, file: &dyn Handle, is_version_pinned: bool) -> Result<ReadOutcome, Stop> {
+        let stamp = file.stamp()?;
+        let entry = &mut self.state.entry;
+        if stamp.version != entry.stamp.version {
+            if is_version_pinned {
+                return Ok(ReadOutcome::Moved);
+            }
+            entry.stamp = stamp;
+            // The marker was compared with an earlier version.
+            if entry.admission == Admission::Marked {
+                entry.admission = Admission::Wanted;
+            }
+        }
+        let completeness = self.check_completeness(file)?;
+        let size = match self.state.skip {
+            Some(Skip::Existing(size)) => size.min(stamp.size),
+            Some(Skip::Copy) | None => stamp.size,
+        };
+        let snapshot = Snapshot::new(file, size);
+        match self.compare(&snapshot, stamp)? {
+            Comparison::Continues(bookmark) => self.resume_from(bookmark)?,
+            Comparison::Shorter | Comparison::Unfinished
+                if let Err(reason) = completeness
+                    && may_be_partial_copy(&self.context.rules, &self.state.entry, self.began) =>
+            {
+                return Ok(ReadOutcome::Shorter(self.next_check(file, reason)));
+            }
+            _ => return Ok(ReadOutcome::Differs),
+        }
+        self.state.verified = Some(stamp.version);
+        self.state.is_short = false;
+        self.state.known_size = stamp.size;
+        self.take_stamp(stamp);
+
+        // `start = "end"` passes over less than the file has by now.
+        let completeness = match completeness {
+            _ if size < stamp.size => Err(Incomplete::Until(self.began)),
+            other => other,
+        };
+        let request = self.request(self.input(completeness.ok()));
+        let reader = self.context.engine.open(&snapshot, request).map_err(Stop::from);
+        match reader.and_then(|reader| self.read(file, reader, completeness)) {
+            Err(Stop::Error(error @ (ReadError::Unreadable(_) | ReadError::CutShort(_)))) => {
+                self.fail(error.to_string(), completeness.ok())
+            }
+            other => other,
+        }
+    }
+
+    fn check_completeness(&self, file: &dyn Handle) -> Result<Completeness, Stop> {
+        let now = (self.context.clock)();
+        Ok(
+            match completeness::check(&self.context.rules, &self.state.entry, now, || {
+                file.writers()
+            }) {
+                // A writer may have added its last bytes and left since the size was taken.
+                Ok(complete) if !complete.covers(file.stamp()?.version) => {
+                    Err(Incomplete::Until(now))
+                }
+                other => other,
+            },
+        )
+    }
+
+    fn input(&self, complete: Option<Complete>) -> Input {
+        let timeout = self.context.rules.record_timeout;
+        match self.state.open_record {
+            _ if complete.is_some() || self.state.skip == Some(Skip::Copy) => Input::Sealed,
+            Some((_, since)) if self.began >= since + timeout => Input::Stalled,
+            _ => Input::Growing,
+        }
+    }
+
+    /// When to see whether the file has become complete. Nothing if `--once` does not wait for it.
+    fn next_check(&self, file: &dyn Handle, reason: Incomplete) -> Option<Timestamp> {
+        let (rules, now) = (&self.context.rules, (self.context.clock)());
+        let (settle, first_seen) = (usual_settle(rules.settle), self.state.first_seen);
+        let poll = now + settle.clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL);
+        match reason {
+            Incomplete::HasWriter => (!rules.once).then_some(poll),
+            // An open record or a hole may time out sooner.
+            Incomplete::Until(time) if !rules.once && self.state.open_record.is_some() => {
+                Some(time.min(poll))
+            }
+            Incomplete::Until(time) if !rules.once || time <= now => Some(time),
+            // A log that has gone on growing under its writer will not settle in this run.
+            Incomplete::Until(_)
+                if now >= first_seen + settle && file.writers() == Writers::Some =>
+            {
+                None
+            }
+            Incomplete::Until(time) => rules.waits_until(time, first_seen).then_some(time),
+        }
+    }
+
+    fn compare(&self, snapshot: &Snapshot, stamp: Stamp) -> Result<Comparison, ReadError> {
+        let (position, entry) = (&self.position, &self.state.entry);
+        let is_same_version = stamp.version == self.state.verified.unwrap_or(position.version);
+        // A file's times are coarse, so a small one is compared even if it looks unchanged.
+        let is_large_archive =
+            position.compressed && position.offset() > FULL_CHECK_BYTES_WHILE_TAILING;
+        let is_trusted = is_same_version
+            && stamp.version == position.version
+            && (entry.capabilities.inodes == Inodes::None || is_large_archive);
+        if position.offset() == 0 || is_trusted {
+            return Ok(Comparison::Continues(position.bookmark));
+        }
+        let is_verified = self.state.verified.is_some() || is_same_version;
+        let is_same_file = entry.inode == position.inode && !entry.capabilities.appears_whole;
+        let is_plain_change = is_same_file && (is_same_version || stamp.size > position.size);
+        let depth = depth_for(position, is_verified, is_plain_change);
+        reader::compare(snapshot, &position.bookmark, depth)
+    }
+
+    /// The bookmark lies further back than ours if what follows the last record was rewritten.
+    fn resume_from(&mut self, bookmark: Bookmark) -> Result<(), Stop> {
+        self.position.bookmark = bookmark;
+        if Checkpoint::of(&self.position) != Checkpoint::of(self.sent) {
+            self.position.state = State::Tailing;
+            self.send(None, None)?;
+        }
+        Ok(())
+    }
+
+    fn take_stamp(&mut self, Stamp { size, version, modified, .. }: Stamp) {
+        let position = &mut self.position;
+        position.inode = self.state.entry.inode;
+        position.version = version;
+        position.size = size;
+        position.modified = modified;
+        position.gone = None;
+    }
+
+    fn origin(&self) -> Arc<Origin> {
+        Arc::new(Origin {
+            pipeline: self.context.pipeline.clone(),
+            node: self.context.node.clone(),
+            file: self.position.id,
+            path: self.position.path.clone(),
+        })
+    }
+
+    fn request(&self, input: Input) -> Request {
+        let may_be_filled = input != Input::Sealed && self.state.skip.is_none();
+        Request {
+            origin: self.origin(),
+            name: self.position.format_name().clone(),
+            input,
+            bookmark: self.position.bookmark,
+            layout: self.position.layout.clone(),
+            predecessor: self.position.predecessor.clone(),
+            holes_from: may_be_filled.then_some(self.state.holes.from),
+        }
+    }
+
+    fn read(
+        &mut self,
+        file: &dyn Handle,
+        mut reader: Reader,
+        completeness: Completeness,
+    ) -> Result<ReadOutcome, Stop> {
+        let rules = &self.context.rules;
+        let start = self.position.offset();
+        let was_finished = self.position.state == State::Finished;
+        let skip = self.state.skip;
+        self.position.compressed = reader.is_compressed();
+        if skip.is_some() {
+            self.position.uncounted = reader.skip_all()?;
+            self.position.incomplete |= self.position.uncounted && skip != Some(Skip::Copy);
+            self.state.skip = None;
+            self.take_bookmark(&reader);
+        }
+        let can_pause = self.position.has_inode()
+            && !self.position.compressed
+            && !rules.once
+            && !rules.is_strict_order;
+        while let Some(batch) = reader.next_batch()? {
+            // A file that is rewritten while it is read may seem to end in the middle of a line.
+            let Bookmark { cursor, fingerprint, .. } = reader.bookmark();
+            if fingerprint.length > cursor.offset && file.stamp()?.version != self.position.version
+            {
+                return Err(ReadError::Changed.into());
+            }
+            self.take_bookmark(&reader);
+            self.position.state = State::Reading;
+            self.position.failure = None;
+            self.position.incomplete |= batch.truncated;
+            self.send(Some(batch), None)?;
+            if can_pause && self.position.offset() - start >= MAX_BYTES_PER_READ {
+                return Ok(ReadOutcome::Unfinished(Some(self.began)));
+            }
+        }
+
+        let has_progressed = self.position.offset() > start;
+        // Where nothing is held back, calling a file finished sends nothing that could be wrong. So
+        // a touched file stays finished, and `--once` need not wait for writers that it cannot see.
+        let is_unseen_once = rules.once
+            && rules.settle.is_none()
+            && matches!(completeness, Err(Incomplete::Until(time)) if time > self.began);
+        let needs_no_proof = !reader.has_leftover()
+            && (was_finished && !has_progressed || is_unseen_once && reader.check_end().is_ok());
+        let is_finished = completeness.is_ok() || skip == Some(Skip::Copy) || needs_no_proof;
+        self.position.state = if is_finished { State::Finished } else { State::Tailing };
+        self.position.failure = None;
+        let is_news = is_finished && (has_progressed || !was_finished) && skip.is_none();
+        self.send(None, is_news.then_some(Event::FileFinished))?;
+
+        let has_given_up_hole = self.note_leftover(&reader, has_progressed);
+        Ok(match completeness {
+            Ok(complete) => ReadOutcome::Done(Some(complete)),
+            Err(_) if is_finished && !rules.removes(&self.position) => ReadOutcome::Done(None),
+            Err(_) if has_given_up_hole => ReadOutcome::Unfinished(Some(self.began)),
+            Err(reason) => ReadOutcome::Unfinished(self.next_check(file, reason)),
+        })
+    }
+
+    /// Times the wait for what stands after the last whole record. Says whether the wait at a hole
+    /// has just ended.
+    fn note_leftover(&mut self, reader: &Reader, has_progressed: bool) -> bool {
+        let (state, now) = (&mut *self.state, (self.context.clock)());
+        let offset = self.position.bookmark.cursor.offset;
+        let earlier = state.open_record.filter(|(open_at, _)| *open_at == offset);
+        state.open_record = reader.has_leftover().then(|| earlier.unwrap_or((offset, now)));
+        if !has_progressed {
+            // A huge record or archive that is still arriving would be scanned again at every
+            // write.
+            state.not_before = now + 4 * now.duration_since(self.began).unsigned_abs();
+        }
+        let holes = &mut state.holes;
+        holes.current = reader.hole().map(|offset| {
+            let new = Hole { offset, first_seen: now, file_size: self.position.size };
+            holes.current.filter(|hole| hole.offset == offset).unwrap_or(new)
+        });
+        // The holes behind it are as old, so a log that has many is delayed only once.
+        let expired = holes.current.take_if(|hole| now >= hole.first_seen + MAX_HOLE_WAIT);
+        expired.inspect(|hole| holes.from = hole.file_size).is_some()
+    }
+
+    fn take_bookmark(&mut self, reader: &Reader) {
+        self.position.bookmark = reader.bookmark();
+        self.position.layout = reader.layout().cloned();
+        self.position.predecessor.take_if(|_| self.position.layout.is_some());
+    }
+
+    /// The position stays, and one dead letter says why.
+    fn fail(&mut self, reason: String, complete: Option<Complete>) -> Result<ReadOutcome, Stop> {
+        if self.state.skip.take().is_some() {
+            self.position.state = State::Finished;
+            self.position.failure = None;
+            self.position.incomplete = true;
+            self.send(None, None)?;
+            return Ok(ReadOutcome::Done(complete));
+        }
+        let is_news = self.position.failure.as_ref().is_none_or(|failure| failure.reason != reason);
+        let engine = &self.context.engine;
+        let letter =
+            is_news.then(|| engine.refuse_file(self.origin(), &self.position.bookmark, &reason));
+        let settings = self.context.rules.revision;
+        self.position.state = State::Failed;
+        self.position.failure = Some(Box::new(Failure { reason, settings }));
+        self.send(letter, is_news.then_some(Event::FileFailed))?;
+        Ok(ReadOutcome::Done(None))
+    }
+
+    fn send(&mut self, batch: Option<Batch>, event: Option<Event>) -> Result<(), Stop> {
+        if batch.is_none() && event.is_none() && self.position == *self.sent {
+            return Ok(());
+        }
+        let from = Checkpoint::of(self.sent);
+        let has_turn = batch.is_none() || self.turn.wait();
+        let position = Box::new(self.position.clone());
+        // A sink takes no more once its lane is closing.
+        if !has_turn || !(self.sink)(Update { from, position, batch, event }) {
+            return Err(Stop::OutOfTurn);
+        }
+        self.sent.clone_from(&self.position);
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! `after`: deleting or moving a complete file once all of it is committed.
+//!
+//! 1. The file is renamed to a hidden name, out of reach of writers that open it by name.
+//! 2. It is compared with what was read. If it differs, it is put back.
+//! 3. `leaving` is committed. From then on, a file of the same name and content is a new file.
+//! 4. The file is removed, and then its position.
+//!
+//! After a crash, the committed position says which step comes next, and each can be repeated.
+
+use std::io;
+use std::sync::Mutex;
+
+use foldhash::HashSet;
+
+use super::{JobContext, Sink, Update};
+use crate::progress::{Position, State};
+use crate::reader::{self, Comparison, Depth, Snapshot};
+use crate::record::FileId;
+use crate::source::{After, Entry, Writers};
+use crate::tracker::completeness::Complete;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RemoveOutcome {
+    SetAside,
+    Removed,
+    /// The file has changed since it was read.
+    PutBack,
+}
+
+/// The files that jobs of this process are moving. A job on a slow disk can outlive its lane's
+/// attempt, and would then share its hidden names with the next attempt's job.
+#[derive(Default)]
+pub struct Removals(Mutex<HashSet<FileId>>);
+
+impl Removals {
+    fn alone<T>(&self, id: FileId, step: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        struct Claim<'a>(&'a Removals, FileId);
+        impl Drop for Claim<'_> {
+            fn drop(&mut self) {
+                self.0.0.lock().expect("no holder panics").remove(&self.1);
+            }
+        }
+        if !self.0.lock().expect("no holder panics").insert(id) {
+            return Err(io::Error::other("an earlier try has not ended"));
+        }
+        let _claim = Claim(self, id);
+        step()
+    }
+}
+
+pub fn run(
+    context: &JobContext,
+    position: &mut Position,
+    complete: Option<Complete>,
+    sink: Sink,
+) -> io::Result<RemoveOutcome> {
+    let outcome = context.removals.alone(position.id, || match position.leaving {
+        true => remove(context, position),
+        false => set_aside(context, position, complete),
+    })?;
+    match outcome {
+        RemoveOutcome::Removed => return Ok(outcome),
+        RemoveOutcome::SetAside => position.leaving = true,
+        RemoveOutcome::PutBack => {
+            position.leaving = false;
+            position.state = State::Tailing;
+        }
+    }
+    sink(Update::in_place(Box::new(position.clone())));
+    Ok(outcome)
+}
+
+pub fn put_back_rewound(context: &JobContext, position: &Position) -> io::Result<()> {
+    context.removals.alone(position.id, || put_back(context, position).map(drop))
+}
+
+fn set_aside(
+    context: &JobContext,
+    position: &Position,
+    complete: Option<Complete>,
+) -> io::Result<RemoveOutcome> {
+    let (source, path, id) = (&context.source, &position.path, position.id);
+    let is_complete =
+        |entry: Entry| complete.is_some_and(|proof| proof.covers(entry.stamp.version));
+    if source.aside(path, id)?.is_none() && source.stat(path)?.is_some_and(is_complete) {
+        source.set_aside(path, id)?;
+    }
+    match source.aside(path, id)? {
+        Some(aside) if is_as_read(context, &aside, position, true)? => Ok(RemoveOutcome::SetAside),
+        _ => put_back(context, position),
+    }
+}
+
+fn remove(context: &JobContext, position: &Position) -> io::Result<RemoveOutcome> {
+    let (source, after) = (&context.source, &context.rules.after);
+    match source.aside(&position.path, position.id)? {
+        // An object cannot be set aside, so this may be a new one that came after the removal.
+        Some(found) if !position.has_inode() && found.stamp.version != position.version => {
+            Ok(RemoveOutcome::Removed)
+        }
+        Some(aside) if *after == After::Keep || !is_as_read(context, &aside, position, false)? => {
+            put_back(context, position)
+        }
+        _ => {
+            source.dispose(&position.path, position.id, position.version, after)?;
+            Ok(RemoveOutcome::Removed)
+        }
+    }
+}
+
+fn put_back(context: &JobContext, position: &Position) -> io::Result<RemoveOutcome> {
+    context.source.dispose(&position.path, position.id, position.version, &After::Keep)?;
+    Ok(RemoveOutcome::PutBack)
+}
+
+fn is_as_read(
+    context: &JobContext,
+    aside: &Entry,
+    position: &Position,
+    compares_content: bool,
+) -> io::Result<bool> {
+    if !position.has_inode() {
+        return Ok(aside.stamp.version == position.version);
+    }
+    let file = context.source.open(aside)?;
+    if file.writers() == Writers::Some
+        || aside.inode != position.inode
+        || file.stamp()?.size != position.size
+    {
+        return Ok(false);
+    }
+    if !compares_content {
+        return Ok(true);
+    }
+    let (snapshot, read) = (Snapshot::new(&*file, position.size), &position.bookmark);
+    let comparison = reader::compare(&snapshot, read, Depth::Full).map_err(io::Error::other)?;
+    Ok(matches!(comparison, Comparison::Continues(found) if found.fingerprint == read.fingerprint))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_jobs_never_move_one_file_at_once() {
+        let removals = Removals::default();
+        let nested = |id| removals.alone(FileId(1), || removals.alone(FileId(id), || Ok(())));
+        assert!(nested(1).is_err());
+        assert!(nested(2).is_ok());
+    }
+}

@@ -1,0 +1,56 @@
+//! Finds out what is at some paths, or in a folder.
+
+use std::io;
+use std::sync::Arc;
+
+use super::JobContext;
+use super::probe::Probe;
+use crate::record::{FileId, Fingerprint};
+use crate::source::Entry;
+use crate::source::rotation::ancestry;
+
+pub struct StatRequest {
+    pub path: Arc<str>,
+    /// The id and the inode of a finished file there, which `after` may have set aside.
+    pub finished: Option<(FileId, u64)>,
+    pub wants_head: bool,
+}
+
+pub struct StatAnswer {
+    pub path: Arc<str>,
+    pub entry: io::Result<Option<Entry>>,
+    pub is_set_aside: bool,
+    /// Of the first bytes of its content. It is empty if they are not known.
+    pub head: Fingerprint,
+}
+
+pub struct FolderEntry {
+    pub path: Arc<str>,
+    pub has_rotation_name: bool,
+}
+
+pub fn stat_all(context: &JobContext, requests: Vec<StatRequest>) -> Vec<StatAnswer> {
+    let (source, probe) = (&*context.source, Probe(&*context.source));
+    let answer = |StatRequest { path, finished, wants_head }| {
+        let entry = source.stat(&path);
+        let found = entry.as_ref().ok().and_then(Option::as_ref);
+        let is_set_aside = finished.is_some_and(|(id, inode)| {
+            found.is_none_or(|found| found.inode != inode) && probe.is_set_aside(&path, id)
+        });
+        let mut head = Fingerprint::default();
+        if let Some(Ok(bytes)) = found.filter(|_| wants_head).map(|found| probe.head(found)) {
+            head.update(&bytes);
+        }
+        context.pulse.beat_unless_resting();
+        StatAnswer { path, entry, is_set_aside, head }
+    };
+    requests.into_iter().map(answer).collect()
+}
+
+pub fn list_folder(context: &JobContext, folder: &str) -> io::Result<Vec<FolderEntry>> {
+    let entry = |path: String| FolderEntry {
+        has_rotation_name: ancestry(&path).is_some(),
+        path: path.into(),
+    };
+    Ok(context.source.paths_in(folder)?.into_iter().map(entry).collect())
+}

@@ -1,0 +1,135 @@
+//! The files that wait for a read or for `after`, and which of them goes next.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::JobKind;
+use super::order::SortKey;
+use crate::record::FileId;
+
+/// A file with more than this to read could keep a thread from the small ones.
+const SMALL_JOB_BYTES: u64 = 4 << 20;
+
+pub fn kind_for(bytes: u64) -> JobKind {
+    if bytes > SMALL_JOB_BYTES { JobKind::Large } else { JobKind::Small }
+}
+
+/// Where a file stands among the sorted ones, before its key counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Round {
+    /// Its turn was interrupted.
+    First,
+    Current,
+    /// It has had a turn, so it goes behind all that wait now.
+    Next,
+}
+
+/// A read that waits in `file_order`.
+#[derive(Debug, Clone)]
+pub struct SortedRead {
+    pub key: SortKey,
+    pub bytes: u64,
+    /// The live log of which the file is a rotated generation, and the file's modification time.
+    pub generation_of: Option<(Arc<str>, Timestamp)>,
+}
+
+#[derive(Default)]
+pub struct ReadQueue {
+    /// Under strict order, small and large files share one list.
+    is_strict: bool,
+    /// Reads that have no place in the order: appends, or under strict order those that expect no
+    /// record. Like the next two, it has a list for small jobs and one for large ones.
+    unsorted: [VecDeque<FileId>; 2],
+    removals: [VecDeque<FileId>; 2],
+    sorted: [BTreeSet<(u64, SortKey, FileId)>; 2],
+    reads: HashMap<FileId, (u64, SortedRead)>,
+    generations: BTreeMap<Arc<str>, BTreeSet<(Timestamp, FileId)>>,
+    round: u64,
+}
+
+impl ReadQueue {
+    pub fn new(is_strict: bool) -> Self {
+        Self { is_strict, round: 1, ..Self::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.reads.len()
+            + self.unsorted.iter().chain(&self.removals).map(VecDeque::len).sum::<usize>()
+    }
+
+    #[cfg(test)]
+    pub fn ids(&self) -> impl Iterator<Item = FileId> {
+        self.unsorted.iter().chain(&self.removals).flatten().chain(self.reads.keys()).copied()
+    }
+
+    pub fn push_unsorted(&mut self, id: FileId, bytes: u64) {
+        self.unsorted[usize::from(kind_for(bytes) == JobKind::Large)].push_back(id);
+    }
+
+    /// `after` waits for the reads that have no place in the order, since those are appends.
+    pub fn push_removal(&mut self, id: FileId, bytes: u64) {
+        self.removals[usize::from(kind_for(bytes) == JobKind::Large)].push_back(id);
+    }
+
+    pub fn pop_unsorted(&mut self, kind: JobKind) -> Option<FileId> {
+        let list = usize::from(kind == JobKind::Large);
+        self.unsorted[list].pop_front().or_else(|| self.removals[list].pop_front())
+    }
+
+    pub fn push_sorted(&mut self, id: FileId, round: Round, read: SortedRead) {
+        self.remove_sorted(id);
+        let round = match round {
+            Round::First => 0,
+            Round::Current => self.round,
+            Round::Next => self.round + 1,
+        };
+        self.sorted[self.list_for(kind_for(read.bytes))].insert((round, read.key.clone(), id));
+        if let Some((log, modified)) = &read.generation_of {
+            self.generations.entry(log.clone()).or_default().insert((*modified, id));
+        }
+        self.reads.insert(id, (round, read));
+    }
+
+    /// Under strict order it may be of another kind than was asked for.
+    pub fn first_sorted(&self, kind: JobKind) -> Option<FileId> {
+        self.sorted[self.list_for(kind)].first().map(|(_, _, id)| *id)
+    }
+
+    pub fn sorted_read(&self, id: FileId) -> Option<&SortedRead> {
+        self.reads.get(&id).map(|(_, read)| read)
+    }
+
+    pub fn oldest_generation(&self, log: &str) -> Option<FileId> {
+        self.generations.get(log)?.first().map(|(_, id)| *id)
+    }
+
+    /// Takes a file whose read begins.
+    pub fn start_sorted(&mut self, id: FileId) -> Option<SortedRead> {
+        self.round = self.round.max(self.reads.get(&id)?.0);
+        self.remove_sorted(id)
+    }
+
+    pub fn remove_sorted(&mut self, id: FileId) -> Option<SortedRead> {
+        let (round, read) = self.reads.remove(&id)?;
+        self.sorted[self.list_for(kind_for(read.bytes))].remove(&(round, read.key.clone(), id));
+        if let Some((log, modified)) = &read.generation_of
+            && let Some(generations) = self.generations.get_mut(log)
+        {
+            generations.remove(&(*modified, id));
+            if generations.is_empty() {
+                self.generations.remove(log);
+            }
+        }
+        if self.reads.is_empty() {
+            self.reads.shrink_to(64);
+        }
+        Some(read)
+    }
+
+    fn list_for(&self, kind: JobKind) -> usize {
+        usize::from(kind == JobKind::Large && !self.is_strict)
+    }
+}

@@ -1,0 +1,174 @@
+//! Files that are delivered rather than logged to: slowly, out of order, with markers, to a
+//! bucket, or as a backlog that must be sent in order.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::FOLDER;
+use super::disk::{Data, Step};
+use super::world::{File, Log, Operation, World};
+use crate::source::{After, Marker};
+use crate::tracker::FileOrder;
+
+pub const UPLOADS: &[(&str, Operation)] = &[
+    ("upload", World::upload),
+    ("upload", World::upload),
+    ("upload slowly", World::upload_slowly),
+    ("upload slowly", World::upload_slowly),
+    ("upload out of order", World::upload_out_of_order),
+    ("upload over", World::upload_over),
+    ("pause", World::pause),
+];
+
+/// Shorter than any `settle`.
+const SHORT_PAUSE: Duration = Duration::from_secs(3);
+/// Longer than any `settle`.
+const LONG_PAUSE: Duration = Duration::from_secs(90);
+
+impl World {
+    /// Files that wait together while no daemon runs, and the order that their records must keep.
+    pub fn plan_backlog(&mut self, order: FileOrder) -> Vec<Step> {
+        let mut files = Vec::new();
+        for day in 0..self.random.i64(2..6) {
+            let new_path = format!(
+                "{FOLDER}{}-{}.{}",
+                self.random.u8(8..12),
+                self.next_serial(),
+                self.setting.extension()
+            );
+            let path = self.backlog.pop_if(|_| self.random.bool()).unwrap_or(new_path);
+            let file = self.new_upload(&path, true);
+            self.put(&file);
+            // Only a bucket sets the time itself.
+            let second = if self.setting.is_bucket { day } else { self.random.i64(0..3) };
+            let modified = Timestamp::from_second(1_700_000_000 + second).unwrap();
+            if !self.setting.is_bucket {
+                self.steps.push(Step::SetTime(file.path.clone(), modified));
+            }
+            self.mark(&file.path);
+            files.push((order.key(&file.path.as_str().into(), modified, modified), file));
+        }
+        files.sort_by_key(|(key, _)| key.clone());
+        self.backlog = files.iter().map(|(_, file)| file.path.clone()).collect();
+        let records =
+            files.iter().flat_map(|(_, file)| self.model.texts[file.text].records.clone());
+        self.model.sequences.push(Vec::from_iter(records));
+        if !self.setting.has_uploads {
+            self.plan_rotated_backlog();
+        }
+        self.steps.push(Step::Pause(LONG_PAUSE));
+        std::mem::take(&mut self.steps)
+    }
+
+    /// A file that appears at once.
+    fn upload(&mut self, log: &mut Log) -> Option<()> {
+        let path = self.new_path();
+        let ends_line = self.random.bool();
+        let file = self.new_upload(&path, ends_line);
+        self.put(&file);
+        self.mark(&path);
+        log.uploaded = Some(file);
+        Some(())
+    }
+
+    /// A file of new records takes the name of an earlier one, whose marker may still be there.
+    fn upload_over(&mut self, log: &mut Log) -> Option<()> {
+        // Otherwise `after` could take the new file's marker, or the new file in mid-upload.
+        let is_sent = |file: &mut File| self.model.texts[file.text].confirmed > 0;
+        let earlier =
+            log.uploaded.take_if(|file| is_sent(file) && self.setting.after == After::Keep)?;
+        let file = self.new_upload(&earlier.path, false);
+        self.steps.push(Step::Unlink(earlier.path));
+        self.write_in_pieces(&file, SHORT_PAUSE);
+        Some(())
+    }
+
+    fn upload_slowly(&mut self, log: &mut Log) -> Option<()> {
+        let path = self.new_path();
+        let ends_line = self.random.bool();
+        let file = self.new_upload(&path, ends_line);
+        let has_own_marker = self.setting.marker.is_some_and(|name| name.contains('{'));
+        match self.random.u8(..3) {
+            // Without its marker, a file may rest for any time.
+            0 if has_own_marker => {
+                self.write_in_pieces(&file, LONG_PAUSE);
+                self.mark(&path);
+            }
+            // The marker comes while a writer that can be seen is in the middle of a line.
+            1 if self.setting.sees_writers => {
+                let (writer, cut) = (self.next_serial(), self.random.usize(..=file.bytes.len()));
+                self.steps.push(Step::Open(writer, path.clone()));
+                self.steps.push(Step::Write(writer, Data(file.bytes[..cut].into())));
+                self.mark(&path);
+                self.steps.push(Step::Pause(LONG_PAUSE));
+                self.steps.push(Step::Write(writer, Data(file.bytes[cut..].into())));
+                self.steps.push(Step::Close(writer));
+            }
+            // rsync may send the marker first.
+            _ => {
+                self.mark(&path);
+                self.write_in_pieces(&file, SHORT_PAUSE);
+            }
+        }
+        log.uploaded = Some(file);
+        Some(())
+    }
+
+    /// The middle part comes last, as from a parallel download.
+    fn upload_out_of_order(&mut self, _: &mut Log) -> Option<()> {
+        if self.setting.is_bucket {
+            return None;
+        }
+        let path = self.new_path();
+        let file = self.new_upload(&path, true);
+        let hole_start = self.random.usize(1..file.bytes.len() - 4);
+        let hole_end = self.random.usize(hole_start + 3..file.bytes.len());
+        let writer = self.next_serial();
+        self.mark(&path);
+        self.steps.push(Step::Open(writer, path));
+        for part in [0..hole_start, hole_end..file.bytes.len(), hole_start..hole_end] {
+            self.steps.push(Step::WriteAt(writer, part.start, Data(file.bytes[part].into())));
+            self.steps.push(Step::Pause(SHORT_PAUSE));
+        }
+        self.steps.push(Step::Close(writer));
+        Some(())
+    }
+
+    fn new_upload(&mut self, path: &str, ends_line: bool) -> File {
+        let mut file = self.new_file(path, Vec::new());
+        for _ in 0..self.random.u8(1..4) {
+            let record = self.new_record();
+            self.add_record(&mut file, record);
+        }
+        file.bytes.pop_if(|_| !ends_line);
+        file
+    }
+
+    fn put(&mut self, file: &File) {
+        self.steps.push(Step::Put(file.path.clone(), Data(file.bytes.clone())));
+    }
+
+    fn mark(&mut self, path: &str) {
+        let marker = self.setting.marker.map(|name| Marker(name.into()).path_for(path));
+        self.steps.extend(marker.map(|marker| Step::Put(marker, Data(Vec::new()))));
+    }
+
+    /// The pieces are cut anywhere. In a bucket this is an append blob.
+    fn write_in_pieces(&mut self, file: &File, pause: Duration) {
+        // By default, `--once` takes a file for complete as soon as its writer has closed it.
+        let may_close = self.setting.settle.is_some() || !self.setting.sees_writers;
+        let mut writer = self.next_serial();
+        self.steps.push(Step::Open(writer, file.path.clone()));
+        let (first, second) = file.bytes.split_at(self.random.usize(..file.bytes.len()));
+        self.steps.push(Step::Write(writer, Data(first.into())));
+        if may_close && self.random.bool() {
+            self.steps.extend([Step::Close(writer), Step::Pause(pause)]);
+            writer = self.next_serial();
+            self.steps.push(Step::Open(writer, file.path.clone()));
+        } else {
+            self.steps.push(Step::Pause(pause));
+        }
+        self.steps.extend([Step::Write(writer, Data(second.into())), Step::Close(writer)]);
+    }
+}
