@@ -13,8 +13,8 @@ use super::track::{Attachment, Phase, ReadState, Step, Track};
 use super::turn::Turn;
 use crate::progress::State;
 use crate::record::FileId;
+use crate::source::Entry;
 use crate::source::rotation::ancestry;
-use crate::source::{Admission, Entry};
 
 impl Tracker {
     pub(super) fn is_up_to_date(&self, track: &Track, entry: &Entry) -> bool {
@@ -52,8 +52,8 @@ impl Tracker {
             state.known_size = state.known_size.max(entry.stamp.size);
         }
         state.entry = with_first_sighting(entry, &state.entry);
-        if state.entry.admission != Admission::Unmarked {
-            let time = state.not_before;
+        let time = state.not_before;
+        if !track.lacks_marker() {
             self.read_at(id, time);
         }
     }
@@ -230,7 +230,9 @@ impl Tracker {
     }
 
     pub(super) fn may_find_earlier_file(&self) -> bool {
-        self.listing.has_news() || self.inspections.may_find_records() || self.searches.is_listing()
+        self.listing.has_news()
+            || self.inspections.may_find_records()
+            || self.searches.may_find_records(|id| self.inspections.has_followers(id))
     }
 
     /// Rotated generations go before their live log, the oldest first, whatever their names are.
@@ -256,9 +258,10 @@ impl Tracker {
     /// Says whether a queued track still has a file to read.
     fn begin_read(&mut self, id: FileId) -> bool {
         let track = &self.tracks[id];
-        let Phase::Following(Step::Queued, state) = &track.phase else { return false };
-        let is_readable = track.has_handle()
-            || track.is_attached() && state.entry.admission != Admission::Unmarked;
+        if !track.is_queued() {
+            return false;
+        }
+        let is_readable = track.has_handle() || track.is_attached() && !track.lacks_marker();
         self.set_step(id, if is_readable { Step::Running } else { Step::Waiting });
         if !is_readable {
             self.inspections.release_followers(id);

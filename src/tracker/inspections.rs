@@ -58,7 +58,6 @@ impl Inspections {
         self.followers.values().flatten()
     }
 
-    #[cfg(test)]
     pub fn has_followers(&self, id: FileId) -> bool {
         self.followers.contains_key(&id)
     }

@@ -178,6 +178,8 @@ impl Tracker {
         let witness = self.listing.last_path.take().filter(|_| !self.rules.trusts_listings);
         if is_complete {
             self.look_for_unlisted();
+        } else {
+            self.doubt_departures();
         }
         self.listing.sweep = is_complete.then_some(Sweep::Unlisted { witness });
         self.listing.number += 1;
@@ -238,8 +240,19 @@ impl Tracker {
                 let has_errors = std::mem::take(&mut self.listing.has_errors);
                 if !has_errors && (is_mounted || self.rules.trusts_listings) {
                     self.note_absences();
+                } else {
+                    self.doubt_departures();
                 }
                 None
+            }
+        }
+    }
+
+    /// The files that seemed to leave their paths may only have been out of sight.
+    fn doubt_departures(&mut self) {
+        for id in self.tracks.detached_ids() {
+            if let Attachment::Detached { since, .. } = &mut self.tracks[id].attachment {
+                *since = None;
             }
         }
     }

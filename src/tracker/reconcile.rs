@@ -84,7 +84,12 @@ impl Tracker {
                 None => self.detach(id),
             }
         }
-        let Some(entry) = entry else { return };
+        let Some(entry) = entry else {
+            if let Some(last) = self.tracks.last_at(path).map(|track| track.position.id) {
+                self.tracks[last].note_vanishing(self.now);
+            }
+            return;
+        };
         self.judge(match earlier.filter(|earlier| earlier.entry.inode == entry.inode) {
             Some(earlier) => {
                 Untracked { entry: with_first_sighting(entry, &earlier.entry), head, ..earlier }
@@ -128,7 +133,7 @@ impl Tracker {
         // Comparing a large archive takes seconds, which other files need not wait for if it was
         // made from a file that has been sent.
         let path = file.entry.path.clone();
-        let is_likely_sent = file.head.length > 0
+        let is_likely_sent = file.head.length == Fingerprint::HEAD_BYTES
             && relatives.candidates().any(|track| {
                 track.is_exhausted && track.position.bookmark.fingerprint.shares_head(&file.head)
             });
@@ -288,6 +293,9 @@ impl Tracker {
         if track.is_attached() {
             self.searches.request(&track.position);
         }
+        if is_new_archive {
+            self.cancel_losses(&entry);
+        }
         self.tracks.reindex(id, |Track { position, attachment, needs_read, .. }| {
             if position.former.is_none() && position.path != entry.path {
                 let former = Former { path: position.path.clone(), inode: position.inode };
@@ -395,6 +403,7 @@ impl Tracker {
         let open = self.tracks.detached_at(path).filter(|track| !track.position.superseded);
         for id in Vec::from_iter(open.map(|track| track.position.id)) {
             self.tracks[id].position.superseded = true;
+            self.tracks[id].note_vanishing(self.now);
             if !self.tracks[id].is_busy() {
                 self.store(id);
             }
@@ -423,7 +432,7 @@ impl Tracker {
         if self.tracks[id].skip() == Some(Skip::Copy) {
             return self.forget(id);
         }
-        let attachment = Attachment::Detached { since: Some(self.now), absences: 0 };
+        let attachment = Attachment::Detached { since: None, absences: 0 };
         self.tracks.reindex(id, |track| track.attachment = attachment);
     }
 

@@ -44,9 +44,10 @@ impl Searches {
         self.due.is_empty() && self.running.is_empty()
     }
 
-    /// Whether a folder has yet to be listed.
-    pub fn is_listing(&self) -> bool {
-        !self.due.is_empty() || self.has_job()
+    /// Whether a folder has yet to be listed, or a search is for a track that `is_awaited`.
+    pub fn may_find_records(&self, is_awaited: impl Fn(FileId) -> bool) -> bool {
+        let mut tracks = self.running.values().flat_map(|search| &search.tracks);
+        !self.due.is_empty() || self.has_job() || tracks.any(|id| is_awaited(*id))
     }
 
     fn has_job(&self) -> bool {

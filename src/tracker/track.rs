@@ -34,7 +34,8 @@ pub struct Track {
 pub enum Attachment {
     /// The file is at the position's path, as far as we know. `listing` is the last that showed it.
     Attached { listing: u32 },
-    /// It has left that path, and has been missed by `absences` complete listings.
+    /// It has left that path. `since` is when that became certain, if this process saw it, and
+    /// `absences` counts the complete listings that have missed it.
     Detached { since: Option<Timestamp>, absences: u8 },
 }
 
@@ -175,6 +176,13 @@ impl Track {
         matches!(self.attachment, Attachment::Attached { .. })
     }
 
+    /// A detached track's path is empty, or has a file that does not continue it.
+    pub fn note_vanishing(&mut self, now: Timestamp) {
+        if let Attachment::Detached { since, .. } = &mut self.attachment {
+            since.get_or_insert(self.position.gone.unwrap_or(now));
+        }
+    }
+
     pub fn read_state(&self) -> Option<&ReadState> {
         if let Phase::Following(_, state) = &self.phase { Some(state) } else { None }
     }
@@ -204,6 +212,15 @@ impl Track {
 
     pub fn skip(&self) -> Option<Skip> {
         self.read_state()?.skip
+    }
+
+    /// A file that is as it was finished needs none, since `after` takes the marker first.
+    pub fn lacks_marker(&self) -> bool {
+        self.read_state().is_some_and(|ReadState { entry, .. }| {
+            let is_as_finished = self.position.state == State::Finished
+                && self.position.version == entry.stamp.version;
+            entry.admission == Admission::Unmarked && !is_as_finished
+        })
     }
 
     pub fn is_queued(&self) -> bool {

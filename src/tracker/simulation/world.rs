@@ -80,6 +80,8 @@ pub struct File {
     pub text: usize,
     pub bytes: Vec<u8>,
     writer: Option<Writer>,
+    /// That writer has written, so the file cannot have been finished before it came.
+    has_written: bool,
     /// A record that is written up to this byte.
     half_written: Option<(String, usize)>,
     /// Its last record has no line end, and it has no writer.
@@ -154,8 +156,7 @@ impl World {
             log.is_resting = false;
             log.is_known = log.live.as_ref().is_some_and(|file| !file.is_linked);
             if let Some(file) = &mut log.live {
-                file.seen =
-                    Some(Seen { size: file.bytes.len(), has_writer: file.writer.is_some() });
+                file.seen = Some(Seen { size: file.bytes.len(), has_writer: file.has_written });
             }
         }
     }
@@ -231,7 +232,7 @@ impl World {
             }
             // Zeek
             2 => (
-                format!("{FOLDER}{stem}_{number}.{extension}"),
+                format!("{FOLDER}{stem}.{date}-08-{number}.{extension}"),
                 format!("{FOLDER}{date}/{stem}.08:00-{number}.{extension}.gz"),
             ),
             // logrotate's olddir
@@ -557,6 +558,7 @@ impl World {
             writer
         });
         file.bytes.extend(bytes);
+        file.has_written |= !bytes.is_empty();
         let (first, second) = bytes.split_at(self.random.usize(..=bytes.len()));
         let pieces = [first, second].into_iter().filter(|piece| !piece.is_empty());
         self.steps.extend(pieces.map(|piece| Step::Write(writer, Data(piece.into()))));
@@ -595,6 +597,7 @@ impl World {
     fn release(&mut self, file: &mut File) {
         self.finish_record(file);
         self.steps.extend(file.writer.take().map(Step::Close));
+        file.has_written = false;
         file.seen.iter_mut().for_each(|seen| seen.has_writer = false);
     }
 
