@@ -10,6 +10,7 @@ use super::selector::SourceSelector;
 use super::terminal;
 use super::{Exit, Outcome};
 use crate::config::Needs;
+use crate::format::Shape;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
 use crate::progress::{Position, State};
@@ -131,15 +132,20 @@ fn check(
         return Ok(Verdict::Sound);
     }
     let snapshot = Snapshot::new(&*file, if position.compressed { position.size } else { length });
+    // A file that was begun as lines stays so, whatever it is renamed to.
+    let is_lines = position.layout.as_ref().is_some_and(|layout| layout.shape == Shape::Lines);
     let request = Request {
-        name: position.first_path().clone(),
+        name: if is_lines { position.first_path() } else { position.format_name() }.clone(),
         ..Request::whole(reading.origin(position.path.clone()))
     };
     let (stored, found) = (
         position.bookmark.counts.read(),
         recount(reading, &snapshot, request, position)?.counts.read(),
     );
-    Ok(if found == stored {
+    // A line that was continued after it had been sent counts twice: the second time as a
+    // `split_record`, which is dead-lettered or dropped.
+    let counts = position.bookmark.counts;
+    Ok(if (counts.published..=stored).contains(&found) {
         Verdict::Sound
     } else {
         Verdict::Faulty(format!("it has {found} records where {stored} were counted"))

@@ -36,7 +36,7 @@ impl Packer {
             (id.0, path, inode, former, version, size, state, failure, partition),
             (compressed, incomplete, uncounted, superseded, leaving),
             (time(position.modified), time(position.since), position.gone.map(time)),
-            pack_cursor(cursor),
+            (pack_cursor(cursor), &position.earlier_versions),
             (counts.published, counts.dead_lettered, counts.dropped, counts.skipped),
             (fingerprint, restart, announced),
             (position.bookmark.uncounted, position.bookmark.last_record_end.map(record_end)),
@@ -69,7 +69,7 @@ impl Packed {
             (id, path, inode, former, version, size, state, failure, partition),
             (compressed, incomplete, uncounted, superseded, leaving),
             (modified, since, gone),
-            cursor,
+            (cursor, earlier_versions),
             (published, dead_lettered, dropped, skipped),
             (fingerprint, restart, announced),
             (has_uncounted_records, last_record_end),
@@ -88,6 +88,7 @@ impl Packed {
             former,
             version,
             size,
+            earlier_versions,
             modified: time(modified),
             since: time(since),
             state,
@@ -130,7 +131,7 @@ mod tests {
 
     #[test]
     fn every_field_comes_back() {
-        let stored = r#"{"path":"/a","inode":1,"former":{"path":"/b","inode":2},"version":3,"size":4,
+        let stored = r#"{"path":"/a","inode":1,"former":{"path":"/b","inode":2},"version":3,"size":4,"earlier_versions":[2],
             "modified":"2027-01-01T00:00:00.5Z","since":"1960-01-01T00:00:00Z","state":"failed",
             "failure":{"reason":"why","settings":5},"partition":6,"gone":"2027-01-02T00:00:00Z"}"#;
         let mut position =

@@ -50,6 +50,10 @@ pub struct Position {
     pub version: u64,
     pub size: u64,
     pub modified: Timestamp,
+    /// The versions of files that this one has replaced as a longer copy, the latest first. A link
+    /// that is switched back leads to one of them again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_versions: Vec<u64>,
     /// The modification time when the file was first seen.
     pub since: Timestamp,
     pub state: State,

@@ -140,10 +140,6 @@ pub trait Source: Send + Sync {
     /// `found` returns false. A listing with no errors is complete.
     fn list(&self, extent: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error>;
 
-    fn list_folder(&self, _: &str, _: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
-        Ok(Vec::new())
-    }
-
     /// All paths directly in `folder`, whether or not they are in the source. Only files with
     /// inodes are searched for.
     fn paths_in(&self, _folder: &str) -> io::Result<Vec<String>> {

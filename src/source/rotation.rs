@@ -51,6 +51,10 @@ impl Ancestry {
     }
 }
 
+pub fn is_archive(path: &str) -> bool {
+    Compression::strip_extension(path).is_some()
+}
+
 /// A file's name up to its first extension.
 pub fn stem(path: &str) -> &str {
     let name = split_path(path).1;

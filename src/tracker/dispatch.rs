@@ -14,7 +14,7 @@ use super::turn::Turn;
 use crate::progress::State;
 use crate::record::FileId;
 use crate::source::Entry;
-use crate::source::rotation::ancestry;
+use crate::source::rotation::{ancestry, is_archive};
 
 impl Tracker {
     pub(super) fn is_up_to_date(&self, track: &Track, entry: &Entry) -> bool {
@@ -293,7 +293,7 @@ fn bytes_to_read(Track { position, .. }: &Track, state: &ReadState) -> u64 {
         Some(_) if state.entry.capabilities.appears_whole => 0,
         _ if has_only_grown => position.unread_of(size),
         // Any other file is read from its start to see what it is. An archive is larger inside.
-        _ if super::relatives::is_archive(&position.path) => size.max(position.offset()),
+        _ if is_archive(&position.path) => size.max(position.offset()),
         _ => size,
     }
 }

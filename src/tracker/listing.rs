@@ -8,12 +8,11 @@ use jiff::Timestamp;
 
 use super::completeness::settles_at;
 use super::inspections::Priority;
-use super::relatives::is_archive;
 use super::track::{Attachment, Phase, Step, Track};
 use super::{Action, Rules, Skipping, Tracker};
 use crate::progress::Position;
 use crate::record::{FileId, Fingerprint};
-use crate::source::rotation::ancestry;
+use crate::source::rotation::{ancestry, is_archive};
 use crate::source::{Admission, Entry, Extent};
 
 /// How long the position of a file that is gone is kept.
@@ -285,6 +284,18 @@ impl Tracker {
         }
     }
 
+    /// A file that gave no record cannot be recognised in its archive, which is then read in full.
+    fn lost_bytes(&self, track @ Track { position, .. }: &Track) -> u64 {
+        let is_archived = |path: &Arc<str>| {
+            self.tracks.archives_named_after(path).any(|Track { position: archive, .. }| {
+                archive.id != position.id && archive.modified >= position.since
+            })
+        };
+        let may_be_archived = !position.has_records()
+            && (is_archived(&position.path) || is_archived(position.first_path()));
+        if may_be_archived { 0 } else { track.unread() }
+    }
+
     fn note_absence(&mut self, id: FileId) {
         let track = &mut self.tracks[id];
         let is_at_rest = matches!(track.phase, Phase::Idle | Phase::Following(Step::Waiting, _))
@@ -300,7 +311,8 @@ impl Tracker {
             Some(_) => {}
             None if *absences + 1 < LISTINGS_UNTIL_GONE => *absences += 1,
             None => {
-                let lost = track.unread();
+                let lost = self.lost_bytes(&self.tracks[id]);
+                let track = &mut self.tracks[id];
                 if lost > 0 {
                     self.actions.push(Action::Lost(track.position.path.clone(), lost));
                 }

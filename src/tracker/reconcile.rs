@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::inspections::Priority;
 use super::jobs::{FolderEntry, Identity, StatAnswer, left_alone_at, with_first_sighting};
-use super::relatives::{Relatives, is_archive};
+use super::relatives::Relatives;
 use super::reports::RETRY_DELAY;
 use super::timers::Wake;
 use super::track::{Attachment, Committed, Phase, ReadState, Skip, Step, Track};
@@ -14,7 +14,7 @@ use super::{Action, Tracker, Untracked};
 use crate::progress::{Former, Position};
 use crate::reader::ReadError;
 use crate::record::{FileId, Fingerprint, Restart};
-use crate::source::rotation::ancestry;
+use crate::source::rotation::{ancestry, is_archive};
 use crate::source::{Admission, Entry, Inodes};
 
 /// How often a file that has not shown what it is gets another look.
@@ -203,6 +203,11 @@ impl Tracker {
             self.untracked.insert(entry.path.clone(), file);
             return;
         }
+        let has_read_it =
+            |track: &Track| track.position.earlier_versions.contains(&entry.stamp.version);
+        if would_be_read && self.tracks.detached_at(&entry.path).any(has_read_it) {
+            return self.begin(file.entry, Some(Skip::Copy));
+        }
         if let Some(last) = self.tracks.last_at(&entry.path) {
             let (id, is_same_inode) = (last.position.id, last.inode() == entry.inode);
             if last.is_busy() || last.is_draining() {
@@ -293,9 +298,6 @@ impl Tracker {
         if track.is_attached() {
             self.searches.request(&track.position);
         }
-        if is_new_archive {
-            self.cancel_losses(&entry);
-        }
         self.tracks.reindex(id, |Track { position, attachment, needs_read, .. }| {
             if position.former.is_none() && position.path != entry.path {
                 let former = Former { path: position.path.clone(), inode: position.inode };
@@ -379,12 +381,10 @@ impl Tracker {
     fn cancel_losses(&mut self, entry: &Entry) {
         let ancestry = ancestry(&entry.path).unwrap_or_default();
         let by_name = ancestry.paths().chain([&*entry.path]).flat_map(|path| self.tracks.at(path));
-        let by_stem = ancestry.may_be_moved_copy().then(|| self.tracks.with_stem_of(&entry.path));
-        let by_stem = by_stem.into_iter().flatten().filter(|track| !track.is_attached());
         let is_unread = |track: &&Track| {
             !track.position.has_records() && !track.is_busy() && track.unread() > 0
         };
-        let tracks = by_name.chain(by_stem).chain(self.tracks.with_inode(entry.inode));
+        let tracks = by_name.chain(self.tracks.with_inode(entry.inode));
         for id in Vec::from_iter(tracks.filter(is_unread).map(|track| track.position.id)) {
             let track = &mut self.tracks[id];
             if let Some(state) = track.read_state_mut() {

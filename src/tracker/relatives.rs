@@ -11,10 +11,9 @@ use jiff::Timestamp;
 use super::completeness::usual_settle;
 use super::track::{Attachment, Track};
 use super::{Tracker, Untracked};
-use crate::format::Compression;
 use crate::progress::{Position, State};
 use crate::record::FileId;
-use crate::source::rotation::{Ancestry, ancestry};
+use crate::source::rotation::{Ancestry, ancestry, is_archive};
 use crate::source::{Admission, Entry, Handle, Inodes, split_path};
 
 /// Each rewrite of a file leaves a position with its inode. Only the latest are tried.
@@ -106,10 +105,6 @@ impl Relatives {
     }
 }
 
-pub fn is_archive(path: &str) -> bool {
-    Compression::strip_extension(path).is_some()
-}
-
 impl Tracker {
     pub(super) fn relatives(&self, file: &Untracked) -> Relatives {
         let entry = &file.entry;
@@ -180,15 +175,15 @@ impl Tracker {
         let is_unique = entry.capabilities.inodes == Inodes::Unique;
         // A link such as `current` can be switched away from a file and back. A file that was
         // rewritten in place has several positions, and going back to old content is news.
-        let has_returned = |Track { position, .. }: &Track| {
-            position.superseded
-                && position.has_records()
-                && position.inode == entry.inode
-                && (position.version == entry.stamp.version
-                    || is_unique
-                        && tracks.iter().all(|other| {
-                            other.position.id == position.id || other.position.inode != entry.inode
-                        }))
+        let has_returned = |track @ Track { position, .. }: &Track| {
+            let is_other = |other: &&Track| {
+                other.position.id != position.id && other.position.inode == entry.inode
+            };
+            let is_only_owner = is_unique && !tracks.iter().any(is_other);
+            let is_same_file = track.has_handle()
+                || position.has_records()
+                    && (position.version == entry.stamp.version || is_only_owner);
+            position.superseded && position.inode == entry.inode && is_same_file
         };
         // Without a record, nothing shows that the file is ours and not the inode's next owner.
         let may_continue = |track: &&&Track| match is_elsewhere(track) {

@@ -11,7 +11,7 @@ use foldhash::quality::FixedState;
 use super::track::Track;
 use crate::progress::Position;
 use crate::record::FileId;
-use crate::source::rotation::stem;
+use crate::source::rotation::{is_archive, stem};
 use crate::source::split_path;
 
 #[derive(Default)]
@@ -26,6 +26,8 @@ pub struct Tracks {
     by_inode: BTreeSet<(u64, FileId)>,
     /// By a hash of the stems of their first and last names.
     by_stem: BTreeSet<(u64, FileId)>,
+    /// Those in compressed files, by their name without its folder.
+    archives: BTreeSet<(Box<str>, FileId)>,
 }
 
 fn inode_keys(track: &Track) -> impl Iterator<Item = (u64, FileId)> {
@@ -37,6 +39,11 @@ fn stem_keys(position: &Position) -> impl Iterator<Item = (u64, FileId)> {
     let paths = [Some(&position.path), position.former.as_ref().map(|former| &former.path)];
     let paths = paths.into_iter().flatten().filter(|_| position.has_inode());
     paths.map(|path| (hash(stem(path)), position.id))
+}
+
+fn archive_key(position: &Position) -> Option<(Box<str>, FileId)> {
+    let is_archive = position.has_inode() && is_archive(&position.path);
+    is_archive.then(|| (split_path(&position.path).1.into(), position.id))
 }
 
 fn hash(stem: &str) -> u64 {
@@ -60,6 +67,7 @@ impl Tracks {
         }
         self.by_inode.extend(inode_keys(&track));
         self.by_stem.extend(stem_keys(&track.position));
+        self.archives.extend(archive_key(&track.position));
         self.all.insert(*id, Box::new(track));
     }
 
@@ -84,6 +92,9 @@ impl Tracks {
         }
         for key in stem_keys(&track.position) {
             self.by_stem.remove(&key);
+        }
+        if let Some(key) = archive_key(&track.position) {
+            self.archives.remove(&key);
         }
         *track
     }
@@ -131,6 +142,13 @@ impl Tracks {
         let whole_stem = stem(path).len();
         let ends = (1..=whole_stem).filter(|&end| name.is_char_boundary(end));
         ends.flat_map(|end| ids_under(&self.by_stem, hash(&name[..end]))).map(|id| &self[id])
+    }
+
+    /// The tracks of archives whose name begins with the stem of `path`.
+    pub fn archives_named_after(&self, path: &str) -> impl Iterator<Item = &Track> {
+        let stem = stem(path);
+        let from_stem = self.archives.range((stem.into(), FileId(0))..);
+        from_stem.take_while(move |(name, _)| name.starts_with(stem)).map(|(_, id)| &self[*id])
     }
 
     pub fn detached_at(&self, path: &str) -> impl Iterator<Item = &Track> {

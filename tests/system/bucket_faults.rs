@@ -10,8 +10,8 @@ use tailsift::source::{Entry, Extent, Source, Writers};
 
 use crate::sources::{content, entries, wanted};
 use crate::support::{
-    Fault, PATIENCE, Proxy, Request, Store, assert_same, csv, eventually, gzip, ids, seeded_rng,
-    sorted, unique_name,
+    Fault, PATIENCE, Proxy, Request, Store, assert_same, csv, csv_rows, eventually, gzip, ids,
+    seeded_rng, sorted, unique_name,
 };
 
 const MIB: u64 = 1 << 20;
@@ -447,4 +447,67 @@ fn a_directory_bucket_is_listed_by_whole_folders() {
     store.put("in/day-2.csv", "text");
     assert_eq!(entries(&*source, Extent::Recent), []);
     assert_eq!(entries(&*source, Extent::Everything).len(), 2);
+}
+
+#[test]
+fn a_line_of_an_append_blob_is_sent_only_when_it_is_whole() {
+    let store = Store::azure();
+    store.put_append_blob("in/a.csv", "id,amount\n0,5\n1,7\n2,12");
+    let pipeline = store.pipeline("settle = '1h'");
+    let _daemon = pipeline.start();
+    pipeline.await_records(2);
+    store.append("in/a.csv", "345\n");
+    eventually("the rest", || pipeline.files()[0]["size"] == 26);
+    pipeline.expect_ids(0..3);
+    assert_eq!(pipeline.records()[2]["amount"], 12345);
+    assert!(pipeline.dead_letters().is_empty());
+}
+
+#[test]
+fn an_append_blob_is_deleted_only_after_it_has_settled() {
+    let store = Store::azure();
+    store.put_append_blob("in/a.csv", csv(0..10));
+    let pipeline = store.pipeline("after = 'delete'\nsettle = '5s'");
+    let _daemon = pipeline.start();
+    // An append fails if the blob is gone. Together they take longer than `settle`.
+    for id in 10..17 {
+        store.append("in/a.csv", csv_rows(id..id + 1));
+        store.await_next_second();
+    }
+    store.append("in/a.csv", "17,no line end");
+    eventually("the blob to go", || !store.has("in/a.csv"));
+    pipeline.expect_ids(0..18);
+    assert!(pipeline.dead_letters().is_empty());
+}
+
+#[test]
+fn an_append_blob_that_grows_just_before_its_deletion_repeats_nothing() {
+    let store = Arc::new(Store::azure());
+    store.put_append_blob("in/a.csv", csv(0..10));
+    let (writer, once) = (store.clone(), Once::new());
+    let proxy = Proxy::start(&store, move |request| {
+        if request.0.starts_with("DELETE ") {
+            once.call_once(|| writer.append("in/a.csv", csv_rows(10..20)));
+        }
+        Fault::None
+    });
+    let pipeline = store.pipeline(&format!("{}\nafter = 'delete'", proxy.setting()));
+    let _daemon = pipeline.start();
+    eventually("the blob to go", || !store.has("in/a.csv"));
+    pipeline.expect_ids(0..20);
+}
+
+#[test]
+fn the_empty_blob_that_an_upload_begins_as_is_not_deleted() {
+    let store = Store::azure();
+    store.put("in/a.csv", "");
+    store.put("in/b.csv", csv(0..10));
+    let pipeline = store.pipeline("after = 'delete'\nsettle = '1h'");
+    pipeline.run_once();
+    assert!(store.has("in/a.csv") && !store.has("in/b.csv"));
+
+    store.put("in/a.csv", csv(10..20));
+    pipeline.run_once();
+    pipeline.expect_ids(0..20);
+    assert!(!store.has("in/a.csv"));
 }

@@ -113,9 +113,7 @@ impl Installation {
         self.pipeline.kafka.read_json(&self.data_topic(pipeline))
     }
 
-    /// It leaves out `split.csv`, whose one line was counted as a record and as a dead letter.
     fn audit(&self) -> Finished {
-        fs::remove_file(self.file("orders/split.csv")).ok();
         self.pipeline.tailsift(&["audit", "--json"])
     }
 
@@ -181,7 +179,7 @@ fn positions_and_open_letters_are_listed_as_the_release_listed_them() {
     assert_says_the_same(&restored.pipeline.files(), &released("files-list.jsonl"));
     assert_says_the_same(&restored.open_letters(), &released("dlq-list.jsonl"));
 
-    assert_eq!(restored.audit().success().json()["sound"], 20);
+    assert_eq!(restored.audit().success().json()["sound"], 21);
     fs::write(restored.file("halted/half.csv"), "id;price\r\n0;1,50\r\n1;2,51\r\n").unwrap();
     assert!(restored.audit().exited_with(3).stdout.contains("half.csv"));
 }

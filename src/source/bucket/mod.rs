@@ -113,11 +113,6 @@ impl Source for Bucket {
         Vec::from_iter(self.list_address(extent, found).map_err(named).err())
     }
 
-    /// Objects are never renamed, so there is nothing to search for beside them.
-    fn list_folder(&self, _: &str, _: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
-        Ok(Vec::new())
-    }
-
     fn stat(&self, path: &str) -> io::Result<Option<Entry>> {
         let Some(Meta { version, .. }) = self.head(path)? else { return Ok(None) };
         let mut marker = Ok(None);

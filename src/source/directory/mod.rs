@@ -1,16 +1,18 @@
 //! Files on a local or a network file system.
 
+mod after;
 mod file;
 mod folder;
 mod lease;
 mod listing;
+mod markers;
 mod mounts;
 mod moves;
 mod names;
 mod resolve;
 mod watch;
 
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -20,7 +22,7 @@ use anyhow::Context;
 use rustix::fs::Access;
 
 use self::file::LocalFile;
-use self::folder::Folder;
+use self::markers::MarkedNames;
 use self::mounts::{FileSystem, Mounts};
 use self::names::{to_path, to_text};
 use super::{
@@ -44,6 +46,7 @@ pub struct Directory {
     follow_links: bool,
     move_to: Option<PathBuf>,
     mounts: Mounts,
+    marked_names: Mutex<MarkedNames>,
     /// The device on which files were last listed.
     device: Mutex<Option<u64>>,
 }
@@ -71,6 +74,7 @@ impl Directory {
                 After::Keep | After::Delete => None,
             },
             mounts: Mounts::default(),
+            marked_names: Mutex::default(),
             device: Mutex::new(None),
         })
     }
@@ -103,14 +107,6 @@ impl Directory {
         !self.is_glob && self.is_folder.get() == Some(&false)
     }
 
-    /// The folder below `move_to` for the file at `path`. It is made if it is missing.
-    fn move_target(&self, move_to: &str, path: &str) -> io::Result<Folder> {
-        fs::create_dir_all(to_path(move_to))?;
-        let relative = self.selection().relative(split_path(path).0).unwrap_or_default();
-        let top = Folder::open_trusted(&to_path(move_to))?;
-        relative.split_terminator('/').try_fold(top, |folder, name| folder.create_subfolder(name))
-    }
-
     fn entry(&self, path: &str, metadata: &Metadata) -> Option<Entry> {
         if !metadata.is_file() {
             return None;
@@ -128,17 +124,6 @@ impl Directory {
             admission: self.selection().admit(path, marker_age),
             capabilities: Capabilities::file(inodes, is_local),
         })
-    }
-
-    /// Where a file and its marker are set aside, each after its own path.
-    fn hiding_places(&self, path: &str, id: FileId) -> Vec<(String, String)> {
-        let hidden = format!("{}{ASIDE_PREFIX}{id}", split_path(path).0);
-        let marker = self.selection().marker.as_ref().filter(|marker| !marker.is_common());
-        marker
-            .map(|marker| (marker.path_for(path), format!("{hidden}.marker")))
-            .into_iter()
-            .chain([(path.into(), hidden)])
-            .collect()
     }
 }
 
@@ -181,39 +166,15 @@ impl Source for Directory {
     }
 
     fn set_aside(&self, path: &str, id: FileId) -> io::Result<()> {
-        let Some(folder) = unless_absent(self.open_folder(split_path(path).0))? else {
-            return Ok(());
-        };
-        // The marker goes first, so that it never vouches for the next file of this name.
-        for (path, hidden) in self.hiding_places(path, id) {
-            unless_absent(folder.rename(split_path(&path).1, &folder, split_path(&hidden).1))?;
-        }
-        Ok(())
+        self.hide(path, id)
     }
 
     fn aside(&self, path: &str, id: FileId) -> io::Result<Option<Entry>> {
-        let Some((_, hidden)) = self.hiding_places(path, id).pop() else { return Ok(None) };
-        self.stat(&hidden)
+        self.stat(&after::hidden_path(path, id))
     }
 
     fn dispose(&self, path: &str, id: FileId, _: u64, after: &After) -> io::Result<()> {
-        let Some(folder) = unless_absent(self.open_folder(split_path(path).0))? else {
-            return Ok(());
-        };
-        for (path, hidden) in self.hiding_places(path, id).iter().rev() {
-            let (name, hidden_name) = (split_path(path).1, split_path(hidden).1);
-            match after {
-                _ if unless_absent(folder.metadata(hidden_name))?.is_none() => {}
-                After::Keep => moves::rename_to_free_name(&folder, hidden_name, &folder, name, id)?,
-                After::Delete => folder.remove(hidden_name)?,
-                After::Move(move_to) => {
-                    let target = self.move_target(move_to, path)?;
-                    let open = || self.resolve(hidden)?.open();
-                    moves::move_file(&folder, hidden_name, &target, name, id, open)?;
-                }
-            }
-        }
-        Ok(())
+        self.dispose_hidden(path, id, after)
     }
 
     fn check_after(&self, after: &After, entries: &[Entry]) -> anyhow::Result<()> {

@@ -182,11 +182,14 @@ impl Identifier<'_> {
             if track.is_busy || track.is_draining {
                 return Ok(Some(Identity::After(position.id)));
             }
+            // So little is known of it that its own file must have the first chance.
+            if !position.has_records()
+                && self.file_of(track)?.is_none()
+                && let Some(wait) = wait_for_departed(track)
+            {
+                return Ok(Some(wait));
+            }
             if (position.has_records() || !is_held_open) && self.has_lost_file(track)? {
-                // So little is known of it that its own file must have the first chance.
-                if !position.has_records() && track.is_searched_for {
-                    return Ok(Some(Identity::After(position.id)));
-                }
                 lost.push((&**position, !ancestry.is_doubtful));
             }
         }
@@ -227,18 +230,10 @@ impl Identifier<'_> {
     /// A file of another name or folder is an original only once it has vanished. The archive waits
     /// while that may still happen.
     fn wait_for_namesake(&self, track: &Candidate) -> Finding {
-        let id = track.position.id;
-        let Some(plain) = self.file_of(track)? else {
-            return Ok(match track {
-                Candidate { is_busy: true, .. } => Some(Identity::After(id)),
-                Candidate { is_attached: true, .. } => Some(Identity::Departed(id)),
-                _ if track.is_draining || track.is_searched_for => Some(Identity::After(id)),
-                _ => None,
-            });
-        };
+        let Some(plain) = self.file_of(track)? else { return Ok(wait_for_departed(track)) };
         let is_rewritten = track.position.has_records() && !self.has_its_file(track)?;
         if is_rewritten && (track.is_busy || track.is_queued) {
-            return Ok(Some(Identity::After(id)));
+            return Ok(Some(Identity::After(track.position.id)));
         }
         let may_vanish = self.relatives.would_be_read
             && plain.inode != self.entry.inode
@@ -298,6 +293,16 @@ impl Identifier<'_> {
 
     fn may_be_partial_copy(&self) -> Result<bool, ReadError> {
         Ok(!self.is_complete()? && may_be_partial_copy(&self.context.rules, self.entry, self.now))
+    }
+}
+
+/// What has yet to happen to a track whose file is not at its path.
+fn wait_for_departed(track: &Candidate) -> Option<Identity> {
+    let id = track.position.id;
+    match track {
+        Candidate { is_busy: true, .. } => Some(Identity::After(id)),
+        Candidate { is_attached: true, .. } => Some(Identity::Departed(id)),
+        _ => (track.is_draining || track.is_searched_for).then_some(Identity::After(id)),
     }
 }
 

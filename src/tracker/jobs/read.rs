@@ -24,6 +24,7 @@ const FULL_CHECK_BYTES_WHILE_TAILING: u64 = 1 << 20;
 const FULL_CHECK_BYTES_AFTER_A_PAUSE: u64 = 256 << 20;
 /// After this much, other large files get a thread.
 const MAX_BYTES_PER_READ: u64 = 256 << 20;
+const MAX_EARLIER_VERSIONS: usize = 4;
 const MAX_HOLE_WAIT: Duration = Duration::from_secs(60);
 /// How long a file with I/O errors keeps its place under strict order. An outage of the source
 /// must not reorder files, and one damaged file must not stop all others.
@@ -300,6 +301,11 @@ impl Read<'_> {
 
     fn take_stamp(&mut self, Stamp { size, version, modified, .. }: Stamp) {
         let position = &mut self.position;
+        let is_replaced = position.inode != self.state.entry.inode;
+        if is_replaced && position.has_records() && position.unread_of(position.size) == 0 {
+            position.earlier_versions.insert(0, position.version);
+            position.earlier_versions.truncate(MAX_EARLIER_VERSIONS);
+        }
         position.inode = self.state.entry.inode;
         position.version = version;
         position.size = size;
@@ -322,7 +328,7 @@ impl Read<'_> {
             origin: self.origin(),
             name: self.position.format_name().clone(),
             input,
-            bookmark: self.position.bookmark,
+            bookmark: Bookmark { uncounted: self.position.uncounted, ..self.position.bookmark },
             layout: self.position.layout.clone(),
             predecessor: self.position.predecessor.clone(),
             holes_from: may_be_filled.then_some(self.state.holes.from),

@@ -14,7 +14,7 @@ use foldhash::HashSet;
 
 use super::{JobContext, Sink, Update};
 use crate::progress::{Position, State};
-use crate::reader::{self, Comparison, Depth, Snapshot};
+use crate::reader::{self, Depth, Snapshot};
 use crate::record::FileId;
 use crate::source::{After, Entry, Writers};
 use crate::tracker::completeness::Complete;
@@ -95,7 +95,9 @@ fn remove(context: &JobContext, position: &Position) -> io::Result<RemoveOutcome
     let (source, after) = (&context.source, &context.rules.after);
     match source.aside(&position.path, position.id)? {
         // An object cannot be set aside, so this may be a new one that came after the removal.
-        Some(found) if !position.has_inode() && found.stamp.version != position.version => {
+        Some(found)
+            if found.capabilities.appears_whole && found.stamp.version != position.version =>
+        {
             Ok(RemoveOutcome::Removed)
         }
         Some(aside) if *after == After::Keep || !is_as_read(context, &aside, position, false)? => {
@@ -134,7 +136,7 @@ fn is_as_read(
     }
     let (snapshot, read) = (Snapshot::new(&*file, position.size), &position.bookmark);
     let comparison = reader::compare(&snapshot, read, Depth::Full).map_err(io::Error::other)?;
-    Ok(matches!(comparison, Comparison::Continues(found) if found.fingerprint == read.fingerprint))
+    Ok(comparison.is_unchanged(read))
 }
 
 #[cfg(test)]

@@ -108,12 +108,15 @@ pub struct World {
     pub steps: Vec<Step>,
     pub random: Rng,
     serial: usize,
+    /// Since the daemon last caught up, all files have seemed to vanish.
+    has_had_outage: bool,
 }
 
 impl World {
     pub fn new(setting: Setting, random: Rng) -> Self {
         let (model, logs, backlog, steps) = Default::default();
-        let mut world = Self { model, setting, logs, backlog, steps, random, serial: 0 };
+        let mut world =
+            Self { model, setting, logs, backlog, steps, random, serial: 0, has_had_outage: false };
         for _ in 0..world.random.u8(1..=2) {
             let log = world.new_log();
             world.logs.push(log);
@@ -149,6 +152,7 @@ impl World {
     /// The daemon has caught up.
     pub fn confirm(&mut self) {
         self.model.confirm();
+        self.has_had_outage = false;
         for log in &mut self.logs {
             if self.setting.after != After::Keep {
                 log.removed = log.live.take().map(|file| file.text);
@@ -195,6 +199,7 @@ impl World {
     }
 
     fn outage(&mut self, _: &mut Log) -> Option<()> {
+        self.has_had_outage = true;
         let presence = if self.random.bool() { Presence::Vanished } else { Presence::Unmounted };
         let length = Duration::from_secs([1, 30, 30 * 24 * 3600][self.random.usize(..3)]);
         self.steps.extend([
@@ -207,6 +212,7 @@ impl World {
 
     fn mount_late(&mut self, _: &mut Log) -> Option<()> {
         let length = Duration::from_secs([30, 30 * 24 * 3600][self.random.usize(..2)]);
+        self.has_had_outage = true;
         let (unmount, mount) = (Step::Become(Presence::Unmounted), Step::Become(Presence::Present));
         (!self.setting.is_steady)
             .then(|| self.steps.extend([unmount, Step::Restart, Step::Pause(length), mount]))
@@ -214,8 +220,8 @@ impl World {
 
     /// Rotates into an archive whose name or folder does not lead back to the plain file.
     fn archive(&mut self, log: &mut Log) -> Option<()> {
-        // A file is known in another folder only by its records.
-        let mut file = log.live.take_if(|file| !file.is_linked)?;
+        // An archive that comes long after a file has vanished would be a new export.
+        let mut file = log.live.take_if(|file| !file.is_linked && !self.has_had_outage)?;
         self.release(&mut file);
         let (stem, extension) = log.path[FOLDER.len()..].split_once('.')?;
         let (number, date) = (self.next_serial(), "2027-01-01");
@@ -242,6 +248,7 @@ impl World {
             }
         };
         self.steps.push(Step::Rename(log.path.clone(), plain.clone()));
+        // A file is known in another folder only by its records.
         let is_known_by_records = self.text(&file).confirmed > 0;
         self.leave_source(&file, is_known_by_records);
         self.random.bool().then(|| self.append(log));

@@ -1,0 +1,97 @@
+//! `after` in a directory: setting a file and its marker aside, and what becomes of them then.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+
+use super::folder::Folder;
+use super::names::to_path;
+use super::{ASIDE_PREFIX, Directory, moves, unless_absent};
+use crate::record::FileId;
+use crate::source::{After, Marker, Source, split_path};
+
+/// Where a file is set aside.
+pub fn hidden_path(path: &str, id: FileId) -> String {
+    format!("{}{ASIDE_PREFIX}{id}", split_path(path).0)
+}
+
+fn name(path: &str) -> &str {
+    split_path(path).1
+}
+
+impl Directory {
+    pub(super) fn hide(&self, path: &str, id: FileId) -> io::Result<()> {
+        let Some(folder) = unless_absent(self.open_folder(split_path(path).0))? else {
+            return Ok(());
+        };
+        let hide = |path: &str, hidden: &str| {
+            unless_absent(folder.rename(name(path), &folder, name(hidden)))
+        };
+        let Some(marker) = self.own_marker() else {
+            return hide(path, &hidden_path(path, id)).map(drop);
+        };
+
+        // Two files that share a marker must not each leave it to the other.
+        let mut marked_names = self.marked_names.lock().expect("no holder panics");
+        let mut is_shared = false;
+        if marker.marked_by(&marker.path_for(path)).is_none() {
+            for other in marked_names.beside(path, &folder, marker)? {
+                is_shared |= self.stat(&other)?.is_some_and(|other| other.admission.is_selected());
+            }
+        }
+        // The marker goes first, so that it never releases the next file of this name.
+        if !is_shared {
+            match hide(&marker.path_for(path), &hidden_marker_path(path, id)) {
+                // An earlier try has taken this file's marker.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                other => drop(other?),
+            }
+        }
+        hide(path, &hidden_path(path, id)).map(drop)
+    }
+
+    pub(super) fn dispose_hidden(&self, path: &str, id: FileId, after: &After) -> io::Result<()> {
+        let Some(folder) = unless_absent(self.open_folder(split_path(path).0))? else {
+            return Ok(());
+        };
+        let marker =
+            self.own_marker().map(|marker| (marker.path_for(path), hidden_marker_path(path, id)));
+        let mut files =
+            Vec::from_iter([(path.into(), hidden_path(path, id))].into_iter().chain(marker));
+        // A marker arrives in `move_to` after its file. One that is put back must not seem newer.
+        if *after == After::Keep {
+            files.reverse();
+        }
+        for (path, hidden) in &files {
+            match after {
+                _ if unless_absent(folder.metadata(name(hidden)))?.is_none() => {}
+                After::Keep => {
+                    moves::rename_to_free_name(&folder, name(hidden), &folder, name(path), id)?
+                }
+                After::Delete => folder.remove(name(hidden))?,
+                After::Move(move_to) => {
+                    let target = self.move_target(move_to, path)?;
+                    let open = || self.resolve(hidden)?.open();
+                    moves::move_file(&folder, name(hidden), &target, name(path), id, open)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A marker for a whole folder stays.
+    fn own_marker(&self) -> Option<&Marker> {
+        self.selection().marker.as_ref().filter(|marker| !marker.is_common())
+    }
+
+    /// The folder below `move_to` for the file at `path`. It is made if it is missing.
+    fn move_target(&self, move_to: &str, path: &str) -> io::Result<Folder> {
+        fs::create_dir_all(to_path(move_to))?;
+        let relative = self.selection().relative(split_path(path).0).unwrap_or_default();
+        let top = Folder::open_trusted(&to_path(move_to))?;
+        relative.split_terminator('/').try_fold(top, |folder, name| folder.create_subfolder(name))
+    }
+}
+
+fn hidden_marker_path(path: &str, id: FileId) -> String {
+    hidden_path(path, id) + ".marker"
+}
