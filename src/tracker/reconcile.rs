@@ -4,8 +4,10 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::inspections::Priority;
-use super::jobs::{FolderEntry, Identity, StatAnswer, left_alone_at, with_first_sighting};
+use super::jobs::{FolderEntry, Identity, StatAnswer, with_first_sighting};
 use super::relatives::Relatives;
 use super::reports::RETRY_DELAY;
 use super::timers::Wake;
@@ -161,7 +163,7 @@ impl Tracker {
             }
             Err(error) => {
                 self.actions.push(Action::Error(path, error.to_string()));
-                return self.wait(file, RETRY_DELAY);
+                return self.wait(file, RETRY_DELAY, None);
             }
         };
         let relatives = self.relatives(&file);
@@ -170,7 +172,7 @@ impl Tracker {
         }
         match (identity, relatives.unreported()) {
             (Some(Identity::After(id)), _) => self.wait_for(id, file),
-            (Some(Identity::Unclear), _) => self.wait(file, POLL_INTERVAL),
+            (Some(Identity::Unclear(decisive)), _) => self.wait(file, POLL_INTERVAL, decisive),
             (Some(Identity::Continues(id, _) | Identity::Departed(id)), _)
                 if self.tracks[id].is_busy() =>
             {
@@ -253,12 +255,10 @@ impl Tracker {
         }
     }
 
-    fn wait(&mut self, file: Untracked, at_least: Duration) {
+    fn wait(&mut self, file: Untracked, at_least: Duration, decisive: Option<Timestamp>) {
         // The longer a file has stayed unclear, the less often it is compared.
         let age = self.now.duration_since(file.entry.stamp.changed).unsigned_abs();
         let poll = self.now + age.clamp(at_least, 20 * at_least);
-        let decisive =
-            Some(left_alone_at(&self.rules, &file.entry)).filter(|time| *time > self.now);
         let time = match decisive {
             Some(time) if self.rules.waits_until(time, file.first_seen) => Some(time.min(poll)),
             _ => (!self.rules.once).then_some(poll),

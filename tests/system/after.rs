@@ -2,12 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::Value;
 use walkdir::WalkDir;
 
 use crate::support::{
-    Pipeline, assert_same, csv, csv_rows, eventually, jsonl, pause, seeded_rng, sorted, unique_name,
+    Pipeline, assert_same, csv, csv_rows, eventually, jsonl, pause, run, seeded_rng, sorted,
+    unique_name,
 };
 
 const FILES: u64 = 240;
@@ -173,4 +175,25 @@ fn events_follow_a_files_last_record_and_carry_its_counts() {
     daemon.terminate();
     pipeline.tailsift(&["run", "--once"]);
     assert_eq!(pipeline.kafka.read(&events_topic).len(), 2, "a restart repeated an event");
+}
+
+#[test]
+fn a_move_to_a_full_disk_leaves_no_partial_copy_and_can_be_rewound() {
+    let other_disk = tempfile::tempdir_in("/dev/shm").unwrap();
+    let pipeline =
+        Pipeline::with(&format!("after = 'move'\nmove_to = '{}'", other_disk.path().display()));
+    pipeline.write("a.csv", csv(0..20_000));
+    // A limit on the size of files fails a write as a full disk does.
+    let tailsift = pipeline.command(&["run", "--once"]);
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 100; exec \"$@\"", "sh"]);
+    run(limited.arg(tailsift.get_program()).args(tailsift.get_args())).exited_with(1);
+    assert_same(&files_under(other_disk.path()), []);
+    assert!(!pipeline.path("a.csv").exists(), "the file is still set aside");
+
+    pipeline.tailsift(&["files", "rewind", pipeline.path("a.csv").to_str().unwrap()]).success();
+    pipeline.run_once();
+    pipeline.expect_ids((0..20_000).chain(0..20_000));
+    assert_same(&files_under(&pipeline.inbox()), []);
+    assert_eq!(fs::read_to_string(other_disk.path().join("a.csv")).unwrap(), csv(0..20_000));
 }

@@ -3,6 +3,7 @@
 pub mod support;
 
 mod after;
+mod archives;
 mod bad_input;
 mod bucket_faults;
 mod check;

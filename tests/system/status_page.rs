@@ -8,7 +8,9 @@ use reqwest::header::HOST;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Pipeline, Process, csv, csv_rows, eventually, free_ports, http};
+use crate::support::{
+    Broker, Pipeline, Process, csv, csv_rows, eventually, free_ports, http, jsonl,
+};
 
 /// A WebDriver session.
 struct Browser {
@@ -128,4 +130,27 @@ fn the_page_can_be_turned_off() {
     let pipeline = Pipeline::with("");
     pipeline.set_global("http.status_page = false");
     assert!(!pipeline.start().answers("/"));
+}
+
+#[test]
+fn while_kafka_is_down_nothing_shows_as_published() {
+    let mut broker = Broker::started();
+    let pipeline = Pipeline::on(broker.kafka(), "settle = '0s'");
+    let daemon = pipeline.start();
+    broker.process().freeze();
+    let content = jsonl(0..3_000);
+    pipeline.write("a.jsonl", &content);
+
+    let shown = || {
+        let status: Value = http().get(daemon.url("/status.json")).send().unwrap().json().unwrap();
+        status["pipelines"][0]["shown_files"][0].clone()
+    };
+    eventually("the file to be shown", || !shown().is_null());
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert_eq!((&shown()["state"], &shown()["published"]), (&"reading".into(), &0.into()));
+    assert_eq!(daemon.metrics().sum("backlog_bytes", &[]), content.len() as f64);
+
+    broker.process().wake();
+    eventually("the commit", || shown()["state"] == "finished" && shown()["published"] == 3_000);
+    assert_eq!(daemon.metrics().sum("backlog_bytes", &[]), 0.0);
 }

@@ -16,7 +16,7 @@ use crate::progress::{Position, State};
 use crate::reader::{Comparison, Depth, ReadError};
 use crate::record::{FileId, Restart};
 use crate::source::{Admission, Entry, Inodes, Writers};
-use crate::tracker::completeness::{self, settles_at};
+use crate::tracker::completeness::{self, Complete, Incomplete};
 use crate::tracker::relatives::{Candidate, Original, Relatives};
 
 /// The time that may pass between two steps of a rotation, such as the copy and the truncation.
@@ -34,8 +34,9 @@ pub enum Identity {
     After(FileId),
     /// This track's file has left its path, and must be read to its end or searched for first.
     Departed(FileId),
-    /// It cannot be told until the file is complete, or its original has gone.
-    Unclear,
+    /// It cannot be told until the file is complete, or its original has gone. The time is when
+    /// waiting alone may decide it.
+    Unclear(Option<Timestamp>),
 }
 
 type Finding = Result<Option<Identity>, ReadError>;
@@ -93,7 +94,7 @@ impl Identifier<'_> {
             }
             let is_finished = track.is_attached && position.state == State::Finished;
             if is_finished && self.probe.is_set_aside(&position.path, position.id) {
-                return Ok(Some(Identity::Unclear));
+                return Ok(Some(Identity::Unclear(None)));
             }
             // Of two names that have both lost their file, one must get it back.
             let is_first =
@@ -169,7 +170,7 @@ impl Identifier<'_> {
             {
                 Some(Identity::SpareCopy)
             }
-            _ => Some(Identity::Unclear),
+            _ => Some(self.unclear()?),
         })
     }
 
@@ -210,7 +211,7 @@ impl Identifier<'_> {
                     return Ok(Some(Identity::Continues(position.id, from.restart)));
                 }
                 Comparison::Unfinished | Comparison::Shorter if self.may_be_partial_copy()? => {
-                    fallback = Some(Identity::Unclear);
+                    fallback = Some(self.unclear()?);
                 }
                 // Its end cannot be compared, but a later generation would have been written later.
                 Comparison::Shorter
@@ -239,7 +240,7 @@ impl Identifier<'_> {
             && plain.inode != self.entry.inode
             && (is_rewritten || self.probe.starts_alike(self.entry, &plain)?)
             && !self.is_left_alone()?;
-        Ok(may_vanish.then_some(Identity::Unclear))
+        may_vanish.then(|| self.unclear()).transpose()
     }
 
     /// The file that an attached track is in, if it is still at the track's path.
@@ -280,19 +281,28 @@ impl Identifier<'_> {
         })
     }
 
-    fn is_complete(&self) -> Result<bool, ReadError> {
+    fn completeness(&self) -> Result<Result<Complete, Incomplete>, ReadError> {
         let file = self.context.source.open(self.entry)?;
-        Ok(completeness::check(&self.context.rules, self.entry, self.now, || file.writers())
-            .is_ok())
+        Ok(completeness::check(&self.context.rules, self.entry, self.now, || file.writers()))
     }
 
     /// Whether whoever made the file has had the time to remove its original too.
     fn is_left_alone(&self) -> Result<bool, ReadError> {
-        Ok(self.now >= left_alone_at(&self.context.rules, self.entry) && self.is_complete()?)
+        Ok(self.now >= self.entry.stamp.changed + ROTATION_LAG && self.completeness()?.is_ok())
     }
 
     fn may_be_partial_copy(&self) -> Result<bool, ReadError> {
-        Ok(!self.is_complete()? && may_be_partial_copy(&self.context.rules, self.entry, self.now))
+        Ok(self.completeness()?.is_err()
+            && may_be_partial_copy(&self.context.rules, self.entry, self.now))
+    }
+
+    fn unclear(&self) -> Result<Identity, ReadError> {
+        let lag_ends = self.entry.stamp.changed + ROTATION_LAG;
+        let time = match self.completeness()? {
+            Err(Incomplete::Until(time)) => time.max(lag_ends),
+            Ok(_) | Err(Incomplete::HasWriter) => lag_ends,
+        };
+        Ok(Identity::Unclear((time > self.now).then_some(time)))
     }
 }
 
@@ -304,9 +314,4 @@ fn wait_for_departed(track: &Candidate) -> Option<Identity> {
         Candidate { is_attached: true, .. } => Some(Identity::Departed(id)),
         _ => (track.is_draining || track.is_searched_for).then_some(Identity::After(id)),
     }
-}
-
-/// The earliest time at which a copy that does not change stops waiting for its original to go.
-pub fn left_alone_at(rules: &crate::tracker::Rules, entry: &Entry) -> Timestamp {
-    settles_at(rules, entry).max(entry.stamp.changed + ROTATION_LAG)
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use self::identify::{Identity, left_alone_at};
+pub use self::identify::Identity;
 pub use self::read::ReadOutcome;
 pub use self::remove::{Removals, RemoveOutcome};
 pub use self::stat::{FolderEntry, StatAnswer, StatRequest};
