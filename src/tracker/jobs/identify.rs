@@ -238,9 +238,15 @@ impl Identifier<'_> {
         }
         let may_vanish = self.relatives.would_be_read
             && plain.inode != self.entry.inode
-            && (is_rewritten || self.probe.starts_alike(self.entry, &plain)?)
+            && (is_rewritten || self.starts_alike(track, &plain)?)
             && !self.is_left_alone()?;
         may_vanish.then(|| self.unclear()).transpose()
+    }
+
+    /// The archive may be unfinished, or be ahead of a plain file that has given a record.
+    fn starts_alike(&self, track: &Candidate, plain: &Entry) -> Result<bool, ReadError> {
+        let (own, other) = (self.probe.head(self.entry)?, self.probe.head(plain)?);
+        Ok(other.starts_with(&own) || track.position.has_records() && own.starts_with(&other))
     }
 
     /// The file that an attached track is in, if it is still at the track's path.

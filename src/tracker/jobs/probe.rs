@@ -52,11 +52,6 @@ impl Probe<'_> {
         !matches!(self.0.aside(path, id), Ok(None))
     }
 
-    pub fn starts_alike(&self, copy: &Entry, original: &Entry) -> Result<bool, ReadError> {
-        let head = self.head(copy)?;
-        Ok(self.head(original)?.starts_with(&head))
-    }
-
     pub fn likeness(&self, copy: &Entry, original: &Entry) -> Result<Likeness, ReadError> {
         let head = self.head(copy)?;
         if !self.head(original)?.starts_with(&head) {
