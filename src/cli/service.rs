@@ -19,7 +19,7 @@ use super::terminal::PROGRESS;
 use super::{Exit, Outcome};
 use crate::config::Config;
 use crate::monitor::{self, Monitor};
-use crate::pipeline::{Ending, Failure, Host, Pipeline, supervise};
+use crate::pipeline::{Ending, Failure, Host, Pipeline, Rivals, supervise};
 use crate::reader::Pool;
 
 const USUAL_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9780));
@@ -39,6 +39,7 @@ pub struct Service {
 /// A pipeline's thread.
 struct Worker {
     identity: u64,
+    rivals: Rivals,
     stop: CancellationToken,
     thread: JoinHandle<Ending>,
 }
@@ -159,8 +160,10 @@ impl Service {
         }
         for pipeline in pipelines {
             let (name, identity) = (pipeline.name.clone(), pipeline.identity);
+            let rivals = pipeline.rivals.clone();
             let is_current = |worker: &Worker| {
                 worker.identity == identity
+                    && worker.rivals.are_all_among(&rivals)
                     && !worker.stop.is_cancelled()
                     && !worker.thread.is_finished()
             };
@@ -179,7 +182,7 @@ impl Service {
                 predecessor.into_iter().for_each(|worker| drop(worker.thread.join()));
                 supervise(Arc::new(pipeline), host, monitor, own_stop)
             });
-            self.workers.insert(name, Worker { identity, stop, thread });
+            self.workers.insert(name, Worker { identity, rivals, stop, thread });
         }
     }
 

@@ -163,6 +163,13 @@ impl Lister {
     }
 
     fn take_hint(&self, hint: Hint) {
+        let hint = match hint {
+            // Only a listing tells whether it is a file, and then stops the lanes.
+            Hint::Path(path) if self.pipeline.check_file_is_ours(&path).is_err() => {
+                Hint::Everything
+            }
+            other => other,
+        };
         let mut audience = self.audience();
         let is_taken = |path: &Arc<str>| {
             audience
@@ -203,7 +210,13 @@ impl Lister {
     }
 
     fn hand_out(&self, entries: Vec<Entry>) {
+        let checked =
+            entries.iter().try_for_each(|entry| self.pipeline.check_file_is_ours(&entry.path));
         for listener in self.listeners() {
+            if let Err(failure) = &checked {
+                let _ = listener.events.send(Event::Failed(failure.clone()));
+                continue;
+            }
             let own = entries.iter().filter(|entry| self.is_for(&listener, &entry.path));
             // It fails only if the lane has ended.
             let _ = listener.events.send(Event::Listed(own.cloned().collect()));

@@ -28,6 +28,7 @@ pub struct Rivals {
 #[derive(Clone)]
 struct Rival {
     name: Arc<str>,
+    identity: u64,
     location: Arc<Location>,
     harm: Harm,
 }
@@ -63,10 +64,13 @@ impl Rivals {
     /// Tells each pipeline of the others.
     pub fn introduce(pipelines: &mut [Pipeline]) {
         let others = Vec::from_iter(pipelines.iter().map(|other| {
-            (other.name.clone(), Arc::new(other.location.clone()), other.topics.data.clone())
+            let location = Arc::new(other.location.clone());
+            (other.name.clone(), other.identity, location, other.topics.data.clone())
         }));
         for own in pipelines {
-            for (name, location, topic) in others.iter().filter(|(name, ..)| *name != own.name) {
+            for (name, identity, location, topic) in
+                others.iter().filter(|(name, ..)| *name != own.name)
+            {
                 let harm = if own.location.after != After::Keep || location.after != After::Keep {
                     Harm::Removal
                 } else if own.topics.data == *topic {
@@ -74,9 +78,21 @@ impl Rivals {
                 } else {
                     continue;
                 };
-                own.rivals.all.push(Rival { name: name.clone(), location: location.clone(), harm });
+                own.rivals.all.push(Rival {
+                    name: name.clone(),
+                    identity: *identity,
+                    location: location.clone(),
+                    harm,
+                });
             }
         }
+    }
+
+    /// Whether a reload has left the rivals that matter as they were. New ones refuse to start by
+    /// themselves, but one that has gone or changed must not stop this pipeline later.
+    pub fn are_all_among(&self, newer: &Self) -> bool {
+        let mut nearby = self.nearby.get().into_iter().flat_map(|nearby| &nearby.rivals);
+        nearby.all(|(old, _)| newer.all.iter().any(|new| new.identity == old.identity))
     }
 }
 

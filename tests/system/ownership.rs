@@ -179,3 +179,27 @@ fn pipelines_may_share_a_folder_or_read_one_file_into_two_topics() {
     pipeline.expect_ids_in_any_order(0..20);
     assert_eq!(pipeline.kafka.read(&third_topic).len(), 10);
 }
+
+#[test]
+fn a_file_that_two_running_pipelines_select_stops_both_before_it_is_read() {
+    let pipeline = Pipeline::with("");
+    add_other(&pipeline, &format!("source = 'inbox'\ntopic = '{}'", pipeline.topic));
+    let daemon = pipeline.start();
+    pipeline.write("a.csv", csv(0..10));
+    daemon.await_log(r#""main" and "other" both select"#);
+    daemon.await_log(r#""other" and "main" both select"#);
+    assert!(pipeline.records().is_empty());
+}
+
+#[test]
+fn a_pipeline_that_a_reload_removed_stops_no_other() {
+    let pipeline = Pipeline::with("");
+    add_other(&pipeline, "source = 'inbox'\nafter = 'delete'");
+    let mut daemon = pipeline.start();
+    pipeline.edit_config(|config| _ = config["pipelines"].as_table_mut().unwrap().remove("other"));
+    daemon.reload();
+    daemon.await_log("reloaded");
+    daemon.await_ready();
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.expect_ids(0..10);
+}
