@@ -1,6 +1,7 @@
 //! What all clients have in common: how they are made, explained and disposed of.
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use rdkafka::consumer::{BaseConsumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
+use serde::Deserialize;
 
 use super::advice::advise;
 use super::error::unpack;
@@ -18,6 +20,8 @@ use crate::text::redact;
 
 /// How long a request may take.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a client that has lost all its connections gets to make a new one.
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The properties whose values are sent to a server, which might repeat them in its refusal.
 const SECRETS: [&str; 3] = [
@@ -33,6 +37,9 @@ pub struct Context {
     secrets: Vec<String>,
     trouble: Mutex<Option<(Instant, Option<Code>, String)>>,
     undelivered: OnceLock<Error>,
+    all_brokers_were_down: AtomicBool,
+    responses: AtomicU64,
+    eof_offset: AtomicI64,
     /// Set once a consumer group has given this client its share, which may be nothing.
     pub assigned: OnceLock<()>,
 }
@@ -78,6 +85,36 @@ impl Context {
     pub fn check_deliveries(&self) -> Result<(), Error> {
         self.undelivered.get().cloned().map_or(Ok(()), Err)
     }
+
+    /// A count that changes while brokers answer. It needs `statistics.interval.ms`.
+    pub fn responses(&self) -> u64 {
+        self.responses.load(Relaxed)
+    }
+
+    /// The offset at which the `PartitionEOF` that was just polled found the partition's end.
+    pub fn eof_offset(&self) -> i64 {
+        self.eof_offset.load(Relaxed)
+    }
+}
+
+/// Fails if a client that is being polled has lost all brokers and cannot get one back. librdkafka
+/// itself would go on waiting in silence. Any `topic` that the user may describe will do.
+pub fn check_connection(
+    client: &rdkafka::client::Client<Context>,
+    topic: &str,
+) -> Result<(), Error> {
+    let context = client.context();
+    if context.all_brokers_were_down.swap(false, Relaxed) {
+        let answer = client.fetch_metadata(Some(topic), RECONNECT_TIMEOUT);
+        answer.map_err(|error| context.explain(Task::Reach, &error))?;
+    }
+    Ok(())
+}
+
+/// The Rust wrapper drops the offset of a `PartitionEOF`, and passes on only the text that has it.
+fn parse_eof_offset(reason: &str) -> Option<i64> {
+    let (_, rest) = reason.split_once("end of partition at offset ")?;
+    rest.split(' ').next()?.parse().ok()
 }
 
 impl ClientContext for Context {
@@ -91,9 +128,22 @@ impl ClientContext for Context {
 
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!("librdkafka: {}", redact(reason, &self.secrets));
-        let code = error.rdkafka_error_code();
-        if code != Some(Code::AllBrokersDown) && code != Some(Code::PartitionEOF) {
-            self.note(code, reason);
+        match error.rdkafka_error_code() {
+            Some(Code::AllBrokersDown) => self.all_brokers_were_down.store(true, Relaxed),
+            Some(Code::PartitionEOF) => {
+                self.eof_offset.store(parse_eof_offset(reason).unwrap_or_default(), Relaxed);
+            }
+            code => self.note(code, reason),
+        }
+    }
+
+    fn stats_raw(&self, json: &[u8]) {
+        #[derive(Deserialize)]
+        struct Statistics {
+            rx: u64,
+        }
+        if let Ok(Statistics { rx }) = serde_json::from_slice(json) {
+            self.responses.store(rx, Relaxed);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Reads the committed records of a topic, outside any consumer group.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,10 +12,15 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use super::client::{Client, Context, TIMEOUT};
 use super::overlap::both;
 use super::probe::Probe;
+use super::stall::StallTimer;
 use super::{Error, Settings, Task};
 
 /// Long enough for the broker to time out a dead writer's transaction.
 const SETTLING_TIMEOUT: Duration = Duration::from_secs(40);
+/// On a slow link one fetch can take this long, and the position moves only when it is complete.
+const MAX_STALL: Duration = Duration::from_secs(60);
+/// During a stall the partition's leader must show this often that it still answers.
+const LEADER_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// How far a reading goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,25 +78,32 @@ impl Log {
         partition: i32,
         from: i64,
         reach: Reach,
-        mut visit: impl FnMut(Item) -> Result<(), E>,
+        visit: impl FnMut(Item) -> Result<(), E>,
     ) -> Result<i64, E> {
         let (start, end) = self.extent(partition, reach)?;
-        if start.max(from) >= end {
+        let offsets = start.max(from)..end;
+        if offsets.is_empty() {
             return Ok(from);
         }
+        self.read_range(partition, offsets, visit).map(|()| end)
+    }
+
+    /// Succeeds only if it has passed all of `offsets`.
+    fn read_range<E: From<Error>>(
+        &self,
+        partition: i32,
+        Range { start, end }: Range<i64>,
+        mut visit: impl FnMut(Item) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut assignment = TopicPartitionList::new();
-        let added = assignment.add_partition_offset(
-            &self.topic,
-            partition,
-            Offset::Offset(start.max(from)),
-        );
+        let added = assignment.add_partition_offset(&self.topic, partition, Offset::Offset(start));
         self.check(added.and_then(|()| self.consumer.assign(&assignment)))?;
-        let mut silent_since = None;
+        let mut stall = StallTimer::new(None);
+        let mut leader_checked_at = Instant::now();
         loop {
             // Markers and aborted records use up offsets, so there may be no record at `end - 1`.
-            let error = match self.consumer.poll(Duration::from_millis(100)) {
+            match self.consumer.poll(Duration::from_millis(100)) {
                 Some(Ok(message)) if message.offset() >= end => break,
-                Some(Err(KafkaError::PartitionEOF(_))) => break,
                 Some(Ok(message)) => {
                     visit(Item {
                         key: message.key().unwrap_or_default(),
@@ -100,22 +113,33 @@ impl Log {
                     if message.offset() + 1 == end {
                         break;
                     }
-                    silent_since = None;
                     continue;
                 }
-                Some(Err(error))
-                    if error.rdkafka_error_code() != Some(Code::GroupAuthorizationFailed)
-                        && !is_about_a_connection(&error) =>
-                {
-                    error
+                // A new leader shows less than the old one did, until its followers have fetched.
+                Some(Err(KafkaError::PartitionEOF(_))) => {
+                    if self.consumer.context().eof_offset() >= end {
+                        break;
+                    }
                 }
-                _ if silent_since.get_or_insert_with(Instant::now).elapsed() < TIMEOUT => continue,
-                _ => KafkaError::MessageConsumption(Code::OperationTimedOut),
-            };
-            self.check(Err::<(), _>(error))?;
+                Some(Err(error)) if !is_harmless(&error) => self.check(Err(error))?,
+                Some(Err(_)) | None => {}
+            }
+            let stalled_for = stall.stalled_for(self.position(partition)?);
+            if stalled_for > MAX_STALL {
+                self.check(Err(KafkaError::MessageConsumption(Code::OperationTimedOut)))?;
+            }
+            if stalled_for.min(leader_checked_at.elapsed()) > LEADER_CHECK_INTERVAL {
+                self.probe.high_watermark(&self.topic, partition)?;
+                leader_checked_at = Instant::now();
+            }
         }
-        self.check(self.consumer.unassign())?;
-        Ok(end)
+        Ok(self.check(self.consumer.unassign())?)
+    }
+
+    /// It moves past markers too, which `poll` does not show.
+    fn position(&self, partition: i32) -> Result<Option<Offset>, Error> {
+        let positions = self.check(self.consumer.position())?;
+        Ok(positions.find_partition(&self.topic, partition).map(|found| found.offset()))
     }
 
     /// A consumer's end is the start of the first open transaction. Positions that were committed
@@ -150,10 +174,54 @@ impl Log {
     }
 }
 
-/// Any broker's connection can drop, and it need not be the one that is being read from.
-fn is_about_a_connection(error: &KafkaError) -> bool {
+/// Any broker's connection can drop, and it need not be the one that is being read from. The group
+/// is never joined, so it needs no ACL.
+fn is_harmless(error: &KafkaError) -> bool {
     matches!(
         error.rdkafka_error_code(),
-        Some(Code::BrokerTransportFailure | Code::Resolve | Code::AllBrokersDown)
+        Some(
+            Code::BrokerTransportFailure
+                | Code::Resolve
+                | Code::AllBrokersDown
+                | Code::GroupAuthorizationFailed
+        )
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kafka::tuning::Safeguard;
+    use crate::kafka::{EmbeddedBroker, Producer, Topic};
+    use crate::progress::Note;
+
+    /// A broker that has yet to get the last records behaves as a new leader does.
+    #[test]
+    fn an_early_end_of_the_partition_does_not_end_a_reading() {
+        let topic = Topic::assumed(&"progress".into());
+        let broker = EmbeddedBroker::start([&*topic.name]).unwrap();
+        let producer = Producer::new(&broker.settings(), Safeguard::None, &[&topic], 1).unwrap();
+        let write = |key: &str| {
+            producer.commit(&topic.name, &[Note { key: key.into(), value: None }]).unwrap();
+        };
+        let log = Log::open(&broker.settings(), &topic.name).unwrap();
+        write("early");
+        let mut keys = Vec::new();
+        thread::scope(|threads| {
+            threads.spawn(|| {
+                let deadline = Instant::now() + TIMEOUT;
+                while log.consumer.context().eof_offset() != 1 {
+                    assert!(Instant::now() < deadline, "the reading met no end at offset 1");
+                    thread::sleep(Duration::from_millis(10));
+                }
+                write("late");
+            });
+            let visit = |item: Item| -> Result<(), Error> {
+                keys.push(String::from_utf8_lossy(item.key).into_owned());
+                Ok(())
+            };
+            log.read_range(0, 0..2, visit).unwrap();
+        });
+        assert_eq!(keys, ["early", "late"]);
+    }
 }

@@ -19,6 +19,7 @@ mod probe;
 mod producer;
 mod rights;
 mod settings;
+mod stall;
 mod task;
 mod topics;
 mod tuning;

@@ -14,7 +14,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
-use super::client::{Client, Context, TIMEOUT};
+use super::client::{Client, Context, TIMEOUT, check_connection};
 use super::error::unpack;
 use super::jam::Jam;
 use super::native::{self, Loan, TopicHandle};
@@ -27,6 +27,8 @@ use crate::record::{Batch, Message};
 const CHUNK_MESSAGES: usize = 1024;
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(2);
 const SHORTEST_HURRY: Duration = Duration::from_millis(1);
+/// A commit that has to wait checks this often that a broker is left.
+const COMMIT_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Outgoing<'a> {
@@ -96,6 +98,12 @@ impl Producer {
         let found = TopicHandle::new(client, topic)
             .and_then(|_handle| client.fetch_metadata(Some(topic), TIMEOUT));
         self.check(Task::Reach, found).map(drop)
+    }
+
+    /// Fails if all brokers have gone. It is quick while they have not.
+    pub fn check_connection(&self) -> Result<(), Error> {
+        self.take_reports();
+        self.topics.first().map_or(Ok(()), |topic| check_connection(self.client.client(), topic))
     }
 
     pub fn begin(&self) -> Result<(), Error> {
@@ -177,6 +185,7 @@ impl Producer {
                 return self
                     .check_write(topic, Err(KafkaError::MessageProduction(Code::MessageTimedOut)));
             }
+            self.check_connection()?;
             if self.jam.is_likely(full_for, Instant::now()) {
                 self.hurry(full_for);
             } else {
@@ -201,7 +210,22 @@ impl Producer {
         if !self.is_transactional {
             return Ok(());
         }
-        self.check(Task::Transact("commit"), self.client.commit_transaction(self.timeout))
+        self.end_transaction()
+    }
+
+    /// A commit that times out goes on in the background, and the next call waits for the same one.
+    fn end_transaction(&self) -> Result<(), Error> {
+        let began = Instant::now();
+        loop {
+            match self.client.commit_transaction(COMMIT_POLL) {
+                Err(KafkaError::Transaction(error))
+                    if error.is_retriable() && began.elapsed() < self.timeout =>
+                {
+                    self.check_connection()?;
+                }
+                outcome => return self.check(Task::Transact("commit"), outcome),
+            }
+        }
     }
 
     fn flush(&self) -> Result<(), Error> {
@@ -211,6 +235,8 @@ impl Producer {
                 return self.check(task, Err(KafkaError::Flush(Code::OperationTimedOut)));
             }
             self.hurry(began.elapsed());
+            self.check_health(task)?;
+            self.check_connection()?;
         }
         self.check_health(task)
     }

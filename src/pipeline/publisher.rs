@@ -41,6 +41,10 @@ impl Publisher {
         self.producer.capacity
     }
 
+    pub fn check_connection(&self) -> Result<(), Error> {
+        self.producer.check_connection()
+    }
+
     pub fn begin(&self) -> Result<(), Error> {
         self.producer.begin()
     }
