@@ -10,12 +10,13 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::allowance::Allowance;
+use super::allowance::{Allowance, TransactionSize};
 use super::events::{Event, Sender};
 use super::lane::Lane;
 use super::lookout::Lookout;
 use super::outbox::{Outbox, Parcel};
 use super::{Failure, Publisher};
+use crate::kafka::Error;
 use crate::monitor::{FileRow, Tally};
 use crate::progress::{Note, Position};
 use crate::record::FileId;
@@ -23,6 +24,8 @@ use crate::tracker::{self, Update};
 
 /// Keeps the transactional id from expiring, and finds out that it was fenced.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
+/// An idle lane checks this often that a broker is left.
+const IDLE_POLL: Duration = Duration::from_secs(1);
 /// A small parcel may be an append that someone is waiting for, so it ends the transaction sooner.
 const SMALL_PARCEL_BYTES: u64 = 256 << 10;
 const SMALL_PARCEL_PATIENCE: Duration = Duration::from_millis(400);
@@ -33,7 +36,6 @@ pub struct Committer {
     lane: Arc<Lane>,
     publisher: Publisher,
     lookout: Option<Lookout>,
-    allowance: Allowance,
     next_commit: Instant,
     /// Parcels that open the next transaction.
     postponed: HashMap<FileId, Vec<Parcel>>,
@@ -45,7 +47,8 @@ struct Transaction {
     positions: HashMap<FileId, Option<Position>>,
     notes: Vec<Note>,
     tally: Tally,
-    bytes: u64,
+    size: TransactionSize,
+    allowance: Allowance,
     /// When it should be committed, even if more is waiting.
     due: Option<Instant>,
     /// Until when more is waited for, if none is waiting.
@@ -58,7 +61,6 @@ impl Committer {
             lane,
             publisher,
             lookout,
-            allowance: Allowance::FIRST,
             next_commit: Instant::now(),
             postponed: HashMap::default(),
         }
@@ -70,7 +72,7 @@ impl Committer {
             let mut first: Vec<_> =
                 self.postponed.drain().flat_map(|(_, parcels)| parcels).collect();
             if first.is_empty() {
-                first.extend(outbox.take(Instant::now() + HEARTBEAT_INTERVAL));
+                first.extend(self.wait_for_parcel(outbox)?);
             }
             if first.is_empty() && outbox.is_spent() {
                 return Ok(());
@@ -81,39 +83,96 @@ impl Committer {
             // A loop that has gone has closed the outbox too.
             let _ = events.send(committed);
             self.lane.host.pace.iter().for_each(|pace| pace());
+            if self.lane.allowance.lock().restore_block_bytes() {
+                let reason = "Kafka is fast again, so reading restarts with larger batches";
+                return Err(Error::Unavailable(reason.into()).into());
+            }
+        }
+    }
+
+    /// Nothing if a heartbeat is due first, or the outbox is closed and empty.
+    fn wait_for_parcel(&self, outbox: &Outbox) -> Result<Option<Parcel>, Failure> {
+        let heartbeat = Instant::now() + HEARTBEAT_INTERVAL;
+        loop {
+            let parcel = outbox.take(heartbeat.min(Instant::now() + IDLE_POLL));
+            if parcel.is_none() && outbox.is_spent() {
+                return Ok(None);
+            }
+            self.publisher.check_connection()?;
+            if parcel.is_some() || Instant::now() >= heartbeat {
+                return Ok(parcel);
+            }
         }
     }
 
     fn transact(&mut self, first: Vec<Parcel>, outbox: &Outbox) -> Result<Event, Failure> {
         self.lookout.iter_mut().try_for_each(|lookout| lookout.look(&self.lane))?;
+        let allowance = *self.lane.allowance.lock();
+        let mut transaction = Transaction { allowance, ..Transaction::default() };
+        let began = Instant::now();
+        let outcome = self.publish(&mut transaction, first, outbox);
+        let Transaction { positions, tally, size, .. } = transaction;
+        let duration = outcome.map_err(|failure| self.failed(failure, size, began.elapsed()))?;
+        self.lane.monitor.pipeline.committed(tally, duration);
+        if self.lane.host.pace.is_none() {
+            let capacity = self.publisher.capacity();
+            self.lane.allowance.lock().committed(size.bytes, duration, capacity, Instant::now());
+        }
+        Ok(Event::Committed(positions.into_values().flatten().collect(), size.bytes))
+    }
+
+    /// Begins, fills and commits a transaction. Says how long the commit took.
+    fn publish(
+        &mut self,
+        transaction: &mut Transaction,
+        first: Vec<Parcel>,
+        outbox: &Outbox,
+    ) -> Result<Duration, Failure> {
         let is_heartbeat = first.is_empty();
-        let mut transaction = Transaction::default();
         self.publisher.begin()?;
-        first.into_iter().try_for_each(|parcel| self.add(parcel, &mut transaction))?;
+        first.into_iter().try_for_each(|parcel| self.add(parcel, transaction))?;
         if is_heartbeat {
             transaction.notes.push(Note::heartbeat(&self.lane.scope, self.lane.number));
         } else {
-            self.fill(&mut transaction, outbox)?;
+            self.fill(transaction, outbox)?;
             self.next_commit = Instant::now() + self.lane.pipeline.kafka.commit_interval;
         }
 
-        let Transaction { positions, mut notes, tally, bytes, .. } = transaction;
-        notes.extend(positions.iter().map(|(id, position)| match position {
-            Some(position) => Note::position(&self.lane.scope, position),
-            None => Note::forget(&self.lane.scope, *id),
-        }));
+        transaction.notes.extend(transaction.positions.iter().map(
+            |(id, position)| match position {
+                Some(position) => Note::position(&self.lane.scope, position),
+                None => Note::forget(&self.lane.scope, *id),
+            },
+        ));
         let committing = Instant::now();
-        self.publisher.commit(&notes)?;
-        let duration = committing.elapsed();
-        self.lane.monitor.pipeline.committed(tally, duration);
-        if self.lane.host.pace.is_none() {
-            self.allowance = self.allowance.after(bytes, duration, self.publisher.capacity());
+        self.publisher.commit(&transaction.notes)?;
+        Ok(committing.elapsed())
+    }
+
+    /// A timeout shows as any of several errors, so the transaction's age tells whether it was one.
+    fn failed(&self, failure: Failure, size: TransactionSize, age: Duration) -> Failure {
+        if age < self.publisher.capacity().spare_time / 2 {
+            return failure;
         }
-        Ok(Event::Committed(positions.into_values().flatten().collect(), bytes))
+        let mut allowance = self.lane.allowance.lock();
+        let was_smallest = allowance.is_smallest();
+        allowance.timed_out(size, Instant::now());
+        match failure {
+            Failure::Kafka(Error::Unavailable(reason)) if was_smallest => {
+                let remedy = "if the link is too slow for one record, raise \
+                              transaction.timeout.ms in kafka.properties";
+                Error::Unavailable(format!("{reason}; {remedy}")).into()
+            }
+            // A run with `once` gives way to whoever fences it, and here nobody has.
+            Failure::Kafka(Error::Fenced) if self.lane.host.once => {
+                Error::Unavailable("a transaction timed out".into()).into()
+            }
+            other => other,
+        }
     }
 
     fn fill(&mut self, transaction: &mut Transaction, outbox: &Outbox) -> Result<(), Failure> {
-        while transaction.bytes < self.allowance.bytes
+        while transaction.size.bytes < transaction.allowance.bytes
             && transaction.due.is_some_and(|due| Instant::now() < due.max(self.next_commit))
         {
             let deadline =
@@ -145,14 +204,15 @@ impl Committer {
 
     fn add(&mut self, parcel: Parcel, transaction: &mut Transaction) -> Result<(), Failure> {
         let is_small = parcel.bytes() < SMALL_PARCEL_BYTES;
-        let due =
-            Instant::now() + if is_small { SMALL_PARCEL_PATIENCE } else { self.allowance.filling };
+        let filling = if is_small { SMALL_PARCEL_PATIENCE } else { transaction.allowance.filling };
+        let due = Instant::now() + filling;
         transaction.due = Some(transaction.due.map_or(due, |earlier| earlier.min(due)));
-        transaction.bytes += parcel.bytes();
+        transaction.size.bytes += parcel.bytes();
         match parcel {
             Parcel::Update(update) => {
                 let Update { position, batch, event, .. } = *update;
                 if let Some(batch) = batch.map(Arc::new) {
+                    transaction.size.input_bytes += batch.input_bytes;
                     self.publisher.send_records(&batch, position.partition)?;
                     self.publisher.send_dead_letters(&batch)?;
                     transaction.tally.add_batch(&batch);

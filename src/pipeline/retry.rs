@@ -16,6 +16,8 @@ const STEADY_AFTER: Duration = Duration::from_secs(8);
 /// Lets the group say that a lane has moved, or a one-off run finish, before it is fenced in turn.
 const PAUSE_WHEN_FENCED: Duration = Duration::from_millis(1500);
 const ONCE_PATIENCE: Duration = Duration::from_secs(30);
+/// Each transaction that times out makes the next one smaller, so this many count as progress.
+const MAX_FAILED_COMMITS: u64 = 6;
 const STOP_POLL: Duration = Duration::from_millis(100);
 
 pub struct Retries<'a> {
@@ -32,15 +34,25 @@ impl Retries<'_> {
         report: impl Fn(Phase),
         mut attempt: impl FnMut() -> Result<T, Failure>,
     ) -> Result<Option<T>, Failure> {
-        let (mut delay, mut failing_since) = (FIRST_RETRY, Instant::now());
+        let mut delay = FIRST_RETRY;
+        let mut failing_since = Instant::now();
+        let mut failed_commits = 0;
         loop {
-            let (began, read_before) = (Instant::now(), self.monitor.status().totals.bytes);
+            let began = Instant::now();
+            let before = self.monitor.status();
             let failure = match contain(&mut attempt) {
                 Ok(outcome) => return Ok(Some(outcome)),
                 Err(failure) => failure,
             };
-            if self.monitor.status().totals.bytes > read_before {
+            let after = self.monitor.status();
+            if after.totals.bytes > before.totals.bytes {
                 failing_since = Instant::now();
+                failed_commits = 0;
+            } else if after.failed_commits > before.failed_commits
+                && failed_commits < MAX_FAILED_COMMITS
+            {
+                failing_since = Instant::now();
+                failed_commits += 1;
             }
             delay = if began.elapsed() > STEADY_AFTER {
                 FIRST_RETRY
