@@ -11,14 +11,10 @@ use crate::support::{
 /// The shortest that the broker allows, so that a death is soon noticed.
 const SHORT_SESSION: &str = "kafka.properties.'session.timeout.ms' = '6000'";
 
-fn lanes_owned(daemon: &Daemon) -> u64 {
-    daemon.metrics().find("lanes_owned", &[]).unwrap_or_default() as u64
-}
-
 #[track_caller]
 fn await_shares(daemons: &[Daemon], expected: &[u64]) {
     eventually(&format!("shares of {expected:?} lanes"), || {
-        sorted(daemons.iter().map(lanes_owned).collect()) == expected
+        sorted(daemons.iter().map(Daemon::lanes_owned).collect()) == expected
     });
 }
 
@@ -90,18 +86,13 @@ fn a_standby_takes_over_a_shared_directory() {
     let pipeline = Pipeline::with("shared = true");
     pipeline.set_global(SHORT_SESSION);
     pipeline.write("a.csv", csv(0..10));
-    let on = |node: &str| {
-        Daemon::spawn(&mut pipeline.command(&["run", "--set", &format!("node={node}")]))
-    };
-    let mut daemons = vec![on("one"), on("two")];
-    await_shares(&daemons, &[0, 1]);
-    daemons.iter_mut().for_each(Daemon::await_ready);
+    let [mut owner, standby] = Daemon::owner_and_standby(&pipeline);
     pipeline.expect_ids(0..10);
 
-    daemons.retain(|daemon| lanes_owned(daemon) == 0);
+    owner.kill();
     pipeline.append("a.csv", csv_rows(10..20));
     pipeline.expect_ids(0..20);
-    await_shares(&daemons, &[1]);
+    await_shares(&[standby], &[1]);
 }
 
 #[test]

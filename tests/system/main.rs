@@ -30,6 +30,7 @@ mod rewritten_ends;
 mod rotation;
 mod security;
 mod settling;
+mod slow_links;
 mod sources;
 mod status_page;
 mod systemd;

@@ -1,5 +1,6 @@
 //! A Kafka broker that belongs to one test, which may therefore stop or freeze it.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -47,12 +48,26 @@ impl Broker {
         self.directory.path()
     }
 
+    /// Sets lines of `server.properties` for its next start.
+    pub fn configure(&self, properties: &str) {
+        fs::write(self.directory().join("overrides.properties"), properties).unwrap();
+    }
+
     /// Starts it with the data it had, and waits until it serves.
     pub fn start(&mut self) {
+        self.spawn();
+        self.await_started();
+    }
+
+    pub(super) fn spawn(&mut self) {
         let mut command = Command::new(repository("tests/servers/kafka"));
         command.arg(self.directory()).arg(self.port.to_string());
         command.args(self.secure.then_some("secure"));
-        let process = self.process.insert(Process::spawn(&mut command));
+        self.process = Some(Process::spawn(&mut command));
+    }
+
+    pub(super) fn await_started(&mut self) {
+        let process = self.process();
         eventually("the broker to start", || {
             assert!(process.is_running(), "the broker ended");
             process.log().contains("Kafka Server started")

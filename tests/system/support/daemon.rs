@@ -22,6 +22,21 @@ impl Daemon {
         Self { process: Process::spawn(command), address }
     }
 
+    /// Starts two nodes on shared directories. The first gets the lanes, and keeps them.
+    #[track_caller]
+    pub fn owner_and_standby(pipeline: &Pipeline) -> [Self; 2] {
+        let start = |node, log_text| {
+            let mut daemon = Self::spawn(&mut pipeline.command(&["run", "--set", node]));
+            daemon.await_log(log_text);
+            daemon.await_ready();
+            daemon
+        };
+        let owner = start("node=one", "reading ");
+        let standby = start("node=two", "standing by");
+        assert_eq!(standby.lanes_owned(), 0, "the newcomer took a lane");
+        [owner, standby]
+    }
+
     pub fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address)
     }
@@ -37,6 +52,16 @@ impl Daemon {
             assert!(self.is_running(), "the daemon ended");
             self.answers("/readyz")
         });
+    }
+
+    #[track_caller]
+    pub fn await_unready(&self) {
+        eventually("/readyz to fail", || !self.answers("/readyz"));
+        assert!(self.answers("/healthz"), "an outage is no reason to restart the daemon");
+    }
+
+    pub fn lanes_owned(&self) -> u64 {
+        self.metrics().find("lanes_owned", &[]).unwrap_or_default() as u64
     }
 
     #[track_caller]

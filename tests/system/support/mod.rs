@@ -1,9 +1,11 @@
 //! What the system tests share. Every helper panics, saying why, rather than return an error.
 
 mod broker;
+mod cluster;
 mod daemon;
 mod data;
 mod kafka;
+mod link;
 mod metrics;
 mod peers;
 mod pipeline;
@@ -20,11 +22,13 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 pub use broker::Broker;
+pub use cluster::Cluster;
 pub use daemon::Daemon;
 pub use data::{
     Feed, append, assert_same, csv, csv_rows, gzip, ids, jsonl, open_to_append, sorted,
 };
 pub use kafka::{Kafka, Message};
+pub use link::SlowLink;
 pub use metrics::Metrics;
 pub use peers::{java, python};
 pub use pipeline::Pipeline;
@@ -37,14 +41,20 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Polls until `probe` gives a value. `what` completes "timed out waiting for".
 #[track_caller]
-pub fn eventually_some<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+pub fn eventually_some<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    within(PATIENCE, what, probe)
+}
+
+/// Like `eventually_some`, for a wait that is long by design.
+#[track_caller]
+pub fn within<T>(timeout: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(value) = probe() {
             return value;
         }
         let waited = start.elapsed();
-        assert!(waited < PATIENCE, "timed out waiting for {what}");
+        assert!(waited < timeout, "timed out waiting for {what}");
         thread::sleep((waited / 10).clamp(Duration::from_millis(10), Duration::from_millis(500)));
     }
 }
