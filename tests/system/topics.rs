@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::support::{
-    Pipeline, Store, append, assert_same, csv, csv_rows, eventually, ids, seeded_rng,
+    Cluster, Pipeline, Store, append, assert_same, csv, csv_rows, eventually, ids, seeded_rng,
 };
 
 /// Rows `0..2000`, with one of `bytes` that does not compress in their middle.
@@ -195,4 +195,26 @@ fn the_brokers_reason_for_refusing_a_topic_is_shown() {
     let other = pipeline.progress_topic().replace('.', "_");
     pipeline.kafka.create_topic(&other, 1, &[]);
     assert_refused(&pipeline, &format!("collides with existing topic: {other}"));
+}
+
+#[test]
+fn progress_and_dead_letters_get_three_replicas_and_check_says_when_they_have_fewer() {
+    let cluster = Cluster::started();
+    let pipeline = Pipeline::on(cluster.kafka(), "");
+    pipeline.kafka.create_topic(&pipeline.topic, 1, &[]);
+    pipeline.run_once();
+    for topic in [pipeline.progress_topic(), pipeline.dead_letter_topic()] {
+        assert_eq!(pipeline.kafka.replicas(&topic), 3);
+    }
+    let report = pipeline.tailsift(&["check"]).success().stdout;
+    assert!(!report.contains("replica"), "{report}");
+
+    let pipeline = Pipeline::on(cluster.kafka(), "");
+    let settings = [("cleanup.policy", "compact"), ("delete.retention.ms", "3600000")];
+    pipeline.kafka.create_topic(&pipeline.progress_topic(), 1, &settings);
+    pipeline.kafka.create_topic(&pipeline.dead_letter_topic(), 1, &[]);
+    pipeline.run_once();
+    let report = pipeline.tailsift(&["check"]).success().stdout;
+    assert_eq!(report.matches("has 1 replica and should have 3").count(), 2, "{report}");
+    assert!(report.contains("delete.retention.ms=3600000"), "{report}");
 }
