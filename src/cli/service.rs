@@ -81,6 +81,10 @@ impl Service {
             (address, Some(_)) => info!("the status page is at http://{address}/"),
             (address, None) => info!("metrics are at http://{address}/metrics"),
         }
+        // With no pipeline to ask, /readyz would succeed until the first one has started.
+        for pipeline in &config.pipelines {
+            self.monitor.add(pipeline.description());
+        }
         monitor::serve(listener, self.monitor.clone(), page_node)?;
         Ok(self)
     }

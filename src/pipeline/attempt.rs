@@ -1,8 +1,5 @@
 //! One attempt at running a lane: the loop that feeds the tracker and carries out what it decides.
 
-#[path = "workers.rs"]
-mod workers;
-
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -13,7 +10,6 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use self::workers::Workers;
 use super::committer::Committer;
 use super::events::{Event, Sender};
 use super::lane::Lane;
@@ -21,13 +17,14 @@ use super::lister::Listener;
 use super::outbox::{Outbox, Parcel};
 use super::ownership::Ownership;
 use super::types::stored_types;
+use super::workers::Workers;
 use super::{Failure, Leftovers, contain};
 use crate::monitor::Phase;
 use crate::progress::{Beginning, Note, State};
 use crate::reader::give_way;
 use crate::reader::{Engine, Recipe};
 use crate::source::Extent;
-use crate::tracker::{Action, Job, JobContext, Tracker};
+use crate::tracker::{Action, Checkpoints, Job, JobContext, Tracker};
 
 /// A listing waits while the lanes of a bucket have this many objects queued between them.
 const MAX_QUEUED_OBJECTS: usize = 100_000;
@@ -51,23 +48,25 @@ pub fn run(
 ) -> Result<Leftovers, Failure> {
     let Ownership { publisher, ledger, journal, lookout, beginning, skipping } = ownership;
     recipe.limits.block_bytes = lane.allowance.block_bytes();
-    let partitions = super::Destinations::find(&lane.pipeline, false)?.topics.data.partitions;
     let types = stored_types(&lane.pipeline.name, &ledger.types, journal);
     let engine = Engine { recipe: Arc::new(recipe), types, pool: lane.host.parsers.clone() };
-    let context = lane.job_context(engine, partitions);
+    let context = lane.job_context(engine, publisher.partitions());
     let tracker =
         Tracker::new(context.rules.clone(), skipping, Timestamp::now(), fastrand::Rng::new());
     let (sender, events) = sync_channel(EVENT_CAPACITY);
     let mut turns = Loop::new(lane.clone(), tracker, context, sender, beginning);
+    let mut checkpoints = Checkpoints::default();
     for (id, position) in ledger.files.into_values().flatten() {
+        let position = position.unpack();
         if ledger.void.contains(&id) {
-            turns.tracker.rewind(position.unpack());
+            turns.tracker.rewind(position);
         } else {
-            turns.tracker.restore(Box::new(position.unpack()));
+            checkpoints.restore(&position);
+            turns.tracker.restore(Box::new(position));
         }
     }
 
-    turns.start_committer(Committer::new(lane.clone(), publisher, lookout));
+    turns.start_committer(Committer::new(lane.clone(), publisher, lookout, checkpoints));
     lane.lister.join(turns.listener.clone());
     let outcome = turns.run(&events, stop);
     lane.monitor.pulse.rest();

@@ -20,7 +20,7 @@ use crate::kafka::Error;
 use crate::monitor::{FileRow, Tally};
 use crate::progress::{Note, Position};
 use crate::record::FileId;
-use crate::tracker::{self, Update};
+use crate::tracker::{self, Checkpoints, Update};
 
 /// Keeps the transactional id from expiring, and finds out that it was fenced.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
@@ -36,6 +36,7 @@ pub struct Committer {
     lane: Arc<Lane>,
     publisher: Publisher,
     lookout: Option<Lookout>,
+    checkpoints: Checkpoints,
     next_commit: Instant,
     /// Parcels that open the next transaction.
     postponed: HashMap<FileId, Vec<Parcel>>,
@@ -56,11 +57,17 @@ struct Transaction {
 }
 
 impl Committer {
-    pub fn new(lane: Arc<Lane>, publisher: Publisher, lookout: Option<Lookout>) -> Self {
+    pub fn new(
+        lane: Arc<Lane>,
+        publisher: Publisher,
+        lookout: Option<Lookout>,
+        checkpoints: Checkpoints,
+    ) -> Self {
         Self {
             lane,
             publisher,
             lookout,
+            checkpoints,
             next_commit: Instant::now(),
             postponed: HashMap::default(),
         }
@@ -210,6 +217,7 @@ impl Committer {
         transaction.size.bytes += parcel.bytes();
         match parcel {
             Parcel::Update(update) => {
+                self.checkpoints.advance(&update)?;
                 let Update { position, batch, event, .. } = *update;
                 if let Some(batch) = batch.map(Arc::new) {
                     transaction.size.input_bytes += batch.input_bytes;
@@ -223,7 +231,10 @@ impl Committer {
                 }
                 transaction.positions.insert(position.id, Some(*position));
             }
-            Parcel::Forget(id) => drop(transaction.positions.insert(id, None)),
+            Parcel::Forget(id) => {
+                self.checkpoints.forget(id);
+                transaction.positions.insert(id, None);
+            }
             Parcel::Note(note) => transaction.notes.push(note),
         }
         transaction.expects_more = (!is_small).then(|| Instant::now() + BACKLOG_PATIENCE);

@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::kafka;
+use crate::tracker::Discontinuity;
 
 pub type Ending = Result<Leftovers, Failure>;
 
@@ -38,6 +39,8 @@ pub enum Failure {
     Halted(String),
     #[error("a bug in tailsift made it panic: {0}")]
     Panicked(String),
+    #[error("a bug in tailsift was caught before it did harm: {0}")]
+    Discontinuity(#[from] Discontinuity),
     #[error("another daemon has taken over for this node")]
     TakenOver,
 }

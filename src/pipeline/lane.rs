@@ -62,6 +62,7 @@ impl Lane {
                 None => OPEN_QUOTE_TIMEOUT,
             },
             once: self.host.once,
+            has_markers: pipeline.location.filter.marker.is_some(),
             after: pipeline.location.after.clone(),
             order,
             is_strict_order: asks_for_order && order != FileOrder::Any,

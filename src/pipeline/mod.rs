@@ -28,6 +28,7 @@ mod settings;
 mod supervisor;
 mod topic_set;
 mod types;
+mod workers;
 
 use std::sync::Arc;
 

@@ -37,6 +37,11 @@ impl Publisher {
         Ok(Self { producer, topics, pipeline: pipeline.clone(), next_partition: fastrand::u32(..) })
     }
 
+    /// Of the data topic.
+    pub fn partitions(&self) -> u32 {
+        self.topics.data.partitions
+    }
+
     pub fn capacity(&self) -> Capacity {
         self.producer.capacity
     }

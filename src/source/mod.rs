@@ -146,6 +146,11 @@ pub trait Source: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The folders directly in `folder` that are too deep for a listing. Each ends with a slash.
+    fn unlisted_subfolders(&self, _folder: &str) -> io::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     fn stat(&self, path: &str) -> io::Result<Option<Entry>>;
 
     /// Fails with `NotFound` if another file has taken the path.
@@ -184,6 +189,11 @@ impl dyn Source + '_ {
     }
 }
 
+/// An object up to this size is fetched whole, in one request.
+pub const SMALL_FILE_BYTES: u64 = 4 << 20;
+/// Bounds what is held of such objects, however many lanes read them.
+pub const SMALL_FILES_BUDGET: u64 = 64 << 20;
+
 /// A path's folder, with its last slash, and its name.
 pub fn split_path(path: &str) -> (&str, &str) {
     path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
@@ -192,8 +202,7 @@ pub fn split_path(path: &str) -> (&str, &str) {
 /// The name for a file whose own is taken. It keeps the extensions.
 pub fn with_id(path: &str, id: FileId) -> String {
     let (folder, name) = split_path(path);
-    let (stem, extensions) =
-        name.split_at(name.find('.').filter(|&dot| dot > 0).unwrap_or(name.len()));
+    let (stem, extensions) = name.split_at(rotation::stem(name).len());
     format!("{folder}{stem}_{id}{extensions}")
 }
 

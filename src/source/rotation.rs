@@ -55,6 +55,12 @@ pub fn is_archive(path: &str) -> bool {
     Compression::strip_extension(path).is_some()
 }
 
+/// Whether `path` is where an editor, `cp -b` or `sed -i` keeps the last version of `original`.
+pub fn is_backup_of(path: &str, original: &str) -> bool {
+    path.strip_prefix(original)
+        .is_some_and(|suffix| suffix.ends_with('~') || [".bak", ".orig"].contains(&suffix))
+}
+
 /// A file's name up to its first extension.
 pub fn stem(path: &str) -> &str {
     let name = split_path(path).1;

@@ -28,7 +28,7 @@ impl Checkpoint {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[error("the updates of {path} have a gap or an overlap: expected {expected:?}, found {found:?}")]
 pub struct Discontinuity {
     path: String,

@@ -69,7 +69,8 @@ fn quiet_time(rules: &Rules, entry: &Entry, sees_writers: bool) -> Duration {
         _ if entry.admission == Admission::Marked => Duration::ZERO,
         Some(settle) => settle,
         None if !sees_writers => DEFAULT_SETTLE_UNSEEN,
-        None if rules.once => Duration::ZERO,
+        // A marker that is older than its file says that the writer was not done.
+        None if rules.once && !rules.has_markers => Duration::ZERO,
         None => DEFAULT_SETTLE,
     }
 }

@@ -16,6 +16,9 @@ use crate::record::FileId;
 use crate::source::Entry;
 use crate::source::rotation::{ancestry, is_archive};
 
+/// Appends go first. One job in this many is a removal and one a sorted read all the same.
+const FAIR_SHARE: u64 = 8;
+
 impl Tracker {
     pub(super) fn is_up_to_date(&self, track: &Track, entry: &Entry) -> bool {
         let is_unchanged = match track.read_state() {
@@ -40,9 +43,20 @@ impl Tracker {
         let track = &mut self.tracks[id];
         track.needs_read = false;
         if track.read_state().is_none() {
-            track.phase = Phase::Following(Step::Waiting, ReadState::new(entry.clone(), self.now));
+            let mut state = ReadState::new(entry.clone(), self.now);
+            let is_finished = track.position.state == State::Finished;
+            // A rewritten file waits for a search of its folder. Found out before their turns, many
+            // such files share one search.
+            if self.rules.is_strict_order && track.position.has_inode() && is_finished {
+                state.expects_no_record = true;
+                self.strict_order.begin_check(id);
+            }
+            track.phase = Phase::Following(Step::Waiting, state);
         }
-        let Phase::Following(_, state) = &mut track.phase else { return };
+        let Phase::Following(step, state) = &mut track.phase else { return };
+        if state.holds_order_until.take().is_some() && self.queue.remove_sorted(id).is_some() {
+            *step = Step::Waiting;
+        }
         if state.entry.inode != entry.inode {
             state.open_file = None;
             state.verified = None;
@@ -53,7 +67,9 @@ impl Tracker {
         }
         state.entry = with_first_sighting(entry, &state.entry);
         let time = state.not_before;
-        if !track.lacks_marker() {
+        if track.lacks_marker() {
+            self.strict_order.end_check(id);
+        } else {
             self.read_at(id, time);
         }
     }
@@ -98,7 +114,8 @@ impl Tracker {
             let key = self.rules.order.key(&position.path, stamp.modified, self.now);
             let log = is_strict.then(|| live_log_of(track)).flatten();
             let generation_of = log.map(|log| (log, stamp.modified));
-            self.queue.push_sorted(id, round, SortedRead { key, bytes, generation_of });
+            let ticket = self.inspections.next_ticket();
+            self.queue.push_sorted(id, round, SortedRead { key, bytes, ticket, generation_of });
         }
         self.timers.cancel(&Wake::Track(id));
         self.set_step(id, Step::Queued);
@@ -129,7 +146,7 @@ impl Tracker {
         let Some(track) = self.tracks.get_mut(id) else { return };
         if let Phase::Removing(Step::Waiting) = track.phase {
             track.phase = Phase::Idle;
-            self.inspections.release_followers(id);
+            self.release_followers(id);
             self.advance(id);
         } else {
             self.enqueue_read(id);
@@ -139,10 +156,14 @@ impl Tracker {
     /// Gives a job of a kind that `has_room`. The tracker itself limits inspections.
     pub fn next_job(&mut self, has_room: impl Fn(JobKind) -> bool) -> Option<Job> {
         let kinds = [JobKind::Small, JobKind::Large].into_iter().filter(|kind| has_room(*kind));
+        let mut queues = [Self::next_unsorted, Self::next_removal, Self::next_sorted];
+        if let first @ (1 | 2) = self.started_jobs % FAIR_SHARE {
+            queues.rotate_left(first as usize);
+        }
         let of_file = kinds.into_iter().find_map(|kind| {
-            let task = self.next_unsorted(kind).or_else(|| self.next_sorted(kind))?;
-            Some(Job { kind, task })
+            Some(Job { kind, task: queues.iter().find_map(|next| next(self, kind))? })
         });
+        self.started_jobs += u64::from(of_file.is_some());
         let job =
             of_file.or_else(|| Some(Job { kind: JobKind::Inspect, task: self.next_inspection()? }));
         self.running_jobs += usize::from(job.is_some());
@@ -192,15 +213,25 @@ impl Tracker {
             return Some(Task::PutBack(Box::new(position)));
         }
         while let Some(id) = self.queue.pop_unsorted(kind) {
+            if self.tracks.get(id).is_some() && self.begin_read(id) {
+                let is_strict = self.rules.is_strict_order;
+                return self
+                    .read_task(id, if is_strict { Turn::cancelled() } else { Turn::granted() });
+            }
+        }
+        None
+    }
+
+    fn next_removal(&mut self, kind: JobKind) -> Option<Task> {
+        // A path that is yet to be looked at may be a hard link, which must get the position.
+        if self.listing.has_news() && !self.rules.trusts_listings {
+            return None;
+        }
+        while let Some(id) = self.queue.pop_removal(kind) {
             let Some(track) = self.tracks.get_mut(id) else { continue };
             if let Phase::Removing(step @ Step::Queued) = &mut track.phase {
                 *step = Step::Running;
                 return Some(Task::Remove(track.position.clone(), track.complete));
-            }
-            if self.begin_read(id) {
-                let is_strict = self.rules.is_strict_order;
-                return self
-                    .read_task(id, if is_strict { Turn::cancelled() } else { Turn::granted() });
             }
         }
         None
@@ -216,7 +247,8 @@ impl Tracker {
             let read = self.queue.sorted_read(id)?;
             let is_blocked = kind_for(read.bytes) != kind
                 || self.earliest_start(id) > self.now
-                || is_strict && !self.strict_order.has_room_for(read);
+                || is_strict && !self.strict_order.has_room_for(read)
+                || is_strict && self.inspections.may_find_append_before(read.ticket);
             if is_blocked {
                 return None;
             }
@@ -231,6 +263,7 @@ impl Tracker {
 
     pub(super) fn may_find_earlier_file(&self) -> bool {
         self.listing.has_news()
+            || self.strict_order.is_checking()
             || self.inspections.may_find_records()
             || self.searches.may_find_records(|id| self.inspections.has_followers(id))
     }
@@ -246,13 +279,15 @@ impl Tracker {
     }
 
     fn earliest_start(&self, id: FileId) -> Timestamp {
-        let arrival = self.tracks[id].arrives_at().filter(|_| !self.rules.once);
+        let track = &self.tracks[id];
+        let arrival = track.arrives_at().filter(|_| !self.rules.once);
+        let last_line = track.read_state().and_then(|state| state.holds_order_until);
         let pause = match self.rules.order {
             _ if self.rules.is_strict_order => Some(self.strict_order.paused_until()),
             FileOrder::Modified | FileOrder::Name => self.listing.sorts_until(),
             FileOrder::Any => None,
         };
-        arrival.max(pause).unwrap_or(self.now)
+        arrival.max(last_line).max(pause).unwrap_or(self.now)
     }
 
     /// Says whether a queued track still has a file to read.
@@ -264,7 +299,8 @@ impl Tracker {
         let is_readable = track.has_handle() || track.is_attached() && !track.lacks_marker();
         self.set_step(id, if is_readable { Step::Running } else { Step::Waiting });
         if !is_readable {
-            self.inspections.release_followers(id);
+            self.strict_order.end_check(id);
+            self.release_followers(id);
         }
         is_readable
     }

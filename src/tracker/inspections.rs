@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::record::FileId;
 
@@ -12,23 +12,67 @@ const MAX_IDENTIFY_JOBS: usize = 8;
 /// The identifications, one batch of `stat` calls and one search.
 pub const MAX_INSPECT_JOBS: usize = MAX_IDENTIFY_JOBS + 2;
 
-/// Earlier ones go first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
     /// A change was reported.
     Changed,
+    /// A change was reported of a file that is being tailed. There may be no end of these.
+    Followed,
     Listed,
     /// A listed archive. It waits for the plain files, since it may be made from one of them.
     Archive,
 }
 
+/// Tells which of two requests for a `stat` came first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
+
+/// Paths in the order of their requests, each once.
+#[derive(Default)]
+struct PathQueue {
+    order: VecDeque<(Ticket, Arc<str>)>,
+    paths: HashSet<Arc<str>>,
+}
+
+impl PathQueue {
+    fn push(&mut self, ticket: Ticket, path: Arc<str>) {
+        if self.paths.insert(path.clone()) {
+            self.order.push_back((ticket, path));
+        }
+    }
+
+    fn pop(&mut self) -> Option<Arc<str>> {
+        let (_, path) = self.order.pop_front()?;
+        self.paths.remove(&path);
+        if self.is_empty() && self.order.capacity() > 4 * MAX_STAT_BATCH {
+            *self = Self::default();
+        }
+        Some(path)
+    }
+
+    fn first_ticket(&self) -> Option<Ticket> {
+        self.order.front().map(|(ticket, _)| *ticket)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+}
+
+struct StatBatch {
+    /// Those whose answer will still be true of their track.
+    paths: BTreeSet<Arc<str>>,
+    first_followed: Option<Ticket>,
+    has_only_followed: bool,
+}
+
 #[derive(Default)]
 pub struct Inspections {
     /// By `Priority`.
-    to_stat: [BTreeSet<Arc<str>>; 3],
-    /// The paths of the running batch whose answer will still be true of their track. One batch
-    /// runs at a time, so answers arrive in the order in which they were true.
-    in_stat: Option<BTreeSet<Arc<str>>>,
+    to_stat: [PathQueue; 4],
+    next_ticket: Ticket,
+    /// One batch runs at a time, so answers arrive in the order in which they were true.
+    in_stat: Option<StatBatch>,
     to_identify: VecDeque<Arc<str>>,
     identifications: HashMap<Arc<str>, Identification>,
     identify_jobs: usize,
@@ -47,7 +91,12 @@ struct Identification {
 
 impl Inspections {
     pub fn stat(&mut self, path: Arc<str>, priority: Priority) {
-        self.to_stat[priority as usize].insert(path);
+        self.to_stat[priority as usize].push(self.next_ticket, path);
+        self.next_ticket.0 += 1;
+    }
+
+    pub fn next_ticket(&self) -> Ticket {
+        self.next_ticket
     }
 
     pub fn follow(&mut self, id: FileId, path: Arc<str>) {
@@ -62,9 +111,8 @@ impl Inspections {
         self.followers.contains_key(&id)
     }
 
-    pub fn release_followers(&mut self, id: FileId) {
-        self.to_stat[Priority::Changed as usize]
-            .extend(self.followers.remove(&id).into_iter().flatten());
+    pub fn take_followers(&mut self, id: FileId) -> BTreeSet<Arc<str>> {
+        self.followers.remove(&id).unwrap_or_default()
     }
 
     pub fn is_stat_running(&self) -> bool {
@@ -75,28 +123,32 @@ impl Inspections {
         if self.is_stat_running() {
             return None;
         }
-        let [changed, listed, archives] = &mut self.to_stat;
+        let [changed, followed, listed, archives] = &mut self.to_stat;
         let takes_archives = !is_listing && listed.is_empty() && self.holding_order == 0;
-        let next = || {
-            let archive = || takes_archives.then(|| archives.pop_first())?;
-            changed.pop_first().or_else(|| listed.pop_first()).or_else(archive)
-        };
-        let batch: BTreeSet<_> = std::iter::from_fn(next).take(MAX_STAT_BATCH).collect();
-        let paths = Vec::from_iter(batch.iter().cloned());
-        self.in_stat = (!batch.is_empty()).then_some(batch);
-        self.is_stat_running().then_some(paths)
+        let has_only_followed =
+            changed.is_empty() && listed.is_empty() && (archives.is_empty() || !takes_archives);
+        let first_followed = followed.first_ticket();
+        // The queues take turns, so that a long one holds up no other.
+        let mut queues = [changed, followed, if takes_archives { archives } else { listed }];
+        let mut paths = BTreeSet::new();
+        while paths.len() < MAX_STAT_BATCH && queues.iter().any(|queue| !queue.is_empty()) {
+            paths.extend(queues.iter_mut().filter_map(|queue| queue.pop()));
+        }
+        let batch = Some(Vec::from_iter(paths.iter().cloned())).filter(|all| !all.is_empty())?;
+        self.in_stat = Some(StatBatch { paths, first_followed, has_only_followed });
+        Some(batch)
     }
 
     /// The track at `path` has changed, so an answer that is on its way would be out of date.
     pub fn invalidate(&mut self, path: &Arc<str>) {
-        if self.in_stat.as_mut().is_some_and(|batch| batch.remove(path)) {
+        if self.in_stat.as_mut().is_some_and(|batch| batch.paths.remove(path)) {
             self.stat(path.clone(), Priority::Changed);
         }
     }
 
     /// Says whether the running batch's answer for `path` can be used.
     pub fn accept_stat(&mut self, path: &str) -> bool {
-        let is_current = self.in_stat.as_mut().is_some_and(|batch| batch.remove(path));
+        let is_current = self.in_stat.as_mut().is_some_and(|batch| batch.paths.remove(path));
         match self.identifications.get_mut(path).filter(|job| job.is_running) {
             Some(job) => {
                 job.needs_stat = true;
@@ -142,17 +194,29 @@ impl Inspections {
     }
 
     pub fn is_in_progress(&self, path: &str) -> bool {
-        self.to_stat.iter().chain(&self.in_stat).any(|paths| paths.contains(path))
+        self.to_stat.iter().any(|queue| queue.paths.contains(path))
+            || self.in_stat.as_ref().is_some_and(|batch| batch.paths.contains(path))
             || self.identifications.contains_key(path)
     }
 
     pub fn is_idle(&self) -> bool {
-        !self.may_find_records() && self.identifications.is_empty()
+        self.to_stat.iter().all(PathQueue::is_empty)
+            && !self.is_stat_running()
+            && self.identifications.is_empty()
     }
 
+    /// In a file that is not being tailed.
     pub fn may_find_records(&self) -> bool {
-        self.to_stat.iter().any(|paths| !paths.is_empty())
-            || self.is_stat_running()
+        let [changed, _, listed, archives] = &self.to_stat;
+        [changed, listed, archives].iter().any(|queue| !queue.is_empty())
+            || self.in_stat.as_ref().is_some_and(|batch| !batch.has_only_followed)
             || self.holding_order > 0
+    }
+
+    /// Whether a change of a tailed file was reported before `ticket`, and is yet to be looked at.
+    pub fn may_find_append_before(&self, ticket: Ticket) -> bool {
+        let running = self.in_stat.as_ref().and_then(|batch| batch.first_followed);
+        let waiting = self.to_stat[Priority::Followed as usize].first_ticket();
+        running.or(waiting).is_some_and(|first| first < ticket)
     }
 }

@@ -17,7 +17,8 @@ use crate::source::{Admission, Entry, Extent};
 
 /// How long the position of a file that is gone is kept.
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
-/// A listing can miss a file that is being renamed, so one is not enough.
+/// A listing can miss a file that is being renamed, so one is not enough. A run with `once` has
+/// no second, and relies on the search that follows its listing.
 const LISTINGS_UNTIL_GONE: u8 = 2;
 /// Without strict order, reads wait this long for the rest of a listing, to begin in order.
 const MAX_SORT_WAIT: Duration = Duration::from_secs(1);
@@ -137,7 +138,7 @@ impl Tracker {
         if self.finished_objects.confirm(&entry, listing.number) {
             return;
         }
-        let mut is_news = entry.admission.is_wanted() && !self.aliases.contains_key(&path);
+        let mut is_news = entry.admission.is_wanted() && !self.untracked.is_alias(&path);
         if let Some(id) = self.tracks.attached_at(&path).map(|track| track.position.id) {
             self.tracks[id].attachment = Attachment::Attached { listing: self.listing.number };
             if self.is_up_to_date(&self.tracks[id], &entry) {
@@ -195,9 +196,9 @@ impl Tracker {
         if self.rules.trusts_listings {
             let gone = unlisted.into_iter().chain(std::mem::take(&mut self.listing.unconfirmed));
             gone.for_each(|path| self.take_listed_object(&path, None));
-            self.listing.unconfirmed.extend(self.untracked.keys().cloned());
+            self.listing.unconfirmed.extend(self.untracked.paths().cloned());
         } else {
-            for path in unlisted.into_iter().chain(self.untracked.keys().cloned()) {
+            for path in unlisted.into_iter().chain(self.untracked.paths().cloned()) {
                 if !self.inspections.is_in_progress(&path) {
                     self.inspections.stat(path, Priority::Listed);
                 }
@@ -261,7 +262,7 @@ impl Tracker {
         let is_unsettled = |entry: &&Entry| {
             entry.admission != Admission::Unmarked && self.now < settles_at(&self.rules, entry)
         };
-        let unsettled = self.untracked.values().map(|file| &file.entry).filter(is_unsettled);
+        let unsettled = self.untracked.waiting().filter(is_unsettled);
         let undecided =
             unsettled.clone().map(|entry| &entry.path).chain(self.inspections.followers());
         let by_inode = unsettled.flat_map(|entry| self.tracks.with_inode(entry.inode));
@@ -309,7 +310,7 @@ impl Tracker {
             _ if !is_at_rest => {}
             Some(gone) if self.now >= gone + RETENTION => self.forget(id),
             Some(_) => {}
-            None if *absences + 1 < LISTINGS_UNTIL_GONE => *absences += 1,
+            None if *absences + 1 < LISTINGS_UNTIL_GONE && !self.rules.once => *absences += 1,
             None => {
                 let lost = self.lost_bytes(&self.tracks[id]);
                 let track = &mut self.tracks[id];

@@ -29,8 +29,8 @@ mod timers;
 mod track;
 mod tracks;
 mod turn;
+mod untracked;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -51,9 +51,9 @@ use self::strict_order::StrictOrder;
 use self::timers::{Timers, Wake};
 use self::track::{Attachment, Committed, Track};
 use self::tracks::Tracks;
+use self::untracked::{Untracked, UntrackedFiles};
 use crate::progress::{Position, State};
-use crate::record::{FileId, Fingerprint};
-use crate::source::Entry;
+use crate::record::FileId;
 
 /// Which files `start = "end"` passes over, if they have no position.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -80,21 +80,11 @@ pub enum Action {
     Halt(String),
 }
 
-/// A file without a track. It waits for its marker, or to show what it is.
-struct Untracked {
-    entry: Entry,
-    first_seen: Timestamp,
-    /// Of the first bytes of its content. It is empty if they are not known.
-    head: Fingerprint,
-}
-
 pub struct Tracker {
     rules: Rules,
     tracks: Tracks,
     finished_objects: FinishedObjects,
-    untracked: BTreeMap<Arc<str>, Untracked>,
-    /// Further names of files that have a track.
-    aliases: BTreeMap<Arc<str>, FileId>,
+    untracked: UntrackedFiles,
     listing: Listing,
     inspections: Inspections,
     searches: Searches,
@@ -104,6 +94,8 @@ pub struct Tracker {
     /// Rewound files that may be under their hidden name.
     rewound: Vec<Position>,
     running_jobs: usize,
+    /// How many reads and removals have begun.
+    started_jobs: u64,
     actions: Vec<Action>,
     now: Timestamp,
     random: fastrand::Rng,
@@ -120,8 +112,7 @@ impl Tracker {
         Self {
             tracks: Tracks::default(),
             finished_objects: FinishedObjects::default(),
-            untracked: BTreeMap::new(),
-            aliases: BTreeMap::new(),
+            untracked: UntrackedFiles::default(),
             listing: Listing::new(skipping, now),
             inspections: Inspections::default(),
             searches: Searches::default(),
@@ -130,6 +121,7 @@ impl Tracker {
             timers: Timers::default(),
             rewound: Vec::new(),
             running_jobs: 0,
+            started_jobs: 0,
             actions: Vec::new(),
             now,
             next_partition: random.u32(..rules.partitions),
@@ -175,7 +167,13 @@ impl Tracker {
 
     /// Something may have happened at `path`.
     pub fn notice(&mut self, path: Arc<str>) {
-        self.inspections.stat(path, Priority::Changed);
+        let is_followed =
+            |track: &Track| track.read_state().is_some() && track.position.has_records();
+        let priority = match self.tracks.attached_at(&path).is_some_and(is_followed) {
+            true => Priority::Followed,
+            false => Priority::Changed,
+        };
+        self.inspections.stat(path, priority);
     }
 
     /// Does what has come due. Jobs should be asked for after it.
@@ -238,9 +236,13 @@ impl Tracker {
             || self.tracks.iter().any(|track| track.is_attached() && track.skip().is_some())
     }
 
+    fn release_followers(&mut self, id: FileId) {
+        self.inspections.take_followers(id).into_iter().for_each(|path| self.notice(path));
+    }
+
     fn end_searches(&mut self) {
         for id in self.searches.take_ended(|path| self.inspections.is_in_progress(path)) {
-            self.inspections.release_followers(id);
+            self.release_followers(id);
         }
     }
 
@@ -271,8 +273,9 @@ impl Tracker {
     }
 
     fn forget(&mut self, id: FileId) {
-        self.inspections.release_followers(id);
+        self.release_followers(id);
         self.queue.remove_sorted(id);
+        self.strict_order.end_check(id);
         self.timers.cancel(&Wake::Track(id));
         self.tracks.remove(id);
         self.actions.push(Action::Forget(id));

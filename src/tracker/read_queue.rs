@@ -7,14 +7,14 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::JobKind;
+use super::inspections::Ticket;
 use super::order::SortKey;
 use crate::record::FileId;
+use crate::source::SMALL_FILE_BYTES;
 
-/// A file with more than this to read could keep a thread from the small ones.
-const SMALL_JOB_BYTES: u64 = 4 << 20;
-
+/// A larger file could keep a thread from the small ones.
 pub fn kind_for(bytes: u64) -> JobKind {
-    if bytes > SMALL_JOB_BYTES { JobKind::Large } else { JobKind::Small }
+    if bytes > SMALL_FILE_BYTES { JobKind::Large } else { JobKind::Small }
 }
 
 /// Where a file stands among the sorted ones, before its key counts.
@@ -32,6 +32,8 @@ pub enum Round {
 pub struct SortedRead {
     pub key: SortKey,
     pub bytes: u64,
+    /// When it was queued.
+    pub ticket: Ticket,
     /// The live log of which the file is a rotated generation, and the file's modification time.
     pub generation_of: Option<(Arc<str>, Timestamp)>,
 }
@@ -69,14 +71,16 @@ impl ReadQueue {
         self.unsorted[usize::from(kind_for(bytes) == JobKind::Large)].push_back(id);
     }
 
-    /// `after` waits for the reads that have no place in the order, since those are appends.
     pub fn push_removal(&mut self, id: FileId, bytes: u64) {
         self.removals[usize::from(kind_for(bytes) == JobKind::Large)].push_back(id);
     }
 
     pub fn pop_unsorted(&mut self, kind: JobKind) -> Option<FileId> {
-        let list = usize::from(kind == JobKind::Large);
-        self.unsorted[list].pop_front().or_else(|| self.removals[list].pop_front())
+        self.unsorted[usize::from(kind == JobKind::Large)].pop_front()
+    }
+
+    pub fn pop_removal(&mut self, kind: JobKind) -> Option<FileId> {
+        self.removals[usize::from(kind == JobKind::Large)].pop_front()
     }
 
     pub fn push_sorted(&mut self, id: FileId, round: Round, read: SortedRead) {

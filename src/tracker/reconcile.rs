@@ -17,7 +17,7 @@ use crate::progress::{Former, Position};
 use crate::reader::ReadError;
 use crate::record::{FileId, Fingerprint, Restart};
 use crate::source::rotation::{ancestry, is_archive};
-use crate::source::{Admission, Entry, Inodes};
+use crate::source::{Admission, Entry, Inodes, split_path};
 
 /// How often a file that has not shown what it is gets another look.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -49,7 +49,11 @@ impl Tracker {
         });
         let names = entries.len();
         let may_have_moved = |entry: &FolderEntry| {
-            entry.has_rotation_name || self.tracks.attached_at(&entry.path).is_none()
+            if split_path(&entry.path).0 == folder {
+                return entry.has_rotation_name || self.tracks.attached_at(&entry.path).is_none();
+            }
+            let is_sought = |track: &Track| self.searches.is_looking_for(&track.position);
+            entry.has_rotation_name && self.tracks.with_stem_of(&entry.path).any(is_sought)
         };
         let paths =
             Vec::from_iter(entries.into_iter().filter(may_have_moved).map(|entry| entry.path));
@@ -71,7 +75,6 @@ impl Tracker {
         head: Fingerprint,
     ) {
         self.unpack_object(path);
-        self.aliases.remove(path);
         let earlier = self.untracked.remove(path);
         if earlier.is_some() {
             self.timers.cancel(&Wake::Path(path.clone()));
@@ -140,8 +143,8 @@ impl Tracker {
                 track.is_exhausted && track.position.bookmark.fingerprint.shares_head(&file.head)
             });
         let is_urgent = relatives.candidates().next().is_some();
-        self.inspections.identify(path.clone(), is_urgent, !is_likely_sent);
-        self.untracked.insert(path, file);
+        self.inspections.identify(path, is_urgent, !is_likely_sent);
+        self.untracked.insert(file);
     }
 
     pub(super) fn identified(
@@ -191,7 +194,7 @@ impl Tracker {
                 }
                 _ => self.look_again(file),
             },
-            (Some(Identity::Alias(id)), _) => self.add_alias(id, file.entry),
+            (Some(Identity::Alias), _) => self.add_alias(file.entry),
             (Some(Identity::SpareCopy) | None, Some(id)) => self.wait_for(id, file),
             (Some(Identity::SpareCopy), None) => self.begin(file.entry, Some(Skip::Copy)),
             (None, None) => self.judge_by_path(file, relatives.would_be_read),
@@ -202,7 +205,7 @@ impl Tracker {
     fn judge_by_path(&mut self, file: Untracked, would_be_read: bool) {
         let entry = &file.entry;
         if entry.admission == Admission::Unmarked {
-            self.untracked.insert(entry.path.clone(), file);
+            self.untracked.insert(file);
             return;
         }
         let has_read_it =
@@ -241,7 +244,7 @@ impl Tracker {
 
     fn look_again(&mut self, file: Untracked) {
         self.notice(file.entry.path.clone());
-        self.untracked.insert(file.entry.path.clone(), file);
+        self.untracked.insert(file);
     }
 
     /// Looks again when a track's job or search has ended, which may be now.
@@ -249,7 +252,7 @@ impl Tracker {
         let track = &self.tracks[id];
         if track.is_busy() || track.is_queued() || self.searches.is_looking_for(&track.position) {
             self.inspections.follow(id, file.entry.path.clone());
-            self.untracked.insert(file.entry.path.clone(), file);
+            self.untracked.insert(file);
         } else {
             self.look_again(file);
         }
@@ -263,21 +266,20 @@ impl Tracker {
             Some(time) if self.rules.waits_until(time, file.first_seen) => Some(time.min(poll)),
             _ => (!self.rules.once).then_some(poll),
         };
-        let path = file.entry.path.clone();
         if let Some(time) = time {
-            self.timers.set(Wake::Path(path.clone()), time);
+            self.timers.set(Wake::Path(file.entry.path.clone()), time);
         }
-        self.untracked.insert(path, file);
+        self.untracked.insert(file);
     }
 
-    fn add_alias(&mut self, id: FileId, entry: Entry) {
+    fn add_alias(&mut self, entry: Entry) {
         let is_second_track = |track: &&Track| {
             track.position.inode == entry.inode && !track.position.has_records() && !track.is_busy()
         };
         if let Some(second) = self.tracks.last_at(&entry.path).filter(is_second_track) {
             self.forget(second.position.id);
         }
-        self.aliases.insert(entry.path, id);
+        self.untracked.insert_alias(entry);
     }
 
     /// Attaches a track to a file at its own path. The read will compare them.
@@ -313,7 +315,7 @@ impl Tracker {
         });
         self.close_path(&entry.path);
         self.store(id);
-        self.inspections.release_followers(id);
+        self.release_followers(id);
         self.inspections.invalidate(&old_path);
         self.notice(old_path);
 
@@ -434,6 +436,9 @@ impl Tracker {
         }
         let attachment = Attachment::Detached { since: None, absences: 0 };
         self.tracks.reindex(id, |track| track.attachment = attachment);
+        if let Some(state) = self.tracks[id].read_state_mut() {
+            state.holds_order_until = None;
+        }
     }
 
     /// The file at a track's path has other content.

@@ -13,12 +13,14 @@ use super::track::{Attachment, Track};
 use super::{Tracker, Untracked};
 use crate::progress::{Position, State};
 use crate::record::FileId;
-use crate::source::rotation::{Ancestry, ancestry, is_archive};
+use crate::source::rotation::{Ancestry, ancestry, is_archive, is_backup_of};
 use crate::source::{Admission, Entry, Handle, Inodes, split_path};
 
 /// Each rewrite of a file leaves a position with its inode. Only the latest are tried.
 const MAX_OWNERS: usize = 4;
 const MAX_NAMESAKES: usize = 16;
+/// Of the positions that rewrites have left at one path.
+const MAX_GENERATIONS: usize = 32;
 
 /// A track as it was when an identification began.
 #[derive(Clone)]
@@ -135,7 +137,7 @@ impl Tracker {
         if let Some(ancestry) = followed {
             self.add_generations(entry, ancestry, &mut relatives);
         }
-        if let Some(ancestry) = &by_name {
+        if let Some(ancestry) = by_name.as_ref().filter(|names| names.may_be_moved_copy()) {
             self.add_namesakes(file, ancestry, &mut relatives);
         }
         Relatives { ancestry: by_name, ..relatives }
@@ -187,6 +189,13 @@ impl Tracker {
         };
         // Without a record, nothing shows that the file is ours and not the inode's next owner.
         let may_continue = |track: &&&Track| match is_elsewhere(track) {
+            // The file that takes the path has the first chance, as it would without a backup.
+            true if !entry.admission.is_selected()
+                && is_backup_of(&entry.path, &track.position.path)
+                && !track.position.superseded =>
+            {
+                false
+            }
             true => {
                 track.position.has_records()
                     || is_unique
@@ -210,13 +219,20 @@ impl Tracker {
                 || track.has_handle()
                 || track.position.gone.is_none_or(|gone| entry.stamp.modified <= gone)
         };
-        let generations = ancestry.paths().flat_map(|path| self.tracks.at(path));
+        let latest_at = |path| {
+            let mut tracks = Vec::from_iter(self.tracks.at(path).filter(is_old_enough));
+            if tracks.len() > MAX_GENERATIONS {
+                tracks.sort_by_key(|track| Reverse((track.is_attached(), track.position.since)));
+                tracks.truncate(MAX_GENERATIONS);
+            }
+            tracks
+        };
         relatives.generations =
-            generations.filter(is_old_enough).map(|track| self.candidate(track)).collect();
+            ancestry.paths().flat_map(latest_at).map(|track| self.candidate(track)).collect();
         let original = |path: &String| Original {
             path: path.clone(),
             track: self.tracks.attached_at(path).map(|track| self.candidate(track)),
-            is_undecided: self.untracked.contains_key(path.as_str()),
+            is_undecided: self.untracked.get(path).is_some(),
             generation_since: crate::source::rotation::ancestry(path)
                 .and_then(|ancestry| self.generation_since(&ancestry)),
         };
@@ -241,7 +257,6 @@ impl Tracker {
             let is_named_alike = is_archive(&entry.path) || ancestry.is_rotation_of(position);
             is_named_alike
                 && !position.compressed
-                && !is_archive(&position.path)
                 && position.path != entry.path
                 && !ancestry.paths().any(|path| *path == *position.path)
                 && position.bookmark.fingerprint.shares_head(&file.head)

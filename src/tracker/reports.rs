@@ -74,7 +74,7 @@ impl Tracker {
         if was_superseded_meanwhile {
             self.store(id);
         }
-        self.inspections.release_followers(id);
+        self.release_followers(id);
     }
 
     fn read_ended(&mut self, id: FileId, outcome: ReadOutcome) {
@@ -82,6 +82,7 @@ impl Tracker {
         let (path, is_attached) = (track.position.path.clone(), track.is_attached());
         let Phase::Following(_, state) = &mut track.phase else { return };
         state.expects_no_record = false;
+        state.holds_order_until = None;
         let next_read = match outcome {
             ReadOutcome::Done(complete) => {
                 track.phase = Phase::Idle;
@@ -89,6 +90,10 @@ impl Tracker {
                 None
             }
             ReadOutcome::Unfinished(time) => time,
+            ReadOutcome::HoldsOrder(time) => {
+                state.holds_order_until = Some(time);
+                Some(self.now)
+            }
             ReadOutcome::Shorter(time) => {
                 if !std::mem::replace(&mut state.is_short, true) {
                     self.searches.request(&track.position);
@@ -131,8 +136,7 @@ impl Tracker {
             }
             Ok(RemoveOutcome::Removed) => {
                 // Under another hard link, the same bytes are still there and must not be read again.
-                let other_name = self.aliases.iter().find(|(_, of)| **of == id);
-                if let Some(other_name) = other_name.map(|(path, _)| path.clone()) {
+                if let Some(other_name) = self.untracked.other_name_of(&track.position).cloned() {
                     track.position.leaving = false;
                     track.complete = None;
                     self.notice(other_name);

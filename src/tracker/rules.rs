@@ -19,6 +19,8 @@ pub struct Rules {
     /// How long an open quote or a record of several lines is waited for.
     pub record_timeout: Duration,
     pub once: bool,
+    /// `done_marker` is set.
+    pub has_markers: bool,
     pub after: After,
     pub order: FileOrder,
     /// One file's records must all be sent before the next file's.

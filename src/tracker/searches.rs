@@ -55,15 +55,19 @@ impl Searches {
     }
 
     pub fn next_start(&self) -> Option<Timestamp> {
-        (!self.due.is_empty() && !self.has_job()).then_some(self.not_before)
+        (self.next_folder().is_some() && !self.has_job()).then_some(self.not_before)
+    }
+
+    /// A search that began anew at each request would never end in a folder that keeps changing.
+    fn next_folder(&self) -> Option<&String> {
+        self.due.keys().find(|folder| !self.running.contains_key(*folder))
     }
 
     /// Gives the next folder to list.
     pub fn start(&mut self, now: Timestamp) -> Option<String> {
         self.next_start().filter(|time| *time <= now)?;
-        let (folder, mut tracks) = self.due.pop_first()?;
-        // A new listing covers all that an earlier one of the folder is still identifying.
-        tracks.extend(self.running.remove(&folder).into_iter().flat_map(|search| search.tracks));
+        let folder = self.next_folder()?.clone();
+        let tracks = self.due.remove(&folder)?;
         self.running.insert(folder.clone(), Search { tracks, paths: None });
         Some(folder)
     }

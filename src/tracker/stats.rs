@@ -59,7 +59,7 @@ impl Tracker {
         let tracked = self.tracks.iter().filter(is_unsettled).filter_map(Track::read_state);
         let reason = |entry: &Entry| match entry.admission {
             Admission::Unmarked => (entry.path.clone(), "its done_marker is missing"),
-            _ => (entry.path.clone(), "it has not settled"),
+            _ => (entry.path.clone(), "it has not settled, or a process has it open for writing"),
         };
         let mut files = Vec::from_iter(
             tracked.map(|state| &state.entry).chain(self.waiting_files()).map(reason),
@@ -69,8 +69,7 @@ impl Tracker {
     }
 
     fn waiting_files(&self) -> impl Iterator<Item = &Entry> {
-        let entries = self.untracked.values().map(|file| &file.entry);
-        entries.filter(|entry| entry.admission.is_selected())
+        self.untracked.waiting().filter(|entry| entry.admission.is_selected())
     }
 }
 

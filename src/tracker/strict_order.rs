@@ -1,6 +1,6 @@
 //! Under strict order: which read may begin next, and which file was sent late.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::order::SortKey;
@@ -9,16 +9,19 @@ use super::turn::{Turn, Turns};
 use super::{JobKind, Rules};
 use crate::progress::Position;
 use crate::record::FileId;
+use crate::source::SMALL_FILES_BUDGET;
 use crate::source::rotation::ancestry;
 
 /// Small files that wait for their turn are held in memory whole. A bucket's client has room for
 /// twice this much, so they can never keep the file whose turn it is from being fetched.
-const MAX_BYTES_AHEAD: u64 = 32 << 20;
+const MAX_BYTES_AHEAD: u64 = SMALL_FILES_BUDGET / 2;
 
 #[derive(Default)]
 pub struct StrictOrder {
     turns: Turns,
     running: HashMap<FileId, RunningRead>,
+    /// Finished files that have changed, and are being compared with what was read.
+    checks: HashSet<FileId>,
     /// A file that keeps its place is tried again at this time.
     paused_until: Timestamp,
     /// Of the last file in order that has sent its first records.
@@ -40,6 +43,18 @@ impl StrictOrder {
                 self.latest = key;
             }
         }
+    }
+
+    pub fn begin_check(&mut self, id: FileId) {
+        self.checks.insert(id);
+    }
+
+    pub fn end_check(&mut self, id: FileId) {
+        self.checks.remove(&id);
+    }
+
+    pub fn is_checking(&self) -> bool {
+        !self.checks.is_empty()
     }
 
     pub fn pause_until(&mut self, time: Timestamp) {
@@ -70,6 +85,7 @@ impl StrictOrder {
 
     /// Says whether the read sent records late. What was appended to a file is never late.
     pub fn end(&mut self, before: &Position, after: &Position, passed_turn: bool) -> bool {
+        self.end_check(after.id);
         let Some(RunningRead { read, is_behind }) = self.running.remove(&after.id) else {
             return false;
         };

@@ -98,6 +98,10 @@ pub struct ReadState {
     pub not_before: Timestamp,
     /// Since when every read has ended in an I/O error.
     pub failing_since: Option<Timestamp>,
+    /// A version, and how many reads in a row have found that the file was not that one.
+    pub misses: (u64, u8),
+    /// Later files wait for its last line, which can be sent at this time.
+    pub holds_order_until: Option<Timestamp>,
     /// The file is shorter than what was read, and its folder has been searched for a copy.
     pub is_short: bool,
     /// The next read is not expected to find a record, so it needs no turn.
@@ -151,6 +155,8 @@ impl ReadState {
             first_seen: now,
             not_before: now,
             failing_since: None,
+            misses: (0, 0),
+            holds_order_until: None,
             is_short: false,
             expects_no_record: false,
             drained_for: 0,

@@ -24,7 +24,7 @@ pub struct Tracks {
     /// By their first path, those that have left it.
     moved: HashMap<Arc<str>, Vec<FileId>>,
     by_inode: BTreeSet<(u64, FileId)>,
-    /// By a hash of the stems of their first and last names.
+    /// Those in plain files, by a hash of the stems of their first and last names.
     by_stem: BTreeSet<(u64, FileId)>,
     /// Those in compressed files, by their name without its folder.
     archives: BTreeSet<(Box<str>, FileId)>,
@@ -37,7 +37,8 @@ fn inode_keys(track: &Track) -> impl Iterator<Item = (u64, FileId)> {
 
 fn stem_keys(position: &Position) -> impl Iterator<Item = (u64, FileId)> {
     let paths = [Some(&position.path), position.former.as_ref().map(|former| &former.path)];
-    let paths = paths.into_iter().flatten().filter(|_| position.has_inode());
+    let paths =
+        paths.into_iter().flatten().filter(|_| position.has_inode() && !is_archive(&position.path));
     paths.map(|path| (hash(stem(path)), position.id))
 }
 
@@ -136,7 +137,7 @@ impl Tracks {
         ids_under(&self.by_inode, inode).map(|id| &self[id])
     }
 
-    /// The tracks with a stem that the name in `path` begins with. One may come twice.
+    /// The tracks of plain files with a stem that the name in `path` begins with. One may come twice.
     pub fn with_stem_of(&self, path: &str) -> impl Iterator<Item = &Track> {
         let name = split_path(path).1;
         let whole_stem = stem(path).len();

@@ -197,3 +197,17 @@ fn a_move_to_a_full_disk_leaves_no_partial_copy_and_can_be_rewound() {
     assert_same(&files_under(&pipeline.inbox()), []);
     assert_eq!(fs::read_to_string(other_disk.path().join("a.csv")).unwrap(), csv(0..20_000));
 }
+
+#[test]
+fn hard_links_are_sent_once_and_all_removed() {
+    let pipeline = Pipeline::with("after = 'delete'\nsettle = '200ms'\nscan_interval = '100ms'");
+    for id in 0..300 {
+        let name = format!("a{id}.csv");
+        pipeline.write(&name, csv(id..id + 1));
+        fs::hard_link(pipeline.path(&name), pipeline.path(&format!("b{id}.csv"))).unwrap();
+    }
+    let mut daemon = pipeline.start();
+    eventually("the removals", || fs::read_dir(pipeline.inbox()).unwrap().count() == 0);
+    daemon.terminate();
+    pipeline.expect_ids_in_any_order(0..300);
+}

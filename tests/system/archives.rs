@@ -52,10 +52,16 @@ fn logback_into_dated_folders() {
 
 #[test]
 fn logrotate_into_olddir() {
-    for directive in ["create", "copytruncate"] {
-        let pipeline = Pipeline::with("");
+    for (source, directives) in [
+        ("inbox", "compress\ncreate"),
+        ("inbox", "compress\ncopytruncate"),
+        ("inbox/*.log", "compress\ncreate"),
+        ("inbox/*.log", "compress\ncopytruncate"),
+        ("inbox/app.log", "create"),
+    ] {
+        let pipeline = Pipeline::with(&format!("source = '{source}'"));
         let config = pipeline.directory().join("logrotate.conf");
-        let stanza = format!("rotate 5\nolddir old\ncreateolddir\ncompress\n{directive}");
+        let stanza = format!("rotate 5\nolddir old\ncreateolddir\n{directives}");
         fs::write(&config, format!("{} {{\n{stanza}\n}}\n", pipeline.path("app.log").display()))
             .unwrap();
         let rotate = || {
@@ -144,4 +150,18 @@ fn a_file_that_is_rewritten_with_its_earlier_content_is_sent_again() {
         pipeline.run_once();
     }
     pipeline.expect_ids((0..20).chain(0..10));
+}
+
+#[test]
+fn an_export_that_begins_like_a_file_which_an_earlier_run_missed_is_read_in_full() {
+    let pipeline = Pipeline::with("settle = '100ms'");
+    pipeline.write("other.csv", csv(100..101));
+    pipeline.write("orders.csv", csv(0..2));
+    pipeline.run_once();
+    fs::remove_file(pipeline.path("orders.csv")).unwrap();
+    pipeline.run_once();
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    pipeline.write("orders_march.csv.gz", gzip(csv(0..3)));
+    pipeline.run_once();
+    pipeline.expect_ids_in_any_order([100, 0, 1, 0, 1, 2]);
 }

@@ -30,6 +30,12 @@ fn linger() {
     thread::sleep(Duration::from_secs(2));
 }
 
+fn unset_settle(pipeline: &Pipeline) {
+    pipeline.edit_config(|config| {
+        config["pipelines"][Pipeline::NAME].as_table_mut().unwrap().remove("settle");
+    });
+}
+
 #[test]
 fn an_old_marker_releases_a_file_but_does_not_vouch_for_it() {
     for (setting, marker) in [("{name}.ok", "a.csv.ok"), ("_SUCCESS", "_SUCCESS")] {
@@ -174,9 +180,7 @@ impl Drop for Mount {
 #[test]
 fn a_writer_behind_a_fuse_mount_under_the_source_keeps_its_file() {
     let pipeline = Pipeline::with("after = 'delete'\nscan_interval = '200ms'");
-    pipeline.edit_config(|config| {
-        config["pipelines"][Pipeline::NAME].as_table_mut().unwrap().remove("settle");
-    });
+    unset_settle(&pipeline);
     let mount = Mount::at(&pipeline, &pipeline.path("share"));
     let mut writer = open_to_append(&mount.behind.join("a.csv"));
     writer.write_all(FIRST_PART.as_bytes()).unwrap();
@@ -204,4 +208,22 @@ fn two_nodes_share_a_fuse_mount() {
     pipeline.await_state("a.csv", "finished");
     linger();
     pipeline.expect_ids(0..10);
+}
+
+#[test]
+fn a_single_run_waits_for_a_file_that_is_newer_than_its_marker() {
+    let pipeline = Pipeline::with("done_marker = '{name}.ok'\nafter = 'delete'");
+    unset_settle(&pipeline);
+    pipeline.write("a.csv.ok", "");
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    let content = csv(0..4);
+    let (first, rest) = content.split_at(content.len() - 3);
+    pipeline.write("a.csv", first);
+    std::thread::scope(|scope| {
+        scope.spawn(|| pipeline.run_once());
+        pipeline.await_records(3);
+        pipeline.append("a.csv", rest);
+    });
+    assert_eq!(pipeline.records().len(), 4);
+    assert!(pipeline.dead_letters().is_empty() && !pipeline.path("a.csv").exists());
 }

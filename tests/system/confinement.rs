@@ -62,3 +62,19 @@ fn a_link_below_move_to_takes_no_file_outside() {
     pipeline.tailsift(&["run", "--once"]).exited_with(1);
     assert_eq!(fs::read_dir(outside).unwrap().count(), 0);
 }
+
+#[test]
+fn move_to_that_is_a_link_in_the_source_takes_no_file_outside() {
+    let pipeline = Pipeline::with("after = 'move'\nmove_to = 'inbox/done'");
+    let outside = pipeline.directory().join("outside");
+    fs::create_dir(&outside).unwrap();
+    symlink(&outside, pipeline.path("done")).unwrap();
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.tailsift(&["run", "--once"]).exited_with(1);
+    assert_eq!(fs::read_dir(&outside).unwrap().count(), 0);
+
+    pipeline.set("follow_links = true");
+    pipeline.run_once();
+    assert!(outside.join("a.csv").exists());
+    pipeline.expect_ids(0..10);
+}

@@ -283,3 +283,28 @@ fn a_directory_that_vanishes_and_returns_keeps_its_positions() {
     pipeline.append("app.jsonl", jsonl(20..30));
     pipeline.expect_ids(0..30);
 }
+
+#[test]
+fn a_backup_does_not_take_the_position_of_a_file_that_goes_on() {
+    let pipeline = Pipeline::with("");
+    let back_up = || fs::rename(pipeline.path("a.csv"), pipeline.path("a.csv~")).unwrap();
+    pipeline.write("a.csv", csv(0..3));
+    pipeline.run_once();
+    back_up();
+    pipeline.write("a.csv", csv(0..4));
+    let mut daemon = pipeline.start();
+    pipeline.expect_ids(0..4);
+
+    back_up();
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    pipeline.write("a.csv", csv(0..5));
+    pipeline.expect_ids(0..5);
+    daemon.terminate();
+
+    // Here the backup is all that is left of the old file.
+    pipeline.append("a.csv", csv_rows(5..6));
+    back_up();
+    pipeline.write("a.csv", csv(6..8));
+    pipeline.run_once();
+    pipeline.expect_ids_in_any_order(0..8);
+}

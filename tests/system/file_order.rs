@@ -147,3 +147,35 @@ fn a_half_sent_file_stays_on_its_partition_when_partitions_are_added() {
         assert_same(&ids(&Vec::from_iter(of_file)), number * 10..number * 10 + 10);
     }
 }
+
+#[test]
+fn later_files_wait_for_a_last_line_without_a_line_end() {
+    let pipeline = Pipeline::with("key = 'name'\nsettle = '2s'");
+    for day in 0..20 {
+        write_at(&pipeline, &format!("{day}.csv"), csv(day * 10..day * 10 + 10).trim_end(), day);
+    }
+    let daemon = pipeline.start();
+    pipeline.expect_ids(0..200);
+    assert_eq!(daemon.metrics().sum("files_late_total", &[]), 0.0);
+}
+
+#[test]
+fn half_a_line_of_an_open_log_holds_up_nothing() {
+    let pipeline = Pipeline::with("key = 'name'\nsettle = '1h'");
+    write_at(&pipeline, "a.csv", csv(0..10) + "99,ha", 0);
+    let _writer = File::options().append(true).open(pipeline.path("a.csv")).unwrap();
+    write_at(&pipeline, "b.csv", csv(10..20), 1);
+    let _daemon = pipeline.start();
+    pipeline.expect_ids(0..20);
+}
+
+#[test]
+fn start_at_the_end_skips_an_unclosed_array_under_strict_order() {
+    let pipeline = Pipeline::with("key = 'id'\nstart = 'end'\nsettle = '0s'");
+    pipeline.write("a.json", r#"[{"id":100},{"id":101},"#);
+    pipeline.run_once();
+    pipeline.append("a.json", r#"{"id":0}]"#);
+    pipeline.run_once();
+    pipeline.expect_ids(0..1);
+    assert!(pipeline.dead_letters().is_empty());
+}

@@ -22,15 +22,13 @@ use super::client::{Client, Store};
 use super::options::{Key, Options, variable};
 use super::profile::Profile;
 use super::transport::Connector;
+use crate::source::SMALL_FILES_BUDGET;
 
 /// A request that has been silent for this long is made again, from the byte that it reached.
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 /// Few, so that a fault is soon reported. Whoever asked tries again later.
 const MOST_RETRIES: usize = 5;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
-
-/// Bounds what is held of objects that are fetched whole, however many lanes read them.
-const SMALL_OBJECTS_BYTES: usize = 64 << 20;
 
 type Settings = BTreeMap<String, String>;
 
@@ -46,7 +44,7 @@ pub fn connect(address: &Address, store: &Settings) -> anyhow::Result<Client> {
         signing_name,
         base: address.base(),
         is_directory_bucket: address.is_directory_bucket(),
-        room: Arc::new(Semaphore::new(SMALL_OBJECTS_BYTES)),
+        room: Arc::new(Semaphore::new(SMALL_FILES_BUDGET as usize)),
     })
 }
 

@@ -21,10 +21,8 @@ use tokio::task::JoinHandle;
 use super::client::{Client, RUNTIME, changed};
 use super::version::Version;
 use crate::record::ReadAt;
-use crate::source::{Handle, Stamp, Writers};
+use crate::source::{Handle, SMALL_FILE_BYTES, Stamp, Writers};
 
-/// An object up to this size takes one request.
-const SMALL_BYTES: u64 = 4 << 20;
 /// Ranges end at multiples of this, the usual size of an upload's parts. One that straddles two
 /// parts can cost a server twice as much.
 const RANGE_BYTES: u64 = 8 << 20;
@@ -66,7 +64,7 @@ enum Content {
 
 /// An append blob's head is always short, because it is fetched again whenever the blob has grown.
 fn head_bytes(Version { stamp, capabilities }: Version) -> u64 {
-    let is_small = stamp.size <= SMALL_BYTES && capabilities.appears_whole;
+    let is_small = stamp.size <= SMALL_FILE_BYTES && capabilities.appears_whole;
     if is_small { stamp.size } else { stamp.size.min(HEAD_BYTES) }
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 
 use super::folder::Folder;
 use super::names::to_path;
-use super::{ASIDE_PREFIX, Directory, moves, unless_absent};
+use super::{ASIDE_PREFIX, Directory, is_absence, moves, unless_absent};
 use crate::record::FileId;
 use crate::source::{After, Marker, Source, split_path};
 
@@ -85,10 +85,29 @@ impl Directory {
 
     /// The folder below `move_to` for the file at `path`. It is made if it is missing.
     fn move_target(&self, move_to: &str, path: &str) -> io::Result<Folder> {
-        fs::create_dir_all(to_path(move_to))?;
+        let (trusted, inside) = self.split_at_root(move_to);
+        fs::create_dir_all(to_path(trusted))?;
         let relative = self.selection().relative(split_path(path).0).unwrap_or_default();
-        let top = Folder::open_trusted(&to_path(move_to))?;
-        relative.split_terminator('/').try_fold(top, |folder, name| folder.create_subfolder(name))
+        let mut names =
+            inside.split('/').chain(relative.split('/')).filter(|name| !name.is_empty());
+        let descend = |folder: Folder, name| {
+            folder.create_subfolder(name).map_err(|error| match is_absence(&error) {
+                true => io::Error::other(format!("{name} in move_to is a link or a file")),
+                false => error,
+            })
+        };
+        names.try_fold(Folder::open_trusted(&to_path(trusted))?, descend)
+    }
+
+    /// Splits off the part of a path that lies in the source, where an uploader can make links.
+    fn split_at_root<'a>(&self, path: &'a str) -> (&'a str, &'a str) {
+        let real = |path| to_path(path).canonicalize().ok();
+        let root = real(&self.selection().root).filter(|_| !self.follow_links);
+        let mut ends = path.match_indices('/').map(|(slash, _)| slash + 1);
+        let stays_inside = |end: usize| !path[end..].split('/').any(|name| name == "..");
+        let end =
+            ends.find(|&end| root.is_some() && real(&path[..end]) == root && stays_inside(end));
+        path.split_at(end.unwrap_or(path.len()))
     }
 }
 

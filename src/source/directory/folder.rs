@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use cap_primitives::ambient_authority;
-use cap_primitives::fs::{open_ambient_dir, open_dir_nofollow};
+use cap_primitives::fs::{DirEntry, open_ambient_dir, open_dir_nofollow};
 use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
@@ -46,8 +46,17 @@ impl Folder {
     }
 
     pub fn names(&self) -> io::Result<Vec<String>> {
+        self.names_where(|_| true)
+    }
+
+    pub fn subfolder_names(&self) -> io::Result<Vec<String>> {
+        self.names_where(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+    }
+
+    fn names_where(&self, is_wanted: fn(&DirEntry) -> bool) -> io::Result<Vec<String>> {
         let entries = cap_primitives::fs::read_base_dir(&self.0)?;
-        entries.map(|entry| Ok(to_text(entry?.file_name().as_ref()).into())).collect()
+        let wanted = entries.filter(|entry| entry.as_ref().map_or(true, is_wanted));
+        wanted.map(|entry| Ok(to_text(entry?.file_name().as_ref()).into())).collect()
     }
 
     pub fn remove(&self, name: &str) -> io::Result<()> {

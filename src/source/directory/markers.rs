@@ -13,11 +13,14 @@ use crate::source::{Marker, split_path};
 /// folder for each file that leaves it would take time in proportion to the square of its size.
 const REUSE_FACTOR: u32 = 10;
 
-/// The names in the folder that was read last, by their marker.
+/// The names in the folders that were read of late.
 #[derive(Debug, Default)]
-pub struct MarkedNames {
-    names: HashMap<String, Vec<Arc<str>>>,
-    expires: Option<Instant>,
+pub struct MarkedNames(HashMap<String, Names>);
+
+#[derive(Debug)]
+struct Names {
+    by_marker: HashMap<String, Vec<Arc<str>>>,
+    expires: Instant,
 }
 
 impl MarkedNames {
@@ -30,18 +33,19 @@ impl MarkedNames {
     ) -> io::Result<Vec<Arc<str>>> {
         let marker_path = marker.path_for(path);
         let is_known = |paths: &Vec<Arc<str>>| paths.iter().any(|known| **known == *path);
-        let is_current = self.expires.is_some_and(|time| Instant::now() < time)
-            && self.names.get(&marker_path).is_some_and(is_known);
-        if !is_current {
-            let began = Instant::now();
-            self.names.clear();
+        let (folder_path, began) = (split_path(path).0, Instant::now());
+        self.0.retain(|_, names| began < names.expires);
+        let known = self.0.get(folder_path).and_then(|names| names.by_marker.get(&marker_path));
+        if !known.is_some_and(is_known) {
+            let mut by_marker = HashMap::<_, Vec<_>>::default();
             for name in folder.names()? {
-                let other = format!("{}{name}", split_path(path).0);
-                self.names.entry(marker.path_for(&other)).or_default().push(other.into());
+                let other = format!("{folder_path}{name}");
+                by_marker.entry(marker.path_for(&other)).or_default().push(other.into());
             }
-            self.expires = Some(Instant::now() + began.elapsed() * REUSE_FACTOR);
+            let expires = Instant::now() + began.elapsed() * REUSE_FACTOR;
+            self.0.insert(folder_path.into(), Names { by_marker, expires });
         }
-        let paths = self.names.get(&marker_path).into_iter().flatten();
+        let paths = self.0[folder_path].by_marker.get(&marker_path).into_iter().flatten();
         Ok(paths.filter(|other| ***other != *path).cloned().collect())
     }
 }

@@ -154,6 +154,18 @@ impl Source for Directory {
         Ok(names.into_iter().flatten().map(|name| format!("{folder}{name}")).collect())
     }
 
+    fn unlisted_subfolders(&self, folder: &str) -> io::Result<Vec<String>> {
+        let selection = self.selection();
+        let depth = selection.relative(folder).map(|relative| relative.matches('/').count() + 1);
+        if depth != Some(selection.depth) {
+            return Ok(Vec::new());
+        }
+        let names = self.open_folder(folder).and_then(|folder| folder.subfolder_names());
+        let paths =
+            unless_absent(names)?.into_iter().flatten().map(|name| folder.to_owned() + &name);
+        Ok(paths.filter(|path| !selection.excludes(path)).map(|path| path + "/").collect())
+    }
+
     fn stat(&self, path: &str) -> io::Result<Option<Entry>> {
         let found = unless_absent(self.resolve(path))?;
         Ok(found.and_then(|found| self.entry(path, &found.metadata)))

@@ -1,8 +1,8 @@
 //! Moves that never overwrite.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use rustix::fs::OFlags;
 
@@ -59,7 +59,8 @@ fn copy_file(mut original: File, to: &Folder, to_name: &str, id: FileId) -> io::
         copy.set_len(0)?;
         io::copy(&mut original, &mut copy)?;
         copy.set_modified(metadata.modified()?)?;
-        copy.set_permissions(metadata.permissions())?;
+        // The copy belongs to this process, so it must not get a set-user-ID bit.
+        copy.set_permissions(Permissions::from_mode(metadata.mode() & 0o777))?;
         copy.sync_all()
     };
     match fill().and_then(|()| rename_to_free_name(to, &temporary, to, to_name, id)) {

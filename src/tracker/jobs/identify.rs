@@ -28,8 +28,8 @@ pub enum Identity {
     Continues(FileId, Restart),
     /// It holds only bytes that have been read from another file.
     SpareCopy,
-    /// It is another name of this track's file.
-    Alias(FileId),
+    /// It is another name of a track's file.
+    Alias,
     /// It cannot be told until this track's job or search has ended.
     After(FileId),
     /// This track's file has left its path, and must be read to its end or searched for first.
@@ -101,7 +101,7 @@ impl Identifier<'_> {
                 track.is_attached || position.has_records() || !self.relatives.has_predecessor;
             let has_it = |other: Entry| other.inode == entry.inode;
             if is_first && self.context.source.stat(&position.path)?.is_some_and(has_it) {
-                return Ok(Some(Identity::Alias(position.id)));
+                return Ok(Some(Identity::Alias));
             }
         }
         for Candidate { position, is_verified, .. } in &self.relatives.owners {

@@ -29,6 +29,8 @@ const MAX_HOLE_WAIT: Duration = Duration::from_secs(60);
 /// How long a file with I/O errors keeps its place under strict order. An outage of the source
 /// must not reorder files, and one damaged file must not stop all others.
 const MAX_ERROR_WAIT: Duration = Duration::from_secs(60);
+/// A file that is listed as one version and is another whenever it is opened has an error.
+const MAX_MISSES: u8 = 3;
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -38,6 +40,8 @@ pub enum ReadOutcome {
     Done(Option<Complete>),
     /// It is to be read again at this time, or else when it changes.
     Unfinished(Option<Timestamp>),
+    /// Under strict order: its last line can be sent at this time, and later files must wait.
+    HoldsOrder(Timestamp),
     /// It starts like what was read, but is shorter. It may be a copy in progress.
     Shorter(Option<Timestamp>),
     Differs,
@@ -59,7 +63,11 @@ impl ReadOutcome {
         match self {
             Self::Done(_) | Self::Unfinished(_) | Self::Shorter(_) => true,
             Self::Error { keeps_place, .. } => !keeps_place,
-            Self::Differs | Self::Moved | Self::OutOfTurn | Self::Halted(_) => false,
+            Self::HoldsOrder(_)
+            | Self::Differs
+            | Self::Moved
+            | Self::OutOfTurn
+            | Self::Halted(_) => false,
         }
     }
 }
@@ -86,21 +94,23 @@ pub fn run(
     turn: &mut Turn,
     sink: Sink,
 ) -> ReadOutcome {
-    let began = (context.clock)();
+    let (began, version) = ((context.clock)(), state.entry.stamp.version);
     let mut read =
         Read { context, began, position: position.clone(), sent: position, state, turn, sink };
     let error = match read.run() {
         Ok(outcome) => {
-            state.failing_since = None;
+            (state.failing_since, state.misses) = (None, (0, 0));
             return outcome;
         }
         Err(Stop::OutOfTurn) => return ReadOutcome::OutOfTurn,
         Err(Stop::Error(error)) => error,
     };
     let kind = if let ReadError::Io(error) = &error { Some(error.kind()) } else { None };
+    let has_moved = matches!(error, ReadError::Changed) || kind == Some(ErrorKind::NotFound);
+    let misses = if state.misses.0 == version { state.misses.1 } else { 0 };
+    state.misses = (version, misses.saturating_add(has_moved.into()));
     match error {
-        ReadError::Changed => ReadOutcome::Moved,
-        _ if kind == Some(ErrorKind::NotFound) => ReadOutcome::Moved,
+        _ if has_moved && misses < MAX_MISSES => ReadOutcome::Moved,
         ReadError::Halted(..) => ReadOutcome::Halted(format!("{}, {error}", position.path)),
         _ => {
             let (rules, now) = (&context.rules, (context.clock)());
@@ -141,7 +151,7 @@ struct Read<'a> {
 impl Read<'_> {
     fn run(&mut self) -> Result<ReadOutcome, Stop> {
         let capabilities = self.state.entry.capabilities;
-        if capabilities.appears_whole && self.state.skip.take().is_some() {
+        if capabilities.appears_whole && self.state.skip.is_some() {
             return self.skip_unread();
         }
         // A file that has changed since it was identified may be a copy with a reused inode.
@@ -180,7 +190,7 @@ impl Read<'_> {
         let entry = &mut self.state.entry;
         if stamp.version != entry.stamp.version {
             if is_version_pinned {
-                return Ok(ReadOutcome::Moved);
+                return Err(ReadError::Changed.into());
             }
             entry.stamp = stamp;
             // The marker was compared with an earlier version.
@@ -349,7 +359,6 @@ impl Read<'_> {
         if skip.is_some() {
             self.position.uncounted = reader.skip_all()?;
             self.position.incomplete |= self.position.uncounted && skip != Some(Skip::Copy);
-            self.state.skip = None;
             self.take_bookmark(&reader);
         }
         let can_pause = self.position.has_inode()
@@ -363,8 +372,12 @@ impl Read<'_> {
             {
                 return Err(ReadError::Changed.into());
             }
-            self.take_bookmark(&reader);
             self.position.state = State::Reading;
+            // What was skipped is accounted for apart from the records after it.
+            if self.state.skip.is_some() {
+                self.send(None, None)?;
+            }
+            self.take_bookmark(&reader);
             self.position.failure = None;
             self.position.incomplete |= batch.truncated;
             self.send(Some(batch), None)?;
@@ -392,8 +405,21 @@ impl Read<'_> {
             Ok(complete) => ReadOutcome::Done(Some(complete)),
             Err(_) if is_finished && !rules.removes(&self.position) => ReadOutcome::Done(None),
             Err(_) if has_given_up_hole => ReadOutcome::Unfinished(Some(self.began)),
-            Err(reason) => ReadOutcome::Unfinished(self.next_check(file, reason)),
+            Err(reason) => match self.next_check(file, reason) {
+                Some(time) if self.holds_order(file, &reader, reason) => {
+                    ReadOutcome::HoldsOrder(time)
+                }
+                time => ReadOutcome::Unfinished(time),
+            },
         })
+    }
+
+    /// Many programs end a file without a line end. A log that is open for writing holds up nothing.
+    fn holds_order(&self, file: &dyn Handle, reader: &Reader, reason: Incomplete) -> bool {
+        self.context.rules.is_strict_order
+            && reader.has_leftover()
+            && matches!(reason, Incomplete::Until(time) if time > self.began)
+            && file.writers() != Writers::Some
     }
 
     /// Times the wait for what stands after the last whole record. Says whether the wait at a hole
@@ -426,7 +452,7 @@ impl Read<'_> {
 
     /// The position stays, and one dead letter says why.
     fn fail(&mut self, reason: String, complete: Option<Complete>) -> Result<ReadOutcome, Stop> {
-        if self.state.skip.take().is_some() {
+        if self.state.skip.is_some() {
             self.position.state = State::Finished;
             self.position.failure = None;
             self.position.incomplete = true;
@@ -446,6 +472,7 @@ impl Read<'_> {
 
     fn send(&mut self, batch: Option<Batch>, event: Option<Event>) -> Result<(), Stop> {
         if batch.is_none() && event.is_none() && self.position == *self.sent {
+            self.state.skip = None;
             return Ok(());
         }
         let from = Checkpoint::of(self.sent);
@@ -456,6 +483,7 @@ impl Read<'_> {
             return Err(Stop::OutOfTurn);
         }
         self.sent.clone_from(&self.position);
+        self.state.skip = None;
         Ok(())
     }
 }

@@ -52,5 +52,9 @@ pub fn list_folder(context: &JobContext, folder: &str) -> io::Result<Vec<FolderE
         has_rotation_name: ancestry(&path).is_some(),
         path: path.into(),
     };
-    Ok(context.source.paths_in(folder)?.into_iter().map(entry).collect())
+    let mut paths = context.source.paths_in(folder)?;
+    // Rotation may use a folder beside the log. It is no part of the source, so it may be closed.
+    let below = context.source.unlisted_subfolders(folder)?;
+    paths.extend(below.iter().flat_map(|folder| context.source.paths_in(folder)).flatten());
+    Ok(paths.into_iter().map(entry).collect())
 }

@@ -205,6 +205,7 @@ impl Driver {
             settle: self.setting.settle,
             record_timeout: Duration::from_secs(60),
             once,
+            has_markers: self.setting.marker.is_some(),
             after: self.setting.after.clone(),
             order: self.setting.strict_order.unwrap_or_default(),
             is_strict_order: self.setting.strict_order.is_some(),

@@ -11,7 +11,7 @@ impl Tracker {
                 panic!("{broken}: {:?}", track.position);
             }
         }
-        for path in self.untracked.keys().chain(self.aliases.keys()) {
+        for path in self.untracked.paths() {
             assert!(self.tracks.attached_at(path).is_none(), "{path} has a track and has none");
         }
         assert!(
