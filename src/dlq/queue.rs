@@ -1,6 +1,9 @@
 //! A pipeline's dead letters, each with what has become of it.
 
-use foldhash::HashSet;
+use std::ops::RangeInclusive;
+
+use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
 use tracing::{info, warn};
 
 use super::letter::parse_id;
@@ -51,17 +54,39 @@ impl<'a> Queue<'a> {
             Ok::<_, Error>(())
         })?;
         let count = marks.len() as u64;
-        notes.extend(self.settle(Settlement::Dismissed, marks));
+        notes.extend(self.settle(Settlement::Dismissed, marks, None));
         if !notes.is_empty() {
             self.journal.append(&notes)?;
         }
         Ok(count)
     }
 
-    pub(super) fn settle(&self, how: Settlement, marks: Vec<Mark>) -> Vec<Note> {
+    /// `since` is when a replay began to produce the letters' records, which it has done by now.
+    pub(super) fn settle(
+        &self,
+        how: Settlement,
+        marks: Vec<Mark>,
+        since: Option<Timestamp>,
+    ) -> Vec<Note> {
         let Pipeline { name, topics, .. } = self.pipeline;
         let settled = Settled::of(how, &topics.dead_letters, marks);
-        settled.iter().map(|settled| Note::settled(name, settled)).collect()
+        let note = |mut settled: Settled| {
+            settled.since = since;
+            Note::settled(name, &settled)
+        };
+        settled.into_iter().map(note).collect()
+    }
+
+    /// For each replayed letter, the timestamps that its records can have.
+    pub(super) fn replay_times(&self) -> HashMap<Mark, RangeInclusive<i64>> {
+        let mut times = HashMap::default();
+        for (_, note) in self.ledger.settled.iter().flatten() {
+            if let Some(since) = note.since {
+                let range = since.as_millisecond()..=note.time.as_millisecond();
+                times.extend(note.marks().map(|mark| (mark, range.clone())));
+            }
+        }
+        times
     }
 
     /// Visits each of the pipeline's letters once, though `at_least_once` can write one twice.

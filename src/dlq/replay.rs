@@ -9,6 +9,7 @@
 use std::sync::Arc;
 
 use anyhow::ensure;
+use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::bundle::{Bundles, Converted, Source};
@@ -46,7 +47,7 @@ pub struct Report {
     pub replayed: u64,
     /// Those of `replayed` whose path has had other content since.
     pub from_replaced_files: u64,
-    /// They pass, but stay open, since their key has a later record.
+    /// They pass, but stay open, since their key may have a later record.
     pub superseded: u64,
     /// They are no longer records, and so are settled with nothing published.
     pub skipped: u64,
@@ -136,7 +137,8 @@ impl Replay {
     }
 
     /// Converts the letters only to learn their keys, and looks for those on the data topic. Also
-    /// gives the letters that this covers.
+    /// gives the letters that this covers. Those of earlier replays are converted too, to tell their
+    /// records from a daemon's.
     fn read_history(
         &mut self,
         pipeline: &Pipeline,
@@ -144,20 +146,33 @@ impl Replay {
         engine: &Engine,
     ) -> anyhow::Result<(KeyHistory, MarkSet)> {
         let mut history = KeyHistory::open(pipeline, self.stop.clone())?;
+        let replay_times = queue.replay_times();
         let mut watch = |bundles: Bundles| {
-            for Converted { batch, .. } in bundles.convert(engine, &queue.ledger)? {
-                keys(&batch, &batch.messages).for_each(|key| history.watch(key));
+            for Converted { batch, fates } in bundles.convert(engine, &queue.ledger)? {
+                for (letter, fate) in fates {
+                    let Fate::Published(range) = fate else { continue };
+                    for key in keys(&batch, &batch.messages[range]) {
+                        match replay_times.get(&letter.mark) {
+                            Some(times) => history.add_earlier_replay(key, letter, times.clone()),
+                            None => history.watch(key),
+                        }
+                    }
+                }
             }
             anyhow::Ok(())
         };
         let mut waiting = Bundles::default();
         let mut marks = MarkSet::default();
         queue.scan(|letter| {
-            if let (Choice::Convert(correction), Some(kind)) =
-                (self.choose(letter)?, letter.known_kind())
-            {
-                marks.insert(letter.mark);
-                waiting.add(letter, kind, correction);
+            match (self.choose(letter)?, letter.known_kind()) {
+                (Choice::Convert(correction), Some(kind)) => {
+                    marks.insert(letter.mark);
+                    waiting.add(letter, kind, correction);
+                }
+                (_, Some(kind)) if replay_times.contains_key(&letter.mark) => {
+                    waiting.add(letter, kind, None);
+                }
+                _ => {}
             }
             if waiting.is_full() { watch(std::mem::take(&mut waiting)) } else { Ok(()) }
         })?;
@@ -209,12 +224,14 @@ impl Run<'_> {
 
         let Transaction { batches, marks, skipped, from_replaced_files } = transaction;
         let replayed = marks.len() as u64 - skipped;
-        notes.extend(self.queue.settle(Settlement::Replayed, marks));
-        if let Some(publisher) = self.publisher.as_mut().filter(|_| !notes.is_empty()) {
+        let has_changes = !notes.is_empty() || !marks.is_empty();
+        if let Some(publisher) = self.publisher.as_mut().filter(|_| has_changes) {
             publisher.begin()?;
+            let since = Timestamp::now();
             for (batch, partition) in &batches {
                 publisher.send_records(batch, *partition)?;
             }
+            notes.extend(self.queue.settle(Settlement::Replayed, marks, Some(since)));
             publisher.commit(&notes)?;
         }
         self.report.replayed += replayed;

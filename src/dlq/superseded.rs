@@ -3,6 +3,8 @@
 //! Only the keys of the letters are held, so memory does not grow with the data topic. A record on
 //! the topic does not say which file it came from, so its timestamp stands for its place in order.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
 
@@ -21,8 +23,14 @@ pub struct KeyHistory {
 
 #[derive(Default)]
 struct Latest {
-    /// The greatest timestamp of the key's records, other than those of this replay.
+    /// A letter of this replay has the key.
+    is_watched: bool,
+    /// The greatest timestamp of the key's records, other than those of replays.
     timestamp: Option<i64>,
+    /// The letters that earlier replays have published under the key.
+    earlier_letters: Vec<Source>,
+    /// The timestamps that each of their records can have, until it is read.
+    unread_earlier_records: Vec<RangeInclusive<i64>>,
     /// The last letter that this replay has published under the key.
     replayed: Option<Source>,
     /// How many of this replay's own records have yet to be read back.
@@ -38,11 +46,19 @@ impl KeyHistory {
 
     /// All keys must be watched before the first `catch_up`.
     pub fn watch(&mut self, key: &[u8]) {
-        self.keys.entry(key.into()).or_default();
+        self.keys.entry(key.into()).or_default().is_watched = true;
+    }
+
+    /// Such a record has the time of its replay, but stands in order where its letter does.
+    pub fn add_earlier_replay(&mut self, key: &[u8], letter: Source, times: RangeInclusive<i64>) {
+        let latest = self.keys.entry(key.into()).or_default();
+        latest.earlier_letters.push(letter);
+        latest.unread_earlier_records.push(times);
     }
 
     /// Reads what has been committed to the topic since the last call.
     pub fn catch_up(&mut self) -> anyhow::Result<()> {
+        self.keys.retain(|_, latest| latest.is_watched);
         if self.keys.is_empty() {
             return Ok(());
         }
@@ -59,11 +75,12 @@ impl KeyHistory {
         Ok(())
     }
 
-    /// Whether `key` has a later value than the letter's.
+    /// Whether `key` may have a later value than the letter's.
     pub fn is_superseded(&self, key: &[u8], letter: Source) -> bool {
         self.keys.get(key).is_some_and(|latest| {
             // All rows of the letter's block are sent after it is made, so earlier ones count too.
             latest.timestamp >= Some(letter.made)
+                || latest.earlier_letters.iter().any(|&earlier| !was_read_after(letter, earlier))
                 || latest.replayed.is_some_and(|replayed| was_read_after(replayed, letter))
         })
     }
@@ -81,7 +98,11 @@ impl Latest {
     /// If a daemon's record is taken for the replay's own, the replay's is then taken for the
     /// daemon's, to the same effect.
     fn add_record(&mut self, timestamp: Option<i64>) {
-        if self.unread_own_records > 0 {
+        let fits =
+            |times: &RangeInclusive<i64>| timestamp.is_some_and(|time| times.contains(&time));
+        if let Some(index) = self.unread_earlier_records.iter().position(fits) {
+            self.unread_earlier_records.swap_remove(index);
+        } else if self.unread_own_records > 0 {
             self.unread_own_records -= 1;
         } else {
             self.timestamp = self.timestamp.max(timestamp.or(Some(i64::MAX)));

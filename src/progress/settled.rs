@@ -32,6 +32,9 @@ pub enum Settlement {
 pub struct Settled {
     pub how: Settlement,
     pub time: Timestamp,
+    /// The letters' records were produced between this and `time`. Only a replay has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
     /// Where the letters are.
     pub topic: Arc<str>,
     /// For each letter, how far its offset is beyond the one before, and its variant.
@@ -53,6 +56,7 @@ impl Settled {
         let settled = |marks: &[Mark]| Self {
             how,
             time: Timestamp::now(),
+            since: None,
             topic: topic.clone(),
             files: marks.chunk_by(|left, right| left.file == right.file).map(steps).collect(),
         };

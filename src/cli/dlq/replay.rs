@@ -110,7 +110,7 @@ fn print_report(report: &Report, is_dry: bool, names_pipelines: bool) -> io::Res
         (report.from_replaced_files, "of them from a path that has had other content since"),
         (
             report.superseded,
-            "superseded by a later record of their key, and left open (see --superseded)",
+            "left open, and may be superseded by another record of their key (see --superseded)",
         ),
         (report.skipped, "no longer a record"),
         (report.already_settled, "settled before"),
