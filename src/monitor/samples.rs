@@ -22,6 +22,8 @@ pub struct Groups(Vec<Group>);
 struct Group {
     kind: FaultKind,
     column: Option<Arc<str>>,
+    #[serde(skip)]
+    is_declared: bool,
     count: u64,
     samples: VecDeque<Sample>,
 }
@@ -41,6 +43,7 @@ impl Groups {
         let mut groups = Self::default();
         for reject in batch.rejects.iter().rev() {
             let group = groups.group(reject.fault.kind, &reject.fault.column);
+            group.is_declared = reject.fault.is_declared;
             group.count += 1;
             if group.samples.len() < MOST_SAMPLES {
                 group.samples.push_front(Sample::new(batch, reject));
@@ -54,8 +57,9 @@ impl Groups {
     }
 
     pub fn absorb(&mut self, later: &Self) {
-        for Group { kind, column, count, samples } in &later.0 {
+        for Group { kind, column, is_declared, count, samples } in &later.0 {
             let group = self.group(*kind, column);
+            group.is_declared = *is_declared;
             group.count += count;
             group.samples.extend(samples.iter().cloned());
             group.samples.drain(..group.samples.len().saturating_sub(MOST_SAMPLES));
@@ -70,7 +74,7 @@ impl Groups {
             None if self.0.len() >= MOST_GROUPS && column.is_some() => self.group(kind, &None),
             None => {
                 let (column, samples) = (column.clone(), VecDeque::new());
-                self.0.push_mut(Group { kind, column, count: 0, samples })
+                self.0.push_mut(Group { kind, column, is_declared: false, count: 0, samples })
             }
         }
     }
@@ -81,10 +85,11 @@ impl fmt::Display for Groups {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MOST_NAMED: usize = 3;
         write!(f, "dead letters:")?;
-        for (index, Group { kind, column, count, .. }) in self.0.iter().take(MOST_NAMED).enumerate()
+        for (index, Group { kind, column, is_declared, count, .. }) in
+            self.0.iter().take(MOST_NAMED).enumerate()
         {
             let separator = if index == 0 { "" } else { "," };
-            write!(f, "{separator} {count} {}", fault_label(*kind, column))?;
+            write!(f, "{separator} {count} {}", fault_label(*kind, column, *is_declared))?;
         }
         match self.0.iter().skip(MOST_NAMED).map(|group| group.count).sum::<u64>() {
             0 => {}

@@ -348,6 +348,10 @@ impl<'a> Converter<'a> {
         start: usize,
     ) -> Result<(), (Place, Fault)> {
         let Faults { all, policy, field, .. } = &mut self.faults;
+        if let Some(Fault { column: Some(name), is_declared, .. }) = all.first_mut() {
+            *is_declared =
+                self.plan.recipe.schema.columns.iter().any(|column| column.name == *name);
+        }
         match (*policy, outcome) {
             (Some(Policy::Fail), _) => {
                 return Err((self.decoder.place(record), all.swap_remove(0)));

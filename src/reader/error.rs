@@ -16,7 +16,7 @@ pub enum ReadError {
     #[error(
         "line {}: {}, and on_error is \"fail\"; `tailsift validate` shows the record's fault",
         .0.line,
-        fault_label(.1.kind, &.1.column)
+        fault_label(.1.kind, &.1.column, .1.is_declared)
     )]
     Halted(Place, Fault),
     #[error("cannot store the inferred types: {0:#}")]

@@ -46,23 +46,26 @@ pub enum FaultKind {
 pub struct Fault<Kind = FaultKind> {
     pub kind: Kind,
     pub column: Option<Arc<str>>,
+    /// `columns` names the column. Any other name comes from the file, and may be a record's data.
+    #[serde(skip)]
+    pub is_declared: bool,
     /// It may quote the record, so it must stay out of the log.
     pub message: String,
 }
 
 impl Fault {
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self { kind, column: None, message: message.into() }
+        Self { kind, column: None, is_declared: false, message: message.into() }
     }
 
     pub fn in_column(kind: FaultKind, column: &Arc<str>, reason: &str) -> Self {
-        Self { kind, column: Some(column.clone()), message: [column, ": ", reason].concat() }
+        Self { column: Some(column.clone()), ..Self::new(kind, [column, ": ", reason].concat()) }
     }
 }
 
-/// Such as `type_mismatch in quantity`. Unlike the message, this holds none of the record's values.
-pub fn fault_label(kind: FaultKind, column: &Option<Arc<str>>) -> String {
-    match column {
+/// Such as `type_mismatch in quantity`. Unlike the message, this holds nothing from the file.
+pub fn fault_label(kind: FaultKind, column: &Option<Arc<str>>, is_declared: bool) -> String {
+    match column.as_ref().filter(|_| is_declared) {
         Some(column) => format!("{kind} in {column}"),
         None => kind.to_string(),
     }

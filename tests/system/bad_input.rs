@@ -116,7 +116,7 @@ fn the_daemon_logs_no_value_of_a_record() {
     let pipeline = Pipeline::with("");
     pipeline.write("a.csv", csv(0..10) + "secret,x\n");
     let daemon = pipeline.start();
-    daemon.await_log("1 type_mismatch in id");
+    daemon.await_log("1 type_mismatch");
     assert!(!daemon.log().contains("secret"), "{}", daemon.log());
     assert!(pipeline.await_dead_letters(1)[0]["message"].to_string().contains("secret"));
 }

@@ -425,6 +425,28 @@ fn a_letter_whose_key_has_a_later_record_stays_open_on_a_compacted_topic() {
 }
 
 #[test]
+fn an_earlier_replay_supersedes_only_the_letters_before_its_own() {
+    let days = [("1.csv", "a,200\nb,300\n"), ("2.csv", "a,300\nb,200\n")];
+    let pipeline = after_price_lists(Kafka::shared(), &days);
+    pipeline.set(&LOW_PRICES.replace("99", "250"));
+    assert_eq!(dlq(&pipeline, &["replay"])["replayed"], 2);
+    pipeline.set(ANY_PRICES);
+    let report = dlq(&pipeline, &["replay"]);
+    assert_eq!([&report["replayed"], &report["superseded"]], [1, 1]);
+    assert_eq!(last_prices(&pipeline), json!({ "a": 300, "b": 200 }));
+}
+
+#[test]
+fn the_log_names_only_declared_columns() {
+    let pipeline = Pipeline::with(&format!("{INTEGER_IDS}\nextra_columns = 'fail'"));
+    pipeline.write("a.jsonl", "{\"id\":1,\"bob@example.com\":1}\n{\"id\":\"x\"}\n");
+    let daemon = pipeline.start();
+    daemon.await_log("1 field_count");
+    daemon.await_log("1 type_mismatch in id");
+    assert!(!daemon.log().contains("bob@"), "{}", daemon.log());
+}
+
+#[test]
 fn a_replay_of_several_transactions_leaves_each_key_on_its_last_letter() {
     const KEYS: u64 = 15_000;
     let rows = |price| (0..KEYS).map(|sku| format!("k{sku},{price}\n")).collect::<String>();
