@@ -138,17 +138,23 @@ impl Destination {
         if is_same_bucket && to == key {
             return Err(io::Error::other("move_to is the folder that it is in"));
         }
-        if let Some(existing) = self.find_complete(&to)? {
-            // An earlier attempt may have got this far. Azure gives a copy an ETag of its own, and
-            // so does S3 to one that is encrypted or uploaded in parts.
-            let is_copy = existing.stamp.version == version.stamp.version
-                || existing.stamp.size == size
-                    && checksum(original()?)?
-                        == checksum(Object::open(self.client.clone(), &to, existing)?)?;
-            if is_copy {
-                return Ok(());
+        // An earlier attempt may have got this far. Azure gives a copy an ETag of its own, and so
+        // does S3 to one that is encrypted or uploaded in parts.
+        let is_copy = |key: &str, existing: Version| {
+            io::Result::Ok(
+                existing.stamp.version == version.stamp.version
+                    || existing.stamp.size == size
+                        && checksum(original()?)?
+                            == checksum(Object::open(self.client.clone(), key, existing)?)?,
+            )
+        };
+        for name in [to.clone(), with_id(&to, id)] {
+            to = name;
+            match self.find_complete(&to)? {
+                Some(existing) if is_copy(&to, existing)? => return Ok(()),
+                Some(_) => {}
+                None => break,
             }
-            to = with_id(&to, id);
         }
         if is_same_bucket && size <= MOST_BYTES_COPIED_BY_SERVER {
             self.client.copy(key, &to)?;
