@@ -3,7 +3,7 @@
 use super::document::NAMELESS;
 use super::section::Section;
 use super::{Needs, Result};
-use crate::pipeline::{Pipeline, TopicSet};
+use crate::pipeline::{Pipeline, TopicSet, default_progress_topic};
 use std::sync::Arc;
 
 /// In the order of a `TopicSet`.
@@ -27,7 +27,7 @@ pub fn read(table: &Section, needs: Needs) -> Result<TopicSet<Arc<str>>> {
         data.ok_or_else(|| table.error("topic", "this is required; set it, or pass --topic"))?;
     Ok(TopicSet {
         dead_letters: topic("dead_letter_topic")?.unwrap_or_else(|| format!("{data}.dlq").into()),
-        progress: topic("progress_topic")?.unwrap_or_else(|| format!("{data}.progress").into()),
+        progress: topic("progress_topic")?.unwrap_or_else(|| default_progress_topic(&data)),
         events: topic("events_topic")?,
         data,
     })

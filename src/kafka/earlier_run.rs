@@ -31,8 +31,8 @@ impl ProducerContext for EpochContext {
     fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
 }
 
-/// Takes the id, so its owner is fenced and the answer is `true` from now on. A new id has epoch 0.
-pub fn take_id(settings: &Settings, id: &str) -> KafkaResult<bool> {
+/// Takes the id, so its owner is fenced and says how often it was taken before. That is its epoch.
+pub fn take_id(settings: &Settings, id: &str) -> KafkaResult<u64> {
     let mut config = Tuning::new(settings, Safeguard::Transactions(id), &[], 1).config;
     config.set("statistics.interval.ms", "20");
     let producer: BaseProducer<_> = config.create_with_context(EpochContext::default())?;
@@ -41,7 +41,7 @@ pub fn take_id(settings: &Settings, id: &str) -> KafkaResult<bool> {
     while Instant::now() < deadline {
         producer.poll(Duration::from_millis(5));
         if let Some(&epoch) = producer.context().0.get() {
-            return Ok(epoch > 0);
+            return Ok(epoch.cast_unsigned());
         }
     }
     Err(KafkaError::Global(Code::OperationTimedOut))

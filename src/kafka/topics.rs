@@ -77,26 +77,33 @@ impl<'a> Topics<'a> {
     pub fn provide(&self, wanted: Wanted) -> Result<Topic, Error> {
         let (name, min) = (wanted.name, wanted.min_partitions());
         let mut partitions = self.probe.partitions(name)?;
-        match partitions {
-            None => {
-                if wanted.purpose != Purpose::Records {
-                    let name = wanted.data_topic;
-                    self.provide(Wanted { name, purpose: Purpose::Records, ..wanted })?;
-                }
-                self.create(wanted, false)?;
+        if partitions.is_none() {
+            if wanted.purpose != Purpose::Records {
+                let name = wanted.data_topic;
+                self.provide(Wanted { name, purpose: Purpose::Records, ..wanted })?;
             }
-            Some(count) if count < min.into() => {
-                let outcome = admin::add_partitions(self.admin.inner(), name, min);
-                self.check(Task::AddPartitions(name), outcome, Code::InvalidPartitions)?;
-            }
-            Some(_) => {}
+            self.create(wanted, false)?;
+            partitions = self.await_partitions(name, 1)?;
         }
-        let began = Instant::now();
-        while partitions < Some(min.into()) && began.elapsed() < TIMEOUT {
-            thread::sleep(CREATION_POLL);
-            partitions = self.probe.partitions(name)?;
+        // Also after creating it: a pipeline with fewer lanes may have been quicker.
+        if partitions.is_some_and(|count| count < min.into()) {
+            let outcome = admin::add_partitions(self.admin.inner(), name, min);
+            self.check(Task::AddPartitions(name), outcome, Code::InvalidPartitions)?;
+            partitions = self.await_partitions(name, min)?;
         }
         self.inspect(wanted, partitions.ok_or_else(|| wanted.missing())?)
+    }
+
+    /// The topic's partitions, once there are `min` or the time is up.
+    fn await_partitions(&self, name: &str, min: u16) -> Result<Option<u32>, Error> {
+        let began = Instant::now();
+        loop {
+            thread::sleep(CREATION_POLL);
+            let partitions = self.probe.partitions(name)?;
+            if partitions >= Some(min.into()) || began.elapsed() >= TIMEOUT {
+                return Ok(partitions);
+            }
+        }
     }
 
     fn create(&self, wanted: Wanted, validate_only: bool) -> Result<(), Error> {
@@ -175,9 +182,9 @@ impl<'a> Topics<'a> {
         Ok(false)
     }
 
-    /// Says whether the brokers knew this transactional id. Asking takes the id, so it fences its
-    /// owner, and the brokers know it from then on.
-    pub fn take_id(&self, id: &str) -> Result<bool, Error> {
+    /// Says how often this transactional id has been taken. Asking takes it once more, and so
+    /// fences its owner.
+    pub fn take_id(&self, id: &str) -> Result<u64, Error> {
         earlier_run::take_id(self.settings, id)
             .map_err(|error| self.probe.explain(Task::TakeId(id), &error))
     }

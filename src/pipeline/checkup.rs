@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow};
 
 use super::destinations::check_compaction;
 use super::registered_schema::RegisteredSchema;
-use super::{Pipeline, rename_guard};
+use super::{Pipeline, first_run};
 use crate::kafka::{Delivery, Error, Producer, Purpose, Reach, Task, Topics, Wanted};
 use crate::progress::{Ledger, Owner, Scope};
 use crate::source::Source;
@@ -115,8 +115,11 @@ fn positions(pipeline: &Pipeline, source: &dyn Source, scope: &Scope, ledger: &L
         Owner::Shared => "the shared source".into(),
     };
     if !ledger.started.contains(scope) {
-        rename_guard::check(pipeline, source, ledger)?;
-        return Ok(format!("none yet for {owner}"));
+        first_run::check(pipeline, source, scope, ledger)?;
+        let has_namesake = ledger.started.contains(&pipeline.scope_if(true));
+        let remark =
+            if has_namesake { "; those of a shared source of this name do not apply" } else { "" };
+        return Ok(format!("none yet for {owner}{remark}"));
     }
     let stored = ledger.positions_of(scope).count() as u64;
     let stored = format!("{} for {owner}", count(stored, "file"));
@@ -161,7 +164,7 @@ fn transactions(pipeline: &Pipeline) -> Verdict {
 }
 
 fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
-    pipeline.check_files_are_ours(source)?;
+    pipeline.check_files_are_ours(source, usize::MAX)?;
     let entries = source.wanted_files(MOST_FILES)?;
     // Each try of an object is a request, and a bucket's rights are seldom given key by key.
     let is_bucket = pipeline.location.is_bucket();

@@ -210,8 +210,7 @@ impl Lister {
     }
 
     fn hand_out(&self, entries: Vec<Entry>) {
-        let checked =
-            entries.iter().try_for_each(|entry| self.pipeline.check_file_is_ours(&entry.path));
+        let checked = entries.iter().try_for_each(|entry| self.pipeline.check_entry_is_ours(entry));
         for listener in self.listeners() {
             if let Err(failure) = &checked {
                 let _ = listener.events.send(Event::Failed(failure.clone()));

@@ -13,6 +13,7 @@ mod ending;
 mod events;
 mod first_run;
 mod lane;
+mod likeness;
 mod lister;
 mod lookout;
 mod outbox;
@@ -38,7 +39,7 @@ pub use publisher::Publisher;
 pub use rivals::Rivals;
 pub use settings::{Order, Pipeline, Start};
 pub use supervisor::supervise;
-pub use topic_set::TopicSet;
+pub use topic_set::{TopicSet, default_progress_topic};
 pub use types::stored_types;
 
 use self::ending::contain;

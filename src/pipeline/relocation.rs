@@ -1,7 +1,8 @@
 //! Moves stored positions to a source's new root, as after `cp -a` to another disk.
 //!
 //! A position continues in the file that has its path and begins with the bytes read, so changing
-//! the path is enough. Lane 0 does it for all lanes, before it reads any file:
+//! the path is enough. If the new source is a copy of the old one, lane 0 does that for all lanes,
+//! before it reads any file:
 //!
 //! 1. It stores the new root beside the former one. From then on no other lane starts.
 //! 2. It fences the other lanes, and reads all positions.
@@ -14,21 +15,20 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::lane::Lane;
+use super::likeness::{Files, Likeness, MIN_MATCHING_BYTES, find_continuation};
 use super::{Failure, Publisher};
 use crate::kafka::{Error, Reach};
 use crate::progress::{Beginning, Ledger, Note, Position};
-use crate::reader::{Comparison, Depth, ReadError, Snapshot, compare};
 use crate::record::FileId;
-use crate::source::rotation::ancestry;
-use crate::source::{Entry, Extent, Source};
+use crate::source::{Entry, Source};
 use crate::text::count;
 
 /// Few enough for a slow link to carry them within a transaction's timeout.
 const POSITIONS_PER_TRANSACTION: usize = 250;
-/// How many positions are tried on the files, to find a root that was not stored.
+/// How many positions are tried on the files, to find a former root or to tell a copy.
 const MAX_SAMPLES: usize = 20;
 
 /// The source's root. Nothing while the source is missing, since it may be a file or a folder.
@@ -71,12 +71,17 @@ pub fn follow_source(lane: &Lane, ledger: &Ledger, publisher: &Publisher) -> Res
         return check_missing_source(lane, ledger).map(|()| false);
     };
     let mut former_roots = stored.former_roots.clone();
-    former_roots.extend(match &stored.root {
+    former_roots.retain(|former| *former != root);
+    let last_root = match &stored.root {
         Some(stored) => Some(stored.clone()),
         None if has_position_in_root(lane, ledger) => None,
         None => guess_root(lane, &read_all_lanes(lane)?),
-    });
-    former_roots.retain(|former| *former != root);
+    };
+    if let Some(last_root) = last_root.filter(|last_root| *last_root != root)
+        && Relocation::new(lane, &read_all_lanes(lane)?)?.is_copy_of(&last_root)
+    {
+        former_roots.push(last_root);
+    }
 
     let commit = |notes: &[Note]| publisher.begin().and_then(|()| publisher.commit(notes));
     let store_roots = |former_roots: &[String]| {
@@ -91,8 +96,9 @@ pub fn follow_source(lane: &Lane, ledger: &Ledger, publisher: &Publisher) -> Res
         store_roots(&former_roots)?;
         lane.fence_lanes(1..lane.pipeline.lanes, lane.pipeline.lanes)?;
         let all = read_all_lanes(lane)?;
-        let relocation = Relocation::new(lane, &all, &former_roots);
-        let mut moves = all.positions_of(&lane.scope).filter_map(|old| relocation.notes_for(old));
+        let mut relocation = Relocation::new(lane, &all)?;
+        let positions = all.positions_of(&lane.scope);
+        let mut moves = positions.filter_map(|old| relocation.notes_for(old, &former_roots));
         let mut moved = 0;
         while let chunk = Vec::from_iter(moves.by_ref().take(POSITIONS_PER_TRANSACTION))
             && !chunk.is_empty()
@@ -100,9 +106,10 @@ pub fn follow_source(lane: &Lane, ledger: &Ledger, publisher: &Publisher) -> Res
             commit(&chunk.concat())?;
             moved += chunk.len() as u64;
         }
-        tracing::info!(
+        tracing::warn!(
             pipeline = &*lane.pipeline.name,
-            "source has changed: moved {} from {} to {root}",
+            "source has changed, and is taken for a copy: moved {} from {} to {root}; if a file there \
+             is another one that only begins alike, send it with `tailsift files rewind`",
             count(moved, "position"),
             former_roots.join(" and ")
         );
@@ -128,76 +135,97 @@ fn check_missing_source(lane: &Lane, ledger: &Ledger) -> Result<(), Failure> {
 
 struct Relocation<'a> {
     lane: &'a Lane,
-    former_roots: &'a [String],
+    ledger: &'a Ledger,
     /// The paths under the new root that have a position.
     taken: HashSet<Arc<str>>,
-    /// For each path, the file that has it and those that it may have been rotated to.
-    files: HashMap<Arc<str>, Vec<Entry>>,
+    files: Files<'a>,
 }
 
 impl<'a> Relocation<'a> {
-    fn new(lane: &'a Lane, ledger: &Ledger, former_roots: &'a [String]) -> Self {
+    fn new(lane: &'a Lane, ledger: &'a Ledger) -> Result<Self, Error> {
         let paths = current(lane, ledger).map(|position| position.path);
         let taken = paths.filter(|path| path.starts_with(lane.source.root())).collect();
-        let mut files = HashMap::<_, Vec<_>>::default();
-        // Comparing objects would take a request for each. The lanes do that later, side by side.
-        if !lane.source.is_service() {
-            lane.source.list(Extent::Everything, &mut |entry| {
-                let earlier = ancestry(&entry.path).unwrap_or_default();
-                for path in earlier.paths().map(Arc::from).chain([entry.path.clone()]) {
-                    files.entry(path).or_default().push(entry.clone());
-                }
-                true
-            });
+        let files = Files::list(&*lane.source);
+        // A subfolder may stay unreadable for good, but a service's errors pass.
+        if let Some(error) = files.errors.first().filter(|_| lane.source.is_service()) {
+            return Err(Error::Unavailable(format!("cannot list the new source: {error}")));
         }
-        Self { lane, former_roots, taken, files }
+        Ok(Self { lane, ledger, taken, files })
     }
 
-    /// What moves a position, unless it stays.
-    fn notes_for(&self, mut position: Position) -> Option<Vec<Note>> {
+    /// Tells a copy from another folder whose files have the same names, and may begin alike.
+    fn is_copy_of(&self, former_root: &str) -> bool {
+        let namesakes = current(self.lane, self.ledger)
+            .filter(Position::has_records)
+            .filter_map(|position| Some((self.new_path(&position, former_root)?, position)))
+            .filter(|(path, _)| !self.files.at(path).is_empty());
+        let mut majority = 0;
+        for (path, position) in namesakes.take(MAX_SAMPLES) {
+            // `cp -a` keeps the time. Those of objects are in whole seconds, and say little.
+            let has_same_time =
+                |entry: &Entry| position.has_inode() && entry.stamp.modified == position.modified;
+            let is_conclusive = position.offset() >= MIN_MATCHING_BYTES
+                || self.files.at(&path).iter().any(has_same_time);
+            match self.files.likeness(&path, &position) {
+                Likeness::Continues if is_conclusive => return true,
+                Likeness::Continues | Likeness::MayContinue => majority += 1,
+                Likeness::Differs | Likeness::Missing => majority -= 1,
+            }
+        }
+        // An empty source may have yet to be filled.
+        majority > 0 || self.files.is_empty()
+    }
+
+    /// Nothing if the position is in the new source already, or another has its place there.
+    fn new_path(&self, position: &Position, former_root: &str) -> Option<Arc<str>> {
+        let root = self.lane.source.root();
+        let path = rebase(&position.path, former_root, root)?;
+        let is_taken = is_current(position) && self.taken.contains(&path);
+        (!is_taken && !position.path.starts_with(root)).then_some(path)
+    }
+
+    /// What moves a position to the same file. One whose file may be the same is copied, and one
+    /// whose file differs stays. Both are then still there when `source` is changed back.
+    fn notes_for(&mut self, mut position: Position, former_roots: &[String]) -> Option<Vec<Note>> {
         let Lane { source, scope, .. } = self.lane;
         let root = source.root();
-        let former_roots = self.former_roots.iter();
-        let former = former_roots.filter(|former| position.path.starts_with(*former)).max()?;
-        let path = rebase(&position.path, former, root)?;
-        if position.path.starts_with(root) || !self.belongs_at(&path, &position, former) {
-            return None;
-        }
+        let former =
+            former_roots.iter().filter(|former| position.path.starts_with(*former)).max()?;
+        let path = self.new_path(&position, former)?;
+        let likeness = is_current(&position).then(|| self.files.quick_likeness(&path, &position));
+        let keeps_original = match likeness {
+            Some(Likeness::Differs) => return None,
+            // A part of the old source is no copy of it.
+            Some(Likeness::Missing) | None if root.starts_with(former) => return None,
+            Some(Likeness::Continues) | None => false,
+            // A file that `after` has set aside is found by its id.
+            Some(Likeness::Missing | Likeness::MayContinue) => !position.leaving,
+        };
+        self.taken.extend(is_current(&position).then(|| path.clone()));
         position.path = path;
         if let Some(first) = &mut position.former
             && let Some(path) = rebase(&first.path, former, root)
         {
             first.path = path;
         }
-        if !source.is_service() {
-            return Some(vec![Note::position(scope, &position)]);
-        }
-        // An object's id holds the hash of its path, which chooses its lane.
         let old_id = position.id;
-        position.id = FileId::new(old_id.0 >> 16, &position.path);
-        let forget = (position.id != old_id).then(|| Note::forget(scope, old_id));
-        Some([Note::position(scope, &position)].into_iter().chain(forget).collect())
-    }
-
-    /// A position stays if the new source has another file of that name. It is then still there
-    /// when `source` is changed back.
-    fn belongs_at(&self, path: &str, position: &Position, former_root: &str) -> bool {
-        let source = &*self.lane.source;
-        let may_continue = |entry: &Entry| {
-            !matches!(compare_with(source, entry, position), Ok(Comparison::Differs))
-        };
-        match self.files.get(path).filter(|_| is_current(position)) {
-            _ if is_current(position) && self.taken.contains(path) => false,
-            Some(entries) => entries.iter().any(may_continue),
-            // The file may not have been copied yet. But a part of the old source is no copy of it.
-            None => !source.root().starts_with(former_root),
+        if keeps_original {
+            position.id = FileId::new(fastrand::u64(..), &position.path);
+        } else if source.is_service() {
+            // An object's id holds the hash of its path, which chooses its lane.
+            position.id = FileId::new(old_id.0 >> 16, &position.path);
         }
+        let forget =
+            (!keeps_original && position.id != old_id).then(|| Note::forget(scope, old_id));
+        Some([Note::position(scope, &position)].into_iter().chain(forget).collect())
     }
 }
 
 /// Release 0.1.0 stored no root. It is the folder from which most relative paths lead to the same
 /// content in the new source, or else the deepest that holds all the files.
 fn guess_root(lane: &Lane, ledger: &Ledger) -> Option<String> {
+    // The caller has seen only lane 0's positions. One of another lane shows as well that the
+    // source has not moved.
     if has_position_in_root(lane, ledger) {
         return None;
     }
@@ -248,27 +276,4 @@ pub fn is_current(position: &Position) -> bool {
 /// The same relative path under another root.
 pub fn rebase(path: &str, from: &str, to: &str) -> Option<Arc<str>> {
     path.strip_prefix(from).map(|relative| format!("{to}{relative}").into())
-}
-
-/// The source's file at `path`, if it begins with the bytes read and has `inode`, where that is set.
-pub fn find_continuation(
-    source: &dyn Source,
-    path: &str,
-    position: &Position,
-    inode: Option<u64>,
-) -> Option<Entry> {
-    source.stat(path).ok()?.filter(|entry| {
-        entry.admission.is_selected()
-            && inode.is_none_or(|inode| entry.inode == inode)
-            && compare_with(source, entry, position).is_ok_and(Comparison::continues)
-    })
-}
-
-fn compare_with(
-    source: &dyn Source,
-    entry: &Entry,
-    position: &Position,
-) -> Result<Comparison, ReadError> {
-    let file = source.open(entry)?;
-    compare(&Snapshot::new(&*file, entry.stamp.size), &position.bookmark, Depth::Windows)
 }

@@ -3,18 +3,19 @@
 //! Another owner's positions are never adopted, because cloned hosts have equal small files. They
 //! only stop a first run, so that the user decides.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::relocation::{find_continuation, is_current, rebase};
+use super::likeness::{Files, Likeness, MIN_MATCHING_BYTES, find_continuation};
+use super::relocation::{is_current, rebase};
 use super::{Failure, Pipeline};
 use crate::kafka::{Error, Journal, Reach};
 use crate::progress::{Ledger, Owner, Position, Scope};
 use crate::source::Source;
 
-/// Less than this is too often equal on two hosts by chance.
-const MIN_MATCHING_BYTES: u64 = 64 << 10;
 /// An idle lane writes two heartbeats in this time.
 const MAX_SILENCE: Duration = Duration::from_secs(7);
 const SILENCE_POLL: Duration = Duration::from_millis(200);
@@ -32,9 +33,10 @@ pub fn check(pipeline: &Pipeline, source: &dyn Source, ledger: &Ledger) -> Resul
     let mut journal = pipeline.journal();
     journal.read(&mut theirs, Reach::Everything)?;
 
+    let files = OnceCell::new();
     let mut with_equal_files = Vec::new();
     for scope in &others {
-        let other = Other { scope, ledger: &theirs, pipeline, source };
+        let other = Other { scope, ledger: &theirs, pipeline, source, files: &files };
         if let Some(position) = other.position_in_our_file() {
             return Err(refusal(pipeline, scope, &position.path));
         }
@@ -49,39 +51,57 @@ pub fn check(pipeline: &Pipeline, source: &dyn Source, ledger: &Ledger) -> Resul
 }
 
 /// Another owner's positions, beside our files.
-struct Other<'a> {
+struct Other<'a, 's> {
     scope: &'a Scope,
     ledger: &'a Ledger,
     pipeline: &'a Pipeline,
-    source: &'a dyn Source,
+    source: &'s dyn Source,
+    /// Listed when they are first needed.
+    files: &'a OnceCell<Files<'s>>,
 }
 
-impl Other<'_> {
+impl Other<'_, '_> {
     fn position_in_our_file(&self) -> Option<Position> {
-        self.positions().find(|position| self.continues_here(position, Some(position.inode)))
+        self.positions().find(|position| {
+            let inode = Some(position.inode);
+            self.paths_here(position)
+                .any(|path| find_continuation(self.source, &path, position, inode).is_some())
+        })
     }
 
-    /// As after a move to a new machine, where no inode is the same.
+    /// As after a move to a new machine, where no inode is the same. Files may have been rotated
+    /// since, and up to half of them deleted.
     fn has_only_our_files(&self) -> bool {
-        let bytes = self.positions().filter(is_current).try_fold(0, |bytes, position| {
-            self.continues_here(&position, None).then(|| bytes + position.offset())
-        });
-        bytes >= Some(MIN_MATCHING_BYTES)
+        let files = || self.files.get_or_init(|| Files::list(self.source));
+        let mut bytes = 0;
+        let mut majority = 0;
+        for position in self.positions().filter(is_current) {
+            match self.paths_here(&position).map(|path| files().likeness(&path, &position)).max() {
+                Some(Likeness::Continues) => {
+                    bytes += position.offset();
+                    majority += 1;
+                }
+                Some(Likeness::Missing) => majority -= 1,
+                Some(Likeness::Differs | Likeness::MayContinue) | None => return false,
+            }
+        }
+        bytes >= MIN_MATCHING_BYTES && majority >= 0
     }
 
     fn positions(&self) -> impl Iterator<Item = Position> {
         self.ledger.positions_of(self.scope).filter(|position| position.offset() > 0)
     }
 
-    fn continues_here(&self, position: &Position, inode: Option<u64>) -> bool {
-        let continues_at = |path: &str| find_continuation(self.source, path, position, inode);
+    /// Where in our source the position's file would be.
+    fn paths_here(&self, position: &Position) -> impl Iterator<Item = Arc<str>> {
+        let own_root = self.source.root();
+        let root =
+            self.ledger.beginnings_of(self.scope).next().and_then(|first| first.root.as_ref());
         // Under another pipeline name, another folder is another feed.
-        let moved = || {
-            let root = self.ledger.beginnings_of(self.scope).next()?.root.as_ref()?;
-            let has_moved = self.scope.pipeline == self.pipeline.name && root != self.source.root();
-            continues_at(&rebase(&position.path, root, self.source.root()).filter(|_| has_moved)?)
-        };
-        continues_at(&position.path).or_else(moved).is_some()
+        let moved = root
+            .filter(|root| self.scope.pipeline == self.pipeline.name && *root != own_root)
+            .and_then(|root| rebase(&position.path, root, own_root));
+        position.path.starts_with(own_root).then(|| position.path.clone()).into_iter().chain(moved)
     }
 }
 

@@ -1,21 +1,29 @@
 //! Keeps two pipelines off the same file where that would lose or double its records.
 //!
-//! They may share a folder, and even files if each has its own topic and neither has `after`. A
-//! pipeline never lists another's source, which may hang. It matches its own paths against the
-//! other's patterns.
+//! They may share a folder. Without `after` they may even share files, if each has its own topic or
+//! they filter. A pipeline never lists another's source, which may hang. It matches its own paths
+//! against the other's patterns.
 
+use std::hash::BuildHasher;
 use std::path::Path;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
+
 use super::{Failure, Pipeline};
-use crate::source::{Admission, After, Directory, Extent, Location, MarkerAge, Selection, Source};
+use crate::reader::{Policy, Recipe};
+use crate::source::{
+    Admission, After, Directory, Entry, Extent, Location, MarkerAge, Selection, Source,
+};
 
 /// After this, the rivals' addresses are taken as they are spelt, links and all.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
-/// A large bucket is judged by its first objects, so that starting stays quick.
+/// A large bucket is judged by its first objects, so that `check` stays quick.
 const MAX_OBJECTS: usize = 10_000;
+/// Beyond this, the checked files are forgotten, so that those which have gone do not pile up.
+const MAX_CHECKED: usize = 1 << 20;
 
 /// The other pipelines with which a pipeline must not share a file.
 #[derive(Clone, Default)]
@@ -43,6 +51,8 @@ enum Harm {
 struct Nearby {
     own: Area,
     rivals: Vec<(Rival, Area)>,
+    /// Hashes of the files whose links lead to no rival, so that a listing need not resolve them.
+    checked: Mutex<HashSet<u64>>,
 }
 
 /// The paths that a source selects.
@@ -60,31 +70,33 @@ struct Base {
     pattern: String,
 }
 
+impl Harm {
+    fn between(own: &Pipeline, other: &Pipeline) -> Option<Self> {
+        let removes = |pipeline: &Pipeline| pipeline.location.after != After::Keep;
+        if removes(own) || removes(other) {
+            return Some(Self::Removal);
+        }
+        let drops =
+            |recipe: &Recipe| [recipe.on_error, recipe.on_violation].contains(&Policy::Drop);
+        let filters = drops(&own.recipe)
+            || drops(&other.recipe)
+            || own.recipe.format.records != other.recipe.format.records;
+        (own.topics.data == other.topics.data && !filters).then_some(Self::SameTopic)
+    }
+}
+
 impl Rivals {
     /// Tells each pipeline of the others.
     pub fn introduce(pipelines: &mut [Pipeline]) {
-        let others = Vec::from_iter(pipelines.iter().map(|other| {
-            let location = Arc::new(other.location.clone());
-            (other.name.clone(), other.identity, location, other.topics.data.clone())
-        }));
-        for own in pipelines {
-            for (name, identity, location, topic) in
-                others.iter().filter(|(name, ..)| *name != own.name)
-            {
-                let harm = if own.location.after != After::Keep || location.after != After::Keep {
-                    Harm::Removal
-                } else if own.topics.data == *topic {
-                    Harm::SameTopic
-                } else {
-                    continue;
-                };
-                own.rivals.all.push(Rival {
-                    name: name.clone(),
-                    identity: *identity,
-                    location: location.clone(),
-                    harm,
-                });
-            }
+        for index in 0..pipelines.len() {
+            let own = &pipelines[index];
+            let rival = |other: &Pipeline| {
+                let harm = Harm::between(own, other)?;
+                let location = Arc::new(other.location.clone());
+                Some(Rival { name: other.name.clone(), identity: other.identity, location, harm })
+            };
+            let others = pipelines.iter().filter(|other| other.name != own.name);
+            pipelines[index].rivals.all = others.filter_map(rival).collect();
         }
     }
 
@@ -97,20 +109,42 @@ impl Rivals {
 }
 
 impl Pipeline {
-    /// Fails if a rival selects one of the files that are in the source now.
-    pub(super) fn check_files_are_ours(&self, source: &dyn Source) -> Result<(), Failure> {
+    /// Fails if a rival selects one of the first `max` files that are in the source now.
+    pub(super) fn check_files_are_ours(
+        &self,
+        source: &dyn Source,
+        max: usize,
+    ) -> Result<(), Failure> {
         if self.rivals.all.is_empty() || self.nearby().rivals.is_empty() {
             return Ok(());
         }
+        let max = if source.is_service() { max.min(MAX_OBJECTS) } else { max };
         let mut outcome = Ok(());
         let mut listed = 0;
         // The lane reports what cannot be listed.
         source.list(Extent::Everything, &mut |entry| {
-            outcome = self.check_file_is_ours(&entry.path);
+            outcome = self.check_entry_is_ours(&entry);
             listed += 1;
-            outcome.is_ok() && (listed < MAX_OBJECTS || !source.is_service())
+            outcome.is_ok() && listed < max
         });
         outcome
+    }
+
+    /// Like `check_file_is_ours`, but it resolves a file's links again only after a change.
+    pub(super) fn check_entry_is_ours(&self, entry: &Entry) -> Result<(), Failure> {
+        if self.rivals.all.is_empty() || !self.follows_links() {
+            return self.check_file_is_ours(&entry.path);
+        }
+        let mut checked = self.nearby().checked.lock().expect("no holder panics");
+        let hash = checked.hasher().hash_one((&entry.path, entry.inode, entry.stamp.version));
+        if !checked.contains(&hash) {
+            self.check_file_is_ours(&entry.path)?;
+            if checked.len() >= MAX_CHECKED {
+                checked.clear();
+            }
+            checked.insert(hash);
+        }
+        Ok(())
     }
 
     /// Fails if both we and a rival select `path`. Only `follow_links` makes it touch the disk.
@@ -118,7 +152,7 @@ impl Pipeline {
         if self.rivals.all.is_empty() {
             return Ok(());
         }
-        let Nearby { own, rivals } = self.nearby();
+        let Nearby { own, rivals, .. } = self.nearby();
         if rivals.is_empty() {
             return Ok(());
         }
@@ -159,7 +193,7 @@ impl Pipeline {
                 .filter(|(_, base)| is_nearby(base))
                 .map(|(rival, base)| (rival.clone(), Area::new(base, &rival.location)))
                 .collect();
-            Nearby { own: Area::new(own, &self.location), rivals }
+            Nearby { own: Area::new(own, &self.location), rivals, checked: Mutex::default() }
         })
     }
 }

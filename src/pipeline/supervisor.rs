@@ -17,6 +17,9 @@ use crate::monitor::{Phase, PipelineMonitor};
 use crate::progress::{Owner, Scope};
 use crate::source::Source;
 
+/// These usually show a rival before any topic is made. The lister checks every file.
+const FILES_CHECKED_AT_START: usize = 1000;
+
 struct Supervisor {
     pipeline: Arc<Pipeline>,
     host: Arc<Host>,
@@ -53,7 +56,7 @@ pub fn supervise(
 impl Supervisor {
     fn run(&self) -> Ending {
         let (retries, report) = (self.retries(&self.stop), |phase| self.monitor.enter(phase));
-        self.pipeline.check_files_are_ours(&*self.source)?;
+        self.pipeline.check_files_are_ours(&*self.source, FILES_CHECKED_AT_START)?;
         if let Some(warning) = self.pipeline.order_warning() {
             tracing::warn!(pipeline = &*self.pipeline.name, "{warning}");
         }

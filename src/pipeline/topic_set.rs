@@ -1,5 +1,7 @@
 //! The topics that a pipeline writes to.
 
+use std::sync::Arc;
+
 /// One `T` for each of them.
 #[derive(Debug, Clone)]
 pub struct TopicSet<T> {
@@ -20,4 +22,8 @@ impl<T> TopicSet<T> {
         let mut next = || items.next().expect("a pipeline has at least three topics");
         Self { data: next(), dead_letters: next(), progress: next(), events: items.next() }
     }
+}
+
+pub fn default_progress_topic(data_topic: &str) -> Arc<str> {
+    format!("{data_topic}.progress").into()
 }

@@ -22,7 +22,9 @@ pub struct Ledger {
     pub beginnings: BTreeMap<(Scope, u16), Beginning>,
     /// Those that have begun, or have passed the checks before a first run.
     pub started: HashSet<Scope>,
-    /// The number of each one's last record, counted from where this ledger began.
+    /// How often each lane has asked the brokers about an earlier run, and stored no answer.
+    pub questions: HashMap<(Scope, u16), u64>,
+    /// The number of each scope's last record, counted from where this ledger began.
     pub last_records: HashMap<Scope, u64>,
     records: u64,
     pub claims: BTreeMap<Scope, Claim>,
@@ -46,6 +48,7 @@ impl Ledger {
             files: BTreeMap::new(),
             beginnings: BTreeMap::new(),
             started: HashSet::default(),
+            questions: HashMap::default(),
             last_records: HashMap::default(),
             records: 0,
             claims: BTreeMap::new(),
@@ -95,10 +98,12 @@ impl Ledger {
                 self.started.insert(scope.clone());
                 self.beginnings.insert((scope, lane), decode(value)?);
             }
-            (Key::Heartbeat(scope, _), Some(value)) => {
-                if decode::<Heartbeat>(value)?.first_run {
-                    self.started.insert(scope);
+            (Key::Heartbeat(scope, lane), Some(value)) => {
+                let heartbeat: Heartbeat = decode(value)?;
+                if heartbeat.first_run {
+                    self.started.insert(scope.clone());
                 }
+                self.questions.insert((scope, lane), heartbeat.questions);
             }
             (Key::Claim(scope), Some(value)) => drop(self.claims.insert(scope, decode(value)?)),
             (Key::Types(pipeline, _), Some(value)) if pipeline == self.pipeline => {

@@ -85,6 +85,9 @@ pub(super) struct Heartbeat {
     /// The checks before a first run have passed. The lane's first commit has its `Beginning`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub first_run: bool,
+    /// How often those checks have taken the lane's transactional id without storing the outcome.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub questions: u64,
 }
 
 #[derive(Serialize)]
@@ -138,12 +141,16 @@ impl Note {
     }
 
     pub fn heartbeat(scope: &Scope, lane: u16) -> Self {
-        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: false };
+        Self::question(scope, lane, 0)
+    }
+
+    pub fn question(scope: &Scope, lane: u16, questions: u64) -> Self {
+        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: false, questions };
         Self::new(&Key::Heartbeat(scope.clone(), lane), &heartbeat)
     }
 
     pub fn first_run(scope: &Scope, lane: u16) -> Self {
-        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: true };
+        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: true, questions: 0 };
         Self::new(&Key::Heartbeat(scope.clone(), lane), &heartbeat)
     }
 

@@ -92,15 +92,17 @@ fn a_share_that_is_mounted_after_the_start_keeps_its_shared_positions() {
     drop(share);
 
     unset_shared(&pipeline);
-    let mut daemon = pipeline.start();
+    let mut daemon = pipeline.spawn();
+    daemon.await_log("mount it");
     append(&export.join("a.csv"), csv_rows(10..20));
     let share = Share::mount(&export, &pipeline);
     pipeline.expect_ids(0..20);
     daemon.terminate();
     assert!(pipeline.files().iter().all(|file| file["node"].is_null()));
-    drop(share);
     let report = pipeline.tailsift(&["check"]).success().stdout;
     assert!(report.contains("1 file for the shared source"), "{report}");
+    drop(share);
+    assert!(pipeline.tailsift(&["check"]).exited_with(1).stdout.contains("mount it"));
 }
 
 #[test]
@@ -144,16 +146,78 @@ fn a_host_keeps_its_own_disk_beside_a_share_of_the_same_pipeline() {
     append(&share.join("b.csv"), csv(10..20));
     pipeline.tailsift(&["run", "--once", "--set=shared=true", share.to_str().unwrap()]).success();
 
-    // An empty folder could be either.
+    // The shared source is another folder, whether or not its root is stored.
     let aside = pipeline.directory().join("a.csv");
     fs::rename(pipeline.path("a.csv"), &aside).unwrap();
-    let refusal = pipeline.tailsift(&["run", "--once"]).exited_with(1).stderr;
-    assert!(refusal.contains("set shared"), "{refusal}");
+    edit_beginning(&pipeline, |beginning| drop(beginning.remove("root")));
+    pipeline.run_once();
 
     fs::rename(aside, pipeline.path("a.csv")).unwrap();
     pipeline.append("a.csv", csv_rows(20..30));
     pipeline.run_once();
     pipeline.expect_ids(0..30);
+}
+
+#[test]
+fn a_new_host_with_its_own_files_does_not_join_a_shared_pipeline() {
+    let pipeline = Pipeline::with("shared = true");
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.run_once();
+
+    unset_shared(&pipeline);
+    fs::rename(pipeline.inbox(), pipeline.directory().join("share")).unwrap();
+    pipeline.write("b.csv", csv(10..20));
+    let report = pipeline.tailsift(&["check"]).success().stdout;
+    assert!(report.contains("none yet for the node") && report.contains("not apply"), "{report}");
+    pipeline.run_once();
+    assert!(pipeline.tailsift(&["check"]).success().stdout.contains("1 file for the node"));
+    pipeline.expect_ids(0..20);
+}
+
+#[test]
+fn a_bucket_prefix_that_changes_and_comes_back_sends_nothing_again() {
+    let store = Store::s3();
+    let pipeline = store.pipeline("");
+    store.put("d1/x.csv", csv(0..10));
+    store.put("d2/x.csv", csv(10..20));
+    store.put("d3/y.csv", csv(20..30));
+    for prefix in ["d1/", "d2/", "d1/", "d2/", "d3/", "empty/", "d1/", "d3/", "d2/"] {
+        pipeline.set(&format!("source = '{}'", store.address(prefix)));
+        pipeline.run_once();
+    }
+    pipeline.expect_ids(0..30);
+}
+
+#[test]
+fn a_folder_with_other_files_is_no_copy_though_one_begins_alike() {
+    let pipeline = Pipeline::with("source = 'inbox/eu'");
+    pipeline.write("eu/x.csv", csv(0..1));
+    pipeline.write("eu/y.csv", csv(10..11));
+    pipeline.run_once();
+    pipeline.write("us/x.csv", csv(0..2));
+    pipeline.write("us/y.csv", csv(20..21));
+    for source in ["inbox/us", "inbox/eu"] {
+        pipeline.set(&format!("source = '{source}'"));
+        pipeline.run_once();
+    }
+    pipeline.expect_ids_in_any_order([0, 0, 1, 10, 20]);
+}
+
+#[test]
+fn a_new_node_stops_though_a_file_was_deleted_and_another_rotated() {
+    let pipeline = Pipeline::with("");
+    pipeline.set_global("node = 'old-host'");
+    pipeline.write("a.csv", csv(MANY));
+    pipeline.write("b.csv", csv(0..1));
+    pipeline.run_once();
+
+    pipeline.set_global("node = 'new-host'");
+    restore_inbox_from_a_copy(&pipeline);
+    fs::remove_file(pipeline.path("b.csv")).unwrap();
+    fs::rename(pipeline.path("a.csv"), pipeline.path("a.csv.1")).unwrap();
+    run(Command::new("gzip").arg(pipeline.path("a.csv.1"))).success();
+    pipeline.write("a.csv", csv(7..8));
+    assert!(pipeline.tailsift(&["run", "--once"]).exited_with(1).stderr.contains("old-host"));
 }
 
 fn assert_a_copied_source_goes_on(before_the_move: impl Fn(&Pipeline)) {

@@ -182,13 +182,37 @@ fn pipelines_may_share_a_folder_or_read_one_file_into_two_topics() {
 
 #[test]
 fn a_file_that_two_running_pipelines_select_stops_both_before_it_is_read() {
-    let pipeline = Pipeline::with("");
-    add_other(&pipeline, &format!("source = 'inbox'\ntopic = '{}'", pipeline.topic));
-    let daemon = pipeline.start();
-    pipeline.write("a.csv", csv(0..10));
-    daemon.await_log(r#""main" and "other" both select"#);
-    daemon.await_log(r#""other" and "main" both select"#);
-    assert!(pipeline.records().is_empty());
+    for source in ["inbox", "inbox/*.csv"] {
+        // Only a file event can lead to the file.
+        let pipeline = Pipeline::with("scan_interval = '1h'\nfollow_links = true");
+        add_other(
+            &pipeline,
+            &format!("source = '{source}'\ntopic = '{}'\nscan_interval = '1h'", pipeline.topic),
+        );
+        let daemon = pipeline.start();
+        pipeline.write("a.csv", csv(0..10));
+        daemon.await_log(r#""main" and "other" both select"#);
+        daemon.await_log(r#""other" and "main" both select"#);
+        assert!(pipeline.records().is_empty());
+    }
+}
+
+#[test]
+fn pipelines_that_filter_may_read_one_file_into_one_topic() {
+    let rule = |rule| {
+        format!("on_violation = 'drop'\ncolumns = [{{ name = 'id', type = 'integer', {rule} }}]")
+    };
+    let parts = ["format.records = '/orders'", "format.records = '/refunds'"].map(String::from);
+    for ([own, other], name, content) in [
+        (parts, "a.json", r#"{"orders":[{"id":0}],"refunds":[{"id":1}]}"#.into()),
+        (["max = 0", "min = 1"].map(rule), "a.csv", csv(0..2)),
+    ] {
+        let pipeline = Pipeline::with(&own);
+        add_other(&pipeline, &format!("source = 'inbox'\ntopic = '{}'\n{other}", pipeline.topic));
+        pipeline.write(name, content);
+        pipeline.run_once();
+        pipeline.expect_ids_in_any_order(0..2);
+    }
 }
 
 #[test]

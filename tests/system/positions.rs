@@ -145,3 +145,51 @@ fn a_first_run_into_a_topic_with_records_starts_even_after_check() {
     pipeline.run_once();
     pipeline.expect_ids(0..10);
 }
+
+/// Stores `record` for the node `host` and takes its id, as a start that got no further does.
+fn leave_a_start_unfinished(pipeline: &Pipeline, (key, value): (&str, &str)) {
+    let topic = pipeline.progress_topic();
+    pipeline.kafka.create_topic(&topic, 1, &[("cleanup.policy", "compact")]);
+    pipeline.kafka.produce(&topic, key.as_bytes(), value.as_bytes());
+    pipeline.kafka.fence(&format!("tailsift/{topic}/main/host"));
+}
+
+const QUESTION: (&str, &str) =
+    ("heartbeat/main/host/0", r#"{"v":1,"time":"2027-01-01T00:00:00Z","questions":1}"#);
+
+#[test]
+fn an_interrupted_first_run_is_not_taken_for_a_lost_progress_topic() {
+    for record in [QUESTION, ("claim/main/host", r#"{"v":1,"instance":1}"#)] {
+        let pipeline = Pipeline::with("");
+        pipeline.set_global("node = 'host'");
+        pipeline.kafka.create_topic(&pipeline.topic, 1, &[]);
+        pipeline.kafka.produce(&pipeline.topic, b"", br#"{"id":0}"#);
+        pipeline.write("a.csv", csv(1..10));
+        leave_a_start_unfinished(&pipeline, record);
+        pipeline.run_once();
+        pipeline.expect_ids(0..10);
+    }
+}
+
+#[test]
+fn an_interrupted_start_does_not_hide_a_lost_progress_topic() {
+    let pipeline = Pipeline::with("");
+    pipeline.set_global("node = 'host'");
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.run_once();
+    delete_progress_topic(&pipeline);
+    leave_a_start_unfinished(&pipeline, QUESTION);
+    assert_asks_how_to_go_on(&pipeline);
+}
+
+#[test]
+fn leaving_the_default_progress_topic_stops_the_pipeline() {
+    let pipeline = Pipeline::with("");
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.run_once();
+    pipeline.set(&format!("progress_topic = '{}.other'", pipeline.topic));
+    assert!(pipeline.tailsift(&["check"]).exited_with(1).stdout.contains("has changed"));
+    assert_asks_how_to_go_on(&pipeline);
+    pipeline.tailsift(&["run", "--once", "--set", "start=force_end"]).success();
+    pipeline.expect_ids(0..10);
+}

@@ -218,3 +218,15 @@ fn progress_and_dead_letters_get_three_replicas_and_check_says_when_they_have_fe
     assert_eq!(report.matches("has 1 replica and should have 3").count(), 2, "{report}");
     assert!(report.contains("delete.retention.ms=3600000"), "{report}");
 }
+
+#[test]
+fn pipelines_that_create_one_progress_topic_at_once_each_get_their_lanes() {
+    let store = Store::s3();
+    let pipeline = store.pipeline("lanes = 3");
+    for name in ["a", "b", "c", "d"] {
+        pipeline.add_neighbour(name);
+        pipeline.set_global(&format!("pipelines.{name}.topic = '{}'", pipeline.topic));
+    }
+    pipeline.run_once();
+    assert_eq!(pipeline.kafka.partitions(&pipeline.progress_topic()).len(), 3);
+}
