@@ -245,6 +245,7 @@ impl Loop {
                 Action::Error(path, reason) => {
                     self.trouble(path.clone(), format!("{path}: {reason}"))
                 }
+                Action::ListAgain => self.lane.lister.join(self.listener.clone()),
                 Action::Halt(reason) => return Err(Failure::Halted(reason)),
             }
         }

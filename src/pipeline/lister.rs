@@ -41,7 +41,7 @@ pub struct Listener {
 pub struct Lister {
     pipeline: Arc<Pipeline>,
     source: Arc<dyn Source>,
-    /// Each listener gets one full listing, and no more.
+    /// Each listener gets one full listing each time that it joins.
     once: bool,
     audience: Mutex<Audience>,
     stirred: Condvar,
@@ -113,10 +113,12 @@ impl Lister {
             watch.iter_mut().for_each(|watch| watch.renew());
             let length = self.list(Extent::Everything, &listeners);
             if self.once {
-                let is_served = |listener: &Arc<Listener>| {
-                    listeners.iter().any(|served| Arc::ptr_eq(served, listener))
-                };
-                self.audience().listeners.retain(|listener| !is_served(listener));
+                // One that has joined again meanwhile is there twice.
+                let waiting = &mut self.audience().listeners;
+                for served in &listeners {
+                    let index = waiting.iter().position(|listener| Arc::ptr_eq(served, listener));
+                    index.into_iter().for_each(|index| drop(waiting.remove(index)));
+                }
             } else {
                 self.rest(length, watch.as_ref().is_some_and(|watch| watch.is_reliable()));
             }

@@ -17,8 +17,7 @@ use crate::source::{Admission, Entry, Extent};
 
 /// How long the position of a file that is gone is kept.
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
-/// A listing can miss a file that is being renamed, so one is not enough. A run with `once` has
-/// no second, and relies on the search that follows its listing.
+/// A listing can miss a file that is being renamed, so one is not enough.
 const LISTINGS_UNTIL_GONE: u8 = 2;
 /// Without strict order, reads wait this long for the rest of a listing, to begin in order.
 const MAX_SORT_WAIT: Duration = Duration::from_secs(1);
@@ -240,11 +239,26 @@ impl Tracker {
                 let has_errors = std::mem::take(&mut self.listing.has_errors);
                 if !has_errors && (is_mounted || self.rules.trusts_listings) {
                     self.note_absences();
+                    self.confirm_absences();
                 } else {
                     self.doubt_departures();
                 }
                 None
             }
+        }
+    }
+
+    /// A run with `once` lists a second time if it has missed a file.
+    fn confirm_absences(&mut self) {
+        let is_missed = |track: &Track| !track.is_attached() && track.position.gone.is_none();
+        let listings = self.listing.number - 1;
+        if self.rules.once
+            && !self.rules.trusts_listings
+            && listings < LISTINGS_UNTIL_GONE.into()
+            && self.tracks.iter().any(is_missed)
+        {
+            self.listing.is_receiving = true;
+            self.actions.push(Action::ListAgain);
         }
     }
 
@@ -260,7 +274,8 @@ impl Tracker {
     /// A file is not absent while another has yet to show whether it is its copy.
     fn note_absences(&mut self) {
         let is_unsettled = |entry: &&Entry| {
-            entry.admission != Admission::Unmarked && self.now < settles_at(&self.rules, entry)
+            entry.admission != Admission::Unmarked
+                && (self.rules.once || self.now < settles_at(&self.rules, entry))
         };
         let unsettled = self.untracked.waiting().filter(is_unsettled);
         let undecided =
@@ -298,6 +313,8 @@ impl Tracker {
     }
 
     fn note_absence(&mut self, id: FileId) {
+        // Objects are not renamed, and listing them again would cost much.
+        let is_only_listing = self.rules.once && self.rules.trusts_listings;
         let track = &mut self.tracks[id];
         let is_at_rest = matches!(track.phase, Phase::Idle | Phase::Following(Step::Waiting, _))
             && !track.has_handle()
@@ -310,7 +327,7 @@ impl Tracker {
             _ if !is_at_rest => {}
             Some(gone) if self.now >= gone + RETENTION => self.forget(id),
             Some(_) => {}
-            None if *absences + 1 < LISTINGS_UNTIL_GONE && !self.rules.once => *absences += 1,
+            None if *absences + 1 < LISTINGS_UNTIL_GONE && !is_only_listing => *absences += 1,
             None => {
                 let lost = self.lost_bytes(&self.tracks[id]);
                 let track = &mut self.tracks[id];

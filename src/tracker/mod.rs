@@ -76,6 +76,8 @@ pub enum Action {
     Late(Arc<str>),
     /// Something failed, and will be tried again.
     Error(Arc<str>, String),
+    /// Under `once`, the source is to be listed a second time.
+    ListAgain,
     /// The pipeline cannot go on.
     Halt(String),
 }

@@ -115,7 +115,9 @@ impl Tracker {
         let may_be_copy = position.failure.is_none()
             && version != entry.stamp.version
             && ancestry(&entry.path).is_some();
-        let is_other = |other: &Track| other.is_attached() && other.position.id != position.id;
+        let is_other = |other: &Track| {
+            other.is_attached() && other.inode() == entry.inode && other.position.id != position.id
+        };
         may_be_copy
             || entry.capabilities.inodes == Inodes::Reused
                 && self.tracks.with_inode(entry.inode).any(is_other)

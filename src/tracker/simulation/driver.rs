@@ -313,7 +313,7 @@ impl Driver {
         for _ in 0..MAX_TURNS {
             let mut has_worked = self.hear();
             Self::WORK.iter().for_each(|work| has_worked |= work(self));
-            if !has_worked && !self.take_job() {
+            if !has_worked && !self.take_job() && self.daemon().listing.is_none() {
                 return;
             }
         }
@@ -327,13 +327,18 @@ impl Driver {
         tracker.set_time(now);
         let result = call(tracker);
         tracker.check_invariants();
-        uncommitted.extend(tracker.take_actions().into_iter().filter_map(|action| match action {
+        let actions = tracker.take_actions();
+        let lists_again = actions.iter().any(|action| matches!(action, Action::ListAgain));
+        uncommitted.extend(actions.into_iter().filter_map(|action| match action {
             Action::Store(update) => Some(Change::Update(update)),
             Action::Forget(id) => Some(Change::Forget(id)),
             Action::Lost(_, bytes) => Some(Change::Lost(bytes)),
-            Action::Error(..) | Action::Late(_) => None,
+            Action::Error(..) | Action::Late(_) | Action::ListAgain => None,
             Action::Halt(reason) => panic!("{reason}"),
         }));
+        if lists_again {
+            self.list();
+        }
         result
     }
 

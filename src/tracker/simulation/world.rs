@@ -221,7 +221,10 @@ impl World {
     /// Rotates into an archive whose name or folder does not lead back to the plain file.
     fn archive(&mut self, log: &mut Log) -> Option<()> {
         // An archive that comes long after a file has vanished would be a new export.
-        let mut file = log.live.take_if(|file| !file.is_linked && !self.has_had_outage)?;
+        let can_rotate = |file: &File| !file.is_linked && !self.has_had_outage;
+        // With a new inode and an unrelated name, a file would be a lookalike.
+        let keeps_inode = |file: &File| file.is_first_content || file.seen.is_some();
+        let mut file = log.live.take_if(|file| can_rotate(file) && keeps_inode(file))?;
         self.release(&mut file);
         let (stem, extension) = log.path[FOLDER.len()..].split_once('.')?;
         let (number, date) = (self.next_serial(), "2027-01-01");
