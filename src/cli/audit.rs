@@ -15,7 +15,6 @@ use crate::output::Output;
 use crate::pipeline::Pipeline;
 use crate::progress::{Position, State};
 use crate::reader::{Comparison, Depth, Policy, ReadError, Request, Snapshot, compare};
-use crate::record::Bookmark;
 use crate::source::Source;
 use crate::text::count;
 
@@ -57,7 +56,8 @@ impl Arguments {
         let mut report = Report::default();
         for pipeline in &config.pipelines {
             let (source, ledger) = (pipeline.location.open()?, pipeline.stored_here()?);
-            let reading = Reading::new(&config, &counting_only(pipeline), &ledger.types);
+            let reading =
+                Reading::new(&config, &counting_only(pipeline), &ledger.types, ledger.memory());
             let mut positions: Vec<_> = ledger.positions().map(|(_, position)| position).collect();
             positions.sort_by_key(|position| position.path.clone());
             for position in &positions {
@@ -138,14 +138,19 @@ fn check(
         name: if is_lines { position.first_path() } else { position.format_name() }.clone(),
         ..Request::whole(reading.origin(position.path.clone()))
     };
-    let (stored, found) = (
-        position.bookmark.counts.read(),
-        recount(reading, &snapshot, request, position)?.counts.read(),
-    );
     // A line that was continued after it had been sent counts twice: the second time as a
     // `split_record`, which is dead-lettered or dropped.
     let counts = position.bookmark.counts;
-    Ok(if (counts.published..=stored).contains(&found) {
+    let stored = counts.read();
+    let anew = recount(reading, &snapshot, request.clone(), position);
+    if anew.is_ok_and(|found| (counts.published..=stored).contains(&found)) {
+        return Ok(Verdict::Sound);
+    }
+    // What tailsift makes of a file's head depends on its release, and on the files before it.
+    // Under the stored layout, the rows above the records count as records.
+    let request = Request { layout: position.layout.clone(), ..request };
+    let found = recount(reading, &snapshot, request, position)?;
+    Ok(if (counts.published..=stored + counts.skipped).contains(&found) {
         Verdict::Sound
     } else {
         Verdict::Faulty(format!("it has {found} records where {stored} were counted"))
@@ -157,7 +162,7 @@ fn recount(
     snapshot: &Snapshot,
     request: Request,
     position: &Position,
-) -> Result<Bookmark, ReadError> {
+) -> Result<u64, ReadError> {
     let mut reader = reading
         .engine
         .open(snapshot, Request { predecessor: position.layout.clone(), ..request })?;
@@ -165,7 +170,7 @@ fn recount(
         match reader.next_batch() {
             Ok(Some(_)) => {}
             // Cut off at a position, a file may lack its trailer or the end of its JSON.
-            Ok(None) | Err(ReadError::Unreadable(_)) => return Ok(reader.bookmark()),
+            Ok(None) | Err(ReadError::Unreadable(_)) => return Ok(reader.bookmark().counts.read()),
             Err(error) => return Err(error),
         }
     }

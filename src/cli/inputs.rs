@@ -10,8 +10,9 @@ use clap::Args;
 
 use super::selector::Selector;
 use crate::config::{Config, ConfigError, Needs, address_of};
+use crate::format::Memory;
 use crate::pipeline::Pipeline;
-use crate::reader::{Engine, Pool, ReadError, Reader, Recipe, Request, Snapshot, Types};
+use crate::reader::{Engine, Guesses, Pool, ReadError, Reader, Recipe, Request, Snapshot, Types};
 use crate::record::{FileId, Origin, ReadAt, USUAL_TOPIC_BYTES};
 use crate::schema::Inferred;
 use crate::source::{Directory, Entry, Location, Source, Spool};
@@ -68,7 +69,7 @@ impl Inputs {
         } else if self.files.is_empty() {
             inputs = find(location)?;
         }
-        Ok((Reading::new(&config, pipeline, &[]), inputs))
+        Ok((Reading::new(&config, pipeline, &[], Memory::default()), inputs))
     }
 }
 
@@ -105,16 +106,14 @@ impl Input {
 }
 
 impl Reading {
-    pub fn new(config: &Config, pipeline: &Pipeline, known: &[Inferred]) -> Self {
+    pub fn new(config: &Config, pipeline: &Pipeline, known: &[Inferred], memory: Memory) -> Self {
         let recipe = Arc::new(pipeline.recipe_within(
             pipeline.max_record_bytes.map_or(USUAL_TOPIC_BYTES, |_| usize::MAX),
             USUAL_TOPIC_BYTES,
         ));
-        let engine = Engine {
-            recipe,
-            types: Types::new(known, None),
-            pool: Arc::new(Pool::new("parse", config.threads)),
-        };
+        let (types, guesses) = (Types::new(known, None), Arc::new(Guesses::new(memory)));
+        let engine =
+            Engine::new(recipe, types, guesses, Arc::new(Pool::new("parse", config.threads)));
         Self { pipeline: pipeline.clone(), engine }
     }
 

@@ -141,7 +141,8 @@ fn read_rules(table: &Section, column: &Column) -> Result<Rules> {
 /// A value in the settings, as the column would publish it. Dates may be in ISO 8601 as well as
 /// in the column's format.
 fn published(setting: &Setting, column: &Column) -> Result<String> {
-    let reading = Reading { notation: Notation::JSON, null_values: Some([].into()), trim: false };
+    let reading =
+        Reading { notation: Notation::JSON, null_values: Some([].into()), ..Reading::default() };
     let read = |column: &Column, text: &str| {
         Some(
             column

@@ -17,6 +17,7 @@ pub const KEYS: &[&str] = &[
     "decimal",
     "thousands",
     "header",
+    "header_rows",
     "ragged",
     "skip_rows",
     "comment",
@@ -30,7 +31,7 @@ pub const KEYS: &[&str] = &[
 
 /// The settings that only one format has. Any of them implies that format.
 const OWN_KEYS: [(FormatType, &[&str]); 4] = [
-    (FormatType::Csv, &["delimiter", "quote", "escape"]),
+    (FormatType::Csv, &["delimiter", "quote", "escape", "header_rows"]),
     (FormatType::Json, &["records"]),
     (FormatType::Fixed, &["width_unit", "record_bytes"]),
     (FormatType::Lines, &["pattern", "record_start"]),
@@ -56,6 +57,7 @@ pub fn read(table: &Section, schema: &Schema) -> Result<Format> {
         thousands: table
             .read("thousands", |mark| mark.parse("one character, such as \",\"", thousands))?,
         header: table.read("header", Setting::flag)?,
+        header_rows: table.read("header_rows", |rows| rows.number(1..=100))?,
         ragged: table.read("ragged", Setting::flag)?,
         skip_rows: table.read("skip_rows", |rows| rows.number(0..=100_000))?,
         comment: table.read("comment", Setting::name)?,
@@ -75,6 +77,7 @@ pub fn read(table: &Section, schema: &Schema) -> Result<Format> {
         !format.delimiter.iter().any(|delimiter| delimiter.bytes().any(is_special)),
         "it cannot hold the quote or the escape",
     )?;
+    table.allow("header_rows", format.header != Some(false), "format.header is false")?;
     let marks = (format.decimal, format.thousands);
     table.allow(
         "thousands",

@@ -209,7 +209,7 @@ impl Replay {
             true => Types::new(&queue.ledger.types, None),
             false => stored_types(&pipeline.name, &queue.ledger.types, queue.journal.clone()),
         };
-        Engine { recipe: Arc::new(recipe), types, pool: Arc::new(Pool::new("parse", 1)) }
+        Engine::new(Arc::new(recipe), types, Arc::default(), Arc::new(Pool::new("parse", 1)))
     }
 }
 

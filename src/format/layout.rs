@@ -16,6 +16,12 @@ pub struct Layout {
     pub has_mark: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub notation: Notation,
+    /// A CR that no LF follows is then data.
+    #[serde(default, rename = "lf", skip_serializing_if = "is_default")]
+    pub ends_lines_with_lf: bool,
+    /// The columns in which this file has contradicted the inferred order of day and month.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mixed_dates: Vec<String>,
     #[serde(flatten)]
     pub shape: Shape,
 }
@@ -42,6 +48,9 @@ pub struct Table {
     /// A row may leave out its last fields.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ragged: bool,
+    /// The header comes from `#Fields:` lines. Other lines with `#` are skipped, and `-` is null.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_directives: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -50,11 +59,22 @@ pub struct Dialect {
     /// An ASCII character, like `escape`.
     pub quote: Option<char>,
     /// Inside quotes, makes the next character data. A doubled quote is understood either way.
+    /// Without a quote, it works as in the text dumps of MySQL and PostgreSQL.
     #[serde(default, skip_serializing_if = "is_default")]
     pub escape: Option<char>,
     /// Spaces may stand before a field and after a quote.
     #[serde(default, skip_serializing_if = "is_default")]
     pub padded: bool,
+}
+
+impl Table {
+    fn count_names(&mut self) {
+        let names =
+            Csv::new(self.dialect.clone()).texts(self.header.as_deref().unwrap_or_default());
+        // A delimiter at its end does not make a column.
+        let is_surplus = matches!(&names[..], [_, .., last] if last.is_empty());
+        self.width = names.len() - usize::from(is_surplus);
+    }
 }
 
 impl Dialect {
@@ -80,6 +100,27 @@ impl Dialect {
 }
 
 impl Layout {
+    pub fn new(encoding: &'static Encoding, shape: Shape) -> Self {
+        Self {
+            encoding,
+            has_mark: false,
+            notation: Notation::default(),
+            ends_lines_with_lf: false,
+            mixed_dates: Vec::new(),
+            shape,
+        }
+    }
+
+    /// This layout, for the rows after another header.
+    pub fn with_header(&self, header: String) -> Self {
+        let mut layout = self.clone();
+        if let Shape::Csv(table) = &mut layout.shape {
+            table.header = Some(header);
+            table.count_names();
+        }
+        layout
+    }
+
     /// This layout, except where the settings say otherwise. They may have been corrected since.
     pub fn under(&self, format: &Format) -> Self {
         let mut layout = self.clone();
@@ -107,10 +148,7 @@ impl Layout {
             *header = text.into();
         }
         if table.dialect != old.dialect {
-            let names = Csv::new(table.dialect.clone()).texts(header);
-            // A delimiter at its end does not make a column.
-            table.width =
-                names.len() - usize::from(matches!(&names[..], [_, .., last] if last.is_empty()));
+            table.count_names();
         }
     }
 

@@ -6,8 +6,10 @@
 mod compression;
 mod detect;
 mod frame;
+mod guess;
 mod layout;
 mod marks;
+mod memory;
 mod split;
 mod text;
 
@@ -18,7 +20,9 @@ use serde::{Deserialize, Serialize};
 pub use compression::Compression;
 pub use detect::{Detected, Head, detect, names_format};
 pub use frame::{Frame, FrameKind, Framer, Input, MAX_FRAME_BYTES};
+pub use guess::Guess;
 pub use layout::{Dialect, Layout, Shape, Table};
+pub use memory::Memory;
 pub use split::{Fields, Row, Splitter};
 pub use text::{LineCounter, Units, decode, encode, undecodable};
 
@@ -48,6 +52,8 @@ pub struct Format {
     pub decimal: Option<Decimal>,
     pub thousands: Option<char>,
     pub header: Option<bool>,
+    /// The row of names, and those between it and the records.
+    pub header_rows: Option<usize>,
     pub ragged: Option<bool>,
     /// If it is set, no further row is taken for a title.
     pub skip_rows: Option<usize>,

@@ -16,7 +16,7 @@ use super::lane::Lane;
 use super::lister::Listener;
 use super::outbox::{Outbox, Parcel};
 use super::ownership::Ownership;
-use super::types::stored_types;
+use super::types::{stored_guesses, stored_types};
 use super::workers::Workers;
 use super::{Failure, Leftovers, contain};
 use crate::monitor::Phase;
@@ -49,12 +49,14 @@ pub fn run(
     let Ownership { publisher, ledger, journal, lookout, beginning, skipping } = ownership;
     recipe.limits.block_bytes = lane.allowance.block_bytes();
     let types = stored_types(&lane.pipeline.name, &ledger.types, journal);
-    let engine = Engine { recipe: Arc::new(recipe), types, pool: lane.host.parsers.clone() };
+    let outbox = Arc::new(Outbox::default());
+    let guesses = stored_guesses(&lane.pipeline.name, &ledger, outbox.clone());
+    let engine = Engine::new(Arc::new(recipe), types, guesses, lane.host.parsers.clone());
     let context = lane.job_context(engine, publisher.partitions());
     let tracker =
         Tracker::new(context.rules.clone(), skipping, Timestamp::now(), fastrand::Rng::new());
     let (sender, events) = sync_channel(EVENT_CAPACITY);
-    let mut turns = Loop::new(lane.clone(), tracker, context, sender, beginning);
+    let mut turns = Loop::new(lane.clone(), tracker, context, outbox, sender, beginning);
     let mut checkpoints = Checkpoints::default();
     for (id, position) in ledger.files.into_values().flatten() {
         let position = position.unpack();
@@ -97,10 +99,10 @@ impl Loop {
         lane: Arc<Lane>,
         tracker: Tracker,
         context: JobContext,
+        outbox: Arc<Outbox>,
         events: Sender,
         beginning: Option<Beginning>,
     ) -> Self {
-        let outbox = Arc::new(Outbox::default());
         if let Some(beginning) = &beginning {
             outbox.push(Parcel::Note(Note::beginning(&lane.scope, lane.number, beginning)));
         }

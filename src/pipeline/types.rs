@@ -1,10 +1,13 @@
 //! Inferred types, agreed through the progress topic. For each column the earliest record wins.
+//! The pipeline's memory is stored beside them.
 
 use std::sync::Arc;
 
+use super::outbox::{Outbox, Parcel};
+use crate::format::Memory;
 use crate::kafka::{Journal, Reach};
 use crate::progress::{Ledger, Note};
-use crate::reader::{TypeStore, Types};
+use crate::reader::{Guesses, TypeStore, Types};
 use crate::schema::Inferred;
 
 struct Store {
@@ -19,6 +22,21 @@ pub fn stored_types(pipeline: &Arc<str>, known: &[Inferred], journal: Journal) -
     let mut ledger = Ledger::without_files(pipeline.clone());
     ledger.types = known.into();
     Types::new(known, Some(Box::new(Store { pipeline: pipeline.clone(), journal, ledger })))
+}
+
+/// What a file teaches is committed no later than its first records.
+pub(super) fn stored_guesses(
+    pipeline: &Arc<str>,
+    ledger: &Ledger,
+    outbox: Arc<Outbox>,
+) -> Arc<Guesses> {
+    let (name, memory) = (pipeline.clone(), ledger.memory());
+    let store = move |news: &Memory| outbox.push(Parcel::Note(Note::memory(&name, news)));
+    // Even an empty memory is stored, since it shows that 0.1.0 did not run the pipeline.
+    if ledger.stored_memory.as_ref() != Some(&memory) {
+        store(&memory);
+    }
+    Arc::new(Guesses::stored(pipeline.clone(), memory, store))
 }
 
 impl TypeStore for Store {

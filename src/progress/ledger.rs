@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::note::{Columns, Heartbeat, Lanes, decode, is_optional};
 use super::{Beginning, Claim, Key, Packed, Packer, Position, Scope, Settled, Unreadable};
+use crate::format::{Memory, Shape};
 use crate::record::FileId;
 use crate::schema::Inferred;
 
@@ -29,6 +30,8 @@ pub struct Ledger {
     records: u64,
     pub claims: BTreeMap<Scope, Claim>,
     pub types: Vec<Inferred>,
+    /// Nothing before a first run, and for a pipeline that only 0.1.0 has run.
+    pub stored_memory: Option<Memory>,
     /// Each number of lanes that the pipeline has run with, and whether those lanes are retired.
     pub lane_counts: BTreeMap<u16, bool>,
     pub void: HashSet<FileId>,
@@ -53,6 +56,7 @@ impl Ledger {
             records: 0,
             claims: BTreeMap::new(),
             types: Vec::new(),
+            stored_memory: None,
             lane_counts: BTreeMap::new(),
             void: HashSet::default(),
             settled: None,
@@ -109,12 +113,11 @@ impl Ledger {
             (Key::Types(pipeline, _), Some(value)) if pipeline == self.pipeline => {
                 let known: HashSet<String> =
                     self.types.iter().map(|inferred| inferred.name.clone()).collect();
-                self.types.extend(
-                    decode::<Columns>(value)?
-                        .columns
-                        .into_iter()
-                        .filter(|inferred| !known.contains(&inferred.name)),
-                );
+                let Columns { columns, memory } = decode(value)?;
+                self.types.extend(columns.into_iter().filter(|new| !known.contains(&new.name)));
+                memory
+                    .into_iter()
+                    .for_each(|news| self.stored_memory.get_or_insert_default().merge(news));
             }
             (Key::Lanes(pipeline, count), Some(value)) if pipeline == self.pipeline => {
                 self.lane_counts.insert(count, decode::<Lanes>(value)?.retired);
@@ -136,6 +139,28 @@ impl Ledger {
             (_, None) => {}
         }
         Ok(())
+    }
+
+    /// What the pipeline has seen. 0.1.0 stored no memory, so each host's positions add to it.
+    pub fn memory(&self) -> Memory {
+        let is_own = |scope: &Scope| scope.pipeline == self.pipeline;
+        let has_run = self.beginnings.keys().any(|(scope, _)| is_own(scope));
+        let mut memory = self.stored_memory.clone().unwrap_or_default();
+        if memory.began_without_memory || has_run && self.stored_memory.is_none() {
+            let own = self.files.iter().filter(|(scope, _)| is_own(scope));
+            // Files with one layout differ only in their extensions, which matter for lines.
+            let mut layouts = HashSet::default();
+            let is_telling = |packed: &&Packed| {
+                packed.layout().is_some_and(|layout| {
+                    layout.shape == Shape::Lines || layouts.insert(Arc::as_ptr(layout))
+                })
+            };
+            let telling = own.flat_map(|(_, files)| files.values()).filter(is_telling);
+            let files = telling.map(Packed::unpack);
+            let files = files.filter_map(|file| Some((file.first_path().clone(), file.layout?)));
+            memory.add_earlier_files(files, !self.types.is_empty());
+        }
+        memory
     }
 
     /// The beginnings of all lanes of `scope`.

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Position, Settled};
+use crate::format::Memory;
 use crate::record::{FileId, is_default};
 use crate::schema::Inferred;
 
@@ -38,7 +39,7 @@ pub enum Key {
     /// Keeps an idle lane's transactional id alive, and shows when it has been fenced.
     Heartbeat(Scope, u16),
     /// Inferred types, under a number that is unique to this record. For each column, the earliest
-    /// wins.
+    /// wins. Additions to the pipeline's `Memory` have such keys too.
     Types(Arc<str>, u64),
     /// A pipeline's files have been divided among this many lanes. The greatest number is in force.
     Lanes(Arc<str>, u16),
@@ -71,6 +72,9 @@ pub struct Claim {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Columns {
     pub columns: Vec<Inferred>,
+    /// An addition to what the pipeline has seen. 0.1.0 ignores it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Memory>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -155,7 +159,15 @@ impl Note {
     }
 
     pub fn types(pipeline: &Arc<str>, columns: Vec<Inferred>) -> Self {
-        Self::new(&Key::Types(pipeline.clone(), fastrand::u64(..)), &Columns { columns })
+        Self::new(
+            &Key::Types(pipeline.clone(), fastrand::u64(..)),
+            &Columns { columns, memory: None },
+        )
+    }
+
+    pub fn memory(pipeline: &Arc<str>, news: &Memory) -> Self {
+        let body = Columns { columns: Vec::new(), memory: Some(news.clone()) };
+        Self::new(&Key::Types(pipeline.clone(), fastrand::u64(..)), &body)
     }
 
     pub fn lanes(pipeline: &Arc<str>, count: u16, retired: bool) -> Self {

@@ -2,6 +2,7 @@
 //! new version of the format gets one of its own.
 
 use super::*;
+use crate::format::{Head, Input, Layout, Shape, detect};
 use crate::record::{FileId, Fingerprint};
 use crate::schema::Type;
 
@@ -97,4 +98,37 @@ fn an_unknown_kind_is_skipped_only_if_it_is_marked_optional() {
         assert!(with(Some(value)).is_err(), "{value}");
     }
     assert!(read([("claim/orders/edge-1", Some(r#"{"v":2,"optional":true}"#))]).is_err());
+}
+
+#[test]
+fn a_pipeline_that_ran_without_a_memory_keeps_reading_its_lines_as_lines() {
+    let scope = node_scope();
+    let shape_after = |notes: &[&Note], path| {
+        let mut ledger = Ledger::new(scope.pipeline.clone(), |_, _| true);
+        let mut apply = |note: &Note| ledger.apply(note.key.as_bytes(), note.value.as_deref());
+        notes.iter().for_each(|note| apply(note).unwrap());
+        let head = Head {
+            path,
+            bytes: b"id,name\n1,Al\n",
+            input: Input::Sealed,
+            may_wait: false,
+            format: &Default::default(),
+            schema: &Default::default(),
+            inferred: &[],
+            memory: &ledger.memory(),
+            predecessor: None,
+        };
+        detect(head).unwrap().unwrap().layout.shape.to_string()
+    };
+    let (key, value) = records().find(|(key, _)| key.starts_with("beginning/")).unwrap();
+    let beginning = Note { key: key.into(), value: value.map(Vec::from) };
+    let layout = Some(Layout::new(encoding_rs::UTF_8, Shape::Lines).into());
+    let lines =
+        Note::position(&scope, &Position { path: "a.txt".into(), layout, ..Default::default() });
+    let memory = Note::memory(&scope.pipeline, &Default::default());
+
+    assert_eq!(shape_after(&[&beginning], "b.dat"), "lines");
+    assert_eq!(shape_after(&[&beginning, &lines], "b.txt"), "lines");
+    assert_eq!(shape_after(&[&beginning, &lines], "b.dat"), "csv");
+    assert_eq!(shape_after(&[&memory, &beginning], "b.txt"), "csv");
 }

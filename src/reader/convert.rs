@@ -5,7 +5,7 @@ use super::faults::Faults;
 use super::parser::{Decoder, Parser, Record, Undecided};
 use super::plan::{Binding, Plan, Slot};
 use super::{Fate, Policy, Recipe, Survey};
-use crate::format::{Row, Splitter};
+use crate::format::{Guess, Layout, Row, Splitter};
 use crate::output::{OutputType, Refused, json};
 use crate::record::{Batch, Fault, FaultKind, Field, Message, Place, Span, Value};
 use crate::schema::{self, Misfit, Scratch};
@@ -52,6 +52,22 @@ pub enum Interruption {
     Undecided,
     /// The frame at this index is bad, and the policy is to fail.
     Halt(usize, Place, Fault),
+    /// The frames from this index on are to be read under another layout.
+    NewLayout(usize, Box<Layout>, Option<Guess>),
+}
+
+/// Why a record was not converted.
+enum Pause {
+    Undecided,
+    Header,
+    /// The slot at this index has a date with day and month in the other order.
+    MixedDates(usize),
+}
+
+impl From<Undecided> for Pause {
+    fn from(_: Undecided) -> Self {
+        Self::Undecided
+    }
 }
 
 pub type Conversion = Result<Converted, Interruption>;
@@ -65,11 +81,17 @@ pub fn convert(plan: &Plan, block: &Block) -> Conversion {
     Ok(Converted { announced, last_record, ..batch.into() })
 }
 
-/// Only finds the last record. The batch stays empty.
-pub fn skip(plan: &Plan, block: &Block) -> Converted {
+/// Only finds the last record, and any new header. The batch stays empty.
+pub fn skip(plan: &Plan, block: &Block) -> Conversion {
     let decoder = Decoder::new(plan, block);
     let mut parser = Parser::new(plan);
     let mut tidied = String::new();
+    if plan.layout.table().is_some_and(|table| table.header.is_some()) {
+        for (index, &frame) in block.frames.iter().enumerate() {
+            let text = decoder.record(frame).text.unwrap_or_default();
+            parser.new_header(index, &text).map_or(Ok(()), Err)?;
+        }
+    }
     let is_record = |&frame| {
         let record = decoder.record(frame);
         let Ok(text) = record.readable(plan, &mut tidied) else { return true };
@@ -78,7 +100,7 @@ pub fn skip(plan: &Plan, block: &Block) -> Converted {
     };
     let index = block.frames.iter().rposition(is_record);
     let last_record = index.map(|index| LastRecord { index, announced: None });
-    Converted { last_record, ..Batch::new(plan.envelope.origin.clone()).into() }
+    Ok(Converted { last_record, ..Batch::new(plan.envelope.origin.clone()).into() })
 }
 
 /// Many small blocks to one batch, which has no counts. Each block passes whole or not at all.
@@ -167,9 +189,10 @@ impl<'a> Converter<'a> {
             let record = self.decoder.record(frame);
             let start = self.batch.bytes.len();
             let outcome = match record.readable(plan, &mut tidied) {
-                Ok(text) => {
-                    self.encode(&record, text).map_err(|Undecided| Interruption::Undecided)?
-                }
+                Ok(text) => match self.encode(&record, text) {
+                    Ok(outcome) => outcome,
+                    Err(pause) => return Err(self.interruption(pause, index, text)),
+                },
                 Err(fault) => self.refuse(fault),
             };
             if !matches!(outcome, Outcome::Skipped) {
@@ -188,8 +211,23 @@ impl<'a> Converter<'a> {
         Ok(())
     }
 
+    #[cold]
+    fn interruption(&mut self, pause: Pause, index: usize, text: &str) -> Interruption {
+        match pause {
+            Pause::Undecided => Interruption::Undecided,
+            Pause::Header => self.parser.new_header(index, text).expect("the row is a header"),
+            // The dates above it in this block have not been published yet, and are as doubtful.
+            Pause::MixedDates(slot) => {
+                let column = self.parser.binding().slots[slot].column.name.to_string();
+                let mut layout = self.plan.layout.clone();
+                layout.mixed_dates.push(column.clone());
+                Interruption::NewLayout(0, Box::new(layout), Some(Guess::MixedDates(column)))
+            }
+        }
+    }
+
     #[inline]
-    fn encode(&mut self, record: &Record, text: &str) -> Result<Outcome, Undecided> {
+    fn encode(&mut self, record: &Record, text: &str) -> Result<Outcome, Pause> {
         let Recipe { format, output, limits, .. } = &*self.plan.recipe;
         if let Some(count) = format.trailer_count(text) {
             self.announced = add_announced(self.announced, count);
@@ -203,6 +241,7 @@ impl<'a> Converter<'a> {
         match row {
             Ok(Row::Record) => {}
             Ok(Row::Skipped) => return Ok(Outcome::Skipped),
+            Ok(Row::Header) => return Err(Pause::Header),
             Err(fault) => return Ok(self.refuse(fault)),
         }
         let place = if self.shows_lines {
@@ -229,8 +268,9 @@ impl<'a> Converter<'a> {
         let size = self.batch.bytes.len() - start;
         if size > self.room {
             let reason = format!(
-                "the message would be {size} bytes, and max_record_bytes or the topic allows {}",
-                self.room
+                "the message would be {size} bytes, and max_record_bytes or the topic allows {}{}",
+                self.room,
+                self.plan.remedy_for_size()
             );
             return Ok(self.refuse(Fault::new(FaultKind::TooLarge, reason)));
         }
@@ -238,7 +278,7 @@ impl<'a> Converter<'a> {
     }
 
     #[inline]
-    fn write_fields(&mut self, text: &str, place: Place) -> Result<(), Undecided> {
+    fn write_fields(&mut self, text: &str, place: Place) -> Result<(), Pause> {
         let Self { plan, parser, batch, faults, scratch, .. } = self;
         let (Binding { slots, template, .. }, recipe) = (parser.binding(), &*plan.recipe);
         let out = &mut batch.bytes;
@@ -255,6 +295,11 @@ impl<'a> Converter<'a> {
                     Ok(()) => continue,
                     Err(reason) => (FaultKind::TypeMismatch, reason, Value::Null),
                 },
+                Err(Misfit)
+                    if !plan.keeps_layout && slot.column.is_contradicted_by(&shown(field)) =>
+                {
+                    return Err(Pause::MixedDates(index));
+                }
                 Err(Misfit) => {
                     let reason = slot.column.explain(&shown(field), &plan.reading);
                     (FaultKind::TypeMismatch, reason, Value::Null)

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::format::{Frame, FrameKind, Framer, Input, LineCounter, Units};
-use crate::record::Bookmark;
+use crate::record::{Bookmark, Span};
 use bytes::Bytes;
 use encoding_rs::Encoding;
 
@@ -92,6 +92,25 @@ impl Cutter {
         let (mut part, _) = self.cut(&bytes, block.start, Input::Sealed);
         (part.bytes, part.frames) = (bytes, block.frames[..=last].to_vec());
         part
+    }
+
+    /// Parts `block` before its frame at `index`, which is not the first.
+    pub fn split(&mut self, block: &Block, index: usize) -> [Block; 2] {
+        let first = self.cut_before(block, index);
+        let length = (first.end.cursor.offset - block.start.cursor.offset) as usize;
+        let units = length / Units::width_in(self.encoding);
+        let moved = |&Frame { span, kind }: &Frame| Frame {
+            span: Span::new(span.range().start - units, span.range().end - units),
+            kind,
+        };
+        let rest = Block {
+            bytes: block.bytes.slice(length..),
+            frames: block.frames[index..].iter().map(moved).collect(),
+            skipped: block.skipped.saturating_sub(first.skipped),
+            start: first.end,
+            ..*block
+        };
+        [first, rest]
     }
 
     /// The bookmark after the frame of `block` at `index`.

@@ -2,7 +2,8 @@
 
 use super::cutter::Cutter;
 use super::plan::Plan;
-use super::{Pool, ReadError, Recipe, Types};
+use super::recent::Recent;
+use super::{Guesses, Pool, ReadError, Recipe, Types};
 use crate::format::{Framer, Layout};
 use crate::output::{Envelope, Refused};
 use crate::record::{Batch, Bookmark, Fault, FaultKind, Origin, Place};
@@ -16,10 +17,21 @@ const ENVELOPE_BYTES: usize = 400;
 pub struct Engine {
     pub recipe: Arc<Recipe>,
     pub types: Arc<Types>,
+    pub guesses: Arc<Guesses>,
     pub pool: Arc<Pool>,
+    pub(super) recent: Arc<Recent>,
 }
 
 impl Engine {
+    pub fn new(
+        recipe: Arc<Recipe>,
+        types: Arc<Types>,
+        guesses: Arc<Guesses>,
+        pool: Arc<Pool>,
+    ) -> Self {
+        Self { recipe, types, guesses, pool, recent: Arc::default() }
+    }
+
     /// A position that its topic refuses would hold up every other file for ever.
     pub(super) fn check_size(&self, layout: &Layout) -> Result<(), ReadError> {
         let limit = self.recipe.limits.position_bytes / 2;
@@ -32,18 +44,24 @@ impl Engine {
         )))
     }
 
-    pub(super) fn tools(
-        &self,
-        layout: &Layout,
-        origin: &Arc<Origin>,
-    ) -> Result<(Cutter, Arc<Plan>), ReadError> {
-        let plan = Plan::new(self.recipe.clone(), layout, origin.clone(), self.types.known());
-        let plan = plan.map_err(|fault| ReadError::Unreadable(fault.message))?;
+    pub(super) fn plan(&self, layout: &Layout, origin: &Arc<Origin>) -> Result<Plan, ReadError> {
+        let plan = Plan::new(
+            self.recipe.clone(),
+            layout,
+            origin.clone(),
+            self.types.known(),
+            &self.recent,
+        );
+        plan.map_err(|fault| ReadError::Unreadable(fault.message))
+    }
+
+    pub(super) fn cutter(&self, plan: &Plan) -> Cutter {
+        let origin = &plan.envelope.origin;
         let names_bytes = plan.binding.as_ref().map_or(0, |binding| binding.template.fixed_bytes());
         let most_frames =
             (EXPANSION_BYTES / (ENVELOPE_BYTES + origin.path.len() + names_bytes)).max(1);
         let framer = Framer::new(&plan.layout, &self.recipe.format);
-        Ok((Cutter { framer, encoding: plan.layout.encoding, most_frames }, Arc::new(plan)))
+        Cutter { framer, encoding: plan.layout.encoding, most_frames }
     }
 
     /// The dead letter for a file that cannot be read beyond `bookmark`. It is not a record, so

@@ -11,7 +11,7 @@ use super::engine::EXPANSION_BYTES;
 use super::plan::Plan;
 use super::pool::Task;
 use super::{Engine, ReadError, Recipe, Snapshot, Survey, survey, types};
-use crate::format::{self, Head, Input, Layout, Shape};
+use crate::format::{self, Guess, Head, Input, Layout, Memory, Shape};
 use crate::record::{Batch, Bookmark, Origin, RecordEnd};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -29,6 +29,8 @@ pub struct Request {
     /// The name that says what format the file has. Rotation may have changed the path since.
     pub name: Arc<str>,
     pub input: Input,
+    /// Records may be held back until more rows show what a growing file is.
+    pub may_wait: bool,
     pub bookmark: Bookmark,
     pub layout: Option<Arc<Layout>>,
     pub predecessor: Option<Arc<Layout>>,
@@ -44,6 +46,7 @@ impl Request {
             origin: Arc::new(origin),
             name,
             input: Input::Sealed,
+            may_wait: false,
             bookmark: Bookmark::default(),
             layout: None,
             predecessor: None,
@@ -66,6 +69,8 @@ pub struct Reader<'a> {
     failure: Option<ReadError>,
     /// Rows above the header, which go into the first batch.
     skipped: u64,
+    /// What the pipeline remembers of the file, once some of it has been read under its layout.
+    lesson: Option<Memory>,
     /// Until the bookmark moves from here, a layout that was just found does not go with it.
     unshaped: Option<Bookmark>,
 }
@@ -83,31 +88,44 @@ impl Engine {
         let holes_from = request.holes_from.filter(|_| format.record_bytes.is_none());
         let mut blocks =
             Blocks::new(content, request.bookmark, request.input, limits.block_bytes, holes_from);
-        let (inferred, mut skipped) = (self.types.known(), 0);
+        let (mut skipped, mut lesson) = (0, Memory::default());
         let unshaped = request.layout.is_none().then_some(request.bookmark);
         if unshaped.is_some() {
             let (path, predecessor) = (&*request.name, request.predecessor.as_deref());
+            let (inferred, memory, may_wait) =
+                (self.types.known(), self.guesses.memory(), request.may_wait);
             let detect = |bytes: &[u8], input| {
                 format::detect(Head {
                     path,
                     bytes,
                     input,
+                    may_wait,
                     format,
                     schema,
                     inferred: &inferred,
+                    memory: &memory,
                     predecessor,
                 })
             };
             if let Some(detected) = blocks.find_start(format.record_bytes.is_none(), detect)? {
                 self.check_size(&detected.layout)?;
-                (request.layout, skipped) = (Some(Arc::new(detected.layout)), detected.skipped);
+                detected
+                    .guesses
+                    .iter()
+                    .for_each(|guess| self.guesses.say(&request.origin.path, guess));
+                (skipped, lesson) = (detected.skipped, detected.lesson);
+                request.layout = Some(self.recent.share(detected.layout));
             }
         }
-        let tools = request
-            .layout
-            .as_ref()
-            .map(|layout| self.tools(layout, &request.origin))
-            .transpose()?;
+        let plan = request.layout.as_ref().map(|layout| self.plan(layout, &request.origin));
+        let tools = plan.transpose()?.map(|plan| (self.cutter(&plan), Arc::new(plan)));
+        let path = &request.origin.path;
+        if unshaped.is_some()
+            && tools.is_some()
+            && self.recipe.path_pattern.as_ref().is_some_and(|pattern| !pattern.is_match(path))
+        {
+            self.guesses.say(path, &Guess::PathPattern);
+        }
         Ok(Reader {
             engine: self,
             request,
@@ -118,6 +136,7 @@ impl Engine {
             converting: VecDeque::new(),
             failure: None,
             skipped,
+            lesson: Some(lesson).filter(|_| unshaped.is_some()),
             unshaped,
         })
     }
@@ -170,6 +189,9 @@ impl Reader<'_> {
             match task.wait() {
                 Ok(converted) => return Ok(Some(self.pass(&block, converted))),
                 Err(Interruption::Undecided) => self.infer(block)?,
+                Err(Interruption::NewLayout(index, layout, guess)) => {
+                    self.change_layout(block, index, *layout, guess)?;
+                }
                 Err(Interruption::Halt(index, place, fault)) => {
                     self.converting.clear();
                     self.waiting = self
@@ -188,10 +210,17 @@ impl Reader<'_> {
     pub fn skip_all(&mut self) -> Result<bool, ReadError> {
         self.skipped = 0;
         let mut has_records = false;
-        while let Some(block) = self.read_block()
+        while let Some(block) = self.waiting.pop_front().or_else(|| self.read_block())
             && let Some((_, plan)) = &self.tools
         {
-            let converted = skip(plan, &block);
+            let converted = match skip(plan, &block) {
+                Ok(converted) => converted,
+                Err(Interruption::NewLayout(index, layout, guess)) => {
+                    self.change_layout(block, index, *layout, guess)?;
+                    continue;
+                }
+                Err(_) => unreachable!("no value is looked at"),
+            };
             has_records |= converted.last_record.is_some();
             self.request.bookmark.uncounted |= has_records;
             self.pass(&block, converted);
@@ -229,11 +258,40 @@ impl Reader<'_> {
         }
     }
 
+    /// Takes back all blocks that have been given out, so that they are converted anew.
+    fn take_back(&mut self) -> &mut VecDeque<Arc<Block>> {
+        self.converting.drain(..).rev().for_each(|(block, _)| self.waiting.push_front(block));
+        &mut self.waiting
+    }
+
+    /// A batch has one layout. So the frames before `index` become a block of their own, and the
+    /// rest asks for the change again when its turn comes.
+    fn change_layout(
+        &mut self,
+        block: Arc<Block>,
+        index: usize,
+        layout: Layout,
+        guess: Option<Guess>,
+    ) -> Result<(), ReadError> {
+        self.take_back();
+        let Some((cutter, plan)) = &mut self.tools else { return Ok(()) };
+        if index > 0 {
+            let parts = cutter.split(&block, index).map(Arc::new);
+            parts.into_iter().rev().for_each(|part| self.waiting.push_front(part));
+            return Ok(());
+        }
+        self.engine.check_size(&layout)?;
+        guess.iter().for_each(|guess| self.engine.guesses.say(&self.request.origin.path, guess));
+        *plan = Arc::new(self.engine.plan(&layout, &self.request.origin)?);
+        self.request.layout = Some(Arc::new(layout));
+        self.waiting.push_front(block);
+        Ok(())
+    }
+
     /// Decides the undecided columns from `first` and the blocks after it, and converts those anew.
     fn infer(&mut self, first: Arc<Block>) -> Result<(), ReadError> {
-        let started = self.converting.drain(..).map(|(block, _)| block);
-        let mut sample: VecDeque<_> =
-            std::iter::once(first).chain(started).chain(self.waiting.drain(..)).collect();
+        let mut sample = std::mem::take(self.take_back());
+        sample.push_front(first);
         let sum = |sample: &VecDeque<Arc<Block>>, size: fn(&Block) -> usize| {
             sample.iter().map(|block| size(block)).sum::<usize>()
         };
@@ -244,8 +302,8 @@ impl Reader<'_> {
             sample.push_back(block);
         }
         if let Some((_, plan)) = &mut self.tools {
-            self.engine.types.learn(plan, sample.iter().map(Arc::as_ref))?;
-            *plan = self.engine.tools(&plan.layout, &self.request.origin)?.1;
+            self.engine.types.learn(plan, sample.iter().map(Arc::as_ref), &self.engine.guesses)?;
+            *plan = Arc::new(self.engine.plan(&plan.layout, &self.request.origin)?);
         }
         self.waiting = sample;
         Ok(())
@@ -253,6 +311,7 @@ impl Reader<'_> {
 
     /// Moves the bookmark past `block`.
     fn pass(&mut self, block: &Block, mut converted: Converted) -> Converted {
+        self.lesson.take().into_iter().for_each(|lesson| self.engine.guesses.remember(lesson));
         let before = self.request.bookmark;
         let batch = &mut converted.batch;
         batch.counts.skipped += std::mem::take(&mut self.skipped);

@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::convert::{Interruption, convert_apart};
 use super::cutter::{Block, Cutter};
+use super::plan::Plan;
 use super::{Engine, ReadError};
 use crate::format::{Frame, FrameKind, Input, Layout, Shape, Units};
 use crate::record::{Batch, Bookmark, Cursor, Fault, Origin, Place, Span};
@@ -37,7 +38,9 @@ impl Engine {
         layout: &Layout,
         records: &[Loose],
     ) -> Result<(Batch, Vec<Fate>), ReadError> {
-        let (mut cutter, mut plan) = self.tools(layout, origin)?;
+        let new_plan = || self.plan(layout, origin).map(Plan::for_loose_records);
+        let mut plan = new_plan()?;
+        let mut cutter = self.cutter(&plan);
         let blocks: Vec<_> =
             records.iter().map(|record| record.block(&mut cutter, &layout.shape)).collect();
         loop {
@@ -47,9 +50,10 @@ impl Engine {
                     return Err(ReadError::Halted(place, fault));
                 }
                 Err(Interruption::Undecided) => {
-                    self.types.learn(&plan, blocks.iter())?;
-                    plan = self.tools(layout, origin)?.1;
+                    self.types.learn(&plan, blocks.iter(), &self.guesses)?;
+                    plan = new_plan()?;
                 }
+                Err(Interruption::NewLayout(..)) => unreachable!("the plan keeps its layout"),
             }
         }
     }

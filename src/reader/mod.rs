@@ -12,6 +12,9 @@ mod engine;
 mod error;
 mod faults;
 mod file;
+#[cfg(test)]
+mod generated;
+mod guesses;
 mod holes;
 mod loose;
 mod parser;
@@ -19,6 +22,7 @@ mod plan;
 mod pool;
 #[cfg(test)]
 mod properties;
+mod recent;
 mod recipe;
 mod snapshot;
 mod survey;
@@ -28,6 +32,7 @@ pub use compare::{Comparison, Depth, compare, cover, head};
 pub use engine::Engine;
 pub use error::ReadError;
 pub use file::{Reader, Request};
+pub use guesses::{Decision, Guesses};
 pub use loose::{Fate, Loose};
 pub use pool::{Pool, give_way};
 pub use recipe::{Limits, Policy, Recipe};

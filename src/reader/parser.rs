@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::convert::Interruption;
 use super::cutter::Block;
 use super::plan::{Binding, Plan, Provenance, Slot};
 use crate::format::{
-    Fields, Frame, FrameKind, LineCounter, MAX_FRAME_BYTES, Row, Shape, Splitter, Units, decode,
-    undecodable,
+    Fields, Frame, FrameKind, Guess, LineCounter, MAX_FRAME_BYTES, Row, Shape, Splitter, Units,
+    decode, undecodable,
 };
 use crate::record::{Fault, FaultKind, Field, Place, Span};
 use crate::schema::{Profile, json};
@@ -102,7 +103,11 @@ impl Record<'_> {
             ),
             (FrameKind::TooLarge, _) => (
                 FaultKind::TooLarge,
-                format!("the record is over {} MiB, which is the limit", MAX_FRAME_BYTES >> 20),
+                format!(
+                    "the record is over {} MiB, which is the limit{}",
+                    MAX_FRAME_BYTES >> 20,
+                    plan.remedy_for_size()
+                ),
             ),
         };
         Err(Fault::new(kind, message))
@@ -159,26 +164,42 @@ impl<'a> Parser<'a> {
         {
             self.rebind()?;
         }
-        Ok(row)
+        Ok(if row == Row::Header && self.plan.keeps_layout { Row::Skipped } else { row })
+    }
+
+    /// The interruption for the frame at `index`, if its `text` is a new header.
+    pub fn new_header(&mut self, index: usize, text: &str) -> Option<Interruption> {
+        let layout = self.plan.layout.with_header(self.splitter.new_header(text)?);
+        // A `#Fields:` line leaves no doubt.
+        let guess =
+            layout.table().is_some_and(|table| !table.has_directives).then_some(Guess::NewHeader);
+        Some(Interruption::NewLayout(index, Box::new(layout), guess))
     }
 
     /// Parses the first `most` frames, and shows `visit` each record's text. Returns how many
-    /// records could not be parsed.
-    pub fn visit(&mut self, block: &Block, most: usize, mut visit: impl FnMut(&Self, &str)) -> u64 {
+    /// records could not be parsed, or stops at a new header.
+    pub fn visit(
+        &mut self,
+        block: &Block,
+        most: usize,
+        mut visit: impl FnMut(&Self, &str),
+    ) -> Result<u64, Interruption> {
         let (plan, mut tidied, mut refused) = (self.plan, String::new(), 0);
         let decoder = Decoder::new(plan, block);
-        for record in block.frames.iter().take(most).map(|&frame| decoder.record(frame)) {
+        for (index, &frame) in block.frames.iter().take(most).enumerate() {
+            let record = decoder.record(frame);
             match record.readable(plan, &mut tidied) {
                 Ok(text) if plan.recipe.format.trailer_count(text).is_some() => {}
                 Ok(text) => match self.parse(text, record.raw) {
                     Ok(Row::Record) => visit(self, text),
                     Ok(Row::Skipped) => {}
+                    Ok(Row::Header) => self.new_header(index, text).map_or(Ok(()), Err)?,
                     Err(_) => refused += 1,
                 },
                 Err(_) => refused += 1,
             }
         }
-        refused
+        Ok(refused)
     }
 
     fn rebind(&mut self) -> Result<(), Fault> {

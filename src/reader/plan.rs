@@ -6,11 +6,14 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::Recipe;
+use super::recent::Recent;
 use super::types::can_learn;
 use crate::format::{Layout, Shape, Splitter};
 use crate::output::{Envelope, Table, Template};
 use crate::record::{Fault, FaultKind, Origin};
-use crate::schema::{Column, ColumnNames, ExtraColumns, Inferred, Reading, Type, match_names};
+use crate::schema::{
+    Basis, Column, ColumnNames, ExtraColumns, Inferred, Notation, Reading, Type, match_names,
+};
 
 /// Such a header may be a row of data, and a failed file's reason is logged, so it quotes no name.
 const NO_NAME_MATCHES: &str =
@@ -30,6 +33,8 @@ pub struct Plan {
     pub path_fields: Vec<(String, Option<String>)>,
     /// Nothing for JSON, where each record has its own names.
     pub binding: Option<Arc<Binding>>,
+    /// No row changes the layout of the rows after it.
+    pub keeps_layout: bool,
 }
 
 /// Says where each field of a message comes from.
@@ -63,6 +68,7 @@ impl Plan {
         layout: &Layout,
         origin: Arc<Origin>,
         inferred: Arc<[Inferred]>,
+        recent: &Recent,
     ) -> Result<Self, Fault> {
         let layout = layout.under(&recipe.format);
         let path_fields = recipe.path_pattern.iter().flat_map(|pattern| {
@@ -78,7 +84,7 @@ impl Plan {
         let path_fields = path_fields.collect();
         let context = serde_json::value::to_raw_value(&layout).ok();
         let envelope = Envelope { origin, context, max_bytes: recipe.limits.dead_letter_bytes };
-        let reading = recipe.schema.reading(layout.notation);
+        let reading = reading(&recipe, &layout);
         let table = recipe.table(&[]);
         let mut plan = Self {
             recipe,
@@ -90,34 +96,51 @@ impl Plan {
             table,
             path_fields,
             binding: None,
+            keeps_layout: false,
         };
-        if let Some(names) = plan.splitter().names() {
-            let binding = plan.bind(names)?;
-            let declared = plan.recipe.schema.columns.len();
-            let is_needed =
-                |slot: &&Slot| slot.column.rules.required && slot.column.default.is_none();
-            let mut needed = binding
-                .slots
-                .iter()
-                .filter(is_needed)
-                .chain(binding.key.iter().filter(|slot| slot.column.default.is_none()));
-            if let Some(Slot { column, .. }) = needed.find(|slot| slot.from == Provenance::Nowhere)
-            {
-                let reason = if binding.slots[..declared].iter().any(Slot::is_from_file) {
-                    let names = crate::text::quote(&names.join(", "));
-                    format!("this required column is missing; the file has {names}")
-                } else {
-                    format!("this required column is missing; {NO_NAME_MATCHES}")
-                };
-                return Err(Fault::in_column(FaultKind::UnreadableFile, &column.name, &reason));
-            }
-            plan.binding = Some(Arc::new(binding));
+        if !plan.layout.is_json() {
+            plan.binding = Some(recent.binding(&plan, || plan.bind_header())?);
         }
         Ok(plan)
     }
 
+    fn bind_header(&self) -> Result<Binding, Fault> {
+        let splitter = self.splitter();
+        let names = splitter.names().unwrap_or_default();
+        let binding = self.bind(names)?;
+        let declared = self.recipe.schema.columns.len();
+        let is_needed = |slot: &&Slot| slot.column.rules.required && slot.column.default.is_none();
+        let mut needed = binding
+            .slots
+            .iter()
+            .filter(is_needed)
+            .chain(binding.key.iter().filter(|slot| slot.column.default.is_none()));
+        if let Some(Slot { column, .. }) = needed.find(|slot| slot.from == Provenance::Nowhere) {
+            let reason = if binding.slots[..declared].iter().any(Slot::is_from_file) {
+                let names = crate::text::quote(&names.join(", "));
+                format!("this required column is missing; the file has {names}")
+            } else {
+                format!("this required column is missing; {NO_NAME_MATCHES}")
+            };
+            return Err(Fault::in_column(FaultKind::UnreadableFile, &column.name, &reason));
+        }
+        Ok(binding)
+    }
+
+    pub fn for_loose_records(self) -> Self {
+        Self { keeps_layout: true, ..self }
+    }
+
     pub fn splitter(&self) -> Splitter {
         Splitter::new(&self.layout, &self.recipe.format, &self.recipe.schema)
+    }
+
+    /// What to add to the reason for a record that is too large.
+    pub fn remedy_for_size(&self) -> &'static str {
+        match self.layout.is_json() && self.recipe.format.records.is_empty() {
+            true => "; if it holds an array of records, point format.records at that",
+            false => "",
+        }
     }
 
     fn infers(&self) -> bool {
@@ -203,7 +226,13 @@ impl Plan {
             (Provenance::Path(_), _) => {
                 Slot::new(Column::named(name, Some(Type::String)).into(), from)
             }
-            (_, Some(index)) => Slot::new(known[index].column().into(), from),
+            (_, Some(index)) => {
+                let mut column = known[index].column();
+                if self.layout.mixed_dates.contains(&known[index].name) {
+                    column.spelling.date_separators = Some(String::new());
+                }
+                Slot::new(column.into(), from)
+            }
             (_, None) => Slot {
                 is_undecided: self.infers() && can_learn(self, name),
                 ..Slot::new(Column::named(name, None).into(), from)
@@ -238,6 +267,16 @@ impl Plan {
             chosen.chain(extras.iter().map(|slot| &*slot.column.name)).map(String::from).collect();
         let names = ColumnNames::Keep.apply(&names);
         Template::new(output, &self.table, &names[names.len() - extras.len()..])
+    }
+}
+
+fn reading(Recipe { format, schema, .. }: &Recipe, layout: &Layout) -> Reading {
+    let is_configured = format.decimal.is_some() || matches!(format.thousands, Some('.' | ','));
+    let basis = if is_configured { Basis::Configured } else { Basis::Found };
+    Reading {
+        is_table: layout.table().is_some(),
+        is_comma_separated: layout.table().is_some_and(|table| table.dialect.delimiter == ","),
+        ..schema.reading(Notation { basis, ..layout.notation })
     }
 }
 

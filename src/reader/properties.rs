@@ -17,7 +17,7 @@ use super::{
 use crate::format::{Dialect, Format, Framer, Input, Layout, LineCounter, Shape, Table};
 use crate::output::OutputType;
 use crate::record::{Cursor, FaultKind, Origin};
-use crate::schema::{Column, Notation};
+use crate::schema::Column;
 
 /// One file's reading, which goes on only from what would have been stored.
 struct Reading {
@@ -40,7 +40,7 @@ impl Reading {
         let (recipe, pool) = (Arc::new(recipe.clone()), Arc::new(Pool::new("test", 2)));
         let request = Request::whole(Origin { path: name.into(), ..Origin::default() });
         Self {
-            engine: Engine { recipe, types: Arc::default(), pool },
+            engine: Engine::new(recipe, Arc::default(), Arc::default(), pool),
             request: Request { layout: layout.cloned().map(Arc::new), ..request },
             outcome: Outcome::default(),
         }
@@ -132,7 +132,7 @@ fn untyped(format: Format) -> Recipe {
 }
 
 fn layout(shape: Shape) -> Layout {
-    Layout { encoding: UTF_8, has_mark: false, notation: Notation::default(), shape }
+    Layout::new(UTF_8, shape)
 }
 
 /// A recipe and a layout for each way of framing.
@@ -144,6 +144,7 @@ fn framings() -> Vec<(Recipe, Layout)> {
             header: Some(format!("a{delimiter}b")),
             width: 2,
             ragged: false,
+            has_directives: false,
         })
     };
     let plain = Format::default;
@@ -169,7 +170,14 @@ fn framings() -> Vec<(Recipe, Layout)> {
         }
         (recipe, layout(shape))
     };
-    formats.map(framing).into()
+    let mut framings = Vec::from(formats.map(framing));
+    let mut dump = framings[0].clone();
+    if let Shape::Csv(Table { dialect, .. }) = &mut dump.1.shape {
+        (dialect.quote, dialect.escape) = (None, Some('\\'));
+    }
+    framings.push(dump);
+    let with_lf = |(recipe, layout)| (recipe, Layout { ends_lines_with_lf: true, ..layout });
+    framings.iter().cloned().chain(framings.iter().cloned().map(with_lf)).collect()
 }
 
 /// Bytes that are dense in all that means something to a framer.

@@ -67,7 +67,7 @@ impl Survey {
 pub fn survey(plan: &Plan, block: &Block) -> Conversion {
     let (mut survey, mut scratch, mut is_undecided) =
         (Survey::default(), Scratch::default(), false);
-    survey.unreadable = Parser::new(plan).visit(block, usize::MAX, |parser, text| {
+    let unreadable = Parser::new(plan).visit(block, usize::MAX, |parser, text| {
         survey.records += 1;
         for (turn, slot) in parser.binding().slots.iter().enumerate() {
             let summary = survey.columns.entry(turn, &slot.column);
@@ -83,5 +83,6 @@ pub fn survey(plan: &Plan, block: &Block) -> Conversion {
     if is_undecided {
         return Err(Interruption::Undecided);
     }
+    survey.unreadable = unreadable?;
     Ok(Converted { survey, ..Converted::from(Batch::new(plan.envelope.origin.clone())) })
 }

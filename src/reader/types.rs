@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::ReadError;
 use super::cutter::Block;
 use super::parser::Parser;
 use super::plan::{Binding, Plan};
 use super::survey::ByColumn;
+use super::{Guesses, ReadError};
+use crate::format::Guess;
 use crate::record::{USUAL_TOPIC_BYTES, room_within};
 use crate::schema::{Inferred, MAX_COLUMNS, Profile, Verdict};
-use crate::text::quote;
 
 pub const SAMPLE_RECORDS: usize = 100_000;
 pub const SAMPLE_BYTES: usize = 16 << 20;
@@ -46,6 +46,7 @@ impl Types {
         &self,
         plan: &Plan,
         blocks: impl Iterator<Item = &'a Block>,
+        guesses: &Guesses,
     ) -> Result<(), ReadError> {
         let mut store = self.store.lock().unwrap_or_else(PoisonError::into_inner);
         if !Arc::ptr_eq(&self.known(), &plan.inferred) {
@@ -63,8 +64,8 @@ impl Types {
         let pipeline = store.is_some().then_some(&*plan.envelope.origin.pipeline);
         for Verdict { inferred, close_call } in verdicts {
             if let Some(reason) = close_call.filter(|_| known.contains(&inferred)) {
-                let (name, kind) = (quote(&inferred.name), inferred.kind);
-                tracing::info!(pipeline, "column {name} is read as {kind}: {reason}");
+                let Inferred { name: column, kind, .. } = inferred;
+                guesses.say(&plan.envelope.origin.path, &Guess::Type { column, kind, reason });
             }
         }
         if known.len() >= MAX_INFERRED_COLUMNS {
@@ -106,7 +107,7 @@ fn sample<'a>(plan: &Plan, blocks: impl Iterator<Item = &'a Block>) -> Vec<Verdi
     let mut parser = Parser::new(plan);
     let (mut profiles, mut left) = (ByColumn::<Profile>::default(), SAMPLE_RECORDS);
     for block in blocks {
-        parser.visit(block, left, |parser, text| {
+        let visited = parser.visit(block, left, |parser, text| {
             let Binding { slots, key, .. } = parser.binding();
             let dropped_keys =
                 key.iter().filter(|key| !slots.iter().any(|slot| slot.from == key.from));
@@ -122,6 +123,10 @@ fn sample<'a>(plan: &Plan, blocks: impl Iterator<Item = &'a Block>) -> Vec<Verdi
                 }
             }
         });
+        // The rows after a new header have other columns.
+        if visited.is_err() {
+            break;
+        }
         left = left.saturating_sub(block.frames.len());
     }
     profiles.entries.iter().filter_map(|(column, profile)| profile.verdict(&column.name)).collect()

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::number::{self, Notation, Number};
+use super::number::{self, Basis, Notation, Number};
 use super::temporal::{self, DateFormat, Zone};
-use super::{Rules, json};
+use super::{Rules, Spelling, json};
 use crate::record::{Field, Value};
 
 #[derive(
@@ -46,6 +46,7 @@ pub struct Column {
     pub extent: Option<std::ops::Range<usize>>,
     /// The type is a guess, so it takes only what cannot have meant something else.
     pub inferred: bool,
+    pub spelling: Spelling,
 }
 
 /// How one file writes its values.
@@ -54,6 +55,9 @@ pub struct Reading {
     pub notation: Notation,
     pub null_values: Option<Arc<[String]>>,
     pub trim: bool,
+    /// A spreadsheet may have written it.
+    pub is_table: bool,
+    pub is_comma_separated: bool,
 }
 
 /// Room for values that have to be rewritten, kept between fields to save allocations.
@@ -74,7 +78,7 @@ impl Reading {
         match &self.null_values {
             Some(spellings) => spellings.iter().any(|spelling| spelling == text),
             None => {
-                text.chars().all(|mark| mark.is_ascii_punctuation() || "–—…".contains(mark))
+                text.chars().all(stands_for_nothing)
                     || SPELLINGS.iter().any(|spelling| spelling.eq_ignore_ascii_case(text))
             }
         }
@@ -90,9 +94,16 @@ impl Reading {
         (is_plain || !text.is_empty() && !self.is_null(text)).then_some(text)
     }
 
+    /// `="00123"` is how a table keeps a spreadsheet from taking a code for a number.
+    #[inline]
+    fn without_formula<'a>(&self, text: &'a str) -> &'a str {
+        let inner = text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
+        inner.filter(|inner| self.is_table && !inner.contains('"')).unwrap_or(text)
+    }
+
     #[inline]
     fn text<'a>(&self, text: &'a str) -> Value<'a> {
-        let text = if self.trim { text.trim() } else { text };
+        let text = self.without_formula(if self.trim { text.trim() } else { text });
         let is_null = if self.null_values.is_some() { self.is_null(text) } else { text.is_empty() };
         if is_null { Value::Null } else { Value::Text(text) }
     }
@@ -147,6 +158,7 @@ impl Column {
         out: &'a mut String,
     ) -> Result<Value<'a>, Misfit> {
         let text = trim(text);
+        let text = if self.inferred { text } else { reading.without_formula(text) };
         // The usual spellings of null fit no type, so they need a look only after a misfit.
         if text.is_empty() || reading.null_values.is_some() && reading.is_null(text) {
             return Ok(Value::Null);
@@ -183,12 +195,24 @@ impl Column {
                 temporal::parse_in_zone(text, &self.format, zone, out).map(Value::Temporal)
             }
             Type::Date | Type::Time | Type::Timestamp => {
-                temporal::parse(text, kind, &self.format, out).map(Value::Temporal)
+                let parsed = temporal::parse(text, kind, &self.format, out);
+                parsed.filter(|_| self.spelling.settles_date(text)).map(Value::Temporal)
             }
             Type::Json => {
                 json::check(text).ok().map(|()| Value::Json(json::on_one_line(text, out)))
             }
         }
+    }
+
+    /// Whether a misfit shows that its file has day and month in the other order than was inferred.
+    pub fn is_contradicted_by(&self, text: &str) -> bool {
+        let other = match self.format {
+            DateFormat::DayFirst => DateFormat::MonthFirst,
+            DateFormat::MonthFirst => DateFormat::DayFirst,
+            _ => return false,
+        };
+        let fits = |kind| temporal::parse(trim(text), kind, &other, &mut String::new()).is_some();
+        self.inferred && self.spelling.covers_date(trim(text)) && self.kind.is_some_and(fits)
     }
 
     fn rewrite_number<'a>(
@@ -198,8 +222,10 @@ impl Column {
         notation: Notation,
         out: &'a mut String,
     ) -> Option<&'a str> {
+        let may_be_code = self.inferred && notation.basis != Basis::Json;
         let number = Number::parse(text, notation)
-            .filter(|number| !(self.inferred && number.looks_like_code()))?;
+            .filter(|number| !(may_be_code && number.looks_like_code()))
+            .filter(|_| self.spelling.settles_number(text, notation))?;
         let shift = if number.is_whole() { self.implied_scale } else { 0 };
         let scale = match kind {
             Type::Integer if !self.inferred => Some(0),
@@ -256,6 +282,11 @@ impl Column {
             (_, Some(kind)) => self.fit(json, kind, Notation::JSON, rewritten).ok_or(Misfit),
         }
     }
+}
+
+/// Tables mark a missing value with dashes, dots and the like. `+` and `<` say something.
+fn stands_for_nothing(mark: char) -> bool {
+    mark.is_ascii_punctuation() && !"+<>=!$%&@^~".contains(mark) || "–—…".contains(mark)
 }
 
 /// Nearly all text has nothing to trim, which two bytes show.

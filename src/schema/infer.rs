@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::number::{self, Notation, Number};
+use super::spelling::{NumberDoubt, SpellingEvidence};
 use super::temporal::DateFormat;
-use super::{Column, Reading, Type, json};
+use super::{Column, Reading, Spelling, Type, json};
 use crate::record::{Field, Value};
 
 /// More digits than this do not fit the 64-bit integers of most consumers.
@@ -31,7 +32,8 @@ static CANDIDATES: LazyLock<Vec<Column>> = LazyLock::new(|| {
     let named_months =
         dates.into_iter().chain(timestamps).map(|(kind, pattern)| (kind, Pattern(pattern.into())));
     let all = plain.into_iter().chain(orders.into_iter().flatten()).chain(named_months);
-    all.map(|(kind, format)| Inferred { name: String::new(), kind, format }.column()).collect()
+    all.map(|(kind, format)| Column { format, inferred: true, ..Column::named("", Some(kind)) })
+        .collect()
 });
 
 /// A type that was inferred. It is stored, so that later files and other instances agree.
@@ -42,6 +44,8 @@ pub struct Inferred {
     pub kind: Type,
     #[serde(default, skip_serializing_if = "crate::record::is_default")]
     pub format: DateFormat,
+    #[serde(flatten)]
+    pub spelling: Spelling,
 }
 
 impl Inferred {
@@ -49,6 +53,7 @@ impl Inferred {
         Column {
             format: self.format.clone(),
             inferred: true,
+            spelling: self.spelling.clone(),
             ..Column::named(&self.name, Some(self.kind))
         }
     }
@@ -73,6 +78,7 @@ pub struct Profile {
     /// While all values are numbers of some sort: why one of them cannot be taken as an amount.
     doubt: Option<&'static str>,
     all_numeric: bool,
+    spelling: SpellingEvidence,
     scratch: String,
 }
 
@@ -96,6 +102,7 @@ impl Default for Profile {
             has_structure: false,
             doubt: None,
             all_numeric: true,
+            spelling: SpellingEvidence::default(),
             scratch: String::new(),
         }
     }
@@ -125,18 +132,18 @@ impl Profile {
             }
             Field::Json(json) => {
                 self.has_structure |= json.starts_with(['{', '[']);
-                self.add_text(json, Notation::JSON);
+                self.add_text(json, Notation::JSON, reading);
             }
         }
     }
 
     fn add_written(&mut self, text: &str, reading: &Reading) {
         if let Some(text) = reading.unless_null(text) {
-            self.add_text(text, reading.notation);
+            self.add_text(text, reading.notation, reading);
         }
     }
 
-    fn add_text(&mut self, text: &str, notation: Notation) {
+    fn add_text(&mut self, text: &str, notation: Notation, reading: &Reading) {
         self.values += 1;
         let mut is_amount = false;
         self.tallies.retain_mut(|tally| {
@@ -159,28 +166,21 @@ impl Profile {
                 None => tally.survives(text),
             }
         });
+        if is_amount {
+            self.spelling.add_number(text, notation, reading);
+        } else {
+            self.spelling.add_date(text);
+        }
         if !is_amount && self.all_numeric {
             self.all_numeric = number::is_numeric(text);
             self.doubt.get_or_insert_with(|| match Number::parse(text, notation) {
                 None => "its separators can be read in two ways; set format.decimal",
                 Some(number) if number.looks_like_code() => {
-                    "a value looks like a code, by its sign or a leading zero"
+                    "a value looks like a code, by its sign, its exponent or a leading zero"
                 }
                 Some(_) => "a value has over 18 digits",
             });
         }
-    }
-
-    /// A column that takes most values seen, unless they are text. It is less wary than `verdict`.
-    pub fn likeliest(&self) -> Option<Column> {
-        let fitting = self
-            .tallies
-            .iter()
-            .find(|tally| tally.misfits * 2 < self.values)
-            .map(|tally| tally.candidate.clone());
-        let numeric =
-            (self.all_numeric && self.values > 0).then(|| Column::named("", Some(Type::Number)));
-        numeric.or(fitting)
     }
 
     /// Nothing, if no value has been seen.
@@ -193,8 +193,10 @@ impl Profile {
         let (kind, format, close_call) = match (winners.next(), winners.next()) {
             _ if self.values == 0 => return None,
             _ if self.has_structure => (Type::Json, plain, None),
-            (Some(first), Some(_)) if first.candidate.format == DateFormat::DayFirst => {
-                let declaration = declare(first.candidate.kind?, &first.candidate.format);
+            (Some(first), rival)
+                if first.has_order() && (rival.is_some() || !self.spelling.settles_dates()) =>
+            {
+                let declaration = declare(first.candidate.kind?, &DateFormat::DayFirst);
                 (
                     Type::String,
                     plain,
@@ -203,6 +205,13 @@ impl Profile {
                          {declaration}"
                     )),
                 )
+            }
+            (Some(winner), _)
+                if winner.candidate.kind == Some(Type::Number)
+                    && let Some(doubt) = self.spelling.number_doubt() =>
+            {
+                let (kind, reason) = doubt.outcome();
+                (kind, plain, Some(reason.into()))
             }
             (Some(winner), _) => {
                 let close_call = (winner.misfits > 0).then(|| {
@@ -242,18 +251,51 @@ impl Profile {
                 (Type::String, plain, close_call)
             }
         };
+        let spelling = match (kind, format) {
+            (Type::Integer | Type::Number, _) => self.spelling.of_numbers(),
+            (_, DateFormat::DayFirst | DateFormat::MonthFirst) => self.spelling.of_dates(),
+            _ => Spelling::default(),
+        };
         Some(Verdict {
-            inferred: Inferred { name: name.into(), kind, format: format.clone() },
+            inferred: Inferred { name: name.into(), kind, format: format.clone(), spelling },
             close_call,
         })
     }
 }
 
+impl NumberDoubt {
+    fn outcome(self) -> (Type, &'static str) {
+        match self {
+            Self::BorrowedMark => (
+                Type::String,
+                "its separators can be read in two ways, and none of its own values says which; \
+                 to read numbers, set format.decimal",
+            ),
+            Self::MayBeLists => (
+                Type::String,
+                "its commas may be decimal marks, or part the items of lists; to read numbers, set \
+                 format.decimal = \",\"",
+            ),
+            Self::UnlikelyLists => (
+                Type::Number,
+                "its commas are taken for decimal marks; if they part the items of lists, set \
+                 format.decimal = \".\"",
+            ),
+        }
+    }
+}
+
 impl Tally {
+    fn has_order(&self) -> bool {
+        matches!(self.candidate.format, DateFormat::DayFirst | DateFormat::MonthFirst)
+    }
+
     /// Notes a new misfit, and says whether the candidate can still win.
     fn survives(&mut self, text: &str) -> bool {
         self.misfits += 1;
-        if text.contains(char::is_numeric) && text != SPREADSHEET_ERROR {
+        // A sign such as `+` is a grade, not a slip.
+        let is_word = text.contains(char::is_alphabetic) && !text.contains(char::is_numeric);
+        if !is_word && text != SPREADSHEET_ERROR {
             return false;
         }
         self.distinct.push(text.into());
@@ -287,6 +329,10 @@ mod tests {
             ("1|2|3|4|５", Some(Type::String)),
             ("1|2|3|4|ten|ten", Some(Type::String)),
             ("1|2-|(3)", Some(Type::String)),
+            ("1|2|3|4|+", Some(Type::String)),
+            ("1204|12E5", Some(Type::String)),
+            ("1|1e+05|1.5e3", Some(Type::Number)),
+            ("29.12.2026|01/02/2027", Some(Type::String)),
             ("1|007", Some(Type::String)),
             ("+49301234", Some(Type::String)),
             ("1234567890123456789", Some(Type::String)),

@@ -6,6 +6,7 @@ pub mod json;
 mod names;
 pub mod number;
 mod rules;
+mod spelling;
 mod summary;
 pub mod temporal;
 mod wording;
@@ -17,8 +18,9 @@ use serde::{Deserialize, Serialize};
 pub use column::{Column, Misfit, Reading, Scratch, Type};
 pub use infer::{Inferred, Profile, Verdict};
 pub use names::{ColumnNames, match_names};
-pub use number::{Decimal, Notation};
+pub use number::{Basis, Decimal, Notation};
 pub use rules::Rules;
+pub use spelling::Spelling;
 pub use summary::Summary;
 
 /// The most columns that a file or a JSON object may have.
@@ -49,6 +51,11 @@ pub enum ExtraColumns {
 
 impl Schema {
     pub fn reading(&self, notation: Notation) -> Reading {
-        Reading { notation, null_values: self.null_values.clone(), trim: self.trim }
+        Reading {
+            notation,
+            null_values: self.null_values.clone(),
+            trim: self.trim,
+            ..Reading::default()
+        }
     }
 }

@@ -23,10 +23,23 @@ pub struct Notation {
     pub decimal: Decimal,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thousands: Option<char>,
+    /// It follows from the settings, so it is not stored.
+    #[serde(skip)]
+    pub basis: Basis,
+}
+
+/// Where a notation comes from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Basis {
+    #[default]
+    Found,
+    Configured,
+    /// JSON's syntax, in which a number is never a code.
+    Json,
 }
 
 impl Notation {
-    pub const JSON: Self = Self { decimal: Decimal::Point, thousands: None };
+    pub const JSON: Self = Self { decimal: Decimal::Point, thousands: None, basis: Basis::Json };
 }
 
 /// A number taken apart. `whole` may still hold group separators.
@@ -74,6 +87,12 @@ pub fn evident_mark(text: &str) -> Option<Decimal> {
         (None, Some(number)) if !number.is_address() => Some(Decimal::Comma),
         _ => None,
     }
+}
+
+/// Whether `text` is one number with a decimal point, and another with a decimal comma.
+pub fn is_ambiguous(text: &str) -> bool {
+    let [point, comma] = [b'.', b','].map(|mark| Number::with_mark(text, mark, None));
+    point.zip(comma).is_some_and(|(point, comma)| point != comma)
 }
 
 /// Whether `text` is a number in some notation.
@@ -125,11 +144,13 @@ impl<'a> Number<'a> {
     }
 
     /// A leading zero or an unusual sign suggests a code or a telephone number rather than an
-    /// amount.
+    /// amount. So does `12E5`: programs write an exponent with a sign, or after a fraction.
     pub fn looks_like_code(&self) -> bool {
         matches!(self.sign, Sign::Plus | Sign::Debit)
             || self.whole.len() > 1 && self.whole.starts_with('0')
             || self.is_address()
+            || self.fraction.is_empty()
+                && self.exponent.bytes().nth(1).is_some_and(|next| next.is_ascii_digit())
     }
 
     /// Some IP addresses pass for groups of thousands.
@@ -293,7 +314,7 @@ mod tests {
 
     fn rewritten(text: &str, decimal: Decimal) -> Option<String> {
         let mut out = String::new();
-        Number::parse(text, Notation { decimal, thousands: None })?.write(&mut out);
+        Number::parse(text, Notation { decimal, ..Notation::default() })?.write(&mut out);
         Some(out)
     }
 

@@ -27,21 +27,30 @@ impl Column {
         let is_amount = matches!(kind, Type::Integer | Type::Number | Type::Decimal);
         if is_amount
             && number::is_numeric(text.trim())
-            && Number::parse(text.trim(), reading.notation).is_none()
+            && (Number::parse(text.trim(), reading.notation).is_none()
+                || !self.spelling.settles_number(text.trim(), reading.notation))
         {
             reason.push_str("; set format.decimal to the file's decimal mark");
         } else if matches!(self.zone, Zone::Named(_))
             && temporal::parse(text.trim(), kind, &self.format, &mut String::new()).is_some()
         {
             reason.push_str(", which the clocks in the column's time_zone skipped or showed twice");
+        } else if !self.spelling.settles_date(text.trim()) {
+            let declaration = self.declaration();
+            reason += &format!(
+                "; day and month cannot be told apart in this file, and {declaration} in columns \
+                 would settle their order"
+            );
         } else if self.inferred {
             let name = toml_string(&self.name);
             let remedy = ", type = \"string\" } in columns would take any text";
             reason = [&reason, "; the type was inferred, and { name = ", &name, remedy].concat();
         } else if matches!(kind, Type::Date | Type::Timestamp)
             && self.format == DateFormat::YearFirst
+            && text.contains(|mark: char| mark.is_ascii_digit())
+            && !text.trim().get(..5).is_some_and(is_year_and_separator)
         {
-            reason.push_str("; set the column's format unless the year comes first");
+            reason.push_str("; if the year does not come first, set the column's format");
         }
         reason
     }
@@ -71,6 +80,10 @@ impl Column {
             settings.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}", value?)));
         format!("{{ {} }}", written.collect::<Vec<_>>().join(", "))
     }
+}
+
+fn is_year_and_separator(start: &str) -> bool {
+    start.strip_suffix(['-', '/', '.']).is_some_and(|year| year.parse::<u16>().is_ok())
 }
 
 /// Safe on a terminal, and from the expansion of variables.

@@ -7,6 +7,7 @@ mod csv;
 mod dev;
 mod examples;
 mod formats;
+mod guesses;
 mod infer;
 mod inference;
 mod limits;

@@ -16,6 +16,7 @@ mod dead_letters;
 mod directories;
 mod file_changes;
 mod file_order;
+mod guesses;
 mod keys;
 mod lanes;
 mod monitoring;

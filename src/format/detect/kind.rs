@@ -1,105 +1,169 @@
-//! Which format a file has, if it is text at all.
+//! Which format a file has.
 
-use super::Head;
-use crate::format::{Compression, FormatType, Input};
+use super::extension::{format_extension, last_extension};
+use super::look::Look;
+use super::names::{Evidence, judge};
+use super::sample::Sample;
+use super::titles::{MAX_TITLE_ROWS, title_rows};
+use super::{Found, Head, Text, Undetected, delimiter, directives, foreign, is_lf, json, table};
+use crate::format::{FormatType, Guess, Input, Shape};
+use crate::schema::Notation;
 
-pub fn format_type(head: &Head, units: &[u8]) -> Option<FormatType> {
-    if head.format.kind.is_some() {
-        return head.format.kind;
+const STRAY: &str = "the file is not a table, as the pipeline's other files are; add it to \
+                     exclude, or read it in a pipeline with format.type = \"lines\"";
+/// After this many lines, a log has shown whether it is JSON.
+const MAX_BANNER_LINES: usize = 10;
+
+pub fn find(head: &Head, text: &Text) -> Result<Found, Undetected> {
+    let kind = match head.format.kind {
+        Some(kind) => Some(kind),
+        None => by_name_and_opening(head, text)?,
+    };
+    match kind {
+        Some(FormatType::Csv) => {
+            foreign::refuse_markup(text.content())?;
+            directives::find(head, text)?
+                .map_or_else(|| table::find(head, text, delimiter::choose(head, text)), Ok)
+        }
+        Some(FormatType::Jsonl) => as_json(head, text, Shape::Jsonl),
+        Some(FormatType::Json) => as_json(head, text, Shape::Json),
+        Some(FormatType::Fixed) => as_lines(head, text, Shape::Fixed),
+        Some(FormatType::Lines) => as_lines(head, text, Shape::Lines),
+        None => by_content(head, text),
     }
-    let mut tokens = units.iter().filter(|unit| !unit.is_ascii_whitespace() && **unit != 0);
+}
+
+fn by_name_and_opening(head: &Head, text: &Text) -> Result<Option<FormatType>, Undetected> {
+    let content = text.content().trim_ascii_start();
+    let mut tokens = content.iter().filter(|unit| !unit.is_ascii_whitespace() && **unit != 0);
     let opening = (tokens.next(), tokens.next());
-    let content = units.trim_ascii_start();
     let first_line = memchr::memchr2(b'\n', b'\r', content).map(|end| content[..end].trim_ascii());
-    let is_document = matches!(opening, (Some(b'['), Some(b'{'))) || first_line == Some(b"{");
-    Some(match (extension(head.path).as_deref(), opening) {
+    let is_indented = first_line == Some(b"{");
+    Ok(Some(match (format_extension(head.path).as_deref(), opening) {
         (Some("csv" | "tsv" | "psv"), _) => FormatType::Csv,
         (Some("json"), _) => FormatType::Json,
-        (_, (None, _) | (Some(b'{' | b'['), None)) if head.input != Input::Sealed => return None,
-        (Some(_), _) if is_document => FormatType::Json,
-        (Some(_), _) | (None, (Some(b'{'), Some(b'"' | b'}'))) if first_line != Some(b"{") => {
-            FormatType::Jsonl
+        (_, (None, _) | (Some(b'{' | b'['), None)) if head.input != Input::Sealed => {
+            return Err(Undetected::NotYet);
         }
-        (_, (Some(b'{'), Some(b'"'))) => FormatType::Json,
-        _ => FormatType::Lines,
-    })
+        (Some(_), (Some(b'['), Some(b'{'))) => FormatType::Json,
+        (Some(_), _) | (None, (Some(b'{'), Some(b'"'))) if is_indented => FormatType::Json,
+        (Some(_), _) => FormatType::Jsonl,
+        (None, (Some(b'{'), Some(b'"' | b'}'))) if !is_indented => {
+            if json::is_joined_objects(content) { FormatType::Json } else { FormatType::Jsonl }
+        }
+        _ => return Ok(None),
+    }))
 }
 
-/// The extension that names a format, before any compression, rotation or temporary suffix.
-pub fn extension(path: &str) -> Option<String> {
-    let mut name = path.rsplit('/').next().unwrap_or(path);
-    loop {
-        if let Some(extension) = final_extension(name) {
-            return Some(extension);
+/// For a file whose name says nothing, and that does not begin with a JSON object.
+fn by_content(head: &Head, text: &Text) -> Result<Found, Undetected> {
+    let extension = last_extension(head.path);
+    if head.memory.has_lines(&extension) || text.lines().next().is_none() {
+        return as_lines(head, text, Shape::Lines);
+    }
+    if json::is_array_of_objects(text.content()) {
+        return as_json(head, text, Shape::Json);
+    }
+    if json::is_mostly_objects(text) {
+        return Ok(as_json(head, text, Shape::Jsonl)?.with(Guess::JsonLines));
+    }
+    if let Some(found) = directives::find(head, text)? {
+        return Ok(found);
+    }
+    let may_be_banner =
+        head.memory.has_json(&extension) && text.lines().count() <= MAX_BANNER_LINES;
+    if may_be_banner && head.awaits_rows() {
+        return Err(Undetected::NotYet);
+    }
+    if extension == "log" {
+        return as_lines(head, text, Shape::Lines);
+    }
+    foreign::refuse_markup(text.content())?;
+    let choice = delimiter::choose(head, text);
+    let sample = &choice.sample;
+    if let Some(reason) = reason_for_table(head, sample, &extension) {
+        return Ok(table::find(head, text, choice)?.with(Guess::Table(reason)));
+    }
+    let is_feed_of_tables = head.memory.is_feed_of_tables();
+    let is_short = sample.is_whole && sample.rows.len() < MAX_TITLE_ROWS;
+    if head.awaits_rows() && is_short && (is_feed_of_tables || may_become_table(sample)) {
+        return Err(Undetected::NotYet);
+    }
+    if is_feed_of_tables {
+        return Err(STRAY.into());
+    }
+    let mut found = as_lines(head, text, Shape::Lines)?;
+    let is_delimited = sample.rows.len() > 1 && sample.usual_width() > 1 && sample.is_even();
+    found.guesses.extend(is_delimited.then(|| Guess::Lines(sample.dialect.delimiter.clone())));
+    Ok(found)
+}
+
+fn reason_for_table(head: &Head, sample: &Sample, extension: &str) -> Option<&'static str> {
+    let rows = &sample.rows[title_rows(head, sample)..];
+    let (first, rest) = rows.split_first()?;
+    let width = first.cells.len();
+    let even = rows.iter().filter(|row| row.cells.len() == width && row.is_well_quoted).count();
+    // Tabs also indent text, and then the first cell is empty.
+    let is_indented = rows.iter().all(|row| row.cells[0].is_empty());
+    if width < 2 || even * 2 <= rows.len() || is_indented {
+        return None;
+    }
+    let is_control = |delimiter: &str| delimiter == "\x01" || delimiter == "\t" && even > 1;
+    match judge(head, first, rest) {
+        Evidence::KnownNames => Some("its first row has the pipeline's names"),
+        _ if head.memory.has_tables(extension) => Some("earlier files of its kind were tables"),
+        Evidence::TextAboveValues if !sample.dialect.is_spaced() => {
+            Some("a row of names stands above values")
         }
-        (name, _) = name.rsplit_once('.').filter(|(_, suffix)| is_temporary(suffix))?;
+        _ if is_control(&sample.dialect.delimiter) && even * 10 >= rows.len() * 9 => {
+            Some("tabs or control characters part its rows evenly")
+        }
+        _ => None,
     }
 }
 
-fn final_extension(name: &str) -> Option<String> {
-    let name = name.to_ascii_lowercase();
-    let is_rotation = |character: char| character.is_ascii_digit() || "-_.:t".contains(character);
-    let unnumbered = name.trim_end_matches(|last: char| !last.is_ascii_alphabetic());
-    let name =
-        Compression::strip_extension(unnumbered).unwrap_or(&name).trim_end_matches(is_rotation);
-    let extension = name.rsplit_once('.')?.1;
-    ["csv", "tsv", "psv", "json", "jsonl", "ndjson"].contains(&extension).then(|| extension.into())
+/// Whether the only row so far could be a header, or the first of a dump.
+fn may_become_table(sample: &Sample) -> bool {
+    matches!(&sample.rows[..], [row] if row.cells.len() > 1
+        && !sample.dialect.padded
+        && (sample.dialect.delimiter == "\t" || !row.looks().iter().copied().any(Look::is_value)))
 }
 
-/// Whether a writer adds this suffix until it is done. Any other, as in `a.csv.log` or `a.csv.md5`,
-/// may name a file that is about the data, and so says nothing about the format.
-fn is_temporary(suffix: &str) -> bool {
-    const WORDS: &str = "copying crdownload download downloading filepart incomplete inprogress \
-                         part partial pending staging temp tmp transfer transferring upload \
-                         uploading writing";
-    const NUMBERED_KINDS: &str = "adler blake crc done err error log md ok out ready sha txt xxh";
-    /// As many as `mktemp` and rsync choose.
-    const MIN_RANDOM_CHARACTERS: usize = 6;
-    let is_in = |list: &str, word: &str| list.split(' ').any(|own| own.eq_ignore_ascii_case(word));
-    let letters: String = suffix.matches(char::is_alphabetic).collect();
-    let first_word = suffix.split(|character: char| !character.is_alphabetic()).next();
-    let has_mixed_case =
-        suffix.contains(char::is_lowercase) && suffix.chars().skip(1).any(char::is_uppercase);
-    let looks_random = suffix.len() >= MIN_RANDOM_CHARACTERS
-        && (has_mixed_case || suffix.contains(char::is_numeric))
-        && !first_word.is_some_and(|word| is_in(NUMBERED_KINDS, word));
-    letters.is_empty() || is_in(WORDS, &letters) || looks_random
-}
-
-pub fn refuse_binary(bytes: &[u8], units: &[u8]) -> Result<(), String> {
-    const SIGNATURES: [(&[u8], &str); 8] = [
-        (b"PK\x03\x04", "a zip archive or a spreadsheet"),
-        (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
-        (b"PAR1\x15", "a Parquet file"),
-        (b"Obj\x01", "an Avro file"),
-        (b"%PDF-", "a PDF document"),
-        (b"\xfd7zXZ", "compressed with xz"),
-        (b"BZh91AY", "compressed with bzip2"),
-        (b"\xff\xfe\0\0", "UTF-32"),
-    ];
-    let is_tar = bytes
-        .get(257..263)
-        .is_some_and(|magic| magic == b"ustar\0" || magic == b"ustar " && bytes[99] == 0);
-    let signature = SIGNATURES
-        .iter()
-        .find(|(signature, _)| bytes.starts_with(signature))
-        .map(|(_, what)| *what);
-    if let Some(what) = signature.or(is_tar.then_some("a tar archive")) {
-        return Err(format!(
-            "the file is {what}; tailsift reads text, plain or compressed with gzip or zstd"
-        ));
+fn as_json(head: &Head, text: &Text, shape: Shape) -> Result<Found, Undetected> {
+    foreign::refuse_markup(text.content())?;
+    let mut found = Found::new(text, shape);
+    // Each line of a growing log, and of a file that is named so, is meant to be a record.
+    let may_be_document = found.shape == Shape::Json
+        || head.input == Input::Sealed && format_extension(head.path).is_none();
+    if may_be_document && head.format.records.is_empty() {
+        found.guesses.extend(json::wrapped_array(text.content()).map(Guess::OneDocument));
     }
-    // A run of NULs is a hole left by a crash or a truncation, so it counts as one byte.
-    let runs = units.chunk_by(|left, right| *left == 0 && *right == 0);
-    let sample: Vec<u8> = runs.map(|run| run[0]).take(4096).collect();
-    let count = |is_odd: fn(&u8) -> bool| sample.iter().filter(|unit| is_odd(unit)).count();
-    let (nuls, controls) =
-        (count(|unit| *unit == 0), count(|unit| matches!(unit, 2..=8 | 0x0e..=0x19)));
-    if nuls > 2 && nuls * 4 > sample.len() && controls * 20 < sample.len() {
-        Err("the file has a NUL in every other byte; if it is UTF-16, set format.encoding to \"utf-16le\" or \"utf-16be\"".into())
-    } else if nuls + controls > 8 && controls > 0 && (nuls + controls) * 25 > sample.len() {
-        Err("the file is binary, not text".into())
-    } else {
-        Ok(())
+    Ok(found)
+}
+
+fn as_lines(head: &Head, text: &Text, shape: Shape) -> Result<Found, Undetected> {
+    let content = text.content();
+    let first_end = memchr::memchr2(b'\n', b'\r', content).unwrap_or(content.len());
+    let has_lines = head.format.record_bytes.is_none();
+    let ends_lines_with_lf = has_lines && is_lf(head, &content[first_end..])?;
+    Ok(Found { ends_lines_with_lf, ..Found::new(text, shape) })
+}
+
+impl Found {
+    pub(super) fn new(text: &Text, shape: Shape) -> Self {
+        Self {
+            shape,
+            notation: Notation::default(),
+            ends_lines_with_lf: false,
+            records_start: text.start,
+            skipped: 0,
+            guesses: Vec::new(),
+            is_worth_remembering: text.lines().next().is_some(),
+        }
+    }
+
+    fn with(mut self, guess: Guess) -> Self {
+        self.guesses.insert(0, guess);
+        self
     }
 }

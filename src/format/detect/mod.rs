@@ -1,16 +1,33 @@
 //! Finds a file's layout from its name and its first bytes.
+//!
+//! Each decision is taken in one order:
+//!
+//! 1. What is configured holds.
+//! 2. What the pipeline has seen counts.
+//! 3. The file's own evidence decides, if it is strong.
+//! 4. Otherwise a growing file is waited for. A complete one fails if it is unlike the pipeline's
+//!    other files, and is else read in the likeliest way, with a `Guess` that says so.
 
-mod dialect;
-mod header;
+mod delimiter;
+mod directives;
+mod extension;
+mod foreign;
+mod json;
 mod kind;
+mod look;
 mod names;
 mod notation;
+mod quoting;
+mod sample;
+mod table;
 mod titles;
+mod units;
+mod vocabulary;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use self::kind::{extension, format_type, refuse_binary};
-use super::{Format, FormatType, Input, Layout, LineCounter, Shape, Units};
+pub(super) use self::extension::last_extension;
+use super::{Format, Guess, Input, Layout, LineCounter, Memory, Shape, Units};
 use crate::record::Cursor;
 use crate::schema::{Inferred, Notation, Schema};
 
@@ -20,12 +37,21 @@ pub struct Head<'a> {
     pub path: &'a str,
     pub bytes: &'a [u8],
     pub input: Input,
+    /// Records may be held back until more rows show what the file is.
+    pub may_wait: bool,
     pub format: &'a Format,
     pub schema: &'a Schema,
     pub inferred: &'a [Inferred],
+    pub memory: &'a Memory,
     /// The layout of the file that had this name before. A writer whose file is truncated under
     /// it does not write its header again.
     pub predecessor: Option<&'a Layout>,
+}
+
+impl Head<'_> {
+    fn awaits_rows(&self) -> bool {
+        self.may_wait && self.input == Input::Growing
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,25 +59,82 @@ pub struct Detected {
     pub layout: Layout,
     /// Where the records begin.
     pub cursor: Cursor,
-    /// Rows before them, other than the header.
+    /// Rows before them, other than the row of names.
     pub skipped: u64,
+    pub guesses: Vec<Guess>,
+    /// What the pipeline should remember of the file.
+    pub lesson: Memory,
+}
+
+/// Why there is no layout.
+enum Undetected {
+    /// The head is too short to tell, or holds no record.
+    NotYet,
+    Refused(String),
+}
+
+impl<T: Into<String>> From<T> for Undetected {
+    fn from(reason: T) -> Self {
+        Self::Refused(reason.into())
+    }
+}
+
+/// A head without its byte-order mark.
+struct Text<'a> {
+    raw: &'a [u8],
+    units: &'a Units<'a>,
+    encoding: &'static Encoding,
+    /// In code units: the end of what `format.skip_rows` skips.
+    start: usize,
+}
+
+impl Text<'_> {
+    fn content(&self) -> &[u8] {
+        &self.units.bytes[self.start..]
+    }
+
+    /// The first lines that are not blank, trimmed. The last may be cut short.
+    fn lines(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        let lines = self.content().split(|unit| b"\r\n".contains(unit)).map(<[u8]>::trim_ascii);
+        lines.filter(|line| !line.is_empty()).take(sample::MAX_ROWS)
+    }
+}
+
+/// How the text of a file is made up.
+struct Found {
+    shape: Shape,
+    notation: Notation,
+    ends_lines_with_lf: bool,
+    /// In code units.
+    records_start: usize,
+    skipped: u64,
+    guesses: Vec<Guess>,
+    /// A guess that no record bears out must not become what the pipeline expects.
+    is_worth_remembering: bool,
 }
 
 /// Gives nothing while the head is too short to tell, and a reason if the file cannot be read.
 pub fn detect(head: Head) -> Result<Option<Detected>, String> {
+    match find_layout(&head) {
+        Ok(detected) => Ok(Some(detected)),
+        Err(Undetected::NotYet) => Ok(None),
+        Err(Undetected::Refused(reason)) => Err(reason),
+    }
+}
+
+fn find_layout(head: &Head) -> Result<Detected, Undetected> {
     if head.input != Input::Sealed
         && [&b"\xef\xbb"[..], b"\xff", b"\xfe"].iter().any(|mark| mark.starts_with(head.bytes))
     {
-        return Ok(None);
+        return Err(Undetected::NotYet);
     }
     let (encoding, mark_bytes) =
         Encoding::for_bom(head.bytes).unwrap_or((head.format.encoding.unwrap_or(UTF_8), 0));
     let body = &head.bytes[mark_bytes..];
     let units = Units::of(body, encoding);
     if head.format.record_bytes.is_none() {
-        refuse_binary(head.bytes, &units.bytes)?;
+        foreign::refuse_binary(head.bytes, &units.bytes)?;
     }
-    let text = Text { raw: body, units: &units, encoding };
     let skip_rows = head.format.skip_rows.unwrap_or(0);
     let Some(start) = skip_lines(&units.bytes, skip_rows) else {
         // Records of a fixed size have no line ends, so all would be skipped as one line.
@@ -61,46 +144,35 @@ pub fn detect(head: Head) -> Result<Option<Detected>, String> {
                         skip a record of format.record_bytes, match it with format.trailer"
                 .into());
         }
-        return Ok(None);
+        return Err(Undetected::NotYet);
     };
-    let Some(kind) = format_type(&head, &units.bytes[start..]) else { return Ok(None) };
+    let found = kind::find(head, &Text { raw: body, units: &units, encoding, start })?;
 
-    let (mut records_start, mut skipped, mut notation) =
-        (start, skip_rows as u64, Notation::default());
-    let shape = match kind {
-        FormatType::Csv => {
-            let Some(found) = header::find_table(&head, &text, start)? else { return Ok(None) };
-            (records_start, notation) = (found.records_start, found.notation);
-            skipped += found.skipped;
-            Shape::Csv(found.table)
-        }
-        FormatType::Jsonl => Shape::Jsonl,
-        FormatType::Json => Shape::Json,
-        FormatType::Fixed => Shape::Fixed,
-        FormatType::Lines => Shape::Lines,
-    };
     let mut counter = LineCounter::new(0, false);
-    counter.advance(&units.bytes, records_start);
-    let offset = (mark_bytes + records_start * units.width) as u64;
+    counter.advance(&units.bytes, found.records_start);
+    let offset = (mark_bytes + found.records_start * units.width) as u64;
     let cursor =
         Cursor { offset, lines: counter.lines, after_cr: counter.after_cr, ..Cursor::default() };
-    Ok(Some(Detected {
-        layout: Layout { encoding, has_mark: mark_bytes > 0, notation, shape }.under(head.format),
+    let layout = Layout {
+        has_mark: mark_bytes > 0,
+        notation: found.notation,
+        ends_lines_with_lf: found.ends_lines_with_lf,
+        ..Layout::new(encoding, found.shape)
+    };
+    let layout = layout.under(head.format);
+    let lesson = found.is_worth_remembering.then(|| Memory::of(head.path, &layout));
+    Ok(Detected {
+        layout,
         cursor,
-        skipped,
-    }))
+        skipped: skip_rows as u64 + found.skipped,
+        guesses: found.guesses,
+        lesson: lesson.unwrap_or_default(),
+    })
 }
 
 /// Whether a file's name says which format it has.
 pub fn names_format(path: &str) -> bool {
-    extension(path).is_some()
-}
-
-/// A head without its byte-order mark.
-struct Text<'a> {
-    raw: &'a [u8],
-    units: &'a Units<'a>,
-    encoding: &'static Encoding,
+    extension::format_extension(path).is_some()
 }
 
 /// The position after `count` line ends.
@@ -109,4 +181,14 @@ fn skip_lines(units: &[u8], count: usize) -> Option<usize> {
         let end = start + memchr::memchr2(b'\n', b'\r', &units[start..])?;
         Some(end + 1 + usize::from(units[end..].starts_with(b"\r\n")))
     })
+}
+
+/// Whether the line end at the start of `rest` is LF or CRLF, or there is none yet.
+fn is_lf(head: &Head, rest: &[u8]) -> Result<bool, Undetected> {
+    match rest {
+        [b'\r'] if head.awaits_rows() => Err(Undetected::NotYet),
+        [b'\r', b'\n', ..] => Ok(true),
+        [b'\r', ..] => Ok(false),
+        _ => Ok(true),
+    }
 }

@@ -1,89 +1,276 @@
-//! Tells a row of names from a row of data, by the types of the values below it.
+//! Tells a row of names from a record.
+
+use itertools::Itertools;
 
 use super::Head;
-use super::dialect::SampleRow;
+use super::look::Look;
+use super::sample::SampleRow;
+use super::vocabulary::is_usual_name;
+use crate::format::Guess;
 use crate::record::Field;
 use crate::schema::number::is_numeric;
-use crate::schema::{Column, Profile, Reading, Scratch, Type, match_names};
+use crate::schema::{Column, ColumnNames, Reading, Scratch, Type, match_names};
 
-pub fn is_data(head: &Head, first: &SampleRow, rest: &[SampleRow], reading: &Reading) -> bool {
-    let named = known_names(head, first);
-    if named > 0 && (named * 2 >= first.cells.len() || !head.schema.columns.is_empty()) {
-        return false;
+const MAX_ROWS_BELOW: usize = 50;
+/// One year above fewer numbers than this may well be one of them.
+const MIN_ROWS_BELOW_A_YEAR: usize = 5;
+
+/// The strongest thing that can be said about a first row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Evidence {
+    KnownNames,
+    TextAboveValues,
+    UsualNames,
+    /// Its numbers are years, months or a count.
+    Labels,
+    MostlyNames,
+    SomeKnownName,
+    Nothing,
+    /// It has a gap above a column of values, or a cell like those below.
+    LikeRowsBelow,
+    MostlyValues,
+    Values,
+}
+
+impl Evidence {
+    pub fn is_for_names(self) -> bool {
+        !matches!(self, Self::LikeRowsBelow | Self::MostlyValues | Self::Values)
     }
-    let declared = head.schema.columns.iter().take(first.cells.len()).enumerate();
-    let mut typed: Vec<(usize, Column)> = declared
-        .filter(|(_, column)| is_typed(column.kind))
-        .map(|(index, column)| (index, Column::clone(column)))
-        .collect();
-    // A single row has only itself to be compared with.
-    let below = if rest.is_empty() { std::slice::from_ref(first) } else { rest };
-    if typed.is_empty() {
-        typed = typed_columns(first, below, reading).collect();
+
+    pub fn is_strong(self) -> bool {
+        self.guess().is_none()
     }
-    typed.retain(|(index, _)| Profile::is_evidence(Field::Text(&first.cells[*index]), reading));
-    // A year is a name, unless more of them stand below it.
-    let is_label = |index: usize| {
-        let cells = || rest.iter().filter_map(|row| row.cells.get(index));
-        is_year(&first.cells[index])
-            && cells().filter(|cell| is_year(cell)).count() * 2
-                <= cells().filter(|cell| !cell.is_empty()).count()
+
+    pub fn guess(self) -> Option<Guess> {
+        Some(match self {
+            Self::KnownNames | Self::TextAboveValues | Self::UsualNames | Self::Values => {
+                return None;
+            }
+            Self::Labels => Guess::Header("its numbers are years, months or a count"),
+            Self::MostlyNames => Guess::Header("it has text above values, though values too"),
+            Self::SomeKnownName => Guess::Header("one of its cells is a name of earlier files"),
+            Self::Nothing => Guess::Header("all columns are text, and most tables have a header"),
+            Self::LikeRowsBelow => Guess::NoHeader("its cells are like those below"),
+            Self::MostlyValues => Guess::NoHeader("it has values, though some could be names"),
+        })
+    }
+}
+
+/// What one column says about its first cell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Vote {
+    Name,
+    Value,
+    LikeBelow,
+}
+
+pub fn judge(head: &Head, first: &SampleRow, rest: &[SampleRow]) -> Evidence {
+    let known = known_names(head, first);
+    let declared = &head.schema.columns;
+
+    if known > 0 && known * 2 >= first.cells.len() || declared_names(head, first) > 0 {
+        return Evidence::KnownNames;
+    }
+    let types = Vec::from_iter(declared.iter().map(|column| &**column));
+    match by_content(first, rest, &types) {
+        Evidence::Nothing | Evidence::LikeRowsBelow if known > 0 => Evidence::SomeKnownName,
+        evidence => evidence,
+    }
+}
+
+/// `declared` are the columns that the cells would have if the row were a record.
+fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Evidence {
+    let width = first.filled_width();
+    let below = rest.iter().filter(|row| row.cells.len() >= width).take(MAX_ROWS_BELOW);
+    let below = Vec::from_iter(below);
+    let vote = |index| {
+        let by_type = declared.get(index).and_then(|column| by_type(first, index, column));
+        by_type.or_else(|| by_look(first, index, &below))
     };
-    let fitting =
-        typed.iter().filter(|(index, column)| fits(column, &first.cells[*index], reading));
-    let fitting: Vec<usize> = fitting.map(|(index, _)| *index).collect();
-    let mut names = first.cells.iter().filter(|cell| !cell.is_empty()).zip(0..);
-    let counts_up = first.cells.len() > 1 && names.all(|(cell, number)| cell.parse() == Ok(number));
-    // One bad value must not turn a row into names, and one number must not turn names into a row.
-    fitting.len() * 3 >= typed.len().max(1) * 2
-        && !fitting.iter().all(|&index| is_label(index))
-        && !counts_up
+    let votes = Vec::from_iter((0..first.cells.len()).map(vote));
+    let count = |vote| votes.iter().filter(|own| **own == Some(vote)).count();
+    let (names, values) = (count(Vote::Name), count(Vote::Value));
+    if values == 0 && names > 0 {
+        return Evidence::TextAboveValues;
+    }
+    let is_usual = has_usual_names(first, below.first().copied());
+    if values == 0 {
+        return match count(Vote::LikeBelow) {
+            _ if is_usual => Evidence::UsualNames,
+            0 => Evidence::Nothing,
+            _ => Evidence::LikeRowsBelow,
+        };
+    }
+    let columns = Vec::from_iter(votes.iter().positions(|vote| *vote == Some(Vote::Value)));
+    let years = || columns.iter().all(|&index| is_year_above_others(first, index, &below));
+    if are_labels(first, &columns, &below) || (is_usual || names > 0) && years() {
+        if names > 0 { Evidence::TextAboveValues } else { Evidence::Labels }
+    } else if names == 0 && !years() {
+        Evidence::Values
+    } else if values >= 2 * names && !(is_usual && names > 0) {
+        // One bad value must not turn a record into names, nor one number names into a record.
+        Evidence::MostlyValues
+    } else {
+        Evidence::MostlyNames
+    }
+}
+
+fn by_type(first: &SampleRow, index: usize, column: &Column) -> Option<Vote> {
+    let (cell, look) = (&first.cells[index], first.looks()[index]);
+    if matches!(column.kind, None | Some(Type::String)) || look == Look::Null {
+        return None;
+    }
+    let is_amount = matches!(column.kind, Some(Type::Integer | Type::Number | Type::Decimal));
+    let fits = is_amount && is_numeric(cell)
+        || column.parse(Field::Text(cell), &Reading::default(), &mut Scratch::default()).is_ok();
+    if fits { Some(Vote::Value) } else { (!look.is_value()).then_some(Vote::Name) }
+}
+
+fn by_look(first: &SampleRow, index: usize, below: &[&SampleRow]) -> Option<Vote> {
+    let (cell, top) = (&first.cells[index], first.looks()[index]);
+    let looks = below.iter().filter_map(|row| row.looks().get(index).copied());
+    let counts = looks.filter(|look| *look != Look::Null).counts();
+    let total: usize = counts.values().sum();
+    let usual = counts.iter().find(|(_, count)| **count * 2 > total).map(|(look, _)| *look);
+    let alike = counts.get(&top).copied().unwrap_or(0);
+    let cells = || below.iter().filter_map(|row| row.cells.get(index));
+    let is_inside = index > 0 && index + 1 < first.filled_width();
+    match (top, usual) {
+        // pandas and R give their first column no name.
+        (Look::Null, _) if index == 0 && cell.is_empty() => None,
+        (Look::Null, Some(_)) => Some(Vote::LikeBelow),
+        (Look::Null, None) => (below.is_empty() && is_inside).then_some(Vote::LikeBelow),
+        // Days and ranges of ages name columns of numbers.
+        (Look::Date, Some(Look::Number)) if alike == 0 => Some(Vote::Name),
+        _ if top.is_value() && (alike > 0 || total == 0) => Some(Vote::Value),
+        (Look::Identifier | Look::Address, _) => Some(Vote::Value),
+        (Look::Code | Look::Text, Some(usual)) if usual.is_value() && alike * 4 <= total => {
+            Some(Vote::Name)
+        }
+        (Look::Code, _) if cells().any(|other| is_like_code(cell, other)) => Some(Vote::LikeBelow),
+        _ => cells().contains(cell).then_some(Vote::LikeBelow),
+    }
+}
+
+/// Whether two codes differ only in their digits, or are both long runs of capitals and digits.
+fn is_like_code(left: &str, right: &str) -> bool {
+    let letters = |code: &str| code.replace(|mark: char| mark.is_ascii_digit(), "");
+    let is_capitals = |code: &str| code.len() >= 4 && !code.contains(char::is_lowercase);
+    Look::of(right) == Look::Code
+        && (letters(left) == letters(right)
+            || left.len() == right.len() && is_capitals(left) && is_capitals(right))
+}
+
+fn has_usual_names(first: &SampleRow, next: Option<&SampleRow>) -> bool {
+    let count = |row: &SampleRow| {
+        let cells = row.cells.iter().zip(row.looks()).filter(|(_, look)| !look.is_value());
+        cells.filter(|(cell, _)| cell.contains('_') || is_usual_name(cell)).count()
+    };
+    let words = first.looks().iter().filter(|look| matches!(look, Look::Code | Look::Text));
+    let usual = count(first);
+    usual * 2 >= words.count() && usual > next.map_or(0, count)
+}
+
+/// Whether the numbers in `columns` of the first row name those columns.
+fn are_labels(first: &SampleRow, columns: &[usize], below: &[&SampleRow]) -> bool {
+    let numbers = |row: &SampleRow| -> Option<Vec<i64>> {
+        columns.iter().map(|&index| row.cells.get(index)?.parse().ok()).collect()
+    };
+    let counts_up = |numbers: &[i64]| numbers.windows(2).all(|pair| pair[1].abs_diff(pair[0]) == 1);
+    let Some(top) = numbers(first) else { return false };
+    let stands_out = columns.iter().all(|&index| {
+        let is_alike = |cell: &String| {
+            cell.len() == first.cells[index].len() && cell.bytes().all(|b| b.is_ascii_digit())
+        };
+        !below.iter().filter_map(|row| row.cells.get(index)).any(is_alike)
+    });
+    let years = columns.iter().all(|&index| is_year_above_others(first, index, below));
+    if top.len() == 1 {
+        return years && stands_out && below.len() >= MIN_ROWS_BELOW_A_YEAR;
+    }
+    let is_rising = top.is_sorted_by(|left, right| left < right);
+    let is_ordered = is_rising || top.is_sorted_by(|left, right| left > right);
+    let months = top.iter().all(|month| is_year(month / 100) && (1..=12).contains(&(month % 100)));
+    let is_count = is_rising && counts_up(&top) && (0..=1).contains(&top[0]);
+    // pandas numbers the columns of a table that has no names.
+    let is_from_pandas = is_count && top[0] == 0 && top.len() == first.filled().count();
+    let next_counts_up = below.first().and_then(|row| numbers(row)).is_some_and(|n| counts_up(&n));
+    is_from_pandas
+        || is_ordered && (years || months && stands_out)
+        || is_count && !below.is_empty() && (stands_out || top.len() > 3 && !next_counts_up)
+}
+
+fn is_year(number: i64) -> bool {
+    (1800..=2200).contains(&number)
+}
+
+fn is_year_above_others(first: &SampleRow, index: usize, below: &[&SampleRow]) -> bool {
+    let is_year = |cell: &&String| cell.len() == 4 && cell.parse().is_ok_and(is_year);
+    let cells = below.iter().filter_map(|row| row.cells.get(index)).filter(|cell| !cell.is_empty());
+    is_year(&&first.cells[index]) && cells.clone().filter(is_year).count() * 2 <= cells.count()
 }
 
 /// How many of a row's cells are names that the pipeline knows.
 pub fn known_names(head: &Head, row: &SampleRow) -> usize {
+    // This is the usual case, and the quickest to see.
+    let is_remembered = |cell: &String| head.memory.names.contains(cell);
+    if row.cells.iter().all(is_remembered) {
+        return row.cells.len();
+    }
+    let styled = head.schema.column_names.apply(&row.cells);
     let declared = head.schema.columns.iter().map(|column| column.name_in_file());
     let known = declared.chain(head.inferred.iter().map(|inferred| inferred.name.as_str()));
-    match_names(known, &head.schema.column_names.apply(&row.cells)).iter().flatten().count()
+    let mut is_known = Vec::from_iter(row.cells.iter().map(is_remembered));
+    match_names(known, &styled).into_iter().flatten().for_each(|index| is_known[index] = true);
+    // A count or a year that named a column may as well be a value in the next file.
+    let is_name = |index: &usize| is_known[*index] && !row.cells[*index].is_empty();
+    let names = (0..is_known.len()).filter(is_name).count();
+    let has_word = (0..is_known.len()).filter(is_name).any(|index| !is_numeric(&row.cells[index]));
+    if has_word || names == row.filled().count() { names } else { 0 }
 }
 
-/// The columns that have a type in `rows`, each with its index.
-pub fn typed_columns(
-    first: &SampleRow,
-    rows: &[SampleRow],
-    reading: &Reading,
-) -> impl Iterator<Item = (usize, Column)> {
-    let width = first.filled_width();
-    let rows = rows.iter().filter(move |row| row.cells.len() >= width);
-    (0..first.cells.len())
-        .filter_map(move |index| Some((index, column_type(index, rows.clone(), reading)?)))
+fn declared_names(head: &Head, row: &SampleRow) -> usize {
+    let declared = || head.schema.columns.iter().map(|column| column.name_in_file());
+    let count = |style: ColumnNames| {
+        match_names(declared(), &style.apply(&row.cells)).iter().flatten().count()
+    };
+    if declared().next().is_none() {
+        0
+    } else {
+        count(head.schema.column_names).max(count(ColumnNames::Keep))
+    }
 }
 
-pub fn column_type<'a>(
-    index: usize,
-    rows: impl Iterator<Item = &'a SampleRow>,
-    reading: &Reading,
-) -> Option<Column> {
-    let mut profile = Profile::default();
-    rows.filter_map(|row| row.cells.get(index))
-        .for_each(|cell| profile.add(Field::Text(without_currency(cell)), reading));
-    profile.likeliest()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-pub fn fits(column: &Column, cell: &str, reading: &Reading) -> bool {
-    column.kind == Some(Type::Number) && is_numeric(without_currency(cell))
-        || column.parse(Field::Text(cell), reading, &mut Scratch::default()).is_ok()
-}
-
-pub fn is_year(cell: &str) -> bool {
-    cell.len() == 4 && cell.parse().is_ok_and(|year: u16| (1800..=2200).contains(&year))
-}
-
-/// A price is published as text, but is no more a name than a number is.
-fn without_currency(cell: &str) -> &str {
-    cell.trim_matches(['$', '€', '£', '¥', ' '])
-}
-
-fn is_typed(kind: Option<Type>) -> bool {
-    !matches!(kind, None | Some(Type::String))
+    #[test]
+    fn each_piece_of_evidence_has_its_case() {
+        use Evidence::*;
+        for (table, expected) in [
+            ("a,b x,1", TextAboveValues),
+            ("who,2026-01-01 Al,5", TextAboveValues),
+            (",who 0,Al", Nothing),
+            ("name,city Al,Rome", UsualNames),
+            ("team,0,1,2 Hawks,0.50,0.51,0.52", Labels),
+            ("account,202601,202602 Rent,700,700", Labels),
+            ("country,2020 DE,5", Labels),
+            ("0,1,2 7,8,9", Labels),
+            ("a,7,x 1,2,y", MostlyNames),
+            ("Bo,Oslo Cy,Bern", Nothing),
+            ("B1,,x B2,4,y", LikeRowsBelow),
+            ("Al,NULL Bo,4", LikeRowsBelow),
+            ("Al,,x", LikeRowsBelow),
+            ("Al,Rome Bo,Rome", LikeRowsBelow),
+            ("rent,2000 food,450", MostlyValues),
+            ("1,2,ten 3,4,5", MostlyValues),
+            ("1,2,3 7,4,9", Values),
+            ("03/04/26,BAKERY,-$12.50 03/05/26,GARAGE,-$40.00", Values),
+            ("Up,2009 Her,2013", Values),
+        ] {
+            let rows = Vec::from_iter(table.split(' ').map(SampleRow::of));
+            assert_eq!(by_content(&rows[0], &rows[1..], &[]), expected, "{table}");
+        }
+    }
 }

@@ -1,13 +1,13 @@
 //! Finds a CSV file's decimal mark.
 
-use super::dialect::SampleRow;
+use super::sample::SampleRow;
 use crate::format::{Dialect, Format};
 use crate::schema::number::{evident_mark, is_numeric};
 use crate::schema::{Decimal, Notation};
 
-pub fn find(format: &Format, dialect: &Dialect, rows: &[SampleRow]) -> Notation {
-    let width = rows.first().map_or(0, |row| row.cells.len());
-    let marks: Vec<_> = (0..width).map(|column| column_mark(rows, column)).collect();
+/// `rows` are the records, without the header.
+pub fn find(format: &Format, dialect: &Dialect, width: usize, rows: &[SampleRow]) -> Notation {
+    let marks: Vec<_> = (0..width).map(|column| column_mark(rows, width, column)).collect();
     let has = |mark| marks.contains(&Some(mark));
     let numbers = || {
         rows.iter()
@@ -33,13 +33,13 @@ pub fn find(format: &Format, dialect: &Dialect, rows: &[SampleRow]) -> Notation 
         (true, true) if dialect.delimiter == "," => Decimal::AssumedPoint,
         _ => Decimal::Unknown,
     };
-    Notation { decimal: format.decimal.unwrap_or(decimal), thousands: format.thousands }
+    let decimal = format.decimal.unwrap_or(decimal);
+    Notation { decimal, thousands: format.thousands, ..Notation::default() }
 }
 
 /// The mark that a column of numbers gives away. A column with other figures in it has no say.
-fn column_mark(rows: &[SampleRow], column: usize) -> Option<Decimal> {
-    let width = rows[0].filled_width();
-    let rows = rows.iter().skip(usize::from(rows.len() > 1)).filter(|row| row.cells.len() >= width);
+fn column_mark(rows: &[SampleRow], width: usize, column: usize) -> Option<Decimal> {
+    let rows = rows.iter().filter(|row| row.cells.len() >= width);
     let figures = rows
         .filter_map(|row| row.cells.get(column))
         .filter(|cell| cell.bytes().any(|byte| byte.is_ascii_digit()));

@@ -1,70 +1,112 @@
 //! Finds the rows that stand above a table.
 
 use super::Head;
-use super::dialect::{Sample, SampleRow};
-use super::names::{fits, is_data, is_year, known_names, typed_columns};
-use crate::schema::Reading;
+use super::look::Look;
+use super::names::{Evidence, judge, known_names};
+use super::sample::{Sample, SampleRow, evenness, usual_width};
 
-const MOST_TITLE_ROWS: usize = 30;
+pub const MAX_TITLE_ROWS: usize = 30;
 
-/// How many rows stand above the table. They are narrower than it, and a row of names follows.
+/// How many rows stand above the table.
 pub fn title_rows(head: &Head, sample: &Sample) -> usize {
     if head.format.header == Some(false) || head.format.skip_rows.is_some() {
         return 0;
     }
-    let rows = &sample.rows[..sample.rows.len().min(MOST_TITLE_ROWS)];
-    let most_named = rows.iter().map(|row| known_names(head, row)).max().unwrap_or(0);
-    let filled = |row: &SampleRow| row.cells.iter().filter(|cell| !cell.is_empty()).count();
-    if most_named > 1
-        && let Some(at) = rows.iter().position(|row| known_names(head, row) == most_named)
-    {
-        // Sorting a file puts its header among the records, which must not go as titles.
-        let width = rows[at].cells.len();
-        let is_record = |row: &SampleRow| {
-            row.cells.len() == width
-                && filled(row) * 2 > width
-                && (rows[at + 1..].is_empty()
-                    || is_data(head, row, &rows[at + 1..], &Reading::default()))
-        };
-        return if rows[..at].iter().any(is_record) { 0 } else { at };
+    let ways = [above_known_names, above_names, above_records];
+    ways.iter().find_map(|way| way(head, sample)).unwrap_or(0)
+}
+
+fn candidates(sample: &Sample) -> std::ops::Range<usize> {
+    0..sample.rows.len().min(MAX_TITLE_ROWS)
+}
+
+fn above_known_names(head: &Head, sample: &Sample) -> Option<usize> {
+    let rows = &sample.rows;
+    let first = rows.first()?;
+    if known_names(head, first) == first.cells.len() && first.cells.len() >= sample.usual_width() {
+        return Some(0);
     }
-    let width =
-        sample.usual_width().max(sample.rows.last().map_or(0, |row| row.cells.len()).min(2));
-    let is_title = |row: &&SampleRow| match filled(row) {
-        _ if row.cells[0].starts_with('#') && row.cells.len() != width => true,
-        1 => width > 1 && !row.cells[0].is_empty(),
-        count => {
-            count * 2 <= width && !row.cells[0].is_empty() && row.cells.len() != width
-                || count == 2 && row.cells[0].ends_with(':')
+    let named = candidates(sample).rev().map(|at| (known_names(head, &rows[at]), at));
+    let (_, at) = named.max_by_key(|(count, _)| *count).filter(|(count, _)| *count > 1)?;
+    // Sorting a file puts its header among the records, which must not go as titles.
+    let (width, below) = (rows[at].cells.len(), &rows[at + 1..]);
+    let is_record = |row: &SampleRow| {
+        row.cells.len() == width
+            && row.filled().count() * 2 > width
+            && !is_remark(row)
+            && (below.is_empty() || !judge(head, row, below).is_for_names())
+    };
+    // Rows under a header of their own are records too, whatever header follows them.
+    let has_own_header = at > 1 && first.cells.len() == width && !is_title(first, &rows[at]);
+    Some(if has_own_header || rows[..at].iter().any(is_record) { 0 } else { at })
+}
+
+/// The first row of names that is as wide as the table, and has only titles above it.
+fn above_names(head: &Head, sample: &Sample) -> Option<usize> {
+    let rows = &sample.rows;
+    candidates(sample).skip(1).find(|&at| {
+        let (above, names, below) = (&rows[..at], &rows[at], &rows[at + 1..]);
+        let width = names.cells.len();
+        let heads_table = width > 1
+            && names.filled().count() * 2 > names.filled_width()
+            && !is_remark(names)
+            && below.first().is_some_and(|next| next.cells.len() > 1)
+            && usual_width(below).abs_diff(width) <= 1;
+        if !heads_table || !above.iter().all(|row| is_title(row, names)) {
+            return false;
         }
+        // A row that is as wide as the table may be a header that lacks names, or a record.
+        let is_sparse = |row: &SampleRow| row.filled().count() == 1 && width > 2;
+        let is_plain = |row: &SampleRow| row.cells.len() * 2 <= width || is_sparse(row);
+        let may_be_header = at == 1 && above[0].cells.len() > 1 && !is_remark(&above[0]);
+        match judge(head, names, below) {
+            Evidence::KnownNames | Evidence::TextAboveValues | Evidence::UsualNames => true,
+            Evidence::Labels | Evidence::MostlyNames => above.iter().all(is_plain),
+            Evidence::Nothing | Evidence::SomeKnownName => {
+                above.iter().all(|row| is_plain(row) || is_remark(row))
+                    && names.filled().count() * 2 > width
+                    && !(may_be_header && width == 2)
+            }
+            Evidence::LikeRowsBelow | Evidence::MostlyValues | Evidence::Values => false,
+        }
+    })
+}
+
+/// Lines of prose above a table that has no header.
+fn above_records(head: &Head, sample: &Sample) -> Option<usize> {
+    let is_prose =
+        |row: &&SampleRow| is_remark(row) || row.cells.len() == 1 && row.looks()[0] == Look::Text;
+    let at = sample.rows.iter().take(MAX_TITLE_ROWS).take_while(is_prose).count();
+    let (first, rest) = sample.rows[at..].split_first().filter(|_| at > 0)?;
+    // One word names a column of lists, and a remark as wide as the table is its header.
+    let is_name = |row: &SampleRow| !row.written().contains(' ') && first.cells.len() < 3;
+    let last = &sample.rows[at - 1];
+    let is_header = is_name(last) || last.cells.len() == first.cells.len();
+    // `1,50` and `March 14, 2026` are one value each.
+    let is_one_value = |row: &SampleRow| {
+        Look::of(row.written()).is_value()
+            || sample.dialect.delimiter == ","
+                && row.written().contains(", ")
+                && row.cells.len() < 4
     };
-    let mut titles = rows.iter().take_while(is_title).count();
-    // A row that names groups of columns is mostly gaps, and the row that names each has none.
-    if let [groups, names, rest @ ..] = &sample.rows[titles..]
-        && filled(groups) * 2 <= width
-        && filled(names) == width
-        && typed_columns(names, rest, &Reading::default())
-            .map(|(index, column)| !fits(&column, &names.cells[index], &Reading::default()))
-            .reduce(|all, next| all && next)
-            == Some(true)
-    {
-        titles += 1;
-    }
-    let Some((header, rest)) = sample.rows[titles..].split_first().filter(|_| titles > 0) else {
-        return 0;
-    };
-    let is_name =
-        |cell: &String| !cell.starts_with(|first: char| first.is_ascii_digit()) || is_year(cell);
-    let has_names =
-        header.cells.iter().all(is_name) || !is_data(head, header, rest, &Reading::default());
-    // A header with an empty last name looks like a padded title, so that case needs a typed
-    // column.
-    let may_be_header = titles == 1 && rows[0].cells.len() == width && width == 2;
-    let stands_out = typed_columns(header, rest, &Reading::default()).next().is_some();
-    if has_names && !rest.is_empty() && filled(header) * 2 > width && (stands_out || !may_be_header)
-    {
-        titles
-    } else {
-        0
-    }
+    let is_table = first.cells.len() > 1
+        && evenness(&sample.rows[at..]) > 0.5
+        && usual_width(&sample.rows[at..]) == first.cells.len()
+        && !sample.rows[at..].iter().all(is_one_value);
+    (is_table && !is_header && !judge(head, first, rest).is_for_names()).then_some(at)
+}
+
+/// Such as `# station 12`. A cell of `#` alone names a column of numbers.
+fn is_remark(row: &SampleRow) -> bool {
+    row.cells[0].len() > 1 && row.written().starts_with('#')
+}
+
+/// Whether a row could not be part of the table that `names` heads.
+fn is_title(row: &SampleRow, names: &SampleRow) -> bool {
+    let (filled, width) = (row.filled().count(), names.filled_width());
+    // The first line of a Campbell logger's table may be as wide as the table by chance.
+    let describes_device = row.cells[0] == "TOA5" || row.filled_width() > names.cells.len() + 1;
+    let is_pair = filled == 2 && (row.filled_width() < width || row.cells[0].ends_with(':'));
+    let is_narrower = row.cells.len() + 1 < names.cells.len();
+    is_remark(row) || describes_device || is_pair || is_narrower || filled * 2 <= width
 }

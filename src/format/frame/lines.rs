@@ -10,6 +10,9 @@ use crate::format::{Dialect, Format, Units};
 #[derive(Debug)]
 pub struct Rules {
     quoting: Option<Quoting>,
+    /// Where there are no quotes: it makes a line end after it data.
+    escape: Option<u8>,
+    ends_lines_with_lf: bool,
     comment: Option<Vec<u8>>,
     record_start: Option<Regex>,
 }
@@ -47,7 +50,12 @@ fn as_units(text: &str, encoding: &'static Encoding) -> Vec<u8> {
 }
 
 impl Rules {
-    pub fn new(dialect: Option<&Dialect>, encoding: &'static Encoding, format: &Format) -> Self {
+    pub fn new(
+        dialect: Option<&Dialect>,
+        encoding: &'static Encoding,
+        ends_lines_with_lf: bool,
+        format: &Format,
+    ) -> Self {
         let quoting = dialect.filter(|dialect| dialect.quote.is_some()).map(|dialect| {
             let [quote, escape] = dialect.special_bytes();
             let escape = if dialect.escape.is_some() { escape } else { quote };
@@ -61,7 +69,15 @@ impl Rules {
             }
         });
         let comment = format.comment.as_ref().map(|comment| as_units(comment, encoding));
-        Self { quoting, comment, record_start: format.record_start.clone() }
+        let escape = dialect.and_then(|dialect| dialect.escape).filter(|_| quoting.is_none());
+        let escape = escape.map(|escape| escape as u8);
+        Self {
+            quoting,
+            escape,
+            ends_lines_with_lf,
+            comment,
+            record_start: format.record_start.clone(),
+        }
     }
 
     pub fn frame(
@@ -72,9 +88,15 @@ impl Rules {
         marks: &mut Marks,
         framed: &mut Framed,
     ) {
-        let mut positions = match &self.quoting {
-            Some(quoting) => marks.find(units, [b'\n', b'\r', quoting.quote, quoting.escape]),
-            None => marks.find(units, [b'\n', b'\r']),
+        let mut positions = match (&self.quoting, self.escape) {
+            (Some(quoting), _) => marks.find(units, [b'\n', b'\r', quoting.quote, quoting.escape]),
+            (None, Some(escape)) => marks.find(units, [b'\n', b'\r', escape]),
+            (None, None) => marks.find(units, [b'\n', b'\r']),
+        };
+        let lines = Lines {
+            units,
+            ends_with_lf: self.ends_lines_with_lf,
+            is_sealed: input == Input::Sealed,
         };
         let first = framed.consumed;
         while framed.frames.len() < most {
@@ -93,12 +115,15 @@ impl Rules {
             let is_comment =
                 self.comment.as_ref().is_some_and(|comment| units[start..].starts_with(comment));
             let scan = match (&self.quoting, &self.record_start) {
-                _ if is_comment => next_line(units, &mut positions, FrameKind::Record),
-                (Some(quoting), _) => quoting.scan(units, start, &mut positions, gives_up),
+                // Some programs end their lines with LF and then CR.
+                _ if units[start] == b'\r' => Scan::Line(start, FrameKind::Record),
+                _ if is_comment => lines.next(&mut positions, FrameKind::Record),
+                (Some(quoting), _) => quoting.scan(lines, start, &mut positions, gives_up),
                 (None, Some(record_start)) => {
-                    join_lines(units, start, &mut positions, record_start, gives_up)
+                    join_lines(lines, start, &mut positions, record_start, gives_up)
                 }
-                (None, None) => next_line(units, &mut positions, FrameKind::Record),
+                _ if let Some(escape) = self.escape => lines.next_unescaped(&mut positions, escape),
+                (None, None) => lines.next(&mut positions, FrameKind::Record),
             };
             match scan {
                 Scan::Line(end, kind) => {
@@ -123,22 +148,54 @@ fn after_line_end(units: &[u8], end: usize) -> usize {
     end + 1 + usize::from(units[end..].starts_with(b"\r\n"))
 }
 
-#[inline]
-fn next_line(units: &[u8], positions: &mut Positions, kind: FrameKind) -> Scan {
-    positions
-        .find(|&at| matches!(units[at], b'\n' | b'\r'))
-        .map_or(Scan::Open(kind), |end| Scan::Line(end, kind))
+/// A buffer, and what ends a line in it.
+#[derive(Clone, Copy)]
+struct Lines<'a> {
+    units: &'a [u8],
+    ends_with_lf: bool,
+    is_sealed: bool,
+}
+
+impl Lines<'_> {
+    #[inline]
+    fn end_at(self, at: usize) -> bool {
+        match self.units[at] {
+            b'\r' if self.ends_with_lf => match self.units[at + 1..] {
+                // A CRLF that has been through a second conversion has two CRs.
+                [b'\n', ..] | [b'\r', b'\n', ..] => true,
+                [] | [b'\r'] => self.is_sealed,
+                _ => false,
+            },
+            unit => matches!(unit, b'\n' | b'\r'),
+        }
+    }
+
+    #[inline]
+    fn next(self, positions: &mut Positions, kind: FrameKind) -> Scan {
+        positions.find(|&at| self.end_at(at)).map_or(Scan::Open(kind), |end| Scan::Line(end, kind))
+    }
+
+    fn next_unescaped(self, positions: &mut Positions, escape: u8) -> Scan {
+        while let Some(at) = positions.next() {
+            if self.units[at] == escape {
+                positions.seek(at + 2);
+            } else if self.end_at(at) {
+                return Scan::Line(at, FrameKind::Record);
+            }
+        }
+        Scan::Open(FrameKind::Record)
+    }
 }
 
 /// A record of several lines is known to be complete only when the next one's first line is.
 fn join_lines(
-    units: &[u8],
+    lines @ Lines { units, .. }: Lines,
     start: usize,
     positions: &mut Positions,
     record_start: &Regex,
     gives_up: bool,
 ) -> Scan {
-    let mut record = next_line(units, positions, FrameKind::Record);
+    let mut record = lines.next(positions, FrameKind::Record);
     let mut last_line_end = if let Scan::Line(end, _) = record
         && end > start
     {
@@ -149,7 +206,7 @@ fn join_lines(
     loop {
         let line_start = after_line_end(units, last_line_end);
         positions.seek(line_start);
-        match next_line(units, positions, FrameKind::Record) {
+        match lines.next(positions, FrameKind::Record) {
             Scan::Line(end, _) if record_start.is_match(&units[line_start..end]) => return record,
             Scan::Line(end, kind) => {
                 last_line_end = end;
@@ -172,22 +229,32 @@ fn join_lines(
 
 impl Quoting {
     #[inline]
-    fn scan(&self, units: &[u8], start: usize, positions: &mut Positions, gives_up: bool) -> Scan {
+    fn scan(
+        &self,
+        lines @ Lines { units, .. }: Lines,
+        start: usize,
+        positions: &mut Positions,
+        gives_up: bool,
+    ) -> Scan {
         while let Some(at) = positions.next() {
-            if matches!(units[at], b'\n' | b'\r') {
+            if lines.end_at(at) {
                 return Scan::Line(at, FrameKind::Record);
             }
             if units[at] != self.quote || !self.opens_field(&units[start..at]) {
                 continue;
             }
             match self.close(units, positions, gives_up) {
+                // A CR after a closing quote cannot be data.
+                Close::At(after) if units.get(after) == Some(&b'\r') => {
+                    return Scan::Line(after, FrameKind::Record);
+                }
                 Close::At(after) => positions.seek(after),
                 Close::NotYet if !gives_up => break,
                 // A stray quote costs only its own line, however far the search for its partner
                 // went.
                 Close::Badly | Close::NotYet => {
                     positions.seek(at);
-                    return next_line(units, positions, FrameKind::BadQuoting);
+                    return lines.next(positions, FrameKind::BadQuoting);
                 }
             }
         }

@@ -82,10 +82,10 @@ impl Framer {
         let rule = match (&layout.shape, format.record_bytes) {
             (Shape::Json, _) => Rule::Json(format.records.clone()),
             (Shape::Fixed, Some(bytes)) => Rule::Sized(bytes),
-            (Shape::Csv(table), _) => {
-                return Self::for_rows(Some(&table.dialect), layout.encoding, format);
+            _ => {
+                let dialect = layout.table().map(|table| &table.dialect);
+                return Self::for_rows(dialect, layout.encoding, layout.ends_lines_with_lf, format);
             }
-            _ => return Self::for_rows(None, layout.encoding, format),
         };
         Self { rule, marks: Marks::default() }
     }
@@ -93,10 +93,11 @@ impl Framer {
     pub(super) fn for_rows(
         dialect: Option<&Dialect>,
         encoding: &'static Encoding,
+        ends_lines_with_lf: bool,
         format: &Format,
     ) -> Self {
         Self {
-            rule: Rule::Lines(lines::Rules::new(dialect, encoding, format)),
+            rule: Rule::Lines(lines::Rules::new(dialect, encoding, ends_lines_with_lf, format)),
             marks: Marks::default(),
         }
     }

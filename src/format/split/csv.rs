@@ -1,5 +1,6 @@
 //! Splits rows that the framer has found to be well quoted.
 
+use super::header::{Names, header_in_directive};
 use super::{Fields, Row, Slot};
 use crate::format::marks::{Marks, Positions};
 use crate::format::{Dialect, Table};
@@ -12,11 +13,31 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 pub struct Csv {
     dialect: Dialect,
     marks: Marks,
+    names: Names,
 }
 
 impl Csv {
     pub fn new(dialect: Dialect) -> Self {
-        Self { dialect, marks: Marks::default() }
+        Self { dialect, marks: Marks::default(), names: Names::default() }
+    }
+
+    /// Makes a row of these names count as a header.
+    pub(super) fn watch_for(&mut self, names: &[String]) {
+        self.names = Names::new(names);
+    }
+
+    #[inline]
+    pub(super) fn new_header(&mut self, row: &str, table: &Table) -> Option<String> {
+        let row = row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row);
+        let header = if table.has_directives {
+            header_in_directive(row, &self.dialect.delimiter)?
+        } else if self.names.may_begin(row, &self.dialect) {
+            let cells = self.texts(row);
+            self.names.make_up(&cells).then(|| row.into())?
+        } else {
+            return None;
+        };
+        (table.header.as_ref() != Some(&header)).then_some(header)
     }
 
     /// A row's fields, trimmed.
@@ -30,14 +51,25 @@ impl Csv {
     pub(super) fn split_row(
         &mut self,
         row: &str,
-        &Table { ref header, width, ragged, .. }: &Table,
+        table @ &Table { ref header, width, ragged, has_directives, .. }: &Table,
         fields: &mut Fields,
     ) -> Result<Row, Fault> {
         // Files that were joined end to end repeat their byte-order mark along with their header.
         if header.as_deref() == Some(row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row)) {
             return Ok(Row::Skipped);
         }
+        if self.new_header(row, table).is_some() {
+            return Ok(Row::Header);
+        }
+        if has_directives && row.starts_with('#') {
+            return Ok(Row::Skipped);
+        }
         self.split(row, fields);
+        if has_directives {
+            let is_unset =
+                |slot: &&mut Slot| matches!(slot, Slot::Text(span) if &row[span.range()] == "-");
+            fields.slots.iter_mut().filter(is_unset).for_each(|slot| *slot = Slot::Absent);
+        }
         let is_empty = |index| match fields.get(index, row) {
             Field::Text(text) => text.bytes().all(|byte| byte == b' '),
             Field::Absent | Field::Json(_) => false,
@@ -72,6 +104,9 @@ impl Csv {
         let (bytes, delimiter) = (row.as_bytes(), self.dialect.delimiter.as_bytes());
         let [quote, escape] = self.dialect.special_bytes();
         let mut positions = self.marks.find(bytes, [delimiter[0], quote, escape]);
+        if self.dialect.quote.is_none() && self.dialect.escape.is_some() {
+            return split_escaped(row, delimiter, escape, positions, fields);
+        }
         let mut start = 0;
         while fields.slots.len() < MAX_COLUMNS + 2 {
             if self.dialect.padded {
@@ -129,4 +164,59 @@ fn push_quoted(
         fields.rewritten.push_str(&row[copied..end]);
         fields.slots.push(Slot::Rewritten(Span::new(rewritten_start, fields.rewritten.len())));
     }
+}
+
+/// For the text dumps of databases, which have escapes instead of quotes.
+fn split_escaped(
+    row: &str,
+    delimiter: &[u8],
+    escape: u8,
+    mut positions: Positions,
+    fields: &mut Fields,
+) {
+    let (bytes, mut start) = (row.as_bytes(), 0);
+    while fields.slots.len() < MAX_COLUMNS + 2 {
+        let (mut has_escape, mut end) = (false, None);
+        while end.is_none()
+            && let Some(at) = positions.next()
+        {
+            if bytes[at] == escape {
+                has_escape = true;
+                positions.seek(at + 2);
+            } else if bytes[at..].starts_with(delimiter) {
+                end = Some(at);
+            }
+        }
+        let field = start..end.unwrap_or(bytes.len());
+        if has_escape {
+            push_unescaped(&row[field], escape.into(), fields);
+        } else {
+            fields.push_text(field);
+        }
+        let Some(end) = end else { return };
+        start = end + delimiter.len();
+        positions.seek(start);
+    }
+}
+
+fn push_unescaped(field: &str, escape: char, fields: &mut Fields) {
+    if field.strip_prefix(escape) == Some("N") {
+        return fields.slots.push(Slot::Absent);
+    }
+    let (start, mut characters) = (fields.rewritten.len(), field.chars());
+    while let Some(character) = characters.next() {
+        fields.rewritten.push(match (character == escape).then(|| characters.next()).flatten() {
+            None => character,
+            Some('0') => '\0',
+            Some('b') => '\x08',
+            Some('f') => '\x0c',
+            Some('n') => '\n',
+            Some('r') => '\r',
+            Some('t') => '\t',
+            Some('v') => '\x0b',
+            Some('Z') => '\x1a',
+            Some(other) => other,
+        });
+    }
+    fields.slots.push(Slot::Rewritten(Span::new(start, fields.rewritten.len())));
 }

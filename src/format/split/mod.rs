@@ -2,6 +2,7 @@
 
 mod csv;
 mod fixed;
+mod header;
 mod json;
 
 use std::ops::Range;
@@ -9,6 +10,7 @@ use std::ops::Range;
 use regex::{CaptureLocations, Regex};
 
 pub(super) use self::csv::Csv;
+pub(super) use self::header::header_in_directive;
 use super::{Format, Layout, Shape, Table};
 use crate::record::{Fault, FaultKind, Field, Span};
 use crate::schema::{ColumnNames, Schema};
@@ -19,6 +21,8 @@ pub enum Row {
     Record,
     /// Blank, or a repeat of the header.
     Skipped,
+    /// Another header than the one in force.
+    Header,
 }
 
 /// The fields of one record, as places in its text. Reused from record to record.
@@ -123,6 +127,9 @@ impl Splitter {
                     .header
                     .as_ref()
                     .map_or_else(|| declared().collect(), |header| csv.texts(header));
+                if table.header.is_some() {
+                    csv.watch_for(&names);
+                }
                 names.resize(table.width, String::new());
                 for (index, name) in
                     names.iter_mut().enumerate().filter(|(_, name)| name.is_empty())
@@ -191,6 +198,11 @@ impl Splitter {
             }
         }
         Ok(Row::Record)
+    }
+
+    /// The header that a row holds, if it is another than the one in force.
+    pub fn new_header(&mut self, row: &str) -> Option<String> {
+        if let Kind::Csv(csv, table) = &mut self.kind { csv.new_header(row, table) } else { None }
     }
 
     /// Checks a JSON record whose fields nobody needs.

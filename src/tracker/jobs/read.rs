@@ -338,6 +338,7 @@ impl Read<'_> {
             origin: self.origin(),
             name: self.position.format_name().clone(),
             input,
+            may_wait: !self.context.rules.once && self.state.skip.is_none(),
             bookmark: Bookmark { uncounted: self.position.uncounted, ..self.position.bookmark },
             layout: self.position.layout.clone(),
             predecessor: self.position.predecessor.clone(),

@@ -274,7 +274,7 @@ impl Driver {
             output: Output { kind: OutputType::Raw, ..Output::default() },
             ..Recipe::default()
         };
-        Engine { recipe: Arc::new(recipe), types: Arc::default(), pool: POOL.clone() }
+        Engine::new(Arc::new(recipe), Arc::default(), Arc::default(), POOL.clone())
     }
 
     fn daemon(&mut self) -> &mut Daemon {

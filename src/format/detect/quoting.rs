@@ -1,0 +1,150 @@
+//! Finds how a table with a given delimiter is quoted, padded and escaped, and how its lines end.
+
+use super::sample::{Sample, SampleRow};
+use super::{Head, Text};
+use crate::format::{Dialect, Guess};
+
+/// What follows a backslash in the text dumps of MySQL and PostgreSQL.
+const DUMP_ESCAPES: &[u8] = b"0NZbfnrtv\\\t\n\r";
+
+pub struct Reader<'a> {
+    pub head: &'a Head<'a>,
+    pub text: &'a Text<'a>,
+    /// In code units.
+    pub start: usize,
+}
+
+impl Reader<'_> {
+    pub fn units(&self) -> &[u8] {
+        &self.text.units.bytes[self.start..]
+    }
+
+    /// The rows under the likeliest dialect that has this delimiter.
+    pub fn read(&self, delimiter: &str) -> (Sample, Option<Guess>) {
+        let format = self.head.format;
+        let mut best = self.sample(Dialect {
+            delimiter: delimiter.into(),
+            quote: format.quote.map_or(Some('"'), |quote| quote.map(char::from)),
+            escape: format.escape.flatten().map(char::from),
+            padded: delimiter == " ",
+        });
+        if format.quote.is_none() && has_single_quotes(&best) {
+            best = self.sample(Dialect { quote: Some('\''), ..best.dialect });
+        }
+        if has_padding(&best) {
+            best = self.sample(Dialect { padded: true, ..best.dialect });
+        }
+        if !best.is_even() && delimiter == " " {
+            best = self.more_even(Dialect { padded: false, ..best.dialect.clone() }, best);
+        }
+        let escaped_quote = [b'\\', best.dialect.special_bytes()[0]];
+        if !best.is_even() && format.escape.is_none() && self.has(&escaped_quote) {
+            best = self.more_even(Dialect { escape: Some('\\'), ..best.dialect.clone() }, best);
+        }
+        // Programs that write these delimiters often know nothing of quotes.
+        if format.quote.is_none() && matches!(delimiter, "\t" | "\x01") {
+            if let Some(dump) = self.as_dump(&best) {
+                return (dump, format.escape.is_none().then_some(Guess::Escapes));
+            } else if let Some(unquoted) = self.without_quotes(&best) {
+                return (unquoted, Some(Guess::NoQuotes));
+            }
+        }
+        (best, None)
+    }
+
+    fn has(&self, bytes: &[u8]) -> bool {
+        memchr::memmem::find(self.units(), bytes).is_some()
+    }
+
+    /// The first line end outside quotes decides whether a bare CR ends a line. A file that mixes
+    /// line ends shows that by being more even if it does.
+    fn sample(&self, dialect: Dialect) -> Sample {
+        let mut sample = Sample::new(self.head, self.text, self.start, dialect, false);
+        let units = &self.text.units.bytes;
+        let is_bare_cr =
+            |row: &SampleRow| matches!(units[row.range.end..], [b'\r', next, ..] if next != b'\n');
+        if sample.rows.first().is_some_and(is_bare_cr) {
+            return sample;
+        }
+        if !sample.rows.iter().any(is_bare_cr) {
+            sample.ends_lines_with_lf = true;
+            return sample;
+        }
+        let joined = Sample::new(self.head, self.text, self.start, sample.dialect.clone(), true);
+        let is_mixed =
+            sample.evenness() > joined.evenness() || joined.rows.len() <= 2 && sample.is_even();
+        if is_mixed { sample } else { joined }
+    }
+
+    fn more_even(&self, rival: Dialect, best: Sample) -> Sample {
+        Some(self.sample(rival)).filter(|rival| rival.evenness() > best.evenness()).unwrap_or(best)
+    }
+
+    /// A dump has `\N` for null, and no backslash that is not an escape.
+    fn as_dump(&self, quoted: &Sample) -> Option<Sample> {
+        let has_null = || quoted.rows.iter().flat_map(|row| &row.cells).any(|cell| cell == "\\N");
+        let may_be_dump = match self.head.format.escape {
+            None => self.has(b"\\N") && has_null(),
+            Some(escape) => escape == Some(b'\\') && self.has(b"\\"),
+        };
+        let mut units = self.units().iter();
+        while may_be_dump && units.any(|unit| *unit == b'\\') {
+            units.next().is_none_or(|next| DUMP_ESCAPES.contains(next)).then_some(())?;
+        }
+        let is_quoted = quoted.is_even() && count_quoted(quoted) * 2 > quoted.rows.len();
+        let dialect = Dialect { quote: None, escape: Some('\\'), ..quoted.dialect.clone() };
+        (may_be_dump && !is_quoted).then(|| self.sample(dialect))
+    }
+
+    fn without_quotes(&self, quoted: &Sample) -> Option<Sample> {
+        // A quoted field that holds whole rows was made by two stray quotes.
+        let holds_rows = |cell: &String| {
+            cell.contains(['\n', '\r']) && cell.contains(quoted.dialect.delimiter.as_str())
+        };
+        let is_stray = |row: &&SampleRow| !row.is_well_quoted || row.cells.iter().any(holds_rows);
+        let strays = quoted.rows.iter().filter(is_stray).count();
+        let has_doubled_quotes = self.has(b"\"\"\"");
+        let is_likelier = strays > 0 && !has_doubled_quotes && count_quoted(quoted) <= 3 * strays;
+        let dialect = Dialect { quote: None, escape: None, ..quoted.dialect.clone() };
+        is_likelier.then(|| self.sample(dialect)).filter(|unquoted| unquoted.is_even())
+    }
+}
+
+/// The rows that have a field which is properly quoted.
+fn count_quoted(sample: &Sample) -> usize {
+    let opening = format!("{}\"", sample.dialect.delimiter);
+    let is_quoted = |row: &&SampleRow| row.starts_quoted() || row.written().contains(&opening);
+    sample.rows.iter().filter(|row| row.is_well_quoted).filter(is_quoted).count()
+}
+
+/// Whether every name in the first row is in single quotes.
+fn has_single_quotes(sample: &Sample) -> bool {
+    let is_quoted =
+        |cell: &String| cell.len() > 1 && cell.starts_with('\'') && cell.ends_with('\'');
+    sample.rows.first().is_some_and(|row| {
+        row.written().starts_with('\'') && row.cells[..row.filled_width()].iter().all(is_quoted)
+    })
+}
+
+/// Whether the writer puts a space after its delimiters, as people do by hand.
+fn has_padding(sample: &Sample) -> bool {
+    let Dialect { delimiter, quote, .. } = &sample.dialect;
+    let padded = format!("{delimiter} ");
+    let is_padded = |row: &SampleRow| {
+        let count = |part: &str| row.written().matches(part).count();
+        row.cells.len() > 1 && count(&padded) == count(delimiter)
+    };
+    // A title may have a comma and a space too, so another row must agree.
+    let is_padded_throughout = sample.rows.split_first().is_some_and(|(first, rest)| {
+        is_padded(first) && (rest.is_empty() || rest.iter().any(is_padded))
+    });
+    let pads_quote = |row: &SampleRow| {
+        quote.is_some_and(|quote| {
+            row.cells.iter().any(|cell| cell.starts_with(quote))
+                && row.written().contains(&format!("{padded}{quote}"))
+        })
+    };
+    let doubles_quotes = || sample.rows.iter().any(|row| row.written().contains("\"\"\""));
+    !delimiter.contains(' ')
+        && (is_padded_throughout || sample.rows.iter().any(pads_quote) && !doubles_quotes())
+}

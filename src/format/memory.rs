@@ -1,0 +1,134 @@
+//! What a pipeline has seen of its files. It settles what one file leaves open.
+//!
+//! Facts are only ever added, so the memories of several lanes and hosts merge in any order.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::detect::last_extension;
+use super::split::Csv;
+use super::{Layout, Shape};
+use crate::record::is_default;
+
+/// Of each kind of fact. A feed of ever new names or extensions must not fill the progress topic.
+const MAX_FACTS: usize = 256;
+const MAX_FACT_BYTES: usize = 64;
+const LOG: &str = "log";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// The extensions of the files that were read as lines. Such files stay lines.
+    #[serde(skip_serializing_if = "is_default")]
+    line_extensions: BTreeSet<String>,
+    /// 0.1.0 ran the pipeline.
+    #[serde(skip_serializing_if = "is_default")]
+    pub began_without_memory: bool,
+    /// It left no sign of which files it read as lines.
+    #[serde(skip_serializing_if = "is_default")]
+    keeps_all_lines: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    table_extensions: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    json_extensions: BTreeSet<String>,
+    /// Of the tables that had a header.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) named_widths: BTreeSet<usize>,
+    /// Of those that had none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) unnamed_widths: BTreeSet<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) names: BTreeSet<String>,
+}
+
+impl Memory {
+    /// What one file teaches. One log of plain lines says nothing about the next.
+    pub(super) fn of(path: &str, layout: &Layout) -> Self {
+        let mut memory = Self::default();
+        memory.note(path, layout);
+        memory.line_extensions.remove(LOG);
+        memory
+    }
+
+    /// For a pipeline that 0.1.0 ran, which kept no memory. Its records must keep their shape.
+    pub fn add_earlier_files(
+        &mut self,
+        files: impl IntoIterator<Item = (Arc<str>, Arc<Layout>)>,
+        has_types: bool,
+    ) {
+        let mut seen = Self::default();
+        files.into_iter().for_each(|(path, layout)| seen.note(&path, &layout));
+        let has_no_sign = seen == Self::default() && !has_types && !self.began_without_memory;
+        seen.keeps_all_lines = has_no_sign || seen.line_extensions.len() > MAX_FACTS;
+        seen.began_without_memory = true;
+        self.merge(self.news_in(seen));
+    }
+
+    fn note(&mut self, path: &str, layout: &Layout) {
+        let extensions = match &layout.shape {
+            Shape::Csv(table) => {
+                if let Some(header) = &table.header {
+                    self.named_widths.insert(table.width);
+                    self.names.extend(Csv::new(table.dialect.clone()).texts(header));
+                    self.names.remove("");
+                } else {
+                    self.unnamed_widths.insert(table.width);
+                }
+                &mut self.table_extensions
+            }
+            Shape::Json | Shape::Jsonl => &mut self.json_extensions,
+            Shape::Lines => &mut self.line_extensions,
+            Shape::Fixed => return,
+        };
+        extensions.insert(last_extension(path));
+    }
+
+    /// The facts of `seen` that this memory lacks, and has room for.
+    pub fn news_in(&self, seen: Self) -> Self {
+        fn news<T: Ord>(known: &BTreeSet<T>, seen: impl IntoIterator<Item = T>) -> BTreeSet<T> {
+            let new = seen.into_iter().filter(|fact| !known.contains(fact));
+            new.take(MAX_FACTS.saturating_sub(known.len())).collect()
+        }
+        let short =
+            |texts: BTreeSet<String>| texts.into_iter().filter(|text| text.len() <= MAX_FACT_BYTES);
+        Self {
+            line_extensions: news(&self.line_extensions, short(seen.line_extensions)),
+            began_without_memory: seen.began_without_memory && !self.began_without_memory,
+            keeps_all_lines: seen.keeps_all_lines && !self.keeps_all_lines,
+            table_extensions: news(&self.table_extensions, short(seen.table_extensions)),
+            json_extensions: news(&self.json_extensions, short(seen.json_extensions)),
+            named_widths: news(&self.named_widths, seen.named_widths),
+            unnamed_widths: news(&self.unnamed_widths, seen.unnamed_widths),
+            names: news(&self.names, short(seen.names)),
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.line_extensions.extend(other.line_extensions);
+        self.began_without_memory |= other.began_without_memory;
+        self.keeps_all_lines |= other.keeps_all_lines;
+        self.table_extensions.extend(other.table_extensions);
+        self.json_extensions.extend(other.json_extensions);
+        self.named_widths.extend(other.named_widths);
+        self.unnamed_widths.extend(other.unnamed_widths);
+        self.names.extend(other.names);
+    }
+
+    pub(super) fn has_lines(&self, extension: &str) -> bool {
+        self.keeps_all_lines || self.line_extensions.contains(extension)
+    }
+
+    pub(super) fn has_tables(&self, extension: &str) -> bool {
+        self.table_extensions.contains(extension)
+    }
+
+    pub(super) fn has_json(&self, extension: &str) -> bool {
+        self.json_extensions.contains(extension)
+    }
+
+    pub(super) fn is_feed_of_tables(&self) -> bool {
+        self.table_extensions.iter().any(|extension| extension != LOG)
+    }
+}

@@ -1,0 +1,84 @@
+//! What a pipeline remembers of its files, and the guesses that it has made about them.
+
+use std::sync::{Arc, Mutex};
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::format::{Guess, Memory};
+
+/// A feed can bring new columns without end, and each may be a close call.
+const MAX_GUESSES: usize = 20_000;
+
+type Store = Box<dyn Fn(&Memory) + Send + Sync>;
+
+#[derive(Default)]
+pub struct Guesses {
+    /// For the log. A command has none.
+    pipeline: Option<Arc<str>>,
+    memory: Mutex<Arc<Memory>>,
+    store: Option<Store>,
+    said: Mutex<Said>,
+}
+
+#[derive(Default)]
+struct Said {
+    decisions: Vec<Decision>,
+    indexes: HashMap<Arc<str>, usize>,
+}
+
+/// A guess, with the first file that it was made for.
+#[derive(Debug, Clone, Serialize)]
+pub struct Decision {
+    pub path: Arc<str>,
+    pub message: Arc<str>,
+    /// How many times it was made.
+    pub count: u64,
+}
+
+impl Guesses {
+    /// What is learnt lasts as long as one command.
+    pub fn new(memory: Memory) -> Self {
+        Self { memory: Mutex::new(memory.into()), ..Self::default() }
+    }
+
+    /// `store` is given each addition to the memory.
+    pub fn stored(
+        pipeline: Arc<str>,
+        memory: Memory,
+        store: impl Fn(&Memory) + Send + Sync + 'static,
+    ) -> Self {
+        Self { pipeline: Some(pipeline), store: Some(Box::new(store)), ..Self::new(memory) }
+    }
+
+    pub(super) fn memory(&self) -> Arc<Memory> {
+        self.memory.lock().expect("no holder panics").clone()
+    }
+
+    pub(super) fn remember(&self, lesson: Memory) {
+        let mut memory = self.memory.lock().expect("no holder panics");
+        let news = memory.news_in(lesson);
+        if news != Memory::default() {
+            self.store.iter().for_each(|store| store(&news));
+            Arc::make_mut(&mut memory).merge(news);
+        }
+    }
+
+    /// Logs a guess, unless it has been made before.
+    pub(super) fn say(&self, path: &Arc<str>, guess: &Guess) {
+        let message = Arc::<str>::from(guess.to_string());
+        let Said { decisions, indexes } = &mut *self.said.lock().expect("no holder panics");
+        if let Some(&index) = indexes.get(&message) {
+            decisions[index].count += 1;
+        } else if decisions.len() < MAX_GUESSES {
+            tracing::warn!(pipeline = self.pipeline.as_deref(), "{path}: {message}");
+            indexes.insert(message.clone(), decisions.len());
+            decisions.push(Decision { path: path.clone(), message, count: 1 });
+        }
+    }
+
+    /// In the order in which they were first made.
+    pub fn decisions(&self) -> Vec<Decision> {
+        self.said.lock().expect("no holder panics").decisions.clone()
+    }
+}

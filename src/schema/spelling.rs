@@ -1,0 +1,155 @@
+//! How a column writes what could be read in two ways: `1,234` and `01/02/2026`.
+//!
+//! An inferred type rewrites such a value only on the evidence of its own column.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::Reading;
+use super::number::{self, Basis, Decimal, Notation, Number};
+
+/// This many values with one comma each are unlikely to be lists that all have two items.
+const MIN_COMMAS_TO_RULE_OUT_LISTS: u64 = 20;
+
+/// What a column's sample has proved. Declared columns, and types that 0.1.0 stored, have neither
+/// fact, and take any spelling.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spelling {
+    /// Those for which the order of day and month is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date_separators: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decimal: Option<Decimal>,
+}
+
+impl Spelling {
+    #[inline]
+    pub fn settles_date(&self, text: &str) -> bool {
+        self.date_separators.as_ref().is_none_or(|known| {
+            ShortDate::parse(text)
+                .is_none_or(|date| !date.is_ambiguous() || known.contains(date.separator))
+        })
+    }
+
+    /// Whether `text` is spelled like the dates whose order is known.
+    pub fn covers_date(&self, text: &str) -> bool {
+        ShortDate::parse(text).is_some_and(|date| {
+            self.date_separators.as_ref().is_none_or(|known| known.contains(date.separator))
+        })
+    }
+
+    pub fn settles_number(&self, text: &str, notation: Notation) -> bool {
+        self.decimal.is_none_or(|own| own == notation.decimal) || !depends_on_guess(text, notation)
+    }
+}
+
+/// Whether a mark that was not configured decides how `text` is rewritten.
+fn depends_on_guess(text: &str, notation: Notation) -> bool {
+    let is_rewritten = text.contains(',') || notation.decimal == Decimal::Comma;
+    notation.basis == Basis::Found && is_rewritten && number::is_ambiguous(text)
+}
+
+/// The beginning of a date whose year comes last.
+struct ShortDate {
+    numbers: [u8; 2],
+    separator: char,
+}
+
+impl ShortDate {
+    fn parse(text: &str) -> Option<Self> {
+        let separator = text.chars().take(3).find(|mark| "./-".contains(*mark))?;
+        let mut parts = text.split(separator).map(|part| part.parse().ok());
+        Some(Self { numbers: [parts.next()??, parts.next()??], separator })
+    }
+
+    fn shows_order(&self) -> bool {
+        self.numbers.iter().any(|number| *number > 12)
+    }
+
+    fn is_ambiguous(&self) -> bool {
+        !self.shows_order() && self.numbers[0] != self.numbers[1]
+    }
+}
+
+/// What the values of a column have shown so far.
+#[derive(Debug, Default)]
+pub struct SpellingEvidence {
+    proven_separators: BTreeSet<char>,
+    ambiguous_separators: BTreeSet<char>,
+    /// That of the file, once a value of this column has given it away too.
+    mark: Option<Decimal>,
+    has_guessed_number: bool,
+    numbers: u64,
+    /// In a file that commas separate: the numbers with a decimal comma, which may be lists.
+    with_comma: u64,
+    with_cents: u64,
+    rules_out_lists: bool,
+}
+
+/// Why a column of numbers may be something else.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NumberDoubt {
+    /// Only another column says what its separators mean.
+    BorrowedMark,
+    MayBeLists,
+    UnlikelyLists,
+}
+
+impl SpellingEvidence {
+    pub fn add_date(&mut self, text: &str) {
+        match ShortDate::parse(text) {
+            Some(date) if date.shows_order() => self.proven_separators.insert(date.separator),
+            Some(date) if date.is_ambiguous() => self.ambiguous_separators.insert(date.separator),
+            _ => false,
+        };
+    }
+
+    pub fn add_number(&mut self, text: &str, notation: Notation, reading: &Reading) {
+        self.numbers += 1;
+        if notation.basis != Basis::Found || !text.contains(['.', ',']) {
+            return;
+        }
+        if self.mark.is_none() {
+            self.mark = number::evident_mark(text);
+            self.has_guessed_number |= depends_on_guess(text, notation);
+        }
+        if reading.is_comma_separated
+            && notation.decimal == Decimal::Comma
+            && let Some(number) = Number::parse(text, notation)
+            && !number.fraction.is_empty()
+        {
+            self.with_comma += 1;
+            self.with_cents += u64::from(number.fraction.len() == 2);
+            self.rules_out_lists |= text.contains('.')
+                || number.is_negative()
+                || number.whole_digits().next().is_none()
+                || number.fraction.starts_with('0');
+        }
+    }
+
+    pub fn settles_dates(&self) -> bool {
+        self.ambiguous_separators.is_subset(&self.proven_separators)
+    }
+
+    pub fn number_doubt(&self) -> Option<NumberDoubt> {
+        if self.mark.is_none() && self.has_guessed_number {
+            Some(NumberDoubt::BorrowedMark)
+        } else if self.with_comma == 0 || self.rules_out_lists || self.with_cents == self.numbers {
+            None
+        } else if self.with_comma < MIN_COMMAS_TO_RULE_OUT_LISTS {
+            Some(NumberDoubt::MayBeLists)
+        } else {
+            Some(NumberDoubt::UnlikelyLists)
+        }
+    }
+
+    pub fn of_dates(&self) -> Spelling {
+        let date_separators = Some(self.proven_separators.iter().collect());
+        Spelling { date_separators, ..Spelling::default() }
+    }
+
+    pub fn of_numbers(&self) -> Spelling {
+        Spelling { decimal: Some(self.mark.unwrap_or(Decimal::Unknown)), ..Spelling::default() }
+    }
+}
