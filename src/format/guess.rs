@@ -41,6 +41,11 @@ pub enum Guess {
     )]
     OneColumn(String),
     #[error(
+        "fields are split at commas, although each row could be one number; if it is, set \
+         format.delimiter = \";\""
+    )]
+    SplitNumbers,
+    #[error(
         "quotes are read as data, because the rows are even only then; if they enclose fields, set \
          format.quote = '\"'"
     )]

@@ -118,7 +118,7 @@ fn a_pipeline_that_ran_without_a_memory_keeps_reading_its_lines_as_lines() {
             memory: &ledger.memory(),
             predecessor: None,
         };
-        detect(head).unwrap().unwrap().layout.shape.to_string()
+        detect(head, |_| {}).unwrap().unwrap().layout.shape.to_string()
     };
     let (key, value) = records().find(|(key, _)| key.starts_with("beginning/")).unwrap();
     let beginning = Note { key: key.into(), value: value.map(Vec::from) };

@@ -95,24 +95,23 @@ impl Engine {
             let (inferred, memory, may_wait) =
                 (self.types.known(), self.guesses.memory(), request.may_wait);
             let detect = |bytes: &[u8], input| {
-                format::detect(Head {
-                    path,
-                    bytes,
-                    input,
-                    may_wait,
-                    format,
-                    schema,
-                    inferred: &inferred,
-                    memory: &memory,
-                    predecessor,
-                })
+                format::detect(
+                    Head {
+                        path,
+                        bytes,
+                        input,
+                        may_wait,
+                        format,
+                        schema,
+                        inferred: &inferred,
+                        memory: &memory,
+                        predecessor,
+                    },
+                    |guess| self.guesses.say(&request.origin.path, guess),
+                )
             };
             if let Some(detected) = blocks.find_start(format.record_bytes.is_none(), detect)? {
                 self.check_size(&detected.layout)?;
-                detected
-                    .guesses
-                    .iter()
-                    .for_each(|guess| self.guesses.say(&request.origin.path, guess));
                 (skipped, lesson) = (detected.skipped, detected.lesson);
                 request.layout = Some(self.recent.share(detected.layout));
             }

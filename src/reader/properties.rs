@@ -498,9 +498,9 @@ fn only_a_change_after_the_last_record_continues_a_file() {
 
 #[test]
 fn a_lone_row_that_passed_for_a_header_is_read_once_it_proves_to_be_data() {
-    let file = Vec::from("Up,2009\nHer,2013\n");
+    let file = Vec::from("B1,x\nB2,x\n");
     let mut reading = Reading::new("a.csv", &Recipe::default(), None);
-    while reading.step(&file, "Up,2009".len(), Input::Sealed).unwrap() {}
+    while reading.step(&file, "B1,x".len(), Input::Sealed).unwrap() {}
     assert_eq!(reading.outcome.read(), 0);
     assert_eq!(reading.run(&file, &[]).records().len(), 2);
 }

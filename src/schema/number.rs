@@ -150,7 +150,7 @@ impl<'a> Number<'a> {
             || self.whole.len() > 1 && self.whole.starts_with('0')
             || self.is_address()
             || self.fraction.is_empty()
-                && self.exponent.bytes().nth(1).is_some_and(|next| next.is_ascii_digit())
+                && self.exponent.as_bytes().get(1).is_some_and(u8::is_ascii_digit)
     }
 
     /// Some IP addresses pass for groups of thousands.

@@ -113,7 +113,7 @@ fn a_list_or_a_version_does_not_change_the_decimal_mark_of_another_column() {
         let run = preview_csv(format!("a,b\n{other},1.250\n"), &[]);
         assert_eq!(run.logs("format.decimal").json()["b"], "1.250");
     }
-    preview_csv("a,b\n\"1.000,5\",1.250\n", &[]).gives(&[r#"{"a":1000.5,"b":1250}"#]);
+    preview_csv("a,b\n\"1.000,5\",1.250\n", &[]).gives(&[r#"{"a":1000.5,"b":"1.250"}"#]);
 }
 
 #[test]

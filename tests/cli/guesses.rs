@@ -113,7 +113,7 @@ fn a_new_header_in_mid_file_is_followed() {
     preview_csv(content, &[]).logs("new header").gives(&[
         r#"{"sku":"A1","qty":1,"price":91}"#,
         r#"{"sku":"B1","price":99,"qty":1}"#,
-        r#"{"SKU":"C1","tax":7,"qty":2,"price":5}"#,
+        r#"{"sku":"C1","tax":7,"qty":2,"price":5}"#,
     ]);
     let folder = Folder::new().with("a.csv", "id,name\n1,Al\nname,id\nBo,2\n".repeat(20_000));
     let report = folder.run(&["infer", "--json", "a.csv"]).json();

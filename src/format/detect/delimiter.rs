@@ -30,6 +30,8 @@ struct Candidate {
 /// What speaks for a delimiter that gives a table. The first field that differs decides.
 #[derive(PartialEq, PartialOrd)]
 struct Evidence {
+    /// No row that would be skipped is a row of another delimiter's table.
+    has_plain_titles: bool,
     /// A row of names is as wide as the table, and holds no other delimiter.
     has_names: bool,
     /// The other delimiters occur only inside numbers, or before a space as in prose.
@@ -112,10 +114,8 @@ fn without_table(reader: &Reader, mut candidates: Vec<Candidate>, usual: &str) -
         }
     }
     // A spreadsheet with decimal commas does not quote a lone column of them.
-    let split = || best.sample.rows.iter().filter(|row| row.cells.len() > 1);
-    if best.delimiter() == ","
-        && split().next().is_some()
-        && split().all(|row| is_numeric(row.written()))
+    let Sample { rows, .. } = &best.sample;
+    if best.delimiter() == "," && usual_width(rows) > 1 && rows.iter().all(SampleRow::is_one_value)
     {
         best = Candidate::new(reader, ";");
     }
@@ -165,8 +165,10 @@ impl Candidate {
                 })
         };
         let values = rows.iter().flat_map(cells).filter(|(look, _)| look.is_value());
+        let titles = &self.sample.rows[..self.titles];
         Evidence {
-            has_names: cells(&rows[0]).all(is_name),
+            has_plain_titles: titles.iter().flat_map(cells).all(is_explained),
+            has_names: !rows[0].written().starts_with("# ") && cells(&rows[0]).all(is_name),
             explains_rivals: rows.iter().flat_map(cells).all(is_explained),
             is_control: matches!(self.delimiter(), "\t" | "\x01"),
             evenness: evenness(rows),

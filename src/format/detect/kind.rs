@@ -5,6 +5,7 @@ use super::look::Look;
 use super::names::{Evidence, judge};
 use super::sample::Sample;
 use super::titles::{MAX_TITLE_ROWS, title_rows};
+use super::units::unit_rows;
 use super::{Found, Head, Text, Undetected, delimiter, directives, foreign, is_lf, json, table};
 use crate::format::{FormatType, Guess, Input, Shape};
 use crate::schema::Notation;
@@ -109,7 +110,7 @@ fn reason_for_table(head: &Head, sample: &Sample, extension: &str) -> Option<&'s
         return None;
     }
     let is_control = |delimiter: &str| delimiter == "\x01" || delimiter == "\t" && even > 1;
-    match judge(head, first, rest) {
+    match judge(head, first, &rest[unit_rows(rest)..]) {
         Evidence::KnownNames => Some("its first row has the pipeline's names"),
         _ if head.memory.has_tables(extension) => Some("earlier files of its kind were tables"),
         Evidence::TextAboveValues if !sample.dialect.is_spaced() => {

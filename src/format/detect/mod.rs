@@ -61,7 +61,6 @@ pub struct Detected {
     pub cursor: Cursor,
     /// Rows before them, other than the row of names.
     pub skipped: u64,
-    pub guesses: Vec<Guess>,
     /// What the pipeline should remember of the file.
     pub lesson: Memory,
 }
@@ -70,6 +69,8 @@ pub struct Detected {
 enum Undetected {
     /// The head is too short to tell, or holds no record.
     NotYet,
+    /// The only row is taken for a header, and has no line end.
+    OnlyHeader(Vec<Guess>),
     Refused(String),
 }
 
@@ -114,15 +115,19 @@ struct Found {
 }
 
 /// Gives nothing while the head is too short to tell, and a reason if the file cannot be read.
-pub fn detect(head: Head) -> Result<Option<Detected>, String> {
-    match find_layout(&head) {
-        Ok(detected) => Ok(Some(detected)),
-        Err(Undetected::NotYet) => Ok(None),
-        Err(Undetected::Refused(reason)) => Err(reason),
-    }
+/// `say` is given each decision that could be wrong.
+pub fn detect(head: Head, say: impl Fn(&Guess)) -> Result<Option<Detected>, String> {
+    let (detected, guesses) = match find_layout(&head) {
+        Ok((detected, guesses)) => (Some(detected), guesses),
+        Err(Undetected::NotYet) => (None, Vec::new()),
+        Err(Undetected::OnlyHeader(guesses)) => (None, guesses),
+        Err(Undetected::Refused(reason)) => return Err(reason),
+    };
+    guesses.iter().for_each(say);
+    Ok(detected)
 }
 
-fn find_layout(head: &Head) -> Result<Detected, Undetected> {
+fn find_layout(head: &Head) -> Result<(Detected, Vec<Guess>), Undetected> {
     if head.input != Input::Sealed
         && [&b"\xef\xbb"[..], b"\xff", b"\xfe"].iter().any(|mark| mark.starts_with(head.bytes))
     {
@@ -161,13 +166,8 @@ fn find_layout(head: &Head) -> Result<Detected, Undetected> {
     };
     let layout = layout.under(head.format);
     let lesson = found.is_worth_remembering.then(|| Memory::of(head.path, &layout));
-    Ok(Detected {
-        layout,
-        cursor,
-        skipped: skip_rows as u64 + found.skipped,
-        guesses: found.guesses,
-        lesson: lesson.unwrap_or_default(),
-    })
+    let skipped = skip_rows as u64 + found.skipped;
+    Ok((Detected { layout, cursor, skipped, lesson: lesson.unwrap_or_default() }, found.guesses))
 }
 
 /// Whether a file's name says which format it has.

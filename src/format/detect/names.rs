@@ -24,7 +24,9 @@ pub enum Evidence {
     /// Its numbers are years, months or a count.
     Labels,
     MostlyNames,
-    SomeKnownName,
+    /// It has text above values, but is mostly empty.
+    FewNames,
+    SomeName,
     Nothing,
     /// It has a gap above a column of values, or a cell like those below.
     LikeRowsBelow,
@@ -48,10 +50,13 @@ impl Evidence {
             }
             Self::Labels => Guess::Header("its numbers are years, months or a count"),
             Self::MostlyNames => Guess::Header("it has text above values, though values too"),
-            Self::SomeKnownName => Guess::Header("one of its cells is a name of earlier files"),
+            Self::FewNames => Guess::Header("it has text above values, though many gaps"),
+            Self::SomeName => Guess::Header("one of its cells is a known or a common name"),
             Self::Nothing => Guess::Header("all columns are text, and most tables have a header"),
             Self::LikeRowsBelow => Guess::NoHeader("its cells are like those below"),
-            Self::MostlyValues => Guess::NoHeader("it has values, though some could be names"),
+            Self::MostlyValues => {
+                Guess::NoHeader("it has values, though it could be a header or a title")
+            }
         })
     }
 }
@@ -73,7 +78,7 @@ pub fn judge(head: &Head, first: &SampleRow, rest: &[SampleRow]) -> Evidence {
     }
     let types = Vec::from_iter(declared.iter().map(|column| &**column));
     match by_content(first, rest, &types) {
-        Evidence::Nothing | Evidence::LikeRowsBelow if known > 0 => Evidence::SomeKnownName,
+        Evidence::Nothing | Evidence::LikeRowsBelow if known > 0 => Evidence::SomeName,
         evidence => evidence,
     }
 }
@@ -90,13 +95,17 @@ fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Ev
     let votes = Vec::from_iter((0..first.cells.len()).map(vote));
     let count = |vote| votes.iter().filter(|own| **own == Some(vote)).count();
     let (names, values) = (count(Vote::Name), count(Vote::Value));
+    // A title that a spreadsheet has filled up looks like this too.
+    let is_sparse = first.cells.len() > 2 && first.filled_width() <= 2;
     if values == 0 && names > 0 {
-        return Evidence::TextAboveValues;
+        return if is_sparse { Evidence::FewNames } else { Evidence::TextAboveValues };
     }
-    let is_usual = has_usual_names(first, below.first().copied());
+    let share = share_of_usual_names(first, below.first().copied());
+    let is_usual = share >= 0.5;
     if values == 0 {
         return match count(Vote::LikeBelow) {
-            _ if is_usual => Evidence::UsualNames,
+            0 if share > 0.5 && first.filled_width() > 1 && !is_sparse => Evidence::UsualNames,
+            _ if is_usual => Evidence::SomeName,
             0 => Evidence::Nothing,
             _ => Evidence::LikeRowsBelow,
         };
@@ -105,7 +114,7 @@ fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Ev
     let years = || columns.iter().all(|&index| is_year_above_others(first, index, &below));
     if are_labels(first, &columns, &below) || (is_usual || names > 0) && years() {
         if names > 0 { Evidence::TextAboveValues } else { Evidence::Labels }
-    } else if names == 0 && !years() {
+    } else if names == 0 && !years() && !is_sparse {
         Evidence::Values
     } else if values >= 2 * names && !(is_usual && names > 0) {
         // One bad value must not turn a record into names, nor one number names into a record.
@@ -161,14 +170,15 @@ fn is_like_code(left: &str, right: &str) -> bool {
             || left.len() == right.len() && is_capitals(left) && is_capitals(right))
 }
 
-fn has_usual_names(first: &SampleRow, next: Option<&SampleRow>) -> bool {
+/// Among the row's words. It is zero if the next row has as many.
+fn share_of_usual_names(first: &SampleRow, next: Option<&SampleRow>) -> f64 {
     let count = |row: &SampleRow| {
         let cells = row.cells.iter().zip(row.looks()).filter(|(_, look)| !look.is_value());
         cells.filter(|(cell, _)| cell.contains('_') || is_usual_name(cell)).count()
     };
     let words = first.looks().iter().filter(|look| matches!(look, Look::Code | Look::Text));
     let usual = count(first);
-    usual * 2 >= words.count() && usual > next.map_or(0, count)
+    if usual > next.map_or(0, count) { usual as f64 / words.count().max(1) as f64 } else { 0.0 }
 }
 
 /// Whether the numbers in `columns` of the first row name those columns.

@@ -50,6 +50,14 @@ impl SampleRow {
         self.looks().iter().any(|look| look.is_value())
     }
 
+    /// Whether its commas could as well be those of an amount, a date or a sentence.
+    pub fn is_one_value(&self) -> bool {
+        let written = self.written();
+        let is_prose =
+            self.cells.len() < 4 && written.split(',').skip(1).all(|rest| rest.starts_with(' '));
+        is_prose || Look::of(written).is_value()
+    }
+
     /// It is empty if the row does not decode.
     pub fn written(&self) -> &str {
         self.text.as_deref().unwrap_or_default()

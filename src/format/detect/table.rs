@@ -57,7 +57,14 @@ pub fn find(head: &Head, text: &Text, choice: Choice) -> Result<Found, Undetecte
     guesses.extend((titles > 0).then_some(Guess::Titles(skipped + 1)));
 
     let (table, records_start) = if has_header {
-        let names_end = skip_lines(&units[first.range.end..], 1).ok_or(Undetected::NotYet)?;
+        let Some(names_end) = skip_lines(&units[first.range.end..], 1) else {
+            let is_sealed = head.input == Input::Sealed;
+            return Err(if is_sealed {
+                Undetected::OnlyHeader(guesses)
+            } else {
+                Undetected::NotYet
+            });
+        };
         let names_end = first.range.end + names_end;
         let records_start = match (head.format.header_rows, rest[..extra_rows].last()) {
             (Some(count), _) => {
@@ -82,6 +89,12 @@ pub fn find(head: &Head, text: &Text, choice: Choice) -> Result<Found, Undetecte
         (without_header(head, &sample.dialect, rows)?, first.range.start)
     };
     let records = &rows[rows.partition_point(|row| row.range.start < records_start)..];
+    let may_be_numbers = head.format.delimiter.is_none()
+        && sample.dialect.delimiter == ","
+        && (!has_header || first.written().contains(", "))
+        && table.width > 1
+        && records.iter().all(|row| Look::of(row.written()) == Look::Number);
+    guesses.extend((may_be_numbers && !records.is_empty()).then_some(Guess::SplitNumbers));
     let width = if has_header { first.filled_width() } else { table.width };
     Ok(Found {
         notation: notation::find(head.format, &sample.dialect, width.min(table.width), records),
@@ -133,7 +146,7 @@ fn has_header(
     let had_none = memory.unnamed_widths.contains(&width) && !had_names;
     match evidence {
         Evidence::Nothing if inherited(head, width).is_some() => Ok(false),
-        _ if had_none && !evidence.is_strong() && evidence != Evidence::SomeKnownName => {
+        _ if had_none && !evidence.is_strong() && evidence != Evidence::SomeName => {
             let guess = Guess::NoHeader("earlier files of its width had no header");
             guesses.extend(evidence.is_for_names().then_some(guess));
             Ok(false)

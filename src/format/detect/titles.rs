@@ -4,6 +4,7 @@ use super::Head;
 use super::look::Look;
 use super::names::{Evidence, judge, known_names};
 use super::sample::{Sample, SampleRow, evenness, usual_width};
+use super::units::unit_rows;
 
 pub const MAX_TITLE_ROWS: usize = 30;
 
@@ -58,42 +59,61 @@ fn above_names(head: &Head, sample: &Sample) -> Option<usize> {
         // A row that is as wide as the table may be a header that lacks names, or a record.
         let is_sparse = |row: &SampleRow| row.filled().count() == 1 && width > 2;
         let is_plain = |row: &SampleRow| row.cells.len() * 2 <= width || is_sparse(row);
-        let may_be_header = at == 1 && above[0].cells.len() > 1 && !is_remark(&above[0]);
-        match judge(head, names, below) {
+        let may_be_header = at == 1
+            && !is_remark(&above[0])
+            && (width == 2 || !above[0].written().contains(' ') && above[0].cells.len() == 1);
+        match judge(head, names, &below[unit_rows(below)..]) {
             Evidence::KnownNames | Evidence::TextAboveValues | Evidence::UsualNames => true,
-            Evidence::Labels | Evidence::MostlyNames => above.iter().all(is_plain),
-            Evidence::Nothing | Evidence::SomeKnownName => {
+            Evidence::Labels | Evidence::MostlyNames | Evidence::FewNames => {
+                above.iter().all(is_plain)
+            }
+            Evidence::Nothing | Evidence::SomeName => {
                 above.iter().all(|row| is_plain(row) || is_remark(row))
                     && names.filled().count() * 2 > width
-                    && !(may_be_header && width == 2)
+                    && !may_be_header
             }
             Evidence::LikeRowsBelow | Evidence::MostlyValues | Evidence::Values => false,
         }
     })
 }
 
-/// Lines of prose above a table that has no header.
+/// Prose and pairs above a table that has no header.
 fn above_records(head: &Head, sample: &Sample) -> Option<usize> {
-    let is_prose =
-        |row: &&SampleRow| is_remark(row) || row.cells.len() == 1 && row.looks()[0] == Look::Text;
-    let at = sample.rows.iter().take(MAX_TITLE_ROWS).take_while(is_prose).count();
-    let (first, rest) = sample.rows[at..].split_first().filter(|_| at > 0)?;
-    // One word names a column of lists, and a remark as wide as the table is its header.
-    let is_name = |row: &SampleRow| !row.written().contains(' ') && first.cells.len() < 3;
-    let last = &sample.rows[at - 1];
-    let is_header = is_name(last) || last.cells.len() == first.cells.len();
-    // `1,50` and `March 14, 2026` are one value each.
-    let is_one_value = |row: &SampleRow| {
-        Look::of(row.written()).is_value()
-            || sample.dialect.delimiter == ","
-                && row.written().contains(", ")
-                && row.cells.len() < 4
+    let width = sample.rows.iter().take(MAX_TITLE_ROWS).map(SampleRow::filled_width).max()?;
+    let is_short = |row: &&SampleRow| {
+        let is_pair = row.filled_width() == 2 && width > 2;
+        is_remark(row) || row.looks()[0] == Look::Text && (row.filled_width() == 1 || is_pair)
     };
+    let at = sample.rows.iter().take(MAX_TITLE_ROWS).take_while(is_short).count();
+    let (above, records) = sample.rows.split_at(at);
+    let (first, rest) = records.split_first().filter(|_| at > 0)?;
+    let is_title = |row: &SampleRow| {
+        let is_as_wide = row.cells.len() == first.cells.len();
+        let is_word = !row.cells[0].contains(' ');
+        let differs = |index: usize| {
+            let is_alike =
+                |record: &SampleRow| record.looks().get(index) == Some(&row.looks()[index]);
+            !records.iter().any(is_alike)
+        };
+        match row.filled_width() {
+            // A remark as wide as the table is its header, and so is one word above lists.
+            _ if is_remark(row) => !is_as_wide,
+            1 if is_word => !is_as_wide && first.cells.len() > 2,
+            1 => {
+                !is_as_wide || differs(0) || records.iter().all(|record| record.filled_width() > 2)
+            }
+            _ if !is_as_wide => row.looks()[1].is_value() || row.cells[0].ends_with(':'),
+            _ => row.looks()[1].is_value() && (differs(0) || differs(1)),
+        }
+    };
+    // `1,50` and `March 14, 2026` are one value each.
+    let is_one_value = |row: &SampleRow| sample.dialect.delimiter == "," && row.is_one_value();
     let is_table = first.cells.len() > 1
-        && evenness(&sample.rows[at..]) > 0.5
-        && usual_width(&sample.rows[at..]) == first.cells.len()
-        && !sample.rows[at..].iter().all(is_one_value);
-    (is_table && !is_header && !judge(head, first, rest).is_for_names()).then_some(at)
+        && evenness(records) > 0.5
+        && usual_width(records) == first.cells.len()
+        && !records.iter().all(is_one_value);
+    let has_titles = is_table && above.iter().all(is_title);
+    (has_titles && !judge(head, first, rest).is_for_names()).then_some(at)
 }
 
 /// Such as `# station 12`. A cell of `#` alone names a column of numbers.

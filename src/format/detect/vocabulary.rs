@@ -39,7 +39,8 @@ fn has(list: &str, word: &str) -> bool {
 /// Such as `city`, `Order No` or `customerId`.
 pub fn is_usual_name(cell: &str) -> bool {
     const MAX_NAME_BYTES: usize = 32;
-    cell.len() <= MAX_NAME_BYTES && {
+    let is_code = cell.bytes().filter(u8::is_ascii_digit).count() > 2;
+    cell.len() <= MAX_NAME_BYTES && !is_code && {
         let name = cell.to_snake_case();
         name.split('_').count() <= 3 && name.split('_').any(|word| has(NAME_WORDS, word))
     }

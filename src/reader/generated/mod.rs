@@ -17,6 +17,7 @@ use crate::record::Origin;
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
     Right,
+    RightWithWarning,
     /// With the beginning of what was said.
     WrongAloud(String),
     WrongSilently,
@@ -64,7 +65,11 @@ fn judge(table: &Table, outcome: &Outcome) -> Verdict {
     if outcome.records.len() == table.rows.len()
         && outcome.records.iter().zip(&table.rows).all(is_right)
     {
-        return Verdict::Right;
+        return if outcome.messages.is_empty() {
+            Verdict::Right
+        } else {
+            Verdict::RightWithWarning
+        };
     }
     let beginning = |message: &String| message.split(';').next().unwrap_or_default().into();
     outcome.messages.first().map(beginning).map_or(Verdict::WrongSilently, Verdict::WrongAloud)
@@ -89,6 +94,7 @@ fn no_row_is_lost_and_no_value_changed_in_silence() {
         println!("{:>7} {verdict:?}, such as {:?}", seeds.len(), &seeds[..seeds.len().min(8)]);
     }
     assert!(!verdicts.contains_key(&Verdict::WrongSilently));
-    let right = verdicts.get(&Verdict::Right).map_or(0, Vec::len);
+    let count = |verdict| verdicts.get(&verdict).map_or(0, Vec::len);
+    let right = count(Verdict::Right) + count(Verdict::RightWithWarning);
     assert!(right * 100 >= seeds.count() * 99);
 }
