@@ -56,10 +56,12 @@ pub fn redact(words: &str, secrets: impl IntoIterator<Item = impl AsRef<str>>) -
 
 /// What to say about a name that is none of the `known` ones.
 pub fn suggest(written: &str, known: &[&str]) -> String {
-    const LEAST_LIKENESS: f64 = 0.78;
-    let likeness = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), name);
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if likeness(nearest) > LEAST_LIKENESS => {
+    // A name that needs more edits is another word, and a hint at it would mislead.
+    const CHARACTERS_PER_EDIT: usize = 4;
+    let max_edits = (written.chars().count() / CHARACTERS_PER_EDIT).max(1);
+    let edits = |name: &str| strsim::osa_distance(&written.to_lowercase(), name);
+    match known.iter().min_by_key(|name| edits(name)) {
+        Some(nearest) if edits(nearest) <= max_edits => {
             format!("did you mean \"{nearest}\"?")
         }
         _ => format!("expected one of {}", known.join(", ")),
@@ -84,6 +86,17 @@ mod tests {
     fn a_cut_falls_between_characters_and_shows() {
         assert_eq!([head("añb", 2), head("añb", 4)], ["a…", "añb"]);
         assert_eq!([tail("añb", 2), tail("añb", 4)], ["…b", "añb"]);
+    }
+
+    #[test]
+    fn only_a_near_miss_gets_a_hint() {
+        let known = ["after", "format", "follow_links", "source", "start"];
+        for (written, meant) in [("Aftre", "after"), ("followlink", "follow_links")] {
+            assert_eq!(suggest(written, &known), format!("did you mean \"{meant}\"?"));
+        }
+        for written in ["filter", "sort", "follow_rotation", "formula", ""] {
+            assert!(suggest(written, &known).starts_with("expected one of after, "), "{written}");
+        }
     }
 
     #[test]

@@ -22,6 +22,7 @@ fn relative_paths_start_at_the_file_and_set_overrides_it() {
 fn a_wrong_setting_is_refused_with_its_place_and_a_remedy() {
     for (line, message) in [
         ("on_eror = 'drop'", "did you mean \"on_error\"?"),
+        ("filter = 'a'", "unknown key; expected one of source, "),
         ("on_error = 'dorp'", "did you mean \"drop\"?"),
         ("format.delimeter = ';'", "did you mean \"delimiter\"?"),
         ("format.encoding = 'ebcdic'", "WHATWG"),
