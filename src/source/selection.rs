@@ -4,8 +4,9 @@ use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 
 use super::{After, Location, Marker, MarkerAge, split_path};
 
-/// Names of files that are still being written, or are not data.
-const USUAL_EXCLUSIONS: [&str; 13] = [
+/// Names of files that are still being written, or are not data. A `*` stands for any text, and
+/// letter case is ignored.
+const USUAL_EXCLUSIONS: &[&str] = &[
     ".*",
     "*.tmp",
     "*.temp",
@@ -19,6 +20,19 @@ const USUAL_EXCLUSIONS: [&str; 13] = [
     "~$*",
     "_SUCCESS",
     "_temporary",
+    "_committed_*",
+    "_started_*",
+    "_spark_metadata",
+    "_metadata",
+    "_common_metadata",
+    "*.md5",
+    "*.sha1",
+    "*.sha256",
+    "*.sha512",
+    "*.crc",
+    "*.metadata",
+    "desktop.ini",
+    "Thumbs.db",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,7 +74,8 @@ pub struct Selection {
     pub depth: usize,
     pub marker: Option<Marker>,
     pattern: GlobMatcher,
-    /// Matched against each name on the way from the root.
+    /// Matched against each name on the way from the root, like `excluded_names`.
+    usual_exclusions: Vec<NamePattern>,
     excluded_names: GlobSet,
     /// Matched against relative and whole paths.
     excluded_paths: GlobSet,
@@ -81,13 +96,11 @@ impl Selection {
     /// `pattern` is a glob relative to `root`.
     pub fn new(root: &str, pattern: &str, location: &Location) -> Result<Self, globset::Error> {
         let (mut names, mut paths) = (GlobSet::builder(), GlobSet::builder());
-        for usual in USUAL_EXCLUSIONS {
-            let usual = GlobBuilder::new(usual).case_insensitive(true).build()?;
-            let matcher = usual.compile_matcher();
-            if !pattern.split('/').any(|named| matcher.is_match(named)) {
-                names.add(usual);
-            }
-        }
+        let usual_exclusions = USUAL_EXCLUSIONS
+            .iter()
+            .map(|usual| NamePattern::new(usual))
+            .filter(|usual| !pattern.split('/').any(|named| usual.matches(named)))
+            .collect();
         for exclude in location.filter.exclude.iter().map(|exclude| exclude.trim_end_matches('/')) {
             if exclude.contains('/') { &mut paths } else { &mut names }.add(glob(exclude)?);
         }
@@ -96,6 +109,7 @@ impl Selection {
             depth: if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() },
             marker: location.filter.marker.clone(),
             pattern: glob(pattern)?.compile_matcher(),
+            usual_exclusions,
             excluded_names: names.build()?,
             excluded_paths: paths.build()?,
             move_to: if let After::Move(folder) = &location.after {
@@ -116,7 +130,9 @@ impl Selection {
             self.excluded_paths.is_match(path)
                 || self.relative(path).is_some_and(|path| self.excluded_paths.is_match(path))
         };
-        self.excluded_names.is_match(split_path(path).1)
+        let name = split_path(path).1;
+        self.usual_exclusions.iter().any(|usual| usual.matches(name))
+            || self.excluded_names.is_match(name)
             || self.move_to.as_deref() == Some(path)
             || by_path()
     }
@@ -144,6 +160,32 @@ impl Selection {
     }
 }
 
+/// A glob that ignores letter case is compiled to a regular expression, which slows each start.
+#[derive(Debug)]
+enum NamePattern {
+    Whole(&'static str),
+    Affixes(&'static str, &'static str),
+}
+
+impl NamePattern {
+    fn new(pattern: &'static str) -> Self {
+        let affixes = pattern.split_once('*');
+        affixes.map_or(Self::Whole(pattern), |(prefix, suffix)| Self::Affixes(prefix, suffix))
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        let name = name.as_bytes();
+        match self {
+            Self::Whole(whole) => name.eq_ignore_ascii_case(whole.as_bytes()),
+            Self::Affixes(prefix, suffix) => {
+                name.len() >= prefix.len() + suffix.len()
+                    && name[..prefix.len()].eq_ignore_ascii_case(prefix.as_bytes())
+                    && name[name.len() - suffix.len()..].eq_ignore_ascii_case(suffix.as_bytes())
+            }
+        }
+    }
+}
+
 fn glob(pattern: &str) -> Result<Glob, globset::Error> {
     GlobBuilder::new(pattern).literal_separator(true).build()
 }
@@ -164,5 +206,23 @@ mod tests {
         assert_eq!(admit("**", "/in/_temporary/0/b.csv"), Admission::Excluded);
         assert_eq!(admit("*.part", "/in/b.part"), Admission::Wanted);
         assert_eq!(admit("*.csv", "/in/a/b.csv"), Admission::Outside);
+    }
+
+    #[test]
+    fn checksums_and_the_files_of_spark_and_windows_are_left_out_unless_the_source_names_them() {
+        let is_wanted = |pattern: &str, name: &str| {
+            let selection = Selection::new("/in", pattern, &Location::default()).unwrap();
+            selection.admit(&format!("/in/{name}"), |_| MarkerAge::Missing).is_wanted()
+        };
+        let skipped = "_committed_1 _started_1 _spark_metadata/0 _metadata _common_metadata a.md5 \
+                       a.csv.MD5 a.sha1 a.sha256 a.sha512 a.crc a.csv.metadata Desktop.ini Thumbs.db";
+        for name in skipped.split(' ') {
+            assert!(!is_wanted("**", name), "{name}");
+            assert!(is_wanted(name, name), "{name}");
+        }
+        for name in ["metadata", "a_metadata", "_metadata.csv", "a.md5.csv", "md5", "é"] {
+            assert!(is_wanted("**", name), "{name}");
+        }
+        assert!(is_wanted("**/*.md5", "a/b.md5"));
     }
 }

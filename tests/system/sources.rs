@@ -33,6 +33,7 @@ mod changing {
     suite!(directory, s3, azure: [
         follows_late_and_rewritten_files,
         deletes_what_is_marked_and_committed,
+        a_checksum_file_can_be_the_marker,
         moves_without_overwriting,
         moves_to_another_place,
         can_start_at_the_end,
@@ -285,6 +286,18 @@ fn deletes_what_is_marked_and_committed(store: &Store) {
     store.put("in/a.csv.done", "");
     pipeline.expect_ids_in_any_order((0..20).chain(0..10));
     assert_eq!(daemon.metrics().find("lost_bytes_total", &[]), Some(0.0));
+}
+
+fn a_checksum_file_can_be_the_marker(store: &Store) {
+    store.put("in/a.csv", csv(0..10));
+    store.put("in/a.csv.md5", "d41d8cd9  a.csv\n");
+    store.put("in/b.csv", csv(10..20));
+    let pipeline = store.pipeline("after = 'delete'\ndone_marker = '{name}.md5'");
+    let _daemon = pipeline.start();
+    eventually("a.csv to go", || !store.has("in/a.csv") && !store.has("in/a.csv.md5"));
+    pipeline.expect_ids(0..10);
+    store.put("in/b.csv.md5", "d41d8cd9  b.csv\n");
+    pipeline.expect_ids_in_any_order(0..20);
 }
 
 fn moves_without_overwriting(store: &Store) {
