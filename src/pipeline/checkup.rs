@@ -77,7 +77,14 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Topics>, report: &mut dyn 
         report.add(format!("schema registry {registry}"), verdict);
     }
     let name = format!("source {}", pipeline.location.address);
-    report.add(name, source.and_then(|source| files(pipeline, &*source)));
+    let source = match source {
+        Ok(source) => source,
+        Err(error) => return report.add(name, Err(error)),
+    };
+    report.add(name.clone(), files(pipeline, &*source));
+    if let Some(warning) = source.listing_warning() {
+        report.warn(name, warning);
+    }
 }
 
 /// The progress topic is also read, into `ledger`.

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -45,6 +45,7 @@ pub struct Lister {
     once: bool,
     audience: Mutex<Audience>,
     stirred: Condvar,
+    warned: Once,
 }
 
 #[derive(Default)]
@@ -65,6 +66,7 @@ impl Lister {
             once,
             audience: Mutex::default(),
             stirred: Condvar::new(),
+            warned: Once::new(),
         })
     }
 
@@ -203,6 +205,9 @@ impl Lister {
             first.iter().any(|listener| !listener.ended.is_cancelled())
         });
         self.hand_out(chunk);
+        if let Some(warning) = self.source.listing_warning() {
+            self.warned.call_once(|| tracing::warn!(pipeline = &*self.pipeline.name, "{warning}"));
+        }
         let errors = Vec::from_iter(errors.iter().map(ToString::to_string));
         for listener in first {
             // It fails only if the lane has ended.

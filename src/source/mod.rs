@@ -140,6 +140,11 @@ pub trait Source: Send + Sync {
     /// `found` returns false. A listing with no errors is complete.
     fn list(&self, extent: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error>;
 
+    /// What the listings so far have skipped although the user may expect it to be read.
+    fn listing_warning(&self) -> Option<String> {
+        None
+    }
+
     /// All paths directly in `folder`, whether or not they are in the source. Only files with
     /// inodes are searched for.
     fn paths_in(&self, _folder: &str) -> io::Result<Vec<String>> {

@@ -78,3 +78,29 @@ fn move_to_that_is_a_link_in_the_source_takes_no_file_outside() {
     assert!(outside.join("a.csv").exists());
     pipeline.expect_ids(0..10);
 }
+
+#[test]
+fn skipped_links_are_named_once_by_the_daemon_and_by_check() {
+    let pipeline = Pipeline::with("scan_interval = '50ms'");
+    for (name, ids) in [("a.csv", 10..20), ("b.csv", 20..30)] {
+        fs::write(pipeline.directory().join(name), csv(ids)).unwrap();
+        symlink(pipeline.directory().join(name), pipeline.path(name)).unwrap();
+    }
+    let warnings = || {
+        let report = pipeline.tailsift(&["check"]).success().stdout;
+        report
+            .lines()
+            .filter(|line| line.starts_with("warn") && line.contains("follow_links"))
+            .count()
+    };
+    assert_eq!(warnings(), 1);
+    let mut daemon = pipeline.start();
+    daemon.await_log("follow_links");
+    // A new folder causes another listing.
+    pipeline.write("sub/c.csv", csv(0..10));
+    pipeline.expect_ids(0..10);
+    assert_eq!(daemon.stop().stderr.matches("follow_links").count(), 1);
+
+    pipeline.set("follow_links = true");
+    assert_eq!(warnings(), 0);
+}

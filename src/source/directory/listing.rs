@@ -44,8 +44,14 @@ impl Directory {
                 selection.excludes(&to_text(item.path()))
                     || self.is_move_target(|| item.path().metadata())
             };
-            let is_followed = || !item.path_is_symlink() || self.link_target(item.path()).is_some();
-            item.depth() == 0 || is_followed() && !(item.file_type().is_dir() && is_excluded())
+            if item.depth() == 0 {
+                return true;
+            }
+            if item.path_is_symlink() && self.link_target(item.path()).is_none() {
+                self.note_skipped_link(item.path(), item.depth());
+                return false;
+            }
+            !(item.file_type().is_dir() && is_excluded())
         };
         let walk =
             WalkDir::new(to_path(&selection.root)).max_depth(selection.depth).follow_links(true);
@@ -67,16 +73,36 @@ impl Directory {
                 Ok(false) => return errors.push(ErrorKind::Interrupted.into()),
                 // A file that went while we listed, a dangling link and a loop hide nothing.
                 Err(error) if error.depth() > 0 && error.io_error().is_none_or(is_absence) => {}
-                Err(error)
+                Err(ref error)
                     if error.depth() > 0
-                        && error
-                            .path()
-                            .is_some_and(|path| path.is_symlink() && !self.follow_links) => {}
+                        && !self.follow_links
+                        && let Some(link) = error.path().filter(|path| path.is_symlink()) =>
+                {
+                    self.note_skipped_link(link, error.depth());
+                }
                 Err(error) => errors.push(named(
                     error.path().unwrap_or(Path::new("")),
                     error.io_error().unwrap_or(&ErrorKind::Other.into()),
                 )),
             }
+        }
+    }
+
+    fn note_skipped_link(&self, link: &Path, depth: usize) {
+        if self.follow_links || self.skipped_link.get().is_some() {
+            return;
+        }
+        let selection = self.selection();
+        let path = to_text(link);
+        let would_be_read = if link.is_dir() {
+            depth < selection.depth
+                && !selection.excludes(&path)
+                && !self.is_move_target(|| link.metadata())
+        } else {
+            self.admit(&path).is_selected()
+        };
+        if would_be_read && self.leads_outside(link) {
+            self.skipped_link.get_or_init(|| path.into());
         }
     }
 }

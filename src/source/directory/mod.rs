@@ -44,6 +44,8 @@ pub struct Directory {
     is_folder: OnceLock<bool>,
     is_glob: bool,
     follow_links: bool,
+    /// The first link that a listing skipped only for want of `follow_links`.
+    skipped_link: OnceLock<String>,
     move_to: Option<PathBuf>,
     mounts: Mounts,
     marked_names: Mutex<MarkedNames>,
@@ -69,6 +71,7 @@ impl Directory {
             },
             is_glob: glob.is_some(),
             follow_links: location.follow_links,
+            skipped_link: OnceLock::new(),
             move_to: match &location.after {
                 After::Move(folder) => Some(to_path(folder)),
                 After::Keep | After::Delete => None,
@@ -147,6 +150,14 @@ impl Source for Directory {
 
     fn list(&self, _: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
         self.list_all(found)
+    }
+
+    fn listing_warning(&self) -> Option<String> {
+        let link = self.skipped_link.get()?;
+        Some(format!(
+            "links that lead out of the source are skipped, such as {link}; to read them, set \
+             follow_links = true"
+        ))
     }
 
     fn paths_in(&self, folder: &str) -> io::Result<Vec<String>> {

@@ -89,6 +89,15 @@ impl Directory {
         }
     }
 
+    /// Whether a link has its target outside the source, or where the daemon may not look.
+    pub(super) fn leads_outside(&self, link: &Path) -> bool {
+        let root = to_path(&self.selection().root).canonicalize();
+        match link.canonicalize() {
+            Ok(target) => root.is_ok_and(|root| !target.starts_with(root)),
+            Err(error) => error.kind() == ErrorKind::PermissionDenied,
+        }
+    }
+
     /// A link that the operator named is followed, also once `after` has set it aside.
     fn is_named_by_address(&self, link: &Path) -> bool {
         let is_aside = split_path(&to_text(link)).1.starts_with(ASIDE_PREFIX);
