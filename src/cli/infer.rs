@@ -7,11 +7,10 @@ use clap::Args;
 use serde::Serialize;
 
 use super::inputs::Inputs;
-use super::terminal;
-use super::{Exit, Outcome};
+use super::{Exit, Outcome, decisions, terminal};
 use crate::format::{Layout, Shape};
 use crate::output::{Output, Resolution};
-use crate::reader::Survey;
+use crate::reader::{Decision, Survey};
 use crate::schema::temporal::{DateFormat, Zone, split_zone};
 use crate::schema::{Column, Decimal, Summary, Type};
 use crate::text::head;
@@ -34,6 +33,7 @@ struct Report<'a> {
     records: u64,
     /// Records that could not be split into fields.
     unreadable: u64,
+    decisions: Vec<Decision>,
     columns: Vec<Finding<'a>>,
     /// The `columns` setting, in TOML.
     configuration: String,
@@ -83,7 +83,7 @@ impl Arguments {
             };
             files.push(File { path: input.path(), format, failure });
         }
-        let report = Report::new(files, &survey);
+        let report = Report::new(files, &survey, reading.engine.guesses.decisions());
         if self.json { terminal::print_json([&report]) } else { report.print() }?;
         let has_failed = report.files.iter().any(|file| file.failure.is_some());
         Ok(if has_failed { Exit::Failed } else { Exit::Done })
@@ -91,7 +91,7 @@ impl Arguments {
 }
 
 impl<'a> Report<'a> {
-    fn new(files: Vec<File>, survey: &'a Survey) -> Self {
+    fn new(files: Vec<File>, survey: &'a Survey, decisions: Vec<Decision>) -> Self {
         let finding = |(column, summary): &'a (Arc<Column>, Summary)| {
             Finding::new(column, summary, survey.records)
         };
@@ -103,6 +103,7 @@ impl<'a> Report<'a> {
             files,
             records: survey.records,
             unreadable: survey.unreadable,
+            decisions,
             columns,
             configuration,
         }
@@ -124,10 +125,14 @@ impl<'a> Report<'a> {
                  why"
             ),
         })?;
-        if self.columns.is_empty() {
+        if self.columns.is_empty() && self.decisions.is_empty() {
             return Ok(());
         }
         terminal::print_line("")?;
+        decisions::print(&self.decisions)?;
+        if self.columns.is_empty() {
+            return Ok(());
+        }
         let headings = [
             "column",
             "type",
@@ -217,11 +222,17 @@ fn describe(layout: &Layout) -> String {
     if let Shape::Csv(table) = &layout.shape {
         facts.push(format!("delimiter {}", quote(&table.dialect.delimiter)));
         facts.push(match (table.dialect.quote, table.dialect.escape) {
-            (None, _) => "no quotes".into(),
+            (None, None) => "no quotes".into(),
+            (None, Some(escape)) => format!("no quotes, escapes with {escape}"),
             (Some(quote), None) => format!("quote {quote} (doubled)"),
             (Some(quote), Some(escape)) => format!("quote {quote} (escaped with {escape})"),
         });
-        facts.push(if table.header.is_some() { "a header" } else { "no header" }.into());
+        let header = match table.header {
+            _ if table.has_directives => "names from #Fields: lines",
+            Some(_) => "a header",
+            None => "no header",
+        };
+        facts.push(header.into());
     }
     facts.extend((layout.notation.decimal == Decimal::Comma).then(|| "decimal comma".into()));
     facts.join(", ")

@@ -1,4 +1,4 @@
-//! The files of the commands that read without Kafka.
+//! The files of the commands that read without publishing.
 
 use std::fs::File;
 use std::io;
@@ -9,24 +9,28 @@ use anyhow::ensure;
 use clap::Args;
 
 use super::selector::Selector;
+use super::stored::Stored;
 use crate::config::{Config, ConfigError, Needs, address_of};
 use crate::format::Memory;
 use crate::pipeline::Pipeline;
 use crate::reader::{Engine, Guesses, Pool, ReadError, Reader, Recipe, Request, Snapshot, Types};
 use crate::record::{FileId, Origin, ReadAt, USUAL_TOPIC_BYTES};
 use crate::schema::Inferred;
-use crate::source::{Directory, Entry, Location, Source, Spool};
+use crate::source::{Directory, Entry, Filter, Location, Source, Spool};
 
 #[derive(Args)]
 pub struct Inputs {
     /// Files, directories, globs or URLs; - is stdin. Without any, the pipeline's source
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Do not ask Kafka what the pipeline has stored, and infer types afresh
+    #[arg(long)]
+    offline: bool,
     #[command(flatten)]
     selector: Selector,
 }
 
-/// A pipeline's way of reading, with types that are inferred afresh.
+/// A pipeline's way of reading. What it learns is not stored.
 pub struct Reading {
     pub pipeline: Pipeline,
     pub engine: Engine,
@@ -59,6 +63,8 @@ impl Inputs {
                 let address = address_of(file)?;
                 inputs.extend(find(&Location {
                     address,
+                    filter: Filter { exclude: location.filter.exclude.clone(), marker: None },
+                    follow_links: location.follow_links,
                     store: location.store.clone(),
                     ..Location::default()
                 })?);
@@ -69,7 +75,12 @@ impl Inputs {
         } else if self.files.is_empty() {
             inputs = find(location)?;
         }
-        Ok((Reading::new(&config, pipeline, &[], Memory::default()), inputs))
+        let Stored { types, memory } = if config.names_brokers && !self.offline {
+            Stored::read_or_warn(&self.selector)
+        } else {
+            Stored::default()
+        };
+        Ok((Reading::new(&config, pipeline, &types, memory), inputs))
     }
 }
 
@@ -80,6 +91,9 @@ fn find(location: &Location) -> anyhow::Result<Vec<Input>> {
     let mut entries = Vec::from_iter(source.stat(address).unwrap_or_default());
     if entries.is_empty() {
         entries = source.wanted_files(usize::MAX)?;
+    }
+    if let Some(warning) = source.listing_warning() {
+        tracing::warn!("{warning}");
     }
     entries.sort_by(|a, b| a.path.cmp(&b.path));
     ensure!(!entries.is_empty(), "there is no file to read at {address}");

@@ -7,12 +7,15 @@ use clap::{Args, ValueEnum};
 use tracing::Level;
 use tracing::field::Field;
 use tracing_subscriber::field::MakeExt;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
 
 use super::terminal::PROGRESS;
 use crate::text::printable;
+
+/// The module that logs each decision that could be wrong.
+const DECISIONS_TARGET: &str = concat!(env!("CARGO_CRATE_NAME"), "::reader::guesses");
 
 #[derive(Args)]
 #[command(next_help_heading = "Logs")]
@@ -33,7 +36,7 @@ enum Format {
 
 impl Arguments {
     /// Only a daemon's lines need the time.
-    pub fn install(&self, shows_time: bool) {
+    pub fn install(&self, shows_time: bool, logs_decisions: bool) {
         let base = tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false);
         let has_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let layer = match self.log_format {
@@ -45,7 +48,10 @@ impl Arguments {
             }
         };
         // Other crates' lines can hold addresses with credentials in them.
-        let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level);
+        let mut own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level);
+        if !logs_decisions {
+            own = own.with_target(DECISIONS_TARGET, LevelFilter::OFF);
+        }
         tracing_subscriber::registry().with(layer).with(own).init();
     }
 }

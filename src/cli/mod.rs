@@ -2,6 +2,7 @@
 
 mod audit;
 mod check;
+mod decisions;
 mod dev;
 mod dlq;
 mod files;
@@ -18,6 +19,7 @@ mod schema;
 mod selector;
 mod service;
 mod signals;
+mod stored;
 mod systemd;
 mod terminal;
 mod validate;
@@ -47,11 +49,11 @@ enum Command {
     Run(run::Arguments),
     /// Run the daemon on an embedded broker, and print what it publishes
     Dev(dev::Arguments),
-    /// Print records as they would be published, without Kafka
+    /// Print records as they would be published, without publishing them
     Preview(preview::Arguments),
-    /// Count the faults in files, without Kafka
+    /// Count the faults in files
     Validate(validate::Arguments),
-    /// Show the dialect and the column types of files, without Kafka
+    /// Show the dialect and the column types of files
     Infer(infer::Arguments),
     /// List the pipeline's columns, or print them as an Avro schema or a CREATE TABLE
     Schema(schema::Arguments),
@@ -84,7 +86,9 @@ type Outcome = anyhow::Result<Exit>;
 /// Returns the exit status.
 pub fn main() -> i32 {
     let Arguments { command, logs } = Arguments::parse();
-    logs.install(matches!(command, Command::Run(_)));
+    let shows_time = matches!(command, Command::Run(_));
+    let prints_decisions = matches!(command, Command::Validate(_) | Command::Infer(_));
+    logs.install(shows_time, !prints_decisions);
     let outcome = match command {
         Command::Run(arguments) => arguments.run(),
         Command::Dev(arguments) => arguments.run(),

@@ -1,4 +1,4 @@
-//! `tailsift preview`: records as they would be published, without Kafka.
+//! `tailsift preview`: records as they would be published.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufWriter, Write};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{Rivals, TopicSet};
-use crate::kafka::{self, Journal, Purpose, Wanted};
+use crate::kafka::{self, Journal, Purpose, Reach, Wanted};
 use crate::monitor::Description;
 use crate::output::avro;
 use crate::progress::{Ledger, Owner};
@@ -88,6 +88,21 @@ impl Pipeline {
     ) -> Result<Ledger, kafka::Error> {
         let mut ledger = self.ledger(wanted);
         self.journal().read_if_present(&mut ledger).map(|()| ledger)
+    }
+
+    /// What the progress topic says up to its first open transaction, for a caller that cannot
+    /// wait for that to end. `on_progress` is called for each answer and each record.
+    pub fn stored_visible(&self, on_progress: impl Fn()) -> anyhow::Result<Ledger> {
+        let log = self.journal().open()?;
+        let topic = &self.topics.progress;
+        anyhow::ensure!(log.partitions()? > 0, "the topic {topic} does not exist yet");
+        on_progress();
+        let mut ledger = self.ledger(|_| true);
+        log.read(0, 0, Reach::Visible, |item| {
+            on_progress();
+            anyhow::Ok(ledger.apply(item.key, item.value)?)
+        })?;
+        Ok(ledger)
     }
 
     /// With the positions that a daemon would use here. Where that takes a source to decide and

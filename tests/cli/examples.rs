@@ -8,7 +8,8 @@ const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config");
 
 fn preview(example: &str, pipeline: &str, name: &str, content: &str) -> Run {
     let example = format!("{EXAMPLES}/{example}.toml");
-    let arguments = [name, "-c", &example, "--pipeline", pipeline, "--set", "node=edge"];
+    let arguments =
+        [name, "--offline", "-c", &example, "--pipeline", pipeline, "--set", "node=edge"];
     Folder::new().with(name, content).preview(&arguments, &[])
 }
 

@@ -58,3 +58,26 @@ fn a_failed_file_is_named_and_the_others_are_described() {
     let run = folder.run(&["infer", "a.csv", "b.csv"]);
     assert!(run.exits(1).logs("PDF").stdout.contains(r#"{ name = "n", type = "integer" }"#));
 }
+
+#[test]
+fn it_shows_each_decision_once_in_its_own_output() {
+    let content = "Stock list\nid,name\n1,Al\n2,Bo\n";
+    let folder = Folder::new().with("in/a.csv", content).with("in/b.csv", content);
+    let run = folder.run(&["infer", "in"]);
+    assert!(run.stdout.contains("a.csv and 1 more: the rows above line 2"), "{run:#?}");
+    assert_eq!(run.exits(0).stderr, "");
+    let decision = &folder.run(&["infer", "--json", "in"]).json()["decisions"][0];
+    assert!(decision["message"].as_str().unwrap().contains("format.skip_rows"), "{decision}");
+    assert_eq!(decision["count"], 2);
+}
+
+#[test]
+fn it_tells_a_database_dump_and_a_log_with_named_fields() {
+    let folder = Folder::new()
+        .with("dump.tsv", "1\t\\N\n2\ta\\tb\n")
+        .with("web.log", "#Fields: status uri\n200 /a\n");
+    for (name, fact) in [("dump.tsv", r"no quotes, escapes with \"), ("web.log", "from #Fields:")] {
+        let text = folder.run(&["infer", name]).stdout;
+        assert!(text.lines().next().unwrap().contains(fact), "{text}");
+    }
+}

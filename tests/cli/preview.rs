@@ -1,7 +1,9 @@
 //! `preview`'s inputs, outputs and exit status.
 
 use std::io::Write;
+use std::net::TcpListener;
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use crate::support::{Folder, Run, gzip};
 
@@ -81,4 +83,55 @@ fn no_text_from_a_file_steers_the_terminal() {
             "{shown:?}"
         );
     }
+}
+
+#[test]
+fn a_directory_is_read_by_the_pipelines_follow_links_and_exclude() {
+    let folder = Folder::new()
+        .with("in/a.csv", "n\n1\n")
+        .with("out/b.csv", "n\n2\n")
+        .with_link("in/b.csv", "../out/b.csv");
+    let (first, second) = (r#"{"n":1}"#, r#"{"n":2}"#);
+    folder.preview(&["in"], &[]).gives(&[first]).logs("in/b.csv; to read them, set follow_links");
+    assert_eq!(folder.preview(&["in"], &["follow_links=true"]).gives(&[first, second]).stderr, "");
+    folder.preview(&["in"], &["follow_links=true", "exclude=a.*"]).gives(&[second]);
+    folder.preview(&["in/a.csv"], &["exclude=a.*"]).gives(&[first]);
+    assert_eq!(folder.validate("in", &["follow_links=true"])["files"], 2);
+}
+
+#[test]
+fn only_a_link_that_follow_links_would_add_is_warned_of() {
+    let folder = Folder::new()
+        .with("in/a.csv", "n\n1\n")
+        .with("out/b.csv", "n\n2\n")
+        .with_link("in/inside.csv", "a.csv")
+        .with_link("in/dangling.csv", "../gone")
+        .with_link("in/b.tmp", "../out/b.csv")
+        .with_link("in/folder", "../out");
+    assert_eq!(folder.preview(&["in/*"], &[]).exits(0).stderr, "");
+    assert_eq!(folder.preview(&["in"], &["exclude=folder"]).exits(0).stderr, "");
+    folder.preview(&["in"], &[]).logs("in/folder; to read them");
+}
+
+#[test]
+fn kafka_that_cannot_be_used_costs_one_warning_and_a_short_wait() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    let config = format!("kafka.brokers = '{address}'\npipelines.p.topic = 't'");
+    let folder = Folder::new().with("a.csv", "n\n1\n").with("t.toml", config);
+    let preview = |flags: &[&str], settings: &[&str]| {
+        let run = folder.preview(&[&["a.csv", "-c", "t.toml"], flags].concat(), settings);
+        run.gives(&[r#"{"n":1}"#]);
+        run
+    };
+    assert_eq!(preview(&["--offline"], &[]).stderr, "");
+    let run = preview(&[], &["kafka.properties.sasl.password=${TAILSIFT_UNSET}"]);
+    assert_eq!(run.logs("TAILSIFT_UNSET is not set").stderr.lines().count(), 1);
+    silent.set_nonblocking(true).unwrap();
+    assert!(silent.accept().is_err(), "Kafka was contacted");
+
+    let began = Instant::now();
+    let run = preview(&[], &[]);
+    assert!(began.elapsed() < Duration::from_secs(4));
+    assert_eq!(run.logs("stored types are not used").stderr.lines().count(), 1);
 }

@@ -47,6 +47,11 @@ impl Folder {
         self
     }
 
+    pub fn with_link(self, name: &str, target: &str) -> Self {
+        std::os::unix::fs::symlink(target, self.0.path().join(name)).unwrap();
+        self
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }

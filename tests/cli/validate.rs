@@ -61,3 +61,42 @@ fn the_report_stands_alone_and_shows_markup_as_text() {
     );
     assert!(!page.contains("://") && !page.contains("url("));
 }
+
+#[test]
+fn decisions_are_in_the_text_the_json_and_the_report() {
+    let folder = Folder::new().with("<s>.csv", "id,<b>\n1,007\n2,12\n");
+    let run = folder.run(&["validate", "<s>.csv", "--report", "r.html"]);
+    assert!(run.stdout.contains(r#"<s>.csv: column "<b>" is read as string"#), "{run:#?}");
+    assert_eq!(run.exits(0).stderr, "");
+    assert_eq!(folder.validate("<s>.csv", &[])["decisions"][0]["count"], 1);
+    let page = folder.read("r.html");
+    assert!(page.contains("&#60;b&#62;&#34; is read as string"), "{page}");
+    assert!(!page.contains("<b>") && !page.contains("<s>"));
+}
+
+#[test]
+fn undeclared_text_columns_are_named_as_unchecked() {
+    let folder = Folder::new()
+        .with("a.csv", "id,Due Day,qty\n1,2026-03-14,5\n2,2026-13-45,12x\n")
+        .with("a.jsonl", "{\"id\":1,\"qty\":\"12x\"}\n")
+        .with("a.log", "Started\n");
+    let run = folder.run(&["validate", "a.csv", "--report", "r.html"]);
+    let said = r#"2 columns went unchecked, as undeclared text: "Due Day", "qty"; to check"#;
+    assert!(run.exits(0).stdout.contains(said), "{}", run.stdout);
+    let page = folder.read("r.html");
+    assert!(page.contains("with 2 columns unchecked") && page.contains("declare its type"));
+
+    let day = "columns=[{name='Due Day',type='date'}]";
+    for (name, settings, expected) in [
+        ("a.csv", &[][..], json!(["Due Day", "qty"])),
+        ("a.csv", &["column_names=snake_case"], json!(["due_day", "qty"])),
+        ("a.csv", &[day, "column_names=snake_case"], json!(["qty"])),
+        ("a.csv", &[day, "infer=false"], json!(["id", "qty"])),
+        ("a.csv", &[day, "extra_columns=drop"], json!(null)),
+        ("a.jsonl", &["infer=true"], json!(["qty"])),
+        ("a.log", &["infer=false"], json!(null)),
+    ] {
+        let report = folder.validate(name, settings);
+        assert_eq!(report["unchecked"]["columns"], expected, "{name} {settings:?}");
+    }
+}

@@ -34,6 +34,7 @@ mod settling;
 mod slow_links;
 mod sources;
 mod status_page;
+mod stored_types;
 mod systemd;
 mod topics;
 mod typed_outputs;

@@ -204,3 +204,20 @@ fn each_way_to_sign_in_works_and_says_what_is_wrong_when_it_does_not() {
     connect(&pipeline, &broker, "localhost", SASL_PORT, "");
     assert_refused(&pipeline, "certificate is for another host");
 }
+
+#[test]
+fn preview_goes_on_without_the_right_or_the_password_to_read_stored_types() {
+    let broker = Broker::secured();
+    let pipeline = secured_pipeline(&broker);
+    pipeline.write("a.csv", csv(0..10));
+    let warns_of = |cause: &str| {
+        let run = pipeline.tailsift(&["preview"]).success();
+        assert_eq!(run.json_lines().len(), 10);
+        assert!(run.stderr.lines().count() == 1 && run.stderr.contains(cause), "{}", run.stderr);
+        assert_no_secret(&run.stderr);
+    };
+    warns_of("is missing");
+    let password = format!("'sasl.password' = '{WRONG_PASSWORD}'");
+    connect(&pipeline, &broker, "127.0.0.1", SASL_PORT, &password);
+    warns_of("password");
+}

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::unchecked::Unchecked;
 use crate::output::Excerpt;
+use crate::reader::Decision;
 use crate::record::{Batch, Fault, FaultKind, Reject};
 use crate::schema::MAX_COLUMNS;
 use crate::text::head;
@@ -23,6 +25,8 @@ pub struct Findings {
     #[serde(flatten)]
     pub totals: Totals,
     pub faults: Vec<Group>,
+    pub decisions: Vec<Decision>,
+    pub unchecked: Option<Unchecked>,
     pub by_file: Vec<File>,
     /// The first records without a fault, as they would be published.
     #[serde(skip)]

@@ -2,6 +2,7 @@
 
 mod findings;
 mod report;
+mod unchecked;
 
 use std::io;
 use std::path::PathBuf;
@@ -11,9 +12,9 @@ use clap::Args;
 use indicatif::HumanCount;
 
 use self::findings::Findings;
+use self::unchecked::{Layouts, Unchecked};
 use super::inputs::Inputs;
-use super::terminal;
-use super::{Exit, Outcome};
+use super::{Exit, Outcome, decisions, terminal};
 use crate::reader::{Policy, ReadError};
 use crate::text::count;
 
@@ -43,11 +44,15 @@ impl Arguments {
             (recipe.on_error, recipe.on_violation) = (Policy::DeadLetter, Policy::DeadLetter);
         })?;
         let (mut findings, mut is_incomplete) = (Findings::default(), false);
+        let mut layouts = Layouts::default();
         for input in &inputs {
             findings.begin(input.path());
             let read = reading.read(input, |reader| {
                 while let Some(batch) = reader.next_batch()? {
                     findings.add(&batch);
+                    if let Some(layout) = reader.layout() {
+                        layouts.add(layout);
+                    }
                 }
                 Ok(())
             });
@@ -55,6 +60,8 @@ impl Arguments {
             findings.end(read.err().map(|error| error.to_string()));
         }
         findings.faults.sort_by_key(|group| std::cmp::Reverse(group.count));
+        findings.decisions = reading.engine.guesses.decisions();
+        findings.unchecked = Unchecked::find(&reading.engine, &layouts);
         if let Some(path) = &self.report {
             std::fs::write(path, report::render(&findings)?)
                 .with_context(|| format!("cannot write {}", path.display()))?;
@@ -82,6 +89,10 @@ fn print(findings: &Findings) -> io::Result<()> {
         });
         terminal::print_table(&["count", "fault", "column", "first at", "message"], rows)?;
         terminal::print_line("")?;
+    }
+    decisions::print(&findings.decisions)?;
+    if let Some(unchecked) = &findings.unchecked {
+        terminal::print_line(&unchecked.message)?;
     }
     for file in &findings.by_file {
         if let Some(failure) = &file.failure {

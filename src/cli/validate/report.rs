@@ -6,11 +6,14 @@ use askama::Template;
 use indicatif::HumanCount;
 
 use super::findings::{File, Findings, Group};
+use crate::cli::decisions;
+use crate::reader::Decision;
 use crate::text::{count, printable};
 
 const MOST_BARS: usize = 12;
 const MOST_GROUPS: usize = 50;
 const MOST_FILES: usize = 200;
+const MAX_DECISIONS: usize = 200;
 
 #[derive(Template)]
 #[template(path = "cli/validate/report.html")]
@@ -19,6 +22,7 @@ struct Report<'a> {
     time: String,
     charts: [(&'static str, Vec<Bar>); 2],
     groups: &'a [Group],
+    decisions: &'a [Decision],
     /// The worst first.
     files: Vec<&'a File>,
 }
@@ -42,6 +46,7 @@ pub fn render(findings: &Findings) -> askama::Result<String> {
             ("Faults by column", bars(groups, |group| group.column.as_deref())),
         ],
         groups: &groups[..groups.len().min(MOST_GROUPS)],
+        decisions: &findings.decisions[..findings.decisions.len().min(MAX_DECISIONS)],
         files,
     };
     report.render()
@@ -65,8 +70,13 @@ fn bars(groups: &[Group], label: fn(&Group) -> Option<&str>) -> Vec<Bar> {
 /// What the template calls.
 impl Report<'_> {
     fn headline(&self) -> String {
-        let Findings { totals, failed_files, .. } = self.findings;
+        let Findings { totals, failed_files, unchecked, .. } = self.findings;
         match (totals.dead_lettered, *failed_files) {
+            (0, 0) if let Some(unchecked) = unchecked => format!(
+                "No faults in {}, with {} unchecked",
+                count(totals.read, "record"),
+                count(unchecked.columns.len() as u64, "column")
+            ),
             (0, 0) => format!("No faults in {}", count(totals.read, "record")),
             (0, failed) => count(failed, "failed file"),
             (bad, _) => {
@@ -77,6 +87,10 @@ impl Report<'_> {
 
     fn number(&self, number: &u64) -> HumanCount {
         HumanCount(*number)
+    }
+
+    fn repeats(&self, count: &u64) -> String {
+        decisions::repeats(*count)
     }
 
     fn percent(&self, part: &u64, whole: &u64) -> String {

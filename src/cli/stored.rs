@@ -1,0 +1,63 @@
+//! What a pipeline has stored about its files, for the commands that also work without Kafka.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+
+use super::selector::Selector;
+use crate::config::Needs;
+use crate::format::Memory;
+use crate::schema::Inferred;
+
+/// A large progress topic may take longer in all, as long as its records keep arriving.
+const MAX_SILENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Stored {
+    pub types: Vec<Inferred>,
+    pub memory: Memory,
+}
+
+impl Stored {
+    /// Warns and gives nothing if Kafka cannot tell. It writes nothing.
+    pub fn read_or_warn(selector: &Selector) -> Self {
+        Self::read_unless_silent(selector.clone()).unwrap_or_else(|error| {
+            tracing::warn!(
+                "the pipeline's stored types are not used, so the daemon may read these files \
+                 differently: {error:#}; --offline skips Kafka"
+            );
+            Self::default()
+        })
+    }
+
+    /// Kafka's calls block for far longer than `MAX_SILENCE`, so they get a thread of their own,
+    /// which is left behind if they do.
+    fn read_unless_silent(selector: Selector) -> anyhow::Result<Self> {
+        let (progress, signs_of_progress) = mpsc::sync_channel(1);
+        let reader = thread::Builder::new().name("stored".into()).spawn(move || {
+            Self::read(&selector, || {
+                // A full channel already holds a sign.
+                let _ = progress.try_send(());
+            })
+        })?;
+        loop {
+            match signs_of_progress.recv_timeout(MAX_SILENCE) {
+                Ok(()) => {}
+                Err(RecvTimeoutError::Timeout) => {
+                    bail!("Kafka did not answer within {MAX_SILENCE:?} (`tailsift check` says why)")
+                }
+                Err(RecvTimeoutError::Disconnected) => {
+                    return reader.join().ok().context("the reading panicked")?;
+                }
+            }
+        }
+    }
+
+    fn read(selector: &Selector, on_progress: impl Fn()) -> anyhow::Result<Self> {
+        let config = selector.load(Needs::Kafka)?;
+        let ledger = config.only_pipeline()?.stored_visible(on_progress)?;
+        Ok(Self { memory: ledger.memory(), types: ledger.types })
+    }
+}

@@ -1,0 +1,91 @@
+//! The columns in which no value can be a fault, because they are undeclared and read as text.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use serde::Serialize;
+
+use crate::format::{Layout, Shape, Splitter};
+use crate::reader::{Engine, Recipe};
+use crate::schema::{ExtraColumns, Type, match_names};
+use crate::text::{count, quote};
+
+const MAX_SHOWN_NAMES: usize = 20;
+
+#[derive(Serialize)]
+pub struct Unchecked {
+    /// At least one.
+    pub columns: Vec<String>,
+    /// It names the first few, and says what to set.
+    pub message: String,
+}
+
+/// The ways in which the files were written. Stored types also cover columns that these lack.
+#[derive(Default)]
+pub struct Layouts {
+    in_order: Vec<Arc<Layout>>,
+    seen: HashSet<Arc<Layout>>,
+}
+
+impl Layouts {
+    pub fn add(&mut self, layout: &Arc<Layout>) {
+        if self.seen.insert(layout.clone()) {
+            self.in_order.push(layout.clone());
+        }
+    }
+}
+
+impl Unchecked {
+    pub fn find(engine: &Engine, layouts: &Layouts) -> Option<Self> {
+        if engine.recipe.schema.extra_columns != ExtraColumns::Keep {
+            return None;
+        }
+        let mut seen = HashSet::default();
+        let all = layouts.in_order.iter().flat_map(|layout| text_columns(engine, layout));
+        let columns: Vec<String> = all.filter(|name| seen.insert(name.clone())).collect();
+        (!columns.is_empty()).then(|| Self { message: message(&columns), columns })
+    }
+}
+
+/// The undeclared columns of `layout` that are read as text.
+fn text_columns(engine: &Engine, layout: &Layout) -> Vec<String> {
+    let Recipe { format, schema, .. } = &*engine.recipe;
+    let is_plain_text = layout.shape == Shape::Lines && format.pattern.is_none();
+    let infers = schema.infer.unwrap_or(!layout.is_json());
+    let inferred = engine.types.known();
+    let inferred_names: Vec<String> = inferred.iter().map(|column| column.name.clone()).collect();
+    let names = match Splitter::new(layout, format, schema).names() {
+        Some(written) if !is_plain_text => undeclared(&engine.recipe, written),
+        // JSON has no header, so only inference knows its keys.
+        None if infers => undeclared(&engine.recipe, &inferred_names),
+        _ => Vec::new(),
+    };
+    let matches = match_names(names.iter().map(String::as_str), &inferred_names);
+    let is_text = |index: Option<usize>| {
+        !infers || index.is_some_and(|index| inferred[index].kind == Type::String)
+    };
+    names.into_iter().zip(matches).filter_map(|(name, at)| is_text(at).then_some(name)).collect()
+}
+
+/// A column can be declared under its restyled name or under the one in the file.
+fn undeclared(Recipe { schema, .. }: &Recipe, written: &[String]) -> Vec<String> {
+    let names = schema.column_names.apply(written);
+    let wanted = || schema.columns.iter().map(|column| column.name_in_file());
+    let matches = match_names(wanted(), &names).into_iter().zip(match_names(wanted(), written));
+    let declared: HashSet<usize> =
+        matches.filter_map(|(styled, as_written)| styled.or(as_written)).collect();
+    let others = names.into_iter().enumerate().filter(|(index, _)| !declared.contains(index));
+    others.map(|(_, name)| name).collect()
+}
+
+fn message(columns: &[String]) -> String {
+    let (shown, rest) = columns.split_at(columns.len().min(MAX_SHOWN_NAMES));
+    let mut names = Vec::from_iter(shown.iter().map(|name| quote(name)));
+    names.extend((!rest.is_empty()).then(|| format!("and {} more", rest.len())));
+    format!(
+        "{} went unchecked, as undeclared text: {}; to check a column, declare its type in \
+         `columns` (`tailsift infer` prints a block to edit)",
+        count(columns.len() as u64, "column"),
+        names.join(", ")
+    )
+}
