@@ -59,9 +59,9 @@ fn above_names(head: &Head, sample: &Sample) -> Option<usize> {
         // A row that is as wide as the table may be a header that lacks names, or a record.
         let is_sparse = |row: &SampleRow| row.filled().count() == 1 && width > 2;
         let is_plain = |row: &SampleRow| row.cells.len() * 2 <= width || is_sparse(row);
-        let may_be_header = at == 1
-            && !is_remark(&above[0])
-            && (width == 2 || !above[0].written().contains(' ') && above[0].cells.len() == 1);
+        let is_word = above[0].cells.len() == 1 && !above[0].written().contains(' ');
+        let may_name_lists = is_word && evenness(&rows[at..]) < 1.0;
+        let may_be_header = at == 1 && !is_remark(&above[0]) && (width == 2 || may_name_lists);
         match judge(head, names, &below[unit_rows(below)..]) {
             Evidence::KnownNames | Evidence::TextAboveValues | Evidence::UsualNames => true,
             Evidence::Labels | Evidence::MostlyNames | Evidence::FewNames => {
