@@ -36,6 +36,8 @@ const HINT_INTERVAL: Duration = Duration::from_millis(10);
 const CENSUS_INTERVAL: Duration = Duration::from_millis(200);
 /// A census of many files is followed by a pause of this many times its length.
 const CENSUS_REST: u32 = 100;
+/// A backlog of this many jobs leaves enough freed memory to be worth returning to the system.
+const JOBS_BETWEEN_RELEASES: usize = 10_000;
 /// How long the jobs of a failed attempt get to end, before the next one touches their files.
 const WIND_DOWN: Duration = Duration::from_secs(2);
 
@@ -87,6 +89,7 @@ struct Loop {
     has_listed: bool,
     is_ready: bool,
     committed_bytes: u64,
+    jobs_since_release: usize,
     next_hints: Instant,
     next_census: Instant,
     has_news: bool,
@@ -118,6 +121,7 @@ impl Loop {
             has_listed: false,
             is_ready: false,
             committed_bytes: 0,
+            jobs_since_release: 0,
             next_hints: Instant::now(),
             next_census: Instant::now(),
             has_news: true,
@@ -258,6 +262,7 @@ impl Loop {
         let (context, outbox, events) =
             (self.context.clone(), self.outbox.clone(), self.listener.events.clone());
         let kind = job.kind;
+        self.jobs_since_release += 1;
         self.workers.spawn(kind, move || {
             let sink = &mut |update| outbox.send(Parcel::Update(Box::new(update)));
             let _ = events.send(Event::JobEnded(kind, contain(|| Ok(job.run(&context, sink)))));
@@ -273,8 +278,17 @@ impl Loop {
         let began = Instant::now();
         self.lane.monitor.show(self.tracker.census());
         self.end_skipping();
+        self.release_memory();
         (self.next_census, self.has_news) =
             (Instant::now() + CENSUS_INTERVAL.max(began.elapsed() * CENSUS_REST), false);
+    }
+
+    /// The allocator returns memory only while it is in use, which an idle daemon's is not.
+    fn release_memory(&mut self) {
+        if self.jobs_since_release >= JOBS_BETWEEN_RELEASES && self.tracker.queued() == 0 {
+            self.jobs_since_release = 0;
+            mimalloc::collect(true);
+        }
     }
 
     fn end_skipping(&mut self) {
