@@ -26,8 +26,8 @@ pub enum Guess {
     )]
     HeaderRows(usize),
     #[error(
-        "a row in mid-file is taken for a new header, because it has the header's names; the rows \
-         after it are read by it"
+        "a row in mid-file is taken for a new header, because it has all of the header's names; if \
+         it is a record, set format.later_headers = false"
     )]
     NewHeader,
     #[error(
@@ -51,10 +51,15 @@ pub enum Guess {
     )]
     NoQuotes,
     #[error(
-        "backslashes are read as escapes, because the file has \\N for null as a database dump \
-         does; if they are data, set format.escape = \"\""
+        "backslashes are read as escapes, because this file or an earlier one has \\N for null as a \
+         database dump does; if they are data, set format.escape = \"\""
     )]
     Escapes,
+    #[error(
+        "backslashes are read as data, although each could be an escape of a database dump; if \
+         they are, set format.escape = '\\'"
+    )]
+    NoEscapes,
     #[error(
         "the file is read as a table, because {0}; to read it line by line, set format.type = \
          \"lines\""

@@ -3,7 +3,6 @@
 //! Facts are only ever added, so the memories of several lanes and hosts merge in any order.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,12 +22,12 @@ pub struct Memory {
     /// The extensions of the files that were read as lines. Such files stay lines.
     #[serde(skip_serializing_if = "is_default")]
     line_extensions: BTreeSet<String>,
-    /// 0.1.0 ran the pipeline.
+    /// 0.1.0 ran the pipeline, and read all files as lines whose names said nothing.
     #[serde(skip_serializing_if = "is_default")]
-    pub began_without_memory: bool,
-    /// It left no sign of which files it read as lines.
+    pub(super) keeps_all_lines: bool,
+    /// A table was a database's text dump.
     #[serde(skip_serializing_if = "is_default")]
-    keeps_all_lines: bool,
+    pub(super) has_dumps: bool,
     #[serde(skip_serializing_if = "is_default")]
     table_extensions: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -44,31 +43,22 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// What one file teaches. One log of plain lines says nothing about the next.
+    /// What one file teaches.
     pub(super) fn of(path: &str, layout: &Layout) -> Self {
         let mut memory = Self::default();
         memory.note(path, layout);
-        memory.line_extensions.remove(LOG);
         memory
     }
 
     /// For a pipeline that 0.1.0 ran, which kept no memory. Its records must keep their shape.
-    pub fn add_earlier_files(
-        &mut self,
-        files: impl IntoIterator<Item = (Arc<str>, Arc<Layout>)>,
-        has_types: bool,
-    ) {
-        let mut seen = Self::default();
-        files.into_iter().for_each(|(path, layout)| seen.note(&path, &layout));
-        let has_no_sign = seen == Self::default() && !has_types && !self.began_without_memory;
-        seen.keeps_all_lines = has_no_sign || seen.line_extensions.len() > MAX_FACTS;
-        seen.began_without_memory = true;
-        self.merge(self.news_in(seen));
+    pub fn of_first_release() -> Self {
+        Self { keeps_all_lines: true, ..Self::default() }
     }
 
     fn note(&mut self, path: &str, layout: &Layout) {
         let extensions = match &layout.shape {
             Shape::Csv(table) => {
+                self.has_dumps = table.dialect.quote.is_none() && table.dialect.escape.is_some();
                 if let Some(header) = &table.header {
                     self.named_widths.insert(table.width);
                     self.names.extend(Csv::new(table.dialect.clone()).texts(header));
@@ -95,7 +85,7 @@ impl Memory {
             |texts: BTreeSet<String>| texts.into_iter().filter(|text| text.len() <= MAX_FACT_BYTES);
         Self {
             line_extensions: news(&self.line_extensions, short(seen.line_extensions)),
-            began_without_memory: seen.began_without_memory && !self.began_without_memory,
+            has_dumps: seen.has_dumps && !self.has_dumps,
             keeps_all_lines: seen.keeps_all_lines && !self.keeps_all_lines,
             table_extensions: news(&self.table_extensions, short(seen.table_extensions)),
             json_extensions: news(&self.json_extensions, short(seen.json_extensions)),
@@ -107,7 +97,7 @@ impl Memory {
 
     pub fn merge(&mut self, other: Self) {
         self.line_extensions.extend(other.line_extensions);
-        self.began_without_memory |= other.began_without_memory;
+        self.has_dumps |= other.has_dumps;
         self.keeps_all_lines |= other.keeps_all_lines;
         self.table_extensions.extend(other.table_extensions);
         self.json_extensions.extend(other.json_extensions);
@@ -116,8 +106,9 @@ impl Memory {
         self.names.extend(other.names);
     }
 
+    /// One log of plain lines says nothing about the next.
     pub(super) fn has_lines(&self, extension: &str) -> bool {
-        self.keeps_all_lines || self.line_extensions.contains(extension)
+        extension != LOG && self.line_extensions.contains(extension)
     }
 
     pub(super) fn has_tables(&self, extension: &str) -> bool {
@@ -128,7 +119,12 @@ impl Memory {
         self.json_extensions.contains(extension)
     }
 
+    /// One report with tabs among logs does not make it so.
     pub(super) fn is_feed_of_tables(&self) -> bool {
-        self.table_extensions.iter().any(|extension| extension != LOG)
+        let has_logs = self.line_extensions.contains(LOG);
+        let counts = |extension: &String| {
+            matches!(extension.as_str(), "csv" | "tsv" | "psv") || !has_logs && extension != LOG
+        };
+        self.table_extensions.iter().any(counts)
     }
 }

@@ -54,6 +54,8 @@ pub struct Format {
     pub header: Option<bool>,
     /// The row of names, and those between it and the records.
     pub header_rows: Option<usize>,
+    /// A row in mid-file that has all of the header's names is a header.
+    pub later_headers: Option<bool>,
     pub ragged: Option<bool>,
     /// If it is set, no further row is taken for a title.
     pub skip_rows: Option<usize>,

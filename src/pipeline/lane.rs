@@ -38,8 +38,8 @@ impl Lane {
     pub fn job_context(&self, engine: Engine, partitions: u32) -> JobContext {
         JobContext {
             source: self.source.clone(),
+            rules: self.rules(&engine, partitions),
             engine,
-            rules: self.rules(partitions),
             pipeline: self.pipeline.name.clone(),
             node: self.pipeline.node.clone(),
             clock: Box::new(Timestamp::now),
@@ -48,7 +48,7 @@ impl Lane {
         }
     }
 
-    fn rules(&self, partitions: u32) -> Rules {
+    fn rules(&self, engine: &Engine, partitions: u32) -> Rules {
         let pipeline = &self.pipeline;
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let usual_order = if pipeline.lanes > 1 { FileOrder::Any } else { FileOrder::default() };
@@ -66,6 +66,7 @@ impl Lane {
             after: pipeline.location.after.clone(),
             order,
             is_strict_order: asks_for_order && order != FileOrder::Any,
+            is_new_pipeline: engine.guesses.has_seen_nothing(),
             partitions,
             trusts_listings: self.source.is_service(),
             revision: pipeline.revision,

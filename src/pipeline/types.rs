@@ -33,7 +33,7 @@ pub(super) fn stored_guesses(
     let (name, memory) = (pipeline.clone(), ledger.memory());
     let store = move |news: &Memory| outbox.push(Parcel::Note(Note::memory(&name, news)));
     // Even an empty memory is stored, since it shows that 0.1.0 did not run the pipeline.
-    if ledger.stored_memory.as_ref() != Some(&memory) {
+    if ledger.stored_memory.is_none() {
         store(&memory);
     }
     Arc::new(Guesses::stored(pipeline.clone(), memory, store))

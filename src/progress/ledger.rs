@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::note::{Columns, Heartbeat, Lanes, decode, is_optional};
 use super::{Beginning, Claim, Key, Packed, Packer, Position, Scope, Settled, Unreadable};
-use crate::format::{Memory, Shape};
+use crate::format::Memory;
 use crate::record::FileId;
 use crate::schema::Inferred;
 
@@ -141,26 +141,10 @@ impl Ledger {
         Ok(())
     }
 
-    /// What the pipeline has seen. 0.1.0 stored no memory, so each host's positions add to it.
+    /// What the pipeline has seen. Only 0.1.0 has run one without storing that.
     pub fn memory(&self) -> Memory {
-        let is_own = |scope: &Scope| scope.pipeline == self.pipeline;
-        let has_run = self.beginnings.keys().any(|(scope, _)| is_own(scope));
-        let mut memory = self.stored_memory.clone().unwrap_or_default();
-        if memory.began_without_memory || has_run && self.stored_memory.is_none() {
-            let own = self.files.iter().filter(|(scope, _)| is_own(scope));
-            // Files with one layout differ only in their extensions, which matter for lines.
-            let mut layouts = HashSet::default();
-            let is_telling = |packed: &&Packed| {
-                packed.layout().is_some_and(|layout| {
-                    layout.shape == Shape::Lines || layouts.insert(Arc::as_ptr(layout))
-                })
-            };
-            let telling = own.flat_map(|(_, files)| files.values()).filter(is_telling);
-            let files = telling.map(Packed::unpack);
-            let files = files.filter_map(|file| Some((file.first_path().clone(), file.layout?)));
-            memory.add_earlier_files(files, !self.types.is_empty());
-        }
-        memory
+        let has_run = self.beginnings.keys().any(|(scope, _)| scope.pipeline == self.pipeline);
+        self.stored_memory.clone().or(has_run.then(Memory::of_first_release)).unwrap_or_default()
     }
 
     /// The beginnings of all lanes of `scope`.

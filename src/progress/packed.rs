@@ -64,10 +64,6 @@ impl Packer {
 }
 
 impl Packed {
-    pub fn layout(&self) -> Option<&Arc<Layout>> {
-        self.layout.as_ref()
-    }
-
     pub fn unpack(&self) -> Position {
         let (
             (id, path, inode, former, version, size, state, failure, partition),

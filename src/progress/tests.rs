@@ -2,7 +2,7 @@
 //! new version of the format gets one of its own.
 
 use super::*;
-use crate::format::{Head, Input, Layout, Shape, detect};
+use crate::format::{Head, Input, detect};
 use crate::record::{FileId, Fingerprint};
 use crate::schema::Type;
 
@@ -122,13 +122,8 @@ fn a_pipeline_that_ran_without_a_memory_keeps_reading_its_lines_as_lines() {
     };
     let (key, value) = records().find(|(key, _)| key.starts_with("beginning/")).unwrap();
     let beginning = Note { key: key.into(), value: value.map(Vec::from) };
-    let layout = Some(Layout::new(encoding_rs::UTF_8, Shape::Lines).into());
-    let lines =
-        Note::position(&scope, &Position { path: "a.txt".into(), layout, ..Default::default() });
     let memory = Note::memory(&scope.pipeline, &Default::default());
 
     assert_eq!(shape_after(&[&beginning], "b.dat"), "lines");
-    assert_eq!(shape_after(&[&beginning, &lines], "b.txt"), "lines");
-    assert_eq!(shape_after(&[&beginning, &lines], "b.dat"), "csv");
     assert_eq!(shape_after(&[&memory, &beginning], "b.txt"), "csv");
 }

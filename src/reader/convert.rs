@@ -88,8 +88,9 @@ pub fn skip(plan: &Plan, block: &Block) -> Conversion {
     let mut tidied = String::new();
     if plan.layout.table().is_some_and(|table| table.header.is_some()) {
         for (index, &frame) in block.frames.iter().enumerate() {
-            let text = decoder.record(frame).text.unwrap_or_default();
-            parser.new_header(index, &text).map_or(Ok(()), Err)?;
+            let record = decoder.record(frame);
+            let text = record.readable(plan, &mut tidied).unwrap_or_default();
+            parser.new_header(index, text).map_or(Ok(()), Err)?;
         }
     }
     let is_record = |&frame| {

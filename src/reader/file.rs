@@ -71,6 +71,8 @@ pub struct Reader<'a> {
     skipped: u64,
     /// What the pipeline remembers of the file, once some of it has been read under its layout.
     lesson: Option<Memory>,
+    /// The next block begins with a row that has changed the layout.
+    has_new_layout: bool,
     /// Until the bookmark moves from here, a layout that was just found does not go with it.
     unshaped: Option<Bookmark>,
 }
@@ -136,6 +138,7 @@ impl Engine {
             failure: None,
             skipped,
             lesson: Some(lesson).filter(|_| unshaped.is_some()),
+            has_new_layout: false,
             unshaped,
         })
     }
@@ -283,6 +286,7 @@ impl Reader<'_> {
         guess.iter().for_each(|guess| self.engine.guesses.say(&self.request.origin.path, guess));
         *plan = Arc::new(self.engine.plan(&layout, &self.request.origin)?);
         self.request.layout = Some(Arc::new(layout));
+        self.has_new_layout = true;
         self.waiting.push_front(block);
         Ok(())
     }
@@ -315,7 +319,12 @@ impl Reader<'_> {
         let batch = &mut converted.batch;
         batch.counts.skipped += std::mem::take(&mut self.skipped);
         batch.input_bytes = block.end.fingerprint.length - before.fingerprint.length;
-        let record_end = match (converted.last_record, &mut self.tools) {
+        // A file whose end is written again resumes at its last record, but the layout would not go
+        // back with it. So a new header counts as a record here.
+        let header = LastRecord { index: 0, announced: None };
+        let header = (std::mem::take(&mut self.has_new_layout) && !block.frames.is_empty())
+            .then_some(header);
+        let record_end = match (converted.last_record.or(header), &mut self.tools) {
             (Some(LastRecord { index, announced }), Some((cutter, _))) => {
                 let Bookmark { cursor, fingerprint, .. } = cutter.after_frame(block, index);
                 let announced = add_announced(before.announced, announced);

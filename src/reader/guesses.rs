@@ -55,6 +55,10 @@ impl Guesses {
         self.memory.lock().expect("no holder panics").clone()
     }
 
+    pub fn has_seen_nothing(&self) -> bool {
+        *self.memory() == Memory::default()
+    }
+
     pub(super) fn remember(&self, lesson: Memory) {
         let mut memory = self.memory.lock().expect("no holder panics");
         let news = memory.news_in(lesson);

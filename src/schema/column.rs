@@ -223,7 +223,10 @@ impl Column {
         out: &'a mut String,
     ) -> Option<&'a str> {
         let may_be_code = self.inferred && notation.basis != Basis::Json;
+        let had_no_exponent =
+            may_be_code && kind == Type::Integer && self.spelling.decimal.is_some();
         let number = Number::parse(text, notation)
+            .filter(|number| !(had_no_exponent && number.has_bare_exponent()))
             .filter(|number| !(may_be_code && number.looks_like_code()))
             .filter(|_| self.spelling.settles_number(text, notation))?;
         let shift = if number.is_whole() { self.implied_scale } else { 0 };

@@ -176,7 +176,7 @@ impl Profile {
             self.doubt.get_or_insert_with(|| match Number::parse(text, notation) {
                 None => "its separators can be read in two ways; set format.decimal",
                 Some(number) if number.looks_like_code() => {
-                    "a value looks like a code, by its sign, its exponent or a leading zero"
+                    "a value looks like a code, by its sign or a leading zero"
                 }
                 Some(_) => "a value has over 18 digits",
             });
@@ -271,6 +271,11 @@ impl NumberDoubt {
                 "its separators can be read in two ways, and none of its own values says which; \
                  to read numbers, set format.decimal",
             ),
+            Self::BareExponent => (
+                Type::String,
+                "an exponent among whole numbers looks like a code; to read numbers, declare the \
+                 column",
+            ),
             Self::MayBeLists => (
                 Type::String,
                 "its commas may be decimal marks, or part the items of lists; to read numbers, set \
@@ -331,7 +336,7 @@ mod tests {
             ("1|2-|(3)", Some(Type::String)),
             ("1|2|3|4|+", Some(Type::String)),
             ("1204|12E5", Some(Type::String)),
-            ("1|1e+05|1.5e3", Some(Type::Number)),
+            ("1|1E10|1.5e3", Some(Type::Number)),
             ("29.12.2026|01/02/2027", Some(Type::String)),
             ("1|007", Some(Type::String)),
             ("+49301234", Some(Type::String)),

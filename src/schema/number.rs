@@ -144,13 +144,16 @@ impl<'a> Number<'a> {
     }
 
     /// A leading zero or an unusual sign suggests a code or a telephone number rather than an
-    /// amount. So does `12E5`: programs write an exponent with a sign, or after a fraction.
+    /// amount.
     pub fn looks_like_code(&self) -> bool {
         matches!(self.sign, Sign::Plus | Sign::Debit)
             || self.whole.len() > 1 && self.whole.starts_with('0')
             || self.is_address()
-            || self.fraction.is_empty()
-                && self.exponent.as_bytes().get(1).is_some_and(u8::is_ascii_digit)
+    }
+
+    /// As in the lot number `12E5`. Programs write an exponent with a sign, or after a fraction.
+    pub fn has_bare_exponent(&self) -> bool {
+        self.fraction.is_empty() && self.exponent.as_bytes().get(1).is_some_and(u8::is_ascii_digit)
     }
 
     /// Some IP addresses pass for groups of thousands.

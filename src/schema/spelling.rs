@@ -80,6 +80,8 @@ pub struct SpellingEvidence {
     /// That of the file, once a value of this column has given it away too.
     mark: Option<Decimal>,
     has_guessed_number: bool,
+    has_bare_exponent: bool,
+    has_separator: bool,
     numbers: u64,
     /// In a file that commas separate: the numbers with a decimal comma, which may be lists.
     with_comma: u64,
@@ -92,6 +94,7 @@ pub struct SpellingEvidence {
 pub enum NumberDoubt {
     /// Only another column says what its separators mean.
     BorrowedMark,
+    BareExponent,
     MayBeLists,
     UnlikelyLists,
 }
@@ -107,7 +110,12 @@ impl SpellingEvidence {
 
     pub fn add_number(&mut self, text: &str, notation: Notation, reading: &Reading) {
         self.numbers += 1;
-        if notation.basis != Basis::Found || !text.contains(['.', ',']) {
+        let has_separator = text.contains(['.', ',']);
+        self.has_separator |= has_separator;
+        self.has_bare_exponent |= notation.basis != Basis::Json
+            && text.contains(['e', 'E'])
+            && Number::parse(text, notation).is_some_and(|number| number.has_bare_exponent());
+        if notation.basis != Basis::Found || !has_separator {
             return;
         }
         if self.mark.is_none() {
@@ -135,6 +143,8 @@ impl SpellingEvidence {
     pub fn number_doubt(&self) -> Option<NumberDoubt> {
         if self.mark.is_none() && self.has_guessed_number {
             Some(NumberDoubt::BorrowedMark)
+        } else if self.has_bare_exponent && !self.has_separator {
+            Some(NumberDoubt::BareExponent)
         } else if self.with_comma == 0 || self.rules_out_lists || self.with_cents == self.numbers {
             None
         } else if self.with_comma < MIN_COMMAS_TO_RULE_OUT_LISTS {

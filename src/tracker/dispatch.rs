@@ -1,6 +1,7 @@
 //! When a track needs a job, and which job goes next.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -18,6 +19,9 @@ use crate::source::rotation::{ancestry, is_archive};
 
 /// Appends go first. One job in this many is a removal and one a sorted read all the same.
 const FAIR_SHARE: u64 = 8;
+
+/// A first file has taught all that it will after its first batches.
+const MAX_FIRST_READ_WAIT: Duration = Duration::from_secs(1);
 
 impl Tracker {
     pub(super) fn is_up_to_date(&self, track: &Track, entry: &Entry) -> bool {
@@ -254,6 +258,9 @@ impl Tracker {
             }
             let read = self.queue.start_sorted(id)?;
             if self.begin_read(id) {
+                if self.rules.is_new_pipeline {
+                    self.first_read_until.get_or_insert(self.now + MAX_FIRST_READ_WAIT);
+                }
                 let turn =
                     if is_strict { self.strict_order.begin(id, read) } else { Turn::granted() };
                 return self.read_task(id, turn);
@@ -287,7 +294,7 @@ impl Tracker {
             FileOrder::Modified | FileOrder::Name => self.listing.sorts_until(),
             FileOrder::Any => None,
         };
-        arrival.max(last_line).max(pause).unwrap_or(self.now)
+        arrival.max(last_line).max(pause).max(self.first_read_until).unwrap_or(self.now)
     }
 
     /// Says whether a queued track still has a file to read.

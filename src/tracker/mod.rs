@@ -96,6 +96,8 @@ pub struct Tracker {
     /// Rewound files that may be under their hidden name.
     rewound: Vec<Position>,
     running_jobs: usize,
+    /// Under `is_new_pipeline`: until when other files wait for the first, once that has begun.
+    first_read_until: Option<Timestamp>,
     /// How many reads and removals have begun.
     started_jobs: u64,
     actions: Vec<Action>,
@@ -123,6 +125,7 @@ impl Tracker {
             timers: Timers::default(),
             rewound: Vec::new(),
             running_jobs: 0,
+            first_read_until: None,
             started_jobs: 0,
             actions: Vec::new(),
             now,

@@ -4,6 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::jobs::{ReadOutcome, RemoveOutcome, Report, TaskResult};
 use super::timers::Wake;
 use super::track::{OpenFile, Phase, ReadState, Step};
@@ -25,6 +27,7 @@ impl Tracker {
             }
             TaskResult::Read { position, state, outcome, passed_turn } => {
                 let id = position.id;
+                self.first_read_until = self.first_read_until.map(|_| Timestamp::MIN);
                 if self.strict_order.end(&self.tracks[id].position, &position, passed_turn) {
                     self.actions.push(Action::Late(position.path.clone()));
                 }

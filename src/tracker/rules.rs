@@ -25,6 +25,8 @@ pub struct Rules {
     pub order: FileOrder,
     /// One file's records must all be sent before the next file's.
     pub is_strict_order: bool,
+    /// The pipeline has yet to read a file, and its first settles types and headers for the rest.
+    pub is_new_pipeline: bool,
     /// Of the data topic.
     pub partitions: u32,
     /// An empty listing is never an unmounted disk, and a listed entry needs no second look.

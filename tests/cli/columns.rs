@@ -81,7 +81,8 @@ fn the_spellings_of_null_are_text_in_a_string_column() {
     let spellings = ["NA", "n/a", "#N/A", "null", "None", "NaN", "\\N", "-", "?"];
     let rows = spellings.map(|text| format!("{text},{text}\n")).concat();
     let records = spellings.map(|text| format!(r#"{{"n":null,"s":{text:?}}}"#));
-    preview_csv(format!("n,s\n{rows}"), &[columns]).gives(&records.each_ref().map(String::as_str));
+    preview_csv(format!("n,s\n{rows}"), &[columns, "format.escape=''"])
+        .gives(&records.each_ref().map(String::as_str));
     preview_csv("n,s\n1,\n", &[columns]).gives(&[r#"{"n":1,"s":null}"#]);
 
     preview_csv("n,s\n-9,-9\n1,\n,x\nNA,x\n", &[columns, "null_values=['-9']"])

@@ -333,3 +333,30 @@ fn the_hint_at_a_dates_format_is_given_only_where_it_can_help() {
     };
     assert_eq!(["14.03.2026", "not a date", "2026-13-45"].map(hints), [true, false, false]);
 }
+
+#[test]
+fn only_a_row_with_all_the_names_is_a_later_header() {
+    let count =
+        |content, settings| preview_csv(content, settings).refuses(&[]).stdout.lines().count();
+    assert_eq!(count("name,label,type\nid,Id,int\ntype,Label,text\n", &[]), 2);
+    let words = "word,translation\ncat,Katze\ntranslation,word\n";
+    assert_eq!((count(words, &[]), count(words, &["format.later_headers=false"])), (1, 2));
+    assert_eq!(count("\"age\",\"size\"\n\"1\",5,6\n\"2\",7,8\n", &[]), 2);
+    preview_csv("Цена,Кол\n1,2\nКол,Цена\n3,4\n", &[])
+        .gives(&[r#"{"Цена":1,"Кол":2}"#, r#"{"Кол":3,"Цена":4}"#]);
+}
+
+#[test]
+fn a_dump_without_a_null_is_read_like_the_one_before_it() {
+    let (with_null, without) = (("a.tsv", "1\t\\N\n"), ("b.tsv", "2\ta\\\\b\n"));
+    feed(&[with_null, without], &[])
+        .gives(&[r#"{"column_1":1,"column_2":null}"#, r#"{"column_1":2,"column_2":"a\\b"}"#]);
+    feed(&[without], &[]).logs("format.escape");
+}
+
+#[test]
+fn a_bare_cr_does_not_end_a_line_that_is_too_large() {
+    preview("a.log", format!("go\n{}\rtail\n", "x".repeat(17 << 20)), &[])
+        .publishes(&[r#"{"line":"go"}"#])
+        .refuses(&[(2, "too_large")]);
+}

@@ -6,6 +6,7 @@ mod configuration;
 mod csv;
 mod dev;
 mod examples;
+mod exports;
 mod formats;
 mod guesses;
 mod infer;

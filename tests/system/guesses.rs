@@ -67,3 +67,36 @@ fn a_guess_is_logged_once_however_many_files_it_is_made_for() {
     assert_eq!(run.stderr.matches("skipped as titles").count(), 1);
     pipeline.expect_ids_in_any_order(0..5);
 }
+
+#[test]
+fn the_first_file_decides_for_those_that_wait_with_it() {
+    let pipeline = Pipeline::with("file_order = 'name'");
+    pipeline.write("a.csv", "id,day\n0,25/03/2026\n");
+    (1..40)
+        .for_each(|id| pipeline.write(&format!("b{id}.csv"), format!("id,day\n{id},01/04/2026\n")));
+    pipeline.write("c.csv", "40,01/04/2026\n");
+    pipeline.tailsift(&["run", "--once"]).exited_with(1);
+    pipeline.expect_ids(0..40);
+    assert_eq!(pipeline.records()[39]["day"], "2026-04-01");
+}
+
+#[test]
+fn a_header_that_is_written_over_does_not_outlast_its_bytes() {
+    let pipeline = Pipeline::with("");
+    pipeline.write("a.csv", "id,qty\n0,90\nqty,id\n");
+    pipeline.run_once();
+    pipeline.write("a.csv", "id,qty\n0,90\n1,91\n2,92\n");
+    pipeline.run_once();
+    assert!(pipeline.records().iter().all(|record| record["id"].as_u64() < Some(90)));
+    assert_eq!(pipeline.records().last().unwrap()["id"], 2);
+}
+
+#[test]
+fn a_start_at_the_end_holds_for_the_rows_above_a_header_that_cannot_be_read() {
+    let pipeline = Pipeline::with("start = 'end'\ncolumns = [{ name = 'id', required = true }]");
+    pipeline.write("a.log", "#Fields: id b\n1 2\n#Fields: x b\n3 4\n");
+    pipeline.run_once();
+    pipeline.append("a.log", "5 6\n");
+    pipeline.tailsift(&["run", "--once"]).exited_with(1);
+    assert!(pipeline.records().is_empty());
+}

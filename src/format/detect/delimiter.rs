@@ -190,7 +190,7 @@ fn sep_line(units: &[u8]) -> Option<(String, usize)> {
     line[4..].trim_start_matches(delimiter).is_empty().then(|| (delimiter.into(), next))
 }
 
-/// Spaces are in most text, so only even rows of amounts show them to be a delimiter.
+/// Spaces are in most text, so only even rows of amounts, or R's labels, show them to be a delimiter.
 fn is_table_of_numbers(sample: &Sample) -> bool {
     let Some((first, rest)) = sample.rows.split_first() else { return false };
     // R has no name for its column of labels.
@@ -206,7 +206,7 @@ fn is_table_of_numbers(sample: &Sample) -> bool {
     width > 1
         && (first.filled_width() == width || has_labels)
         && even().count() * 10 >= rest.len() * 9
-        && cells().filter(is_amount).count() * 2 > cells().count()
+        && (has_labels || cells().filter(is_amount).count() * 2 > cells().count())
         && (width > 3
             || cells().any(|cell| cell.contains('.'))
             || width == 3 && !first.cells.iter().any(is_one_number))

@@ -3,7 +3,7 @@
 use super::extension::{format_extension, last_extension};
 use super::look::Look;
 use super::names::{Evidence, judge};
-use super::sample::Sample;
+use super::sample::{Sample, SampleRow};
 use super::titles::{MAX_TITLE_ROWS, title_rows};
 use super::units::unit_rows;
 use super::{Found, Head, Text, Undetected, delimiter, directives, foreign, is_lf, json, table};
@@ -59,8 +59,11 @@ fn by_name_and_opening(head: &Head, text: &Text) -> Result<Option<FormatType>, U
 /// For a file whose name says nothing, and that does not begin with a JSON object.
 fn by_content(head: &Head, text: &Text) -> Result<Found, Undetected> {
     let extension = last_extension(head.path);
-    if head.memory.has_lines(&extension) || text.lines().next().is_none() {
+    if head.memory.keeps_all_lines || text.lines().next().is_none() {
         return as_lines(head, text, Shape::Lines);
+    }
+    if head.memory.has_lines(&extension) {
+        return as_lines_with_hint(head, text, &delimiter::choose(head, text).sample);
     }
     if json::is_array_of_objects(text.content()) {
         return as_json(head, text, Shape::Json);
@@ -93,6 +96,10 @@ fn by_content(head: &Head, text: &Text) -> Result<Found, Undetected> {
     if is_feed_of_tables {
         return Err(STRAY.into());
     }
+    as_lines_with_hint(head, text, sample)
+}
+
+fn as_lines_with_hint(head: &Head, text: &Text, sample: &Sample) -> Result<Found, Undetected> {
     let mut found = as_lines(head, text, Shape::Lines)?;
     let is_delimited = sample.rows.len() > 1 && sample.usual_width() > 1 && sample.is_even();
     found.guesses.extend(is_delimited.then(|| Guess::Lines(sample.dialect.delimiter.clone())));
@@ -102,8 +109,11 @@ fn by_content(head: &Head, text: &Text) -> Result<Found, Undetected> {
 fn reason_for_table(head: &Head, sample: &Sample, extension: &str) -> Option<&'static str> {
     let rows = &sample.rows[title_rows(head, sample)..];
     let (first, rest) = rows.split_first()?;
+    // R has no name for its column of labels.
+    let has_labels = rest.iter().all(|row| row.cells.len() == first.cells.len() + 1);
     let width = first.cells.len();
-    let even = rows.iter().filter(|row| row.cells.len() == width && row.is_well_quoted).count();
+    let is_even = |row: &&SampleRow| (has_labels || row.cells.len() == width) && row.is_well_quoted;
+    let even = rows.iter().filter(is_even).count();
     // Tabs also indent text, and then the first cell is empty.
     let is_indented = rows.iter().all(|row| row.cells[0].is_empty());
     if width < 2 || even * 2 <= rows.len() || is_indented {
@@ -113,7 +123,7 @@ fn reason_for_table(head: &Head, sample: &Sample, extension: &str) -> Option<&'s
     match judge(head, first, &rest[unit_rows(rest)..]) {
         Evidence::KnownNames => Some("its first row has the pipeline's names"),
         _ if head.memory.has_tables(extension) => Some("earlier files of its kind were tables"),
-        Evidence::TextAboveValues if !sample.dialect.is_spaced() => {
+        Evidence::TextAboveValues if !sample.dialect.is_spaced() || first.starts_quoted() => {
             Some("a row of names stands above values")
         }
         _ if is_control(&sample.dialect.delimiter) && even * 10 >= rows.len() * 9 => {

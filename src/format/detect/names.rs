@@ -67,6 +67,8 @@ enum Vote {
     Name,
     Value,
     LikeBelow,
+    /// The same text stands below it.
+    Repeated,
 }
 
 pub fn judge(head: &Head, first: &SampleRow, rest: &[SampleRow]) -> Evidence {
@@ -86,7 +88,10 @@ pub fn judge(head: &Head, first: &SampleRow, rest: &[SampleRow]) -> Evidence {
 /// `declared` are the columns that the cells would have if the row were a record.
 fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Evidence {
     let width = first.filled_width();
-    let below = rest.iter().filter(|row| row.cells.len() >= width).take(MAX_ROWS_BELOW);
+    // Files that were joined repeat their header.
+    let is_repeat = |row: &SampleRow| row.cells == first.cells && !first.has_values();
+    let below = rest.iter().filter(|row| row.cells.len() >= width && !is_repeat(row));
+    let below = below.take(MAX_ROWS_BELOW);
     let below = Vec::from_iter(below);
     let vote = |index| {
         let by_type = declared.get(index).and_then(|column| by_type(first, index, column));
@@ -103,7 +108,8 @@ fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Ev
     let share = share_of_usual_names(first, below.first().copied());
     let is_usual = share >= 0.5;
     if values == 0 {
-        return match count(Vote::LikeBelow) {
+        let is_repeated = count(Vote::Repeated) * 2 >= first.cells.len();
+        return match count(Vote::LikeBelow) + usize::from(is_repeated) {
             0 if share > 0.5 && first.filled_width() > 1 && !is_sparse => Evidence::UsualNames,
             _ if is_usual => Evidence::SomeName,
             0 => Evidence::Nothing,
@@ -112,9 +118,12 @@ fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Ev
     }
     let columns = Vec::from_iter(votes.iter().positions(|vote| *vote == Some(Vote::Value)));
     let years = || columns.iter().all(|&index| is_year_above_others(first, index, &below));
-    if are_labels(first, &columns, &below) || (is_usual || names > 0) && years() {
+    if is_from_pandas(first)
+        || are_labels(first, &columns, &below, is_usual)
+        || (is_usual || names > 0) && years()
+    {
         if names > 0 { Evidence::TextAboveValues } else { Evidence::Labels }
-    } else if names == 0 && !years() && !is_sparse {
+    } else if names == 0 && !years() && !is_sparse && !is_usual {
         Evidence::Values
     } else if values >= 2 * names && !(is_usual && names > 0) {
         // One bad value must not turn a record into names, nor one number names into a record.
@@ -151,13 +160,18 @@ fn by_look(first: &SampleRow, index: usize, below: &[&SampleRow]) -> Option<Vote
         (Look::Null, None) => (below.is_empty() && is_inside).then_some(Vote::LikeBelow),
         // Days and ranges of ages name columns of numbers.
         (Look::Date, Some(Look::Number)) if alike == 0 => Some(Vote::Name),
+        (Look::Number, Some(_))
+            if cell.ends_with('%') && !cells().any(|other| other.ends_with('%')) =>
+        {
+            Some(Vote::Name)
+        }
         _ if top.is_value() && (alike > 0 || total == 0) => Some(Vote::Value),
         (Look::Identifier | Look::Address, _) => Some(Vote::Value),
         (Look::Code | Look::Text, Some(usual)) if usual.is_value() && alike * 4 <= total => {
             Some(Vote::Name)
         }
         (Look::Code, _) if cells().any(|other| is_like_code(cell, other)) => Some(Vote::LikeBelow),
-        _ => cells().contains(cell).then_some(Vote::LikeBelow),
+        _ => cells().contains(cell).then_some(Vote::Repeated),
     }
 }
 
@@ -181,8 +195,15 @@ fn share_of_usual_names(first: &SampleRow, next: Option<&SampleRow>) -> f64 {
     if usual > next.map_or(0, count) { usual as f64 / words.count().max(1) as f64 } else { 0.0 }
 }
 
-/// Whether the numbers in `columns` of the first row name those columns.
-fn are_labels(first: &SampleRow, columns: &[usize], below: &[&SampleRow]) -> bool {
+/// pandas numbers the columns of a table that has no names, and gives its index no name at all.
+fn is_from_pandas(row: &SampleRow) -> bool {
+    let numbered = row.cells.strip_prefix(&[String::new()]).unwrap_or(&row.cells);
+    row.cells.len() > 1 && numbered.iter().zip(0..).all(|(cell, number)| cell.parse() == Ok(number))
+}
+
+/// Whether the numbers in `columns` of the first row name those columns. `is_usual` says that its
+/// words are usual names.
+fn are_labels(first: &SampleRow, columns: &[usize], below: &[&SampleRow], is_usual: bool) -> bool {
     let numbers = |row: &SampleRow| -> Option<Vec<i64>> {
         columns.iter().map(|&index| row.cells.get(index)?.parse().ok()).collect()
     };
@@ -202,10 +223,10 @@ fn are_labels(first: &SampleRow, columns: &[usize], below: &[&SampleRow]) -> boo
     let is_ordered = is_rising || top.is_sorted_by(|left, right| left > right);
     let months = top.iter().all(|month| is_year(month / 100) && (1..=12).contains(&(month % 100)));
     let is_count = is_rising && counts_up(&top) && (0..=1).contains(&top[0]);
-    // pandas numbers the columns of a table that has no names.
-    let is_from_pandas = is_count && top[0] == 0 && top.len() == first.filled().count();
+    let has_one_step =
+        top.len() > 2 && top.windows(2).map(|pair| pair[1].abs_diff(pair[0])).all_equal();
     let next_counts_up = below.first().and_then(|row| numbers(row)).is_some_and(|n| counts_up(&n));
-    is_from_pandas
+    is_ordered && has_one_step && is_usual
         || is_ordered && (years || months && stands_out)
         || is_count && !below.is_empty() && (stands_out || top.len() > 3 && !next_counts_up)
 }
@@ -267,6 +288,10 @@ mod tests {
             ("account,202601,202602 Rent,700,700", Labels),
             ("country,2020 DE,5", Labels),
             ("0,1,2 7,8,9", Labels),
+            (",0 0,1.5", Labels),
+            ("product,36,38,40 Shirt,5,0,12", Labels),
+            ("who,25%,50% a,1.2,2", TextAboveValues),
+            ("tier,laut Hund,wau tier,laut", Nothing),
             ("a,7,x 1,2,y", MostlyNames),
             ("Bo,Oslo Cy,Bern", Nothing),
             ("B1,,x B2,4,y", LikeRowsBelow),

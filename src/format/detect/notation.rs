@@ -43,11 +43,11 @@ fn column_mark(rows: &[SampleRow], width: usize, column: usize) -> Option<Decima
     let figures = rows
         .filter_map(|row| row.cells.get(column))
         .filter(|cell| cell.bytes().any(|byte| byte.is_ascii_digit()));
-    let others = figures.clone().filter(|cell| !is_numeric(cell)).count();
+    let others = || figures.clone().filter(|cell| !is_numeric(cell)).count();
     let mut marks = figures
         .clone()
-        .filter(|cell| cell.contains(['.', ',']))
+        .filter(|cell| memchr::memchr2(b'.', b',', cell.as_bytes()).is_some())
         .filter_map(|cell| evident_mark(cell));
-    let first = marks.next().filter(|_| others * 10 <= figures.count())?;
+    let first = marks.next().filter(|_| others() * 10 <= figures.clone().count())?;
     marks.all(|mark| mark == first).then_some(first)
 }

@@ -41,15 +41,27 @@ impl Reader<'_> {
         if !best.is_even() && format.escape.is_none() && self.has(&escaped_quote) {
             best = self.more_even(Dialect { escape: Some('\\'), ..best.dialect.clone() }, best);
         }
-        // Programs that write these delimiters often know nothing of quotes.
-        if format.quote.is_none() && matches!(delimiter, "\t" | "\x01") {
-            if let Some(dump) = self.as_dump(&best) {
-                return (dump, format.escape.is_none().then_some(Guess::Escapes));
-            } else if let Some(unquoted) = self.without_quotes(&best) {
-                return (unquoted, Some(Guess::NoQuotes));
-            }
+        if format.quote.is_some() {
+            return (best, None);
         }
-        (best, None)
+        // Programs that write these delimiters often know nothing of quotes.
+        let is_control = matches!(delimiter, "\t" | "\x01");
+        let could_be_dump = self.has_only_escapes(&best, is_control);
+        let has_null = || best.rows.iter().flat_map(|row| &row.cells).any(|cell| cell == "\\N");
+        let is_dump = could_be_dump
+            && match format.escape {
+                None => self.head.memory.has_dumps || has_null(),
+                Some(escape) => escape == Some(b'\\') && (is_control || has_null()),
+            };
+        if is_dump {
+            let dump = self.sample(Dialect { quote: None, escape: Some('\\'), ..best.dialect });
+            return (dump, format.escape.is_none().then_some(Guess::Escapes));
+        }
+        if is_control && let Some(unquoted) = self.without_quotes(&best) {
+            return (unquoted, Some(Guess::NoQuotes));
+        }
+        let is_doubtful = could_be_dump && is_control && format.escape.is_none();
+        (best, is_doubtful.then_some(Guess::NoEscapes))
     }
 
     fn has(&self, bytes: &[u8]) -> bool {
@@ -80,20 +92,17 @@ impl Reader<'_> {
         Some(self.sample(rival)).filter(|rival| rival.evenness() > best.evenness()).unwrap_or(best)
     }
 
-    /// A dump has `\N` for null, and no backslash that is not an escape.
-    fn as_dump(&self, quoted: &Sample) -> Option<Sample> {
-        let has_null = || quoted.rows.iter().flat_map(|row| &row.cells).any(|cell| cell == "\\N");
-        let may_be_dump = match self.head.format.escape {
-            None => self.has(b"\\N") && has_null(),
-            Some(escape) => escape == Some(b'\\') && self.has(b"\\"),
+    /// Whether the head has backslashes that could all be a dump's escapes, and few quotes.
+    fn has_only_escapes(&self, quoted: &Sample, is_control: bool) -> bool {
+        let (mut units, delimiter) = (self.units().iter(), quoted.dialect.delimiter.as_bytes());
+        let is_escaped = |next: &u8| DUMP_ESCAPES.contains(next) || *next == delimiter[0];
+        let mut escaped =
+            std::iter::from_fn(|| units.any(|unit| *unit == b'\\').then(|| units.next())?);
+        let has_quotes = || match is_control {
+            true => quoted.is_even() && count_quoted(quoted) * 2 > quoted.rows.len(),
+            false => count_quoted(quoted) > 0,
         };
-        let mut units = self.units().iter();
-        while may_be_dump && units.any(|unit| *unit == b'\\') {
-            units.next().is_none_or(|next| DUMP_ESCAPES.contains(next)).then_some(())?;
-        }
-        let is_quoted = quoted.is_even() && count_quoted(quoted) * 2 > quoted.rows.len();
-        let dialect = Dialect { quote: None, escape: Some('\\'), ..quoted.dialect.clone() };
-        (may_be_dump && !is_quoted).then(|| self.sample(dialect))
+        self.has(b"\\") && escaped.all(is_escaped) && !has_quotes()
     }
 
     fn without_quotes(&self, quoted: &Sample) -> Option<Sample> {

@@ -143,13 +143,20 @@ fn has_header(
     let (width, memory) = (first.cells.len(), head.memory);
     let had_names = memory.named_widths.contains(&width)
         || memory.named_widths.is_empty() && knows_names(head) && head.inferred.len() == width;
-    let had_none = memory.unnamed_widths.contains(&width) && !had_names;
+    let had_none = !had_names
+        && (memory.unnamed_widths.contains(&width)
+            || !knows_names(head) && head.inferred.len() == width);
     match evidence {
         Evidence::Nothing if inherited(head, width).is_some() => Ok(false),
         _ if had_none && !evidence.is_strong() && evidence != Evidence::SomeName => {
             let guess = Guess::NoHeader("earlier files of its width had no header");
             guesses.extend(evidence.is_for_names().then_some(guess));
             Ok(false)
+        }
+        Evidence::TextAboveValues | Evidence::UsualNames if had_none => {
+            guesses
+                .push(Guess::Header("it looks so, although earlier files of its width had none"));
+            Ok(true)
         }
         Evidence::Nothing if had_names || head.schema.columns.len() == width => {
             Err(HEADER_UNCLEAR.into())

@@ -100,7 +100,11 @@ fn above_records(head: &Head, sample: &Sample) -> Option<usize> {
             _ if is_remark(row) => !is_as_wide,
             1 if is_word => !is_as_wide && first.cells.len() > 2,
             1 => {
-                !is_as_wide || differs(0) || records.iter().all(|record| record.filled_width() > 2)
+                !is_as_wide
+                    || differs(0)
+                    || records
+                        .iter()
+                        .all(|record| record.filled_width() > 2 && !record.cells[0].contains(' '))
             }
             _ if !is_as_wide => row.looks()[1].is_value() || row.cells[0].ends_with(':'),
             _ => row.looks()[1].is_value() && (differs(0) || differs(1)),

@@ -1,7 +1,5 @@
 //! Finds the rows between the names and the records: rules of dashes, units, and types.
 
-use itertools::Itertools;
-
 use super::look::Look;
 use super::sample::SampleRow;
 use super::vocabulary::is_unit;
@@ -23,10 +21,15 @@ pub fn unit_rows(rows: &[SampleRow]) -> usize {
         let is_word = |index: &usize| row.looks()[*index] != Look::Null;
         let (above_values, above_text): (Vec<usize>, Vec<usize>) =
             (0..row.cells.len()).filter(is_word).partition(|index| is_above_values(*index));
-        let units = above_values.iter().filter(|index| is_unit(&row.cells[**index])).count();
-        let distinct = above_values.iter().map(|index| &row.cells[*index]).unique().count();
+        let cells = above_values.iter().map(|index| &row.cells[*index]);
+        let units = Vec::from_iter(cells.filter(|cell| is_unit(cell)));
+        // One letter alone may be a grade or a floor.
+        let is_letter =
+            matches!(units[..], [unit] if unit.len() == 1 && unit.contains(char::is_alphabetic));
         above_text.iter().all(|index| is_unit(&row.cells[*index]))
-            && (units > 0 && units * 2 >= above_values.len() || distinct > 2)
+            && !units.is_empty()
+            && !is_letter
+            && units.len() * 2 >= above_values.len()
     };
     rows[..wordy].iter().take_while(|row| is_rule(row) || holds_units(row)).count()
 }
@@ -56,6 +59,8 @@ mod tests {
             ("TS,RN,mV ,,Avg 2026-03-14,1,2", 2),
             ("[m/s],(kg) 1,2", 1),
             ("A,ten B,5", 0),
+            ("K, 1,20", 0),
+            ("surface,ND,BDL 5,1.2,0.3", 0),
             ("Al,min Bo,5", 0),
             ("-,- 1,2", 0),
             ("unknown,unknown 1,2", 0),

@@ -12,7 +12,7 @@ pub struct Rules {
     quoting: Option<Quoting>,
     /// Where there are no quotes: it makes a line end after it data.
     escape: Option<u8>,
-    ends_lines_with_lf: bool,
+    pub ends_lines_with_lf: bool,
     comment: Option<Vec<u8>>,
     record_start: Option<Regex>,
 }

@@ -126,8 +126,11 @@ impl Framer {
 
     /// Starts looking for the end of a record that is too large to keep, after its `beginning`.
     pub fn overflow(&self, beginning: &[u8]) -> Overflow {
-        let mut overflow =
-            Overflow(matches!(self.rule, Rule::Json(_)).then(json::Skipper::default));
+        let mut overflow = match &self.rule {
+            Rule::Json(_) => Overflow::Json(json::Skipper::default()),
+            Rule::Lines(rules) if rules.ends_lines_with_lf => Overflow::Line([b'\n'; 2]),
+            Rule::Lines(_) | Rule::Sized(_) => Overflow::Line([b'\n', b'\r']),
+        };
         overflow.find_end(beginning);
         overflow
     }
@@ -135,14 +138,20 @@ impl Framer {
 
 /// Follows a record that is too large, piece by piece, in constant memory.
 #[derive(Debug)]
-pub struct Overflow(Option<json::Skipper>);
+pub enum Overflow {
+    Json(json::Skipper),
+    /// Either of these ends it.
+    Line([u8; 2]),
+}
 
 impl Overflow {
     /// Where in this piece the record ends, and where the next pass starts.
     pub fn find_end(&mut self, units: &[u8]) -> Option<(usize, usize)> {
-        match &mut self.0 {
-            Some(skipper) => skipper.find_end(units).map(|end| (end, end)),
-            None => memchr::memchr2(b'\n', b'\r', units).map(|end| (end, end + 1)),
+        match self {
+            Self::Json(skipper) => skipper.find_end(units).map(|end| (end, end)),
+            Self::Line([one, other]) => {
+                memchr::memchr2(*one, *other, units).map(|end| (end, end + 1))
+            }
         }
     }
 }

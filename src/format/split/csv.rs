@@ -1,6 +1,6 @@
 //! Splits rows that the framer has found to be well quoted.
 
-use super::header::{Names, header_in_directive};
+use super::header::{LaterHeader, Names, header_in_directive};
 use super::{Fields, Row, Slot};
 use crate::format::marks::{Marks, Positions};
 use crate::format::{Dialect, Table};
@@ -27,17 +27,20 @@ impl Csv {
     }
 
     #[inline]
-    pub(super) fn new_header(&mut self, row: &str, table: &Table) -> Option<String> {
+    pub(super) fn later_header(&mut self, row: &str, table: &Table) -> Option<LaterHeader> {
+        // Files that were joined end to end repeat their byte-order mark along with their header.
         let row = row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row);
-        let header = if table.has_directives {
-            header_in_directive(row, &self.dialect.delimiter)?
+        if table.header.as_deref() == Some(row) {
+            Some(LaterHeader::Repeat)
+        } else if table.has_directives {
+            let header = header_in_directive(row, &self.dialect.delimiter)?;
+            (table.header.as_ref() != Some(&header)).then_some(LaterHeader::New(header))
         } else if self.names.may_begin(row, &self.dialect) {
             let cells = self.texts(row);
-            self.names.make_up(&cells).then(|| row.into())?
+            self.names.compare(row, &cells)
         } else {
-            return None;
-        };
-        (table.header.as_ref() != Some(&header)).then_some(header)
+            None
+        }
     }
 
     /// A row's fields, trimmed.
@@ -51,18 +54,14 @@ impl Csv {
     pub(super) fn split_row(
         &mut self,
         row: &str,
-        table @ &Table { ref header, width, ragged, has_directives, .. }: &Table,
+        table @ &Table { width, ragged, has_directives, .. }: &Table,
         fields: &mut Fields,
     ) -> Result<Row, Fault> {
-        // Files that were joined end to end repeat their byte-order mark along with their header.
-        if header.as_deref() == Some(row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row)) {
-            return Ok(Row::Skipped);
-        }
-        if self.new_header(row, table).is_some() {
-            return Ok(Row::Header);
-        }
-        if has_directives && row.starts_with('#') {
-            return Ok(Row::Skipped);
+        match self.later_header(row, table) {
+            Some(LaterHeader::New(_)) => return Ok(Row::Header),
+            Some(LaterHeader::Repeat) => return Ok(Row::Skipped),
+            None if has_directives && row.starts_with('#') => return Ok(Row::Skipped),
+            None => {}
         }
         self.split(row, fields);
         if has_directives {

@@ -14,53 +14,61 @@ pub fn header_in_directive(line: &str, delimiter: &str) -> Option<String> {
     })
 }
 
-/// The names of the header that is in force.
+/// A row that is not a record, since it has all of the header's names.
+pub enum LaterHeader {
+    Repeat,
+    New(String),
+}
+
+/// The names of the header that is in force, with ASCII letters in lower case.
 #[derive(Debug, Default)]
 pub struct Names {
-    /// In lower case.
+    in_order: Vec<String>,
     all: HashSet<String>,
     /// One bit for each byte that a name begins with, in either case.
     initials: [u64; 4],
 }
 
+fn lowered(cells: &[String]) -> Vec<String> {
+    cells.iter().filter(|cell| !cell.is_empty()).map(|cell| cell.to_ascii_lowercase()).collect()
+}
+
 impl Names {
     pub fn new(names: &[String]) -> Self {
-        let mut own = Self::default();
+        let in_order = lowered(names);
         // Single letters and numbers are as likely to be values.
-        for name in names.iter().filter(|name| name.len() > 1 && name.contains(char::is_alphabetic))
-        {
-            let initial = name.as_bytes()[0];
-            for byte in [initial.to_ascii_lowercase(), initial.to_ascii_uppercase()] {
-                own.initials[usize::from(byte / 64)] |= 1 << (byte % 64);
-            }
-            own.all.insert(name.to_lowercase());
+        let is_word = |name: &&String| name.len() > 1 && name.contains(char::is_alphabetic);
+        if in_order.iter().filter(is_word).count() < 2 {
+            return Self::default();
         }
-        own
+        let mut initials = [0; 4];
+        for initial in in_order.iter().map(|name| name.as_bytes()[0]) {
+            for byte in [initial, initial.to_ascii_uppercase()] {
+                initials[usize::from(byte / 64)] |= 1 << (byte % 64);
+            }
+        }
+        Self { all: in_order.iter().cloned().collect(), in_order, initials }
     }
 
     /// A quick test that nearly every record fails: the first field is one of the names.
     #[inline]
     pub fn may_begin(&self, row: &str, dialect: &Dialect) -> bool {
-        let row = row.strip_prefix('"').unwrap_or(row);
-        let is_initial = |byte: u8| self.initials[usize::from(byte / 64)] >> (byte % 64) & 1 == 1;
-        row.bytes().next().is_some_and(is_initial) && self.has_first_field(row, dialect)
+        let [quote, _] = dialect.special_bytes();
+        let row = row.as_bytes().strip_prefix(&[quote]).unwrap_or(row.as_bytes());
+        let is_initial = |&byte: &u8| self.initials[usize::from(byte / 64)] >> (byte % 64) & 1 == 1;
+        row.first().is_some_and(is_initial) && {
+            let end = memchr::memchr2(dialect.delimiter.as_bytes()[0], quote, row);
+            let field = row[..end.unwrap_or(row.len())].trim_ascii_end().to_ascii_lowercase();
+            str::from_utf8(&field).is_ok_and(|field| self.all.contains(field))
+        }
     }
 
-    fn has_first_field(&self, row: &str, dialect: &Dialect) -> bool {
-        let end = memchr::memchr2(dialect.delimiter.as_bytes()[0], b'"', row.as_bytes());
-        let mut lowered = [0; 64];
-        let field = row.as_bytes()[..end.unwrap_or(row.len())].trim_ascii_end();
-        let Some(lowered) = lowered.get_mut(..field.len()) else { return false };
-        lowered.copy_from_slice(field);
-        lowered.make_ascii_lowercase();
-        str::from_utf8(lowered).is_ok_and(|field| self.all.contains(field))
-    }
-
-    /// Whether `cells` are a header: most are different ones of these names, and none is a number.
-    pub fn make_up(&self, cells: &[String]) -> bool {
-        let lowered = HashSet::from_iter(cells.iter().map(|cell| cell.to_lowercase()));
-        let known = lowered.intersection(&self.all).count();
-        let is_value = |cell: &String| cell.starts_with(|first: char| first.is_ascii_digit());
-        known > 1 && known * 2 > cells.len() && !lowered.difference(&self.all).any(is_value)
+    pub fn compare(&self, row: &str, cells: &[String]) -> Option<LaterHeader> {
+        let cells = lowered(cells);
+        if cells == self.in_order {
+            return Some(LaterHeader::Repeat);
+        }
+        let has_all = HashSet::from_iter(cells).is_superset(&self.all);
+        has_all.then(|| LaterHeader::New(row.into()))
     }
 }

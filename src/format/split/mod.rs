@@ -10,6 +10,7 @@ use std::ops::Range;
 use regex::{CaptureLocations, Regex};
 
 pub(super) use self::csv::Csv;
+use self::header::LaterHeader;
 pub(super) use self::header::header_in_directive;
 use super::{Format, Layout, Shape, Table};
 use crate::record::{Fault, FaultKind, Field, Span};
@@ -127,7 +128,7 @@ impl Splitter {
                     .header
                     .as_ref()
                     .map_or_else(|| declared().collect(), |header| csv.texts(header));
-                if table.header.is_some() {
+                if table.header.is_some() && format.later_headers != Some(false) {
                     csv.watch_for(&names);
                 }
                 names.resize(table.width, String::new());
@@ -202,7 +203,11 @@ impl Splitter {
 
     /// The header that a row holds, if it is another than the one in force.
     pub fn new_header(&mut self, row: &str) -> Option<String> {
-        if let Kind::Csv(csv, table) = &mut self.kind { csv.new_header(row, table) } else { None }
+        let Kind::Csv(csv, table) = &mut self.kind else { return None };
+        match csv.later_header(row, table)? {
+            LaterHeader::New(header) => Some(header),
+            LaterHeader::Repeat => None,
+        }
     }
 
     /// Checks a JSON record whose fields nobody needs.

@@ -358,9 +358,12 @@ impl Read<'_> {
         let skip = self.state.skip;
         self.position.compressed = reader.is_compressed();
         if skip.is_some() {
-            self.position.uncounted = reader.skip_all()?;
-            self.position.incomplete |= self.position.uncounted && skip != Some(Skip::Copy);
+            // What was passed over before an error must stay passed over.
+            let skipped = reader.skip_all();
             self.take_bookmark(&reader);
+            self.position.uncounted = *skipped.as_ref().unwrap_or(&true);
+            skipped?;
+            self.position.incomplete |= self.position.uncounted && skip != Some(Skip::Copy);
         }
         let can_pause = self.position.has_inode()
             && !self.position.compressed

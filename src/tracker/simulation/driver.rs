@@ -209,6 +209,7 @@ impl Driver {
             after: self.setting.after.clone(),
             order: self.setting.strict_order.unwrap_or_default(),
             is_strict_order: self.setting.strict_order.is_some(),
+            is_new_pipeline: self.stored_positions().is_empty(),
             partitions: 3,
             trusts_listings: self.setting.is_bucket,
             revision: 0,
