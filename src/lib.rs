@@ -14,6 +14,8 @@ pub mod progress;
 pub mod reader;
 pub mod record;
 pub mod schema;
+#[cfg(test)]
+mod seeds;
 pub mod source;
 mod text;
 pub mod tracker;

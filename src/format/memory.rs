@@ -46,33 +46,29 @@ impl Memory {
     /// What one file teaches.
     pub(super) fn of(path: &str, layout: &Layout) -> Self {
         let mut memory = Self::default();
-        memory.note(path, layout);
+        let extensions = match &layout.shape {
+            Shape::Csv(table) => {
+                memory.has_dumps = table.dialect.quote.is_none() && table.dialect.escape.is_some();
+                if let Some(header) = &table.header {
+                    memory.named_widths.insert(table.width);
+                    memory.names.extend(Csv::new(table.dialect.clone()).texts(header));
+                    memory.names.remove("");
+                } else {
+                    memory.unnamed_widths.insert(table.width);
+                }
+                &mut memory.table_extensions
+            }
+            Shape::Json | Shape::Jsonl => &mut memory.json_extensions,
+            Shape::Lines => &mut memory.line_extensions,
+            Shape::Fixed => return memory,
+        };
+        extensions.insert(last_extension(path));
         memory
     }
 
     /// For a pipeline that 0.1.0 ran, which kept no memory. Its records must keep their shape.
     pub fn of_first_release() -> Self {
         Self { keeps_all_lines: true, ..Self::default() }
-    }
-
-    fn note(&mut self, path: &str, layout: &Layout) {
-        let extensions = match &layout.shape {
-            Shape::Csv(table) => {
-                self.has_dumps = table.dialect.quote.is_none() && table.dialect.escape.is_some();
-                if let Some(header) = &table.header {
-                    self.named_widths.insert(table.width);
-                    self.names.extend(Csv::new(table.dialect.clone()).texts(header));
-                    self.names.remove("");
-                } else {
-                    self.unnamed_widths.insert(table.width);
-                }
-                &mut self.table_extensions
-            }
-            Shape::Json | Shape::Jsonl => &mut self.json_extensions,
-            Shape::Lines => &mut self.line_extensions,
-            Shape::Fixed => return,
-        };
-        extensions.insert(last_extension(path));
     }
 
     /// The facts of `seen` that this memory lacks, and has room for.

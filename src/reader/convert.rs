@@ -296,13 +296,12 @@ impl<'a> Converter<'a> {
                     Ok(()) => continue,
                     Err(reason) => (FaultKind::TypeMismatch, reason, Value::Null),
                 },
-                Err(Misfit)
-                    if !plan.keeps_layout && slot.column.is_contradicted_by(&shown(field)) =>
-                {
-                    return Err(Pause::MixedDates(index));
-                }
                 Err(Misfit) => {
-                    let reason = slot.column.explain(&shown(field), &plan.reading);
+                    let value = shown(field);
+                    if !plan.keeps_layout && slot.column.is_contradicted_by(&value) {
+                        return Err(Pause::MixedDates(index));
+                    }
+                    let reason = slot.column.explain(&value, &plan.reading);
                     (FaultKind::TypeMismatch, reason, Value::Null)
                 }
             };

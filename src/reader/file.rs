@@ -90,7 +90,7 @@ impl Engine {
         let holes_from = request.holes_from.filter(|_| format.record_bytes.is_none());
         let mut blocks =
             Blocks::new(content, request.bookmark, request.input, limits.block_bytes, holes_from);
-        let (mut skipped, mut lesson) = (0, Memory::default());
+        let (mut skipped, mut lesson) = (0, None);
         let unshaped = request.layout.is_none().then_some(request.bookmark);
         if unshaped.is_some() {
             let (path, predecessor) = (&*request.name, request.predecessor.as_deref());
@@ -114,7 +114,7 @@ impl Engine {
             };
             if let Some(detected) = blocks.find_start(format.record_bytes.is_none(), detect)? {
                 self.check_size(&detected.layout)?;
-                (skipped, lesson) = (detected.skipped, detected.lesson);
+                (skipped, lesson) = (detected.skipped, Some(detected.lesson));
                 request.layout = Some(self.recent.share(detected.layout));
             }
         }
@@ -137,7 +137,7 @@ impl Engine {
             converting: VecDeque::new(),
             failure: None,
             skipped,
-            lesson: Some(lesson).filter(|_| unshaped.is_some()),
+            lesson,
             has_new_layout: false,
             unshaped,
         })

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::Recipe;
 use super::recent::Recent;
 use super::types::can_learn;
-use crate::format::{Layout, Shape, Splitter};
+use crate::format::{Layout, Splitter};
 use crate::output::{Envelope, Table, Template};
 use crate::record::{Fault, FaultKind, Origin};
 use crate::schema::{
@@ -144,9 +144,7 @@ impl Plan {
     }
 
     fn infers(&self) -> bool {
-        let is_plain_text =
-            self.layout.shape == Shape::Lines && self.recipe.format.pattern.is_none();
-        self.recipe.schema.infer.unwrap_or(!self.layout.is_json()) && !is_plain_text
+        self.recipe.infers(&self.layout)
     }
 
     /// Whether records are JSON in which nothing has to be checked or changed.
@@ -175,13 +173,10 @@ impl Plan {
             index.checked_sub(written.len()).map_or(Provenance::Field(index), Provenance::Path)
         };
 
-        // A column can be declared under its restyled name or under the one in the file.
-        let wanted = || schema.columns.iter().map(|column| column.name_in_file());
-        let matches = match_names(wanted(), &names).into_iter().zip(match_names(wanted(), written));
         let mut is_declared = vec![false; names.len()];
         let mut slots = Vec::with_capacity(names.len());
-        for (column, (styled, as_written)) in schema.columns.iter().zip(matches) {
-            let index = styled.or(as_written).inspect(|&index| is_declared[index] = true);
+        for (column, index) in schema.columns.iter().zip(schema.find_declared(&names, written)) {
+            let index = index.inspect(|&index| is_declared[index] = true);
             slots.push(Slot::new(column.clone(), index.map_or(Provenance::Nowhere, provenance)));
         }
         let undeclared = names.iter().enumerate().filter(|(index, _)| !is_declared[*index]);

@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde::Deserialize;
 
-use crate::format::Format;
+use crate::format::{Format, Layout, Shape};
 use crate::output::{AvroDecoder, Leeway, Output, OutputType, Table};
 use crate::record::{FaultKind, USUAL_TOPIC_BYTES, room_within};
 use crate::schema::{Column, ExtraColumns, Schema};
@@ -23,6 +23,16 @@ pub struct Recipe {
 impl Recipe {
     pub fn policy_for(&self, fault: FaultKind) -> Policy {
         if fault == FaultKind::RuleViolation { self.on_violation } else { self.on_error }
+    }
+
+    /// Whether each record is one line of text, with no columns in it.
+    pub fn is_plain_text(&self, layout: &Layout) -> bool {
+        layout.shape == Shape::Lines && self.format.pattern.is_none()
+    }
+
+    /// Whether the undeclared columns of a file with this layout get types.
+    pub fn infers(&self, layout: &Layout) -> bool {
+        self.schema.infer.unwrap_or(!layout.is_json()) && !self.is_plain_text(layout)
     }
 
     /// For showing messages to people. Nothing if they are text already.

@@ -50,6 +50,18 @@ pub enum ExtraColumns {
 }
 
 impl Schema {
+    /// For each declared column, its index among a file's names. It can be declared under its
+    /// restyled name or under the one in the file.
+    pub fn find_declared(&self, styled: &[String], written: &[String]) -> Vec<Option<usize>> {
+        let find =
+            |names| match_names(self.columns.iter().map(|column| column.name_in_file()), names);
+        find(styled)
+            .into_iter()
+            .zip(find(written))
+            .map(|(styled, written)| styled.or(written))
+            .collect()
+    }
+
     pub fn reading(&self, notation: Notation) -> Reading {
         Reading {
             notation,

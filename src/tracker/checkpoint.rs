@@ -7,24 +7,21 @@ use super::Update;
 use crate::progress::{Position, State};
 use crate::record::FileId;
 
-/// An offset in a file's decompressed content.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct ByteOffset(u64);
-
 /// How far a file has been accounted for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Checkpoint {
-    offset: ByteOffset,
+    /// In the file's decompressed content.
+    offset: u64,
     records: u64,
 }
 
 impl Checkpoint {
     pub fn of(position: &Position) -> Self {
-        Self { offset: ByteOffset(position.offset()), records: position.bookmark.counts.read() }
+        Self { offset: position.offset(), records: position.bookmark.counts.read() }
     }
 
     pub fn offset(self) -> u64 {
-        self.offset.0
+        self.offset
     }
 }
 
@@ -64,7 +61,7 @@ impl Checkpoints {
         let to = Checkpoint::of(position);
         let expected = match batch {
             Some(batch) => Checkpoint {
-                offset: ByteOffset(from.offset() + batch.input_bytes),
+                offset: from.offset + batch.input_bytes,
                 records: from.records + batch.counts.read(),
             },
             // `start = "end"` and a rewritten trailer move the offset, but past no counted record.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use crate::format::{Layout, Shape, Splitter};
+use crate::format::{Layout, Splitter};
 use crate::reader::{Engine, Recipe};
 use crate::schema::{ExtraColumns, Type, match_names};
 use crate::text::{count, quote};
@@ -50,12 +50,13 @@ impl Unchecked {
 /// The undeclared columns of `layout` that are read as text.
 fn text_columns(engine: &Engine, layout: &Layout) -> Vec<String> {
     let Recipe { format, schema, .. } = &*engine.recipe;
-    let is_plain_text = layout.shape == Shape::Lines && format.pattern.is_none();
-    let infers = schema.infer.unwrap_or(!layout.is_json());
+    let infers = engine.recipe.infers(layout);
     let inferred = engine.types.known();
     let inferred_names: Vec<String> = inferred.iter().map(|column| column.name.clone()).collect();
     let names = match Splitter::new(layout, format, schema).names() {
-        Some(written) if !is_plain_text => undeclared(&engine.recipe, written),
+        Some(written) if !engine.recipe.is_plain_text(layout) => {
+            undeclared(&engine.recipe, written)
+        }
         // JSON has no header, so only inference knows its keys.
         None if infers => undeclared(&engine.recipe, &inferred_names),
         _ => Vec::new(),
@@ -67,13 +68,9 @@ fn text_columns(engine: &Engine, layout: &Layout) -> Vec<String> {
     names.into_iter().zip(matches).filter_map(|(name, at)| is_text(at).then_some(name)).collect()
 }
 
-/// A column can be declared under its restyled name or under the one in the file.
 fn undeclared(Recipe { schema, .. }: &Recipe, written: &[String]) -> Vec<String> {
     let names = schema.column_names.apply(written);
-    let wanted = || schema.columns.iter().map(|column| column.name_in_file());
-    let matches = match_names(wanted(), &names).into_iter().zip(match_names(wanted(), written));
-    let declared: HashSet<usize> =
-        matches.filter_map(|(styled, as_written)| styled.or(as_written)).collect();
+    let declared = HashSet::from_iter(schema.find_declared(&names, written).into_iter().flatten());
     let others = names.into_iter().enumerate().filter(|(index, _)| !declared.contains(index));
     others.map(|(_, name)| name).collect()
 }

@@ -17,6 +17,8 @@ const UNUSUAL: [&str; 2] = ["^", "~"];
 
 pub struct Choice {
     pub sample: Sample,
+    /// How many of its rows are titles.
+    pub titles: usize,
     pub guesses: Vec<Guess>,
 }
 
@@ -47,8 +49,7 @@ pub fn choose(head: &Head, text: &Text) -> Choice {
     let (named, skipped) = sep_line(text.content()).unzip();
     let reader = Reader { head, text, start: text.start + skipped.unwrap_or(0) };
     if let Some(delimiter) = head.format.delimiter.as_ref().or(named.as_ref()) {
-        let (sample, guess) = reader.read(delimiter);
-        return Choice { sample, guesses: Vec::from_iter(guess) };
+        return Candidate::new(&reader, delimiter).chosen(None);
     }
     let usual = match format_extension(head.path).as_deref() {
         Some("tsv") => "\t",
@@ -177,7 +178,8 @@ impl Candidate {
     }
 
     fn chosen(self, guess: Option<Guess>) -> Choice {
-        Choice { sample: self.sample, guesses: guess.into_iter().chain(self.guess).collect() }
+        let guesses = guess.into_iter().chain(self.guess).collect();
+        Choice { sample: self.sample, titles: self.titles, guesses }
     }
 }
 

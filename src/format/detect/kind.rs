@@ -1,10 +1,10 @@
 //! Which format a file has.
 
+use super::delimiter::Choice;
 use super::extension::{format_extension, last_extension};
-use super::look::Look;
 use super::names::{Evidence, judge};
 use super::sample::{Sample, SampleRow};
-use super::titles::{MAX_TITLE_ROWS, title_rows};
+use super::titles::MAX_TITLE_ROWS;
 use super::units::unit_rows;
 use super::{Found, Head, Text, Undetected, delimiter, directives, foreign, is_lf, json, table};
 use crate::format::{FormatType, Guess, Input, Shape};
@@ -85,7 +85,7 @@ fn by_content(head: &Head, text: &Text) -> Result<Found, Undetected> {
     foreign::refuse_markup(text.content())?;
     let choice = delimiter::choose(head, text);
     let sample = &choice.sample;
-    if let Some(reason) = reason_for_table(head, sample, &extension) {
+    if let Some(reason) = reason_for_table(head, &choice, &extension) {
         return Ok(table::find(head, text, choice)?.with(Guess::Table(reason)));
     }
     let is_feed_of_tables = head.memory.is_feed_of_tables();
@@ -106,8 +106,9 @@ fn as_lines_with_hint(head: &Head, text: &Text, sample: &Sample) -> Result<Found
     Ok(found)
 }
 
-fn reason_for_table(head: &Head, sample: &Sample, extension: &str) -> Option<&'static str> {
-    let rows = &sample.rows[title_rows(head, sample)..];
+fn reason_for_table(head: &Head, choice: &Choice, extension: &str) -> Option<&'static str> {
+    let sample = &choice.sample;
+    let rows = &sample.rows[choice.titles..];
     let (first, rest) = rows.split_first()?;
     // R has no name for its column of labels.
     let has_labels = rest.iter().all(|row| row.cells.len() == first.cells.len() + 1);
@@ -137,7 +138,7 @@ fn reason_for_table(head: &Head, sample: &Sample, extension: &str) -> Option<&'s
 fn may_become_table(sample: &Sample) -> bool {
     matches!(&sample.rows[..], [row] if row.cells.len() > 1
         && !sample.dialect.padded
-        && (sample.dialect.delimiter == "\t" || !row.looks().iter().copied().any(Look::is_value)))
+        && (sample.dialect.delimiter == "\t" || !row.has_values()))
 }
 
 fn as_json(head: &Head, text: &Text, shape: Shape) -> Result<Found, Undetected> {

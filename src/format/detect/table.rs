@@ -4,7 +4,7 @@ use super::delimiter::Choice;
 use super::look::Look;
 use super::names::{Evidence, judge};
 use super::sample::{Sample, SampleRow, usual_width};
-use super::titles::{MAX_TITLE_ROWS, title_rows};
+use super::titles::MAX_TITLE_ROWS;
 use super::units::{may_hold_units, unit_rows};
 use super::{Found, Head, Text, Undetected, is_lf, notation, skip_lines};
 use crate::format::{
@@ -22,13 +22,12 @@ pub fn too_wide() -> Undetected {
 }
 
 pub fn find(head: &Head, text: &Text, choice: Choice) -> Result<Found, Undetected> {
-    let Choice { sample, mut guesses } = choice;
+    let Choice { sample, titles, mut guesses } = choice;
     let units = &text.units.bytes;
     let is_trailer = |row: &SampleRow| head.format.trailer_count(row.written()).is_some();
     if sample.is_whole && sample.rows.iter().all(is_trailer) {
         return Err(Undetected::NotYet);
     }
-    let titles = title_rows(head, &sample);
     let rows = &sample.rows[titles..];
     let (first, rest) = rows.split_first().ok_or(Undetected::NotYet)?;
     if first.filled_width() > MAX_COLUMNS || first.cells.len() > MAX_COLUMNS + 1 {

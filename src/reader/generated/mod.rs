@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use self::table::{Cell, Table};
 use super::{Engine, Pool, ReadError, Request, Snapshot};
 use crate::record::Origin;
+use crate::seeds::seeds;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
@@ -77,15 +78,13 @@ fn judge(table: &Table, outcome: &Outcome) -> Verdict {
 
 #[test]
 fn no_row_is_lost_and_no_value_changed_in_silence() {
-    let seeds = std::env::var("TAILSIFT_SEEDS").unwrap_or("0..3000".into());
-    let bounds = Vec::from_iter(seeds.split("..").map(|bound| bound.parse::<u64>().unwrap()));
-    let seeds = bounds[0]..bounds.get(1).copied().unwrap_or(bounds[0] + 1);
+    let seeds = seeds(0..3000);
     let pool = Arc::new(Pool::new("test", 1));
     let mut verdicts = BTreeMap::<Verdict, Vec<u64>>::new();
     for seed in seeds.clone() {
         let table = Table::generate(seed);
         let outcome = read(&table, &pool);
-        if bounds.len() == 1 {
+        if seeds == (seed..seed + 1) {
             println!("{}:\n{}\n{outcome:#?}", table.name, String::from_utf8_lossy(&table.bytes));
         }
         verdicts.entry(judge(&table, &outcome)).or_default().push(seed);

@@ -25,6 +25,7 @@ use fastrand::Rng;
 use self::disk::{Disk, SharedDisk};
 use self::driver::Driver;
 use self::world::World;
+use crate::seeds::seeds;
 use crate::source::After;
 use crate::tracker::FileOrder;
 
@@ -137,18 +138,10 @@ fn run(seed: u64) -> Result<(), (String, String)> {
         .map_err(|reason| (reason, format!("{setting:?}\n{}", disk.lock().story())))
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("TAILSIFT_SEEDS") else { return USUAL_SEEDS };
-    let number = |text: &str| text.parse::<u64>().expect("TAILSIFT_SEEDS is N or FROM..TO");
-    match text.split_once("..") {
-        Some((from, to)) => number(from)..number(to),
-        None => number(&text)..number(&text) + 1,
-    }
-}
-
 #[test]
 fn every_record_arrives_once_whatever_happens() {
-    let mut failures: Vec<_> = seeds().filter_map(|seed| Some((seed, run(seed).err()?))).collect();
+    let mut failures: Vec<_> =
+        seeds(USUAL_SEEDS).filter_map(|seed| Some((seed, run(seed).err()?))).collect();
     failures.sort_by_key(|(_, (_, story))| story.len());
     if let Some((_, (_, story))) = failures.first() {
         let shortest = failures.iter().take(12);
