@@ -9,12 +9,14 @@ use super::inputs::Reading;
 use super::selector::SourceSelector;
 use super::terminal;
 use super::{Exit, Outcome};
-use crate::config::Needs;
+use crate::config::RequiredSettings;
 use crate::format::Shape;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
-use crate::progress::{Position, State};
-use crate::reader::{Comparison, Depth, Policy, ReadError, Request, Snapshot, compare};
+use crate::progress::{FileState, Position};
+use crate::reader::{
+    CompareDepth, Comparison, ErrorPolicy, ReadError, ReadRequest, Snapshot, compare,
+};
 use crate::source::Source;
 use crate::text::count;
 
@@ -52,7 +54,7 @@ enum Verdict {
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let config = self.selector.load(Needs::KafkaAndSource)?;
+        let config = self.selector.load(RequiredSettings::KafkaAndSource)?;
         let mut report = Report::default();
         for pipeline in &config.pipelines {
             let (source, ledger) = (pipeline.location.open()?, pipeline.stored_here()?);
@@ -97,9 +99,9 @@ impl Arguments {
 /// Types and rules may have changed since, but not how many records a file has.
 fn counting_only(pipeline: &Pipeline) -> Pipeline {
     let mut pipeline = pipeline.clone();
-    let recipe = &mut pipeline.recipe;
-    (recipe.on_error, recipe.on_violation, recipe.output) =
-        (Policy::Drop, Policy::Drop, Output::default());
+    let conversion = &mut pipeline.conversion;
+    (conversion.on_error, conversion.on_violation, conversion.output) =
+        (ErrorPolicy::Drop, ErrorPolicy::Drop, Output::default());
     pipeline
 }
 
@@ -113,7 +115,7 @@ fn check(
     let Some(entry) = entry else { return Ok(Verdict::Gone) };
     let file = source.open(&entry)?;
     let stored = &position.bookmark;
-    let comparison = compare(&Snapshot::new(&*file, entry.stamp.size), stored, Depth::Full)?;
+    let comparison = compare(&Snapshot::new(&*file, entry.stamp.size), stored, CompareDepth::Full)?;
     // A writer that adds records writes the closing brackets or the trailer again.
     let has_grown = entry.stamp.size > position.size;
     let length = match comparison {
@@ -127,16 +129,16 @@ fn check(
         }
     };
     // A daemon can stop inside an archive's member, where no second reading can.
-    let is_whole = position.state == State::Finished && entry.stamp.size == position.size;
+    let is_whole = position.state == FileState::Finished && entry.stamp.size == position.size;
     if position.uncounted || length == 0 || position.compressed && !is_whole {
         return Ok(Verdict::Sound);
     }
     let snapshot = Snapshot::new(&*file, if position.compressed { position.size } else { length });
     // A file that was begun as lines stays so, whatever it is renamed to.
     let is_lines = position.layout.as_ref().is_some_and(|layout| layout.shape == Shape::Lines);
-    let request = Request {
+    let request = ReadRequest {
         name: if is_lines { position.first_path() } else { position.format_name() }.clone(),
-        ..Request::whole(reading.origin(position.path.clone()))
+        ..ReadRequest::whole(reading.origin(position.path.clone()))
     };
     // A line that was continued after it had been sent counts twice: the second time as a
     // `split_record`, which is dead-lettered or dropped.
@@ -148,7 +150,7 @@ fn check(
     }
     // What tailsift makes of a file's head depends on its release, and on the files before it.
     // Under the stored layout, the rows above the records count as records.
-    let request = Request { layout: position.layout.clone(), ..request };
+    let request = ReadRequest { layout: position.layout.clone(), ..request };
     let found = recount(reading, &snapshot, request, position)?;
     Ok(if (counts.published..=stored + counts.skipped).contains(&found) {
         Verdict::Sound
@@ -160,12 +162,12 @@ fn check(
 fn recount(
     reading: &Reading,
     snapshot: &Snapshot,
-    request: Request,
+    request: ReadRequest,
     position: &Position,
 ) -> Result<u64, ReadError> {
     let mut reader = reading
-        .engine
-        .open(snapshot, Request { predecessor: position.layout.clone(), ..request })?;
+        .reader_context
+        .open(snapshot, ReadRequest { predecessor: position.layout.clone(), ..request })?;
     loop {
         match reader.next_batch() {
             Ok(Some(_)) => {}

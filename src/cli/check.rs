@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::selector::SourceSelector;
 use super::terminal;
 use super::{Exit, Outcome};
-use crate::config::Needs;
+use crate::config::RequiredSettings;
 use crate::pipeline::checkup::{self, Report as _, Verdict};
 use crate::text::count;
 
@@ -51,7 +51,7 @@ struct Lines {
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let config = self.selector.load(Needs::KafkaAndSource)?;
+        let config = self.selector.load(RequiredSettings::KafkaAndSource)?;
         let mut lines = Lines { all: Vec::new(), pipeline: None, prints: !self.json };
         lines.add("configuration".into(), Ok(count(config.pipelines.len() as u64, "pipeline")));
         let mut cluster = None;

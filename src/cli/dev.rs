@@ -11,8 +11,8 @@ use super::sample_feed::SampleFeed;
 use super::service::Service;
 use super::terminal::{Lines, PROGRESS};
 use super::{Outcome, run};
-use crate::config::{Config, ConfigError, Needs};
-use crate::kafka::{EmbeddedBroker, Item, Log, Reach, Settings};
+use crate::config::{Config, ConfigError, RequiredSettings};
+use crate::kafka::{EmbeddedBroker, KafkaSettings, LogItem, ReadUntil, TopicReader};
 use crate::output::AvroDecoder;
 use crate::output::DeadLetter;
 use crate::source::{After, Directory};
@@ -27,7 +27,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let mut config = self.daemon.selector.load(Needs::Nothing)?;
+        let mut config = self.daemon.selector.load(RequiredSettings::Nothing)?;
         let topics = config.pipelines.iter().flat_map(|pipeline| pipeline.topics.iter());
         let broker = EmbeddedBroker::start(topics.map(|name| &**name))?;
         let kafka = Arc::new(broker.settings());
@@ -73,27 +73,27 @@ struct Printer {
 }
 
 struct Followed {
-    log: Log,
+    log: TopicReader,
     next_offset: i64,
     holds_dead_letters: bool,
     decoder: Option<AvroDecoder>,
 }
 
 impl Printer {
-    fn new(config: &Config, kafka: &Settings) -> anyhow::Result<Self> {
+    fn new(config: &Config, kafka: &KafkaSettings) -> anyhow::Result<Self> {
         let names = config.pipelines.iter().flat_map(|pipeline| {
             [(&pipeline.topics.data, false), (&pipeline.topics.dead_letters, true)]
         });
         let follow = |(name, holds_dead_letters)| {
             anyhow::Ok(Followed {
-                log: Log::open(kafka, name)?,
+                log: TopicReader::open(kafka, name)?,
                 next_offset: 0,
                 holds_dead_letters,
                 decoder: config
                     .pipelines
                     .iter()
                     .filter(|pipeline| pipeline.topics.data == *name)
-                    .find_map(|pipeline| pipeline.recipe.decoder()),
+                    .find_map(|pipeline| pipeline.conversion.decoder()),
             })
         };
         Ok(Self {
@@ -110,7 +110,7 @@ impl Printer {
         PROGRESS.suspend(|| {
             for Followed { log, next_offset, holds_dead_letters, decoder } in &mut self.topics {
                 *next_offset =
-                    log.read(0, *next_offset, Reach::Visible, |Item { value, .. }| {
+                    log.read(0, *next_offset, ReadUntil::Visible, |LogItem { value, .. }| {
                         let value = value.unwrap_or_default();
                         if *holds_dead_letters {
                             describe(value)

@@ -10,11 +10,11 @@ use serde::Serialize;
 
 use super::selector::{Selector, SourceSelector};
 use super::{Exit, Outcome, terminal};
-use crate::config::{Config, ConfigError, Needs, address_of};
+use crate::config::{Config, ConfigError, RequiredSettings, address_of};
 use crate::kafka::Producer;
 use crate::monitor::FileRow;
 use crate::pipeline::Pipeline;
-use crate::progress::{Note, Owner, Position, Scope};
+use crate::progress::{Owner, Position, ProgressRecord, Scope};
 use crate::record::FileId;
 use crate::source::Selection;
 
@@ -72,7 +72,7 @@ impl Command {
 
 impl List {
     fn run(self) -> Outcome {
-        let config = self.selector.load(Needs::Kafka)?;
+        let config = self.selector.load(RequiredSettings::Kafka)?;
         let ledgers = config
             .pipelines
             .iter()
@@ -138,7 +138,8 @@ impl Rewind {
         if let Some(source) = &self.source {
             check_source_holds(&address_of(source)?, &path)?;
         }
-        let config = Config::load(&self.selector.request(self.source.as_deref())?, Needs::Kafka)?;
+        let config =
+            Config::load(&self.selector.request(self.source.as_deref())?, RequiredSettings::Kafka)?;
         let mut rewound = Vec::new();
         for pipeline in &config.pipelines {
             rewound.extend(rewind(pipeline, &path)?.then_some(&pipeline.name));
@@ -178,8 +179,10 @@ fn rewind(pipeline: &Pipeline, path: &str) -> anyhow::Result<bool> {
         .positions()
         .filter(|(_, position)| *position.path == *path && !position.superseded)
         .collect();
-    let notes: Vec<_> =
-        found.iter().map(|(_, position)| Note::void(&pipeline.name, position.id)).collect();
+    let notes: Vec<_> = found
+        .iter()
+        .map(|(_, position)| ProgressRecord::void(&pipeline.name, position.id))
+        .collect();
     if !notes.is_empty() {
         pipeline.journal().append(&notes)?;
     }

@@ -10,9 +10,9 @@ use super::inputs::Inputs;
 use super::{Exit, Outcome, decisions, terminal};
 use crate::format::{Layout, Shape};
 use crate::output::{Output, Resolution};
-use crate::reader::{Decision, Survey};
+use crate::reader::{ColumnStats, Decision};
 use crate::schema::temporal::{DateFormat, Zone, split_zone};
-use crate::schema::{Column, Decimal, Summary, Type};
+use crate::schema::{Column, Decimal, Type, ValueSummary};
 use crate::text::head;
 use crate::text::{count, quote};
 
@@ -68,10 +68,10 @@ struct Finding<'a> {
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let (reading, inputs) = self.inputs.load_with(|recipe| {
-            (recipe.schema.infer, recipe.output) = (Some(true), Output::default());
+        let (reading, inputs) = self.inputs.load_with(|conversion| {
+            (conversion.schema.infer, conversion.output) = (Some(true), Output::default());
         })?;
-        let mut survey = Survey::default();
+        let mut survey = ColumnStats::default();
         let mut files = Vec::new();
         for input in &inputs {
             let (format, failure) = match reading.read(input, |reader| reader.survey(&mut survey)) {
@@ -83,7 +83,7 @@ impl Arguments {
             };
             files.push(File { path: input.path(), format, failure });
         }
-        let report = Report::new(files, &survey, reading.engine.guesses.decisions());
+        let report = Report::new(files, &survey, reading.reader_context.guesses.decisions());
         if self.json { terminal::print_json([&report]) } else { report.print() }?;
         let has_failed = report.files.iter().any(|file| file.failure.is_some());
         Ok(if has_failed { Exit::Failed } else { Exit::Done })
@@ -91,8 +91,8 @@ impl Arguments {
 }
 
 impl<'a> Report<'a> {
-    fn new(files: Vec<File>, survey: &'a Survey, decisions: Vec<Decision>) -> Self {
-        let finding = |(column, summary): &'a (Arc<Column>, Summary)| {
+    fn new(files: Vec<File>, survey: &'a ColumnStats, decisions: Vec<Decision>) -> Self {
+        let finding = |(column, summary): &'a (Arc<Column>, ValueSummary)| {
             Finding::new(column, summary, survey.records)
         };
         let columns: Vec<_> = survey.columns.entries.iter().map(finding).collect();
@@ -153,7 +153,7 @@ impl<'a> Report<'a> {
 }
 
 impl<'a> Finding<'a> {
-    fn new(column: &Column, summary: &'a Summary, records: u64) -> Self {
+    fn new(column: &Column, summary: &'a ValueSummary, records: u64) -> Self {
         let scale = summary.digits.map(|(_, fraction)| fraction);
         let kind = match column.kind.unwrap_or(Type::String) {
             // Once it is declared, an integer no longer takes the fractions that came after the

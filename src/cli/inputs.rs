@@ -10,13 +10,16 @@ use clap::Args;
 
 use super::selector::Selector;
 use super::stored::Stored;
-use crate::config::{Config, ConfigError, Needs, address_of};
-use crate::format::Memory;
+use crate::config::{Config, ConfigError, RequiredSettings, address_of};
+use crate::format::FormatMemory;
 use crate::pipeline::Pipeline;
-use crate::reader::{Engine, Guesses, Pool, ReadError, Reader, Recipe, Request, Snapshot, Types};
+use crate::reader::{
+    ConversionSettings, Guesses, InferredTypes, ReadError, ReadRequest, Reader, ReaderContext,
+    Snapshot, ThreadPool,
+};
 use crate::record::{FileId, Origin, ReadAt, USUAL_TOPIC_BYTES};
 use crate::schema::Inferred;
-use crate::source::{Directory, Entry, Filter, Location, Source, Spool};
+use crate::source::{Directory, Entry, Source, SourceFilter, SourceSettings, Spool};
 
 #[derive(Args)]
 pub struct Inputs {
@@ -33,7 +36,7 @@ pub struct Inputs {
 /// A pipeline's way of reading. What it learns is not stored.
 pub struct Reading {
     pub pipeline: Pipeline,
-    pub engine: Engine,
+    pub reader_context: ReaderContext,
 }
 
 pub enum Input {
@@ -48,9 +51,12 @@ impl Inputs {
     }
 
     /// For a command that needs some settings its own way.
-    pub fn load_with(&self, adjust: impl Fn(&mut Recipe)) -> anyhow::Result<(Reading, Vec<Input>)> {
-        let mut config = self.selector.load(Needs::Nothing)?;
-        config.pipelines.iter_mut().for_each(|pipeline| adjust(&mut pipeline.recipe));
+    pub fn load_with(
+        &self,
+        adjust: impl Fn(&mut ConversionSettings),
+    ) -> anyhow::Result<(Reading, Vec<Input>)> {
+        let mut config = self.selector.load(RequiredSettings::Nothing)?;
+        config.pipelines.iter_mut().for_each(|pipeline| adjust(&mut pipeline.conversion));
         let pipeline = config.only_pipeline()?;
         let location = &pipeline.location;
         let mut inputs = Vec::new();
@@ -61,12 +67,12 @@ impl Inputs {
                 inputs.push(Input::Stream(file.clone()));
             } else {
                 let address = address_of(file)?;
-                inputs.extend(find(&Location {
+                inputs.extend(find(&SourceSettings {
                     address,
-                    filter: Filter { exclude: location.filter.exclude.clone(), marker: None },
+                    filter: SourceFilter { exclude: location.filter.exclude.clone(), marker: None },
                     follow_links: location.follow_links,
                     store: location.store.clone(),
-                    ..Location::default()
+                    ..SourceSettings::default()
                 })?);
             }
         }
@@ -84,7 +90,7 @@ impl Inputs {
     }
 }
 
-fn find(location: &Location) -> anyhow::Result<Vec<Input>> {
+fn find(location: &SourceSettings) -> anyhow::Result<Vec<Input>> {
     let source = location.open().map_err(|error| ConfigError(format!("{error:#}")))?;
     let address = &location.address;
     // A file that is named outright is found without listing its neighbours.
@@ -120,15 +126,24 @@ impl Input {
 }
 
 impl Reading {
-    pub fn new(config: &Config, pipeline: &Pipeline, known: &[Inferred], memory: Memory) -> Self {
-        let recipe = Arc::new(pipeline.recipe_within(
+    pub fn new(
+        config: &Config,
+        pipeline: &Pipeline,
+        known: &[Inferred],
+        memory: FormatMemory,
+    ) -> Self {
+        let conversion = Arc::new(pipeline.recipe_within(
             pipeline.max_record_bytes.map_or(USUAL_TOPIC_BYTES, |_| usize::MAX),
             USUAL_TOPIC_BYTES,
         ));
-        let (types, guesses) = (Types::new(known, None), Arc::new(Guesses::new(memory)));
-        let engine =
-            Engine::new(recipe, types, guesses, Arc::new(Pool::new("parse", config.threads)));
-        Self { pipeline: pipeline.clone(), engine }
+        let (types, guesses) = (InferredTypes::new(known, None), Arc::new(Guesses::new(memory)));
+        let reader_context = ReaderContext::new(
+            conversion,
+            types,
+            guesses,
+            Arc::new(ThreadPool::new("parse", config.threads)),
+        );
+        Self { pipeline: pipeline.clone(), reader_context }
     }
 
     pub fn origin(&self, path: Arc<str>) -> Origin {
@@ -148,6 +163,10 @@ impl Reading {
     ) -> Result<T, ReadError> {
         let (file, size) = input.open()?;
         let snapshot = Snapshot::new(&*file, size);
-        consume(&mut self.engine.open(&snapshot, Request::whole(self.origin(input.path())))?)
+        consume(
+            &mut self
+                .reader_context
+                .open(&snapshot, ReadRequest::whole(self.origin(input.path())))?,
+        )
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::terminal::{self, PROGRESS};
 use super::{Exit, Outcome};
 use crate::monitor::Status;
-use crate::pipeline::Ending;
+use crate::pipeline::RunResult;
 use crate::text::count;
 
 #[derive(Default, Serialize)]
@@ -42,7 +42,7 @@ pub fn show_progress(statuses: &[Status]) {
 
 impl Summary {
     /// A pipeline without an ending was interrupted.
-    pub fn new(statuses: &[Status], endings: &[Ending], duration: Duration) -> Self {
+    pub fn new(statuses: &[Status], endings: &[RunResult], duration: Duration) -> Self {
         let mut summary = Self {
             seconds: duration.as_millis() as f64 / 1000.0,
             has_failure: endings.len() < statuses.len(),

@@ -52,7 +52,7 @@ impl Arguments {
         };
         let mut printer = Printer {
             records: Lines::new(),
-            decoder: reading.pipeline.recipe.decoder(),
+            decoder: reading.pipeline.conversion.decoder(),
             dead_letters: BufWriter::with_capacity(256 << 10, dead_letters),
             writes_envelopes: self.dead_letters.is_some(),
             records_left: self.limit.unwrap_or(usize::MAX),
@@ -78,7 +78,7 @@ impl Arguments {
                     ReadError::Unreadable(_) | ReadError::CutShort(_)
                         if printer.writes_envelopes =>
                     {
-                        printer.print(&reading.engine.refuse_file(
+                        printer.print(&reading.reader_context.refuse_file(
                             reading.origin(input.path()).into(),
                             &bookmark,
                             &error.to_string(),

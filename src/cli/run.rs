@@ -7,7 +7,7 @@ use clap::Args;
 use super::Outcome;
 use super::selector::SourceSelector;
 use super::service::Service;
-use crate::config::{Config, Needs};
+use crate::config::{Config, RequiredSettings};
 
 /// `dev` takes the same.
 #[derive(Args)]
@@ -25,7 +25,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Outcome {
         let request = self.selector.request()?;
-        let load = move || Config::load(&request, Needs::KafkaAndSource);
+        let load = move || Config::load(&request, RequiredSettings::KafkaAndSource);
         let config = load()?;
         let service = Service::new(&config, self.once, None)?.listen(&config, false)?;
         if self.once {

@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::selector::SourceSelector;
 use super::{Exit, Outcome, terminal};
-use crate::config::Needs;
+use crate::config::RequiredSettings;
 use crate::output::{OutputType, Resolutions, Warehouse, avro};
 use crate::pipeline::Pipeline;
-use crate::reader::Recipe;
+use crate::reader::ConversionSettings;
 use crate::schema::temporal::DateFormat;
 use crate::schema::{Column, ExtraColumns, Inferred, Type, match_names};
 
@@ -57,26 +57,28 @@ struct Listed<'a> {
 
 impl Arguments {
     pub fn run(self) -> Outcome {
-        let config = self.selector.load(Needs::Nothing)?;
+        let config = self.selector.load(RequiredSettings::Nothing)?;
         let pipeline = config.only_pipeline()?;
-        let is_all_declared = self.export.is_some() && pipeline.recipe.output.kind.is_typed();
+        let is_all_declared = self.export.is_some() && pipeline.conversion.output.kind.is_typed();
         let stored = if self.offline || is_all_declared || !config.names_brokers {
             Vec::new()
         } else {
-            let ledger = self.selector.load(Needs::Kafka)?.only_pipeline()?.stored(|_| false);
+            let ledger =
+                self.selector.load(RequiredSettings::Kafka)?.only_pipeline()?.stored(|_| false);
             ledger.context("cannot read the stored columns, which --offline leaves out")?.types
         };
-        let others = undeclared(&pipeline.recipe, &stored);
+        let others = undeclared(&pipeline.conversion, &stored);
         match self.export {
             Some(export) => {
                 let mut pipeline = pipeline.clone();
                 if matches!(export, Export::Avro) && !self.offline && config.names_brokers {
-                    pipeline.recipe.output.registered_resolutions = self.resolutions(&pipeline)?;
+                    pipeline.conversion.output.registered_resolutions =
+                        self.resolutions(&pipeline)?;
                 }
                 export.print(&pipeline, &others)?;
             }
             None => {
-                let declared = pipeline.recipe.schema.columns.iter();
+                let declared = pipeline.conversion.schema.columns.iter();
                 let declared = declared.map(|column| Listed::new(column, "declared"));
                 let origin = |column: &Column| if column.inferred { "inferred" } else { "path" };
                 let others = others.iter().map(|column| Listed::new(column, origin(column)));
@@ -94,14 +96,14 @@ impl Arguments {
 
     /// An administrator who registers the printed schema must not change a field's unit.
     fn resolutions(&self, pipeline: &Pipeline) -> anyhow::Result<Resolutions> {
-        let Recipe { output, .. } = &pipeline.recipe;
+        let ConversionSettings { output, .. } = &pipeline.conversion;
         if output.kind != OutputType::Avro
-            || pipeline.recipe.table(&[]).without_resolution().is_empty()
+            || pipeline.conversion.table(&[]).without_resolution().is_empty()
         {
             return Ok(Resolutions::new());
         }
         let look_up = || {
-            let config = self.selector.load(Needs::Kafka)?;
+            let config = self.selector.load(RequiredSettings::Kafka)?;
             anyhow::Ok(config.only_pipeline()?.registered_resolutions()?)
         };
         look_up()
@@ -110,14 +112,15 @@ impl Arguments {
 }
 
 /// The published columns that `columns` lacks: the inferred ones, and those of `path_pattern`.
-fn undeclared(recipe: &Recipe, stored: &[Inferred]) -> Vec<Column> {
-    let are_kept = recipe.schema.extra_columns == ExtraColumns::Keep;
+fn undeclared(conversion: &ConversionSettings, stored: &[Inferred]) -> Vec<Column> {
+    let are_kept = conversion.schema.extra_columns == ExtraColumns::Keep;
     let inferred = stored.iter().filter(|_| are_kept).map(Inferred::column);
-    let groups = recipe.path_pattern.iter().flat_map(|pattern| pattern.capture_names().flatten());
+    let groups =
+        conversion.path_pattern.iter().flat_map(|pattern| pattern.capture_names().flatten());
     let from_path = groups.map(|name| Column::named(name, Some(Type::String)));
     let all: Vec<Column> = inferred.chain(from_path).collect();
     let declared: Vec<&str> =
-        recipe.schema.columns.iter().map(|column| column.name_in_file()).collect();
+        conversion.schema.columns.iter().map(|column| column.name_in_file()).collect();
     let matches = match_names(all.iter().map(|column| &*column.name), &declared);
     all.into_iter()
         .zip(matches)
@@ -127,12 +130,12 @@ fn undeclared(recipe: &Recipe, stored: &[Inferred]) -> Vec<Column> {
 
 impl Export {
     fn print(self, pipeline: &Pipeline, others: &[Column]) -> anyhow::Result<()> {
-        let (table, topic) = (pipeline.recipe.table(others), &pipeline.topics.data);
+        let (table, topic) = (pipeline.conversion.table(others), &pipeline.topics.data);
         ensure!(
             !table.columns.is_empty(),
             "no column is declared or stored yet; `tailsift infer FILE` writes a columns block"
         );
-        let output = pipeline.recipe.output.kind;
+        let output = pipeline.conversion.output.kind;
         let text = match self {
             Self::Avro => format!("{:#}", avro::schema(&table, topic)),
             Self::Snowflake => Warehouse::Snowflake.create_table(&table, topic, output),

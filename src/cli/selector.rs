@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::config::{Config, ConfigError, Needs, Override, Request};
+use crate::config::{Config, ConfigError, ConfigSource, Override, RequiredSettings};
 use crate::source::Directory;
 
 #[derive(Args, Clone)]
@@ -38,7 +38,7 @@ pub struct SourceSelector {
 }
 
 impl Selector {
-    pub fn request(&self, source: Option<&Path>) -> Result<Request, ConfigError> {
+    pub fn request(&self, source: Option<&Path>) -> Result<ConfigSource, ConfigError> {
         let source = source.map(Directory::path_text);
         let flags = [("source", &source), ("kafka.brokers", &self.brokers), ("topic", &self.topic)];
         let flags = flags
@@ -46,20 +46,20 @@ impl Selector {
             .filter_map(|(key, value)| Some(Ok(Override::literal(key, value.as_ref()?))));
         let overrides =
             flags.chain(self.set.iter().map(|set| set.parse())).collect::<Result<_, _>>()?;
-        Ok(Request { file: self.config.clone(), pipeline: self.pipeline.clone(), overrides })
+        Ok(ConfigSource { file: self.config.clone(), pipeline: self.pipeline.clone(), overrides })
     }
 
-    pub fn load(&self, needs: Needs) -> Result<Config, ConfigError> {
+    pub fn load(&self, needs: RequiredSettings) -> Result<Config, ConfigError> {
         Config::load(&self.request(None)?, needs)
     }
 }
 
 impl SourceSelector {
-    pub fn request(&self) -> Result<Request, ConfigError> {
+    pub fn request(&self) -> Result<ConfigSource, ConfigError> {
         self.selector.request(self.source.as_deref())
     }
 
-    pub fn load(&self, needs: Needs) -> Result<Config, ConfigError> {
+    pub fn load(&self, needs: RequiredSettings) -> Result<Config, ConfigError> {
         Config::load(&self.request()?, needs)
     }
 }

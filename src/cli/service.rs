@@ -19,18 +19,18 @@ use super::terminal::PROGRESS;
 use super::{Exit, Outcome};
 use crate::config::Config;
 use crate::monitor::{self, Monitor};
-use crate::pipeline::{Ending, Failure, Host, Pipeline, Rivals, supervise};
-use crate::reader::Pool;
+use crate::pipeline::{LaneError, OtherPipelines, Pipeline, ProcessContext, RunResult, supervise};
+use crate::reader::ThreadPool;
 
 const USUAL_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9780));
 /// What is not committed by then is read again at the next start.
-const STOP_PATIENCE: Duration = Duration::from_secs(4);
+const STOP_TIMEOUT: Duration = Duration::from_secs(4);
 const DAEMON_TURN: Duration = Duration::from_millis(200);
 const SHORT_TURN: Duration = Duration::from_millis(10);
 
 pub struct Service {
     pub monitor: Arc<Monitor>,
-    host: Arc<Host>,
+    host: Arc<ProcessContext>,
     signals: Signals,
     /// By name. A removed pipeline stays until its thread has ended.
     workers: BTreeMap<Arc<str>, Worker>,
@@ -39,9 +39,9 @@ pub struct Service {
 /// A pipeline's thread.
 struct Worker {
     identity: u64,
-    rivals: Rivals,
+    rivals: OtherPipelines,
     stop: CancellationToken,
-    thread: JoinHandle<Ending>,
+    thread: JoinHandle<RunResult>,
 }
 
 impl Service {
@@ -52,9 +52,9 @@ impl Service {
     ) -> anyhow::Result<Self> {
         let descriptors = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
-        let host = Host {
+        let host = ProcessContext {
             instance: fastrand::u64(..),
-            parsers: Arc::new(Pool::giving_way("parse", config.threads)),
+            parsers: Arc::new(ThreadPool::giving_way("parse", config.threads)),
             once,
             pace,
         };
@@ -107,7 +107,7 @@ impl Service {
                 }
                 None => {
                     let is_taken_over =
-                        |ending: &&Ending| matches!(ending, Err(Failure::TakenOver));
+                        |ending: &&RunResult| matches!(ending, Err(LaneError::TakenOver));
                     taken_over += self.collect().iter().filter(is_taken_over).count();
                 }
             }
@@ -191,7 +191,7 @@ impl Service {
     }
 
     /// The endings of the pipelines that have ended since the last call.
-    fn collect(&mut self) -> Vec<Ending> {
+    fn collect(&mut self) -> Vec<RunResult> {
         let ended = self.workers.extract_if(.., |_, worker| worker.thread.is_finished());
         ended
             .map(|(_, worker)| worker.thread.join().expect("a supervisor contains its panics"))
@@ -200,7 +200,7 @@ impl Service {
 
     fn stop(&mut self) {
         self.workers.values().for_each(|worker| worker.stop.cancel());
-        let deadline = Instant::now() + STOP_PATIENCE;
+        let deadline = Instant::now() + STOP_TIMEOUT;
         while !self.workers.is_empty() && Instant::now() < deadline {
             self.signals.wait(SHORT_TURN);
             self.collect();

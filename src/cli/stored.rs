@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 
 use super::selector::Selector;
-use crate::config::Needs;
-use crate::format::Memory;
+use crate::config::RequiredSettings;
+use crate::format::FormatMemory;
 use crate::schema::Inferred;
 
 /// A large progress topic may take longer in all, as long as its records keep arriving.
@@ -17,7 +17,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Stored {
     pub types: Vec<Inferred>,
-    pub memory: Memory,
+    pub memory: FormatMemory,
 }
 
 impl Stored {
@@ -56,7 +56,7 @@ impl Stored {
     }
 
     fn read(selector: &Selector, on_progress: impl Fn()) -> anyhow::Result<Self> {
-        let config = selector.load(Needs::Kafka)?;
+        let config = selector.load(RequiredSettings::Kafka)?;
         let ledger = config.only_pipeline()?.stored_visible(on_progress)?;
         Ok(Self { memory: ledger.memory(), types: ledger.types })
     }

@@ -10,7 +10,9 @@ use crate::format::{Format, FormatType, MAX_FRAME_BYTES};
 use crate::output::Resolution;
 use crate::record::Field;
 use crate::schema::temporal::{DateFormat, Zone};
-use crate::schema::{Column, MAX_COLUMNS, Notation, Reading, Rules, Schema, Scratch, Type};
+use crate::schema::{
+    Column, ColumnRules, MAX_COLUMNS, Notation, Schema, Scratch, Type, ValueSyntax,
+};
 
 pub const KEYS: &[&str] = &[
     "name",
@@ -32,7 +34,7 @@ pub const KEYS: &[&str] = &[
     "start",
     "width",
 ];
-const MOST_DIGITS: u32 = 1000;
+const MAX_DIGITS: u32 = 1000;
 
 pub fn read(table: &Section) -> Result<Schema> {
     let (mut names, mut next_start) = (foldhash::HashSet::default(), 0);
@@ -86,14 +88,13 @@ fn read_column(table: &Section, next_start: usize) -> Result<Column> {
     table.allow("time_zone", is(&[Type::Timestamp]), "this is only for a timestamp")?;
     table.allow("start", table.has("width"), "this needs a width")?;
 
-    let precision = table.read("precision", |digits| digits.number(1..=MOST_DIGITS))?;
+    let precision = table.read("precision", |digits| digits.number(1..=MAX_DIGITS))?;
     table.allow(
         "precision",
         !has_clock || precision.and_then(Resolution::of_digits).is_some(),
         "expected 3 for milliseconds, or 6 for microseconds",
     )?;
-    let scale =
-        table.read("scale", |digits| digits.number(0..=precision.unwrap_or(MOST_DIGITS)))?;
+    let scale = table.read("scale", |digits| digits.number(0..=precision.unwrap_or(MAX_DIGITS)))?;
     let start = table
         .read("start", |start| start.number(1..=MAX_FRAME_BYTES))?
         .map_or(next_start, |start| start - 1);
@@ -114,11 +115,11 @@ fn read_column(table: &Section, next_start: usize) -> Result<Column> {
     );
     // It is set last, because it applies to the file's values and not to those in the settings.
     column.implied_scale =
-        table.read_or_default("implied_scale", |digits| digits.number(0..=MOST_DIGITS))?;
+        table.read_or_default("implied_scale", |digits| digits.number(0..=MAX_DIGITS))?;
     Ok(Column { rules, default, ..column })
 }
 
-fn read_rules(table: &Section, column: &Column) -> Result<Rules> {
+fn read_rules(table: &Section, column: &Column) -> Result<ColumnRules> {
     let value = |setting: &Setting| published(setting, column);
     let length = |key| table.read(key, |length| length.number(0..=MAX_FRAME_BYTES));
     let whole_match = |setting: &Setting| {
@@ -127,7 +128,7 @@ fn read_rules(table: &Section, column: &Column) -> Result<Rules> {
             Regex::new(&format!(r"\A(?:{written})\z")).map_err(|error| setting.error(error))?;
         Ok((written, anchored))
     };
-    Ok(Rules {
+    Ok(ColumnRules {
         required: table.read_or_default("required", Setting::flag)?,
         min: table.read("min", value)?,
         max: table.read("max", value)?,
@@ -141,8 +142,11 @@ fn read_rules(table: &Section, column: &Column) -> Result<Rules> {
 /// A value in the settings, as the column would publish it. Dates may be in ISO 8601 as well as
 /// in the column's format.
 fn published(setting: &Setting, column: &Column) -> Result<String> {
-    let reading =
-        Reading { notation: Notation::JSON, null_values: Some([].into()), ..Reading::default() };
+    let reading = ValueSyntax {
+        notation: Notation::JSON,
+        null_values: Some([].into()),
+        ..ValueSyntax::default()
+    };
     let read = |column: &Column, text: &str| {
         Some(
             column

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::section::{Section, Setting};
-use super::{Config, Needs, Result, pipeline, topics};
-use crate::kafka::{Delivery, Settings};
-use crate::pipeline::Rivals;
+use super::{Config, RequiredSettings, Result, pipeline, topics};
+use crate::kafka::{Delivery, KafkaSettings};
+use crate::pipeline::OtherPipelines;
 
 pub const TOP_KEYS: &[&str] = &["node", "threads", "kafka", "http", "pipelines"];
 pub const KAFKA_KEYS: &[&str] =
@@ -16,15 +16,15 @@ pub const KAFKA_KEYS: &[&str] =
 pub const HTTP_KEYS: &[&str] = &["listen", "status_page"];
 
 /// What a pipeline takes from outside its own table.
-pub struct Surroundings {
+pub struct GlobalSettings {
     pub node: Arc<str>,
-    pub kafka: Arc<Settings>,
-    pub needs: Needs,
+    pub kafka: Arc<KafkaSettings>,
+    pub needs: RequiredSettings,
     /// The settings behind `node` and `kafka`, as text to compare.
     pub contents: String,
 }
 
-pub fn read(top: &Section, needs: Needs) -> Result<Config> {
+pub fn read(top: &Section, needs: RequiredSettings) -> Result<Config> {
     let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
     let node = top.read("node", |node| {
         node.parse(pipeline::NAME_RULE, |text| pipeline::is_name(text).then(|| text.into()))
@@ -40,10 +40,13 @@ pub fn read(top: &Section, needs: Needs) -> Result<Config> {
 
     let kafka = top.section("kafka", KAFKA_KEYS)?;
     let names_brokers = kafka.has("brokers");
-    let kafka =
-        Arc::new(if needs == Needs::Nothing { Settings::default() } else { read_kafka(&kafka)? });
+    let kafka = Arc::new(if needs == RequiredSettings::Nothing {
+        KafkaSettings::default()
+    } else {
+        read_kafka(&kafka)?
+    });
     let contents = top.contents(|key| ["node", "kafka"].contains(&key));
-    let surroundings = Surroundings { node: node.clone(), kafka, needs, contents };
+    let surroundings = GlobalSettings { node: node.clone(), kafka, needs, contents };
     let tables = top.read_or_default("pipelines", Setting::entries)?;
     let mut pipelines: Vec<_> = tables
         .iter()
@@ -55,7 +58,7 @@ pub fn read(top: &Section, needs: Needs) -> Result<Config> {
     for (own, (_, table)) in pipelines.iter().zip(&tables) {
         topics::check_purposes(own, &pipelines).map_err(|reason| table.error(reason))?;
     }
-    Rivals::introduce(&mut pipelines);
+    OtherPipelines::introduce(&mut pipelines);
     Ok(Config {
         node,
         threads: top.read("threads", |threads| threads.number(1..=1024))?.unwrap_or_else(cores),
@@ -66,8 +69,8 @@ pub fn read(top: &Section, needs: Needs) -> Result<Config> {
     })
 }
 
-fn read_kafka(kafka: &Section) -> Result<Settings> {
-    let usual = Settings::default();
+fn read_kafka(kafka: &Section) -> Result<KafkaSettings> {
+    let usual = KafkaSettings::default();
     let brokers = kafka.read_or_default("brokers", Setting::texts)?.join(",");
     if brokers.trim().is_empty() {
         return Err(kafka.error(
@@ -80,7 +83,7 @@ fn read_kafka(kafka: &Section) -> Result<Settings> {
     let interval = kafka.read("commit_interval", |interval| {
         interval.duration(Duration::ZERO..=Duration::from_secs(600))
     })?;
-    let settings = Settings {
+    let settings = KafkaSettings {
         brokers,
         delivery,
         commit_interval: interval.unwrap_or(usual.commit_interval),
@@ -100,6 +103,7 @@ fn read_property(name: String, setting: &Setting, delivery: Delivery) -> Result<
     if name.ends_with(".location") && !["", "probe"].contains(&value.as_str()) {
         value = setting.path()?;
     }
-    Settings::check_property(&name, &value, delivery).map_err(|reason| setting.error(reason))?;
+    KafkaSettings::check_property(&name, &value, delivery)
+        .map_err(|reason| setting.error(reason))?;
     Ok((name, value))
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use toml::de::{DeTable, DeValue};
 
-use super::{ConfigError, Request, Result, daemon};
+use super::{ConfigError, ConfigSource, Result, daemon};
 
 /// The name and the topic of a pipeline that was given neither.
 pub const NAMELESS: &str = "records";
@@ -39,7 +39,7 @@ pub struct Override {
 }
 
 impl Document {
-    pub fn load(Request { file, pipeline, overrides }: &Request) -> Result<Self> {
+    pub fn load(ConfigSource { file, pipeline, overrides }: &ConfigSource) -> Result<Self> {
         let mut root = file.as_deref().map_or(Ok(Node::empty()), read)?;
         let (global, local): (Vec<_>, Vec<_>) =
             overrides.iter().partition(|change| daemon::TOP_KEYS.contains(&change.key[0].as_str()));

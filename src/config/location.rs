@@ -1,8 +1,8 @@
 //! Where a pipeline's files are, and what becomes of them.
 
 use super::section::{Section, Setting};
-use super::{Needs, Result};
-use crate::source::{After, Filter, Location, Marker, is_url};
+use super::{RequiredSettings, Result};
+use crate::source::{After, Marker, SourceFilter, SourceSettings, is_url};
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
@@ -14,11 +14,12 @@ enum AfterChoice {
     Move,
 }
 
-pub fn read(table: &Section, needs: Needs) -> Result<Location> {
+pub fn read(table: &Section, needs: RequiredSettings) -> Result<SourceSettings> {
     let place =
         |setting: &Setting| if is_url(&setting.name()?) { setting.name() } else { setting.path() };
-    let address =
-        table.read("source", place)?.or((needs != Needs::KafkaAndSource).then(String::new));
+    let address = table
+        .read("source", place)?
+        .or((needs != RequiredSettings::KafkaAndSource).then(String::new));
     let address = address.ok_or_else(|| {
         table.error("source", "this is required; set it, or name a file, a directory or a bucket")
     })?;
@@ -50,9 +51,9 @@ pub fn read(table: &Section, needs: Needs) -> Result<Location> {
         })
     };
     let store = table.read_or_default("store", Setting::dotted_entries)?;
-    let location = Location {
+    let location = SourceSettings {
         address,
-        filter: Filter {
+        filter: SourceFilter {
             exclude: table.read_or_default("exclude", Setting::texts)?,
             marker: table.read("done_marker", marker)?,
         },

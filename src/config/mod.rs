@@ -32,7 +32,7 @@ type Result<T> = std::result::Result<T, ConfigError>;
 
 /// Where the settings come from. It is kept, so that a reload can read them again.
 #[derive(Debug, Clone, Default)]
-pub struct Request {
+pub struct ConfigSource {
     pub file: Option<PathBuf>,
     /// Only this pipeline is loaded. Without a file, it names the one pipeline.
     pub pipeline: Option<String>,
@@ -41,7 +41,7 @@ pub struct Request {
 
 /// What a command cannot do without.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Needs {
+pub enum RequiredSettings {
     /// `[kafka]` is not read at all, so its secrets need not be at hand.
     Nothing,
     Kafka,
@@ -59,7 +59,7 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn load(request: &Request, needs: Needs) -> Result<Self> {
+    pub fn load(request: &ConfigSource, needs: RequiredSettings) -> Result<Self> {
         let document = Document::load(request)?;
         daemon::read(&Section::root(&document, daemon::TOP_KEYS)?, needs)
     }

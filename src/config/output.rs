@@ -1,7 +1,7 @@
 //! A pipeline's `output` table and its `key`.
 
 use super::section::{Section, Setting};
-use super::{Needs, Result};
+use super::{RequiredSettings, Result};
 use crate::output::{Credentials, EXTRA, Output, OutputType, RESCUED, Registry, RegistryTls};
 use crate::schema::{ExtraColumns, Schema, Type};
 
@@ -9,7 +9,7 @@ pub const KEYS: &[&str] = &["type", "fields", "headers", "schema_registry"];
 pub const REGISTRY_KEYS: &[&str] =
     &["url", "username", "password", "token", "ca_file", "certificate_file", "key_file"];
 
-pub fn read(pipeline: &Section, schema: &Schema, needs: Needs) -> Result<Output> {
+pub fn read(pipeline: &Section, schema: &Schema, needs: RequiredSettings) -> Result<Output> {
     let table = pipeline.section("output", KEYS)?;
     let kind: OutputType = table.read_or_default("type", Setting::choice)?;
     table.allow(
@@ -36,7 +36,7 @@ pub fn read(pipeline: &Section, schema: &Schema, needs: Needs) -> Result<Output>
     let fields = table.read_or_default("fields", Setting::entries)?;
     let registry = table.section("schema_registry", REGISTRY_KEYS)?;
     // A command that publishes nothing runs without the registry, and without its secrets.
-    let registers = kind == OutputType::Avro && needs != Needs::Nothing;
+    let registers = kind == OutputType::Avro && needs != RequiredSettings::Nothing;
     Ok(Output {
         kind,
         fields: fields.into_iter().map(field).collect::<Result<_>>()?,

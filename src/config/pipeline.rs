@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::daemon::Surroundings;
+use super::daemon::GlobalSettings;
 use super::section::{Section, Setting};
-use super::{Needs, Result, columns, format, location, output, topics};
-use crate::pipeline::{Pipeline, Rivals};
-use crate::reader::{Limits, Policy, Recipe};
+use super::{RequiredSettings, Result, columns, format, location, output, topics};
+use crate::pipeline::{OtherPipelines, Pipeline};
+use crate::reader::{ConversionSettings, ErrorPolicy, SizeLimits};
 use crate::tracker::FileOrder;
 
 pub const KEYS: &[&str] = &[
@@ -48,14 +48,14 @@ pub const NAME_RULE: &str = "a name without slashes, stars or control characters
 
 const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 24 * 3600);
-const MOST_LANES: u16 = 1024;
+const MAX_LANES: u16 = 1024;
 
 /// Names of pipelines and nodes are parts of the progress topic's keys.
 pub fn is_name(text: &str) -> bool {
     !text.is_empty() && !text.contains(|c: char| c == '/' || c == '*' || c.is_control())
 }
 
-pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipeline> {
+pub fn read(name: &str, setting: &Setting, around: &GlobalSettings) -> Result<Pipeline> {
     let table = &setting.section(KEYS)?;
     let topics = topics::read(table, around.needs)?;
     if !is_name(name) {
@@ -63,7 +63,7 @@ pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipe
     }
     let location = location::read(table, around.needs)?;
     let shared = table.read("shared", Setting::flag)?;
-    let lanes = table.read("lanes", |lanes| lanes.number(1..=MOST_LANES))?.unwrap_or(1);
+    let lanes = table.read("lanes", |lanes| lanes.number(1..=MAX_LANES))?.unwrap_or(1);
     table.allow(
         "lanes",
         lanes == 1 || location.is_bucket() && shared != Some(false),
@@ -83,7 +83,7 @@ pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipe
         kafka: around.kafka.clone(),
         topics,
         location,
-        recipe: read_recipe(table, around.needs)?,
+        conversion: read_recipe(table, around.needs)?,
         start: table.read("start", Setting::choice)?,
         settle: wait("settle", Duration::ZERO)?,
         scan_interval: wait("scan_interval", Duration::from_millis(1))?.unwrap_or(SCAN_INTERVAL),
@@ -92,7 +92,7 @@ pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipe
         order: table.read_or_default("order", Setting::choice)?,
         file_order,
         max_record_bytes: table.read("max_record_bytes", Setting::bytes)?,
-        rivals: Rivals::default(),
+        rivals: OtherPipelines::default(),
         identity: digest(table.contents(|_| true) + &around.contents),
         revision: digest(
             table.contents(|key| !PRIVATE_KEYS.contains(&key)) + env!("CARGO_PKG_VERSION"),
@@ -100,24 +100,24 @@ pub fn read(name: &str, setting: &Setting, around: &Surroundings) -> Result<Pipe
     })
 }
 
-fn read_recipe(table: &Section, needs: Needs) -> Result<Recipe> {
+fn read_recipe(table: &Section, needs: RequiredSettings) -> Result<ConversionSettings> {
     let on_error = table.read_or_default("on_error", Setting::choice)?;
     table.allow(
         "on_error",
-        on_error != Policy::Warn,
+        on_error != ErrorPolicy::Warn,
         "only on_violation can be \"warn\"; \"permissive\" publishes what fits",
     )?;
     let path_pattern = table.read("path_pattern", format::pattern_with_groups)?;
     let schema = columns::read(table)?;
     let format = format::read(&table.section("format", format::KEYS)?, &schema)?;
     columns::check_extents(table, &schema, &format, path_pattern.as_ref())?;
-    Ok(Recipe {
+    Ok(ConversionSettings {
         output: output::read(table, &schema, needs)?,
         format,
         schema,
         on_error,
         on_violation: table.read("on_violation", Setting::choice)?.unwrap_or(on_error),
         path_pattern,
-        limits: Limits::default(),
+        limits: SizeLimits::default(),
     })
 }

@@ -2,14 +2,14 @@
 
 use super::document::NAMELESS;
 use super::section::Section;
-use super::{Needs, Result};
+use super::{RequiredSettings, Result};
 use crate::pipeline::{Pipeline, TopicSet, default_progress_topic};
 use std::sync::Arc;
 
 /// In the order of a `TopicSet`.
 const KEYS: [&str; 4] = ["topic", "dead_letter_topic", "progress_topic", "events_topic"];
 
-pub fn read(table: &Section, needs: Needs) -> Result<TopicSet<Arc<str>>> {
+pub fn read(table: &Section, needs: RequiredSettings) -> Result<TopicSet<Arc<str>>> {
     let is_legal = |name: &str| {
         (1..=249).contains(&name.len())
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
@@ -22,7 +22,7 @@ pub fn read(table: &Section, needs: Needs) -> Result<TopicSet<Arc<str>>> {
             topic.parse(expected, |name| is_legal(name).then(|| Arc::<str>::from(name)))
         })
     };
-    let data = topic("topic")?.or((needs == Needs::Nothing).then(|| NAMELESS.into()));
+    let data = topic("topic")?.or((needs == RequiredSettings::Nothing).then(|| NAMELESS.into()));
     let data =
         data.ok_or_else(|| table.error("topic", "this is required; set it, or pass --topic"))?;
     Ok(TopicSet {

@@ -10,11 +10,11 @@ use super::Letter;
 use super::corrections::Content;
 use super::recovery::{Recovered, layout_now};
 use crate::format::Layout;
-use crate::progress::{Ledger, Mark};
-use crate::reader::{Engine, Fate, Loose, ReadError};
-use crate::record::{Batch, Fault, FaultKind, FileId, Origin, Place};
+use crate::progress::{LetterId, ProgressState};
+use crate::reader::{DetachedRecord, ReadError, ReaderContext, ReplayResult};
+use crate::record::{Batch, Fault, FaultKind, FileId, Origin, RecordLocation};
 
-struct Bundle {
+struct ReplayGroup {
     origin: Arc<Origin>,
     context: Option<String>,
     letters: Vec<(Source, Result<Recovered, Fault>)>,
@@ -23,8 +23,8 @@ struct Bundle {
 /// Where and when a letter's record was read.
 #[derive(Debug, Clone, Copy)]
 pub struct Source {
-    pub mark: Mark,
-    pub place: Place,
+    pub mark: LetterId,
+    pub place: RecordLocation,
     /// When the letter was made, and when it was sent, in milliseconds since 1970.
     pub made: i64,
     pub sent: i64,
@@ -33,10 +33,10 @@ pub struct Source {
 pub struct Converted {
     /// It is empty if no record of the file could pass.
     pub batch: Batch,
-    pub fates: Vec<(Source, Fate)>,
+    pub fates: Vec<(Source, ReplayResult)>,
 }
 
-impl Bundle {
+impl ReplayGroup {
     /// An empty one that takes this letter.
     fn like(letter: &Letter) -> Self {
         let [pipeline, node, path] =
@@ -55,7 +55,7 @@ impl Bundle {
     }
 
     fn add(&mut self, letter: &Letter, kind: FaultKind, correction: Option<Content>) {
-        let place = Place { offset: letter.offset, line: letter.line };
+        let place = RecordLocation { offset: letter.offset, line: letter.line };
         let made = letter.time.parse().map_or(0, Timestamp::as_millisecond);
         let source = Source { mark: letter.mark, place, made, sent: letter.sent.unwrap_or(made) };
         self.letters.push((source, Recovered::of(letter, kind, correction)));
@@ -68,11 +68,15 @@ impl Bundle {
     }
 
     /// `stored` is the layout in the file's position, for letters that had no room for theirs.
-    fn convert(mut self, engine: &Engine, stored: Option<&Layout>) -> anyhow::Result<Converted> {
+    fn convert(
+        mut self,
+        reader_context: &ReaderContext,
+        stored: Option<&Layout>,
+    ) -> anyhow::Result<Converted> {
         let unreadable = |reason: &str| Fault::new(FaultKind::UnreadableFile, reason);
         let own = self.context.as_ref().and_then(|context| serde_json::from_str(context).ok());
         let layouts = match own.as_ref().or(stored) {
-            Some(then) => layout_now(then, &engine.recipe).map(|now| (then, now)),
+            Some(then) => layout_now(then, &reader_context.conversion).map(|now| (then, now)),
             None => Err("neither the letter nor a position tells the file's layout".into()),
         };
 
@@ -87,17 +91,17 @@ impl Bundle {
             match bytes {
                 Ok(bytes) => {
                     sources.push(source);
-                    records.push(Loose { place: source.place, bytes: bytes.into() });
+                    records.push(DetachedRecord { place: source.place, bytes: bytes.into() });
                 }
-                Err(fault) => fates.push((source, Fate::Refused(fault))),
+                Err(fault) => fates.push((source, ReplayResult::Refused(fault))),
             }
         }
         let empty = Batch::new(self.origin.clone());
         let Ok((_, layout)) = layouts else { return Ok(Converted { batch: empty, fates }) };
-        let (batch, theirs) = match engine.convert_loose(&self.origin, &layout, &records) {
+        let (batch, theirs) = match reader_context.convert_loose(&self.origin, &layout, &records) {
             Ok(converted) => converted,
             Err(ReadError::Unreadable(reason)) => {
-                (empty, vec![Fate::Refused(unreadable(&reason)); records.len()])
+                (empty, vec![ReplayResult::Refused(unreadable(&reason)); records.len()])
             }
             Err(error) => return Err(error.into()),
         };
@@ -108,12 +112,12 @@ impl Bundle {
 
 /// Letters that wait to be converted, in bundles.
 #[derive(Default)]
-pub struct Bundles {
-    by_file: BTreeMap<FileId, Vec<Bundle>>,
+pub struct ReplayGroups {
+    by_file: BTreeMap<FileId, Vec<ReplayGroup>>,
     bytes: usize,
 }
 
-impl Bundles {
+impl ReplayGroups {
     /// How much of the letters goes into one transaction.
     const MAX_BYTES: usize = 8 << 20;
 
@@ -123,7 +127,7 @@ impl Bundles {
         let bundles = self.by_file.entry(letter.mark.file).or_default();
         let bundle = match bundles.iter().position(|bundle| bundle.takes(letter)) {
             Some(index) => &mut bundles[index],
-            None => bundles.push_mut(Bundle::like(letter)),
+            None => bundles.push_mut(ReplayGroup::like(letter)),
         };
         bundle.add(letter, kind, correction);
     }
@@ -133,12 +137,16 @@ impl Bundles {
     }
 
     /// The oldest file comes first, so that the newest value of a key comes last.
-    pub fn convert(self, engine: &Engine, ledger: &Ledger) -> anyhow::Result<Vec<Converted>> {
+    pub fn convert(
+        self,
+        reader_context: &ReaderContext,
+        ledger: &ProgressState,
+    ) -> anyhow::Result<Vec<Converted>> {
         let mut bundles: Vec<_> = self.by_file.into_values().flatten().collect();
-        bundles.sort_by_cached_key(Bundle::order);
-        let convert = |bundle: Bundle| {
+        bundles.sort_by_cached_key(ReplayGroup::order);
+        let convert = |bundle: ReplayGroup| {
             let layout = ledger.position(bundle.origin.file).and_then(|position| position.layout);
-            bundle.convert(engine, layout.as_deref())
+            bundle.convert(reader_context, layout.as_deref())
         };
         bundles.into_iter().map(convert).collect()
     }

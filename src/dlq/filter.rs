@@ -11,7 +11,7 @@ use crate::record::FaultKind;
 
 /// A letter must match each part that is not empty, and within a part any entry.
 #[derive(Debug, Clone, Default)]
-pub struct Filter {
+pub struct LetterFilter {
     pub ids: Vec<String>,
     pub kinds: Vec<FaultKind>,
     pub columns: Vec<String>,
@@ -19,7 +19,7 @@ pub struct Filter {
     pub since: Option<Timestamp>,
 }
 
-impl Filter {
+impl LetterFilter {
     /// Only an open letter passes. Of one with several faults, any may be the one that matches.
     pub fn admits(&self, letter: &Letter) -> bool {
         let has_fault = |kind: &str, column: &Option<Arc<str>>| {

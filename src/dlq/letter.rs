@@ -2,16 +2,16 @@
 
 use std::ops::Deref;
 
-use crate::kafka::Item;
+use crate::kafka::LogItem;
 use crate::output::AnyDeadLetter;
-use crate::progress::Mark;
+use crate::progress::LetterId;
 use crate::record::{FaultKind, FileId};
 
 pub struct Letter<'a> {
     content: AnyDeadLetter<'a>,
     /// As it is on the topic.
     pub json: &'a [u8],
-    pub mark: Mark,
+    pub mark: LetterId,
     /// When it was sent to the topic, in milliseconds since 1970.
     pub sent: Option<i64>,
     /// It has not been replayed, dismissed or rewound.
@@ -19,7 +19,7 @@ pub struct Letter<'a> {
 }
 
 impl<'a> Letter<'a> {
-    pub(super) fn parse(item: Item<'a>) -> Option<Self> {
+    pub(super) fn parse(item: LogItem<'a>) -> Option<Self> {
         let json = item.value?;
         let content: AnyDeadLetter =
             serde_json::from_str(simdutf8::basic::from_utf8(json).ok()?).ok()?;
@@ -29,7 +29,7 @@ impl<'a> Letter<'a> {
             0 => crc_fast::crc64_nvme(content.message.as_bytes()),
             length => length,
         };
-        let mark = Mark { file, offset, variant };
+        let mark = LetterId { file, offset, variant };
         Some(Self { content, json, mark, sent: item.timestamp, is_open: true })
     }
 

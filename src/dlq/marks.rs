@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::progress::Mark;
+use crate::progress::LetterId;
 use crate::record::FileId;
 
 #[derive(Default)]
@@ -10,32 +10,32 @@ pub struct MarkSet {
     /// By file and the high bits of the offset: the low bits and the variant, in order.
     pages: BTreeMap<Page, Vec<Entry>>,
     /// Those whose variant is too large for a page.
-    others: BTreeSet<Mark>,
+    others: BTreeSet<LetterId>,
 }
 
 type Page = (FileId, u64);
 type Entry = (u16, u16);
 
-fn locate(Mark { file, offset, variant }: Mark) -> Option<(Page, Entry)> {
+fn locate(LetterId { file, offset, variant }: LetterId) -> Option<(Page, Entry)> {
     Some(((file, offset >> u16::BITS), (offset as u16, variant.try_into().ok()?)))
 }
 
 impl MarkSet {
     /// Says whether it is new.
-    pub fn insert(&mut self, mark: Mark) -> bool {
+    pub fn insert(&mut self, mark: LetterId) -> bool {
         let Some((page, entry)) = locate(mark) else { return self.others.insert(mark) };
         let entries = self.pages.entry(page).or_default();
         entries.binary_search(&entry).map_err(|index| entries.insert(index, entry)).is_err()
     }
 
-    pub fn contains(&self, mark: Mark) -> bool {
+    pub fn contains(&self, mark: LetterId) -> bool {
         let Some((page, entry)) = locate(mark) else { return self.others.contains(&mark) };
         self.pages.get(&page).is_some_and(|entries| entries.binary_search(&entry).is_ok())
     }
 }
 
-impl FromIterator<Mark> for MarkSet {
-    fn from_iter<T: IntoIterator<Item = Mark>>(marks: T) -> Self {
+impl FromIterator<LetterId> for MarkSet {
+    fn from_iter<T: IntoIterator<Item = LetterId>>(marks: T) -> Self {
         let mut set = Self::default();
         marks.into_iter().for_each(|mark| _ = set.insert(mark));
         set
@@ -53,7 +53,7 @@ mod tests {
         for _ in 0..5000 {
             // These differ only in bits that a careless packing would drop.
             let mut number = || random.u64(..3) << (16 * random.u32(..4)) | random.u64(..2);
-            let mark = Mark { file: FileId(number()), offset: number(), variant: number() };
+            let mark = LetterId { file: FileId(number()), offset: number(), variant: number() };
             assert_eq!(set.contains(mark), plain.contains(&mark));
             assert_eq!(set.insert(mark), plain.insert(mark));
         }

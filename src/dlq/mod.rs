@@ -15,7 +15,7 @@ mod summary;
 mod superseded;
 
 pub use corrections::Corrections;
-pub use filter::{Filter, PathPattern};
+pub use filter::{LetterFilter, PathPattern};
 pub use letter::Letter;
 pub use queue::Queue;
 pub use replay::{Replay, Report};

@@ -8,30 +8,33 @@ use tracing::{info, warn};
 
 use super::letter::parse_id;
 use super::marks::MarkSet;
-use super::{Filter, Letter};
-use crate::kafka::{Error, Journal, Log, Reach};
+use super::{Letter, LetterFilter};
+use crate::kafka::{Error, ProgressLog, ReadUntil, TopicReader};
 use crate::pipeline::Pipeline;
-use crate::progress::{Ledger, Mark, Note, Settled, Settlement};
+use crate::progress::{LetterId, ProgressRecord, ProgressState, Settled, Settlement};
 
 pub struct Queue<'a> {
     pipeline: &'a Pipeline,
-    pub(super) ledger: Ledger,
+    pub(super) ledger: ProgressState,
     /// Stands where `ledger` ends.
-    pub(super) journal: Journal,
+    pub(super) journal: ProgressLog,
 }
 
 impl<'a> Queue<'a> {
     pub fn load(pipeline: &'a Pipeline) -> Result<Self, Error> {
-        Self::read(pipeline, Ledger::without_files(pipeline.name.clone()))
+        Self::read(pipeline, ProgressState::without_files(pipeline.name.clone()))
     }
 
     /// With the positions of all nodes, since any of them may have made a letter.
     pub(super) fn load_with_positions(pipeline: &'a Pipeline) -> Result<Self, Error> {
         let name = pipeline.name.clone();
-        Self::read(pipeline, Ledger::new(name.clone(), move |scope, _| scope.pipeline == name))
+        Self::read(
+            pipeline,
+            ProgressState::new(name.clone(), move |scope, _| scope.pipeline == name),
+        )
     }
 
-    fn read(pipeline: &'a Pipeline, ledger: Ledger) -> Result<Self, Error> {
+    fn read(pipeline: &'a Pipeline, ledger: ProgressState) -> Result<Self, Error> {
         let (mut ledger, mut journal) = (ledger.with_settled(), pipeline.journal());
         journal.read_if_present(&mut ledger)?;
         Ok(Self { pipeline, ledger, journal })
@@ -40,14 +43,14 @@ impl<'a> Queue<'a> {
     /// Visits each open letter that passes the filter.
     pub fn for_each_open<E: From<Error>>(
         &self,
-        filter: &Filter,
+        filter: &LetterFilter,
         mut visit: impl FnMut(&Letter) -> Result<(), E>,
     ) -> Result<(), E> {
         self.scan(|letter| if filter.admits(letter) { visit(letter) } else { Ok(()) }).map(drop)
     }
 
     /// Says how many letters that were.
-    pub fn dismiss(&self, filter: &Filter) -> Result<u64, Error> {
+    pub fn dismiss(&self, filter: &LetterFilter) -> Result<u64, Error> {
         let mut marks = Vec::new();
         let mut notes = self.scan(|letter| {
             marks.extend(filter.admits(letter).then_some(letter.mark));
@@ -65,20 +68,20 @@ impl<'a> Queue<'a> {
     pub(super) fn settle(
         &self,
         how: Settlement,
-        marks: Vec<Mark>,
+        marks: Vec<LetterId>,
         since: Option<Timestamp>,
-    ) -> Vec<Note> {
+    ) -> Vec<ProgressRecord> {
         let Pipeline { name, topics, .. } = self.pipeline;
         let settled = Settled::of(how, &topics.dead_letters, marks);
         let note = |mut settled: Settled| {
             settled.since = since;
-            Note::settled(name, &settled)
+            ProgressRecord::settled(name, &settled)
         };
         settled.into_iter().map(note).collect()
     }
 
     /// For each replayed letter, the timestamps that its records can have.
-    pub(super) fn replay_times(&self) -> HashMap<Mark, RangeInclusive<i64>> {
+    pub(super) fn replay_times(&self) -> HashMap<LetterId, RangeInclusive<i64>> {
         let mut times = HashMap::default();
         for (_, note) in self.ledger.settled.iter().flatten() {
             if let Some(since) = note.since {
@@ -95,7 +98,7 @@ impl<'a> Queue<'a> {
     pub(super) fn scan<E: From<Error>>(
         &self,
         mut visit: impl FnMut(&Letter) -> Result<(), E>,
-    ) -> Result<Vec<Note>, E> {
+    ) -> Result<Vec<ProgressRecord>, E> {
         let (name, topic) = (&self.pipeline.name, &self.pipeline.topics.dead_letters);
         let notes = || self.ledger.settled.iter().flatten();
         let settled: MarkSet = notes().flat_map(|(_, note)| note.marks()).collect();
@@ -104,14 +107,14 @@ impl<'a> Queue<'a> {
         let mut newer_files = HashSet::default();
         let (mut own, mut others, mut strangers) = (0u64, 0u64, 0u64);
 
-        let log = Log::open(&self.pipeline.kafka, topic)?;
+        let log = TopicReader::open(&self.pipeline.kafka, topic)?;
         let partitions = log.partitions()?;
         if partitions == 0 {
             warn!("the topic {topic} does not exist, so there are no dead letters");
             return Ok(Vec::new());
         }
         for partition in 0..partitions.cast_signed() {
-            log.read(partition, 0, Reach::Everything, |item| -> Result<(), E> {
+            log.read(partition, 0, ReadUntil::Everything, |item| -> Result<(), E> {
                 match Letter::parse(item) {
                     None => {
                         strangers += 1;
@@ -140,9 +143,9 @@ impl<'a> Queue<'a> {
         if own == 0 && others > 0 {
             info!("all dead letters on {topic} are of other pipelines than {name}");
         }
-        let is_needed = |mark: Mark| met.contains(mark) || newer_files.contains(&mark.file);
+        let is_needed = |mark: LetterId| met.contains(mark) || newer_files.contains(&mark.file);
         let has_expired = |note: &Settled| note.topic == *topic && !note.marks().any(is_needed);
         let expired = notes().filter(|(_, note)| has_expired(note));
-        Ok(expired.map(|(&number, _)| Note::forget_settled(name, number)).collect())
+        Ok(expired.map(|(&number, _)| ProgressRecord::forget_settled(name, number)).collect())
     }
 }

@@ -3,7 +3,7 @@
 use super::Letter;
 use super::corrections::Content;
 use crate::format::{FormatType, Layout, Shape, encode};
-use crate::reader::Recipe;
+use crate::reader::ConversionSettings;
 use crate::record::{Fault, FaultKind};
 
 /// What to convert in a letter's stead.
@@ -59,10 +59,10 @@ impl Recovered {
 }
 
 /// The layout that the file would get under today's settings, as far as `then` can tell.
-pub fn layout_now(then: &Layout, recipe: &Recipe) -> Result<Layout, String> {
+pub fn layout_now(then: &Layout, conversion: &ConversionSettings) -> Result<Layout, String> {
     const UNKNOWN_HEADER: &str =
         "the file was read without a header, which it now needs; use `tailsift files rewind`";
-    let Recipe { format, schema, .. } = recipe;
+    let ConversionSettings { format, schema, .. } = conversion;
     let mut now = then.under(format);
     now.shape = match (format.kind, now.shape) {
         (None, shape) | (Some(FormatType::Csv), shape @ Shape::Csv(_)) => shape,

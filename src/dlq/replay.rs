@@ -12,23 +12,25 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::bundle::{Bundles, Converted, Source};
+use super::bundle::{Converted, ReplayGroups, Source};
 use super::corrections::Content;
 use super::marks::MarkSet;
 use super::replaced::CurrentFiles;
 use super::superseded::KeyHistory;
-use super::{Corrections, Filter, Letter, Queue, Summary};
+use super::{Corrections, Letter, LetterFilter, Queue, Summary};
 use crate::kafka::Topics;
 use crate::pipeline::{Destinations, Pipeline, Publisher, stored_types};
-use crate::progress::{Mark, Note, Settlement};
-use crate::reader::{Engine, Fate, Policy, Pool, Recipe, Types};
+use crate::progress::{LetterId, ProgressRecord, Settlement};
+use crate::reader::{
+    ConversionSettings, ErrorPolicy, InferredTypes, ReaderContext, ReplayResult, ThreadPool,
+};
 use crate::record::{Batch, Message};
 
 const UNKNOWN_KIND: &str =
     "this release of tailsift does not know the letter's kind; replay it with a later one";
 
 pub struct Replay {
-    pub filter: Filter,
+    pub filter: LetterFilter,
     /// If there are any, only their letters are replayed.
     pub corrections: Option<Corrections>,
     /// Also publishes the letters whose key has a later record on a compacted topic.
@@ -59,12 +61,12 @@ pub struct Report {
 
 struct Run<'a> {
     queue: &'a Queue<'a>,
-    engine: Engine,
+    reader_context: ReaderContext,
     /// Nothing for a dry run.
     publisher: Option<Publisher>,
     report: &'a mut Report,
     progress: fn(u64),
-    waiting: Bundles,
+    waiting: ReplayGroups,
     current_files: CurrentFiles,
     /// Nothing unless superseded letters are held back.
     history: Option<KeyHistory>,
@@ -82,7 +84,7 @@ enum Choice {
 struct Transaction {
     /// Each with its partition.
     batches: Vec<(Arc<Batch>, u32)>,
-    marks: Vec<Mark>,
+    marks: Vec<LetterId>,
     skipped: u64,
     from_replaced_files: u64,
 }
@@ -90,19 +92,20 @@ struct Transaction {
 impl Replay {
     /// What is added to `report` has been committed, also if this fails.
     pub fn run(&mut self, pipeline: &Pipeline, report: &mut Report) -> anyhow::Result<()> {
-        let (publisher, recipe) = self.connect(pipeline)?;
+        let (publisher, conversion) = self.connect(pipeline)?;
         let queue = Queue::load_with_positions(pipeline)?;
-        let engine = self.engine(recipe, pipeline, &queue);
-        let checks_keys = engine.recipe.limits.requires_key && !self.includes_superseded;
-        let checked = checks_keys.then(|| self.read_history(pipeline, &queue, &engine));
+        let reader_context = self.reader_context(conversion, pipeline, &queue);
+        let checks_keys =
+            reader_context.conversion.limits.requires_key && !self.includes_superseded;
+        let checked = checks_keys.then(|| self.read_history(pipeline, &queue, &reader_context));
         let (history, checked) = checked.transpose()?.unzip();
         let mut run = Run {
             queue: &queue,
-            engine,
+            reader_context,
             publisher,
             report,
             progress: self.progress,
-            waiting: Bundles::default(),
+            waiting: ReplayGroups::default(),
             current_files: CurrentFiles::of(&queue.ledger),
             history,
         };
@@ -143,14 +146,14 @@ impl Replay {
         &mut self,
         pipeline: &Pipeline,
         queue: &Queue,
-        engine: &Engine,
+        reader_context: &ReaderContext,
     ) -> anyhow::Result<(KeyHistory, MarkSet)> {
         let mut history = KeyHistory::open(pipeline, self.stop.clone())?;
         let replay_times = queue.replay_times();
-        let mut watch = |bundles: Bundles| {
-            for Converted { batch, fates } in bundles.convert(engine, &queue.ledger)? {
+        let mut watch = |bundles: ReplayGroups| {
+            for Converted { batch, fates } in bundles.convert(reader_context, &queue.ledger)? {
                 for (letter, fate) in fates {
-                    let Fate::Published(range) = fate else { continue };
+                    let ReplayResult::Published(range) = fate else { continue };
                     for key in keys(&batch, &batch.messages[range]) {
                         match replay_times.get(&letter.mark) {
                             Some(times) => history.add_earlier_replay(key, letter, times.clone()),
@@ -161,7 +164,7 @@ impl Replay {
             }
             anyhow::Ok(())
         };
-        let mut waiting = Bundles::default();
+        let mut waiting = ReplayGroups::default();
         let mut marks = MarkSet::default();
         queue.scan(|letter| {
             match (self.choose(letter)?, letter.known_kind()) {
@@ -181,42 +184,56 @@ impl Replay {
         Ok((history, marks))
     }
 
-    fn connect(&self, pipeline: &Pipeline) -> anyhow::Result<(Option<Publisher>, Recipe)> {
-        let (data, publisher, mut recipe);
+    fn connect(
+        &self,
+        pipeline: &Pipeline,
+    ) -> anyhow::Result<(Option<Publisher>, ConversionSettings)> {
+        let (data, publisher, mut conversion);
         if self.is_dry {
             // Finding the destinations would register the schema.
             data = Topics::connect(&pipeline.kafka)?.get(pipeline.wanted_topics().data)?;
-            recipe = pipeline.recipe_within(data.max_bytes, data.max_bytes);
-            recipe.output.registered_resolutions = pipeline.registered_resolutions()?;
+            conversion = pipeline.recipe_within(data.max_bytes, data.max_bytes);
+            conversion.output.registered_resolutions = pipeline.registered_resolutions()?;
             publisher = None;
         } else {
             let topics = Destinations::find(pipeline, false)?;
             data = topics.topics.data.clone();
-            recipe = topics.recipe(pipeline);
+            conversion = topics.conversion(pipeline);
             let id = pipeline.replay_id();
             publisher = Some(Publisher::own(&Arc::new(pipeline.clone()), topics, &id)?);
         }
-        recipe.limits.requires_key = data.is_compacted;
-        Ok((publisher, recipe))
+        conversion.limits.requires_key = data.is_compacted;
+        Ok((publisher, conversion))
     }
 
-    fn engine(&self, mut recipe: Recipe, pipeline: &Pipeline, queue: &Queue) -> Engine {
+    fn reader_context(
+        &self,
+        mut conversion: ConversionSettings,
+        pipeline: &Pipeline,
+        queue: &Queue,
+    ) -> ReaderContext {
         // A record that fails again keeps its letter. It is neither dropped nor a reason to stop.
-        for policy in [&mut recipe.on_error, &mut recipe.on_violation] {
-            *policy = if policy.publishes() { *policy } else { Policy::DeadLetter };
+        for policy in [&mut conversion.on_error, &mut conversion.on_violation] {
+            *policy = if policy.publishes() { *policy } else { ErrorPolicy::DeadLetter };
         }
         let types = match self.is_dry {
-            true => Types::new(&queue.ledger.types, None),
+            true => InferredTypes::new(&queue.ledger.types, None),
             false => stored_types(&pipeline.name, &queue.ledger.types, queue.journal.clone()),
         };
-        Engine::new(Arc::new(recipe), types, Arc::default(), Arc::new(Pool::new("parse", 1)))
+        ReaderContext::new(
+            Arc::new(conversion),
+            types,
+            Arc::default(),
+            Arc::new(ThreadPool::new("parse", 1)),
+        )
     }
 }
 
 impl Run<'_> {
     /// Converts all that waits before it begins, so that the transaction is open only briefly.
-    fn flush(&mut self, mut notes: Vec<Note>) -> anyhow::Result<()> {
-        let all = std::mem::take(&mut self.waiting).convert(&self.engine, &self.queue.ledger)?;
+    fn flush(&mut self, mut notes: Vec<ProgressRecord>) -> anyhow::Result<()> {
+        let all =
+            std::mem::take(&mut self.waiting).convert(&self.reader_context, &self.queue.ledger)?;
         // A daemon may have published a later record meanwhile.
         self.history.as_mut().map_or(Ok(()), KeyHistory::catch_up)?;
         let mut transaction = Transaction::default();
@@ -247,17 +264,19 @@ impl Run<'_> {
         let converted = std::mem::take(&mut batch.messages);
         for (source, fate) in fates {
             match fate {
-                Fate::Published(range) if self.admit(&batch, &converted[range.clone()], source) => {
+                ReplayResult::Published(range)
+                    if self.admit(&batch, &converted[range.clone()], source) =>
+                {
                     batch.messages.extend(&converted[range]);
                     transaction.marks.push(source.mark);
                     transaction.from_replaced_files += u64::from(is_replaced);
                 }
-                Fate::Published(_) => self.report.superseded += 1,
-                Fate::Skipped => {
+                ReplayResult::Published(_) => self.report.superseded += 1,
+                ReplayResult::Skipped => {
                     transaction.marks.push(source.mark);
                     transaction.skipped += 1;
                 }
-                Fate::Refused(fault) => {
+                ReplayResult::Refused(fault) => {
                     self.report.remaining.add_fault(&batch.origin, source.place.line, &fault);
                 }
             }

@@ -10,11 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::bundle::Source;
 use super::replay::check_stop;
-use crate::kafka::{Error, Item, Log, Reach};
+use crate::kafka::{Error, LogItem, ReadUntil, TopicReader};
 use crate::pipeline::Pipeline;
 
 pub struct KeyHistory {
-    log: Log,
+    log: TopicReader,
     /// For each partition, the offset to read on from.
     offsets: Vec<i64>,
     keys: HashMap<Box<[u8]>, Latest>,
@@ -39,7 +39,7 @@ struct Latest {
 
 impl KeyHistory {
     pub fn open(pipeline: &Pipeline, stop: CancellationToken) -> Result<Self, Error> {
-        let log = Log::open(&pipeline.kafka, &pipeline.topics.data)?;
+        let log = TopicReader::open(&pipeline.kafka, &pipeline.topics.data)?;
         let offsets = vec![0; log.partitions()? as usize];
         Ok(Self { log, offsets, keys: HashMap::default(), stop })
     }
@@ -63,14 +63,14 @@ impl KeyHistory {
             return Ok(());
         }
         for (partition, offset) in (0..).zip(&mut self.offsets) {
-            let visit = |item: Item| {
+            let visit = |item: LogItem| {
                 if let Some(latest) = self.keys.get_mut(item.key) {
                     latest.add_record(item.timestamp);
                 }
                 check_stop(&self.stop)
             };
             *offset =
-                self.log.read(partition, *offset, Reach::Everything, visit).map_err(advise)?;
+                self.log.read(partition, *offset, ReadUntil::Everything, visit).map_err(advise)?;
         }
         Ok(())
     }

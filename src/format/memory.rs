@@ -18,7 +18,7 @@ const LOG: &str = "log";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Memory {
+pub struct FormatMemory {
     /// The extensions of the files that were read as lines. Such files stay lines.
     #[serde(skip_serializing_if = "is_default")]
     line_extensions: BTreeSet<String>,
@@ -42,7 +42,7 @@ pub struct Memory {
     pub(super) names: BTreeSet<String>,
 }
 
-impl Memory {
+impl FormatMemory {
     /// What one file teaches.
     pub(super) fn of(path: &str, layout: &Layout) -> Self {
         let mut memory = Self::default();

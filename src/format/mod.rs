@@ -22,9 +22,9 @@ pub use detect::{Detected, Head, detect, names_format};
 pub use frame::{Frame, FrameKind, Framer, Input, MAX_FRAME_BYTES};
 pub use guess::Guess;
 pub use layout::{Dialect, Layout, Shape, Table};
-pub use memory::Memory;
+pub use memory::FormatMemory;
 pub use split::{Fields, Row, Splitter};
-pub use text::{LineCounter, Units, decode, encode, undecodable};
+pub use text::{CodeUnits, LineCounter, decode, encode, undecodable};
 
 use crate::schema::Decimal;
 

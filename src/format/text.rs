@@ -37,13 +37,13 @@ pub fn undecodable(encoding: &'static Encoding) -> String {
 /// is half the offset in the file, so no record has to be decoded to be found. East Asian
 /// encodings get a copy too, since half of a character can look like a quote or a backslash.
 #[derive(Debug)]
-pub struct Units<'a> {
+pub struct CodeUnits<'a> {
     pub bytes: Cow<'a, [u8]>,
     /// Bytes in a code unit.
     pub width: usize,
 }
 
-impl<'a> Units<'a> {
+impl<'a> CodeUnits<'a> {
     pub fn width_in(encoding: &'static Encoding) -> usize {
         Self::of(&[], encoding).width
     }

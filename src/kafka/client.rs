@@ -15,7 +15,7 @@ use serde::Deserialize;
 use super::advice::advise;
 use super::error::unpack;
 use super::native::Loan;
-use super::{Error, Task};
+use super::{Error, Operation};
 use crate::text::redact;
 
 /// How long a request may take.
@@ -45,7 +45,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn explain(&self, task: Task, error: &KafkaError) -> Error {
+    pub fn explain(&self, task: Operation, error: &KafkaError) -> Error {
         let (code, reason) = unpack(error);
         match (self.describe(task, code, &reason), self.trouble()) {
             (Error::Unavailable(_), Some((code, reason))) => self.describe(task, code, &reason),
@@ -53,7 +53,7 @@ impl Context {
         }
     }
 
-    pub fn describe(&self, task: Task, code: Option<Code>, reason: &str) -> Error {
+    pub fn describe(&self, task: Operation, code: Option<Code>, reason: &str) -> Error {
         if task.is_forbidden_by(code) {
             return task.forbidden();
         }
@@ -106,7 +106,7 @@ pub fn check_connection(
     let context = client.context();
     if context.all_brokers_were_down.swap(false, Relaxed) {
         let answer = client.fetch_metadata(Some(topic), RECONNECT_TIMEOUT);
-        answer.map_err(|error| context.explain(Task::Reach, &error))?;
+        answer.map_err(|error| context.explain(Operation::ReadUntil, &error))?;
     }
     Ok(())
 }
@@ -167,7 +167,7 @@ impl ProducerContext for Context {
         if let Err((error, message)) = result
             && is_cause(error)
         {
-            self.undelivered.get_or_init(|| self.explain(Task::Write(message.topic()), error));
+            self.undelivered.get_or_init(|| self.explain(Operation::Write(message.topic()), error));
         }
     }
 }

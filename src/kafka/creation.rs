@@ -3,7 +3,7 @@
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::admin::{NewTopic, Refusal};
-use super::{Purpose, Wanted};
+use super::{TopicPurpose, TopicSpec};
 
 /// How long a compacted topic keeps tombstones and commit markers. A replica that is away for
 /// longer misses them, and every start reads them. This is Kafka's default.
@@ -27,15 +27,15 @@ impl Replicas {
 /// Calls `send` with less and less, for as long as the brokers object to what is optional.
 /// Managed services allow only some topic settings, and some only one number of replicas.
 pub fn create(
-    Wanted { name, purpose, .. }: Wanted,
+    TopicSpec { name, purpose, .. }: TopicSpec,
     replicas: Replicas,
     validate_only: bool,
     mut send: impl FnMut(&NewTopic) -> Result<(), Refusal>,
 ) -> Result<(), Refusal> {
     let (all, required): (&[_], &[_]) = match purpose {
-        Purpose::Records => (&[], &[]),
-        Purpose::DeadLetters => (&[("retention.ms", "2592000000")], &[]),
-        Purpose::Progress { .. } => (
+        TopicPurpose::Records => (&[], &[]),
+        TopicPurpose::DeadLetters => (&[("retention.ms", "2592000000")], &[]),
+        TopicPurpose::Progress { .. } => (
             &[
                 COMPACT,
                 ("delete.retention.ms", DELETE_RETENTION_MS),
@@ -46,9 +46,10 @@ pub fn create(
             &[COMPACT],
         ),
     };
-    let partitions = if let Purpose::Progress { lanes } = purpose { Some(lanes) } else { None };
+    let partitions =
+        if let TopicPurpose::Progress { lanes } = purpose { Some(lanes) } else { None };
     let mut choices = Vec::new();
-    if purpose == Purpose::Records {
+    if purpose == TopicPurpose::Records {
         choices.push((None, all));
     } else {
         choices.extend([(Some(replicas.wanted), all), (Some(replicas.wanted), required)]);
@@ -89,7 +90,8 @@ mod tests {
 
     /// The replicas and the number of settings of a progress topic, on brokers with this policy.
     fn created(policy: impl Fn(&NewTopic) -> Option<Code>) -> Result<(Option<u16>, usize), Code> {
-        let wanted = Wanted { name: "p", purpose: Purpose::Progress { lanes: 1 }, data_topic: "d" };
+        let wanted =
+            TopicSpec { name: "p", purpose: TopicPurpose::Progress { lanes: 1 }, data_topic: "d" };
         let mut last = (None, 0);
         let outcome = create(wanted, Replicas::new(5, Some(1)), false, |topic| {
             assert!(topic.settings.contains(&COMPACT));

@@ -7,7 +7,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientContext, Statistics};
 
-use super::Settings;
+use super::KafkaSettings;
 use super::client::TIMEOUT;
 use super::tuning::{Safeguard, Tuning};
 
@@ -32,7 +32,7 @@ impl ProducerContext for EpochContext {
 }
 
 /// Takes the id, so its owner is fenced and says how often it was taken before. That is its epoch.
-pub fn take_id(settings: &Settings, id: &str) -> KafkaResult<u64> {
+pub fn take_id(settings: &KafkaSettings, id: &str) -> KafkaResult<u64> {
     let mut config = Tuning::new(settings, Safeguard::Transactions(id), &[], 1).config;
     config.set("statistics.interval.ms", "20");
     let producer: BaseProducer<_> = config.create_with_context(EpochContext::default())?;

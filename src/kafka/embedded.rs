@@ -6,7 +6,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 
-use super::{Error, Settings};
+use super::{Error, KafkaSettings};
 
 pub struct EmbeddedBroker(MockCluster<'static, DefaultProducerContext>);
 
@@ -23,12 +23,12 @@ impl EmbeddedBroker {
         Ok(Self(cluster))
     }
 
-    pub fn settings(&self) -> Settings {
-        Settings {
+    pub fn settings(&self) -> KafkaSettings {
+        KafkaSettings {
             brokers: self.0.bootstrap_servers(),
             create_topics: false,
             is_embedded: true,
-            ..Settings::default()
+            ..KafkaSettings::default()
         }
     }
 }

@@ -9,13 +9,13 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use super::client::{Client, Context, check_connection};
 use super::stall::StallTimer;
-use super::{Error, Settings, Task};
+use super::{Error, KafkaSettings, Operation};
 
 const SESSION_TIMEOUT_MS: usize = 10_000;
 /// How often librdkafka reports the count of responses.
 const STATISTICS_INTERVAL_MS: usize = 1000;
 
-pub struct Group {
+pub struct ConsumerGroup {
     name: String,
     topic: String,
     consumer: Client<BaseConsumer<Context>>,
@@ -26,8 +26,8 @@ pub struct Group {
     is_reachable: bool,
 }
 
-impl Group {
-    pub fn join(settings: &Settings, name: &str, topic: &str) -> Result<Self, Error> {
+impl ConsumerGroup {
+    pub fn join(settings: &KafkaSettings, name: &str, topic: &str) -> Result<Self, Error> {
         let session_ms = settings.number("session.timeout.ms").unwrap_or(SESSION_TIMEOUT_MS);
         let defaults = [
             ("session.timeout.ms", &*session_ms.to_string()),
@@ -92,12 +92,12 @@ impl Group {
         let context = self.consumer.context();
         if self.silence.stalled_for(context.responses()) > self.max_silence {
             let reason = "no broker has answered within session.timeout.ms";
-            return Err(context.describe(Task::Join(&self.name), None, reason));
+            return Err(context.describe(Operation::Join(&self.name), None, reason));
         }
         Ok(())
     }
 
     fn explain(&self, error: &rdkafka::error::KafkaError) -> Error {
-        self.consumer.context().explain(Task::Join(&self.name), error)
+        self.consumer.context().explain(Operation::Join(&self.name), error)
     }
 }

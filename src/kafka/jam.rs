@@ -6,16 +6,16 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-const LEAST_PATIENCE: Duration = Duration::from_millis(20);
-const MOST_PATIENCE: Duration = Duration::from_millis(250);
-/// In multiples of the patience.
+const MIN_TIMEOUT: Duration = Duration::from_millis(20);
+const MAX_TIMEOUT: Duration = Duration::from_millis(250);
+/// In multiples of the timeout.
 const LONGEST_HURRY: u32 = 20;
 const SOON: u32 = 3;
 const GROWTH: u32 = 4;
 
 pub struct Jam {
     /// How long a working broker may take to acknowledge a batch.
-    patience: Duration,
+    timeout: Duration,
     /// When the last hurry ends, and how long it is.
     hurry: Mutex<(Instant, Duration)>,
 }
@@ -23,8 +23,8 @@ pub struct Jam {
 impl Jam {
     /// `connecting` is what the producer's first few round trips took.
     pub fn new(connecting: Duration) -> Self {
-        let patience = (LEAST_PATIENCE + connecting).min(MOST_PATIENCE);
-        Self { patience, hurry: Mutex::new((Instant::now(), Duration::ZERO)) }
+        let timeout = (MIN_TIMEOUT + connecting).min(MAX_TIMEOUT);
+        Self { timeout, hurry: Mutex::new((Instant::now(), Duration::ZERO)) }
     }
 
     /// Whether batches should go as they are, after the queue has been full for this long.
@@ -33,13 +33,13 @@ impl Jam {
     /// grows only if the queue stalls again as soon as it is over.
     pub fn is_likely(&self, full_for: Duration, now: Instant) -> bool {
         let (end, length) = &mut *self.hurry.lock().expect("no holder panics");
-        if full_for > self.patience {
+        if full_for > self.timeout {
             *length = match now.checked_duration_since(*end) {
                 None => *length,
-                Some(calm) if calm < self.patience * SOON => *length * GROWTH,
+                Some(calm) if calm < self.timeout * SOON => *length * GROWTH,
                 Some(_) => Duration::ZERO,
             }
-            .clamp(self.patience, self.patience * LONGEST_HURRY);
+            .clamp(self.timeout, self.timeout * LONGEST_HURRY);
             *end = now + *length;
         }
         now < *end
@@ -50,14 +50,14 @@ impl Jam {
 mod tests {
     use super::*;
 
-    /// How many times the patience each hurry lasts, if a stall comes this long after the last.
+    /// How many times the timeout each hurry lasts, if a stall comes this long after the last.
     fn hurries(calm: Duration) -> Vec<u32> {
         let (jam, mut now) = (Jam::new(Duration::ZERO), Instant::now());
         let hurry = |_| {
             now += calm;
-            assert!(jam.is_likely(2 * LEAST_PATIENCE, now));
+            assert!(jam.is_likely(2 * MIN_TIMEOUT, now));
             let is_over = |_: &u32| {
-                now += LEAST_PATIENCE;
+                now += MIN_TIMEOUT;
                 !jam.is_likely(Duration::ZERO, now)
             };
             (1..).find(is_over).unwrap()
@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn a_hurry_grows_in_a_jam_and_not_for_a_broker_that_pauses_now_and_then() {
-        assert_eq!(hurries(LEAST_PATIENCE), [1, 4, 16, 20, 20]);
-        assert_eq!(hurries(10 * LEAST_PATIENCE), [1; 5]);
+        assert_eq!(hurries(MIN_TIMEOUT), [1, 4, 16, 20, 20]);
+        assert_eq!(hurries(10 * MIN_TIMEOUT), [1; 5]);
     }
 }

@@ -3,38 +3,38 @@
 use std::sync::Arc;
 
 use super::tuning::Safeguard;
-use super::{Error, Log, Producer, Reach, Settings, Topic};
-use crate::progress::{Ledger, Note};
+use super::{Error, KafkaSettings, Producer, ReadUntil, Topic, TopicReader};
+use crate::progress::{ProgressRecord, ProgressState};
 
 /// A place in the progress topic. It holds no connection, so it is cheap to keep.
 #[derive(Clone)]
-pub struct Journal {
-    settings: Arc<Settings>,
+pub struct ProgressLog {
+    settings: Arc<KafkaSettings>,
     topic: Arc<str>,
     next_offset: i64,
 }
 
-impl Journal {
+impl ProgressLog {
     /// At the topic's beginning.
-    pub fn new(settings: &Arc<Settings>, topic: &Arc<str>) -> Self {
+    pub fn new(settings: &Arc<KafkaSettings>, topic: &Arc<str>) -> Self {
         Self { settings: settings.clone(), topic: topic.clone(), next_offset: 0 }
     }
 
-    pub fn open(&self) -> Result<Log, Error> {
-        Log::open(&self.settings, &self.topic)
+    pub fn open(&self) -> Result<TopicReader, Error> {
+        TopicReader::open(&self.settings, &self.topic)
     }
 
     /// Applies what has been written since the last reading.
-    pub fn read(&mut self, ledger: &mut Ledger, reach: Reach) -> Result<(), Error> {
+    pub fn read(&mut self, ledger: &mut ProgressState, reach: ReadUntil) -> Result<(), Error> {
         self.read_through(&self.open()?, ledger, reach)
     }
 
     /// For commands that only look. Before a pipeline's first run there is no topic to read.
-    pub fn read_if_present(&mut self, ledger: &mut Ledger) -> Result<(), Error> {
+    pub fn read_if_present(&mut self, ledger: &mut ProgressState) -> Result<(), Error> {
         let log = self.open()?;
         match log.partitions()? {
             0 => tracing::warn!("the topic {} does not exist, so nothing is stored", self.topic),
-            _ => self.read_through(&log, ledger, Reach::Everything)?,
+            _ => self.read_through(&log, ledger, ReadUntil::Everything)?,
         }
         Ok(())
     }
@@ -42,9 +42,9 @@ impl Journal {
     /// Like `read`, for a caller that reads often and keeps the log from `open`.
     pub fn read_through(
         &mut self,
-        log: &Log,
-        ledger: &mut Ledger,
-        reach: Reach,
+        log: &TopicReader,
+        ledger: &mut ProgressState,
+        reach: ReadUntil,
     ) -> Result<(), Error> {
         let refuse = |error| {
             Error::Refused(format!("cannot use the progress topic {}: {error}", self.topic))
@@ -56,7 +56,7 @@ impl Journal {
     }
 
     /// For facts that stand by themselves, whatever becomes of any transaction.
-    pub fn append(&self, notes: &[Note]) -> Result<(), Error> {
+    pub fn append(&self, notes: &[ProgressRecord]) -> Result<(), Error> {
         let topic = Topic::assumed(&self.topic);
         Producer::new(&self.settings, Safeguard::None, &[&topic], 1)?.commit(&self.topic, notes)
     }

@@ -13,7 +13,7 @@ use super::client::{Client, Context, TIMEOUT};
 use super::overlap::both;
 use super::probe::Probe;
 use super::stall::StallTimer;
-use super::{Error, Settings, Task};
+use super::{Error, KafkaSettings, Operation};
 
 /// Long enough for the broker to time out a dead writer's transaction.
 const SETTLING_TIMEOUT: Duration = Duration::from_secs(40);
@@ -24,7 +24,7 @@ const LEADER_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// How far a reading goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum ReadUntil {
     /// To the first open transaction, which may hide committed records behind it.
     Visible,
     /// Past everything that was committed before the reading began.
@@ -32,21 +32,21 @@ pub enum Reach {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Item<'a> {
+pub struct LogItem<'a> {
     pub key: &'a [u8],
     pub value: Option<&'a [u8]>,
     /// In milliseconds since 1970.
     pub timestamp: Option<i64>,
 }
 
-pub struct Log {
+pub struct TopicReader {
     topic: Arc<str>,
     consumer: Client<BaseConsumer<Context>>,
     probe: Probe,
 }
 
-impl Log {
-    pub fn open(settings: &Settings, topic: &Arc<str>) -> Result<Self, Error> {
+impl TopicReader {
+    pub fn open(settings: &KafkaSettings, topic: &Arc<str>) -> Result<Self, Error> {
         let defaults = [
             ("fetch.wait.max.ms", "5"),
             ("fetch.queue.backoff.ms", "2"),
@@ -77,8 +77,8 @@ impl Log {
         &self,
         partition: i32,
         from: i64,
-        reach: Reach,
-        visit: impl FnMut(Item) -> Result<(), E>,
+        reach: ReadUntil,
+        visit: impl FnMut(LogItem) -> Result<(), E>,
     ) -> Result<i64, E> {
         let (start, end) = self.extent(partition, reach)?;
         let offsets = start.max(from)..end;
@@ -93,7 +93,7 @@ impl Log {
         &self,
         partition: i32,
         Range { start, end }: Range<i64>,
-        mut visit: impl FnMut(Item) -> Result<(), E>,
+        mut visit: impl FnMut(LogItem) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut assignment = TopicPartitionList::new();
         let added = assignment.add_partition_offset(&self.topic, partition, Offset::Offset(start));
@@ -105,7 +105,7 @@ impl Log {
             match self.consumer.poll(Duration::from_millis(100)) {
                 Some(Ok(message)) if message.offset() >= end => break,
                 Some(Ok(message)) => {
-                    visit(Item {
+                    visit(LogItem {
                         key: message.key().unwrap_or_default(),
                         value: message.payload(),
                         timestamp: message.timestamp().to_millis(),
@@ -144,10 +144,10 @@ impl Log {
 
     /// A consumer's end is the start of the first open transaction. Positions that were committed
     /// after it stay hidden until it ends, and going on without them would send records twice.
-    fn extent(&self, partition: i32, reach: Reach) -> Result<(i64, i64), Error> {
+    fn extent(&self, partition: i32, reach: ReadUntil) -> Result<(i64, i64), Error> {
         let visible =
             || self.check(self.consumer.fetch_watermarks(&self.topic, partition, TIMEOUT));
-        if reach == Reach::Visible {
+        if reach == ReadUntil::Visible {
             return visible();
         }
         let (extent, least) = both(visible, || self.probe.high_watermark(&self.topic, partition));
@@ -170,7 +170,7 @@ impl Log {
     }
 
     fn check<T>(&self, result: KafkaResult<T>) -> Result<T, Error> {
-        result.map_err(|error| self.probe.explain(Task::Read(&self.topic), &error))
+        result.map_err(|error| self.probe.explain(Operation::Read(&self.topic), &error))
     }
 }
 
@@ -193,7 +193,7 @@ mod tests {
     use super::*;
     use crate::kafka::tuning::Safeguard;
     use crate::kafka::{EmbeddedBroker, Producer, Topic};
-    use crate::progress::Note;
+    use crate::progress::ProgressRecord;
 
     /// A broker that has yet to get the last records behaves as a new leader does.
     #[test]
@@ -202,9 +202,11 @@ mod tests {
         let broker = EmbeddedBroker::start([&*topic.name]).unwrap();
         let producer = Producer::new(&broker.settings(), Safeguard::None, &[&topic], 1).unwrap();
         let write = |key: &str| {
-            producer.commit(&topic.name, &[Note { key: key.into(), value: None }]).unwrap();
+            producer
+                .commit(&topic.name, &[ProgressRecord { key: key.into(), value: None }])
+                .unwrap();
         };
-        let log = Log::open(&broker.settings(), &topic.name).unwrap();
+        let log = TopicReader::open(&broker.settings(), &topic.name).unwrap();
         write("early");
         let mut keys = Vec::new();
         thread::scope(|threads| {
@@ -216,7 +218,7 @@ mod tests {
                 }
                 write("late");
             });
-            let visit = |item: Item| -> Result<(), Error> {
+            let visit = |item: LogItem| -> Result<(), Error> {
                 keys.push(String::from_utf8_lossy(item.key).into_owned());
                 Ok(())
             };

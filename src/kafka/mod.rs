@@ -27,12 +27,12 @@ mod validation;
 
 pub use embedded::EmbeddedBroker;
 pub use error::Error;
-pub use group::Group;
-pub use journal::Journal;
-pub use log::{Item, Log, Reach};
+pub use group::ConsumerGroup;
+pub use journal::ProgressLog;
+pub use log::{LogItem, ReadUntil, TopicReader};
 pub use overlap::at_once;
 pub use producer::{Outgoing, Producer};
-pub use settings::{Delivery, Settings};
-pub use task::Task;
-pub use topics::{Purpose, Topic, Topics, Wanted};
+pub use settings::{Delivery, KafkaSettings};
+pub use task::Operation;
+pub use topics::{Topic, TopicPurpose, TopicSpec, Topics};
 pub use tuning::Capacity;

@@ -8,15 +8,15 @@ use rdkafka::metadata::Metadata;
 
 use super::advice::{ANOTHER_HOST, is_unverified};
 use super::client::{Client, Context, TIMEOUT};
-use super::{Error, Settings, Task, rights};
+use super::{Error, KafkaSettings, Operation, rights};
 
 pub struct Probe {
     client: Client<BaseConsumer<Context>>,
-    settings: Settings,
+    settings: KafkaSettings,
 }
 
 impl Probe {
-    pub fn new(settings: &Settings) -> Result<Self, Error> {
+    pub fn new(settings: &KafkaSettings) -> Result<Self, Error> {
         let config = settings.client_config(&[], &[("isolation.level", "read_uncommitted")]);
         Ok(Self { client: Client::new(&config)?, settings: settings.clone() })
     }
@@ -28,7 +28,7 @@ impl Probe {
             match self
                 .client
                 .fetch_metadata(Some(topic), waits.next())
-                .map_err(|error| self.explain(Task::Reach, &error))
+                .map_err(|error| self.explain(Operation::ReadUntil, &error))
             {
                 Err(Error::Unavailable(_)) if waits.peek().is_some() => {}
                 Err(error) if is_unverified(&error.to_string()) && self.trusts_other_host() => {
@@ -55,7 +55,7 @@ impl Probe {
             |_| match probe.client.fetch_metadata(Some("tailsift"), Duration::from_millis(100)) {
                 Ok(_) => Some(true),
                 Err(error) => {
-                    let account = probe.explain(Task::Reach, &error).to_string();
+                    let account = probe.explain(Operation::ReadUntil, &error).to_string();
                     probe.client.context().trouble().map(|_| !is_unverified(&account))
                 }
             };
@@ -70,7 +70,7 @@ impl Probe {
             None => Ok(Some(found.partitions().len() as u32).filter(|&count| count > 0)),
             Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(None),
             Some(code) => {
-                Err(self.explain(Task::Describe(topic), &KafkaError::MetadataFetch(code)))
+                Err(self.explain(Operation::Describe(topic), &KafkaError::MetadataFetch(code)))
             }
         }
     }
@@ -80,14 +80,14 @@ impl Probe {
         let watermarks = self.client.fetch_watermarks(topic, partition, TIMEOUT);
         watermarks
             .map(|(_, high)| high)
-            .map_err(|error| self.explain(Task::Describe(topic), &error))
+            .map_err(|error| self.explain(Operation::Describe(topic), &error))
     }
 
-    pub fn allows(&self, task: Task) -> Option<bool> {
+    pub fn allows(&self, task: Operation) -> Option<bool> {
         rights::allows(self.client.client(), task)
     }
 
-    pub fn explain(&self, task: Task, error: &KafkaError) -> Error {
+    pub fn explain(&self, task: Operation, error: &KafkaError) -> Error {
         // Polling hands the queued troubles to the context.
         while self.client.poll(Duration::from_millis(1)).is_some() {}
         self.client.context().explain(task, error)

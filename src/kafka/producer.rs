@@ -19,8 +19,8 @@ use super::error::unpack;
 use super::jam::Jam;
 use super::native::{self, Loan, TopicHandle};
 use super::tuning::{Capacity, Safeguard, Tuning};
-use super::{Delivery, Error, Settings, Task, Topic, at_once, rights};
-use crate::progress::Note;
+use super::{Delivery, Error, KafkaSettings, Operation, Topic, at_once, rights};
+use crate::progress::ProgressRecord;
 use crate::record::{Batch, Message};
 
 /// How many messages go to librdkafka in one call.
@@ -52,7 +52,7 @@ impl Producer {
     ///
     /// `spread` is the most partitions that the records of one file go to.
     pub fn own(
-        settings: &Settings,
+        settings: &KafkaSettings,
         id: &str,
         topics: &[&Topic],
         spread: u32,
@@ -62,16 +62,16 @@ impl Producer {
         }
         let producer = Self::new(settings, Safeguard::Transactions(id), topics, spread)?;
         let taken = producer.client.init_transactions(producer.timeout.max(TIMEOUT));
-        producer.check(Task::TakeId(id), taken).map(|()| producer)
+        producer.check(Operation::TakeId(id), taken).map(|()| producer)
     }
 
     /// Takes over a transactional id only to end what its last owner was doing.
-    pub fn fence(settings: &Settings, id: &str) -> Result<(), Error> {
+    pub fn fence(settings: &KafkaSettings, id: &str) -> Result<(), Error> {
         Self::own(settings, id, &[], 1).map(drop)
     }
 
     pub(super) fn new(
-        settings: &Settings,
+        settings: &KafkaSettings,
         safeguard: Safeguard,
         topics: &[&Topic],
         spread: u32,
@@ -97,7 +97,7 @@ impl Producer {
         let client = self.client.client();
         let found = TopicHandle::new(client, topic)
             .and_then(|_handle| client.fetch_metadata(Some(topic), TIMEOUT));
-        self.check(Task::Reach, found).map(drop)
+        self.check(Operation::ReadUntil, found).map(drop)
     }
 
     /// Fails if all brokers have gone. It is quick while they have not.
@@ -110,7 +110,7 @@ impl Producer {
         if !self.is_transactional {
             return Ok(());
         }
-        self.check(Task::Transact("begin a transaction"), self.client.begin_transaction())
+        self.check(Operation::Transact("begin a transaction"), self.client.begin_transaction())
     }
 
     /// Without a partition, the key chooses one. It waits while the broker is behind.
@@ -196,12 +196,12 @@ impl Producer {
     }
 
     /// Adds `notes` to partition 0 of the progress topic, which gives them one order, and commits.
-    pub fn commit(&self, progress_topic: &str, notes: &[Note]) -> Result<(), Error> {
+    pub fn commit(&self, progress_topic: &str, notes: &[ProgressRecord]) -> Result<(), Error> {
         if !self.is_transactional {
             // Without a transaction, a position may be stored only after its records.
             self.flush()?;
         }
-        for Note { key, value } in notes {
+        for ProgressRecord { key, value } in notes {
             let note =
                 Outgoing { key: Some(key.as_bytes()), value: value.as_deref(), headers: &[] };
             self.send(progress_topic, Some(0), note)?;
@@ -223,13 +223,13 @@ impl Producer {
                 {
                     self.check_connection()?;
                 }
-                outcome => return self.check(Task::Transact("commit"), outcome),
+                outcome => return self.check(Operation::Transact("commit"), outcome),
             }
         }
     }
 
     fn flush(&self) -> Result<(), Error> {
-        let (task, began) = (Task::Transact("deliver records"), Instant::now());
+        let (task, began) = (Operation::Transact("deliver records"), Instant::now());
         while self.client.in_flight_count() > 0 {
             if began.elapsed() > self.timeout {
                 return self.check(task, Err(KafkaError::Flush(Code::OperationTimedOut)));
@@ -248,7 +248,7 @@ impl Producer {
     }
 
     /// A fatal error empties the queue too, with no failed delivery to show for it.
-    fn check_health(&self, task: Task) -> Result<(), Error> {
+    fn check_health(&self, task: Operation) -> Result<(), Error> {
         match self.client.client().fatal_error() {
             Some((code, reason)) => Err(self.client.context().describe(task, Some(code), &reason)),
             None => self.client.context().check_deliveries(),
@@ -265,11 +265,11 @@ impl Producer {
     }
 
     fn check_write<T>(&self, topic: &str, result: KafkaResult<T>) -> Result<T, Error> {
-        result.or_else(|error| self.check(Task::Write(topic), Err(error)))
+        result.or_else(|error| self.check(Operation::Write(topic), Err(error)))
     }
 
     /// Names the first cause, since every later call only fails for the state that it left.
-    fn check<T>(&self, task: Task, result: KafkaResult<T>) -> Result<T, Error> {
+    fn check<T>(&self, task: Operation, result: KafkaResult<T>) -> Result<T, Error> {
         result.or_else(|error| {
             self.take_reports();
             self.check_health(task)?;
@@ -283,7 +283,7 @@ impl Producer {
         if !matches!(unpack(error).0, Some(Code::TopicAuthorizationFailed | Code::State)) {
             return Ok(());
         }
-        let mut writes = self.topics.iter().map(|topic| Task::Write(topic));
+        let mut writes = self.topics.iter().map(|topic| Operation::Write(topic));
         let refused =
             writes.find(|&write| rights::allows(self.client.client(), write) == Some(false));
         refused.map_or(Ok(()), |write| Err(write.forbidden()))

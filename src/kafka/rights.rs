@@ -6,29 +6,29 @@
 use std::ffi::CString;
 
 use rdkafka::bindings::{
-    self as c, rd_kafka_AclOperation_t as Operation, rd_kafka_admin_op_t as Request,
+    self as c, rd_kafka_AclOperation_t as AclOperation, rd_kafka_admin_op_t as Request,
 };
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::Task;
+use super::Operation;
 use super::admin::{Owned, ask, copy};
 use super::client::Context;
 
 /// Whether the user has the right to read, write or join. Nothing if the brokers do not say.
-pub fn allows(client: &Client<Context>, task: Task) -> Option<bool> {
-    const READ: Operation = Operation::RD_KAFKA_ACL_OPERATION_READ;
-    const WRITE: Operation = Operation::RD_KAFKA_ACL_OPERATION_WRITE;
+pub fn allows(client: &Client<Context>, task: Operation) -> Option<bool> {
+    const READ: AclOperation = AclOperation::RD_KAFKA_ACL_OPERATION_READ;
+    const WRITE: AclOperation = AclOperation::RD_KAFKA_ACL_OPERATION_WRITE;
     let (allowed, needed) = match task {
-        Task::Read(topic) => (on_topic(client, topic)?, READ),
-        Task::Write(topic) => (on_topic(client, topic)?, WRITE),
-        Task::Join(group) => (on_group(client, group)?, READ),
+        Operation::Read(topic) => (on_topic(client, topic)?, READ),
+        Operation::Write(topic) => (on_topic(client, topic)?, WRITE),
+        Operation::Join(group) => (on_group(client, group)?, READ),
         _ => return None,
     };
     Some(allowed.contains(&needed))
 }
 
-fn on_topic(client: &Client<Context>, topic: &str) -> Option<Vec<Operation>> {
+fn on_topic(client: &Client<Context>, topic: &str) -> Option<Vec<AclOperation>> {
     const REQUEST: Request = Request::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
     let topic = CString::new(topic).ok()?;
     // SAFETY: the client is alive, and the request copies the name. All that is read from the
@@ -49,7 +49,7 @@ fn on_topic(client: &Client<Context>, topic: &str) -> Option<Vec<Operation>> {
     }
 }
 
-fn on_group(client: &Client<Context>, group: &str) -> Option<Vec<Operation>> {
+fn on_group(client: &Client<Context>, group: &str) -> Option<Vec<AclOperation>> {
     const REQUEST: Request = Request::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
     let group = CString::new(group).ok()?;
     // SAFETY: as for a topic.
@@ -89,8 +89,8 @@ fn describe(
 /// `error` is null or alive, and `operations` is fit for `copy`.
 unsafe fn unless_denied(
     error: *const c::rd_kafka_error_t,
-    operations: impl FnOnce(&mut usize) -> *const Operation,
-) -> Option<Vec<Operation>> {
+    operations: impl FnOnce(&mut usize) -> *const AclOperation,
+) -> Option<Vec<AclOperation>> {
     // SAFETY: the caller vouches for both. A null error has the code of success.
     match unsafe { c::rd_kafka_error_code(error) }.into() {
         Code::NoError => unsafe { copy(operations) },

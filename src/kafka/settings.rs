@@ -29,7 +29,7 @@ const RESERVED: [&str; 16] = [
 ];
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct KafkaSettings {
     /// Empty for a command that needs no broker.
     pub brokers: String,
     pub delivery: Delivery,
@@ -48,7 +48,7 @@ pub enum Delivery {
     AtLeastOnce,
 }
 
-impl Default for Settings {
+impl Default for KafkaSettings {
     fn default() -> Self {
         Self {
             brokers: String::new(),
@@ -61,7 +61,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl KafkaSettings {
     /// Says what is wrong with one of `kafka.properties`, without repeating its value.
     pub fn check_property(name: &str, value: &str, delivery: Delivery) -> Result<(), String> {
         let breaks_promise = match name.trim_start_matches("topic.") {
@@ -136,13 +136,13 @@ mod tests {
     #[test]
     fn oidc_is_built_in() {
         let outcome =
-            Settings::check_property("sasl.oauthbearer.client.id", "x", Delivery::default());
+            KafkaSettings::check_property("sasl.oauthbearer.client.id", "x", Delivery::default());
         assert_eq!(outcome, Ok(()), "see .cargo/config.toml, and `cargo clean -p rdkafka-sys`");
     }
 
     #[test]
     fn properties_are_checked_without_showing_their_values() {
-        let check = |name, value| Settings::check_property(name, value, Delivery::ExactlyOnce);
+        let check = |name, value| KafkaSettings::check_property(name, value, Delivery::ExactlyOnce);
         assert_eq!(check("acks", "all"), Ok(()));
         assert!(check("acks", "1").is_err() && check("transactional.id", "x").is_err());
         assert!(check("linger.millis", "1").unwrap_err().contains("linger.millis"));

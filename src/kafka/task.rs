@@ -8,8 +8,8 @@ use super::Error;
 
 /// Its text completes "cannot …".
 #[derive(Debug, Clone, Copy)]
-pub enum Task<'a> {
-    Reach,
+pub enum Operation<'a> {
+    ReadUntil,
     Describe(&'a str),
     ReadSettings(&'a str),
     Create(&'a str),
@@ -21,7 +21,7 @@ pub enum Task<'a> {
     Transact(&'static str),
 }
 
-impl Task<'_> {
+impl Operation<'_> {
     /// The right that it needs, in the words of Kafka's ACLs, and the code of its absence.
     fn right(self) -> Option<(String, Code)> {
         let on_topic = |operation, topic| {
@@ -41,7 +41,7 @@ impl Task<'_> {
             Self::Join(group) => {
                 (format!("Read on the group {group}"), Code::GroupAuthorizationFailed)
             }
-            Self::Reach | Self::Transact(_) => return None,
+            Self::ReadUntil | Self::Transact(_) => return None,
         })
     }
 
@@ -57,10 +57,10 @@ impl Task<'_> {
     }
 }
 
-impl fmt::Display for Task<'_> {
+impl fmt::Display for Operation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Reach => write!(f, "reach Kafka"),
+            Self::ReadUntil => write!(f, "reach Kafka"),
             Self::Describe(topic) => write!(f, "describe the topic {topic}"),
             Self::ReadSettings(topic) => write!(f, "read the settings of the topic {topic}"),
             Self::Create(topic) => write!(f, "create the topic {topic}"),

@@ -16,14 +16,14 @@ use super::admin::{self, Refusal};
 use super::client::{Client, Context, TIMEOUT};
 use super::creation::{self, DELETE_RETENTION_MS, Replicas};
 use super::probe::Probe;
-use super::{Error, Settings, Task, earlier_run};
+use super::{Error, KafkaSettings, Operation, earlier_run};
 use crate::record::USUAL_TOPIC_BYTES;
 use crate::text::count;
 
 const CREATION_POLL: Duration = Duration::from_millis(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
+pub enum TopicPurpose {
     Records,
     DeadLetters,
     /// The consumer group hands out one partition for each lane.
@@ -33,9 +33,9 @@ pub enum Purpose {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Wanted<'a> {
+pub struct TopicSpec<'a> {
     pub name: &'a str,
-    pub purpose: Purpose,
+    pub purpose: TopicPurpose,
     /// The pipeline's data topic, whose replicas the progress and dead-letter topics match.
     pub data_topic: &'a str,
 }
@@ -52,7 +52,7 @@ pub struct Topic {
 }
 
 pub struct Topics<'a> {
-    settings: &'a Settings,
+    settings: &'a KafkaSettings,
     probe: Probe,
     admin: Client<AdminClient<Context>>,
 }
@@ -65,7 +65,7 @@ impl Topic {
 }
 
 impl<'a> Topics<'a> {
-    pub fn connect(settings: &'a Settings) -> Result<Self, Error> {
+    pub fn connect(settings: &'a KafkaSettings) -> Result<Self, Error> {
         Ok(Self {
             settings,
             probe: Probe::new(settings)?,
@@ -74,13 +74,13 @@ impl<'a> Topics<'a> {
     }
 
     /// Like `get`, but first creates the topic or the partitions that are missing.
-    pub fn provide(&self, wanted: Wanted) -> Result<Topic, Error> {
+    pub fn provide(&self, wanted: TopicSpec) -> Result<Topic, Error> {
         let (name, min) = (wanted.name, wanted.min_partitions());
         let mut partitions = self.probe.partitions(name)?;
         if partitions.is_none() {
-            if wanted.purpose != Purpose::Records {
+            if wanted.purpose != TopicPurpose::Records {
                 let name = wanted.data_topic;
-                self.provide(Wanted { name, purpose: Purpose::Records, ..wanted })?;
+                self.provide(TopicSpec { name, purpose: TopicPurpose::Records, ..wanted })?;
             }
             self.create(wanted, false)?;
             partitions = self.await_partitions(name, 1)?;
@@ -88,7 +88,7 @@ impl<'a> Topics<'a> {
         // Also after creating it: a pipeline with fewer lanes may have been quicker.
         if partitions.is_some_and(|count| count < min.into()) {
             let outcome = admin::add_partitions(self.admin.inner(), name, min);
-            self.check(Task::AddPartitions(name), outcome, Code::InvalidPartitions)?;
+            self.check(Operation::AddPartitions(name), outcome, Code::InvalidPartitions)?;
             partitions = self.await_partitions(name, min)?;
         }
         self.inspect(wanted, partitions.ok_or_else(|| wanted.missing())?)
@@ -106,18 +106,18 @@ impl<'a> Topics<'a> {
         }
     }
 
-    fn create(&self, wanted: Wanted, validate_only: bool) -> Result<(), Error> {
+    fn create(&self, wanted: TopicSpec, validate_only: bool) -> Result<(), Error> {
         let replicas = self.replicas_for(wanted)?;
         let outcome = creation::create(wanted, replicas, validate_only, |topic| {
             admin::create_topic(self.admin.inner(), topic)
         });
-        self.check(Task::Create(wanted.name), outcome, Code::TopicAlreadyExists)
+        self.check(Operation::Create(wanted.name), outcome, Code::TopicAlreadyExists)
     }
 
     /// `already_done` is the refusal which says that another instance was quicker.
     fn check(
         &self,
-        task: Task,
+        task: Operation,
         outcome: Result<(), Refusal>,
         already_done: Code,
     ) -> Result<(), Error> {
@@ -133,7 +133,7 @@ impl<'a> Topics<'a> {
         }
     }
 
-    fn replicas_for(&self, wanted: Wanted) -> Result<Replicas, Error> {
+    fn replicas_for(&self, wanted: TopicSpec) -> Result<Replicas, Error> {
         let metadata = self.probe.metadata(wanted.data_topic)?;
         let brokers = metadata.brokers().len().try_into().unwrap_or(u16::MAX);
         Ok(Replicas::new(brokers, replicas_of(&metadata)))
@@ -142,13 +142,13 @@ impl<'a> Topics<'a> {
     /// What makes an existing topic more likely to lose positions or dead letters than it need be.
     pub fn risks(
         &self,
-        wanted @ Wanted { name, purpose, .. }: Wanted,
+        wanted @ TopicSpec { name, purpose, .. }: TopicSpec,
     ) -> Result<Vec<String>, Error> {
         let mut risks = Vec::new();
         let loss = match purpose {
-            Purpose::Records => return Ok(risks),
-            Purpose::DeadLetters => "the dead letters",
-            Purpose::Progress { .. } => "the positions",
+            TopicPurpose::Records => return Ok(risks),
+            TopicPurpose::DeadLetters => "the dead letters",
+            TopicPurpose::Progress { .. } => "the positions",
         };
         let found = replicas_of(&self.probe.metadata(name)?).unwrap_or_default();
         let advised = self.replicas_for(wanted)?.wanted;
@@ -159,7 +159,7 @@ impl<'a> Topics<'a> {
                 count(found.into(), "replica")
             ));
         }
-        if matches!(purpose, Purpose::Progress { .. })
+        if matches!(purpose, TopicPurpose::Progress { .. })
             && found.max(advised) > 1
             && let Some(retention) = self.describe(name)?.get("delete.retention.ms")
             && retention.parse::<u64>().ok() < DELETE_RETENTION_MS.parse().ok()
@@ -186,7 +186,7 @@ impl<'a> Topics<'a> {
     /// fences its owner.
     pub fn take_id(&self, id: &str) -> Result<u64, Error> {
         earlier_run::take_id(self.settings, id)
-            .map_err(|error| self.probe.explain(Task::TakeId(id), &error))
+            .map_err(|error| self.probe.explain(Operation::TakeId(id), &error))
     }
 
     /// The addresses that the brokers advertise, all of which answer. Any `topic` will do.
@@ -205,7 +205,7 @@ impl<'a> Topics<'a> {
     }
 
     /// Fails if the brokers say that the user may not read, write or join. Says whether they told.
-    pub fn check_right(&self, task: Task) -> Result<bool, Error> {
+    pub fn check_right(&self, task: Operation) -> Result<bool, Error> {
         match self.probe.allows(task) {
             Some(false) => Err(task.forbidden()),
             answer => Ok(answer.is_some()),
@@ -213,29 +213,29 @@ impl<'a> Topics<'a> {
     }
 
     /// Fails as `provide` would for a topic that does not exist, and creates nothing.
-    pub fn check_creation(&self, wanted: &Wanted) -> Result<(), Error> {
+    pub fn check_creation(&self, wanted: &TopicSpec) -> Result<(), Error> {
         self.create(*wanted, true)
     }
 
-    pub fn get(&self, wanted: Wanted) -> Result<Topic, Error> {
+    pub fn get(&self, wanted: TopicSpec) -> Result<Topic, Error> {
         self.find(wanted)?.ok_or_else(|| wanted.missing())
     }
 
     /// Fails if the topic exists and is unfit.
-    pub fn find(&self, wanted: Wanted) -> Result<Option<Topic>, Error> {
+    pub fn find(&self, wanted: TopicSpec) -> Result<Option<Topic>, Error> {
         let partitions = self.probe.partitions(wanted.name)?;
         partitions.map(|partitions| self.inspect(wanted, partitions)).transpose()
     }
 
     fn inspect(
         &self,
-        wanted @ Wanted { name, purpose, .. }: Wanted,
+        wanted @ TopicSpec { name, purpose, .. }: TopicSpec,
         partitions: u32,
     ) -> Result<Topic, Error> {
         let is_embedded = self.settings.is_embedded;
         let settings = if is_embedded { BTreeMap::new() } else { self.describe(name)? };
         let policy = settings.get("cleanup.policy").map_or("", String::as_str);
-        if matches!(purpose, Purpose::Progress { .. }) && policy != "compact" && !is_embedded {
+        if matches!(purpose, TopicPurpose::Progress { .. }) && policy != "compact" && !is_embedded {
             return Err(Error::Refused(format!(
                 "the progress topic {name} has cleanup.policy={policy}, under which positions \
                  would vanish and files be sent again; set it to compact"
@@ -265,8 +265,8 @@ impl<'a> Topics<'a> {
             thread::sleep(Duration::from_millis(pause));
             let answer =
                 block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(name)], &options));
-            let resources =
-                answer.map_err(|error| self.probe.explain(Task::ReadSettings(name), &error))?;
+            let resources = answer
+                .map_err(|error| self.probe.explain(Operation::ReadSettings(name), &error))?;
             let entries = resources.into_iter().flatten().flat_map(|resource| resource.entries);
             let settings: BTreeMap<_, _> =
                 entries.filter_map(|entry| Some((entry.name, entry.value?))).collect();
@@ -274,17 +274,17 @@ impl<'a> Topics<'a> {
                 return Ok(settings);
             }
         }
-        Err(Task::ReadSettings(name).forbidden())
+        Err(Operation::ReadSettings(name).forbidden())
     }
 }
 
-impl Wanted<'_> {
+impl TopicSpec<'_> {
     fn missing(&self) -> Error {
         Error::Refused(format!("the topic {} does not exist", self.name))
     }
 
     fn min_partitions(&self) -> u16 {
-        if let Purpose::Progress { lanes } = self.purpose { lanes } else { 1 }
+        if let TopicPurpose::Progress { lanes } = self.purpose { lanes } else { 1 }
     }
 }
 

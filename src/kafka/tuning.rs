@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rdkafka::ClientConfig;
 
-use super::{Settings, Topic};
+use super::{KafkaSettings, Topic};
 use crate::record::room_within;
 
 /// Short, because a dead writer's open transaction holds up every reader of the progress topic.
@@ -43,7 +43,12 @@ pub struct Tuning {
 
 impl Tuning {
     /// `spread` is the most partitions that the records of one file go to.
-    pub fn new(settings: &Settings, safeguard: Safeguard, topics: &[&Topic], spread: u32) -> Self {
+    pub fn new(
+        settings: &KafkaSettings,
+        safeguard: Safeguard,
+        topics: &[&Topic],
+        spread: u32,
+    ) -> Self {
         let timeout = match settings.number("transaction.timeout.ms") {
             Some(milliseconds) => Duration::from_millis(milliseconds as u64),
             None => TRANSACTION_TIMEOUT + settings.commit_interval,
@@ -100,7 +105,7 @@ mod tests {
     #[test]
     fn a_long_commit_interval_leaves_no_more_time_for_the_commit() {
         let settings =
-            Settings { commit_interval: Duration::from_secs(300), ..Settings::default() };
+            KafkaSettings { commit_interval: Duration::from_secs(300), ..KafkaSettings::default() };
         let tuning = Tuning::new(&settings, Safeguard::Transactions("id"), &[], 1);
         assert_eq!(tuning.capacity.spare_time, TRANSACTION_TIMEOUT);
     }

@@ -8,11 +8,11 @@ use rdkafka::producer::BaseProducer;
 
 use super::client::Context;
 use super::tuning::{Safeguard, Tuning};
-use super::{Delivery, Settings};
+use super::{Delivery, KafkaSettings};
 
 const MECHANISMS: [&str; 4] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"];
 
-impl Settings {
+impl KafkaSettings {
     /// Makes no connection and reads no file.
     pub fn check_properties(&self) -> Result<(), String> {
         self.check_sasl()?;

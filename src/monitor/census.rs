@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 use strum::EnumCount;
 
-use crate::progress::{Position, State};
+use crate::progress::{FileState, Position};
 
 #[derive(Debug, Clone, Default)]
-pub struct Census {
-    pub files: [u64; State::COUNT],
+pub struct FileStats {
+    pub files: [u64; FileState::COUNT],
     pub backlog_bytes: u64,
     pub oldest_unread: Option<Timestamp>,
     pub shown: Vec<FileRow>,
@@ -21,7 +21,7 @@ pub struct Census {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct FileRow {
     pub path: Arc<str>,
-    pub state: State,
+    pub state: FileState,
     pub offset: u64,
     pub size: u64,
     pub read: u64,
@@ -50,17 +50,17 @@ impl From<&Position> for FileRow {
     }
 }
 
-impl Census {
-    pub const MOST_SHOWN: usize = 50;
+impl FileStats {
+    pub const MAX_SHOWN: usize = 50;
 
     /// The lowest are shown.
-    pub fn rank(state: State, modified: Timestamp) -> (u8, Reverse<Timestamp>) {
+    pub fn rank(state: FileState, modified: Timestamp) -> (u8, Reverse<Timestamp>) {
         let urgency = match state {
-            State::Reading => 0,
-            State::Failed => 1,
-            State::Tailing => 2,
-            State::Waiting => 3,
-            State::Finished => 4,
+            FileState::Reading => 0,
+            FileState::Failed => 1,
+            FileState::Tailing => 2,
+            FileState::Waiting => 3,
+            FileState::Finished => 4,
         };
         (urgency, Reverse(modified))
     }
@@ -75,7 +75,7 @@ impl Census {
     pub fn show(&mut self, rows: impl Iterator<Item = FileRow>) {
         self.shown.extend(rows);
         self.shown.sort_by_key(|row| Self::rank(row.state, row.modified));
-        self.shown.truncate(Self::MOST_SHOWN);
+        self.shown.truncate(Self::MAX_SHOWN);
     }
 
     pub fn merge(mut self, other: &Self) -> Self {

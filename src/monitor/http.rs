@@ -14,7 +14,7 @@ use axum::{Json, Router};
 use serde_json::{Map, Value, json};
 use strum::VariantArray;
 
-use super::{Monitor, Phase, Status, connections, metrics};
+use super::{Monitor, PipelinePhase, Status, connections, metrics};
 use crate::progress;
 
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
@@ -83,15 +83,15 @@ async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
 }
 
 async fn health(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
-    verdict(&monitor, |phase| *phase != Phase::Stuck)
+    verdict(&monitor, |phase| *phase != PipelinePhase::Stuck)
 }
 
 async fn readiness(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
-    verdict(&monitor, Phase::is_up)
+    verdict(&monitor, PipelinePhase::is_up)
 }
 
 /// Names the first pipeline that is not well.
-fn verdict(monitor: &Monitor, is_well: fn(&Phase) -> bool) -> (StatusCode, String) {
+fn verdict(monitor: &Monitor, is_well: fn(&PipelinePhase) -> bool) -> (StatusCode, String) {
     match monitor.statuses().iter().find(|status| !is_well(&status.phase)) {
         Some(Status { description, phase, .. }) => {
             let complaint = format!("{} is {}\n", description.name, <&str>::from(phase));
@@ -113,7 +113,7 @@ fn status(monitor: &Monitor, node: &str) -> Json<Value> {
 
 fn pipeline_status(status: &Status) -> Value {
     let Status { description, phase, totals, census, .. } = status;
-    let states = progress::State::VARIANTS.iter().zip(census.files);
+    let states = progress::FileState::VARIANTS.iter().zip(census.files);
     let files: Map<_, _> = states.map(|(state, count)| (state.to_string(), count.into())).collect();
     let source_error = status.last_source_error.as_ref();
     let source_error = source_error.map(|(time, text)| json!({ "time": time, "message": text }));

@@ -7,7 +7,7 @@ use prometheus::{
 use strum::VariantArray;
 
 use super::Status;
-use crate::progress::State;
+use crate::progress::FileState;
 use crate::record::KindCounts;
 
 pub fn commit_durations(pipeline: &str) -> Histogram {
@@ -71,7 +71,7 @@ fn add_pipeline(series: &Series, status: &Status) -> Result<()> {
     series.registry.register(Box::new(commit_durations.clone()))?;
 
     let files = series.gauges("files", "Files by state.", &["state"])?;
-    for (state, count) in State::VARIANTS.iter().zip(census.files) {
+    for (state, count) in FileState::VARIANTS.iter().zip(census.files) {
         files.with_label_values::<&str>(&[state.into()]).set(count as f64);
     }
     let seconds = |time: Option<Timestamp>| time.unwrap_or_default().as_duration().as_secs_f64();

@@ -13,12 +13,12 @@ mod tally;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-pub use census::{Census, FileRow};
+pub use census::{FileRow, FileStats};
 pub use http::serve;
-pub use phase::Phase;
+pub use phase::PipelinePhase;
 pub use pipeline::{Description, LaneMonitor, PipelineMonitor, Status};
-pub use pulse::Pulse;
-pub use tally::{Tally, Totals};
+pub use pulse::Liveness;
+pub use tally::{Totals, TransactionStats};
 
 /// A lane's loop turns every second, whatever Kafka does.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
@@ -73,18 +73,18 @@ mod tests {
         let (monitor, silence) = (Monitor::default(), Duration::from_millis(1));
         let pipeline = monitor.add(Description::default());
         let lane = pipeline.lane(0);
-        pipeline.enter(Phase::Standby);
-        lane.enter(Phase::Running);
+        pipeline.enter(PipelinePhase::Standby);
+        lane.enter(PipelinePhase::Running);
         lane.pulse.beat();
         std::thread::sleep(10 * silence);
         assert!(!monitor.find_stuck() && pipeline.status().phase.is_up());
 
         assert!(monitor.find_silent_for(silence));
-        assert_eq!(pipeline.status().phase, Phase::Stuck);
+        assert_eq!(pipeline.status().phase, PipelinePhase::Stuck);
         assert!(!pipeline.status().phase.is_up());
 
         lane.pulse.rest();
         assert!(!monitor.find_silent_for(silence));
-        assert_eq!(pipeline.status().phase, Phase::Running);
+        assert_eq!(pipeline.status().phase, PipelinePhase::Running);
     }
 }

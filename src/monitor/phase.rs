@@ -3,7 +3,7 @@
 /// In order of concern: a pipeline shows the greatest of its own and its lanes'.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum Phase {
+pub enum PipelinePhase {
     Standby,
     Running,
     #[default]
@@ -14,7 +14,7 @@ pub enum Phase {
     Stuck,
 }
 
-impl Phase {
+impl PipelinePhase {
     pub(super) const WHY_STUCK: &str = "its source may hang";
 
     pub fn is_up(&self) -> bool {

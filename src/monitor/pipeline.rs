@@ -10,12 +10,12 @@ use prometheus::Histogram;
 use tracing::{error, info, warn};
 
 use super::samples::Groups;
-use super::{Census, FileRow, Phase, Pulse, Tally, Totals, metrics};
+use super::{FileRow, FileStats, Liveness, PipelinePhase, Totals, TransactionStats, metrics};
 
 /// Dead letters are summed up, and a trouble is logged again, this seldom.
 const SUMMARY_INTERVAL: Duration = Duration::from_secs(10);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(600);
-const MOST_TROUBLES_LOGGED: usize = 1000;
+const MAX_TROUBLES_LOGGED: usize = 1000;
 
 #[derive(Debug, Clone, Default)]
 pub struct Description {
@@ -28,9 +28,9 @@ pub struct Description {
 #[derive(Debug, Clone)]
 pub struct Status {
     pub description: Description,
-    pub phase: Phase,
+    pub phase: PipelinePhase,
     pub totals: Totals,
-    pub census: Census,
+    pub census: FileStats,
     pub lanes_owned: usize,
     pub lost_bytes: u64,
     pub late_files: u64,
@@ -59,22 +59,22 @@ struct State {
 
 #[derive(Default)]
 struct Lane {
-    phase: Phase,
-    census: Census,
-    pulse: Pulse,
+    phase: PipelinePhase,
+    census: FileStats,
+    pulse: Liveness,
     is_stuck: bool,
 }
 
 impl Lane {
-    fn phase(&self) -> &Phase {
-        if self.is_stuck { &Phase::Stuck } else { &self.phase }
+    fn phase(&self) -> &PipelinePhase {
+        if self.is_stuck { &PipelinePhase::Stuck } else { &self.phase }
     }
 }
 
 /// Shows a lane until it leaves.
 pub struct LaneMonitor {
     pub pipeline: Arc<PipelineMonitor>,
-    pub pulse: Pulse,
+    pub pulse: Liveness,
     number: u16,
 }
 
@@ -82,9 +82,9 @@ impl PipelineMonitor {
     pub(super) fn new(name: Arc<str>) -> Self {
         let status = Status {
             description: Description::default(),
-            phase: Phase::Starting,
+            phase: PipelinePhase::Starting,
             totals: Totals::default(),
-            census: Census::default(),
+            census: FileStats::default(),
             lanes_owned: 0,
             lost_bytes: 0,
             late_files: 0,
@@ -112,7 +112,7 @@ impl PipelineMonitor {
 
     pub(super) fn describe(&self, description: Description) {
         let status = &mut self.state().status;
-        (status.description, status.phase) = (description, Phase::Starting);
+        (status.description, status.phase) = (description, PipelinePhase::Starting);
     }
 
     pub fn lane(self: &Arc<Self>, number: u16) -> LaneMonitor {
@@ -125,7 +125,7 @@ impl PipelineMonitor {
         let lanes = || state.lanes.values();
         Status {
             phase: state.phase().clone(),
-            census: lanes().fold(Census::default(), |census, lane| census.merge(&lane.census)),
+            census: lanes().fold(FileStats::default(), |census, lane| census.merge(&lane.census)),
             lanes_owned: lanes().filter(|lane| lane.phase.is_up()).count(),
             ..state.status.clone()
         }
@@ -138,11 +138,11 @@ impl PipelineMonitor {
                 lane.is_stuck = lane.pulse.silence() > longest_silence;
             }
         });
-        *self.state().phase() == Phase::Stuck
+        *self.state().phase() == PipelinePhase::Stuck
     }
 
     /// The phase of the pipeline apart from its lanes. `Standby` says that it is ready for some.
-    pub fn enter(&self, phase: Phase) {
+    pub fn enter(&self, phase: PipelinePhase) {
         self.change_phase(|state| state.status.phase = phase);
     }
 
@@ -154,16 +154,22 @@ impl PipelineMonitor {
             (&*self.name, &state.status.description);
         match state.phase() {
             phase if *phase == before => {}
-            Phase::Starting => {}
-            Phase::Standby => info!(pipeline, "standing by"),
-            Phase::Running => info!(pipeline, "reading {source} into {topic}"),
-            Phase::Retrying(reason) => warn!(pipeline, "paused, and trying again: {reason}"),
-            Phase::Stopped(reason) => error!(pipeline, "stopped: {reason}"),
-            Phase::Stuck => error!(pipeline, "stuck: {}", Phase::WHY_STUCK),
+            PipelinePhase::Starting => {}
+            PipelinePhase::Standby => info!(pipeline, "standing by"),
+            PipelinePhase::Running => info!(pipeline, "reading {source} into {topic}"),
+            PipelinePhase::Retrying(reason) => {
+                warn!(pipeline, "paused, and trying again: {reason}")
+            }
+            PipelinePhase::Stopped(reason) => error!(pipeline, "stopped: {reason}"),
+            PipelinePhase::Stuck => error!(pipeline, "stuck: {}", PipelinePhase::WHY_STUCK),
         }
     }
 
-    pub fn committed(&self, Tally { totals, groups, ended }: Tally, duration: Duration) {
+    pub fn committed(
+        &self,
+        TransactionStats { totals, groups, ended }: TransactionStats,
+        duration: Duration,
+    ) {
         let pipeline = &*self.name;
         for FileRow { path, read, published, dead_lettered, dropped, error, .. } in ended {
             match error {
@@ -223,7 +229,7 @@ impl PipelineMonitor {
             state.logged_troubles.clear();
             state.next_reminder = Instant::now() + REMINDER_INTERVAL;
         }
-        if state.logged_troubles.len() < MOST_TROUBLES_LOGGED
+        if state.logged_troubles.len() < MAX_TROUBLES_LOGGED
             && !state.logged_troubles.contains(&message)
         {
             warn!(pipeline = &*self.name, "{message}");
@@ -238,19 +244,19 @@ impl PipelineMonitor {
 }
 
 impl State {
-    fn phase(&self) -> &Phase {
+    fn phase(&self) -> &PipelinePhase {
         self.lanes.values().map(Lane::phase).fold(&self.status.phase, Ord::max)
     }
 }
 
 impl LaneMonitor {
-    pub fn enter(&self, phase: Phase) {
+    pub fn enter(&self, phase: PipelinePhase) {
         self.pipeline.change_phase(|state| {
             state.lanes.entry(self.number).and_modify(|lane| lane.phase = phase);
         });
     }
 
-    pub fn show(&self, census: Census) {
+    pub fn show(&self, census: FileStats) {
         self.pipeline.state().lanes.entry(self.number).and_modify(|lane| lane.census = census);
     }
 

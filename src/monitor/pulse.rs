@@ -8,9 +8,9 @@ static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// When a thread last made progress. Zero stands for a thread that is not expected to.
 #[derive(Debug, Clone, Default)]
-pub struct Pulse(Arc<AtomicU64>);
+pub struct Liveness(Arc<AtomicU64>);
 
-impl Pulse {
+impl Liveness {
     pub fn beat(&self) {
         self.0.store(now(), Ordering::Relaxed);
     }

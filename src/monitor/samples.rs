@@ -9,9 +9,9 @@ use serde::Serialize;
 use crate::output::Excerpt;
 use crate::record::{Batch, FaultKind, Reject, fault_label};
 
-const MOST_GROUPS: usize = 40;
+const MAX_GROUPS: usize = 40;
 /// Few enough that an open group leaves the next ones in sight on the page.
-const MOST_SAMPLES: usize = 3;
+const MAX_SAMPLES: usize = 3;
 /// How much is kept of the offending field, and of the text on each side of it.
 const EXCERPT_BYTES: usize = 160;
 
@@ -45,7 +45,7 @@ impl Groups {
             let group = groups.group(reject.fault.kind, &reject.fault.column);
             group.is_declared = reject.fault.is_declared;
             group.count += 1;
-            if group.samples.len() < MOST_SAMPLES {
+            if group.samples.len() < MAX_SAMPLES {
                 group.samples.push_front(Sample::new(batch, reject));
             }
         }
@@ -62,7 +62,7 @@ impl Groups {
             group.is_declared = *is_declared;
             group.count += count;
             group.samples.extend(samples.iter().cloned());
-            group.samples.drain(..group.samples.len().saturating_sub(MOST_SAMPLES));
+            group.samples.drain(..group.samples.len().saturating_sub(MAX_SAMPLES));
         }
         self.0.sort_by_key(|group| std::cmp::Reverse(group.count));
     }
@@ -71,7 +71,7 @@ impl Groups {
     fn group(&mut self, kind: FaultKind, column: &Option<Arc<str>>) -> &mut Group {
         match self.0.iter().position(|group| group.kind == kind && group.column == *column) {
             Some(index) => &mut self.0[index],
-            None if self.0.len() >= MOST_GROUPS && column.is_some() => self.group(kind, &None),
+            None if self.0.len() >= MAX_GROUPS && column.is_some() => self.group(kind, &None),
             None => {
                 let (column, samples) = (column.clone(), VecDeque::new());
                 self.0.push_mut(Group { kind, column, is_declared: false, count: 0, samples })
@@ -83,15 +83,15 @@ impl Groups {
 /// The largest groups and the place of one example, on one line. It is logged, so it has no values.
 impl fmt::Display for Groups {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST_NAMED: usize = 3;
+        const MAX_NAMED: usize = 3;
         write!(f, "dead letters:")?;
         for (index, Group { kind, column, is_declared, count, .. }) in
-            self.0.iter().take(MOST_NAMED).enumerate()
+            self.0.iter().take(MAX_NAMED).enumerate()
         {
             let separator = if index == 0 { "" } else { "," };
             write!(f, "{separator} {count} {}", fault_label(*kind, column, *is_declared))?;
         }
-        match self.0.iter().skip(MOST_NAMED).map(|group| group.count).sum::<u64>() {
+        match self.0.iter().skip(MAX_NAMED).map(|group| group.count).sum::<u64>() {
             0 => {}
             others => write!(f, ", {others} others")?,
         }

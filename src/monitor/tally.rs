@@ -30,13 +30,13 @@ impl AddAssign for Totals {
 }
 
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct TransactionStats {
     pub(super) totals: Totals,
     pub(super) groups: Groups,
     pub(super) ended: Vec<FileRow>,
 }
 
-impl Tally {
+impl TransactionStats {
     pub fn add_batch(&mut self, batch: &Batch) {
         let Batch { counts, input_bytes: bytes, dropped, warnings, .. } = *batch;
         self.totals += Totals { counts, bytes, dropped, warnings, ..Totals::default() };

@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::scalar::{self, Resolution};
-use super::table::{Form, Kind, Table, TableField, record_name};
+use super::table::{Form, Kind, OutputSchema, TableField, record_name};
 
 /// The branches of a union with null, as they are encoded.
 pub(super) const NULL: u8 = 0;
 const PRESENT: u8 = 2;
 
-pub fn schema(table: &Table, topic: &str) -> serde_json::Value {
+pub fn schema(table: &OutputSchema, topic: &str) -> serde_json::Value {
     let field = |(field, name): (&TableField, String)| {
         let kind = schema_of(field);
         let mut entry = match field {

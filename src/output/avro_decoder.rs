@@ -3,7 +3,7 @@
 use super::avro::NULL;
 use super::json;
 use super::scalar::{self, EPOCH, Resolution};
-use super::table::{Form, Kind, Table, TableField};
+use super::table::{Form, Kind, OutputSchema, TableField};
 use crate::record::Value;
 use jiff::SignedDuration;
 use jiff::civil::Time;
@@ -14,7 +14,7 @@ pub struct AvroDecoder {
 }
 
 impl AvroDecoder {
-    pub fn new(table: &Table) -> Self {
+    pub fn new(table: &OutputSchema) -> Self {
         let rename = |(field, name): (&TableField, _)| TableField { name, ..*field };
         Self { fields: table.fields().zip(table.plain_names()).map(rename).collect() }
     }

@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::json;
 use super::scalar::{self, Resolution};
-use super::table::{Kind, Table, TableField};
+use super::table::{Kind, OutputSchema, TableField};
 
 /// Writes all that stands before the payload.
-pub fn write_header(table: &Table, out: &mut Vec<u8>) {
+pub fn write_header(table: &OutputSchema, out: &mut Vec<u8>) {
     let field = |field: &TableField| {
         let mut entry = schema_of(field.kind);
         entry["optional"] = field.nullable.into();

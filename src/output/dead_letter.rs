@@ -7,7 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::record::{Batch, Fault, FaultKind, Message, Origin, Place, Reject, Span, is_default};
+use crate::record::{
+    Batch, Fault, FaultKind, Message, Origin, RecordLocation, Reject, Span, is_default,
+};
 
 /// What a replay needs besides the record. It is opaque here, and encoded once for each file.
 pub type Context = Box<RawValue>;
@@ -53,8 +55,8 @@ pub struct StoredLetter<'a, Kind: Clone> {
 
 /// A record, or a whole file, that is not published.
 #[derive(Debug, Clone, Copy)]
-pub struct Refused<'a> {
-    pub place: Place,
+pub struct BadRecord<'a> {
+    pub place: RecordLocation,
     /// In the file. It is more than `raw` holds if the record was too large to keep.
     pub length: u64,
     pub raw: &'a [u8],
@@ -67,18 +69,18 @@ pub struct Refused<'a> {
 
 /// Writes the dead letters of one file.
 #[derive(Debug)]
-pub struct Envelope {
+pub struct DeadLetterWriter {
     pub origin: Arc<Origin>,
     pub context: Option<Context>,
     /// What the dead-letter topic accepts.
     pub max_bytes: usize,
 }
 
-impl Envelope {
+impl DeadLetterWriter {
     /// Room for Kafka headers, apart from the message that one of them repeats.
     const HEADER_BYTES: usize = 160;
 
-    pub fn add(&self, refused: Refused, batch: &mut Batch) {
+    pub fn add(&self, refused: BadRecord, batch: &mut Batch) {
         let Origin { pipeline, node, file, path } = &*self.origin;
         let mut id = String::new();
         file.write_record_id(refused.place.offset, &mut id);

@@ -17,22 +17,22 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 pub use avro_decoder::AvroDecoder;
-pub use dead_letter::{AnyDeadLetter, DeadLetter, Envelope, Refused};
+pub use dead_letter::{AnyDeadLetter, BadRecord, DeadLetter, DeadLetterWriter};
 pub use excerpt::Excerpt;
-pub use registry::{Credentials, Registry, RegistryError, RegistryTls, Standing};
+pub use registry::{Compatibility, Credentials, Registry, RegistryError, RegistryTls};
 pub use scalar::Resolution;
-pub use table::{EXTRA, Leeway, RESCUED, Table};
+pub use table::{EXTRA, OutputSchema, PolicyEffects, RESCUED};
 pub use template::Template;
 pub use warehouse::Warehouse;
 
-use crate::record::Fact;
+use crate::record::MetadataField;
 
 /// A pipeline's settings for what it publishes.
 #[derive(Debug, Clone, Default)]
 pub struct Output {
     pub kind: OutputType,
     /// Added to every record, each under its name.
-    pub fields: Vec<(String, Fact)>,
+    pub fields: Vec<(String, MetadataField)>,
     pub headers: bool,
     /// The columns of the message key.
     pub key: Vec<String>,
@@ -65,6 +65,6 @@ impl OutputType {
 impl Output {
     /// Whether good records need their line number, which is not free to count.
     pub fn shows_lines(&self) -> bool {
-        self.headers || self.fields.iter().any(|(_, fact)| *fact == Fact::Line)
+        self.headers || self.fields.iter().any(|(_, fact)| *fact == MetadataField::Line)
     }
 }

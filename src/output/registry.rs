@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Resolutions, Table, avro};
+use super::{OutputSchema, Resolutions, avro};
 use crate::text::{head, redact};
 use anyhow::Context;
 use reqwest::blocking::{Client, RequestBuilder};
@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const MOST_REASON_BYTES: usize = 2_000;
+const MAX_REASON_BYTES: usize = 2_000;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Registry {
@@ -50,7 +50,7 @@ pub enum RegistryError {
 
 /// What `Registry::register` would do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum Compatibility {
     Registered(u32),
     NewVersion,
     NewSubject,
@@ -103,15 +103,15 @@ impl Registry {
         &self,
         topic: &str,
         schema: &serde_json::Value,
-    ) -> Result<Standing, RegistryError> {
+    ) -> Result<Compatibility, RegistryError> {
         let call = Call::new(self, topic)?;
         if let Some(id) = call.look_up(schema)? {
-            return Ok(Standing::Registered(id));
+            return Ok(Compatibility::Registered(id));
         }
         let path = ["compatibility", "subjects", &call.subject, "versions", "latest"];
         match call.post(&path, Some("verbose=true"), schema)? {
-            None => Ok(Standing::NewSubject),
-            Some(Answer { is_compatible: Some(true), .. }) => Ok(Standing::NewVersion),
+            None => Ok(Compatibility::NewSubject),
+            Some(Answer { is_compatible: Some(true), .. }) => Ok(Compatibility::NewVersion),
             Some(Answer { messages, .. }) => {
                 let headline = "it is incompatible with the latest version".to_owned();
                 Err(call.refused(&[vec![headline], messages].concat().join("; ")))
@@ -122,7 +122,11 @@ impl Registry {
     /// The units of those times and timestamps of `table` that have none in the settings, each from
     /// the last version that has the field. A registry takes a change of unit for compatible, but a
     /// consumer with the earlier schema would be wrong by a factor of 1,000.
-    pub fn resolutions(&self, topic: &str, table: &Table) -> Result<Resolutions, RegistryError> {
+    pub fn resolutions(
+        &self,
+        topic: &str,
+        table: &OutputSchema,
+    ) -> Result<Resolutions, RegistryError> {
         let mut open = table.without_resolution();
         let mut found = Resolutions::new();
         if open.is_empty() {
@@ -172,7 +176,7 @@ impl Registry {
         let secret = self.credentials.as_ref().map(|credentials| match credentials {
             Credentials::Basic { password: secret, .. } | Credentials::Bearer(secret) => secret,
         });
-        head(&redact(words, secret), MOST_REASON_BYTES)
+        head(&redact(words, secret), MAX_REASON_BYTES)
     }
 }
 

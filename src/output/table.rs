@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use heck::ToUpperCamelCase;
 
 use super::{Output, Resolution};
-use crate::record::Fact;
+use crate::record::MetadataField;
 use crate::schema::{Column, Type};
 
 /// The field of a typed message that holds the columns which `columns` lacks.
@@ -13,7 +13,7 @@ pub const EXTRA: &str = "_extra";
 pub const RESCUED: &str = "_rescued";
 
 #[derive(Debug, Clone)]
-pub struct Table {
+pub struct OutputSchema {
     pub columns: Vec<TableField>,
     /// Without it, other columns stand beside the declared ones.
     pub extra: Option<TableField>,
@@ -75,17 +75,17 @@ pub enum Kind {
 
 /// What a pipeline's policies let into a message.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Leeway {
+pub struct PolicyEffects {
     pub extra_columns: bool,
     pub rescued_text: bool,
     pub null_when_required: bool,
 }
 
-impl Table {
+impl OutputSchema {
     pub fn new<'a>(
         columns: impl IntoIterator<Item = &'a Column>,
         output: &Output,
-        leeway: Leeway,
+        leeway: PolicyEffects,
     ) -> Self {
         let is_typed = output.kind.is_typed();
         let field = |name: &str, kind, nullable| TableField {
@@ -181,11 +181,14 @@ impl Kind {
         }
     }
 
-    fn of(fact: Fact) -> Self {
+    fn of(fact: MetadataField) -> Self {
         match fact {
-            Fact::Path | Fact::FileName | Fact::Id | Fact::Node => Self::String,
-            Fact::Line | Fact::Offset => Self::Integer,
-            Fact::IngestedAt => Self::Instant,
+            MetadataField::Path
+            | MetadataField::FileName
+            | MetadataField::Id
+            | MetadataField::Node => Self::String,
+            MetadataField::Line | MetadataField::Offset => Self::Integer,
+            MetadataField::IngestedAt => Self::Instant,
         }
     }
 }
@@ -200,9 +203,9 @@ mod tests {
         let columns = ["a b", "a_b", "a_b_2", "A_B", "1st", "", "größe", " extra"]
             .map(|name| Column::named(name, None));
         let output = Output { kind: OutputType::Avro, ..Output::default() };
-        let leeway = Leeway { extra_columns: true, ..Leeway::default() };
+        let leeway = PolicyEffects { extra_columns: true, ..PolicyEffects::default() };
         assert_eq!(
-            Table::new(&columns, &output, leeway).plain_names(),
+            OutputSchema::new(&columns, &output, leeway).plain_names(),
             ["a_b_4", "a_b", "a_b_2", "A_B_3", "_1st", "_", "gr__e", "_extra_2", "_extra"]
         );
     }

@@ -3,10 +3,10 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::table::{EXTRA, Form, Kind, RESCUED, Table};
+use super::table::{EXTRA, Form, Kind, OutputSchema, RESCUED};
 use super::{Output, OutputType, avro, connect, json};
 use crate::record::Value;
-use crate::schema::{self, Rules};
+use crate::schema::{self, ColumnRules};
 
 /// Values are written in order: the declared columns, the others, and the facts.
 #[derive(Debug)]
@@ -37,7 +37,7 @@ enum Encoding {
 
 impl Template {
     /// `extras` are the names of a file's columns that are not in `table`.
-    pub fn new(output: &Output, table: &Table, extras: &[String]) -> Self {
+    pub fn new(output: &Output, table: &OutputSchema, extras: &[String]) -> Self {
         let (mut holes, mut pending) = (Vec::new(), Vec::new());
         let encoding = match output.kind {
             OutputType::Json | OutputType::Raw => Encoding::Json,
@@ -159,7 +159,7 @@ impl Encoding {
     #[inline(always)]
     fn write_text(self, text: Option<&str>, form: Form, out: &mut Vec<u8>) -> Result<(), String> {
         match (self, text) {
-            (_, None) if !form.nullable => return Err(Rules::MISSING.into()),
+            (_, None) if !form.nullable => return Err(ColumnRules::MISSING.into()),
             (Self::Avro, None) => avro::write_null(out),
             (Self::Json | Self::Connect, None) => json::write_value(Value::Null, out),
             (Self::Avro, Some(text)) => avro::write_value(text, form, out)?,

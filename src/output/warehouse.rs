@@ -1,7 +1,7 @@
 //! `CREATE TABLE` statements, with the names and the types that the warehouses' sinks write to.
 
 use super::OutputType;
-use super::table::{Kind, Table, TableField, plain_name};
+use super::table::{Kind, OutputSchema, TableField, plain_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Warehouse {
@@ -10,7 +10,7 @@ pub enum Warehouse {
 }
 
 impl Warehouse {
-    pub fn create_table(self, table: &Table, topic: &str, output: OutputType) -> String {
+    pub fn create_table(self, table: &OutputSchema, topic: &str, output: OutputType) -> String {
         let names = if self == Self::BigQuery || output == OutputType::Avro {
             table.plain_names()
         } else {

@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::kafka::Capacity;
-use crate::reader::Limits;
+use crate::reader::SizeLimits;
 
 const FIRST_BYTES: u64 = 1 << 20;
 /// A transaction that is slow at this size is slow for some other reason than its size.
@@ -27,7 +27,7 @@ const FILLING_PER_COMMIT: u32 = 12;
 const GROWTH_PERIOD: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Allowance {
+pub struct TransactionLimits {
     /// A transaction takes no further batch once it holds this much.
     pub bytes: u64,
     pub filling: Duration,
@@ -58,13 +58,13 @@ impl Period {
     }
 }
 
-impl Default for Allowance {
+impl Default for TransactionLimits {
     fn default() -> Self {
         Self { bytes: FIRST_BYTES, filling: MIN_FILLING, block_bytes: None, period: None }
     }
 }
 
-impl Allowance {
+impl TransactionLimits {
     /// After a transaction of `bytes`, whose commit took `duration`.
     pub fn committed(&mut self, bytes: u64, duration: Duration, capacity: Capacity, now: Instant) {
         let max_step = capacity.spare_time / 4;
@@ -118,21 +118,21 @@ impl Allowance {
     }
 
     fn block_bytes(&self) -> usize {
-        self.block_bytes.unwrap_or(Limits::default().block_bytes)
+        self.block_bytes.unwrap_or(SizeLimits::default().block_bytes)
     }
 }
 
 /// What a lane has learnt about its link, which must outlast a failed attempt.
 #[derive(Debug, Default)]
-pub struct SharedAllowance(Mutex<Allowance>);
+pub struct SharedTransactionLimits(Mutex<TransactionLimits>);
 
-impl SharedAllowance {
+impl SharedTransactionLimits {
     /// The most bytes of a file that one batch may cover. It holds for a whole attempt.
     pub fn block_bytes(&self) -> usize {
         self.lock().block_bytes()
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, Allowance> {
+    pub fn lock(&self) -> MutexGuard<'_, TransactionLimits> {
         self.0.lock().expect("no holder panics")
     }
 }
@@ -149,7 +149,7 @@ mod tests {
 
     /// A lane with an endless backlog.
     struct Model {
-        allowance: Allowance,
+        allowance: TransactionLimits,
         now: Instant,
         timeouts: u32,
         committed_bytes: u64,
@@ -157,7 +157,7 @@ mod tests {
 
     impl Model {
         fn new() -> Self {
-            let allowance = Allowance::default();
+            let allowance = TransactionLimits::default();
             Self { allowance, now: Instant::now(), timeouts: 0, committed_bytes: 0 }
         }
 
@@ -245,7 +245,7 @@ mod tests {
 
     #[test]
     fn a_record_that_is_too_large_for_the_link_leaves_nothing_to_shrink() {
-        let mut allowance = Allowance::default();
+        let mut allowance = TransactionLimits::default();
         for _ in 0..4 {
             assert!(!allowance.is_smallest());
             let size = TransactionSize { bytes: 900_000, input_bytes: 900_000 };
@@ -256,7 +256,7 @@ mod tests {
 
     #[test]
     fn a_slow_heartbeat_says_nothing_about_size() {
-        let mut allowance = Allowance::default();
+        let mut allowance = TransactionLimits::default();
         allowance.timed_out(TransactionSize::default(), Instant::now());
         allowance.committed(0, TIMEOUT, CAPACITY, Instant::now());
         assert_eq!((allowance.bytes, allowance.period), (FIRST_BYTES, None));
@@ -269,6 +269,6 @@ mod tests {
         assert!(!model.allowance.restore_block_bytes());
         model.run(2 * GROWTH_PERIOD.as_secs(), |bytes| bytes / FAST);
         assert!(model.allowance.restore_block_bytes());
-        assert_eq!(model.allowance.block_bytes(), Limits::default().block_bytes);
+        assert_eq!(model.allowance.block_bytes(), SizeLimits::default().block_bytes);
     }
 }

@@ -14,16 +14,16 @@ use super::committer::Committer;
 use super::events::{Event, Sender};
 use super::lane::Lane;
 use super::lister::Listener;
-use super::outbox::{Outbox, Parcel};
+use super::outbox::{CommitItem, Outbox};
 use super::ownership::Ownership;
 use super::types::{stored_guesses, stored_types};
 use super::workers::Workers;
-use super::{Failure, Leftovers, contain};
-use crate::monitor::Phase;
-use crate::progress::{Beginning, Note, State};
+use super::{LaneError, Leftovers, contain};
+use crate::monitor::PipelinePhase;
+use crate::progress::{FileState, FirstRun, ProgressRecord};
 use crate::reader::give_way;
-use crate::reader::{Engine, Recipe};
-use crate::source::Extent;
+use crate::reader::{ConversionSettings, ReaderContext};
+use crate::source::ListingExtent;
 use crate::tracker::{Action, Checkpoints, Job, JobContext, Tracker};
 
 /// A listing waits while the lanes of a bucket have this many objects queued between them.
@@ -44,17 +44,18 @@ const WIND_DOWN: Duration = Duration::from_secs(2);
 /// Runs until `stop`, or under `once` until all is committed.
 pub fn run(
     lane: &Arc<Lane>,
-    mut recipe: Recipe,
+    mut conversion: ConversionSettings,
     ownership: Ownership,
     stop: &CancellationToken,
-) -> Result<Leftovers, Failure> {
+) -> Result<Leftovers, LaneError> {
     let Ownership { publisher, ledger, journal, lookout, beginning, skipping } = ownership;
-    recipe.limits.block_bytes = lane.allowance.block_bytes();
+    conversion.limits.block_bytes = lane.allowance.block_bytes();
     let types = stored_types(&lane.pipeline.name, &ledger.types, journal);
     let outbox = Arc::new(Outbox::default());
     let guesses = stored_guesses(&lane.pipeline.name, &ledger, outbox.clone());
-    let engine = Engine::new(Arc::new(recipe), types, guesses, lane.host.parsers.clone());
-    let context = lane.job_context(engine, publisher.partitions());
+    let reader_context =
+        ReaderContext::new(Arc::new(conversion), types, guesses, lane.host.parsers.clone());
+    let context = lane.job_context(reader_context, publisher.partitions());
     let tracker =
         Tracker::new(context.rules.clone(), skipping, Timestamp::now(), fastrand::Rng::new());
     let (sender, events) = sync_channel(EVENT_CAPACITY);
@@ -85,7 +86,7 @@ struct Loop {
     listener: Arc<Listener>,
     workers: Workers,
     /// Until `start = "end"` has passed over all that existed.
-    skipping_since: Option<Beginning>,
+    skipping_since: Option<FirstRun>,
     has_listed: bool,
     is_ready: bool,
     committed_bytes: u64,
@@ -104,10 +105,14 @@ impl Loop {
         context: JobContext,
         outbox: Arc<Outbox>,
         events: Sender,
-        beginning: Option<Beginning>,
+        beginning: Option<FirstRun>,
     ) -> Self {
         if let Some(beginning) = &beginning {
-            outbox.push(Parcel::Note(Note::beginning(&lane.scope, lane.number, beginning)));
+            outbox.push(CommitItem::ProgressRecord(ProgressRecord::beginning(
+                &lane.scope,
+                lane.number,
+                beginning,
+            )));
         }
         let workers = Workers::new(lane.source.is_service(), lane.host.parsers.threads());
         Self {
@@ -140,10 +145,10 @@ impl Loop {
         thread.spawn(run).expect("the system has room for a thread");
     }
 
-    fn run(&mut self, events: &Receiver<Event>, stop: &CancellationToken) -> Result<(), Failure> {
-        let mut patience = Duration::ZERO;
+    fn run(&mut self, events: &Receiver<Event>, stop: &CancellationToken) -> Result<(), LaneError> {
+        let mut timeout = Duration::ZERO;
         while !stop.is_cancelled() && !self.is_done() {
-            let event = events.recv_timeout(patience);
+            let event = events.recv_timeout(timeout);
             self.tracker.set_time(Timestamp::now());
             event.into_iter().try_for_each(|event| self.handle(event))?;
             if !self.tracker.is_waiting_for_source() {
@@ -162,7 +167,7 @@ impl Loop {
             if self.has_news && Instant::now() >= self.next_census {
                 self.take_census();
             }
-            patience = next_hints.into_iter().chain(next_tick).fold(TURN, Duration::min);
+            timeout = next_hints.into_iter().chain(next_tick).fold(TURN, Duration::min);
         }
         Ok(())
     }
@@ -172,7 +177,7 @@ impl Loop {
         let knows_files = self.has_listed && !self.tracker.is_finding_files();
         if !self.is_ready && (self.skipping_since.is_none() || knows_files) {
             self.is_ready = true;
-            self.lane.monitor.enter(Phase::Running);
+            self.lane.monitor.enter(PipelinePhase::Running);
         }
     }
 
@@ -184,7 +189,7 @@ impl Loop {
         self.has_read_all() && self.committed_bytes == self.outbox.bytes_in()
     }
 
-    fn handle(&mut self, event: Event) -> Result<(), Failure> {
+    fn handle(&mut self, event: Event) -> Result<(), LaneError> {
         self.has_news |= !matches!(&event, Event::Committed(positions, _) if positions.is_empty())
             && !matches!(event, Event::Listed(_));
         match event {
@@ -194,7 +199,7 @@ impl Loop {
             }
             Event::ListingEnded(extent, errors) => {
                 self.tracker.listing_ended(extent, errors.is_empty());
-                if extent == Extent::Everything {
+                if extent == ListingExtent::Everything {
                     errors.into_iter().for_each(|error| self.trouble(error.as_str().into(), error));
                     self.has_listed = true;
                 }
@@ -227,7 +232,7 @@ impl Loop {
     }
 
     /// What the tracker stores about a file must reach the outbox before any later job's updates.
-    fn dispatch(&mut self) -> Result<(), Failure> {
+    fn dispatch(&mut self) -> Result<(), LaneError> {
         while let Some(job) = self.tracker.next_job(|kind| self.workers.has_room(kind)) {
             self.act()?;
             self.start(job);
@@ -241,18 +246,18 @@ impl Loop {
         self.act()
     }
 
-    fn act(&mut self) -> Result<(), Failure> {
+    fn act(&mut self) -> Result<(), LaneError> {
         for action in self.tracker.take_actions() {
             match action {
-                Action::Store(update) => self.outbox.push(Parcel::Update(update)),
-                Action::Forget(id) => self.outbox.push(Parcel::Forget(id)),
+                Action::Store(update) => self.outbox.push(CommitItem::Update(update)),
+                Action::Forget(id) => self.outbox.push(CommitItem::Forget(id)),
                 Action::Lost(path, bytes) => self.lane.monitor.pipeline.lost(&path, bytes),
                 Action::Late(path) => self.lane.monitor.pipeline.sent_late(&path),
                 Action::Error(path, reason) => {
                     self.trouble(path.clone(), format!("{path}: {reason}"))
                 }
                 Action::ListAgain => self.lane.lister.join(self.listener.clone()),
-                Action::Halt(reason) => return Err(Failure::Halted(reason)),
+                Action::Halt(reason) => return Err(LaneError::Halted(reason)),
             }
         }
         Ok(())
@@ -264,7 +269,7 @@ impl Loop {
         let kind = job.kind;
         self.jobs_since_release += 1;
         self.workers.spawn(kind, move || {
-            let sink = &mut |update| outbox.send(Parcel::Update(Box::new(update)));
+            let sink = &mut |update| outbox.send(CommitItem::Update(Box::new(update)));
             let _ = events.send(Event::JobEnded(kind, contain(|| Ok(job.run(&context, sink)))));
         });
     }
@@ -293,8 +298,8 @@ impl Loop {
 
     fn end_skipping(&mut self) {
         if let Some(beginning) = self.skipping_since.take_if(|_| !self.tracker.is_skipping()) {
-            let beginning = Beginning { skipping: false, ..beginning };
-            self.outbox.push(Parcel::Note(Note::beginning(
+            let beginning = FirstRun { skipping: false, ..beginning };
+            self.outbox.push(CommitItem::ProgressRecord(ProgressRecord::beginning(
                 &self.lane.scope,
                 self.lane.number,
                 &beginning,
@@ -306,8 +311,8 @@ impl Loop {
     fn wind_down(
         mut self,
         events: &Receiver<Event>,
-        mut outcome: Result<(), Failure>,
-    ) -> Result<Leftovers, Failure> {
+        mut outcome: Result<(), LaneError>,
+    ) -> Result<Leftovers, LaneError> {
         if self.is_done() {
             for (path, reason) in self.tracker.unfinished() {
                 self.lane.monitor.pipeline.left_unfinished(&path, reason);
@@ -318,7 +323,7 @@ impl Loop {
         }
         self.listener.ended.cancel();
         self.outbox.close();
-        let mut is_committing = matches!(outcome, Ok(()) | Err(Failure::Halted(_)));
+        let mut is_committing = matches!(outcome, Ok(()) | Err(LaneError::Halted(_)));
         let deadline = Instant::now() + WIND_DOWN;
         while is_committing || !self.workers.is_idle() && Instant::now() < deadline {
             match events.recv_timeout(TURN) {
@@ -329,11 +334,11 @@ impl Loop {
             }
         }
         let files = self.tracker.census().files;
-        let count = |state: State| files[state as usize];
+        let count = |state: FileState| files[state as usize];
         outcome.map(|()| Leftovers {
             troubled: self.troubled.len() as u64,
-            failed: count(State::Failed),
-            open: count(State::Tailing),
+            failed: count(FileState::Failed),
+            open: count(FileState::Tailing),
         })
     }
 }

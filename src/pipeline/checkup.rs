@@ -5,13 +5,15 @@ use anyhow::{Context, anyhow};
 use super::destinations::check_compaction;
 use super::registered_schema::RegisteredSchema;
 use super::{Pipeline, first_run};
-use crate::kafka::{Delivery, Error, Producer, Purpose, Reach, Task, Topics, Wanted};
-use crate::progress::{Ledger, Owner, Scope};
+use crate::kafka::{
+    Delivery, Error, Operation, Producer, ReadUntil, TopicPurpose, TopicSpec, Topics,
+};
+use crate::progress::{Owner, ProgressState, Scope};
 use crate::source::Source;
 use crate::text::count;
 
 /// A large source is judged by its first files.
-const MOST_FILES: usize = 1000;
+const MAX_FILES: usize = 1000;
 
 /// What was found, or what is wrong.
 pub type Verdict = anyhow::Result<String>;
@@ -61,7 +63,7 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Topics>, report: &mut dyn 
             let scope = pipeline.scope(&**source, &ledger);
             if scope.as_ref().is_ok_and(|scope| scope.owner == Owner::Shared) {
                 let group = pipeline.group();
-                report.add(format!("group {group}"), rights(cluster, &[Task::Join(&group)]));
+                report.add(format!("group {group}"), rights(cluster, &[Operation::Join(&group)]));
             }
             let verdict = scope
                 .map_err(anyhow::Error::from)
@@ -72,7 +74,7 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Topics>, report: &mut dyn 
             report.warn("positions".into(), warning);
         }
     }
-    if let Some(registry) = &pipeline.recipe.output.registry {
+    if let Some(registry) = &pipeline.conversion.output.registry {
         let verdict = RegisteredSchema::check(pipeline, registry);
         report.add(format!("schema registry {registry}"), verdict);
     }
@@ -91,24 +93,27 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Topics>, report: &mut dyn 
 fn topic(
     pipeline: &Pipeline,
     cluster: &Topics,
-    wanted: Wanted,
-    ledger: &mut Ledger,
+    wanted: TopicSpec,
+    ledger: &mut ProgressState,
     risks: &mut Vec<String>,
 ) -> Verdict {
     let (name, may_create) = (wanted.name, pipeline.kafka.create_topics);
-    let is_progress = matches!(wanted.purpose, Purpose::Progress { .. });
+    let is_progress = matches!(wanted.purpose, TopicPurpose::Progress { .. });
     // The daemon adds the partitions that more lanes need.
-    let purpose =
-        if is_progress && may_create { Purpose::Progress { lanes: 1 } } else { wanted.purpose };
-    let Some(found) = cluster.find(Wanted { purpose, ..wanted })? else {
+    let purpose = if is_progress && may_create {
+        TopicPurpose::Progress { lanes: 1 }
+    } else {
+        wanted.purpose
+    };
+    let Some(found) = cluster.find(TopicSpec { purpose, ..wanted })? else {
         anyhow::ensure!(may_create, "it does not exist, and kafka.create_topics is false");
         cluster.check_creation(&wanted).context("it does not exist, and cannot be created")?;
         return Ok("it will be created".into());
     };
-    let tasks = [Task::Write(name), Task::Read(name)];
+    let tasks = [Operation::Write(name), Operation::Read(name)];
     let rights = rights(cluster, &tasks[..if is_progress { 2 } else { 1 }])?;
     if is_progress {
-        pipeline.journal().read(ledger, Reach::Everything)?;
+        pipeline.journal().read(ledger, ReadUntil::Everything)?;
     } else if name == wanted.data_topic {
         check_compaction(pipeline, &found)?;
     }
@@ -116,7 +121,12 @@ fn topic(
     Ok(format!("{}, {rights}", count(found.partitions.into(), "partition")))
 }
 
-fn positions(pipeline: &Pipeline, source: &dyn Source, scope: &Scope, ledger: &Ledger) -> Verdict {
+fn positions(
+    pipeline: &Pipeline,
+    source: &dyn Source,
+    scope: &Scope,
+    ledger: &ProgressState,
+) -> Verdict {
     let owner = match &scope.owner {
         Owner::Node(node) => format!("the node {node}"),
         Owner::Shared => "the shared source".into(),
@@ -137,7 +147,7 @@ fn positions(pipeline: &Pipeline, source: &dyn Source, scope: &Scope, ledger: &L
 }
 
 /// Only a daemon asks the brokers whether they remember an earlier run, since asking makes them.
-fn possible_loss(pipeline: &Pipeline, cluster: &Topics, ledger: &Ledger) -> Option<String> {
+fn possible_loss(pipeline: &Pipeline, cluster: &Topics, ledger: &ProgressState) -> Option<String> {
     if !ledger.started.is_empty() {
         return None;
     }
@@ -151,7 +161,7 @@ fn possible_loss(pipeline: &Pipeline, cluster: &Topics, ledger: &Ledger) -> Opti
     })
 }
 
-fn rights(cluster: &Topics, tasks: &[Task]) -> Verdict {
+fn rights(cluster: &Topics, tasks: &[Operation]) -> Verdict {
     let told = tasks.iter().map(|&task| cluster.check_right(task));
     let all_told = told.collect::<Result<Vec<_>, _>>()?.into_iter().all(|told| told);
     Ok(if all_told { "rights granted" } else { "rights unknown: the broker does not tell" }.into())
@@ -172,10 +182,10 @@ fn transactions(pipeline: &Pipeline) -> Verdict {
 
 fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
     pipeline.check_files_are_ours(source, usize::MAX)?;
-    let entries = source.wanted_files(MOST_FILES)?;
+    let entries = source.wanted_files(MAX_FILES)?;
     // Each try of an object is a request, and a bucket's rights are seldom given key by key.
     let is_bucket = pipeline.location.is_bucket();
-    let tries = if is_bucket { 1 } else { MOST_FILES };
+    let tries = if is_bucket { 1 } else { MAX_FILES };
     for entry in entries.iter().filter(|entry| entry.stamp.size > 0).take(tries) {
         match source.open(entry).and_then(|file| file.read_at(&mut [0], 0)) {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
@@ -187,7 +197,7 @@ fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
     source.check_after(&pipeline.location.after, &entries)?;
     Ok(match entries.len() {
         0 => "no file to read yet".into(),
-        MOST_FILES => format!("at least {MOST_FILES} files"),
+        MAX_FILES => format!("at least {MAX_FILES} files"),
         files => count(files as u64, "file"),
     })
 }

@@ -10,15 +10,15 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::allowance::{Allowance, TransactionSize};
+use super::allowance::{TransactionLimits, TransactionSize};
 use super::events::{Event, Sender};
 use super::lane::Lane;
-use super::lookout::Lookout;
-use super::outbox::{Outbox, Parcel};
-use super::{Failure, Publisher};
+use super::lookout::TakeoverCheck;
+use super::outbox::{CommitItem, Outbox};
+use super::{LaneError, Publisher};
 use crate::kafka::Error;
-use crate::monitor::{FileRow, Tally};
-use crate::progress::{Note, Position};
+use crate::monitor::{FileRow, TransactionStats};
+use crate::progress::{Position, ProgressRecord};
 use crate::record::FileId;
 use crate::tracker::{self, Checkpoints, Update};
 
@@ -28,28 +28,28 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 const IDLE_POLL: Duration = Duration::from_secs(1);
 /// A small parcel may be an append that someone is waiting for, so it ends the transaction sooner.
 const SMALL_PARCEL_BYTES: u64 = 256 << 10;
-const SMALL_PARCEL_PATIENCE: Duration = Duration::from_millis(400);
+const SMALL_PARCEL_TIMEOUT: Duration = Duration::from_millis(400);
 /// A large parcel is part of a backlog, so the next is worth waiting for this long.
-const BACKLOG_PATIENCE: Duration = Duration::from_millis(50);
+const BACKLOG_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub struct Committer {
     lane: Arc<Lane>,
     publisher: Publisher,
-    lookout: Option<Lookout>,
+    lookout: Option<TakeoverCheck>,
     checkpoints: Checkpoints,
     next_commit: Instant,
     /// Parcels that open the next transaction.
-    postponed: HashMap<FileId, Vec<Parcel>>,
+    postponed: HashMap<FileId, Vec<CommitItem>>,
 }
 
 #[derive(Default)]
 struct Transaction {
     /// The last word on each file, which is nothing for one that is forgotten.
     positions: HashMap<FileId, Option<Position>>,
-    notes: Vec<Note>,
-    tally: Tally,
+    notes: Vec<ProgressRecord>,
+    tally: TransactionStats,
     size: TransactionSize,
-    allowance: Allowance,
+    allowance: TransactionLimits,
     /// When it should be committed, even if more is waiting.
     due: Option<Instant>,
     /// Until when more is waited for, if none is waiting.
@@ -60,7 +60,7 @@ impl Committer {
     pub fn new(
         lane: Arc<Lane>,
         publisher: Publisher,
-        lookout: Option<Lookout>,
+        lookout: Option<TakeoverCheck>,
         checkpoints: Checkpoints,
     ) -> Self {
         Self {
@@ -74,7 +74,7 @@ impl Committer {
     }
 
     /// Runs until the outbox is closed and all of it is committed.
-    pub fn run(mut self, outbox: &Outbox, events: &Sender) -> Result<(), Failure> {
+    pub fn run(mut self, outbox: &Outbox, events: &Sender) -> Result<(), LaneError> {
         loop {
             let mut first: Vec<_> =
                 self.postponed.drain().flat_map(|(_, parcels)| parcels).collect();
@@ -98,7 +98,7 @@ impl Committer {
     }
 
     /// Nothing if a heartbeat is due first, or the outbox is closed and empty.
-    fn wait_for_parcel(&self, outbox: &Outbox) -> Result<Option<Parcel>, Failure> {
+    fn wait_for_parcel(&self, outbox: &Outbox) -> Result<Option<CommitItem>, LaneError> {
         let heartbeat = Instant::now() + HEARTBEAT_INTERVAL;
         loop {
             let parcel = outbox.take(heartbeat.min(Instant::now() + IDLE_POLL));
@@ -112,7 +112,7 @@ impl Committer {
         }
     }
 
-    fn transact(&mut self, first: Vec<Parcel>, outbox: &Outbox) -> Result<Event, Failure> {
+    fn transact(&mut self, first: Vec<CommitItem>, outbox: &Outbox) -> Result<Event, LaneError> {
         self.lookout.iter_mut().try_for_each(|lookout| lookout.look(&self.lane))?;
         let allowance = *self.lane.allowance.lock();
         let mut transaction = Transaction { allowance, ..Transaction::default() };
@@ -132,14 +132,14 @@ impl Committer {
     fn publish(
         &mut self,
         transaction: &mut Transaction,
-        first: Vec<Parcel>,
+        first: Vec<CommitItem>,
         outbox: &Outbox,
-    ) -> Result<Duration, Failure> {
+    ) -> Result<Duration, LaneError> {
         let is_heartbeat = first.is_empty();
         self.publisher.begin()?;
         first.into_iter().try_for_each(|parcel| self.add(parcel, transaction))?;
         if is_heartbeat {
-            transaction.notes.push(Note::heartbeat(&self.lane.scope, self.lane.number));
+            transaction.notes.push(ProgressRecord::heartbeat(&self.lane.scope, self.lane.number));
         } else {
             self.fill(transaction, outbox)?;
             self.next_commit = Instant::now() + self.lane.pipeline.kafka.commit_interval;
@@ -147,8 +147,8 @@ impl Committer {
 
         transaction.notes.extend(transaction.positions.iter().map(
             |(id, position)| match position {
-                Some(position) => Note::position(&self.lane.scope, position),
-                None => Note::forget(&self.lane.scope, *id),
+                Some(position) => ProgressRecord::position(&self.lane.scope, position),
+                None => ProgressRecord::forget(&self.lane.scope, *id),
             },
         ));
         let committing = Instant::now();
@@ -157,7 +157,7 @@ impl Committer {
     }
 
     /// A timeout shows as any of several errors, so the transaction's age tells whether it was one.
-    fn failed(&self, failure: Failure, size: TransactionSize, age: Duration) -> Failure {
+    fn failed(&self, failure: LaneError, size: TransactionSize, age: Duration) -> LaneError {
         if age < self.publisher.capacity().spare_time / 2 {
             return failure;
         }
@@ -165,20 +165,20 @@ impl Committer {
         let was_smallest = allowance.is_smallest();
         allowance.timed_out(size, Instant::now());
         match failure {
-            Failure::Kafka(Error::Unavailable(reason)) if was_smallest => {
+            LaneError::Kafka(Error::Unavailable(reason)) if was_smallest => {
                 let remedy = "if the link is too slow for one record, raise \
                               transaction.timeout.ms in kafka.properties";
                 Error::Unavailable(format!("{reason}; {remedy}")).into()
             }
             // A run with `once` gives way to whoever fences it, and here nobody has.
-            Failure::Kafka(Error::Fenced) if self.lane.host.once => {
+            LaneError::Kafka(Error::Fenced) if self.lane.host.once => {
                 Error::Unavailable("a transaction timed out".into()).into()
             }
             other => other,
         }
     }
 
-    fn fill(&mut self, transaction: &mut Transaction, outbox: &Outbox) -> Result<(), Failure> {
+    fn fill(&mut self, transaction: &mut Transaction, outbox: &Outbox) -> Result<(), LaneError> {
         while transaction.size.bytes < transaction.allowance.bytes
             && transaction.due.is_some_and(|due| Instant::now() < due.max(self.next_commit))
         {
@@ -203,20 +203,20 @@ impl Committer {
 
     /// A transaction becomes visible on each of its partitions in turn. For an event to show only
     /// after its file's last record, it has to be in a later transaction.
-    fn must_follow(&self, parcel: &Parcel) -> bool {
-        let Parcel::Update(update) = parcel else { return false };
-        update.event == Some(tracker::Event::FileFinished)
+    fn must_follow(&self, parcel: &CommitItem) -> bool {
+        let CommitItem::Update(update) = parcel else { return false };
+        update.event == Some(tracker::FileEvent::FileFinished)
             && self.lane.pipeline.topics.events.is_some()
     }
 
-    fn add(&mut self, parcel: Parcel, transaction: &mut Transaction) -> Result<(), Failure> {
+    fn add(&mut self, parcel: CommitItem, transaction: &mut Transaction) -> Result<(), LaneError> {
         let is_small = parcel.bytes() < SMALL_PARCEL_BYTES;
-        let filling = if is_small { SMALL_PARCEL_PATIENCE } else { transaction.allowance.filling };
+        let filling = if is_small { SMALL_PARCEL_TIMEOUT } else { transaction.allowance.filling };
         let due = Instant::now() + filling;
         transaction.due = Some(transaction.due.map_or(due, |earlier| earlier.min(due)));
         transaction.size.bytes += parcel.bytes();
         match parcel {
-            Parcel::Update(update) => {
+            CommitItem::Update(update) => {
                 self.checkpoints.advance(&update)?;
                 let Update { position, batch, event, .. } = *update;
                 if let Some(batch) = batch.map(Arc::new) {
@@ -231,13 +231,13 @@ impl Committer {
                 }
                 transaction.positions.insert(position.id, Some(*position));
             }
-            Parcel::Forget(id) => {
+            CommitItem::Forget(id) => {
                 self.checkpoints.forget(id);
                 transaction.positions.insert(id, None);
             }
-            Parcel::Note(note) => transaction.notes.push(note),
+            CommitItem::ProgressRecord(note) => transaction.notes.push(note),
         }
-        transaction.expects_more = (!is_small).then(|| Instant::now() + BACKLOG_PATIENCE);
+        transaction.expects_more = (!is_small).then(|| Instant::now() + BACKLOG_TIMEOUT);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use super::registered_schema::RegisteredSchema;
 use super::{Pipeline, TopicSet};
 use crate::kafka::{Error, Topic, Topics, at_once};
-use crate::reader::Recipe;
+use crate::reader::ConversionSettings;
 use crate::record::room_within;
 
 #[derive(Debug, Clone)]
@@ -23,13 +23,13 @@ impl Destinations {
     }
 
     /// The pipeline's recipe, with the limits of these topics.
-    pub fn recipe(&self, pipeline: &Pipeline) -> Recipe {
+    pub fn conversion(&self, pipeline: &Pipeline) -> ConversionSettings {
         let TopicSet { data, dead_letters, progress, .. } = &self.topics;
-        let mut recipe = pipeline.recipe_within(data.max_bytes, dead_letters.max_bytes);
-        recipe.limits.position_bytes = room_within(progress.max_bytes);
-        recipe.limits.requires_key = data.is_compacted;
-        self.schema.apply_to(&mut recipe);
-        recipe
+        let mut conversion = pipeline.recipe_within(data.max_bytes, dead_letters.max_bytes);
+        conversion.limits.position_bytes = room_within(progress.max_bytes);
+        conversion.limits.requires_key = data.is_compacted;
+        self.schema.apply_to(&mut conversion);
+        conversion
     }
 }
 
@@ -39,7 +39,7 @@ impl Destinations {
 pub fn check_compaction(pipeline: &Pipeline, data: &Topic) -> Result<(), Error> {
     let reason = if !data.is_compacted {
         return Ok(());
-    } else if pipeline.recipe.output.key.is_empty() {
+    } else if pipeline.conversion.output.key.is_empty() {
         "refuses records without a key; set key, or use a topic with cleanup.policy=delete"
     } else if pipeline.lanes > 1 && pipeline.file_order.is_none() {
         "order does not hold between lanes, so a key could end on an older value; set lanes = 1, \

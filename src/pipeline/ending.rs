@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::kafka;
 use crate::tracker::Discontinuity;
 
-pub type Ending = Result<Leftovers, Failure>;
+pub type RunResult = Result<Leftovers, LaneError>;
 
 /// The files that were not finished when a pipeline ended.
 #[derive(Debug, Clone, Copy, Default)]
@@ -31,7 +31,7 @@ impl std::ops::Add for Leftovers {
 
 /// Why a lane cannot go on.
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum Failure {
+pub enum LaneError {
     #[error(transparent)]
     Kafka(#[from] kafka::Error),
     /// Trying again under the same settings would end in the same way.
@@ -46,10 +46,10 @@ pub enum Failure {
 }
 
 /// Keeps a panic from taking more than one attempt of one lane with it.
-pub fn contain<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+pub fn contain<T>(work: impl FnOnce() -> Result<T, LaneError>) -> Result<T, LaneError> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<&str>().copied();
         let text = text.or(panic.downcast_ref::<String>().map(String::as_str));
-        Err(Failure::Panicked(text.unwrap_or_default().into()))
+        Err(LaneError::Panicked(text.unwrap_or_default().into()))
     })
 }

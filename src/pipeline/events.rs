@@ -2,10 +2,10 @@
 
 use std::sync::mpsc::SyncSender;
 
-use super::Failure;
+use super::LaneError;
 use crate::progress::Position;
-use crate::source::{Entry, Extent};
-use crate::tracker::{JobKind, Report};
+use crate::source::{Entry, ListingExtent};
+use crate::tracker::{JobKind, JobReport};
 
 pub type Sender = SyncSender<Event>;
 
@@ -14,11 +14,11 @@ pub enum Event {
     Hinted,
     Listed(Vec<Entry>),
     /// A listing has ended. Without errors it was complete.
-    ListingEnded(Extent, Vec<String>),
-    JobEnded(JobKind, Result<Report, Failure>),
+    ListingEnded(ListingExtent, Vec<String>),
+    JobEnded(JobKind, Result<JobReport, LaneError>),
     /// The positions in a transaction, and how many of the outbox's bytes it held.
     Committed(Vec<Position>, u64),
     /// The outbox was closed, and all of it is committed.
     Drained,
-    Failed(Failure),
+    Failed(LaneError),
 }

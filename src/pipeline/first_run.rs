@@ -13,9 +13,9 @@ use std::time::Duration;
 use super::lane::Lane;
 use super::likeness::find_continuation;
 use super::ownership::Progress;
-use super::{Failure, Pipeline, Start, default_progress_topic, rename_guard};
-use crate::kafka::{Delivery, Journal, Reach, Topic, Topics};
-use crate::progress::{Ledger, Note, Position, Scope};
+use super::{LaneError, Pipeline, Start, default_progress_topic, rename_guard};
+use crate::kafka::{Delivery, ProgressLog, ReadUntil, Topic, Topics};
+use crate::progress::{Position, ProgressRecord, ProgressState, Scope};
 use crate::source::Source;
 
 /// Another instance may have just taken the id for the same first run, and be about to store that.
@@ -24,21 +24,21 @@ const REMEDIES: &str = "set start = \"beginning\" to send every file again, or s
                         to skip all that the files hold now, whether it was sent or not";
 
 /// For a lane of whose scope nothing is stored. It comes before the lane takes its id.
-pub fn begin(lane: &Lane, data: &Topic, progress: &mut Progress) -> Result<(), Failure> {
+pub fn begin(lane: &Lane, data: &Topic, progress: &mut Progress) -> Result<(), LaneError> {
     let pipeline = &*lane.pipeline;
     check(pipeline, &*lane.source, &lane.scope, &progress.ledger)?;
     if has_run_before(lane, data, &progress.ledger)? {
         thread::sleep(RIVAL_START_TIMEOUT);
-        progress.read(Reach::Everything)?;
+        progress.read(ReadUntil::Everything)?;
         if progress.ledger.started.contains(&lane.scope) {
             return Ok(());
         }
         let consequence = match pipeline.start {
-            Some(Start::Beginning) => "every file is sent again",
+            Some(Start::FirstRun) => "every file is sent again",
             Some(Start::ForceEnd) => "all that the files hold now is skipped",
             Some(Start::End) | None => {
                 // This sets the count of questions back, so that it cannot catch up with the uses.
-                progress.journal.append(&[Note::heartbeat(&lane.scope, lane.number)])?;
+                progress.journal.append(&[ProgressRecord::heartbeat(&lane.scope, lane.number)])?;
                 return Err(lost_positions(pipeline));
             }
         };
@@ -48,7 +48,7 @@ pub fn begin(lane: &Lane, data: &Topic, progress: &mut Progress) -> Result<(), F
             pipeline.topics.progress
         );
     }
-    Ok(progress.journal.append(&[Note::first_run(&lane.scope, lane.number)])?)
+    Ok(progress.journal.append(&[ProgressRecord::first_run(&lane.scope, lane.number)])?)
 }
 
 /// Fails if the source's positions are stored under other names. It writes nothing.
@@ -56,8 +56,8 @@ pub fn check(
     pipeline: &Pipeline,
     source: &dyn Source,
     scope: &Scope,
-    ledger: &Ledger,
-) -> Result<(), Failure> {
+    ledger: &ProgressState,
+) -> Result<(), LaneError> {
     rename_guard::check(pipeline, source, ledger)?;
     check_default_topic(pipeline, source, scope)
 }
@@ -67,24 +67,24 @@ fn check_default_topic(
     pipeline: &Pipeline,
     source: &dyn Source,
     scope: &Scope,
-) -> Result<(), Failure> {
+) -> Result<(), LaneError> {
     let default = default_progress_topic(&pipeline.topics.data);
-    let is_decided = matches!(pipeline.start, Some(Start::Beginning | Start::ForceEnd));
+    let is_decided = matches!(pipeline.start, Some(Start::FirstRun | Start::ForceEnd));
     if pipeline.topics.progress == default || is_decided {
         return Ok(());
     }
     let mut ledger = pipeline.ledger_here();
-    let mut journal = Journal::new(&pipeline.kafka, &default);
+    let mut journal = ProgressLog::new(&pipeline.kafka, &default);
     let log = journal.open()?;
     // The pipeline needs no right to that topic, so a failure to read it stops nothing.
     let is_read = log.partitions().is_ok_and(|partitions| partitions > 0)
-        && journal.read_through(&log, &mut ledger, Reach::Everything).is_ok();
+        && journal.read_through(&log, &mut ledger, ReadUntil::Everything).is_ok();
     let is_here = |position: &Position| {
         position.has_records()
             && find_continuation(source, &position.path, position, None).is_some()
     };
     match ledger.positions_of(scope).find(|position| is_read && is_here(position)) {
-        Some(Position { path, .. }) => Err(Failure::Halted(format!(
+        Some(Position { path, .. }) => Err(LaneError::Halted(format!(
             "progress_topic has changed, and the position of {path} is in {default}; go back to \
              that topic, or {REMEDIES}"
         ))),
@@ -92,15 +92,15 @@ fn check_default_topic(
     }
 }
 
-pub fn lost_positions(pipeline: &Pipeline) -> Failure {
-    Failure::Halted(format!(
+pub fn lost_positions(pipeline: &Pipeline) -> LaneError {
+    LaneError::Halted(format!(
         "this pipeline has run before, but the progress topic {} holds no record of that, so it was \
          deleted or emptied; restore it, or {REMEDIES}",
         pipeline.topics.progress
     ))
 }
 
-fn has_run_before(lane: &Lane, data: &Topic, ledger: &Ledger) -> Result<bool, Failure> {
+fn has_run_before(lane: &Lane, data: &Topic, ledger: &ProgressState) -> Result<bool, LaneError> {
     let pipeline = &*lane.pipeline;
     // Release 0.1.0 stored its claim and took the id even if it then refused to start.
     if pipeline.kafka.delivery == Delivery::AtLeastOnce || ledger.claims.contains_key(&lane.scope) {
@@ -111,6 +111,6 @@ fn has_run_before(lane: &Lane, data: &Topic, ledger: &Ledger) -> Result<bool, Fa
         return Ok(false);
     }
     let asked = ledger.questions.get(&(lane.scope.clone(), lane.number)).copied().unwrap_or(0);
-    pipeline.journal().append(&[Note::question(&lane.scope, lane.number, asked + 1)])?;
+    pipeline.journal().append(&[ProgressRecord::question(&lane.scope, lane.number, asked + 1)])?;
     Ok(cluster.take_id(&lane.transactional_id(lane.number, pipeline.lanes))? > asked)
 }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rustix::process::{Resource, getrlimit};
 
-use super::allowance::SharedAllowance;
+use super::allowance::SharedTransactionLimits;
 use super::lister::Lister;
-use super::{Host, Pipeline};
+use super::{Pipeline, ProcessContext};
 use crate::monitor::LaneMonitor;
 use crate::progress::Scope;
-use crate::reader::Engine;
+use crate::reader::ReaderContext;
 use crate::source::Source;
-use crate::tracker::{FileOrder, JobContext, Removals, Rules, usual_settle};
+use crate::tracker::{FileOrder, JobContext, Removals, TrackerSettings, usual_settle};
 
 const OPEN_QUOTE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -24,22 +24,22 @@ static REMOVALS: LazyLock<Arc<Removals>> = LazyLock::new(Arc::default);
 
 pub struct Lane {
     pub pipeline: Arc<Pipeline>,
-    pub host: Arc<Host>,
+    pub host: Arc<ProcessContext>,
     pub source: Arc<dyn Source>,
     pub lister: Arc<Lister>,
     pub scope: Scope,
     pub number: u16,
     pub monitor: LaneMonitor,
-    pub allowance: SharedAllowance,
+    pub allowance: SharedTransactionLimits,
 }
 
 impl Lane {
     /// `partitions` is the data topic's count.
-    pub fn job_context(&self, engine: Engine, partitions: u32) -> JobContext {
+    pub fn job_context(&self, reader_context: ReaderContext, partitions: u32) -> JobContext {
         JobContext {
             source: self.source.clone(),
-            rules: self.rules(&engine, partitions),
-            engine,
+            rules: self.rules(&reader_context, partitions),
+            reader_context,
             pipeline: self.pipeline.name.clone(),
             node: self.pipeline.node.clone(),
             clock: Box::new(Timestamp::now),
@@ -48,16 +48,16 @@ impl Lane {
         }
     }
 
-    fn rules(&self, engine: &Engine, partitions: u32) -> Rules {
+    fn rules(&self, reader_context: &ReaderContext, partitions: u32) -> TrackerSettings {
         let pipeline = &self.pipeline;
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let usual_order = if pipeline.lanes > 1 { FileOrder::Any } else { FileOrder::default() };
         let order = pipeline.file_order.unwrap_or(usual_order);
         let asks_for_order =
-            pipeline.file_order.is_some() || !pipeline.recipe.output.key.is_empty();
-        Rules {
+            pipeline.file_order.is_some() || !pipeline.conversion.output.key.is_empty();
+        TrackerSettings {
             settle: pipeline.settle,
-            record_timeout: match pipeline.recipe.format.record_start {
+            record_timeout: match pipeline.conversion.format.record_start {
                 Some(_) => usual_settle(pipeline.settle),
                 None => OPEN_QUOTE_TIMEOUT,
             },
@@ -66,7 +66,7 @@ impl Lane {
             after: pipeline.location.after.clone(),
             order,
             is_strict_order: asks_for_order && order != FileOrder::Any,
-            is_new_pipeline: engine.guesses.has_seen_nothing(),
+            is_new_pipeline: reader_context.guesses.has_seen_nothing(),
             partitions,
             trusts_listings: self.source.is_service(),
             revision: pipeline.revision,

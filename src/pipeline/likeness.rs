@@ -6,9 +6,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::progress::Position;
-use crate::reader::{Comparison, Depth, ReadError, Snapshot, compare};
+use crate::reader::{CompareDepth, Comparison, ReadError, Snapshot, compare};
 use crate::source::rotation::ancestry;
-use crate::source::{Entry, Extent, Source};
+use crate::source::{Entry, ListingExtent, Source};
 
 /// Less than this is too often equal in two files by chance.
 pub const MIN_MATCHING_BYTES: u64 = 64 << 10;
@@ -34,7 +34,7 @@ pub struct Files<'a> {
 impl<'a> Files<'a> {
     pub fn list(source: &'a dyn Source) -> Self {
         let mut by_path = HashMap::<_, Vec<_>>::default();
-        let errors = source.list(Extent::Everything, &mut |entry| {
+        let errors = source.list(ListingExtent::Everything, &mut |entry| {
             let earlier = ancestry(&entry.path).unwrap_or_default();
             for path in earlier.paths().map(Arc::from).chain([entry.path.clone()]) {
                 by_path.entry(path).or_default().push(entry.clone());
@@ -95,5 +95,5 @@ fn compare_with(
     position: &Position,
 ) -> Result<Comparison, ReadError> {
     let file = source.open(entry)?;
-    compare(&Snapshot::new(&*file, entry.stamp.size), &position.bookmark, Depth::Windows)
+    compare(&Snapshot::new(&*file, entry.stamp.size), &position.bookmark, CompareDepth::Windows)
 }

@@ -14,13 +14,13 @@ use tokio_util::sync::CancellationToken;
 use super::events::{Event, Sender};
 use super::{Pipeline, contain};
 use crate::record::FileId;
-use crate::source::{Entry, Extent, Hint, Source};
+use crate::source::{Entry, Hint, ListingExtent, Source};
 
 const CHUNK_ENTRIES: usize = 256;
 /// Beyond this, a listing is cheaper than remembering which paths changed.
-const MOST_HINTS: usize = 200_000;
+const MAX_HINTS: usize = 200_000;
 /// A full listing is followed by a pause of this many times its length.
-const LEAST_REST: u32 = 9;
+const MIN_REST: u32 = 9;
 /// While file events arrive, a listing is only a safeguard.
 const REST_WHILE_WATCHING: u32 = 150;
 const LONGEST_REST_WHILE_WATCHING: Duration = Duration::from_secs(300);
@@ -113,7 +113,7 @@ impl Lister {
         while let Some(listeners) = self.begin_listing() {
             // The watch comes first, so that no change falls between the two.
             watch.iter_mut().for_each(|watch| watch.renew());
-            let length = self.list(Extent::Everything, &listeners);
+            let length = self.list(ListingExtent::Everything, &listeners);
             if self.once {
                 // One that has joined again meanwhile is there twice.
                 let waiting = &mut self.audience().listeners;
@@ -138,12 +138,12 @@ impl Lister {
     /// Between two full listings, of which the last had this length.
     fn rest(&self, length: Duration, is_watched: bool) {
         let (ended, interval) = (Instant::now(), self.pipeline.scan_interval);
-        let earliest = ended + length * LEAST_REST;
+        let earliest = ended + length * MIN_REST;
         while self.source.is_service()
             && Instant::now() + interval < earliest
             && self.pause(Instant::now() + interval, |_| false)
         {
-            self.list(Extent::Recent, &self.listeners());
+            self.list(ListingExtent::Recent, &self.listeners());
         }
         self.pause(earliest, |_| false);
         let rest = if is_watched {
@@ -193,7 +193,7 @@ impl Lister {
     }
 
     /// Lists for as long as one of `first` listens. Gives the time that was spent on the source.
-    fn list(&self, extent: Extent, first: &[Arc<Listener>]) -> Duration {
+    fn list(&self, extent: ListingExtent, first: &[Arc<Listener>]) -> Duration {
         let (began, mut waited, mut chunk) = (Instant::now(), Duration::ZERO, Vec::new());
         let errors = self.source.list(extent, &mut |entry| {
             chunk.push(entry);
@@ -252,7 +252,7 @@ impl Listener {
     /// Says whether there was room.
     fn hint(&self, path: &Arc<str>) -> bool {
         let mut hints = self.hints.lock().expect("no holder panics");
-        let has_room = hints.len() < MOST_HINTS;
+        let has_room = hints.len() < MAX_HINTS;
         if has_room && hints.insert(path.clone()) && hints.len() == 1 {
             // A full channel already holds something that will wake its reader.
             let _ = self.events.try_send(Event::Hinted);

@@ -3,28 +3,28 @@
 use std::time::{Duration, Instant};
 
 use super::lane::Lane;
-use crate::kafka::{Error, Journal, Log, Reach};
-use crate::progress::Ledger;
+use crate::kafka::{Error, ProgressLog, ReadUntil, TopicReader};
+use crate::progress::ProgressState;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
-pub struct Lookout {
-    log: Log,
-    journal: Journal,
+pub struct TakeoverCheck {
+    log: TopicReader,
+    journal: ProgressLog,
     /// All that has been written since the lane was taken.
-    news: Ledger,
+    news: ProgressState,
     next_look: Instant,
 }
 
-impl Lookout {
-    pub fn new(lane: &Lane, log: Log, journal: Journal) -> Self {
-        let news = Ledger::without_files(lane.pipeline.name.clone());
+impl TakeoverCheck {
+    pub fn new(lane: &Lane, log: TopicReader, journal: ProgressLog) -> Self {
+        let news = ProgressState::without_files(lane.pipeline.name.clone());
         Self { log, journal, news, next_look: Instant::now() }
     }
 
     pub fn look(&mut self, lane: &Lane) -> Result<(), Error> {
         if Instant::now() >= self.next_look {
-            self.journal.read_through(&self.log, &mut self.news, Reach::Visible)?;
+            self.journal.read_through(&self.log, &mut self.news, ReadUntil::Visible)?;
             self.next_look = Instant::now() + INTERVAL;
         }
         let is_fenced = lane.is_claimed_by_another(&self.news) || !self.news.void.is_empty();

@@ -34,22 +34,22 @@ mod workers;
 use std::sync::Arc;
 
 pub use destinations::Destinations;
-pub use ending::{Ending, Failure, Leftovers};
+pub use ending::{LaneError, Leftovers, RunResult};
 pub use publisher::Publisher;
-pub use rivals::Rivals;
+pub use rivals::OtherPipelines;
 pub use settings::{Order, Pipeline, Start};
 pub use supervisor::supervise;
 pub use topic_set::{TopicSet, default_progress_topic};
 pub use types::stored_types;
 
 use self::ending::contain;
-use crate::reader::Pool;
+use crate::reader::ThreadPool;
 
 /// What the pipelines of one process share.
-pub struct Host {
+pub struct ProcessContext {
     /// Tells this process from another of the same node.
     pub instance: u64,
-    pub parsers: Arc<Pool>,
+    pub parsers: Arc<ThreadPool>,
     /// Take what is there, and end.
     pub once: bool,
     /// Runs after each commit, and may block to let a reader catch up. Transactions stay small.

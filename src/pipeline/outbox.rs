@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Instant;
 
-use crate::progress::Note;
+use crate::progress::ProgressRecord;
 use crate::record::FileId;
 use crate::tracker::Update;
 
@@ -12,18 +12,18 @@ use crate::tracker::Update;
 const BUDGET_BYTES: u64 = 8 << 20;
 const PARCEL_OVERHEAD_BYTES: u64 = 1024;
 
-pub enum Parcel {
+pub enum CommitItem {
     Update(Box<Update>),
     Forget(FileId),
-    Note(Note),
+    ProgressRecord(ProgressRecord),
 }
 
-impl Parcel {
+impl CommitItem {
     pub fn file(&self) -> Option<FileId> {
         match self {
             Self::Update(update) => Some(update.position.id),
             Self::Forget(id) => Some(*id),
-            Self::Note(_) => None,
+            Self::ProgressRecord(_) => None,
         }
     }
 
@@ -42,7 +42,7 @@ pub struct Outbox {
 
 #[derive(Default)]
 struct Queue {
-    parcels: VecDeque<Parcel>,
+    parcels: VecDeque<CommitItem>,
     /// Running totals, so that each sender can tell how much is ahead of it.
     bytes_in: u64,
     bytes_out: u64,
@@ -53,14 +53,14 @@ struct Queue {
 
 impl Outbox {
     /// Never waits, so it is only for small parcels.
-    pub fn push(&self, parcel: Parcel) {
+    pub fn push(&self, parcel: CommitItem) {
         drop(self.append(parcel));
     }
 
     /// Joins the queue at once, which keeps it fair, and then waits until the parcel is near the
     /// front.
     /// Says whether the parcel was taken.
-    pub fn send(&self, parcel: Parcel) -> bool {
+    pub fn send(&self, parcel: CommitItem) -> bool {
         let Some(queue) = self.append(parcel) else { return false };
         let own_end = queue.bytes_in;
         drop(self.drained.wait_while(queue, |queue| {
@@ -69,7 +69,7 @@ impl Outbox {
         true
     }
 
-    fn append(&self, parcel: Parcel) -> Option<MutexGuard<'_, Queue>> {
+    fn append(&self, parcel: CommitItem) -> Option<MutexGuard<'_, Queue>> {
         let mut queue = Some(self.queue()).filter(|queue| !queue.is_closed)?;
         queue.bytes_in += parcel.bytes();
         queue.parcels.push_back(parcel);
@@ -79,12 +79,12 @@ impl Outbox {
     }
 
     /// Nothing if the deadline passes, or the outbox is closed and empty.
-    pub fn take(&self, deadline: Instant) -> Option<Parcel> {
+    pub fn take(&self, deadline: Instant) -> Option<CommitItem> {
         self.take_unless(deadline, |queue| queue.is_closed)
     }
 
     /// Like `take`, but it does not wait for what is known not to come.
-    pub fn take_more(&self, deadline: Instant) -> Option<Parcel> {
+    pub fn take_more(&self, deadline: Instant) -> Option<CommitItem> {
         self.take_unless(deadline, |queue| queue.is_closed || queue.is_complete)
     }
 
@@ -93,12 +93,12 @@ impl Outbox {
         self.filled.notify_all();
     }
 
-    fn take_unless(&self, deadline: Instant, is_over: fn(&Queue) -> bool) -> Option<Parcel> {
-        let patience = deadline.saturating_duration_since(Instant::now());
+    fn take_unless(&self, deadline: Instant, is_over: fn(&Queue) -> bool) -> Option<CommitItem> {
+        let timeout = deadline.saturating_duration_since(Instant::now());
         let is_idle = |queue: &mut Queue| queue.parcels.is_empty() && !is_over(queue);
         let (mut queue, _) = self
             .filled
-            .wait_timeout_while(self.queue(), patience, is_idle)
+            .wait_timeout_while(self.queue(), timeout, is_idle)
             .expect("no holder panics");
         let parcel = queue.parcels.pop_front()?;
         queue.bytes_out += parcel.bytes();
@@ -106,7 +106,7 @@ impl Outbox {
         Some(parcel)
     }
 
-    /// The sum of `Parcel::bytes` over all that was ever taken in.
+    /// The sum of `CommitItem::bytes` over all that was ever taken in.
     pub fn bytes_in(&self) -> u64 {
         self.queue().bytes_in
     }

@@ -6,7 +6,7 @@
 use super::Pipeline;
 use super::likeness::find_continuation;
 use crate::kafka::Error;
-use crate::progress::{Ledger, Owner, Position, Scope};
+use crate::progress::{Owner, Position, ProgressState, Scope};
 use crate::source::Source;
 
 /// How many shared positions are tried on the files here.
@@ -20,7 +20,11 @@ impl Pipeline {
     }
 
     /// Whose the positions are that this process reads and writes. `ledger` is a `ledger_here`.
-    pub(super) fn scope(&self, source: &dyn Source, ledger: &Ledger) -> Result<Scope, Error> {
+    pub(super) fn scope(
+        &self,
+        source: &dyn Source,
+        ledger: &ProgressState,
+    ) -> Result<Scope, Error> {
         if let Some(scope) = self.configured_scope() {
             return Ok(scope);
         }
@@ -34,13 +38,13 @@ impl Pipeline {
     }
 
     /// Whether this node or a shared source has run, so that nothing needs to be guessed.
-    pub(super) fn has_started_here(&self, ledger: &Ledger) -> bool {
+    pub(super) fn has_started_here(&self, ledger: &ProgressState) -> bool {
         [true, false].iter().any(|&is_shared| ledger.started.contains(&self.scope_if(is_shared)))
     }
 
     /// For a pipeline that has run as shared. Either this node reads that source, or it reads its
     /// own disk while other hosts share a source under the same pipeline name.
-    fn is_still_shared(&self, source: &dyn Source, ledger: &Ledger) -> Result<bool, Error> {
+    fn is_still_shared(&self, source: &dyn Source, ledger: &ProgressState) -> Result<bool, Error> {
         let shared = self.scope_if(true);
         let node = self.scope_if(false);
         if ledger.started.contains(&node)
@@ -74,7 +78,7 @@ impl Pipeline {
 }
 
 /// Whether `scope` is known to read another folder than `source`. Release 0.1.0 stored no root.
-fn is_elsewhere(source: &dyn Source, ledger: &Ledger, scope: &Scope) -> bool {
+fn is_elsewhere(source: &dyn Source, ledger: &ProgressState, scope: &Scope) -> bool {
     let own = source.root();
     if let Some(root) = ledger.beginnings_of(scope).find_map(|beginning| beginning.root.as_ref()) {
         return !root.starts_with(own) && !own.starts_with(root);

@@ -10,10 +10,10 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::lane::Lane;
-use super::lookout::Lookout;
-use super::{Destinations, Failure, Pipeline, Publisher, Start, first_run, relocation};
-use crate::kafka::{Delivery, Error, Journal, Log, Producer, Reach};
-use crate::progress::{Beginning, Claim, Ledger, Note, Owner};
+use super::lookout::TakeoverCheck;
+use super::{Destinations, LaneError, Pipeline, Publisher, Start, first_run, relocation};
+use crate::kafka::{Delivery, Error, Producer, ProgressLog, ReadUntil, TopicReader};
+use crate::progress::{Claim, FirstRun, Owner, ProgressRecord, ProgressState};
 use crate::tracker::Skipping;
 
 /// What a lane remembers from one attempt to the next.
@@ -27,25 +27,25 @@ pub struct Tenure {
 
 /// The progress topic, as far as it has been read.
 pub struct Progress {
-    pub ledger: Ledger,
+    pub ledger: ProgressState,
     /// At the ledger's end.
-    pub journal: Journal,
-    log: Log,
+    pub journal: ProgressLog,
+    log: TopicReader,
 }
 
 pub struct Ownership {
     pub publisher: Publisher,
-    pub ledger: Ledger,
+    pub ledger: ProgressState,
     /// At the ledger's end.
-    pub journal: Journal,
-    pub lookout: Option<Lookout>,
+    pub journal: ProgressLog,
+    pub lookout: Option<TakeoverCheck>,
     /// A first run that is not yet on record as complete.
-    pub beginning: Option<Beginning>,
+    pub beginning: Option<FirstRun>,
     pub skipping: Skipping,
 }
 
 impl Progress {
-    pub fn open(pipeline: &Pipeline, ledger: Ledger) -> Result<Self, Error> {
+    pub fn open(pipeline: &Pipeline, ledger: ProgressState) -> Result<Self, Error> {
         let journal = pipeline.journal();
         let log = journal.open()?;
         // This waits for a connection. Asked for offsets before it has one, librdkafka pauses 0.7 s.
@@ -53,15 +53,18 @@ impl Progress {
         Ok(Self { ledger, journal, log })
     }
 
-    pub fn read(&mut self, reach: Reach) -> Result<(), Error> {
+    pub fn read(&mut self, reach: ReadUntil) -> Result<(), Error> {
         self.journal.read_through(&self.log, &mut self.ledger, reach)
     }
 
     /// For a reading before fencing, which the last owner's open transaction would hold up. It goes
     /// on to the true end only if what is visible is not enough.
-    pub fn read_unfenced(&mut self, is_enough: impl Fn(&Ledger) -> bool) -> Result<(), Error> {
-        self.read(Reach::Visible)?;
-        if is_enough(&self.ledger) { Ok(()) } else { self.read(Reach::Everything) }
+    pub fn read_unfenced(
+        &mut self,
+        is_enough: impl Fn(&ProgressState) -> bool,
+    ) -> Result<(), Error> {
+        self.read(ReadUntil::Visible)?;
+        if is_enough(&self.ledger) { Ok(()) } else { self.read(ReadUntil::Everything) }
     }
 }
 
@@ -70,12 +73,12 @@ impl Tenure {
         Self { head_start, ..Self::default() }
     }
 
-    pub fn take(&mut self, lane: &Lane, topics: Destinations) -> Result<Ownership, Failure> {
+    pub fn take(&mut self, lane: &Lane, topics: Destinations) -> Result<Ownership, LaneError> {
         let mut progress = match self.head_start.take() {
             Some(progress) => progress,
             None => Progress::open(&lane.pipeline, lane.empty_ledger())?,
         };
-        let has_started = |ledger: &Ledger| ledger.started.contains(&lane.scope);
+        let has_started = |ledger: &ProgressState| ledger.started.contains(&lane.scope);
         progress.read_unfenced(has_started)?;
         if !has_started(&progress.ledger) {
             if self.has_started {
@@ -89,7 +92,7 @@ impl Tenure {
             lane.check_claim(&progress.ledger)?;
         } else if lane.claims() {
             let claim = Claim { instance: lane.host.instance };
-            progress.journal.append(&[Note::claim(&lane.scope, claim)])?;
+            progress.journal.append(&[ProgressRecord::claim(&lane.scope, claim)])?;
             self.has_claimed = true;
         }
         let publisher = Publisher::own(
@@ -98,30 +101,32 @@ impl Tenure {
             &lane.transactional_id(lane.number, lane.pipeline.lanes),
         )?;
 
-        progress.read(Reach::Everything)?;
+        progress.read(ReadUntil::Everything)?;
         lane.check_claim(&progress.ledger)?;
         while lane.scope.owner == Owner::Shared && lane.advance_lane_count(&progress)? {
-            progress.read(Reach::Everything)?;
+            progress.read(ReadUntil::Everything)?;
         }
         relocation::await_move(lane, &progress.ledger)?;
         if relocation::follow_source(lane, &progress.ledger, &publisher)? {
-            progress.read(Reach::Everything)?;
+            progress.read(ReadUntil::Everything)?;
         }
 
         let Progress { mut ledger, journal, log } = progress;
         ledger.files.retain(|scope, _| *scope == lane.scope);
         let (beginning, skipping) = lane.beginning(&ledger);
         let cannot_fence = lane.pipeline.kafka.delivery == Delivery::AtLeastOnce;
-        let lookout = cannot_fence.then(|| Lookout::new(lane, log, journal.clone()));
+        let lookout = cannot_fence.then(|| TakeoverCheck::new(lane, log, journal.clone()));
         Ok(Ownership { publisher, ledger, journal, lookout, beginning, skipping })
     }
 }
 
 impl Lane {
     /// It takes only this lane's positions.
-    fn empty_ledger(&self) -> Ledger {
+    fn empty_ledger(&self) -> ProgressState {
         let (scope, lanes, number) = (self.scope.clone(), self.pipeline.lanes, self.number);
-        Ledger::new(scope.pipeline.clone(), move |of, id| *of == scope && id.lane(lanes) == number)
+        ProgressState::new(scope.pipeline.clone(), move |of, id| {
+            *of == scope && id.lane(lanes) == number
+        })
     }
 
     pub(super) fn transactional_id(&self, number: u16, lanes: u16) -> String {
@@ -145,12 +150,12 @@ impl Lane {
         self.scope.owner != Owner::Shared && !self.host.once
     }
 
-    fn check_claim(&self, ledger: &Ledger) -> Result<(), Failure> {
+    fn check_claim(&self, ledger: &ProgressState) -> Result<(), LaneError> {
         let is_taken_over = self.claims() && self.is_claimed_by_another(ledger);
-        if is_taken_over { Err(Failure::TakenOver) } else { Ok(()) }
+        if is_taken_over { Err(LaneError::TakenOver) } else { Ok(()) }
     }
 
-    pub fn is_claimed_by_another(&self, ledger: &Ledger) -> bool {
+    pub fn is_claimed_by_another(&self, ledger: &ProgressState) -> bool {
         ledger.claims.get(&self.scope).is_some_and(|claim| claim.instance != self.host.instance)
     }
 
@@ -162,20 +167,20 @@ impl Lane {
     fn advance_lane_count(
         &self,
         Progress { ledger, journal, .. }: &Progress,
-    ) -> Result<bool, Failure> {
+    ) -> Result<bool, LaneError> {
         let (lanes, stored) = (self.pipeline.lanes, ledger.lanes());
         if stored > lanes {
-            return Err(Failure::Halted(format!(
+            return Err(LaneError::Halted(format!(
                 "lanes is {lanes}, but this pipeline has run with {stored}; it can only be raised"
             )));
         }
         let note = match ledger.lane_counts.range(..lanes).find(|(_, is_retired)| !**is_retired) {
             _ if !ledger.lane_counts.contains_key(&lanes) => {
-                Note::lanes(&self.pipeline.name, lanes, false)
+                ProgressRecord::lanes(&self.pipeline.name, lanes, false)
             }
             Some((&count, _)) => {
                 self.fence_lanes(0..count, count)?;
-                Note::lanes(&self.pipeline.name, count, true)
+                ProgressRecord::lanes(&self.pipeline.name, count, true)
             }
             None => return Ok(false),
         };
@@ -183,7 +188,7 @@ impl Lane {
         Ok(true)
     }
 
-    fn beginning(&self, ledger: &Ledger) -> (Option<Beginning>, Skipping) {
+    fn beginning(&self, ledger: &ProgressState) -> (Option<FirstRun>, Skipping) {
         match ledger.beginnings.get(&(self.scope.clone(), self.number)) {
             Some(own) if own.skipping => return (Some(own.clone()), Skipping::Before(own.time)),
             Some(_) => return (None, Skipping::Nothing),
@@ -194,9 +199,9 @@ impl Lane {
             Some(Start::End | Start::ForceEnd) => {
                 earliest.map_or(Skipping::AllListed, Skipping::Before)
             }
-            Some(Start::Beginning) | None => Skipping::Nothing,
+            Some(Start::FirstRun) | None => Skipping::Nothing,
         };
-        let beginning = Beginning {
+        let beginning = FirstRun {
             topic: self.pipeline.topics.data.to_string(),
             time: earliest.unwrap_or_else(Timestamp::now),
             skipping: skipping != Skipping::Nothing,

@@ -7,9 +7,9 @@ use strum::{EnumCount, VariantArray};
 
 use super::{Destinations, Order, Pipeline, TopicSet};
 use crate::kafka::{Capacity, Error, Outgoing, Producer, Topic};
-use crate::progress::{Note, Position};
-use crate::record::{Batch, Fact, Message, Reject};
-use crate::tracker::Event;
+use crate::progress::{Position, ProgressRecord};
+use crate::record::{Batch, Message, MetadataField, Reject};
+use crate::tracker::FileEvent;
 
 /// Dead letters are usually few, so their topic's partitions shrink batches only this far.
 const DEAD_LETTER_SPREAD: u32 = 8;
@@ -29,7 +29,7 @@ impl Publisher {
         Destinations { topics, .. }: Destinations,
         transactional_id: &str,
     ) -> Result<Self, Error> {
-        let is_spread = pipeline.order == Order::None || !pipeline.recipe.output.key.is_empty();
+        let is_spread = pipeline.order == Order::None || !pipeline.conversion.output.key.is_empty();
         let data_spread = if is_spread { topics.data.partitions } else { 1 };
         let spread = topics.dead_letters.partitions.min(DEAD_LETTER_SPREAD).max(data_spread);
         let all = Vec::from_iter(topics.iter());
@@ -54,7 +54,7 @@ impl Publisher {
         self.producer.begin()
     }
 
-    pub fn commit(&self, notes: &[Note]) -> Result<(), Error> {
+    pub fn commit(&self, notes: &[ProgressRecord]) -> Result<(), Error> {
         self.producer.commit(&self.topics.progress.name, notes)
     }
 
@@ -63,7 +63,7 @@ impl Publisher {
         let count = self.topics.data.partitions;
         match self.pipeline.order {
             _ if batch.messages.is_empty() => Ok(()),
-            _ if !self.pipeline.recipe.output.key.is_empty() => {
+            _ if !self.pipeline.conversion.output.key.is_empty() => {
                 let (messages, key) =
                     (batch.messages.iter().copied(), |message| key_of(batch, &message));
                 self.send_to(
@@ -90,14 +90,14 @@ impl Publisher {
         messages: &[Message],
     ) -> Result<(), Error> {
         let (topic, partition) = (&self.topics.data.name, partition.map(u32::cast_signed));
-        if !self.pipeline.recipe.output.headers {
+        if !self.pipeline.conversion.output.headers {
             return self.producer.send_all(topic, partition, batch, messages);
         }
-        let mut scratches = <[String; Fact::COUNT]>::default();
+        let mut scratches = <[String; MetadataField::COUNT]>::default();
         messages.iter().try_for_each(|message| {
-            let mut headers = [("", ""); Fact::COUNT];
+            let mut headers = [("", ""); MetadataField::COUNT];
             for ((header, fact), scratch) in
-                headers.iter_mut().zip(Fact::VARIANTS).zip(&mut scratches)
+                headers.iter_mut().zip(MetadataField::VARIANTS).zip(&mut scratches)
             {
                 let value = fact.value(&batch.origin, message.place, &batch.time, scratch);
                 *header = (fact.into(), value.text().unwrap_or_default());
@@ -125,7 +125,7 @@ impl Publisher {
         )
     }
 
-    pub fn send_event(&self, event: Event, position: &Position) -> Result<(), Error> {
+    pub fn send_event(&self, event: FileEvent, position: &Position) -> Result<(), Error> {
         let Some(topic) = &self.topics.events else { return Ok(()) };
         let counts = position.bookmark.counts;
         let value = json!({

@@ -19,9 +19,9 @@ use foldhash::HashSet;
 
 use super::lane::Lane;
 use super::likeness::{Files, Likeness, MIN_MATCHING_BYTES, find_continuation};
-use super::{Failure, Publisher};
-use crate::kafka::{Error, Reach};
-use crate::progress::{Beginning, Ledger, Note, Position};
+use super::{LaneError, Publisher};
+use crate::kafka::{Error, ReadUntil};
+use crate::progress::{FirstRun, Position, ProgressRecord, ProgressState};
 use crate::record::FileId;
 use crate::source::{Entry, Source};
 use crate::text::count;
@@ -39,7 +39,7 @@ pub fn known_root(source: &dyn Source) -> Option<String> {
 }
 
 /// Keeps any lane but lane 0 from starting while positions have yet to be moved.
-pub fn await_move(lane: &Lane, ledger: &Ledger) -> Result<(), Error> {
+pub fn await_move(lane: &Lane, ledger: &ProgressState) -> Result<(), Error> {
     let Some(first) = ledger.beginnings.get(&(lane.scope.clone(), 0)).filter(|_| lane.number > 0)
     else {
         return Ok(());
@@ -59,7 +59,11 @@ pub fn await_move(lane: &Lane, ledger: &Ledger) -> Result<(), Error> {
 }
 
 /// Says whether it has stored anything. `ledger` was read after `publisher` took the lane.
-pub fn follow_source(lane: &Lane, ledger: &Ledger, publisher: &Publisher) -> Result<bool, Failure> {
+pub fn follow_source(
+    lane: &Lane,
+    ledger: &ProgressState,
+    publisher: &Publisher,
+) -> Result<bool, LaneError> {
     let Some(stored) = ledger.beginnings.get(&(lane.scope.clone(), 0)).filter(|_| lane.number == 0)
     else {
         return Ok(false);
@@ -83,13 +87,14 @@ pub fn follow_source(lane: &Lane, ledger: &Ledger, publisher: &Publisher) -> Res
         former_roots.push(last_root);
     }
 
-    let commit = |notes: &[Note]| publisher.begin().and_then(|()| publisher.commit(notes));
+    let commit =
+        |notes: &[ProgressRecord]| publisher.begin().and_then(|()| publisher.commit(notes));
     let store_roots = |former_roots: &[String]| {
         let (root, former_roots) = (Some(root.clone()), former_roots.into());
-        commit(&[Note::beginning(
+        commit(&[ProgressRecord::beginning(
             &lane.scope,
             0,
-            &Beginning { root, former_roots, ..stored.clone() },
+            &FirstRun { root, former_roots, ..stored.clone() },
         )])
     };
     if !former_roots.is_empty() {
@@ -119,7 +124,7 @@ pub fn follow_source(lane: &Lane, ledger: &Ledger, publisher: &Publisher) -> Res
 }
 
 /// A new source that is missing cannot be read yet either: its files would lack their positions.
-fn check_missing_source(lane: &Lane, ledger: &Ledger) -> Result<(), Failure> {
+fn check_missing_source(lane: &Lane, ledger: &ProgressState) -> Result<(), LaneError> {
     let address = &lane.pipeline.location.address;
     let root = lane.source.root();
     let is_glob = address[root.len().min(address.len())..].contains(['*', '?', '[', '{']);
@@ -135,14 +140,14 @@ fn check_missing_source(lane: &Lane, ledger: &Ledger) -> Result<(), Failure> {
 
 struct Relocation<'a> {
     lane: &'a Lane,
-    ledger: &'a Ledger,
+    ledger: &'a ProgressState,
     /// The paths under the new root that have a position.
     taken: HashSet<Arc<str>>,
     files: Files<'a>,
 }
 
 impl<'a> Relocation<'a> {
-    fn new(lane: &'a Lane, ledger: &'a Ledger) -> Result<Self, Error> {
+    fn new(lane: &'a Lane, ledger: &'a ProgressState) -> Result<Self, Error> {
         let paths = current(lane, ledger).map(|position| position.path);
         let taken = paths.filter(|path| path.starts_with(lane.source.root())).collect();
         let files = Files::list(&*lane.source);
@@ -186,7 +191,11 @@ impl<'a> Relocation<'a> {
 
     /// What moves a position to the same file. One whose file may be the same is copied, and one
     /// whose file differs stays. Both are then still there when `source` is changed back.
-    fn notes_for(&mut self, mut position: Position, former_roots: &[String]) -> Option<Vec<Note>> {
+    fn notes_for(
+        &mut self,
+        mut position: Position,
+        former_roots: &[String],
+    ) -> Option<Vec<ProgressRecord>> {
         let Lane { source, scope, .. } = self.lane;
         let root = source.root();
         let former =
@@ -215,15 +224,15 @@ impl<'a> Relocation<'a> {
             // An object's id holds the hash of its path, which chooses its lane.
             position.id = FileId::new(old_id.0 >> 16, &position.path);
         }
-        let forget =
-            (!keeps_original && position.id != old_id).then(|| Note::forget(scope, old_id));
-        Some([Note::position(scope, &position)].into_iter().chain(forget).collect())
+        let forget = (!keeps_original && position.id != old_id)
+            .then(|| ProgressRecord::forget(scope, old_id));
+        Some([ProgressRecord::position(scope, &position)].into_iter().chain(forget).collect())
     }
 }
 
 /// Release 0.1.0 stored no root. It is the folder from which most relative paths lead to the same
 /// content in the new source, or else the deepest that holds all the files.
-fn guess_root(lane: &Lane, ledger: &Ledger) -> Option<String> {
+fn guess_root(lane: &Lane, ledger: &ProgressState) -> Option<String> {
     // The caller has seen only lane 0's positions. One of another lane shows as well that the
     // source has not moved.
     if has_position_in_root(lane, ledger) {
@@ -248,18 +257,18 @@ fn guess_root(lane: &Lane, ledger: &Ledger) -> Option<String> {
     best.map(|(folder, _)| folder).or_else(common_folder)
 }
 
-fn read_all_lanes(lane: &Lane) -> Result<Ledger, Error> {
+fn read_all_lanes(lane: &Lane) -> Result<ProgressState, Error> {
     let scope = lane.scope.clone();
-    let mut ledger = Ledger::new(scope.pipeline.clone(), move |of, _| *of == scope);
-    lane.pipeline.journal().read(&mut ledger, Reach::Everything)?;
+    let mut ledger = ProgressState::new(scope.pipeline.clone(), move |of, _| *of == scope);
+    lane.pipeline.journal().read(&mut ledger, ReadUntil::Everything)?;
     Ok(ledger)
 }
 
-fn current<'a>(lane: &'a Lane, ledger: &'a Ledger) -> impl Iterator<Item = Position> + 'a {
+fn current<'a>(lane: &'a Lane, ledger: &'a ProgressState) -> impl Iterator<Item = Position> + 'a {
     ledger.positions_of(&lane.scope).filter(is_current)
 }
 
-fn has_position_in_root(lane: &Lane, ledger: &Ledger) -> bool {
+fn has_position_in_root(lane: &Lane, ledger: &ProgressState) -> bool {
     current(lane, ledger).any(|position| position.path.starts_with(lane.source.root()))
 }
 

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 
 use super::likeness::{Files, Likeness, MIN_MATCHING_BYTES, find_continuation};
 use super::relocation::{is_current, rebase};
-use super::{Failure, Pipeline};
-use crate::kafka::{Error, Journal, Reach};
-use crate::progress::{Ledger, Owner, Position, Scope};
+use super::{LaneError, Pipeline};
+use crate::kafka::{Error, ProgressLog, ReadUntil};
+use crate::progress::{Owner, Position, ProgressState, Scope};
 use crate::source::Source;
 
 /// An idle lane writes two heartbeats in this time.
@@ -21,7 +21,11 @@ const MAX_SILENCE: Duration = Duration::from_secs(7);
 const SILENCE_POLL: Duration = Duration::from_millis(200);
 
 /// For a first run. `ledger` tells who else has written to the pipeline's topic.
-pub fn check(pipeline: &Pipeline, source: &dyn Source, ledger: &Ledger) -> Result<(), Failure> {
+pub fn check(
+    pipeline: &Pipeline,
+    source: &dyn Source,
+    ledger: &ProgressState,
+) -> Result<(), LaneError> {
     let topic = &*pipeline.topics.data;
     let writers = ledger.beginnings.iter().filter(|(_, beginning)| beginning.topic == topic);
     let others: BTreeSet<Scope> = writers.map(|((scope, _), _)| scope.clone()).collect();
@@ -29,9 +33,10 @@ pub fn check(pipeline: &Pipeline, source: &dyn Source, ledger: &Ledger) -> Resul
         return Ok(());
     }
     let wanted = others.clone();
-    let mut theirs = Ledger::new(pipeline.name.clone(), move |scope, _| wanted.contains(scope));
+    let mut theirs =
+        ProgressState::new(pipeline.name.clone(), move |scope, _| wanted.contains(scope));
     let mut journal = pipeline.journal();
-    journal.read(&mut theirs, Reach::Everything)?;
+    journal.read(&mut theirs, ReadUntil::Everything)?;
 
     let files = OnceCell::new();
     let mut with_equal_files = Vec::new();
@@ -53,7 +58,7 @@ pub fn check(pipeline: &Pipeline, source: &dyn Source, ledger: &Ledger) -> Resul
 /// Another owner's positions, beside our files.
 struct Other<'a, 's> {
     scope: &'a Scope,
-    ledger: &'a Ledger,
+    ledger: &'a ProgressState,
     pipeline: &'a Pipeline,
     source: &'s dyn Source,
     /// Listed when they are first needed.
@@ -108,29 +113,29 @@ impl Other<'_, '_> {
 /// Watches the progress topic from `journal` on, which needs no clock to agree with ours.
 fn first_silent<'a>(
     pipeline: &Pipeline,
-    mut journal: Journal,
+    mut journal: ProgressLog,
     mut scopes: Vec<&'a Scope>,
 ) -> Result<Option<&'a Scope>, Error> {
     if scopes.is_empty() {
         return Ok(None);
     }
     let log = journal.open()?;
-    let mut news = Ledger::without_files(pipeline.name.clone());
+    let mut news = ProgressState::without_files(pipeline.name.clone());
     let deadline = Instant::now() + MAX_SILENCE + pipeline.kafka.commit_interval;
     while !scopes.is_empty() && Instant::now() < deadline {
         thread::sleep(SILENCE_POLL);
-        journal.read_through(&log, &mut news, Reach::Everything)?;
+        journal.read_through(&log, &mut news, ReadUntil::Everything)?;
         scopes.retain(|scope| !news.last_records.contains_key(*scope));
     }
     Ok(scopes.first().copied())
 }
 
-fn refusal(own: &Pipeline, Scope { pipeline, owner }: &Scope, path: &str) -> Failure {
+fn refusal(own: &Pipeline, Scope { pipeline, owner }: &Scope, path: &str) -> LaneError {
     let owner = match owner {
         Owner::Node(node) => format!("node = \"{node}\""),
         Owner::Shared => "shared = true".into(),
     };
-    Failure::Halted(format!(
+    LaneError::Halted(format!(
         "{path} was already read into {} by the pipeline \"{pipeline}\" with {owner}; go back to \
          those names to carry on from there, or set start = \"end\" to skip what exists, or \
          start = \"beginning\" to send it all again",

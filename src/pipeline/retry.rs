@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, contain};
+use super::{LaneError, contain};
 use crate::kafka::Error;
-use crate::monitor::{Phase, PipelineMonitor};
+use crate::monitor::{PipelineMonitor, PipelinePhase};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(5);
@@ -15,7 +15,7 @@ const LAST_RETRY: Duration = Duration::from_secs(5);
 const STEADY_AFTER: Duration = Duration::from_secs(8);
 /// Lets the group say that a lane has moved, or a one-off run finish, before it is fenced in turn.
 const PAUSE_WHEN_FENCED: Duration = Duration::from_millis(1500);
-const ONCE_PATIENCE: Duration = Duration::from_secs(30);
+const ONCE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Each transaction that times out makes the next one smaller, so this many count as progress.
 const MAX_FAILED_COMMITS: u64 = 6;
 const STOP_POLL: Duration = Duration::from_millis(100);
@@ -31,9 +31,9 @@ impl Retries<'_> {
     /// Tries until an attempt succeeds or cannot. Nothing if it was stopped first.
     pub fn persist<T>(
         &self,
-        report: impl Fn(Phase),
-        mut attempt: impl FnMut() -> Result<T, Failure>,
-    ) -> Result<Option<T>, Failure> {
+        report: impl Fn(PipelinePhase),
+        mut attempt: impl FnMut() -> Result<T, LaneError>,
+    ) -> Result<Option<T>, LaneError> {
         let mut delay = FIRST_RETRY;
         let mut failing_since = Instant::now();
         let mut failed_commits = 0;
@@ -60,17 +60,20 @@ impl Retries<'_> {
                 (2 * delay).min(LAST_RETRY)
             };
             let (phase, rest) = match &failure {
-                Failure::Halted(_) | Failure::TakenOver => return Err(failure),
-                Failure::Kafka(Error::Unavailable(_))
-                    if !self.once || failing_since.elapsed() < ONCE_PATIENCE =>
+                LaneError::Halted(_) | LaneError::TakenOver => return Err(failure),
+                LaneError::Kafka(Error::Unavailable(_))
+                    if !self.once || failing_since.elapsed() < ONCE_TIMEOUT =>
                 {
-                    (Phase::Retrying(failure.to_string()), delay.saturating_sub(began.elapsed()))
+                    (
+                        PipelinePhase::Retrying(failure.to_string()),
+                        delay.saturating_sub(began.elapsed()),
+                    )
                 }
                 _ if self.once => return Err(failure),
-                Failure::Kafka(Error::Fenced) => {
-                    (Phase::Retrying(failure.to_string()), PAUSE_WHEN_FENCED)
+                LaneError::Kafka(Error::Fenced) => {
+                    (PipelinePhase::Retrying(failure.to_string()), PAUSE_WHEN_FENCED)
                 }
-                _ => (Phase::Stopped(failure.to_string()), delay),
+                _ => (PipelinePhase::Stopped(failure.to_string()), delay),
             };
             report(phase);
             if !self.pause(rest) {

@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
-use super::{Failure, Pipeline};
-use crate::reader::{Policy, Recipe};
+use super::{LaneError, Pipeline};
+use crate::reader::{ConversionSettings, ErrorPolicy};
 use crate::source::{
-    Admission, After, Directory, Entry, Extent, Location, MarkerAge, Selection, Source,
+    Admission, After, Directory, Entry, ListingExtent, MarkerAge, Selection, Source, SourceSettings,
 };
 
 /// After this, the rivals' addresses are taken as they are spelt, links and all.
@@ -27,7 +27,7 @@ const MAX_CHECKED: usize = 1 << 20;
 
 /// The other pipelines with which a pipeline must not share a file.
 #[derive(Clone, Default)]
-pub struct Rivals {
+pub struct OtherPipelines {
     all: Vec<Rival>,
     /// Found on first use, on the pipeline's own thread.
     nearby: Arc<OnceLock<Nearby>>,
@@ -37,7 +37,7 @@ pub struct Rivals {
 struct Rival {
     name: Arc<str>,
     identity: u64,
-    location: Arc<Location>,
+    location: Arc<SourceSettings>,
     harm: Harm,
 }
 
@@ -76,16 +76,17 @@ impl Harm {
         if removes(own) || removes(other) {
             return Some(Self::Removal);
         }
-        let drops =
-            |recipe: &Recipe| [recipe.on_error, recipe.on_violation].contains(&Policy::Drop);
-        let filters = drops(&own.recipe)
-            || drops(&other.recipe)
-            || own.recipe.format.records != other.recipe.format.records;
+        let drops = |conversion: &ConversionSettings| {
+            [conversion.on_error, conversion.on_violation].contains(&ErrorPolicy::Drop)
+        };
+        let filters = drops(&own.conversion)
+            || drops(&other.conversion)
+            || own.conversion.format.records != other.conversion.format.records;
         (own.topics.data == other.topics.data && !filters).then_some(Self::SameTopic)
     }
 }
 
-impl Rivals {
+impl OtherPipelines {
     /// Tells each pipeline of the others.
     pub fn introduce(pipelines: &mut [Pipeline]) {
         for index in 0..pipelines.len() {
@@ -114,7 +115,7 @@ impl Pipeline {
         &self,
         source: &dyn Source,
         max: usize,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), LaneError> {
         if self.rivals.all.is_empty() || self.nearby().rivals.is_empty() {
             return Ok(());
         }
@@ -122,7 +123,7 @@ impl Pipeline {
         let mut outcome = Ok(());
         let mut listed = 0;
         // The lane reports what cannot be listed.
-        source.list(Extent::Everything, &mut |entry| {
+        source.list(ListingExtent::Everything, &mut |entry| {
             outcome = self.check_entry_is_ours(&entry);
             listed += 1;
             outcome.is_ok() && listed < max
@@ -131,7 +132,7 @@ impl Pipeline {
     }
 
     /// Like `check_file_is_ours`, but it resolves a file's links again only after a change.
-    pub(super) fn check_entry_is_ours(&self, entry: &Entry) -> Result<(), Failure> {
+    pub(super) fn check_entry_is_ours(&self, entry: &Entry) -> Result<(), LaneError> {
         if self.rivals.all.is_empty() || !self.follows_links() {
             return self.check_file_is_ours(&entry.path);
         }
@@ -148,7 +149,7 @@ impl Pipeline {
     }
 
     /// Fails if both we and a rival select `path`. Only `follow_links` makes it touch the disk.
-    pub(super) fn check_file_is_ours(&self, path: &str) -> Result<(), Failure> {
+    pub(super) fn check_file_is_ours(&self, path: &str) -> Result<(), LaneError> {
         if self.rivals.all.is_empty() {
             return Ok(());
         }
@@ -170,7 +171,7 @@ impl Pipeline {
             Harm::Removal => "`after` would take it away before both have read it".into(),
             Harm::SameTopic => format!("its records would reach {} twice", self.topics.data),
         };
-        Err(Failure::Halted(format!(
+        Err(LaneError::Halted(format!(
             "the pipelines \"{}\" and \"{}\" both select {path}, and {harm}; change source or \
              exclude so that only one of them selects it",
             self.name, rival.name
@@ -215,7 +216,7 @@ fn bases_of(rivals: &[Rival]) -> Vec<Base> {
 }
 
 impl Area {
-    fn new(base: Base, location: &Location) -> Self {
+    fn new(base: Base, location: &SourceSettings) -> Self {
         Self { selection: Selection::new(&base.spelt, &base.pattern, location).ok(), base }
     }
 
@@ -229,7 +230,7 @@ impl Area {
 }
 
 impl Base {
-    fn new(location: &Location, may_use_disk: bool) -> Self {
+    fn new(location: &SourceSettings, may_use_disk: bool) -> Self {
         let uses_disk = may_use_disk && !location.is_bucket();
         let exists = |path: &str| uses_disk && Path::new(path).exists();
         let glob = Selection::split_glob(&location.address, exists);

@@ -10,10 +10,10 @@ use super::lane::Lane;
 use super::lister::Lister;
 use super::ownership::{Progress, Tenure};
 use super::retry::Retries;
-use super::{Destinations, Failure, Host, Pipeline, attempt, contain};
-use super::{Ending, Leftovers};
-use crate::kafka::{Error, Group};
-use crate::monitor::{Phase, PipelineMonitor};
+use super::{Destinations, LaneError, Pipeline, ProcessContext, attempt, contain};
+use super::{Leftovers, RunResult};
+use crate::kafka::{ConsumerGroup, Error};
+use crate::monitor::{PipelineMonitor, PipelinePhase};
 use crate::progress::{Owner, Scope};
 use crate::source::Source;
 
@@ -22,7 +22,7 @@ const FILES_CHECKED_AT_START: usize = 1000;
 
 struct Supervisor {
     pipeline: Arc<Pipeline>,
-    host: Arc<Host>,
+    host: Arc<ProcessContext>,
     monitor: Arc<PipelineMonitor>,
     source: Arc<dyn Source>,
     lister: Arc<Lister>,
@@ -32,14 +32,14 @@ struct Supervisor {
 /// Runs a pipeline on this thread until it is stopped, done, or cannot go on.
 pub fn supervise(
     pipeline: Arc<Pipeline>,
-    host: Arc<Host>,
+    host: Arc<ProcessContext>,
     monitor: Arc<PipelineMonitor>,
     stop: CancellationToken,
-) -> Ending {
-    monitor.enter(Phase::Starting);
+) -> RunResult {
+    monitor.enter(PipelinePhase::Starting);
     let ending = contain(|| {
         let source =
-            pipeline.location.open().map_err(|error| Failure::Halted(format!("{error:#}")))?;
+            pipeline.location.open().map_err(|error| LaneError::Halted(format!("{error:#}")))?;
         Supervisor {
             lister: Lister::new(pipeline.clone(), source.clone(), host.once),
             pipeline,
@@ -50,11 +50,11 @@ pub fn supervise(
         }
         .run()
     });
-    ending.inspect_err(|failure| monitor.enter(Phase::Stopped(failure.to_string())))
+    ending.inspect_err(|failure| monitor.enter(PipelinePhase::Stopped(failure.to_string())))
 }
 
 impl Supervisor {
-    fn run(&self) -> Ending {
+    fn run(&self) -> RunResult {
         let (retries, report) = (self.retries(&self.stop), |phase| self.monitor.enter(phase));
         self.pipeline.check_files_are_ours(&*self.source, FILES_CHECKED_AT_START)?;
         if let Some(warning) = self.pipeline.order_warning() {
@@ -82,7 +82,7 @@ impl Supervisor {
                     self.start_lane(threads, &scope, number, tenure, Some(topics.clone()))
                 })
                 .collect();
-            self.monitor.enter(Phase::Standby);
+            self.monitor.enter(PipelinePhase::Standby);
             lanes.into_iter().try_fold(Leftovers::default(), |sum, lane| Ok(sum + lane.join()?))
         })
     }
@@ -111,8 +111,8 @@ impl Supervisor {
         Retries { monitor: &self.monitor, once: self.host.once, stop }
     }
 
-    fn follow_group(&self, scope: &Scope) -> Result<(), Failure> {
-        let mut group = Group::join(
+    fn follow_group(&self, scope: &Scope) -> Result<(), LaneError> {
+        let mut group = ConsumerGroup::join(
             &self.pipeline.kafka,
             &self.pipeline.group(),
             &self.pipeline.topics.progress,
@@ -137,7 +137,7 @@ impl Supervisor {
                         self.start_lane(threads, scope, number, Tenure::default(), None)
                     });
                 }
-                self.monitor.enter(Phase::Standby);
+                self.monitor.enter(PipelinePhase::Standby);
             }
             Ok(())
         });
@@ -171,17 +171,17 @@ impl Supervisor {
                 let topics = fresh_topics
                     .take()
                     .map_or_else(|| Destinations::find(&lane.pipeline, false), Ok)?;
-                let recipe = topics.recipe(&lane.pipeline);
-                attempt::run(&lane, recipe, tenure.take(&lane, topics)?, &own_stop)
+                let conversion = topics.conversion(&lane.pipeline);
+                attempt::run(&lane, conversion, tenure.take(&lane, topics)?, &own_stop)
             };
             let ending =
                 self.retries(&own_stop).persist(|phase| lane.monitor.enter(phase), try_once);
             // Before the lane leaves the monitor, so that the pipeline is never shown as standing
             // by.
             match &ending {
-                Err(failure) => self.monitor.enter(Phase::Stopped(failure.to_string())),
+                Err(failure) => self.monitor.enter(PipelinePhase::Stopped(failure.to_string())),
                 Ok(_) if self.stop.is_cancelled() || self.host.once => {
-                    self.monitor.enter(Phase::Starting)
+                    self.monitor.enter(PipelinePhase::Starting)
                 }
                 Ok(_) => {}
             }
@@ -195,7 +195,7 @@ impl Supervisor {
 
 /// Stops its lane when it is dropped.
 struct RunningLane<'s> {
-    thread: Option<ScopedJoinHandle<'s, Ending>>,
+    thread: Option<ScopedJoinHandle<'s, RunResult>>,
     stop: CancellationToken,
 }
 
@@ -204,7 +204,7 @@ impl RunningLane<'_> {
         self.thread.as_ref().is_none_or(ScopedJoinHandle::is_finished)
     }
 
-    fn join(mut self) -> Ending {
+    fn join(mut self) -> RunResult {
         let thread = self.thread.take().expect("a lane is joined once");
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }

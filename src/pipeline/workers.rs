@@ -1,6 +1,6 @@
 //! The threads on which a lane's jobs run.
 
-use crate::reader::Pool;
+use crate::reader::ThreadPool;
 use crate::tracker::{JobKind, MAX_INSPECT_JOBS};
 
 /// A job on an object mostly waits, whereas one on a local file works.
@@ -13,7 +13,7 @@ const MAX_QUEUED_SMALL_JOBS: usize = 8;
 pub struct Workers([WorkerPool; 3]);
 
 struct WorkerPool {
-    pool: Pool,
+    pool: ThreadPool,
     /// Jobs that are running or queued in the pool.
     jobs: usize,
     max_jobs: usize,
@@ -22,15 +22,15 @@ struct WorkerPool {
 impl Workers {
     pub fn new(reads_objects: bool, parser_threads: usize) -> Self {
         let threads = if reads_objects { OBJECT_THREADS } else { parser_threads.clamp(2, 8) };
-        let with_queue = |pool: Pool, max_queued| WorkerPool {
+        let with_queue = |pool: ThreadPool, max_queued| WorkerPool {
             max_jobs: pool.threads() + max_queued,
             pool,
             jobs: 0,
         };
         Self([
-            with_queue(Pool::new("inspect", MAX_INSPECT_JOBS), 0),
-            with_queue(Pool::new("read", threads), MAX_QUEUED_SMALL_JOBS),
-            with_queue(Pool::giving_way("read", LARGE_JOB_THREADS), 0),
+            with_queue(ThreadPool::new("inspect", MAX_INSPECT_JOBS), 0),
+            with_queue(ThreadPool::new("read", threads), MAX_QUEUED_SMALL_JOBS),
+            with_queue(ThreadPool::giving_way("read", LARGE_JOB_THREADS), 0),
         ])
     }
 

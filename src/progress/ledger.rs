@@ -7,20 +7,20 @@ use foldhash::{HashMap, HashSet};
 use serde::de::IgnoredAny;
 
 use super::note::{Columns, Heartbeat, Lanes, decode, is_optional};
-use super::{Beginning, Claim, Key, Packed, Packer, Position, Scope, Settled, Unreadable};
-use crate::format::Memory;
+use super::{Claim, FirstRun, Key, PackedPosition, Packer, Position, Scope, Settled, Unreadable};
+use crate::format::FormatMemory;
 use crate::record::FileId;
 use crate::schema::Inferred;
 
 type Wanted = Box<dyn Fn(&Scope, FileId) -> bool + Send>;
 
 /// What the topic says about one pipeline, and the positions that were asked for.
-pub struct Ledger {
+pub struct ProgressState {
     pipeline: Arc<str>,
     wanted: Wanted,
-    pub files: BTreeMap<Scope, BTreeMap<FileId, Packed>>,
+    pub files: BTreeMap<Scope, BTreeMap<FileId, PackedPosition>>,
     /// Of all pipelines.
-    pub beginnings: BTreeMap<(Scope, u16), Beginning>,
+    pub beginnings: BTreeMap<(Scope, u16), FirstRun>,
     /// Those that have begun, or have passed the checks before a first run.
     pub started: HashSet<Scope>,
     /// How often each lane has asked the brokers about an earlier run, and stored no answer.
@@ -31,7 +31,7 @@ pub struct Ledger {
     pub claims: BTreeMap<Scope, Claim>,
     pub types: Vec<Inferred>,
     /// Nothing before a first run, and for a pipeline that only 0.1.0 has run.
-    pub stored_memory: Option<Memory>,
+    pub stored_memory: Option<FormatMemory>,
     /// Each number of lanes that the pipeline has run with, and whether those lanes are retired.
     pub lane_counts: BTreeMap<u16, bool>,
     pub void: HashSet<FileId>,
@@ -40,7 +40,7 @@ pub struct Ledger {
     packer: Packer,
 }
 
-impl Ledger {
+impl ProgressState {
     pub fn new(
         pipeline: Arc<str>,
         wanted: impl Fn(&Scope, FileId) -> bool + Send + 'static,
@@ -98,7 +98,7 @@ impl Ledger {
                 }
                 self.files.entry(scope).or_default().insert(id, self.packer.pack(&position));
             }
-            (Key::Beginning(scope, lane), Some(value)) => {
+            (Key::FirstRun(scope, lane), Some(value)) => {
                 self.started.insert(scope.clone());
                 self.beginnings.insert((scope, lane), decode(value)?);
             }
@@ -110,7 +110,7 @@ impl Ledger {
                 self.questions.insert((scope, lane), heartbeat.questions);
             }
             (Key::Claim(scope), Some(value)) => drop(self.claims.insert(scope, decode(value)?)),
-            (Key::Types(pipeline, _), Some(value)) if pipeline == self.pipeline => {
+            (Key::InferredTypes(pipeline, _), Some(value)) if pipeline == self.pipeline => {
                 let known: HashSet<String> =
                     self.types.iter().map(|inferred| inferred.name.clone()).collect();
                 let Columns { columns, memory } = decode(value)?;
@@ -142,13 +142,16 @@ impl Ledger {
     }
 
     /// What the pipeline has seen. Only 0.1.0 has run one without storing that.
-    pub fn memory(&self) -> Memory {
+    pub fn memory(&self) -> FormatMemory {
         let has_run = self.beginnings.keys().any(|(scope, _)| scope.pipeline == self.pipeline);
-        self.stored_memory.clone().or(has_run.then(Memory::of_first_release)).unwrap_or_default()
+        self.stored_memory
+            .clone()
+            .or(has_run.then(FormatMemory::of_first_release))
+            .unwrap_or_default()
     }
 
     /// The beginnings of all lanes of `scope`.
-    pub fn beginnings_of(&self, scope: &Scope) -> impl Iterator<Item = &Beginning> {
+    pub fn beginnings_of(&self, scope: &Scope) -> impl Iterator<Item = &FirstRun> {
         let lanes = (scope.clone(), 0)..=(scope.clone(), u16::MAX);
         self.beginnings.range(lanes).map(|(_, beginning)| beginning)
     }
@@ -159,7 +162,7 @@ impl Ledger {
     }
 
     pub fn position(&self, id: FileId) -> Option<Position> {
-        self.files.values().find_map(|files| files.get(&id)).map(Packed::unpack)
+        self.files.values().find_map(|files| files.get(&id)).map(PackedPosition::unpack)
     }
 
     /// The positions of `scope` that have not been rewound.

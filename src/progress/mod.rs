@@ -19,8 +19,8 @@ mod settled;
 #[cfg(test)]
 mod tests;
 
-pub use ledger::Ledger;
-pub use note::{Beginning, Claim, Key, Note, Owner, Scope, Unreadable};
-pub use packed::{Packed, Packer};
-pub use position::{Failure, Former, Position, State};
-pub use settled::{Mark, Settled, Settlement};
+pub use ledger::ProgressState;
+pub use note::{Claim, FirstRun, Key, Owner, ProgressRecord, Scope, Unreadable};
+pub use packed::{PackedPosition, Packer};
+pub use position::{FileFailure, FileState, Former, Position};
+pub use settled::{LetterId, Settled, Settlement};

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Position, Settled};
-use crate::format::Memory;
+use crate::format::FormatMemory;
 use crate::record::{FileId, is_default};
 use crate::schema::Inferred;
 
@@ -32,15 +32,15 @@ pub enum Owner {
 pub enum Key {
     /// A `Position`.
     File(Scope, FileId),
-    /// A lane's `Beginning`.
-    Beginning(Scope, u16),
+    /// A lane's `FirstRun`.
+    FirstRun(Scope, u16),
     /// The `Claim` of the daemon that started last.
     Claim(Scope),
     /// Keeps an idle lane's transactional id alive, and shows when it has been fenced.
     Heartbeat(Scope, u16),
     /// Inferred types, under a number that is unique to this record. For each column, the earliest
-    /// wins. Additions to the pipeline's `Memory` have such keys too.
-    Types(Arc<str>, u64),
+    /// wins. Additions to the pipeline's `FormatMemory` have such keys too.
+    InferredTypes(Arc<str>, u64),
     /// A pipeline's files have been divided among this many lanes. The greatest number is in force.
     Lanes(Arc<str>, u16),
     /// A file was rewound, so its position and its dead letters no longer count.
@@ -51,7 +51,7 @@ pub enum Key {
 
 /// A lane's first run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Beginning {
+pub struct FirstRun {
     pub topic: String,
     pub time: Timestamp,
     /// `start = "end"` has not yet given a position to every file that was there.
@@ -74,7 +74,7 @@ pub(super) struct Columns {
     pub columns: Vec<Inferred>,
     /// An addition to what the pipeline has seen. 0.1.0 ignores it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub memory: Option<Memory>,
+    pub memory: Option<FormatMemory>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,7 +86,7 @@ pub(super) struct Lanes {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Heartbeat {
     time: Timestamp,
-    /// The checks before a first run have passed. The lane's first commit has its `Beginning`.
+    /// The checks before a first run have passed. The lane's first commit has its `FirstRun`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub first_run: bool,
     /// How often those checks have taken the lane's transactional id without storing the outcome.
@@ -110,12 +110,12 @@ pub struct Unreadable {
 
 /// A record to write. Without a value, it is a tombstone.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Note {
+pub struct ProgressRecord {
     pub key: String,
     pub value: Option<Vec<u8>>,
 }
 
-impl Note {
+impl ProgressRecord {
     fn new(key: &Key, body: &impl Serialize) -> Self {
         #[derive(Serialize)]
         struct Versioned<T> {
@@ -136,8 +136,8 @@ impl Note {
         Self { key: Key::File(scope.clone(), id).to_string(), value: None }
     }
 
-    pub fn beginning(scope: &Scope, lane: u16, beginning: &Beginning) -> Self {
-        Self::new(&Key::Beginning(scope.clone(), lane), beginning)
+    pub fn beginning(scope: &Scope, lane: u16, beginning: &FirstRun) -> Self {
+        Self::new(&Key::FirstRun(scope.clone(), lane), beginning)
     }
 
     pub fn claim(scope: &Scope, claim: Claim) -> Self {
@@ -160,14 +160,14 @@ impl Note {
 
     pub fn types(pipeline: &Arc<str>, columns: Vec<Inferred>) -> Self {
         Self::new(
-            &Key::Types(pipeline.clone(), fastrand::u64(..)),
+            &Key::InferredTypes(pipeline.clone(), fastrand::u64(..)),
             &Columns { columns, memory: None },
         )
     }
 
-    pub fn memory(pipeline: &Arc<str>, news: &Memory) -> Self {
+    pub fn memory(pipeline: &Arc<str>, news: &FormatMemory) -> Self {
         let body = Columns { columns: Vec::new(), memory: Some(news.clone()) };
-        Self::new(&Key::Types(pipeline.clone(), fastrand::u64(..)), &body)
+        Self::new(&Key::InferredTypes(pipeline.clone(), fastrand::u64(..)), &body)
     }
 
     pub fn lanes(pipeline: &Arc<str>, count: u16, retired: bool) -> Self {
@@ -225,10 +225,10 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(scope, id) => write!(f, "file/{scope}/{id}"),
-            Self::Beginning(scope, lane) => write!(f, "beginning/{scope}/{lane}"),
+            Self::FirstRun(scope, lane) => write!(f, "beginning/{scope}/{lane}"),
             Self::Claim(scope) => write!(f, "claim/{scope}"),
             Self::Heartbeat(scope, lane) => write!(f, "heartbeat/{scope}/{lane}"),
-            Self::Types(pipeline, unique) => write!(f, "types/{pipeline}/{unique}"),
+            Self::InferredTypes(pipeline, unique) => write!(f, "types/{pipeline}/{unique}"),
             Self::Lanes(pipeline, count) => write!(f, "lanes/{pipeline}/{count}"),
             Self::Settled(pipeline, unique) => write!(f, "settled/{pipeline}/{unique}"),
             Self::Void(pipeline, id) => write!(f, "void/{pipeline}/{id}"),
@@ -241,10 +241,10 @@ impl Key {
     pub fn scope(&self) -> Option<&Scope> {
         match self {
             Self::File(scope, _)
-            | Self::Beginning(scope, _)
+            | Self::FirstRun(scope, _)
             | Self::Claim(scope)
             | Self::Heartbeat(scope, _) => Some(scope),
-            Self::Types(..) | Self::Lanes(..) | Self::Void(..) | Self::Settled(..) => None,
+            Self::InferredTypes(..) | Self::Lanes(..) | Self::Void(..) | Self::Settled(..) => None,
         }
     }
 
@@ -256,13 +256,15 @@ impl Key {
         Some(match *str::from_utf8(key).ok()?.split('/').collect::<Vec<_>>() {
             ["file", pipeline, owner, id] => Self::File(scope(pipeline, owner), id.parse().ok()?),
             ["beginning", pipeline, owner, lane] => {
-                Self::Beginning(scope(pipeline, owner), lane.parse().ok()?)
+                Self::FirstRun(scope(pipeline, owner), lane.parse().ok()?)
             }
             ["claim", pipeline, owner] => Self::Claim(scope(pipeline, owner)),
             ["heartbeat", pipeline, owner, lane] => {
                 Self::Heartbeat(scope(pipeline, owner), lane.parse().ok()?)
             }
-            ["types", pipeline, unique] => Self::Types(pipeline.into(), unique.parse().ok()?),
+            ["types", pipeline, unique] => {
+                Self::InferredTypes(pipeline.into(), unique.parse().ok()?)
+            }
             ["lanes", pipeline, count] => Self::Lanes(pipeline.into(), count.parse().ok()?),
             ["settled", pipeline, unique] => Self::Settled(pipeline.into(), unique.parse().ok()?),
             ["void", pipeline, id] => Self::Void(pipeline.into(), id.parse().ok()?),

@@ -12,7 +12,7 @@ use super::Position;
 use crate::format::Layout;
 use crate::record::{Bookmark, Counts, Cursor, FileId, Nesting, RecordEnd};
 
-pub struct Packed {
+pub struct PackedPosition {
     bytes: Box<[u8]>,
     layout: Option<Arc<Layout>>,
     predecessor: Option<Arc<Layout>>,
@@ -25,7 +25,7 @@ pub struct Packer {
 }
 
 impl Packer {
-    pub fn pack(&mut self, position: &Position) -> Packed {
+    pub fn pack(&mut self, position: &Position) -> PackedPosition {
         let Position { id, path, inode, former, version, size, state, failure, partition, .. } =
             position;
         let Position { compressed, incomplete, uncounted, superseded, leaving, .. } = position;
@@ -43,7 +43,7 @@ impl Packer {
         );
         let bytes =
             postcard::to_extend(&fields, Vec::with_capacity(256)).expect("a vector has room");
-        Packed {
+        PackedPosition {
             bytes: bytes.as_slice().into(),
             layout: position.layout.as_ref().map(|layout| self.share(layout)),
             predecessor: position.predecessor.clone(),
@@ -63,7 +63,7 @@ impl Packer {
     }
 }
 
-impl Packed {
+impl PackedPosition {
     pub fn unpack(&self) -> Position {
         let (
             (id, path, inode, former, version, size, state, failure, partition),

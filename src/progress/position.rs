@@ -26,7 +26,7 @@ use crate::record::{Bookmark, FileId, is_default};
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum State {
+pub enum FileState {
     #[default]
     Waiting,
     Reading,
@@ -56,9 +56,9 @@ pub struct Position {
     pub earlier_versions: Vec<u64>,
     /// The modification time when the file was first seen.
     pub since: Timestamp,
-    pub state: State,
+    pub state: FileState,
     #[serde(skip_serializing_if = "is_default")]
-    pub failure: Option<Box<Failure>>,
+    pub failure: Option<Box<FileFailure>>,
     pub bookmark: Bookmark,
     #[serde(skip_serializing_if = "is_default")]
     pub layout: Option<Arc<Layout>>,
@@ -93,7 +93,7 @@ pub struct Former {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Failure {
+pub struct FileFailure {
     pub reason: String,
     /// A hash of the settings under which it failed.
     pub settings: u64,
@@ -128,7 +128,7 @@ impl Position {
     /// How many bytes of the file, as it is stored, are accounted for.
     pub fn stored_offset(&self) -> u64 {
         match self.state {
-            State::Finished | State::Failed => self.size,
+            FileState::Finished | FileState::Failed => self.size,
             _ if self.compressed => self.bookmark.restart.stored,
             _ => self.offset(),
         }

@@ -11,7 +11,7 @@ use crate::record::FileId;
 /// Names a dead letter by what it is about. A Kafka offset would not do: a letter can be on its
 /// topic twice, and a topic can be made anew.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Mark {
+pub struct LetterId {
     pub file: FileId,
     pub offset: u64,
     /// Tells apart the letters of one place, such as a line's beginning and later the whole line.
@@ -43,31 +43,31 @@ pub struct Settled {
 
 impl Settled {
     /// Keeps a note under 64 KiB, however the letters are spread.
-    const MOST_LETTERS: usize = 1000;
+    const MAX_LETTERS: usize = 1000;
 
     /// As many as the letters need.
-    pub fn of(how: Settlement, topic: &Arc<str>, mut marks: Vec<Mark>) -> Vec<Self> {
+    pub fn of(how: Settlement, topic: &Arc<str>, mut marks: Vec<LetterId>) -> Vec<Self> {
         marks.sort_unstable();
-        let steps = |marks: &[Mark]| {
+        let steps = |marks: &[LetterId]| {
             let before = std::iter::once(0).chain(marks.iter().map(|mark| mark.offset));
             let steps = marks.iter().zip(before).map(|(mark, at)| (mark.offset - at, mark.variant));
             (marks[0].file, steps.collect())
         };
-        let settled = |marks: &[Mark]| Self {
+        let settled = |marks: &[LetterId]| Self {
             how,
             time: Timestamp::now(),
             since: None,
             topic: topic.clone(),
             files: marks.chunk_by(|left, right| left.file == right.file).map(steps).collect(),
         };
-        marks.chunks(Self::MOST_LETTERS).map(settled).collect()
+        marks.chunks(Self::MAX_LETTERS).map(settled).collect()
     }
 
-    pub fn marks(&self) -> impl Iterator<Item = Mark> {
+    pub fn marks(&self) -> impl Iterator<Item = LetterId> {
         self.files.iter().flat_map(|(&file, steps)| {
             steps.iter().scan(0u64, move |offset, &(step, variant)| {
                 *offset = offset.wrapping_add(step);
-                Some(Mark { file, offset: *offset, variant })
+                Some(LetterId { file, offset: *offset, variant })
             })
         })
     }
@@ -76,10 +76,10 @@ impl Settled {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::progress::{Ledger, Note};
+    use crate::progress::{ProgressRecord, ProgressState};
 
-    fn marks_in(notes: impl IntoIterator<Item = Note>) -> Vec<Mark> {
-        let mut ledger = Ledger::without_files("orders".into()).with_settled();
+    fn marks_in(notes: impl IntoIterator<Item = ProgressRecord>) -> Vec<LetterId> {
+        let mut ledger = ProgressState::without_files("orders".into()).with_settled();
         for note in notes {
             ledger.apply(note.key.as_bytes(), note.value.as_deref()).unwrap();
         }
@@ -92,8 +92,8 @@ mod tests {
     fn the_stored_form_stays_readable() {
         let value = br#"{"v":1,"how":"replayed","time":"2027-01-01T00:00:00Z","topic":"orders.dlq",
             "files":{"00000000000000ff":[[100,20],[21,7]]}}"#;
-        let note = |key: &str| Note { key: key.into(), value: Some(value.to_vec()) };
-        let mark = |offset, variant| Mark { file: FileId(255), offset, variant };
+        let note = |key: &str| ProgressRecord { key: key.into(), value: Some(value.to_vec()) };
+        let mark = |offset, variant| LetterId { file: FileId(255), offset, variant };
         assert_eq!(
             marks_in([note("settled/orders/1"), note("settled/other/2")]),
             [mark(100, 20), mark(121, 7)]
@@ -104,7 +104,7 @@ mod tests {
     fn scattered_letters_come_back_from_small_notes() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut marks: Vec<_> = (0..5000)
-            .map(|_| Mark {
+            .map(|_| LetterId {
                 file: FileId(random.u64(..3000)),
                 offset: random.u64(..1 << 50),
                 variant: random.u64(..),
@@ -112,7 +112,7 @@ mod tests {
             .collect();
         let settled = Settled::of(Settlement::Dismissed, &"orders.dlq".into(), marks.clone());
         let notes: Vec<_> =
-            settled.iter().map(|one| Note::settled(&"orders".into(), one)).collect();
+            settled.iter().map(|one| ProgressRecord::settled(&"orders".into(), one)).collect();
         assert!(notes.iter().flat_map(|note| &note.value).all(|value| value.len() < 64 << 10));
         marks.sort();
         assert_eq!(marks_in(notes), marks);

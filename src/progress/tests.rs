@@ -17,8 +17,8 @@ fn records() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
 
 fn read<'a>(
     records: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
-) -> Result<Ledger, Unreadable> {
-    let mut ledger = Ledger::new("orders".into(), |_, _| true).with_settled();
+) -> Result<ProgressState, Unreadable> {
+    let mut ledger = ProgressState::new("orders".into(), |_, _| true).with_settled();
     for (key, value) in records {
         ledger.apply(key.as_bytes(), value.map(str::as_bytes))?;
     }
@@ -35,7 +35,7 @@ fn every_kind_of_note_opens() {
     let paths: Vec<_> = ledger.positions().map(|(_, position)| position.path.to_string()).collect();
     assert_eq!(paths, ["/in/a.csv.1.gz", "s3://in/tailing", "s3://in/finished"]);
     let time = "2027-01-01T08:00:00Z".parse().unwrap();
-    let beginning = Beginning {
+    let beginning = FirstRun {
         topic: "orders".into(),
         time,
         skipping: true,
@@ -60,8 +60,10 @@ fn keys_positions_and_types_are_written_back_as_they_were() {
         assert_eq!(parsed.to_string(), key);
         let ledger = read([(key, value)]).unwrap();
         let note = match (parsed, ledger.positions().next()) {
-            (_, Some((scope, position))) => Note::position(scope, &position),
-            (Key::Types(pipeline, _), _) => Note::types(&pipeline, ledger.types.clone()),
+            (_, Some((scope, position))) => ProgressRecord::position(scope, &position),
+            (Key::InferredTypes(pipeline, _), _) => {
+                ProgressRecord::types(&pipeline, ledger.types.clone())
+            }
             _ => continue,
         };
         assert_eq!(note.value.map(|value| String::from_utf8(value).unwrap()).as_deref(), value);
@@ -103,9 +105,10 @@ fn an_unknown_kind_is_skipped_only_if_it_is_marked_optional() {
 #[test]
 fn a_pipeline_that_ran_without_a_memory_keeps_reading_its_lines_as_lines() {
     let scope = node_scope();
-    let shape_after = |notes: &[&Note], path| {
-        let mut ledger = Ledger::new(scope.pipeline.clone(), |_, _| true);
-        let mut apply = |note: &Note| ledger.apply(note.key.as_bytes(), note.value.as_deref());
+    let shape_after = |notes: &[&ProgressRecord], path| {
+        let mut ledger = ProgressState::new(scope.pipeline.clone(), |_, _| true);
+        let mut apply =
+            |note: &ProgressRecord| ledger.apply(note.key.as_bytes(), note.value.as_deref());
         notes.iter().for_each(|note| apply(note).unwrap());
         let head = Head {
             path,
@@ -121,8 +124,8 @@ fn a_pipeline_that_ran_without_a_memory_keeps_reading_its_lines_as_lines() {
         detect(head, |_| {}).unwrap().unwrap().layout.shape.to_string()
     };
     let (key, value) = records().find(|(key, _)| key.starts_with("beginning/")).unwrap();
-    let beginning = Note { key: key.into(), value: value.map(Vec::from) };
-    let memory = Note::memory(&scope.pipeline, &Default::default());
+    let beginning = ProgressRecord { key: key.into(), value: value.map(Vec::from) };
+    let memory = ProgressRecord::memory(&scope.pipeline, &Default::default());
 
     assert_eq!(shape_after(&[&beginning], "b.dat"), "lines");
     assert_eq!(shape_after(&[&memory, &beginning], "b.txt"), "csv");

@@ -6,7 +6,7 @@ use super::ReadError;
 use super::content::Content;
 use super::cutter::{Block, Cutter, account, advance};
 use super::holes::HoleFinder;
-use crate::format::{Compression, Detected, Frame, FrameKind, Input, MAX_FRAME_BYTES, Units};
+use crate::format::{CodeUnits, Compression, Detected, Frame, FrameKind, Input, MAX_FRAME_BYTES};
 use crate::record::{Bookmark, Cursor, Span};
 
 const SMALLEST_BLOCK_BYTES: usize = 4 << 10;
@@ -24,7 +24,7 @@ pub struct Blocks<'a> {
     at_end: bool,
     is_cut_short: bool,
     is_done: bool,
-    /// How much to frame at once. Short records reach `most_frames` in less than a whole block.
+    /// How much to frame at once. Short records reach `max_frames` in less than a whole block.
     window: usize,
     block_bytes: usize,
     holes: Option<HoleFinder>,
@@ -142,7 +142,7 @@ impl<'a> Blocks<'a> {
             let input = if shows_all { self.buffer_input() } else { Input::Growing };
             let (mut block, covered) = cutter.cut(shown, self.bookmark, input);
             let (is_last, is_full) =
-                (self.at_end && shows_all, block.frames.len() == cutter.most_frames);
+                (self.at_end && shows_all, block.frames.len() == cutter.max_frames);
             self.is_done = is_last && !is_full && input != Input::Stalled;
             let consumed = (block.end.cursor.offset - block.start.cursor.offset) as usize;
             if block.end == block.start {
@@ -231,11 +231,12 @@ impl<'a> Blocks<'a> {
             return Ok(Some(Block { start, end: self.bookmark, ..Block::default() }));
         }
         let bytes = Bytes::copy_from_slice(&self.buffer[..KEPT_BYTES]);
-        let width = Units::width_in(cutter.encoding);
-        let mut overflow = cutter.framer.overflow(&Units::of(&self.buffer, cutter.encoding).bytes);
+        let width = CodeUnits::width_in(cutter.encoding);
+        let mut overflow =
+            cutter.framer.overflow(&CodeUnits::of(&self.buffer, cutter.encoding).bytes);
         let mut found = None;
         let record_end = loop {
-            let units = Units::of(&self.buffer, cutter.encoding);
+            let units = CodeUnits::of(&self.buffer, cutter.encoding);
             let (end, next) = found.unwrap_or((units.bytes.len(), units.bytes.len()));
             let record_end = self.bookmark.cursor.offset + (end * width) as u64;
             advance(&mut self.bookmark, &self.buffer, &units, 0..next);
@@ -244,7 +245,7 @@ impl<'a> Blocks<'a> {
                 break record_end;
             }
             self.fill(self.block_bytes)?;
-            found = overflow.find_end(&Units::of(&self.buffer, cutter.encoding).bytes);
+            found = overflow.find_end(&CodeUnits::of(&self.buffer, cutter.encoding).bytes);
         };
         if found.is_some() {
             self.bookmark.restart = self.content.restart_before(self.bookmark.cursor.offset);

@@ -6,10 +6,10 @@ use super::content::Content;
 use super::snapshot::Stream;
 use super::{ReadError, Snapshot};
 use crate::format::Compression;
-use crate::record::{Bookmark, Fingerprint, Restart};
+use crate::record::{Bookmark, Fingerprint, RestartPoint};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
+pub enum CompareDepth {
     /// The head and the last bytes read. Enough for a file that only grew.
     Windows,
     Full,
@@ -42,7 +42,7 @@ impl Comparison {
 pub fn compare(
     snapshot: &Snapshot,
     read: &Bookmark,
-    depth: Depth,
+    depth: CompareDepth,
 ) -> Result<Comparison, ReadError> {
     match (compare_bytes(snapshot, read, depth)?, read.without_ending()) {
         (Comparison::Differs | Comparison::Shorter, Some(records)) => {
@@ -55,12 +55,12 @@ pub fn compare(
 fn compare_bytes(
     snapshot: &Snapshot,
     read: &Bookmark,
-    depth: Depth,
+    depth: CompareDepth,
 ) -> Result<Comparison, ReadError> {
     match compare_content(snapshot, read, depth) {
         Err(ReadError::CutShort(_)) => Ok(Comparison::Unfinished),
-        Err(ReadError::Unreadable(_)) if depth == Depth::Windows => {
-            compare_bytes(snapshot, read, Depth::Full)
+        Err(ReadError::Unreadable(_)) if depth == CompareDepth::Windows => {
+            compare_bytes(snapshot, read, CompareDepth::Full)
         }
         Err(ReadError::Unreadable(_)) => Ok(Comparison::Differs),
         other => other,
@@ -70,7 +70,7 @@ fn compare_bytes(
 fn compare_content(
     snapshot: &Snapshot,
     read: &Bookmark,
-    depth: Depth,
+    depth: CompareDepth,
 ) -> Result<Comparison, ReadError> {
     let (expected, mut found) = (&read.fingerprint, Fingerprint::default());
     let head = head(snapshot)?;
@@ -78,16 +78,16 @@ fn compare_content(
     if !found.shares_head(expected) || found.length == expected.length && !found.matches(expected) {
         return Ok(Comparison::Differs);
     }
-    let mut content = Content::open(snapshot, Restart::default(), 0)?;
+    let mut content = Content::open(snapshot, RestartPoint::default(), 0)?;
     let mut found = Fingerprint::default();
     if !content.is_compressed() && snapshot.size < expected.length {
         return Ok(Comparison::Shorter);
     }
     let window = expected.before_last_window();
-    if depth == Depth::Windows && window.length > 0 {
+    if depth == CompareDepth::Windows && window.length > 0 {
         if !content.is_compressed() {
             (content, found) =
-                (Content::open(snapshot, Restart::default(), window.length)?, window);
+                (Content::open(snapshot, RestartPoint::default(), window.length)?, window);
         } else if has_member_at_restart(snapshot, read)? {
             // A sound member that starts exactly where the last one ended vouches for the rest.
             Content::open(snapshot, read.restart, read.restart.decompressed + 1)?;
@@ -107,7 +107,7 @@ fn compare_content(
 /// Whether the archive ends at the bookmark's restart, or has a member that starts there. If it was
 /// compressed anew, the bytes there could pass for padding or for a member that is cut short.
 fn has_member_at_restart(snapshot: &Snapshot, read: &Bookmark) -> Result<bool, ReadError> {
-    let Restart { stored, decompressed } = read.restart;
+    let RestartPoint { stored, decompressed } = read.restart;
     let holds_ending = read.last_record_end.is_some() && decompressed < read.fingerprint.length;
     if stored == 0 || holds_ending {
         return Ok(false);
@@ -120,7 +120,7 @@ fn has_member_at_restart(snapshot: &Snapshot, read: &Bookmark) -> Result<bool, R
 /// A bookmark that covers a file's whole content, to compare another file with.
 pub fn cover(snapshot: &Snapshot) -> Result<Bookmark, ReadError> {
     let mut bookmark = Bookmark::default();
-    Content::open(snapshot, Restart::default(), 0)?
+    Content::open(snapshot, RestartPoint::default(), 0)?
         .pass(u64::MAX, |bytes| bookmark.fingerprint.update(bytes))?;
     Ok(bookmark)
 }

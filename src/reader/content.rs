@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use super::ReadError;
 use super::snapshot::{Snapshot, Stream};
 use crate::format::Compression;
-use crate::record::Restart;
+use crate::record::RestartPoint;
 
 /// A member up to this size is kept while it is checked. A larger one is decompressed twice.
 const KEPT_MEMBER_BYTES: u64 = 4 << 20;
@@ -25,14 +25,14 @@ struct Archive<'a> {
     stored: BufReader<Stream<'a>>,
     member: Box<dyn Read + Send + 'a>,
     /// The starts of the members that a cursor can still be in, and of the next one.
-    restarts: VecDeque<Restart>,
+    restarts: VecDeque<RestartPoint>,
 }
 
 impl<'a> Content<'a> {
     /// Starts at `offset`, which lies at or after `restart`, or at the end if that comes first.
     pub fn open(
         snapshot: &'a Snapshot<'a>,
-        restart: Restart,
+        restart: RestartPoint,
         offset: u64,
     ) -> Result<Self, ReadError> {
         let magic = &mut [0; Compression::MAGIC_BYTES];
@@ -96,8 +96,10 @@ impl<'a> Content<'a> {
     }
 
     /// The last restart at or before `offset`. Earlier ones are forgotten.
-    pub fn restart_before(&mut self, offset: u64) -> Restart {
-        let Some(Archive { restarts, .. }) = &mut self.archive else { return Restart::default() };
+    pub fn restart_before(&mut self, offset: u64) -> RestartPoint {
+        let Some(Archive { restarts, .. }) = &mut self.archive else {
+            return RestartPoint::default();
+        };
         while restarts.get(1).is_some_and(|next| next.decompressed <= offset) {
             restarts.pop_front();
         }
@@ -151,7 +153,7 @@ impl Archive<'_> {
 
         let decompressed =
             self.restarts.back().map_or(0, |last| last.decompressed) + kept.len() as u64 + beyond;
-        self.restarts.push_back(Restart { stored: self.stored_offset(), decompressed });
+        self.restarts.push_back(RestartPoint { stored: self.stored_offset(), decompressed });
         self.member = match beyond {
             0 => Box::new(io::Cursor::new(kept)),
             _ => self.compression.member(BufReader::with_capacity(STORED_READ_BYTES, again))?,

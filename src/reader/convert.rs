@@ -3,12 +3,12 @@
 use super::cutter::Block;
 use super::faults::Faults;
 use super::parser::{Decoder, Parser, Record, Undecided};
-use super::plan::{Binding, Plan, Slot};
-use super::{Fate, Policy, Recipe, Survey};
+use super::plan::{Binding, FilePlan, Slot};
+use super::{ColumnStats, ConversionSettings, ErrorPolicy, ReplayResult};
 use crate::format::{Guess, Layout, Row, Splitter};
-use crate::output::{OutputType, Refused, json};
-use crate::record::{Batch, Fault, FaultKind, Field, Message, Place, Span, Value};
-use crate::schema::{self, Misfit, Scratch};
+use crate::output::{BadRecord, OutputType, json};
+use crate::record::{Batch, Fault, FaultKind, Field, Message, RecordLocation, Span, Value};
+use crate::schema::{self, Scratch, TypeMismatch};
 
 /// Room for the facts in headers, apart from the path and the node.
 const HEADER_BYTES: usize = 200;
@@ -23,7 +23,7 @@ pub struct Converted {
     pub announced: Option<u64>,
     pub last_record: Option<LastRecord>,
     /// Empty, unless the block was surveyed instead.
-    pub survey: Survey,
+    pub survey: ColumnStats,
 }
 
 /// The last of a block's frames that is a record.
@@ -36,7 +36,7 @@ pub struct LastRecord {
 
 impl From<Batch> for Converted {
     fn from(batch: Batch) -> Self {
-        Self { batch, announced: None, last_record: None, survey: Survey::default() }
+        Self { batch, announced: None, last_record: None, survey: ColumnStats::default() }
     }
 }
 
@@ -51,7 +51,7 @@ pub enum Interruption {
     /// A column whose type is still to be inferred has a value.
     Undecided,
     /// The frame at this index is bad, and the policy is to fail.
-    Halt(usize, Place, Fault),
+    Halt(usize, RecordLocation, Fault),
     /// The frames from this index on are to be read under another layout.
     NewLayout(usize, Box<Layout>, Option<Guess>),
 }
@@ -72,7 +72,7 @@ impl From<Undecided> for Pause {
 
 pub type Conversion = Result<Converted, Interruption>;
 
-pub fn convert(plan: &Plan, block: &Block) -> Conversion {
+pub fn convert(plan: &FilePlan, block: &Block) -> Conversion {
     let mut converter = Converter::new(plan, block);
     converter.convert_frames()?;
     let Converter { mut batch, announced, last_record, .. } = converter;
@@ -82,7 +82,7 @@ pub fn convert(plan: &Plan, block: &Block) -> Conversion {
 }
 
 /// Only finds the last record, and any new header. The batch stays empty.
-pub fn skip(plan: &Plan, block: &Block) -> Conversion {
+pub fn skip(plan: &FilePlan, block: &Block) -> Conversion {
     let decoder = Decoder::new(plan, block);
     let mut parser = Parser::new(plan);
     let mut tidied = String::new();
@@ -96,7 +96,7 @@ pub fn skip(plan: &Plan, block: &Block) -> Conversion {
     let is_record = |&frame| {
         let record = decoder.record(frame);
         let Ok(text) = record.readable(plan, &mut tidied) else { return true };
-        plan.recipe.format.trailer_count(text).is_none()
+        plan.conversion.format.trailer_count(text).is_none()
             && parser.parse(text, record.raw) != Ok(Row::Skipped)
     };
     let index = block.frames.iter().rposition(is_record);
@@ -105,7 +105,10 @@ pub fn skip(plan: &Plan, block: &Block) -> Conversion {
 }
 
 /// Many small blocks to one batch, which has no counts. Each block passes whole or not at all.
-pub fn convert_apart(plan: &Plan, blocks: &[Block]) -> Result<(Batch, Vec<Fate>), Interruption> {
+pub fn convert_apart(
+    plan: &FilePlan,
+    blocks: &[Block],
+) -> Result<(Batch, Vec<ReplayResult>), Interruption> {
     let (nothing, mut fates) = (Block::default(), Vec::with_capacity(blocks.len()));
     let mut converter = Converter::new(plan, &nothing);
     for block in blocks {
@@ -117,10 +120,10 @@ pub fn convert_apart(plan: &Plan, blocks: &[Block]) -> Result<(Batch, Vec<Fate>)
             Some(reject) => {
                 batch.bytes.truncate(bytes);
                 batch.messages.truncate(messages);
-                Fate::Refused(reject.fault)
+                ReplayResult::Refused(reject.fault)
             }
-            None if batch.messages.len() == messages => Fate::Skipped,
-            None => Fate::Published(messages..batch.messages.len()),
+            None if batch.messages.len() == messages => ReplayResult::Skipped,
+            None => ReplayResult::Published(messages..batch.messages.len()),
         });
     }
     Ok((converter.batch, fates))
@@ -134,7 +137,7 @@ enum Outcome {
 }
 
 struct Converter<'a> {
-    plan: &'a Plan,
+    plan: &'a FilePlan,
     block: &'a Block,
     decoder: Decoder<'a>,
     parser: Parser<'a>,
@@ -150,8 +153,9 @@ struct Converter<'a> {
 }
 
 impl<'a> Converter<'a> {
-    fn new(plan: &'a Plan, block: &'a Block) -> Self {
-        let (Recipe { output, limits, .. }, origin) = (&*plan.recipe, &plan.envelope.origin);
+    fn new(plan: &'a FilePlan, block: &'a Block) -> Self {
+        let (ConversionSettings { output, limits, .. }, origin) =
+            (&*plan.conversion, &plan.envelope.origin);
         let binding = plan.binding.as_ref().filter(|_| output.kind != OutputType::Raw);
         let fixed_bytes =
             binding.map_or(0, |binding| binding.template.fixed_bytes() + binding.slots.len());
@@ -229,7 +233,7 @@ impl<'a> Converter<'a> {
 
     #[inline]
     fn encode(&mut self, record: &Record, text: &str) -> Result<Outcome, Pause> {
-        let Recipe { format, output, limits, .. } = &*self.plan.recipe;
+        let ConversionSettings { format, output, limits, .. } = &*self.plan.conversion;
         if let Some(count) = format.trailer_count(text) {
             self.announced = add_announced(self.announced, count);
             return Ok(Outcome::Skipped);
@@ -248,7 +252,7 @@ impl<'a> Converter<'a> {
         let place = if self.shows_lines {
             self.decoder.place(record)
         } else {
-            Place { offset: record.offset, line: 0 }
+            RecordLocation { offset: record.offset, line: 0 }
         };
         let start = self.batch.bytes.len();
         if !self.leaves_json_alone {
@@ -279,9 +283,9 @@ impl<'a> Converter<'a> {
     }
 
     #[inline]
-    fn write_fields(&mut self, text: &str, place: Place) -> Result<(), Pause> {
+    fn write_fields(&mut self, text: &str, place: RecordLocation) -> Result<(), Pause> {
         let Self { plan, parser, batch, faults, scratch, .. } = self;
-        let (Binding { slots, template, .. }, recipe) = (parser.binding(), &*plan.recipe);
+        let (Binding { slots, template, .. }, conversion) = (parser.binding(), &*plan.conversion);
         let out = &mut batch.bytes;
         for (index, slot) in slots.iter().enumerate() {
             let field = parser.decided_field(slot, text)?;
@@ -296,7 +300,7 @@ impl<'a> Converter<'a> {
                     Ok(()) => continue,
                     Err(reason) => (FaultKind::TypeMismatch, reason, Value::Null),
                 },
-                Err(Misfit) => {
+                Err(TypeMismatch) => {
                     let value = shown(field);
                     if !plan.keeps_layout && slot.column.is_contradicted_by(&value) {
                         return Err(Pause::MixedDates(index));
@@ -305,24 +309,24 @@ impl<'a> Converter<'a> {
                     (FaultKind::TypeMismatch, reason, Value::Null)
                 }
             };
-            let (name, policy) = (&slot.column.name, recipe.policy_for(kind));
+            let (name, policy) = (&slot.column.name, conversion.policy_for(kind));
             faults.note(Fault::in_column(kind, name, &reason), policy, parser.span(slot.from));
             let stand_in = match policy {
-                Policy::Warn => value,
-                Policy::Permissive => {
+                ErrorPolicy::Warn => value,
+                ErrorPolicy::Permissive => {
                     faults.rescued.push((name.clone(), shown(field)));
                     Value::Null
                 }
-                Policy::Drop | Policy::DeadLetter | Policy::Fail => continue,
+                ErrorPolicy::Drop | ErrorPolicy::DeadLetter | ErrorPolicy::Fail => continue,
             };
             if let Err(reason) = template.write_out_of_line(index, stand_in, out) {
-                faults.refuse_value(name, &reason, recipe.on_error);
+                faults.refuse_value(name, &reason, conversion.on_error);
             }
         }
-        for (index, (name, fact)) in (slots.len()..).zip(&recipe.output.fields) {
+        for (index, (name, fact)) in (slots.len()..).zip(&conversion.output.fields) {
             let value = fact.value(&batch.origin, place, &batch.time, &mut scratch.rewritten);
             if let Err(reason) = template.write_out_of_line(index, value, out) {
-                faults.refuse_value(&name.as_str().into(), &reason, recipe.on_error);
+                faults.refuse_value(&name.as_str().into(), &reason, conversion.on_error);
             }
         }
         template.finish(&faults.rescued, out);
@@ -361,7 +365,7 @@ impl<'a> Converter<'a> {
 
     #[cold]
     fn refuse(&mut self, fault: Fault) -> Outcome {
-        self.faults.refuse(fault, self.plan.recipe.on_error);
+        self.faults.refuse(fault, self.plan.conversion.on_error);
         Outcome::Refused
     }
 
@@ -371,7 +375,7 @@ impl<'a> Converter<'a> {
         if self.faults.policy.is_some_and(|policy| !policy.publishes()) {
             return Outcome::Refused;
         }
-        let Recipe { output, on_violation, .. } = &*self.plan.recipe;
+        let ConversionSettings { output, on_violation, .. } = &*self.plan.conversion;
         let kind = FaultKind::RuleViolation;
         let (fault, field) = if output.key.is_empty() {
             (Fault::new(kind, "the topic is compacted, so each record needs a key; set key"), None)
@@ -391,21 +395,21 @@ impl<'a> Converter<'a> {
         outcome: Outcome,
         record: &Record,
         start: usize,
-    ) -> Result<(), (Place, Fault)> {
+    ) -> Result<(), (RecordLocation, Fault)> {
         let Faults { all, policy, field, .. } = &mut self.faults;
         if let Some(Fault { column: Some(name), is_declared, .. }) = all.first_mut() {
             *is_declared =
-                self.plan.recipe.schema.columns.iter().any(|column| column.name == *name);
+                self.plan.conversion.schema.columns.iter().any(|column| column.name == *name);
         }
         match (*policy, outcome) {
-            (Some(Policy::Fail), _) => {
+            (Some(ErrorPolicy::Fail), _) => {
                 return Err((self.decoder.place(record), all.swap_remove(0)));
             }
-            (Some(Policy::Warn | Policy::Permissive), Outcome::Encoded(message)) => {
+            (Some(ErrorPolicy::Warn | ErrorPolicy::Permissive), Outcome::Encoded(message)) => {
                 self.batch.warnings[all[0].kind] += 1;
                 self.batch.messages.push(message);
             }
-            (Some(Policy::Drop), _) => {
+            (Some(ErrorPolicy::Drop), _) => {
                 self.batch.bytes.truncate(start);
                 self.batch.dropped[all[0].kind] += 1;
                 self.batch.counts.dropped += 1;
@@ -416,7 +420,7 @@ impl<'a> Converter<'a> {
                     self.decoder.place(record),
                     self.block.overflow.unwrap_or(record.raw.len() as u64),
                 );
-                let refused = Refused {
+                let refused = BadRecord {
                     place,
                     length,
                     raw: record.raw,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::format::{Frame, FrameKind, Framer, Input, LineCounter, Units};
+use crate::format::{CodeUnits, Frame, FrameKind, Framer, Input, LineCounter};
 use crate::record::{Bookmark, Span};
 use bytes::Bytes;
 use encoding_rs::Encoding;
@@ -26,14 +26,14 @@ pub struct Cutter {
     pub framer: Framer,
     pub encoding: &'static Encoding,
     /// Bounds what a block of tiny records can grow to when it is converted.
-    pub most_frames: usize,
+    pub max_frames: usize,
 }
 
 impl Cutter {
     /// Frames `bytes`, which begin at `start`. Gives a block without its bytes, and their length.
     pub fn cut(&mut self, bytes: &[u8], start: Bookmark, input: Input) -> (Block, usize) {
-        let units = Units::of(bytes, self.encoding);
-        let framed = self.framer.frame(&units.bytes, &start.cursor, input, self.most_frames);
+        let units = CodeUnits::of(bytes, self.encoding);
+        let framed = self.framer.frame(&units.bytes, &start.cursor, input, self.max_frames);
         let consumed = framed.consumed * units.width;
         let (frames_end, nesting) = framed.after_frames;
         let mut after_frames = start;
@@ -46,7 +46,7 @@ impl Cutter {
             framed.frames.last().is_some_and(|last| last.span.range().end > framed.consumed);
         // Space that was reserved with NULs may be written later, and must not look like a change.
         let takes_rest = input == Input::Sealed
-            && framed.frames.len() < self.most_frames
+            && framed.frames.len() < self.max_frames
             && bytes[consumed..].iter().any(|&byte| byte != 0);
         let covered = if is_unterminated || takes_rest { bytes.len() } else { consumed };
         account(&mut end, &bytes[consumed..covered]);
@@ -69,7 +69,7 @@ impl Cutter {
         if !block.start.has_records() && block.start.announced.is_none() {
             return;
         }
-        let width = Units::width_in(self.encoding);
+        let width = CodeUnits::width_in(self.encoding);
         let accounted = block.start.fingerprint.length.saturating_sub(block.start.cursor.offset)
             as usize
             / width;
@@ -84,7 +84,7 @@ impl Cutter {
 
     /// The part of `block` before its frame at `index`.
     pub fn cut_before(&mut self, block: &Block, index: usize) -> Block {
-        let width = Units::width_in(self.encoding);
+        let width = CodeUnits::width_in(self.encoding);
         let Some(last) = index.checked_sub(1) else {
             return Block { start: block.start, end: block.start, ..Block::default() };
         };
@@ -98,7 +98,7 @@ impl Cutter {
     pub fn split(&mut self, block: &Block, index: usize) -> [Block; 2] {
         let first = self.cut_before(block, index);
         let length = (first.end.cursor.offset - block.start.cursor.offset) as usize;
-        let units = length / Units::width_in(self.encoding);
+        let units = length / CodeUnits::width_in(self.encoding);
         let moved = |&Frame { span, kind }: &Frame| Frame {
             span: Span::new(span.range().start - units, span.range().end - units),
             kind,
@@ -124,7 +124,7 @@ impl Cutter {
 }
 
 /// Moves the cursor past a `range` of the `units` of `bytes`. It stands at that range's start.
-pub fn advance(bookmark: &mut Bookmark, bytes: &[u8], units: &Units, range: Range<usize>) {
+pub fn advance(bookmark: &mut Bookmark, bytes: &[u8], units: &CodeUnits, range: Range<usize>) {
     let passed = &bytes[range.start * units.width..range.end * units.width];
     account(bookmark, passed);
     let cursor = &mut bookmark.cursor;

@@ -1,7 +1,7 @@
 //! Why the reading of a file stops early.
 
 use crate::format::Compression;
-use crate::record::{Fault, Place, fault_label};
+use crate::record::{Fault, RecordLocation, fault_label};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -18,7 +18,7 @@ pub enum ReadError {
         .0.line,
         fault_label(.1.kind, &.1.column, .1.is_declared)
     )]
-    Halted(Place, Fault),
+    Halted(RecordLocation, Fault),
     #[error("cannot store the inferred types: {0:#}")]
-    Types(anyhow::Error),
+    InferredTypes(anyhow::Error),
 }

@@ -7,24 +7,24 @@ use super::convert::{
 };
 use super::cutter::Block;
 use super::cutter::Cutter;
-use super::engine::EXPANSION_BYTES;
-use super::plan::Plan;
+use super::plan::FilePlan;
 use super::pool::Task;
-use super::{Engine, ReadError, Recipe, Snapshot, Survey, survey, types};
-use crate::format::{self, Guess, Head, Input, Layout, Memory, Shape};
+use super::reader_context::EXPANSION_BYTES;
+use super::{ColumnStats, ConversionSettings, ReadError, ReaderContext, Snapshot, survey, types};
+use crate::format::{self, FormatMemory, Guess, Head, Input, Layout, Shape};
 use crate::record::{Batch, Bookmark, Origin, RecordEnd};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// Handing a smaller block to another thread would cost more than converting it.
 const INLINE_BYTES: usize = 64 << 10;
-const MOST_BLOCKS_AHEAD: usize = 8;
+const MAX_BLOCKS_AHEAD: usize = 8;
 const MISSING_TRAILER: &str = "the file ends without a trailer that matches format.trailer and \
                                has a count; if it was cut short, deliver it again";
 
 /// Which file to read, and from where.
 #[derive(Debug, Clone)]
-pub struct Request {
+pub struct ReadRequest {
     pub origin: Arc<Origin>,
     /// The name that says what format the file has. Rotation may have changed the path since.
     pub name: Arc<str>,
@@ -38,7 +38,7 @@ pub struct Request {
     pub holes_from: Option<u64>,
 }
 
-impl Request {
+impl ReadRequest {
     /// All of a file that will not grow.
     pub fn whole(origin: Origin) -> Self {
         let name = origin.path.clone();
@@ -56,12 +56,12 @@ impl Request {
 }
 
 pub struct Reader<'a> {
-    engine: &'a Engine,
-    request: Request,
+    reader_context: &'a ReaderContext,
+    request: ReadRequest,
     blocks: Blocks<'a>,
     /// Nothing until the layout is known.
-    tools: Option<(Cutter, Arc<Plan>)>,
-    work: fn(&Plan, &Block) -> Conversion,
+    tools: Option<(Cutter, Arc<FilePlan>)>,
+    work: fn(&FilePlan, &Block) -> Conversion,
     /// Read, but not yet given to a worker.
     waiting: VecDeque<Arc<Block>>,
     converting: VecDeque<(Arc<Block>, Task<Conversion>)>,
@@ -70,20 +70,20 @@ pub struct Reader<'a> {
     /// Rows above the header, which go into the first batch.
     skipped: u64,
     /// What the pipeline remembers of the file, once some of it has been read under its layout.
-    lesson: Option<Memory>,
+    lesson: Option<FormatMemory>,
     /// The next block begins with a row that has changed the layout.
     has_new_layout: bool,
     /// Until the bookmark moves from here, a layout that was just found does not go with it.
     unshaped: Option<Bookmark>,
 }
 
-impl Engine {
+impl ReaderContext {
     pub fn open<'a>(
         &'a self,
         snapshot: &'a Snapshot<'a>,
-        mut request: Request,
+        mut request: ReadRequest,
     ) -> Result<Reader<'a>, ReadError> {
-        let Recipe { format, schema, limits, .. } = &*self.recipe;
+        let ConversionSettings { format, schema, limits, .. } = &*self.conversion;
         let content =
             Content::open(snapshot, request.bookmark.restart, request.bookmark.cursor.offset)?;
         // Records of a fixed size may be padded with NULs.
@@ -123,12 +123,12 @@ impl Engine {
         let path = &request.origin.path;
         if unshaped.is_some()
             && tools.is_some()
-            && self.recipe.path_pattern.as_ref().is_some_and(|pattern| !pattern.is_match(path))
+            && self.conversion.path_pattern.as_ref().is_some_and(|pattern| !pattern.is_match(path))
         {
             self.guesses.say(path, &Guess::PathPattern);
         }
         Ok(Reader {
-            engine: self,
+            reader_context: self,
             request,
             blocks,
             tools,
@@ -174,7 +174,7 @@ impl Reader<'_> {
     }
 
     /// Adds all records to `survey` instead of converting them, and gives the file's layout.
-    pub fn survey(&mut self, survey: &mut Survey) -> Result<Option<Arc<Layout>>, ReadError> {
+    pub fn survey(&mut self, survey: &mut ColumnStats) -> Result<Option<Arc<Layout>>, ReadError> {
         self.work = survey::survey;
         // A survey neither counts records nor reads trailers.
         self.request.bookmark.uncounted = true;
@@ -240,7 +240,7 @@ impl Reader<'_> {
     fn look_ahead(&mut self) {
         let mut bytes_ahead: usize =
             self.converting.iter().map(|(block, _)| block.bytes.len()).sum();
-        while self.converting.len() <= self.engine.pool.threads().min(MOST_BLOCKS_AHEAD)
+        while self.converting.len() <= self.reader_context.pool.threads().min(MAX_BLOCKS_AHEAD)
             && bytes_ahead < 2 * EXPANSION_BYTES
         {
             let Some(block) = self.waiting.pop_front().or_else(|| self.read_block()) else {
@@ -255,7 +255,7 @@ impl Reader<'_> {
             bytes_ahead += block.bytes.len();
             self.converting.push_back((
                 block,
-                if is_small { Task::Done(job()) } else { self.engine.pool.spawn(job) },
+                if is_small { Task::Done(job()) } else { self.reader_context.pool.spawn(job) },
             ));
         }
     }
@@ -282,9 +282,11 @@ impl Reader<'_> {
             parts.into_iter().rev().for_each(|part| self.waiting.push_front(part));
             return Ok(());
         }
-        self.engine.check_size(&layout)?;
-        guess.iter().for_each(|guess| self.engine.guesses.say(&self.request.origin.path, guess));
-        *plan = Arc::new(self.engine.plan(&layout, &self.request.origin)?);
+        self.reader_context.check_size(&layout)?;
+        guess
+            .iter()
+            .for_each(|guess| self.reader_context.guesses.say(&self.request.origin.path, guess));
+        *plan = Arc::new(self.reader_context.plan(&layout, &self.request.origin)?);
         self.request.layout = Some(Arc::new(layout));
         self.has_new_layout = true;
         self.waiting.push_front(block);
@@ -305,8 +307,12 @@ impl Reader<'_> {
             sample.push_back(block);
         }
         if let Some((_, plan)) = &mut self.tools {
-            self.engine.types.learn(plan, sample.iter().map(Arc::as_ref), &self.engine.guesses)?;
-            *plan = Arc::new(self.engine.plan(&plan.layout, &self.request.origin)?);
+            self.reader_context.types.learn(
+                plan,
+                sample.iter().map(Arc::as_ref),
+                &self.reader_context.guesses,
+            )?;
+            *plan = Arc::new(self.reader_context.plan(&plan.layout, &self.request.origin)?);
         }
         self.waiting = sample;
         Ok(())
@@ -314,7 +320,10 @@ impl Reader<'_> {
 
     /// Moves the bookmark past `block`.
     fn pass(&mut self, block: &Block, mut converted: Converted) -> Converted {
-        self.lesson.take().into_iter().for_each(|lesson| self.engine.guesses.remember(lesson));
+        self.lesson
+            .take()
+            .into_iter()
+            .for_each(|lesson| self.reader_context.guesses.remember(lesson));
         let before = self.request.bookmark;
         let batch = &mut converted.batch;
         batch.counts.skipped += std::mem::take(&mut self.skipped);
@@ -377,7 +386,7 @@ impl Reader<'_> {
             Ok(())
         } else if nesting.depth > 0 {
             Err("the file ends before its JSON does".into())
-        } else if !nesting.found && !self.engine.recipe.format.records.is_empty() {
+        } else if !nesting.found && !self.reader_context.conversion.format.records.is_empty() {
             Err("the file has nothing at format.records".into())
         } else {
             Ok(())
@@ -385,7 +394,7 @@ impl Reader<'_> {
     }
 
     fn check_trailer(&self) -> Result<(), String> {
-        let format = &self.engine.recipe.format;
+        let format = &self.reader_context.conversion.format;
         let read = &self.request.bookmark;
         let records = read.counts.read();
         let is_exempt = read.fingerprint.length == 0 || read.uncounted && records == 0;

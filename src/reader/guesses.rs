@@ -5,18 +5,18 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::format::{Guess, Memory};
+use crate::format::{FormatMemory, Guess};
 
 /// A feed can bring new columns without end, and each may be a close call.
 const MAX_GUESSES: usize = 20_000;
 
-type Store = Box<dyn Fn(&Memory) + Send + Sync>;
+type Store = Box<dyn Fn(&FormatMemory) + Send + Sync>;
 
 #[derive(Default)]
 pub struct Guesses {
     /// For the log. A command has none.
     pipeline: Option<Arc<str>>,
-    memory: Mutex<Arc<Memory>>,
+    memory: Mutex<Arc<FormatMemory>>,
     store: Option<Store>,
     said: Mutex<Said>,
 }
@@ -38,31 +38,31 @@ pub struct Decision {
 
 impl Guesses {
     /// What is learnt lasts as long as one command.
-    pub fn new(memory: Memory) -> Self {
+    pub fn new(memory: FormatMemory) -> Self {
         Self { memory: Mutex::new(memory.into()), ..Self::default() }
     }
 
     /// `store` is given each addition to the memory.
     pub fn stored(
         pipeline: Arc<str>,
-        memory: Memory,
-        store: impl Fn(&Memory) + Send + Sync + 'static,
+        memory: FormatMemory,
+        store: impl Fn(&FormatMemory) + Send + Sync + 'static,
     ) -> Self {
         Self { pipeline: Some(pipeline), store: Some(Box::new(store)), ..Self::new(memory) }
     }
 
-    pub(super) fn memory(&self) -> Arc<Memory> {
+    pub(super) fn memory(&self) -> Arc<FormatMemory> {
         self.memory.lock().expect("no holder panics").clone()
     }
 
     pub fn has_seen_nothing(&self) -> bool {
-        *self.memory() == Memory::default()
+        *self.memory() == FormatMemory::default()
     }
 
-    pub(super) fn remember(&self, lesson: Memory) {
+    pub(super) fn remember(&self, lesson: FormatMemory) {
         let mut memory = self.memory.lock().expect("no holder panics");
         let news = memory.news_in(lesson);
-        if news != Memory::default() {
+        if news != FormatMemory::default() {
             self.store.iter().for_each(|store| store(&news));
             Arc::make_mut(&mut memory).merge(news);
         }

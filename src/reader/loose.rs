@@ -7,21 +7,21 @@ use bytes::Bytes;
 
 use super::convert::{Interruption, convert_apart};
 use super::cutter::{Block, Cutter};
-use super::plan::Plan;
-use super::{Engine, ReadError};
-use crate::format::{Frame, FrameKind, Input, Layout, Shape, Units};
-use crate::record::{Batch, Bookmark, Cursor, Fault, Origin, Place, Span};
+use super::plan::FilePlan;
+use super::{ReadError, ReaderContext};
+use crate::format::{CodeUnits, Frame, FrameKind, Input, Layout, Shape};
+use crate::record::{Batch, Bookmark, Cursor, Fault, Origin, RecordLocation, Span};
 
 /// A record's bytes, without a line end, and where they were. They may hold several records, as
 /// when two rows that ran together have been parted.
 #[derive(Debug, Clone)]
-pub struct Loose {
-    pub place: Place,
+pub struct DetachedRecord {
+    pub place: RecordLocation,
     pub bytes: Bytes,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Fate {
+pub enum ReplayResult {
     /// As these of the batch's messages.
     Published(Range<usize>),
     /// It is not a record, but a comment, a trailer or the like.
@@ -30,15 +30,15 @@ pub enum Fate {
     Refused(Fault),
 }
 
-impl Engine {
+impl ReaderContext {
     /// The messages of those that pass, and the fate of each.
     pub fn convert_loose(
         &self,
         origin: &Arc<Origin>,
         layout: &Layout,
-        records: &[Loose],
-    ) -> Result<(Batch, Vec<Fate>), ReadError> {
-        let new_plan = || self.plan(layout, origin).map(Plan::for_loose_records);
+        records: &[DetachedRecord],
+    ) -> Result<(Batch, Vec<ReplayResult>), ReadError> {
+        let new_plan = || self.plan(layout, origin).map(FilePlan::for_loose_records);
         let mut plan = new_plan()?;
         let mut cutter = self.cutter(&plan);
         let blocks: Vec<_> =
@@ -59,11 +59,11 @@ impl Engine {
     }
 }
 
-impl Loose {
+impl DetachedRecord {
     fn block(&self, cutter: &mut Cutter, shape: &Shape) -> Block {
-        let Place { offset, line } = self.place;
+        let RecordLocation { offset, line } = self.place;
         let cursor = Cursor { offset, lines: line.saturating_sub(1), ..Cursor::default() };
-        let units = Units::of(&self.bytes, cutter.encoding).bytes;
+        let units = CodeUnits::of(&self.bytes, cutter.encoding).bytes;
         let frames = match shape {
             // The framer would look for the document that was round the record.
             Shape::Json => vec![Frame { span: Span::new(0, units.len()), kind: FrameKind::Record }],

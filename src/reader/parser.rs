@@ -7,22 +7,22 @@ use foldhash::HashMap;
 
 use super::convert::Interruption;
 use super::cutter::Block;
-use super::plan::{Binding, Plan, Provenance, Slot};
+use super::plan::{Binding, FilePlan, Provenance, Slot};
 use crate::format::{
-    Fields, Frame, FrameKind, Guess, LineCounter, MAX_FRAME_BYTES, Row, Shape, Splitter, Units,
+    CodeUnits, Fields, Frame, FrameKind, Guess, LineCounter, MAX_FRAME_BYTES, Row, Shape, Splitter,
     decode, undecodable,
 };
-use crate::record::{Fault, FaultKind, Field, Place, Span};
-use crate::schema::{Profile, json};
+use crate::record::{Fault, FaultKind, Field, RecordLocation, Span};
+use crate::schema::{ColumnProfile, json};
 
 /// JSON records with ever new keys must not grow the cache of bindings without end.
-const MOST_CACHED_KEY_BYTES: usize = 64 << 10;
+const MAX_CACHED_KEY_BYTES: usize = 64 << 10;
 
 /// Gives each frame of a block its bytes, its text and its place.
 pub struct Decoder<'a> {
-    plan: &'a Plan,
+    plan: &'a FilePlan,
     block: &'a Block,
-    units: Units<'a>,
+    units: CodeUnits<'a>,
     /// The whole block, if it is all valid UTF-8. Checking it at once is faster.
     text: Option<&'a str>,
     counter: LineCounter,
@@ -37,13 +37,13 @@ pub struct Record<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(plan: &'a Plan, block: &'a Block) -> Self {
+    pub fn new(plan: &'a FilePlan, block: &'a Block) -> Self {
         let encoding = plan.layout.encoding;
         let text = (encoding == encoding_rs::UTF_8)
             .then(|| simdutf8::basic::from_utf8(&block.bytes).ok())
             .flatten();
         let counter = LineCounter::new(block.start.cursor.lines, block.start.cursor.after_cr);
-        Self { plan, block, units: Units::of(&block.bytes, encoding), text, counter }
+        Self { plan, block, units: CodeUnits::of(&block.bytes, encoding), text, counter }
     }
 
     #[inline]
@@ -73,19 +73,23 @@ impl<'a> Decoder<'a> {
     }
 
     /// Frames must be asked for in order.
-    pub fn place(&mut self, record: &Record) -> Place {
+    pub fn place(&mut self, record: &Record) -> RecordLocation {
         self.counter.advance(
             &self.units.bytes,
             (record.offset - self.block.start.cursor.offset) as usize / self.units.width,
         );
-        Place { offset: record.offset, line: self.counter.lines + 1 }
+        RecordLocation { offset: record.offset, line: self.counter.lines + 1 }
     }
 }
 
 impl Record<'_> {
     /// The text to split, if the record can be split at all.
     #[inline]
-    pub fn readable<'a>(&'a self, plan: &Plan, scratch: &'a mut String) -> Result<&'a str, Fault> {
+    pub fn readable<'a>(
+        &'a self,
+        plan: &FilePlan,
+        scratch: &'a mut String,
+    ) -> Result<&'a str, Fault> {
         let (kind, message) = match (self.kind, self.text.as_deref()) {
             (FrameKind::Record, Some(text)) if plan.layout.is_json() => {
                 return tidy_json(text, plan, scratch);
@@ -115,7 +119,11 @@ impl Record<'_> {
 }
 
 #[inline]
-fn tidy_json<'a>(text: &'a str, plan: &Plan, scratch: &'a mut String) -> Result<&'a str, Fault> {
+fn tidy_json<'a>(
+    text: &'a str,
+    plan: &FilePlan,
+    scratch: &'a mut String,
+) -> Result<&'a str, Fault> {
     // Files that were joined end to end have byte-order marks in the middle.
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     if plan.layout.shape == Shape::Jsonl || memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_none()
@@ -131,7 +139,7 @@ pub struct Undecided;
 
 /// Holds the fields of one record at a time.
 pub struct Parser<'a> {
-    plan: &'a Plan,
+    plan: &'a FilePlan,
     splitter: Splitter,
     fields: Fields,
     binding: Option<Arc<Binding>>,
@@ -142,7 +150,7 @@ pub struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    pub fn new(plan: &'a FilePlan) -> Self {
         let (splitter, binding) = (plan.splitter(), plan.binding.clone());
         Self {
             plan,
@@ -189,7 +197,7 @@ impl<'a> Parser<'a> {
         for (index, &frame) in block.frames.iter().take(most).enumerate() {
             let record = decoder.record(frame);
             match record.readable(plan, &mut tidied) {
-                Ok(text) if plan.recipe.format.trailer_count(text).is_some() => {}
+                Ok(text) if plan.conversion.format.trailer_count(text).is_some() => {}
                 Ok(text) => match self.parse(text, record.raw) {
                     Ok(Row::Record) => visit(self, text),
                     Ok(Row::Skipped) => {}
@@ -205,7 +213,7 @@ impl<'a> Parser<'a> {
     fn rebind(&mut self) -> Result<(), Fault> {
         let signature = self.fields.signature();
         if !self.cache.contains_key(signature) {
-            if self.cached_bytes > MOST_CACHED_KEY_BYTES {
+            if self.cached_bytes > MAX_CACHED_KEY_BYTES {
                 (self.cache, self.cached_bytes) = Default::default();
             }
             self.cache.insert(signature.into(), Arc::new(self.plan.bind(&self.fields.keys()?)?));
@@ -236,7 +244,7 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     pub fn decided_field<'r>(&'r self, slot: &Slot, text: &'r str) -> Result<Field<'r>, Undecided> {
         let field = self.field(slot.from, text);
-        if slot.is_undecided && Profile::is_evidence(field, &self.plan.reading) {
+        if slot.is_undecided && ColumnProfile::is_evidence(field, &self.plan.reading) {
             return Err(Undecided);
         }
         Ok(field)

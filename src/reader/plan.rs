@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::Recipe;
+use super::ConversionSettings;
 use super::recent::Recent;
 use super::types::can_learn;
 use crate::format::{Layout, Splitter};
-use crate::output::{Envelope, Table, Template};
+use crate::output::{DeadLetterWriter, OutputSchema, Template};
 use crate::record::{Fault, FaultKind, Origin};
 use crate::schema::{
-    Basis, Column, ColumnNames, ExtraColumns, Inferred, Notation, Reading, Type, match_names,
+    Basis, Column, ColumnNames, ExtraColumns, Inferred, Notation, Type, ValueSyntax, match_names,
 };
 
 /// Such a header may be a row of data, and a failed file's reason is logged, so it quotes no name.
@@ -20,15 +20,15 @@ const NO_NAME_MATCHES: &str =
     "the file's header has none of the names in columns; `tailsift infer FILE` shows its names";
 
 #[derive(Debug)]
-pub struct Plan {
-    pub recipe: Arc<Recipe>,
+pub struct FilePlan {
+    pub conversion: Arc<ConversionSettings>,
     pub layout: Layout,
-    pub reading: Reading,
-    pub envelope: Envelope,
+    pub reading: ValueSyntax,
+    pub envelope: DeadLetterWriter,
     pub inferred: Arc<[Inferred]>,
     /// The indexes in `inferred` under each name in lower case.
     inferred_indexes: OnceLock<HashMap<String, Vec<usize>>>,
-    table: Table,
+    table: OutputSchema,
     /// The names and the values of the groups of `path_pattern`.
     pub path_fields: Vec<(String, Option<String>)>,
     /// Nothing for JSON, where each record has its own names.
@@ -61,17 +61,17 @@ pub enum Provenance {
     Nowhere,
 }
 
-impl Plan {
+impl FilePlan {
     /// Fails if no record of the file could pass.
     pub fn new(
-        recipe: Arc<Recipe>,
+        conversion: Arc<ConversionSettings>,
         layout: &Layout,
         origin: Arc<Origin>,
         inferred: Arc<[Inferred]>,
         recent: &Recent,
     ) -> Result<Self, Fault> {
-        let layout = layout.under(&recipe.format);
-        let path_fields = recipe.path_pattern.iter().flat_map(|pattern| {
+        let layout = layout.under(&conversion.format);
+        let path_fields = conversion.path_pattern.iter().flat_map(|pattern| {
             let groups = pattern.captures(&origin.path);
             let field = move |name: &str| {
                 (
@@ -83,11 +83,12 @@ impl Plan {
         });
         let path_fields = path_fields.collect();
         let context = serde_json::value::to_raw_value(&layout).ok();
-        let envelope = Envelope { origin, context, max_bytes: recipe.limits.dead_letter_bytes };
-        let reading = reading(&recipe, &layout);
-        let table = recipe.table(&[]);
+        let envelope =
+            DeadLetterWriter { origin, context, max_bytes: conversion.limits.dead_letter_bytes };
+        let reading = reading(&conversion, &layout);
+        let table = conversion.table(&[]);
         let mut plan = Self {
-            recipe,
+            conversion,
             layout,
             reading,
             envelope,
@@ -108,7 +109,7 @@ impl Plan {
         let splitter = self.splitter();
         let names = splitter.names().unwrap_or_default();
         let binding = self.bind(names)?;
-        let declared = self.recipe.schema.columns.len();
+        let declared = self.conversion.schema.columns.len();
         let is_needed = |slot: &&Slot| slot.column.rules.required && slot.column.default.is_none();
         let mut needed = binding
             .slots
@@ -132,24 +133,24 @@ impl Plan {
     }
 
     pub fn splitter(&self) -> Splitter {
-        Splitter::new(&self.layout, &self.recipe.format, &self.recipe.schema)
+        Splitter::new(&self.layout, &self.conversion.format, &self.conversion.schema)
     }
 
     /// What to add to the reason for a record that is too large.
     pub fn remedy_for_size(&self) -> &'static str {
-        match self.layout.is_json() && self.recipe.format.records.is_empty() {
+        match self.layout.is_json() && self.conversion.format.records.is_empty() {
             true => "; if it holds an array of records, point format.records at that",
             false => "",
         }
     }
 
     fn infers(&self) -> bool {
-        self.recipe.infers(&self.layout)
+        self.conversion.infers(&self.layout)
     }
 
     /// Whether records are JSON in which nothing has to be checked or changed.
     pub fn leaves_json_alone(&self) -> bool {
-        let Recipe { schema, output, .. } = &*self.recipe;
+        let ConversionSettings { schema, output, .. } = &*self.conversion;
         let keeps_names =
             schema.column_names == ColumnNames::Keep && schema.extra_columns == ExtraColumns::Keep;
         let keeps_values = schema.columns.is_empty()
@@ -166,7 +167,7 @@ impl Plan {
 
     /// Binds the names of a header, or of one JSON object.
     pub fn bind(&self, written: &[String]) -> Result<Binding, Fault> {
-        let Recipe { schema, output, .. } = &*self.recipe;
+        let ConversionSettings { schema, output, .. } = &*self.conversion;
         let mut names = schema.column_names.apply(written);
         names.extend(self.path_fields.iter().map(|(name, _)| name.clone()));
         let provenance = |index: usize| {
@@ -254,7 +255,7 @@ impl Plan {
 
     /// A column of the file gives way to any name that the settings chose.
     fn template(&self, extras: &[Slot]) -> Template {
-        let output = &self.recipe.output;
+        let output = &self.conversion.output;
         // Typed messages keep other columns in a map, where no name is taken.
         let chosen = self.table.fields().filter(|_| !output.kind.is_typed());
         let chosen = chosen.map(|field| field.name.as_str());
@@ -265,10 +266,13 @@ impl Plan {
     }
 }
 
-fn reading(Recipe { format, schema, .. }: &Recipe, layout: &Layout) -> Reading {
+fn reading(
+    ConversionSettings { format, schema, .. }: &ConversionSettings,
+    layout: &Layout,
+) -> ValueSyntax {
     let is_configured = format.decimal.is_some() || matches!(format.thousands, Some('.' | ','));
     let basis = if is_configured { Basis::Configured } else { Basis::Found };
-    Reading {
+    ValueSyntax {
         is_table: layout.table().is_some(),
         is_comma_separated: layout.table().is_some_and(|table| table.dialect.delimiter == ","),
         ..schema.reading(Notation { basis, ..layout.notation })

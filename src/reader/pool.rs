@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use tokio::runtime::{Builder, Runtime};
 
 #[derive(Debug)]
-pub struct Pool {
+pub struct ThreadPool {
     runtime: Option<Runtime>,
     threads: usize,
 }
@@ -16,7 +16,7 @@ pub enum Task<T> {
     Running(Receiver<T>),
 }
 
-impl Pool {
+impl ThreadPool {
     pub fn new(name: &str, threads: usize) -> Self {
         Self::with_start(name, threads, || {})
     }
@@ -50,7 +50,7 @@ impl Pool {
     }
 }
 
-impl Drop for Pool {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         // A job may hang on a dead network mount, and must not hold up whoever drops the pool.
         if let Some(runtime) = self.runtime.take() {

@@ -12,7 +12,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{
-    Comparison, Depth, Engine, Policy, Pool, ReadError, Recipe, Request, Snapshot, compare,
+    CompareDepth, Comparison, ConversionSettings, ErrorPolicy, ReadError, ReadRequest,
+    ReaderContext, Snapshot, ThreadPool, compare,
 };
 use crate::format::{Dialect, Format, Framer, Input, Layout, LineCounter, Shape, Table};
 use crate::output::OutputType;
@@ -21,8 +22,8 @@ use crate::schema::Column;
 
 /// One file's reading, which goes on only from what would have been stored.
 struct Reading {
-    engine: Engine,
-    request: Request,
+    reader_context: ReaderContext,
+    request: ReadRequest,
     outcome: Outcome,
 }
 
@@ -36,12 +37,13 @@ struct Outcome {
 }
 
 impl Reading {
-    fn new(name: &str, recipe: &Recipe, layout: Option<&Layout>) -> Self {
-        let (recipe, pool) = (Arc::new(recipe.clone()), Arc::new(Pool::new("test", 2)));
-        let request = Request::whole(Origin { path: name.into(), ..Origin::default() });
+    fn new(name: &str, conversion: &ConversionSettings, layout: Option<&Layout>) -> Self {
+        let (conversion, pool) =
+            (Arc::new(conversion.clone()), Arc::new(ThreadPool::new("test", 2)));
+        let request = ReadRequest::whole(Origin { path: name.into(), ..Origin::default() });
         Self {
-            engine: Engine::new(recipe, Arc::default(), Arc::default(), pool),
-            request: Request { layout: layout.cloned().map(Arc::new), ..request },
+            reader_context: ReaderContext::new(conversion, Arc::default(), Arc::default(), pool),
+            request: ReadRequest { layout: layout.cloned().map(Arc::new), ..request },
             outcome: Outcome::default(),
         }
     }
@@ -49,7 +51,8 @@ impl Reading {
     /// Takes one batch and forgets all that was read ahead, as a crash would.
     fn step(&mut self, file: &Vec<u8>, size: usize, input: Input) -> Result<bool, ReadError> {
         let snapshot = Snapshot::new(file, size as u64);
-        let mut reader = self.engine.open(&snapshot, Request { input, ..self.request.clone() })?;
+        let mut reader =
+            self.reader_context.open(&snapshot, ReadRequest { input, ..self.request.clone() })?;
         let Some(batch) = reader.next_batch()? else { return Ok(false) };
         if reader.bookmark() == self.request.bookmark {
             // A halt at the first record comes after an empty batch.
@@ -72,7 +75,7 @@ impl Reading {
     }
 
     /// Takes `file` for a later version of the one that was read.
-    fn resume(&mut self, file: &Vec<u8>, depth: Depth) {
+    fn resume(&mut self, file: &Vec<u8>, depth: CompareDepth) {
         let read = self.request.bookmark;
         let comparison = compare(&Snapshot::new(file, file.len() as u64), &read, depth).unwrap();
         let Comparison::Continues(resumed) = comparison else { panic!("{comparison:?}") };
@@ -125,10 +128,10 @@ fn encoded(text: &str, encoding: &'static Encoding) -> Vec<u8> {
     }
 }
 
-fn untyped(format: Format) -> Recipe {
-    let mut recipe = Recipe { format, ..Recipe::default() };
-    recipe.schema.infer = Some(false);
-    recipe
+fn untyped(format: Format) -> ConversionSettings {
+    let mut conversion = ConversionSettings { format, ..ConversionSettings::default() };
+    conversion.schema.infer = Some(false);
+    conversion
 }
 
 fn layout(shape: Shape) -> Layout {
@@ -136,7 +139,7 @@ fn layout(shape: Shape) -> Layout {
 }
 
 /// A recipe and a layout for each way of framing.
-fn framings() -> Vec<(Recipe, Layout)> {
+fn framings() -> Vec<(ConversionSettings, Layout)> {
     let csv = |delimiter: &str, escape, padded| {
         let dialect = Dialect { delimiter: delimiter.into(), quote: Some('"'), escape, padded };
         Shape::Csv(Table {
@@ -162,13 +165,13 @@ fn framings() -> Vec<(Recipe, Layout)> {
         (Shape::Lines, Format { record_start: "^a".parse().ok(), ..plain() }),
     ];
     let framing = |(shape, format): (Shape, Format)| {
-        let mut recipe = untyped(format);
+        let mut conversion = untyped(format);
         if shape == Shape::Fixed {
             let column =
                 |(name, extent)| Column { extent: Some(extent), ..Column::named(name, None) };
-            recipe.schema.columns = [("a", 0..2), ("b", 2..5)].map(column).map(Arc::new).into();
+            conversion.schema.columns = [("a", 0..2), ("b", 2..5)].map(column).map(Arc::new).into();
         }
-        (recipe, layout(shape))
+        (conversion, layout(shape))
     };
     let mut framings = Vec::from(formats.map(framing));
     let mut dump = framings[0].clone();
@@ -176,7 +179,8 @@ fn framings() -> Vec<(Recipe, Layout)> {
         (dialect.quote, dialect.escape) = (None, Some('\\'));
     }
     framings.push(dump);
-    let with_lf = |(recipe, layout)| (recipe, Layout { ends_lines_with_lf: true, ..layout });
+    let with_lf =
+        |(conversion, layout)| (conversion, Layout { ends_lines_with_lf: true, ..layout });
     framings.iter().cloned().chain(framings.iter().cloned().map(with_lf)).collect()
 }
 
@@ -280,7 +284,7 @@ proptest! {
 
     #[test]
     fn vector_and_scalar_framers_agree(bytes in noise()) {
-        for (Recipe { format, .. }, layout) in framings() {
+        for (ConversionSettings { format, .. }, layout) in framings() {
             for input in [Input::Growing, Input::Stalled, Input::Sealed] {
                 let frame = |mut framer: Framer| framer.frame(&bytes, &Cursor::default(), input, usize::MAX);
                 let framer = || Framer::new(&layout, &format);
@@ -299,8 +303,8 @@ proptest! {
 
     #[test]
     fn cuts_and_restarts_change_nothing(bytes in noise(), cuts in vec(any::<Index>(), 1..8)) {
-        for (recipe, layout) in framings() {
-            let read = |cuts: &[usize]| Reading::new("file", &recipe, Some(&layout)).run(&bytes, cuts);
+        for (conversion, layout) in framings() {
+            let read = |cuts: &[usize]| Reading::new("file", &conversion, Some(&layout)).run(&bytes, cuts);
             prop_assert_eq!(read(&some_cuts(&bytes, &cuts)), read(&[]), "{:?}", layout);
         }
     }
@@ -312,12 +316,12 @@ proptest! {
         infer: Option<bool>,
     ) {
         let read = |on_error| {
-            let mut recipe = Recipe { on_error, on_violation: on_error, ..Recipe::default() };
-            recipe.schema.infer = infer;
-            Reading::new(name, &recipe, None).run(&bytes, &[])
+            let mut conversion = ConversionSettings { on_error, on_violation: on_error, ..ConversionSettings::default() };
+            conversion.schema.infer = infer;
+            Reading::new(name, &conversion, None).run(&bytes, &[])
         };
         let [kept, dropped, rescued, halted] =
-            [Policy::DeadLetter, Policy::Drop, Policy::Permissive, Policy::Fail].map(read);
+            [ErrorPolicy::DeadLetter, ErrorPolicy::Drop, ErrorPolicy::Permissive, ErrorPolicy::Fail].map(read);
         prop_assert_eq!(&dropped.published, &kept.published);
         prop_assert_eq!(dropped.dropped, kept.dead_letters.len() as u64);
         prop_assert_eq!(rescued.read(), kept.read());
@@ -330,14 +334,14 @@ proptest! {
     }
 
     #[test]
-    fn no_line_of_text_goes_missing(bytes in noise(), on_error in select(&[Policy::DeadLetter, Policy::Drop][..])) {
+    fn no_line_of_text_goes_missing(bytes in noise(), on_error in select(&[ErrorPolicy::DeadLetter, ErrorPolicy::Drop][..])) {
         let lines = bytes.split(|byte| b"\r\n".contains(byte));
         let is_text = |line: &&[u8]| {
             line.iter().skip_while(|&&byte| byte == 0).any(|byte| !b" \t\x1a".contains(byte))
         };
-        let mut recipe = Recipe { on_error, ..Recipe::default() };
-        recipe.output.kind = OutputType::Raw;
-        let outcome = Reading::new("file", &recipe, Some(&layout(Shape::Lines))).run(&bytes, &[]);
+        let mut conversion = ConversionSettings { on_error, ..ConversionSettings::default() };
+        conversion.output.kind = OutputType::Raw;
+        let outcome = Reading::new("file", &conversion, Some(&layout(Shape::Lines))).run(&bytes, &[]);
         prop_assert_eq!(outcome.read(), lines.filter(is_text).count() as u64);
     }
 
@@ -363,10 +367,10 @@ proptest! {
             .map(|row| row.map(|(id, left, right)| json!({ "id": id, "left": left, "right": right })).unwrap())
             .collect();
 
-        let recipe = untyped(Format { encoding: Some(encoding), ..Format::default() });
+        let conversion = untyped(Format { encoding: Some(encoding), ..Format::default() });
         let file = encoded(&text, encoding);
         for cuts in [Vec::new(), every_cut(&file)] {
-            prop_assert_eq!(&Reading::new("a.csv", &recipe, None).run(&file, &cuts).records(), &expected);
+            prop_assert_eq!(&Reading::new("a.csv", &conversion, None).run(&file, &cuts).records(), &expected);
         }
     }
 
@@ -384,9 +388,9 @@ proptest! {
             ("a.json", format!("{nested:#}"), Some("a".to_owned())),
         ] {
             let records = Vec::from_iter(records);
-            let recipe = untyped(Format { encoding: Some(encoding), records, ..Format::default() });
+            let conversion = untyped(Format { encoding: Some(encoding), records, ..Format::default() });
             let file = encoded(&text, encoding);
-            let outcome = Reading::new(name, &recipe, None).run(&file, &some_cuts(&file, &cuts));
+            let outcome = Reading::new(name, &conversion, None).run(&file, &some_cuts(&file, &cuts));
             prop_assert_eq!(&outcome.records(), &objects, "{}", text);
         }
     }
@@ -398,7 +402,7 @@ proptest! {
         versions in vec((record_counts(), any::<Option<Index>>()), 1..5),
         encoding in encodings(),
         is_gzip: Option<bool>,
-        depth in select(&[Depth::Windows, Depth::Full][..]),
+        depth in select(&[CompareDepth::Windows, CompareDepth::Full][..]),
     ) {
         let version = |count| {
             let file = encoded(&export.of(count), encoding);
@@ -410,7 +414,7 @@ proptest! {
         for (added, cut) in versions {
             count += added;
             let file = version(count);
-            reading.resume(&file, if added > 0 { depth } else { Depth::Full });
+            reading.resume(&file, if added > 0 { depth } else { CompareDepth::Full });
             let known = reading.request.bookmark.fingerprint.length as usize;
             let (size, input) = match cut.filter(|_| is_gzip.is_none()) {
                 Some(cut) => (known.max(cut.index(file.len())), Input::Growing),
@@ -419,7 +423,7 @@ proptest! {
             while reading.step(&file, size, input).unwrap() {}
         }
         let file = version(count);
-        reading.resume(&file, Depth::Full);
+        reading.resume(&file, CompareDepth::Full);
         while reading.step(&file, file.len(), Input::Sealed).unwrap() {}
         let whole = super::cover(&Snapshot::new(&file, file.len() as u64)).unwrap();
         prop_assert_eq!(reading.request.bookmark.fingerprint, whole.fingerprint);
@@ -431,15 +435,15 @@ proptest! {
         bytes in noise(),
         cuts in vec(any::<Index>(), 0..4),
     ) {
-        for (recipe, layout) in framings() {
-            let mut reading = Reading::new("file", &recipe, Some(&layout));
+        for (conversion, layout) in framings() {
+            let mut reading = Reading::new("file", &conversion, Some(&layout));
             for size in some_cuts(&bytes, &cuts) {
                 while reading.step(&bytes, size, Input::Growing).unwrap() {}
                 let read = reading.request.bookmark;
                 reading.request.bookmark = read.without_ending().unwrap_or(read);
-                reading.resume(&bytes, Depth::Full);
+                reading.resume(&bytes, CompareDepth::Full);
             }
-            let at_once = Reading::new("file", &recipe, Some(&layout)).run(&bytes, &[]);
+            let at_once = Reading::new("file", &conversion, Some(&layout)).run(&bytes, &[]);
             prop_assert_eq!(reading.run(&bytes, &[]), at_once, "{:?}", layout);
         }
     }
@@ -465,9 +469,11 @@ fn a_file_of_many_blocks_resumes_after_each() {
     let file: String =
         (0..rows).map(|row| format!("{row},\"two\r\nlines\"\r\n\"stray\r\n")).collect();
     let file = format!("id,text\r\n{file}").replace("\"stray\r\n1", "1").into_bytes();
-    let recipe =
-        Recipe { format: Format { header: Some(true), ..Format::default() }, ..Recipe::default() };
-    let outcome = Reading::new("a.csv", &recipe, None).run(&file, &[file.len() / 3]);
+    let conversion = ConversionSettings {
+        format: Format { header: Some(true), ..Format::default() },
+        ..ConversionSettings::default()
+    };
+    let outcome = Reading::new("a.csv", &conversion, None).run(&file, &[file.len() / 3]);
     let expected =
         (0..rows).map(|row| format!(r#"{{"id":{row},"text":"two\r\nlines"}}"#).into_bytes());
     assert!(outcome.published.into_iter().eq(expected));
@@ -483,7 +489,8 @@ fn only_a_change_after_the_last_record_continues_a_file() {
     while reading.step(&file, file.len(), Input::Sealed).unwrap() {}
     let read = reading.request.bookmark;
     let compare_with = |text: &str| {
-        compare(&Snapshot::new(&Vec::from(text), text.len() as u64), &read, Depth::Full).unwrap()
+        compare(&Snapshot::new(&Vec::from(text), text.len() as u64), &read, CompareDepth::Full)
+            .unwrap()
     };
     assert!(compare_with("n,s\n0,x\n1,x\nend,2\n").is_unchanged(&read));
     for text in ["n,s\n0,x\n1,x\n", "n,s\n0,x\n1,x\nen", "n,s\n0,x\n1,x\n2,xyz\n"] {
@@ -499,7 +506,7 @@ fn only_a_change_after_the_last_record_continues_a_file() {
 #[test]
 fn a_lone_row_that_passed_for_a_header_is_read_once_it_proves_to_be_data() {
     let file = Vec::from("B1,x\nB2,x\n");
-    let mut reading = Reading::new("a.csv", &Recipe::default(), None);
+    let mut reading = Reading::new("a.csv", &ConversionSettings::default(), None);
     while reading.step(&file, "B1,x".len(), Input::Sealed).unwrap() {}
     assert_eq!(reading.outcome.read(), 0);
     assert_eq!(reading.run(&file, &[]).records().len(), 2);

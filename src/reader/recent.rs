@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::plan::{Binding, Plan};
+use super::plan::{Binding, FilePlan};
 use crate::format::Layout;
 use crate::schema::Inferred;
 
@@ -29,7 +29,7 @@ impl Recent {
     /// Binding a header's names costs more than converting a small file.
     pub fn binding<E>(
         &self,
-        plan: &Plan,
+        plan: &FilePlan,
         bind: impl FnOnce() -> Result<Binding, E>,
     ) -> Result<Arc<Binding>, E> {
         let fits = |bound: &&Bound| {

@@ -7,16 +7,16 @@ use foldhash::HashMap;
 use super::convert::{Conversion, Converted, Interruption};
 use super::cutter::Block;
 use super::parser::Parser;
-use super::plan::Plan;
+use super::plan::FilePlan;
 use crate::record::Batch;
-use crate::schema::{Column, MAX_COLUMNS, Scratch, Summary};
+use crate::schema::{Column, MAX_COLUMNS, Scratch, ValueSummary};
 
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct ColumnStats {
     pub records: u64,
     /// Records that could not be split into fields. `records` does not count them.
     pub unreadable: u64,
-    pub columns: ByColumn<Summary>,
+    pub columns: ByColumn<ValueSummary>,
 }
 
 /// Something for each column, in the order in which they were met.
@@ -50,7 +50,7 @@ impl<T: Default> ByColumn<T> {
     }
 }
 
-impl Survey {
+impl ColumnStats {
     pub(super) fn merge(&mut self, later: Self) {
         self.records += later.records;
         self.unreadable += later.unreadable;
@@ -64,9 +64,9 @@ impl Survey {
 }
 
 /// Stands in for `convert`, and leaves the batch empty.
-pub fn survey(plan: &Plan, block: &Block) -> Conversion {
+pub fn survey(plan: &FilePlan, block: &Block) -> Conversion {
     let (mut survey, mut scratch, mut is_undecided) =
-        (Survey::default(), Scratch::default(), false);
+        (ColumnStats::default(), Scratch::default(), false);
     let unreadable = Parser::new(plan).visit(block, usize::MAX, |parser, text| {
         survey.records += 1;
         for (turn, slot) in parser.binding().slots.iter().enumerate() {

@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::cutter::Block;
 use super::parser::Parser;
-use super::plan::{Binding, Plan};
+use super::plan::{Binding, FilePlan};
 use super::survey::ByColumn;
 use super::{Guesses, ReadError};
 use crate::format::Guess;
 use crate::record::{USUAL_TOPIC_BYTES, room_within};
-use crate::schema::{Inferred, MAX_COLUMNS, Profile, Verdict};
+use crate::schema::{ColumnProfile, Inferred, MAX_COLUMNS, Verdict};
 
 pub const SAMPLE_RECORDS: usize = 100_000;
 pub const SAMPLE_BYTES: usize = 16 << 20;
@@ -25,13 +25,13 @@ pub trait TypeStore: Send {
 
 /// The types that a pipeline has inferred. Without a store, they last as long as one command.
 #[derive(Default)]
-pub struct Types {
+pub struct InferredTypes {
     known: Mutex<Arc<[Inferred]>>,
     /// Held while types are being learnt.
     store: Mutex<Option<Box<dyn TypeStore>>>,
 }
 
-impl Types {
+impl InferredTypes {
     pub fn new(known: &[Inferred], store: Option<Box<dyn TypeStore>>) -> Arc<Self> {
         Arc::new(Self { known: Mutex::new(known.into()), store: Mutex::new(store) })
     }
@@ -44,7 +44,7 @@ impl Types {
     /// types were learnt since the plan was made it does nothing, for a new plan may need no more.
     pub(super) fn learn<'a>(
         &self,
-        plan: &Plan,
+        plan: &FilePlan,
         blocks: impl Iterator<Item = &'a Block>,
         guesses: &Guesses,
     ) -> Result<(), ReadError> {
@@ -58,7 +58,7 @@ impl Types {
         verdicts.truncate(storable_count(plan, &verdicts));
         let new = verdicts.iter().map(|verdict| verdict.inferred.clone());
         let known = match &mut *store {
-            Some(store) => store.propose(new.collect()).map_err(ReadError::Types)?,
+            Some(store) => store.propose(new.collect()).map_err(ReadError::InferredTypes)?,
             None => plan.inferred.iter().cloned().chain(new).collect(),
         };
         let pipeline = store.is_some().then_some(&*plan.envelope.origin.pipeline);
@@ -81,19 +81,19 @@ impl Types {
 }
 
 /// Whether there is room to store a type for one more column of this name.
-pub(super) fn can_learn(plan: &Plan, name: &str) -> bool {
+pub(super) fn can_learn(plan: &FilePlan, name: &str) -> bool {
     const MAX_BYTES_OF_AN_ESCAPE: usize = r"\u0000".len();
     let max_name_bytes = MAX_NAME_BYTES.min(proposal_bytes(plan) / MAX_BYTES_OF_AN_ESCAPE);
     plan.inferred.len() < MAX_INFERRED_COLUMNS && name.len() <= max_name_bytes
 }
 
 /// A proposal is one record of the progress topic. Half of that is left for its key and framing.
-fn proposal_bytes(plan: &Plan) -> usize {
-    plan.recipe.limits.position_bytes.min(room_within(USUAL_TOPIC_BYTES)) / 2
+fn proposal_bytes(plan: &FilePlan) -> usize {
+    plan.conversion.limits.position_bytes.min(room_within(USUAL_TOPIC_BYTES)) / 2
 }
 
 /// How many of `verdicts` go into one proposal. The first always does.
-fn storable_count(plan: &Plan, verdicts: &[Verdict]) -> usize {
+fn storable_count(plan: &FilePlan, verdicts: &[Verdict]) -> usize {
     let mut bytes = 0;
     let fits = |verdict: &&Verdict| {
         bytes += serde_json::to_vec(&verdict.inferred).map_or(0, |stored| stored.len() + 1);
@@ -103,9 +103,9 @@ fn storable_count(plan: &Plan, verdicts: &[Verdict]) -> usize {
 }
 
 /// A verdict for each undecided column that has a value in the sample, in the order of the file.
-fn sample<'a>(plan: &Plan, blocks: impl Iterator<Item = &'a Block>) -> Vec<Verdict> {
+fn sample<'a>(plan: &FilePlan, blocks: impl Iterator<Item = &'a Block>) -> Vec<Verdict> {
     let mut parser = Parser::new(plan);
-    let (mut profiles, mut left) = (ByColumn::<Profile>::default(), SAMPLE_RECORDS);
+    let (mut profiles, mut left) = (ByColumn::<ColumnProfile>::default(), SAMPLE_RECORDS);
     for block in blocks {
         let visited = parser.visit(block, left, |parser, text| {
             let Binding { slots, key, .. } = parser.binding();
@@ -117,7 +117,8 @@ fn sample<'a>(plan: &Plan, blocks: impl Iterator<Item = &'a Block>) -> Vec<Verdi
                 // Columns without a value must leave room for the one that called for a type.
                 let count = profiles.entries.len();
                 let has_room = count < MAX_COLUMNS
-                    || count < MAX_INFERRED_COLUMNS && Profile::is_evidence(field, &plan.reading);
+                    || count < MAX_INFERRED_COLUMNS
+                        && ColumnProfile::is_evidence(field, &plan.reading);
                 if has_room || profiles.contains(&slot.column) {
                     profiles.entry(turn, &slot.column).add(field, &plan.reading);
                 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, KindCounts, Origin, Place, is_default};
+use super::{Fault, KindCounts, Origin, RecordLocation, is_default};
 
 /// Kafka's default for a topic's `max.message.bytes`.
 pub const USUAL_TOPIC_BYTES: usize = 1_048_588;
@@ -68,7 +68,7 @@ pub struct Message {
     pub key: Option<Span>,
     pub value: Span,
     /// The line is filled in only where the output shows it.
-    pub place: Place,
+    pub place: RecordLocation,
 }
 
 /// A dead letter: its message, the fault that decided it, and any others.

@@ -12,7 +12,7 @@ pub struct Bookmark {
     pub fingerprint: Fingerprint,
     pub counts: Counts,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub restart: Restart,
+    pub restart: RestartPoint,
     /// How many records the file's trailer announced.
     #[serde(default, skip_serializing_if = "is_default")]
     pub announced: Option<u64>,
@@ -49,7 +49,7 @@ impl Bookmark {
     /// This bookmark without the bytes that follow the last record, if it covers any.
     pub fn without_ending(&self) -> Option<Self> {
         let RecordEnd { cursor, fingerprint, announced } = self.last_record_end?;
-        let restart = Restart::default();
+        let restart = RestartPoint::default();
         Some(Self { cursor, fingerprint, announced, restart, last_record_end: None, ..*self })
     }
 }
@@ -84,7 +84,7 @@ pub struct Nesting {
 
 /// The start of a gzip member or zstd frame, where decompression can begin.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Restart {
+pub struct RestartPoint {
     pub stored: u64,
     pub decompressed: u64,
 }

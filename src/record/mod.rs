@@ -9,10 +9,10 @@ mod read_at;
 mod value;
 
 pub use batch::{Batch, Counts, Message, Reject, Span, USUAL_TOPIC_BYTES, room_within};
-pub use bookmark::{Bookmark, Cursor, Nesting, RecordEnd, Restart};
+pub use bookmark::{Bookmark, Cursor, Nesting, RecordEnd, RestartPoint};
 pub use fault::{Fault, FaultKind, KindCounts, fault_label};
 pub use fingerprint::Fingerprint;
-pub use origin::{Fact, FileId, Origin, Place};
+pub use origin::{FileId, MetadataField, Origin, RecordLocation};
 pub use read_at::ReadAt;
 pub use value::{Field, Value};
 

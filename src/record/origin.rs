@@ -75,7 +75,7 @@ pub struct Origin {
 
 /// A record's place in its decompressed file.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct RecordLocation {
     pub offset: u64,
     /// Counted from 1.
     pub line: u64,
@@ -87,7 +87,7 @@ pub struct Place {
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Fact {
+pub enum MetadataField {
     Path,
     FileName,
     Line,
@@ -97,12 +97,12 @@ pub enum Fact {
     IngestedAt,
 }
 
-impl Fact {
+impl MetadataField {
     /// `time` is when the record was read, in RFC 3339.
     pub fn value<'a>(
         self,
         origin: &'a Origin,
-        place: Place,
+        place: RecordLocation,
         time: &'a str,
         scratch: &'a mut String,
     ) -> Value<'a> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::number::{self, Basis, Notation, Number};
 use super::temporal::{self, DateFormat, Zone};
-use super::{Rules, Spelling, json};
+use super::{ColumnRules, Spelling, json};
 use crate::record::{Field, Value};
 
 #[derive(
@@ -41,7 +41,7 @@ pub struct Column {
     pub implied_scale: u32,
     /// Stands in for null. It is written as the column's values are published.
     pub default: Option<String>,
-    pub rules: Rules,
+    pub rules: ColumnRules,
     /// The characters of a fixed-width record that hold the column, counted from 0.
     pub extent: Option<std::ops::Range<usize>>,
     /// The type is a guess, so it takes only what cannot have meant something else.
@@ -51,7 +51,7 @@ pub struct Column {
 
 /// How one file writes its values.
 #[derive(Debug, Clone, Default)]
-pub struct Reading {
+pub struct ValueSyntax {
     pub notation: Notation,
     pub null_values: Option<Arc<[String]>>,
     pub trim: bool,
@@ -69,9 +69,9 @@ pub struct Scratch {
 
 /// A field is not of its column's type. `Column::explain` has the words.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Misfit;
+pub struct TypeMismatch;
 
-impl Reading {
+impl ValueSyntax {
     /// Whether trimmed `text` means null in a column that is not text.
     pub fn is_null(&self, text: &str) -> bool {
         const SPELLINGS: [&str; 7] = ["NA", "N/A", "#N/A", "NULL", "None", "NaN", "\\N"];
@@ -122,9 +122,9 @@ impl Column {
     pub fn parse<'a>(
         &'a self,
         field: Field<'a>,
-        reading: &Reading,
+        reading: &ValueSyntax,
         scratch: &'a mut Scratch,
-    ) -> Result<Value<'a>, Misfit> {
+    ) -> Result<Value<'a>, TypeMismatch> {
         let value = match (field, self.kind) {
             (Field::Absent, _) => Value::Null,
             (Field::Text(text), None | Some(Type::String)) => reading.text(text),
@@ -154,9 +154,9 @@ impl Column {
         &self,
         text: &'a str,
         kind: Type,
-        reading: &Reading,
+        reading: &ValueSyntax,
         out: &'a mut String,
-    ) -> Result<Value<'a>, Misfit> {
+    ) -> Result<Value<'a>, TypeMismatch> {
         let text = trim(text);
         let text = if self.inferred { text } else { reading.without_formula(text) };
         // The usual spellings of null fit no type, so they need a look only after a misfit.
@@ -165,7 +165,7 @@ impl Column {
         }
         self.fit(text, kind, reading.notation, out)
             .or_else(|| reading.is_null(text).then_some(Value::Null))
-            .ok_or(Misfit)
+            .ok_or(TypeMismatch)
     }
 
     /// Reads trimmed `text` as a value of `kind`.
@@ -263,26 +263,28 @@ impl Column {
     fn parse_json<'a>(
         &self,
         json: &'a str,
-        reading: &Reading,
+        reading: &ValueSyntax,
         scratch: &'a mut Scratch,
-    ) -> Result<Value<'a>, Misfit> {
+    ) -> Result<Value<'a>, TypeMismatch> {
         let Scratch { unquoted, rewritten } = scratch;
         let reads_text = self.rules.any() || reading.trim || reading.null_values.is_some();
         match (json.as_bytes().first(), self.kind) {
             (Some(b'n'), _) => Ok(Value::Null),
             (_, Some(Type::Json)) => Ok(Value::Json(json)),
             (_, None) if !reads_text => Ok(Value::Json(json)),
-            (Some(b'"'), kind) => match (json::unquote(json, unquoted).ok_or(Misfit)?, kind) {
-                // JSON has its own null, so an empty string is a string.
-                ("", None | Some(Type::String)) if reading.null_values.is_none() => {
-                    Ok(Value::Text(""))
+            (Some(b'"'), kind) => {
+                match (json::unquote(json, unquoted).ok_or(TypeMismatch)?, kind) {
+                    // JSON has its own null, so an empty string is a string.
+                    ("", None | Some(Type::String)) if reading.null_values.is_none() => {
+                        Ok(Value::Text(""))
+                    }
+                    (text, None | Some(Type::String)) => Ok(reading.text(text)),
+                    (text, Some(kind)) => self.parse_typed(text, kind, reading, rewritten),
                 }
-                (text, None | Some(Type::String)) => Ok(reading.text(text)),
-                (text, Some(kind)) => self.parse_typed(text, kind, reading, rewritten),
-            },
+            }
             (_, None) => Ok(Value::Json(json)),
-            (Some(b'{' | b'['), Some(_)) => Err(Misfit),
-            (_, Some(kind)) => self.fit(json, kind, Notation::JSON, rewritten).ok_or(Misfit),
+            (Some(b'{' | b'['), Some(_)) => Err(TypeMismatch),
+            (_, Some(kind)) => self.fit(json, kind, Notation::JSON, rewritten).ok_or(TypeMismatch),
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::number::{self, Notation, Number};
 use super::spelling::{NumberDoubt, SpellingEvidence};
 use super::temporal::DateFormat;
-use super::{Column, Reading, Spelling, Type, json};
+use super::{Column, Spelling, Type, ValueSyntax, json};
 use crate::record::{Field, Value};
 
 /// More digits than this do not fit the 64-bit integers of most consumers.
@@ -17,7 +17,7 @@ const MAX_DISTINCT_MISFITS: usize = 3;
 const SPREADSHEET_ERROR: &str = "#DIV/0!";
 const FEWEST_FITS_TO_OUTVOTE: u64 = 4;
 /// Without it, a column of two words would be tried as every type to the end of the sample.
-const MOST_MISFITS_BEFORE_A_FIT: u64 = 2000;
+const MAX_MISFITS_BEFORE_A_FIT: u64 = 2000;
 
 /// The types to try, the first that wins being taken.
 static CANDIDATES: LazyLock<Vec<Column>> = LazyLock::new(|| {
@@ -69,7 +69,7 @@ pub struct Verdict {
 
 /// What the values of one column have shown so far.
 #[derive(Debug)]
-pub struct Profile {
+pub struct ColumnProfile {
     /// The candidates that can still win.
     tallies: Vec<Tally>,
     values: u64,
@@ -89,7 +89,7 @@ struct Tally {
     distinct: Vec<String>,
 }
 
-impl Default for Profile {
+impl Default for ColumnProfile {
     fn default() -> Self {
         let tallies = CANDIDATES
             .iter()
@@ -108,9 +108,9 @@ impl Default for Profile {
     }
 }
 
-impl Profile {
+impl ColumnProfile {
     /// Whether `field` says anything about its column's type.
-    pub fn is_evidence(field: Field, reading: &Reading) -> bool {
+    pub fn is_evidence(field: Field, reading: &ValueSyntax) -> bool {
         match field {
             Field::Absent | Field::Json("null") => false,
             Field::Text(text) => reading.unless_null(text).is_some(),
@@ -121,7 +121,7 @@ impl Profile {
         }
     }
 
-    pub fn add(&mut self, field: Field, reading: &Reading) {
+    pub fn add(&mut self, field: Field, reading: &ValueSyntax) {
         match field {
             Field::Absent | Field::Json("null") => {}
             // It is text for good.
@@ -137,19 +137,19 @@ impl Profile {
         }
     }
 
-    fn add_written(&mut self, text: &str, reading: &Reading) {
+    fn add_written(&mut self, text: &str, reading: &ValueSyntax) {
         if let Some(text) = reading.unless_null(text) {
             self.add_text(text, reading.notation, reading);
         }
     }
 
-    fn add_text(&mut self, text: &str, notation: Notation, reading: &Reading) {
+    fn add_text(&mut self, text: &str, notation: Notation, reading: &ValueSyntax) {
         self.values += 1;
         let mut is_amount = false;
         self.tallies.retain_mut(|tally| {
             if tally.distinct.iter().any(|seen| seen == text) {
                 tally.misfits += 1;
-                return tally.misfits < self.values || tally.misfits < MOST_MISFITS_BEFORE_A_FIT;
+                return tally.misfits < self.values || tally.misfits < MAX_MISFITS_BEFORE_A_FIT;
             }
             let kind = tally.candidate.kind.unwrap_or(Type::String);
             match tally.candidate.fit(text, kind, notation, &mut self.scratch) {
@@ -351,10 +351,10 @@ mod tests {
             ("1-Jan-26", Some(Type::String)),
             ("|NULL", None),
         ] {
-            let mut profile = Profile::default();
+            let mut profile = ColumnProfile::default();
             values
                 .split('|')
-                .for_each(|value| profile.add(Field::Text(value), &Reading::default()));
+                .for_each(|value| profile.add(Field::Text(value), &ValueSyntax::default()));
             assert_eq!(
                 profile.verdict("a").map(|verdict| verdict.inferred.kind),
                 expected,

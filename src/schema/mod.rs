@@ -15,13 +15,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use column::{Column, Misfit, Reading, Scratch, Type};
-pub use infer::{Inferred, Profile, Verdict};
+pub use column::{Column, Scratch, Type, TypeMismatch, ValueSyntax};
+pub use infer::{ColumnProfile, Inferred, Verdict};
 pub use names::{ColumnNames, match_names};
 pub use number::{Basis, Decimal, Notation};
-pub use rules::Rules;
+pub use rules::ColumnRules;
 pub use spelling::Spelling;
-pub use summary::Summary;
+pub use summary::ValueSummary;
 
 /// The most columns that a file or a JSON object may have.
 pub const MAX_COLUMNS: usize = 10_000;
@@ -62,12 +62,12 @@ impl Schema {
             .collect()
     }
 
-    pub fn reading(&self, notation: Notation) -> Reading {
-        Reading {
+    pub fn reading(&self, notation: Notation) -> ValueSyntax {
+        ValueSyntax {
             notation,
             null_values: self.null_values.clone(),
             trim: self.trim,
-            ..Reading::default()
+            ..ValueSyntax::default()
         }
     }
 }

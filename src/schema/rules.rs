@@ -11,7 +11,7 @@ use crate::text::quote;
 
 /// Bounds and choices are written as the column's values are published.
 #[derive(Debug, Clone, Default)]
-pub struct Rules {
+pub struct ColumnRules {
     pub required: bool,
     pub min: Option<String>,
     pub max: Option<String>,
@@ -22,7 +22,7 @@ pub struct Rules {
     pub one_of: Option<HashSet<String>>,
 }
 
-impl Rules {
+impl ColumnRules {
     pub const MISSING: &str = "a value is required";
 
     /// Whether a value can break any of them.
@@ -74,8 +74,8 @@ impl Rules {
 }
 
 fn describe(choices: &HashSet<String>) -> String {
-    const MOST_LISTED: usize = 12;
-    if choices.len() > MOST_LISTED {
+    const MAX_LISTED: usize = 12;
+    if choices.len() > MAX_LISTED {
         return format!("one of the {} values in one_of", choices.len());
     }
     let mut sorted: Vec<&str> = choices.iter().map(String::as_str).collect();

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::Reading;
+use super::ValueSyntax;
 use super::number::{self, Basis, Decimal, Notation, Number};
 
 /// This many values with one comma each are unlikely to be lists that all have two items.
@@ -108,7 +108,7 @@ impl SpellingEvidence {
         };
     }
 
-    pub fn add_number(&mut self, text: &str, notation: Notation, reading: &Reading) {
+    pub fn add_number(&mut self, text: &str, notation: Notation, reading: &ValueSyntax) {
         self.numbers += 1;
         let has_separator = text.contains(['.', ',']);
         self.has_separator |= has_separator;

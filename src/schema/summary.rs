@@ -5,12 +5,12 @@ use std::cmp::Ordering;
 use super::{number, temporal};
 use crate::record::Value;
 
-const MOST_EXAMPLES: usize = 3;
+const MAX_EXAMPLES: usize = 3;
 
 type Order = fn(&str, &str) -> Ordering;
 
 #[derive(Debug, Clone, Default)]
-pub struct Summary {
+pub struct ValueSummary {
     /// Those that are not null.
     pub values: u64,
     pub misfits: u64,
@@ -27,7 +27,7 @@ pub struct Summary {
     order: Option<Order>,
 }
 
-impl Summary {
+impl ValueSummary {
     pub fn add(&mut self, value: Value) {
         let Some(text) = value.text() else { return };
         self.values += 1;
@@ -66,7 +66,7 @@ impl Summary {
 
     #[inline]
     fn add_example(&mut self, text: &str) {
-        if self.examples.len() < MOST_EXAMPLES && !self.examples.iter().any(|seen| seen == text) {
+        if self.examples.len() < MAX_EXAMPLES && !self.examples.iter().any(|seen| seen == text) {
             self.examples.push(text.into());
         }
     }

@@ -2,13 +2,13 @@
 
 use super::number::{self, Number};
 use super::temporal::{self, DateFormat, Zone};
-use super::{Column, Reading, Type};
+use super::{Column, Type, ValueSyntax};
 use crate::text::{quote, steers_terminal};
 use std::borrow::Cow;
 
 impl Column {
     /// Why `text` is a misfit, and what would settle it.
-    pub fn explain(&self, text: &str, reading: &Reading) -> String {
+    pub fn explain(&self, text: &str, reading: &ValueSyntax) -> String {
         let kind = self.kind.unwrap_or(Type::String);
         let expected: Cow<str> = match (kind, &self.format, self.precision.zip(self.scale)) {
             (Type::Integer, ..) => "an integer".into(),

@@ -4,11 +4,11 @@
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Capabilities {
     pub inodes: Inodes,
-    /// `Handle::writers` can tell whether a process has the file open for writing.
+    /// `SourceFile::writers` can tell whether a process has the file open for writing.
     pub sees_writers: bool,
     /// The file became visible only when all of it was written, and it cannot grow.
     pub appears_whole: bool,
-    /// `Stamp::changed` is not earlier than the moment when this version became visible.
+    /// `FileMeta::changed` is not earlier than the moment when this version became visible.
     pub has_exact_time: bool,
 }
 

@@ -18,17 +18,17 @@ pub use bucket::Bucket;
 pub use capabilities::{Capabilities, Inodes};
 pub use directory::Directory;
 pub use marker::{Marker, MarkerAge};
-pub use selection::{Admission, Filter, Selection};
+pub use selection::{Admission, Selection, SourceFilter};
 pub use spool::Spool;
 
 use crate::record::{FileId, ReadAt};
 
 /// A pipeline's settings for where its files are.
 #[derive(Debug, Clone, Default)]
-pub struct Location {
+pub struct SourceSettings {
     /// An absolute path, a glob or a URL.
     pub address: String,
-    pub filter: Filter,
+    pub filter: SourceFilter,
     pub follow_links: bool,
     pub after: After,
     /// A bucket's options, under object_store's names.
@@ -45,7 +45,7 @@ pub enum After {
     Move(String),
 }
 
-impl Location {
+impl SourceSettings {
     pub fn is_bucket(&self) -> bool {
         is_url(&self.address)
     }
@@ -72,13 +72,13 @@ pub struct Entry {
     pub path: Arc<str>,
     /// Stays with a file when it is renamed. Zero where there is no such thing.
     pub inode: u64,
-    pub stamp: Stamp,
+    pub stamp: FileMeta,
     pub admission: Admission,
     pub capabilities: Capabilities,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct FileMeta {
     pub size: u64,
     /// Differs whenever the file may have changed.
     pub version: u64,
@@ -95,13 +95,13 @@ pub enum Writers {
 }
 
 /// An open file. It stays the same file when its name is taken away.
-pub trait Handle: ReadAt {
-    fn stamp(&self) -> io::Result<Stamp>;
+pub trait SourceFile: ReadAt {
+    fn stamp(&self) -> io::Result<FileMeta>;
     fn writers(&self) -> Writers;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
+pub enum ListingExtent {
     Everything,
     /// What can be found cheaply between two full listings.
     Recent,
@@ -131,14 +131,14 @@ pub trait Source: Send + Sync {
     fn is_shared(&self) -> bool;
 
     /// Whether each call is a request to a service. Many jobs can then wait side by side, an empty
-    /// listing is never an unmounted disk, and `Extent::Recent` is cheaper than a full listing.
+    /// listing is never an unmounted disk, and `ListingExtent::Recent` is cheaper than a full listing.
     fn is_service(&self) -> bool {
         false
     }
 
     /// Reports the files of the source, and others beside them that have a rotation suffix, until
     /// `found` returns false. A listing with no errors is complete.
-    fn list(&self, extent: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error>;
+    fn list(&self, extent: ListingExtent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error>;
 
     /// What the listings so far have skipped although the user may expect it to be read.
     fn listing_warning(&self) -> Option<String> {
@@ -159,7 +159,7 @@ pub trait Source: Send + Sync {
     fn stat(&self, path: &str) -> io::Result<Option<Entry>>;
 
     /// Fails with `NotFound` if another file has taken the path.
-    fn open(&self, entry: &Entry) -> io::Result<Arc<dyn Handle>>;
+    fn open(&self, entry: &Entry) -> io::Result<Arc<dyn SourceFile>>;
 
     /// Takes a file and its marker out of writers' way, where that is possible.
     fn set_aside(&self, path: &str, id: FileId) -> io::Result<()>;
@@ -185,7 +185,7 @@ impl dyn Source + '_ {
     /// The first `most` files that are to be read.
     pub fn wanted_files(&self, most: usize) -> io::Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        let mut errors = self.list(Extent::Everything, &mut |entry| {
+        let mut errors = self.list(ListingExtent::Everything, &mut |entry| {
             entries.extend(entry.admission.is_wanted().then_some(entry));
             entries.len() < most
         });

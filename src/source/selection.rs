@@ -2,7 +2,7 @@
 
 use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 
-use super::{After, Location, Marker, MarkerAge, split_path};
+use super::{After, Marker, MarkerAge, SourceSettings, split_path};
 
 /// Names of files that are still being written, or are not data. A `*` stands for any text, and
 /// letter case is ignored.
@@ -61,7 +61,7 @@ impl Admission {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Filter {
+pub struct SourceFilter {
     pub exclude: Vec<String>,
     pub marker: Option<Marker>,
 }
@@ -94,7 +94,11 @@ impl Selection {
     }
 
     /// `pattern` is a glob relative to `root`.
-    pub fn new(root: &str, pattern: &str, location: &Location) -> Result<Self, globset::Error> {
+    pub fn new(
+        root: &str,
+        pattern: &str,
+        location: &SourceSettings,
+    ) -> Result<Self, globset::Error> {
         let (mut names, mut paths) = (GlobSet::builder(), GlobSet::builder());
         let usual_exclusions = USUAL_EXCLUSIONS
             .iter()
@@ -197,7 +201,7 @@ mod tests {
     #[test]
     fn unfinished_files_are_left_out_unless_the_source_names_them() {
         let admit = |pattern, path| {
-            Selection::new("/in", pattern, &Location::default())
+            Selection::new("/in", pattern, &SourceSettings::default())
                 .unwrap()
                 .admit(path, |_| MarkerAge::Missing)
         };
@@ -211,7 +215,7 @@ mod tests {
     #[test]
     fn checksums_and_the_files_of_spark_and_windows_are_left_out_unless_the_source_names_them() {
         let is_wanted = |pattern: &str, name: &str| {
-            let selection = Selection::new("/in", pattern, &Location::default()).unwrap();
+            let selection = Selection::new("/in", pattern, &SourceSettings::default()).unwrap();
             selection.admit(&format!("/in/{name}"), |_| MarkerAge::Missing).is_wanted()
         };
         let skipped = "_committed_1 _started_1 _spark_metadata/0 _metadata _common_metadata a.md5 \

@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 
 use super::Update;
-use crate::progress::{Position, State};
+use crate::progress::{FileState, Position};
 use crate::record::FileId;
 
 /// How far a file has been accounted for.
@@ -40,7 +40,7 @@ pub struct Checkpoints(HashMap<FileId, Checkpoint>);
 impl Checkpoints {
     pub fn restore(&mut self, position: &Position) {
         // A bucket can have millions of finished objects, and they seldom move again.
-        if position.has_inode() || position.state != State::Finished {
+        if position.has_inode() || position.state != FileState::Finished {
             self.0.insert(position.id, Checkpoint::of(position));
         } else {
             self.forget(position.id);

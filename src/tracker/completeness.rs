@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Rules;
+use super::TrackerSettings;
 use crate::source::{Admission, Entry, Writers};
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(10);
@@ -35,7 +35,7 @@ pub enum Incomplete {
 /// `writers` takes a lease, which can make a writer's non-blocking open fail. So it is called only
 /// for a file that has otherwise settled.
 pub fn check(
-    rules: &Rules,
+    rules: &TrackerSettings,
     entry: &Entry,
     now: Timestamp,
     writers: impl FnOnce() -> Writers,
@@ -55,7 +55,7 @@ pub fn check(
 }
 
 /// The earliest time at which a file that does not change can be complete.
-pub fn settles_at(rules: &Rules, entry: &Entry) -> Timestamp {
+pub fn settles_at(rules: &TrackerSettings, entry: &Entry) -> Timestamp {
     entry.stamp.changed + quiet_time(rules, entry, entry.capabilities.sees_writers)
 }
 
@@ -64,7 +64,7 @@ pub fn usual_settle(settle: Option<Duration>) -> Duration {
     settle.unwrap_or(DEFAULT_SETTLE)
 }
 
-fn quiet_time(rules: &Rules, entry: &Entry, sees_writers: bool) -> Duration {
+fn quiet_time(rules: &TrackerSettings, entry: &Entry, sees_writers: bool) -> Duration {
     match rules.settle {
         _ if entry.admission == Admission::Marked => Duration::ZERO,
         Some(settle) => settle,
@@ -78,12 +78,12 @@ fn quiet_time(rules: &Rules, entry: &Entry, sees_writers: bool) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::source::{Capabilities, Inodes, Stamp};
+    use crate::source::{Capabilities, FileMeta, Inodes};
 
     /// The seconds after its last change at which a file is first complete.
-    fn seconds(rules: &Rules, admission: Admission, writers: Writers) -> Option<i64> {
+    fn seconds(rules: &TrackerSettings, admission: Admission, writers: Writers) -> Option<i64> {
         let capabilities = Capabilities::file(Inodes::Unique, true);
-        let stamp = Stamp::default();
+        let stamp = FileMeta::default();
         let entry = Entry { path: "a".into(), inode: 1, stamp, admission, capabilities };
         let time = |second| Timestamp::from_second(second).unwrap();
         (0..100).find(|&second| check(rules, &entry, time(second), || writers).is_ok())
@@ -91,8 +91,11 @@ mod tests {
 
     #[test]
     fn the_wait_depends_on_the_evidence() {
-        let (daemon, once) = (Rules::default(), Rules { once: true, ..Rules::default() });
-        let set = Rules { settle: Some(Duration::from_secs(5)), ..once.clone() };
+        let (daemon, once) = (
+            TrackerSettings::default(),
+            TrackerSettings { once: true, ..TrackerSettings::default() },
+        );
+        let set = TrackerSettings { settle: Some(Duration::from_secs(5)), ..once.clone() };
         for (rules, admission, writers, expected) in [
             (&daemon, Admission::Wanted, Writers::None, Some(10)),
             (&daemon, Admission::Wanted, Writers::Unknown, Some(60)),
@@ -110,9 +113,10 @@ mod tests {
     #[test]
     fn no_lease_is_taken_before_a_file_has_otherwise_settled() {
         let capabilities = Capabilities::file(Inodes::Unique, true);
-        let (stamp, admission) = (Stamp::default(), Admission::Wanted);
+        let (stamp, admission) = (FileMeta::default(), Admission::Wanted);
         let entry = Entry { path: "a".into(), inode: 1, stamp, admission, capabilities };
-        let verdict = check(&Rules::default(), &entry, stamp.changed, || panic!("a lease"));
+        let verdict =
+            check(&TrackerSettings::default(), &entry, stamp.changed, || panic!("a lease"));
         assert_eq!(verdict, Err(Incomplete::Until(stamp.changed + DEFAULT_SETTLE)));
     }
 }

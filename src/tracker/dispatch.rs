@@ -12,7 +12,7 @@ use super::read_queue::{Round, SortedRead, kind_for};
 use super::timers::Wake;
 use super::track::{Attachment, Phase, ReadState, Step, Track};
 use super::turn::Turn;
-use crate::progress::State;
+use crate::progress::FileState;
 use crate::record::FileId;
 use crate::source::Entry;
 use crate::source::rotation::{ancestry, is_archive};
@@ -48,7 +48,7 @@ impl Tracker {
         track.needs_read = false;
         if track.read_state().is_none() {
             let mut state = ReadState::new(entry.clone(), self.now);
-            let is_finished = track.position.state == State::Finished;
+            let is_finished = track.position.state == FileState::Finished;
             // A rewritten file waits for a search of its folder. Found out before their turns, many
             // such files share one search.
             if self.rules.is_strict_order && track.position.has_inode() && is_finished {
@@ -97,7 +97,7 @@ impl Tracker {
             return;
         }
         let (bytes, stamp) = (bytes_to_read(track, state), state.entry.stamp);
-        let is_append = matches!(position.state, State::Tailing | State::Finished)
+        let is_append = matches!(position.state, FileState::Tailing | FileState::Finished)
             && stamp.version != position.version;
         let is_strict = self.rules.is_strict_order;
         let needs_no_place = match is_strict {
@@ -109,7 +109,7 @@ impl Tracker {
         } else {
             let has_had_turn = state.verified.is_some() && position.has_records();
             let round = match self.rules.order {
-                _ if is_strict && position.state == State::Reading => Round::First,
+                _ if is_strict && position.state == FileState::Reading => Round::First,
                 // A write moves the modification time on, which is enough to let others go first.
                 FileOrder::Modified if is_strict => Round::Current,
                 _ if has_had_turn && (is_append || !is_strict) => Round::Next,
@@ -200,7 +200,7 @@ impl Tracker {
         let track = self.tracks.attached_at(&path);
         let finished = track
             .map(|track| &track.position)
-            .filter(|position| position.state == State::Finished && position.has_inode());
+            .filter(|position| position.state == FileState::Finished && position.has_inode());
         let wants_head = track.is_none()
             && !self.rules.trusts_listings
             && ancestry(&path).is_some_and(|names| names.may_be_moved_copy())

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use super::Tracker;
 use super::listing::RETENTION;
 use super::track::{Attachment, Phase};
-use crate::monitor::Census;
-use crate::progress::{Packed, Packer, Position};
+use crate::monitor::FileStats;
+use crate::progress::{PackedPosition, Packer, Position};
 use crate::record::FileId;
 use crate::source::Entry;
 
@@ -28,7 +28,7 @@ pub struct FinishedObjects {
 }
 
 struct Item {
-    position: Packed,
+    position: PackedPosition,
     /// The last listing that showed it.
     listed: u32,
 }
@@ -52,7 +52,7 @@ impl FinishedObjects {
         if position.gone.is_none() {
             self.present += 1;
             self.newest.insert((position.modified, hash));
-            if self.newest.len() > Census::MOST_SHOWN {
+            if self.newest.len() > FileStats::MAX_SHOWN {
                 self.newest.pop_first();
             }
         }

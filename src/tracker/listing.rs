@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use super::completeness::settles_at;
 use super::inspections::Priority;
 use super::track::{Attachment, Phase, Step, Track};
-use super::{Action, Rules, Skipping, Tracker};
+use super::{Action, Skipping, Tracker, TrackerSettings};
 use crate::progress::Position;
 use crate::record::{FileId, Fingerprint};
 use crate::source::rotation::{ancestry, is_archive};
-use crate::source::{Admission, Entry, Extent};
+use crate::source::{Admission, Entry, ListingExtent};
 
 /// How long the position of a file that is gone is kept.
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -120,7 +120,7 @@ impl Listing {
         }
     }
 
-    pub fn note_removal(&mut self, path: Arc<str>, rules: &Rules) {
+    pub fn note_removal(&mut self, path: Arc<str>, rules: &TrackerSettings) {
         if rules.trusts_listings {
             self.removed.insert(path);
         }
@@ -166,9 +166,9 @@ impl Tracker {
     }
 
     /// Only a complete listing of everything shows that a file is gone.
-    pub fn listing_ended(&mut self, extent: Extent, is_complete: bool) {
+    pub fn listing_ended(&mut self, extent: ListingExtent, is_complete: bool) {
         self.listing.is_receiving = false;
-        if extent == Extent::Recent {
+        if extent == ListingExtent::Recent {
             return;
         }
         if self.listing.skipping == Skipping::AllListed {

@@ -38,9 +38,9 @@ use jiff::Timestamp;
 pub use self::checkpoint::{Checkpoints, Discontinuity};
 pub use self::completeness::usual_settle;
 pub use self::inspections::MAX_INSPECT_JOBS;
-pub use self::jobs::{Event, Job, JobContext, JobKind, Removals, Report, Update};
+pub use self::jobs::{FileEvent, Job, JobContext, JobKind, JobReport, Removals, Update};
 pub use self::order::FileOrder;
-pub use self::rules::Rules;
+pub use self::rules::TrackerSettings;
 
 use self::finished_objects::FinishedObjects;
 use self::inspections::{Inspections, Priority};
@@ -52,7 +52,7 @@ use self::timers::{Timers, Wake};
 use self::track::{Attachment, Committed, Track};
 use self::tracks::Tracks;
 use self::untracked::{Untracked, UntrackedFiles};
-use crate::progress::{Position, State};
+use crate::progress::{FileState, Position};
 use crate::record::FileId;
 
 /// Which files `start = "end"` passes over, if they have no position.
@@ -83,7 +83,7 @@ pub enum Action {
 }
 
 pub struct Tracker {
-    rules: Rules,
+    rules: TrackerSettings,
     tracks: Tracks,
     finished_objects: FinishedObjects,
     untracked: UntrackedFiles,
@@ -108,7 +108,7 @@ pub struct Tracker {
 
 impl Tracker {
     pub fn new(
-        rules: Rules,
+        rules: TrackerSettings,
         skipping: Skipping,
         now: Timestamp,
         mut random: fastrand::Rng,
@@ -144,7 +144,7 @@ impl Tracker {
         let is_undivided = position.partition >= self.rules.partitions;
         position.partition %= self.rules.partitions;
         let must_store =
-            is_undivided && (position.has_inode() || position.state != State::Finished);
+            is_undivided && (position.has_inode() || position.state != FileState::Finished);
         self.insert_committed(position, 0);
         if must_store {
             self.store(id);
@@ -152,13 +152,13 @@ impl Tracker {
         // `after` needs a proof that the file is complete, which only a read gives.
         let track = &mut self.tracks[id];
         track.needs_read |=
-            track.position.state == State::Finished && self.rules.removes(&track.position);
+            track.position.state == FileState::Finished && self.rules.removes(&track.position);
         self.advance(id);
     }
 
     /// Takes the position of a file that is to be sent again.
     pub fn rewind(&mut self, position: Position) {
-        if position.state == State::Finished && position.has_inode() {
+        if position.state == FileState::Finished && position.has_inode() {
             self.rewound.push(position);
         } else {
             self.actions.push(Action::Forget(position.id));

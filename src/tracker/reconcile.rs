@@ -15,7 +15,7 @@ use super::track::{Attachment, Committed, Phase, ReadState, Skip, Step, Track};
 use super::{Action, Tracker, Untracked};
 use crate::progress::{Former, Position};
 use crate::reader::ReadError;
-use crate::record::{FileId, Fingerprint, Restart};
+use crate::record::{FileId, Fingerprint, RestartPoint};
 use crate::source::rotation::{ancestry, is_archive};
 use crate::source::{Admission, Entry, Inodes, split_path};
 
@@ -295,7 +295,7 @@ impl Tracker {
     }
 
     /// Attaches a track to a file that is known to continue it.
-    fn relocate(&mut self, id: FileId, entry: Entry, restart: Restart, is_exhausted: bool) {
+    fn relocate(&mut self, id: FileId, entry: Entry, restart: RestartPoint, is_exhausted: bool) {
         let track = &self.tracks[id];
         let old_path = track.position.path.clone();
         let is_new_archive = is_archive(&entry.path) && track.position.inode != entry.inode;

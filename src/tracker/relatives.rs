@@ -11,10 +11,10 @@ use jiff::Timestamp;
 use super::completeness::usual_settle;
 use super::track::{Attachment, Track};
 use super::{Tracker, Untracked};
-use crate::progress::{Position, State};
+use crate::progress::{FileState, Position};
 use crate::record::FileId;
 use crate::source::rotation::{Ancestry, ancestry, is_archive, is_backup_of};
-use crate::source::{Admission, Entry, Handle, Inodes, split_path};
+use crate::source::{Admission, Entry, Inodes, SourceFile, split_path};
 
 /// Each rewrite of a file leaves a position with its inode. Only the latest are tried.
 const MAX_OWNERS: usize = 4;
@@ -27,7 +27,7 @@ const MAX_GENERATIONS: usize = 32;
 pub struct Candidate {
     pub position: Box<Position>,
     pub inode: u64,
-    pub handle: Option<Arc<dyn Handle>>,
+    pub handle: Option<Arc<dyn SourceFile>>,
     pub is_attached: bool,
     pub is_busy: bool,
     pub is_queued: bool,
@@ -144,7 +144,7 @@ impl Tracker {
     }
 
     fn candidate(&self, track: &Track) -> Candidate {
-        let is_at_end = track.position.state == State::Finished || track.has_handle();
+        let is_at_end = track.position.state == FileState::Finished || track.has_handle();
         Candidate {
             position: track.position.clone(),
             inode: track.inode(),

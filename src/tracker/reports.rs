@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::jobs::{ReadOutcome, RemoveOutcome, Report, TaskResult};
+use super::jobs::{JobReport, ReadOutcome, RemoveOutcome, TaskResult};
 use super::timers::Wake;
 use super::track::{OpenFile, Phase, ReadState, Step};
 use super::{Action, Tracker};
@@ -17,7 +17,7 @@ use crate::record::FileId;
 pub const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 impl Tracker {
-    pub fn finish(&mut self, Report(result): Report) {
+    pub fn finish(&mut self, JobReport(result): JobReport) {
         self.running_jobs -= 1;
         match result {
             TaskResult::Stat(answers) => self.stat_ended(answers),

@@ -13,7 +13,7 @@ use crate::source::After;
 const MAX_ONCE_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Default)]
-pub struct Rules {
+pub struct TrackerSettings {
     /// `settle`, if it is set.
     pub settle: Option<Duration>,
     /// How long an open quote or a record of several lines is waited for.
@@ -39,7 +39,7 @@ pub struct Rules {
     pub open_files: Arc<()>,
 }
 
-impl Rules {
+impl TrackerSettings {
     /// Whether this run lasts until `time` for the sake of a file.
     pub fn waits_until(&self, time: Timestamp, first_seen: Timestamp) -> bool {
         !self.once || time <= first_seen + MAX_ONCE_WAIT

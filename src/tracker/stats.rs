@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::Tracker;
 use super::checkpoint::Checkpoint;
 use super::track::{Phase, Step, Track};
-use crate::monitor::{Census, FileRow};
-use crate::progress::State;
+use crate::monitor::{FileRow, FileStats};
+use crate::progress::FileState;
 use crate::source::{Admission, Entry};
 
 impl Tracker {
-    pub fn census(&self) -> Census {
-        let mut census = Census::default();
+    pub fn census(&self) -> FileStats {
+        let mut census = FileStats::default();
         let mut shown = Vec::new();
         for track in self.tracks.iter() {
             if track.has_backlog() {
@@ -26,21 +26,21 @@ impl Tracker {
             }
             let state = track.shown_state();
             census.files[state as usize] += 1;
-            shown.push((Census::rank(state, track.position.modified), track));
-            if shown.len() >= 4 * Census::MOST_SHOWN {
-                shown.select_nth_unstable_by_key(Census::MOST_SHOWN, |(rank, _)| *rank);
-                shown.truncate(Census::MOST_SHOWN);
+            shown.push((FileStats::rank(state, track.position.modified), track));
+            if shown.len() >= 4 * FileStats::MAX_SHOWN {
+                shown.select_nth_unstable_by_key(FileStats::MAX_SHOWN, |(rank, _)| *rank);
+                shown.truncate(FileStats::MAX_SHOWN);
             }
         }
         for entry in self.waiting_files() {
-            census.files[State::Waiting as usize] += 1;
+            census.files[FileState::Waiting as usize] += 1;
             if entry.admission == Admission::Unmarked {
                 census.add_backlog(entry.stamp.size, entry.stamp.changed);
             }
         }
-        census.files[State::Finished as usize] += self.finished_objects.present();
+        census.files[FileState::Finished as usize] += self.finished_objects.present();
         let objects = self.finished_objects.newest().map(|position| FileRow::from(&position));
-        let waiting = self.waiting_files().take(Census::MOST_SHOWN).map(|entry| FileRow {
+        let waiting = self.waiting_files().take(FileStats::MAX_SHOWN).map(|entry| FileRow {
             path: entry.path.clone(),
             size: entry.stamp.size,
             modified: entry.stamp.modified,
@@ -94,11 +94,11 @@ impl Track {
         has_unread_bytes || self.has_uncommitted_bytes()
     }
 
-    fn shown_state(&self) -> State {
+    fn shown_state(&self) -> FileState {
         let is_begun = matches!(self.phase, Phase::Following(Step::Running, _));
         match self.committed.state {
-            _ if self.has_uncommitted_bytes() => State::Reading,
-            State::Waiting if is_begun => State::Reading,
+            _ if self.has_uncommitted_bytes() => FileState::Reading,
+            FileState::Waiting if is_begun => FileState::Reading,
             state => state,
         }
     }
@@ -114,7 +114,7 @@ impl Track {
             published: counts.published,
             dead_lettered: counts.dead_lettered,
             dropped: counts.dropped,
-            error: row.error.filter(|_| state == State::Failed),
+            error: row.error.filter(|_| state == FileState::Failed),
             ..row
         }
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::order::SortKey;
 use super::read_queue::{SortedRead, kind_for};
 use super::turn::{Turn, Turns};
-use super::{JobKind, Rules};
+use super::{JobKind, TrackerSettings};
 use crate::progress::Position;
 use crate::record::FileId;
 use crate::source::SMALL_FILES_BUDGET;
@@ -34,7 +34,7 @@ struct RunningRead {
 }
 
 impl StrictOrder {
-    pub fn restore(&mut self, rules: &Rules, position: &Position) {
+    pub fn restore(&mut self, rules: &TrackerSettings, position: &Position) {
         let path = position.first_path();
         let is_generation = || ancestry(path).is_some_and(|names| names.live_log().is_some());
         if rules.is_strict_order && position.bookmark.counts.read() > 0 {

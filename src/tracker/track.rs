@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::checkpoint::Checkpoint;
 use super::completeness::Complete;
-use crate::progress::{Position, State};
+use crate::progress::{FileState, Position};
 use crate::record::Counts;
-use crate::source::{Admission, Entry, Handle};
+use crate::source::{Admission, Entry, SourceFile};
 
 /// A file that is being copied in is given this long, so that types are not inferred from its
 /// first few rows, and so that files which arrive together are sorted together.
@@ -60,7 +60,7 @@ pub enum Step {
 /// The part of a position that Kafka has acknowledged.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Committed {
-    pub state: State,
+    pub state: FileState,
     pub version: u64,
     pub leaving: bool,
     pub checkpoint: Checkpoint,
@@ -113,7 +113,7 @@ pub struct ReadState {
 /// A file that stays open, so that it can still be read after it is deleted.
 #[derive(Clone)]
 pub struct OpenFile {
-    pub handle: Arc<dyn Handle>,
+    pub handle: Arc<dyn SourceFile>,
     /// Counts towards the limit of open files for as long as it lives.
     pub permit: Option<Arc<()>>,
 }
@@ -169,7 +169,7 @@ impl Track {
     pub fn new(position: Box<Position>, attachment: Attachment) -> Self {
         Self {
             committed: Committed::of(&position),
-            needs_read: !matches!(position.state, State::Finished | State::Failed),
+            needs_read: !matches!(position.state, FileState::Finished | FileState::Failed),
             position,
             attachment,
             phase: Phase::Idle,
@@ -208,7 +208,7 @@ impl Track {
         self.position.unread_of(known_size.max(self.position.size))
     }
 
-    pub fn handle(&self) -> Option<&Arc<dyn Handle>> {
+    pub fn handle(&self) -> Option<&Arc<dyn SourceFile>> {
         Some(&self.read_state()?.open_file.as_ref()?.handle)
     }
 
@@ -223,7 +223,7 @@ impl Track {
     /// A file that is as it was finished needs none, since `after` takes the marker first.
     pub fn lacks_marker(&self) -> bool {
         self.read_state().is_some_and(|ReadState { entry, .. }| {
-            let is_as_finished = self.position.state == State::Finished
+            let is_as_finished = self.position.state == FileState::Finished
                 && self.position.version == entry.stamp.version;
             entry.admission == Admission::Unmarked && !is_as_finished
         })
@@ -250,7 +250,8 @@ impl Track {
 
     /// Whether it is finished, and Kafka has all of it.
     pub fn is_committed_to_its_end(&self) -> bool {
-        self.position.state == State::Finished && self.committed == Committed::of(&self.position)
+        self.position.state == FileState::Finished
+            && self.committed == Committed::of(&self.position)
     }
 
     /// When the first read of a file that has just appeared may begin.

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Once};
 
 use jiff::Timestamp;
-use tailsift::source::{Entry, Extent, Source, Writers};
+use tailsift::source::{Entry, ListingExtent, Source, Writers};
 
 use crate::sources::{content, entries, wanted};
 use crate::support::{
-    Fault, PATIENCE, Proxy, Request, Store, assert_same, csv, csv_rows, eventually, gzip, ids,
+    Fault, Proxy, Request, Store, TIMEOUT, assert_same, csv, csv_rows, eventually, gzip, ids,
     seeded_rng, sorted, unique_name,
 };
 
@@ -234,7 +234,7 @@ fn between_slow_listings_only_later_keys_are_listed() {
     let proxy = Proxy::start(&store, move |request| {
         if is_full(request) {
             // The next one is due after nine times as long, which no wait here lasts.
-            std::thread::sleep(PATIENCE / 8);
+            std::thread::sleep(TIMEOUT / 8);
         }
         Fault::None
     });
@@ -249,7 +249,7 @@ fn between_slow_listings_only_later_keys_are_listed() {
 /// The entries of the folder `in`, after checking that a look at each one agrees with the listing.
 fn list(store: &Store) -> (Arc<dyn Source>, Vec<Entry>) {
     let source = store.location("in/").open().unwrap();
-    let entries = entries(&*source, Extent::Everything);
+    let entries = entries(&*source, ListingExtent::Everything);
     for entry in &entries {
         let found = source.stat(&entry.path).unwrap().unwrap();
         assert_eq!(found.capabilities, entry.capabilities, "{}", entry.path);
@@ -443,10 +443,10 @@ fn a_directory_bucket_is_listed_by_whole_folders() {
     let mut location = store.location("in/day-*.csv");
     location.store.insert("endpoint".into(), proxy.endpoint.clone());
     let source = location.open().unwrap();
-    assert_eq!(entries(&*source, Extent::Everything).len(), 1);
+    assert_eq!(entries(&*source, ListingExtent::Everything).len(), 1);
     store.put("in/day-2.csv", "text");
-    assert_eq!(entries(&*source, Extent::Recent), []);
-    assert_eq!(entries(&*source, Extent::Everything).len(), 2);
+    assert_eq!(entries(&*source, ListingExtent::Recent), []);
+    assert_eq!(entries(&*source, ListingExtent::Everything).len(), 2);
 }
 
 #[test]

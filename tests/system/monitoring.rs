@@ -14,7 +14,7 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Daemon, Feed, PATIENCE, Pipeline, Process, csv, eventually, free_address, http, python,
+    Daemon, Feed, Pipeline, Process, TIMEOUT, csv, eventually, free_address, http, python,
     repository, run,
 };
 
@@ -181,7 +181,7 @@ fn a_connection_without_a_whole_request_is_closed() {
         connection
     });
     for mut connection in connections {
-        connection.set_read_timeout(Some(PATIENCE)).unwrap();
+        connection.set_read_timeout(Some(TIMEOUT)).unwrap();
         assert_eq!(connection.read(&mut [0]).unwrap(), 0);
     }
 }

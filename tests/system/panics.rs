@@ -7,18 +7,19 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use tailsift::config::{Config, Needs, Override, Request};
+use tailsift::config::{Config, ConfigSource, Override, RequiredSettings};
 use tailsift::kafka::EmbeddedBroker;
-use tailsift::monitor::{Monitor, Phase, Status};
-use tailsift::pipeline::{Host, supervise};
-use tailsift::reader::Pool;
+use tailsift::monitor::{Monitor, PipelinePhase, Status};
+use tailsift::pipeline::{ProcessContext, supervise};
+use tailsift::reader::ThreadPool;
 
 #[test]
 fn a_panic_costs_one_attempt_of_one_pipeline() {
     let inbox = tempfile::tempdir().unwrap();
     let source = Override::literal("source", inbox.path().to_str().unwrap());
-    let request = Request { overrides: vec![source], ..Request::default() };
-    let mut pipeline = Config::load(&request, Needs::Nothing).unwrap().pipelines.remove(0);
+    let request = ConfigSource { overrides: vec![source], ..ConfigSource::default() };
+    let mut pipeline =
+        Config::load(&request, RequiredSettings::Nothing).unwrap().pipelines.remove(0);
     let broker =
         EmbeddedBroker::start(pipeline.wanted_topics().iter().map(|topic| topic.name)).unwrap();
     pipeline.kafka = Arc::new(broker.settings());
@@ -28,9 +29,9 @@ fn a_panic_costs_one_attempt_of_one_pipeline() {
         let is_broken = is_broken.clone();
         move || assert!(!is_broken.load(Ordering::Relaxed), "on purpose")
     };
-    let host = Host {
+    let host = ProcessContext {
         instance: 1,
-        parsers: Arc::new(Pool::new("parse", 1)),
+        parsers: Arc::new(ThreadPool::new("parse", 1)),
         once: false,
         pace: Some(Box::new(pace)),
     };
@@ -48,7 +49,7 @@ fn a_panic_costs_one_attempt_of_one_pipeline() {
     };
 
     eventually(
-        |status| matches!(&status.phase, Phase::Stopped(reason) if reason.contains("on purpose")),
+        |status| matches!(&status.phase, PipelinePhase::Stopped(reason) if reason.contains("on purpose")),
     );
     is_broken.store(false, Ordering::Relaxed);
     std::fs::write(inbox.path().join("a.log"), "one\ntwo\n").unwrap();

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use crate::support::{
-    Broker, Kafka, PATIENCE, Pipeline, Process, SlowLink, csv, csv_rows, java, run, seeded_rng,
+    Broker, Kafka, Pipeline, Process, SlowLink, TIMEOUT, csv, csv_rows, java, run, seeded_rng,
     within,
 };
 
@@ -85,12 +85,12 @@ fn abort_transactions(pipeline: &Pipeline, bytes: usize) {
     let mut config = pipeline.kafka.client_config();
     config.set("transactional.id", "another-host").set("retry.backoff.ms", "10");
     let producer: BaseProducer = config.create().unwrap();
-    producer.init_transactions(PATIENCE).unwrap();
+    producer.init_transactions(TIMEOUT).unwrap();
     for _ in 0..bytes / RECORD_BYTES {
         producer.begin_transaction().unwrap();
         producer.send(BaseRecord::to(&topic).partition(0).key("aborted").payload(&value)).unwrap();
-        producer.flush(PATIENCE).unwrap();
-        producer.abort_transaction(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
+        producer.abort_transaction(TIMEOUT).unwrap();
     }
 }
 

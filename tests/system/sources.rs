@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use tailsift::source::{Admission, Entry, Extent, Location, Marker, Source};
+use tailsift::source::{Admission, Entry, ListingExtent, Marker, Source, SourceSettings};
 
 use crate::support::{Store, assert_same, csv, eventually, gzip, ids, jsonl, seeded_rng, sorted};
 
@@ -45,7 +45,7 @@ mod objects {
     suite!(s3, azure, google: [an_overwritten_object_is_not_read, recent_listings_go_on_after_the_greatest_key]);
 }
 
-pub fn entries(source: &dyn Source, extent: Extent) -> Vec<Entry> {
+pub fn entries(source: &dyn Source, extent: ListingExtent) -> Vec<Entry> {
     let mut entries = Vec::new();
     let errors = source.list(extent, &mut |entry| {
         entries.push(entry);
@@ -61,8 +61,8 @@ fn keys(store: &Store, entries: &[Entry], admission: Admission) -> Vec<String> {
     admitted.map(|entry| entry.path.strip_prefix(&store.address("")).unwrap().into()).collect()
 }
 
-pub fn wanted(store: &Store, location: &Location) -> Vec<String> {
-    keys(store, &entries(&*location.open().unwrap(), Extent::Everything), Admission::Wanted)
+pub fn wanted(store: &Store, location: &SourceSettings) -> Vec<String> {
+    keys(store, &entries(&*location.open().unwrap(), ListingExtent::Everything), Admission::Wanted)
 }
 
 pub fn content(source: &dyn Source, entry: &Entry) -> std::io::Result<Vec<u8>> {
@@ -113,7 +113,7 @@ fn names_may_hold_any_printable_character(store: &Store) {
     let names = sorted(names.map(|name| format!("in/{name}")).into());
     names.iter().for_each(|name| store.put(name, name.as_str()));
     let source = store.location("in").open().unwrap();
-    let entries = entries(&*source, Extent::Everything);
+    let entries = entries(&*source, ListingExtent::Everything);
     assert_eq!(keys(store, &entries, Admission::Wanted), names);
     for (entry, name) in entries.iter().zip(names) {
         assert_eq!(content(&*source, entry).unwrap(), name.as_bytes());
@@ -138,7 +138,7 @@ fn a_marker_admits_its_file(store: &Store) {
         let mut location = store.location("in/**/*.csv");
         location.filter.marker = Some(Marker(marker.into()));
         let source = location.open().unwrap();
-        let entries = entries(&*source, Extent::Everything);
+        let entries = entries(&*source, ListingExtent::Everything);
         assert_eq!(keys(store, &entries, Admission::Marked), marked);
         assert_eq!(keys(store, &entries, Admission::Unmarked).len(), 4 - marked.len());
         for entry in entries {
@@ -158,7 +158,7 @@ fn an_older_marker_does_not_vouch_for_its_file(store: &Store) {
     let mut location = store.location("in");
     location.filter.marker = Some(Marker("{stem}.ok".into()));
     let source = location.open().unwrap();
-    let entries = entries(&*source, Extent::Everything);
+    let entries = entries(&*source, ListingExtent::Everything);
     assert_eq!(keys(store, &entries, Admission::Marked), ["in/a.csv"]);
     assert_eq!(keys(store, &entries, Admission::Wanted), ["in/b.csv", "in/b.txt"]);
     for entry in entries {
@@ -170,7 +170,7 @@ fn a_version_changes_with_the_content(store: &Store) {
     store.put("in/a", "one");
     let source = store.location("in").open().unwrap();
     let version = || source.stat(&store.address("in/a")).unwrap().map(|entry| entry.stamp.version);
-    let listed = entries(&*source, Extent::Everything)[0].stamp;
+    let listed = entries(&*source, ListingExtent::Everything)[0].stamp;
     assert_eq!((listed.size, Some(listed.version)), (3, version()));
     eventually("another version", || {
         store.put("in/a", "two");
@@ -187,7 +187,7 @@ fn reads_any_range(store: &Store) {
     store.put("in/large", bytes.clone());
     store.put("in/nothing", "");
     let source = store.location("in").open().unwrap();
-    let entries = entries(&*source, Extent::Everything);
+    let entries = entries(&*source, ListingExtent::Everything);
     assert!(content(&*source, &entries[0]).unwrap() == bytes);
     assert_eq!(content(&*source, &entries[1]).unwrap(), b"");
     let file = source.open(&entries[0]).unwrap();
@@ -205,7 +205,7 @@ fn an_overwritten_object_is_not_read(store: &Store) {
     store.put("in/empty", "");
     store.put("in/full", "one");
     let source = store.location("in").open().unwrap();
-    for entry in entries(&*source, Extent::Everything) {
+    for entry in entries(&*source, ListingExtent::Everything) {
         store.put(entry.path.strip_prefix(&store.address("")).unwrap(), "two");
         assert_eq!(content(&*source, &entry).unwrap_err().kind(), ErrorKind::NotFound);
     }
@@ -216,12 +216,12 @@ fn recent_listings_go_on_after_the_greatest_key(store: &Store) {
     store.put("in/z.tmp", "text");
     let source = store.location("in").open().unwrap();
     let list = |extent| keys(store, &entries(&*source, extent), Admission::Wanted);
-    assert_eq!(list(Extent::Everything), ["in/b"]);
+    assert_eq!(list(ListingExtent::Everything), ["in/b"]);
     store.put("in/a", "text");
     store.put("in/c", "text");
-    assert_eq!(list(Extent::Recent), ["in/c"]);
-    assert_eq!(list(Extent::Recent), [""; 0]);
-    assert_eq!(list(Extent::Everything), ["in/a", "in/b", "in/c"]);
+    assert_eq!(list(ListingExtent::Recent), ["in/c"]);
+    assert_eq!(list(ListingExtent::Recent), [""; 0]);
+    assert_eq!(list(ListingExtent::Everything), ["in/a", "in/b", "in/c"]);
 }
 
 fn publishes_every_format_once(store: &Store) {

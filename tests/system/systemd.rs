@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::support::{Broker, Daemon, PATIENCE, Pipeline, repository, run};
+use crate::support::{Broker, Daemon, Pipeline, TIMEOUT, repository, run};
 
 const UNIT: &str = "systemd/tailsift.service";
 const WATCHDOG: Duration = Duration::from_secs(2);
@@ -20,7 +20,7 @@ impl Manager {
     fn start(pipeline: &Pipeline) -> (Self, Daemon) {
         let path = pipeline.directory().join("notify");
         let socket = UnixDatagram::bind(&path).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         let mut command = pipeline.command(&["run"]);
         command.env("NOTIFY_SOCKET", path).env("WATCHDOG_USEC", WATCHDOG.as_micros().to_string());
         (Self { socket }, Daemon::spawn(&mut command))
@@ -31,7 +31,7 @@ impl Manager {
     fn expect(&self, start: &str) {
         let began = Instant::now();
         let mut buffer = [0; 4096];
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < TIMEOUT {
             let length = self.socket.recv(&mut buffer).expect(start);
             let notification = String::from_utf8_lossy(&buffer[..length]);
             if notification.lines().any(|line| line.starts_with(start)) {

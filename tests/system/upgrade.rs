@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use toml::Table;
 
 use crate::support::{
-    Finished, PATIENCE, Pipeline, Store, append, assert_same, gzip, ids, repository, run, sorted,
+    Finished, Pipeline, Store, TIMEOUT, append, assert_same, gzip, ids, repository, run, sorted,
 };
 
 const FIXTURE: &str = "tests/system/fixtures/0.1.0";
@@ -87,7 +87,7 @@ impl Installation {
             let payload = message.value.as_deref();
             producer.send(BaseRecord { key, payload, ..record }).unwrap();
         }
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
     }
 
     fn fixture_text(&self, name: &str) -> String {

@@ -6,8 +6,8 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
 use crate::cli::selector::SourceSelector;
-use crate::config::{ConfigError, Needs};
-use crate::dlq::{Filter, PathPattern};
+use crate::config::{ConfigError, RequiredSettings};
+use crate::dlq::{LetterFilter, PathPattern};
 use crate::pipeline::Pipeline;
 use crate::record::FaultKind;
 
@@ -47,9 +47,12 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn load(self) -> Result<(Vec<Pipeline>, Filter), ConfigError> {
+    pub fn load(self) -> Result<(Vec<Pipeline>, LetterFilter), ConfigError> {
         let Self { kind: kinds, column: columns, path: paths, id: ids, since, selector } = self;
-        Ok((selector.load(Needs::Kafka)?.pipelines, Filter { ids, kinds, columns, paths, since }))
+        Ok((
+            selector.load(RequiredSettings::Kafka)?.pipelines,
+            LetterFilter { ids, kinds, columns, paths, since },
+        ))
     }
 }
 

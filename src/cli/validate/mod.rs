@@ -15,7 +15,7 @@ use self::findings::Findings;
 use self::unchecked::{Layouts, Unchecked};
 use super::inputs::Inputs;
 use super::{Exit, Outcome, decisions, terminal};
-use crate::reader::{Policy, ReadError};
+use crate::reader::{ErrorPolicy, ReadError};
 use crate::text::count;
 
 #[derive(Args)]
@@ -40,8 +40,9 @@ fn html_path(text: &str) -> Result<PathBuf, &'static str> {
 impl Arguments {
     pub fn run(self) -> Outcome {
         // Whatever the pipeline would do with a fault, here it is counted.
-        let (reading, inputs) = self.inputs.load_with(|recipe| {
-            (recipe.on_error, recipe.on_violation) = (Policy::DeadLetter, Policy::DeadLetter);
+        let (reading, inputs) = self.inputs.load_with(|conversion| {
+            (conversion.on_error, conversion.on_violation) =
+                (ErrorPolicy::DeadLetter, ErrorPolicy::DeadLetter);
         })?;
         let (mut findings, mut is_incomplete) = (Findings::default(), false);
         let mut layouts = Layouts::default();
@@ -60,8 +61,8 @@ impl Arguments {
             findings.end(read.err().map(|error| error.to_string()));
         }
         findings.faults.sort_by_key(|group| std::cmp::Reverse(group.count));
-        findings.decisions = reading.engine.guesses.decisions();
-        findings.unchecked = Unchecked::find(&reading.engine, &layouts);
+        findings.decisions = reading.reader_context.guesses.decisions();
+        findings.unchecked = Unchecked::find(&reading.reader_context, &layouts);
         if let Some(path) = &self.report {
             std::fs::write(path, report::render(&findings)?)
                 .with_context(|| format!("cannot write {}", path.display()))?;

@@ -10,9 +10,9 @@ use crate::cli::decisions;
 use crate::reader::Decision;
 use crate::text::{count, printable};
 
-const MOST_BARS: usize = 12;
-const MOST_GROUPS: usize = 50;
-const MOST_FILES: usize = 200;
+const MAX_BARS: usize = 12;
+const MAX_GROUPS: usize = 50;
+const MAX_FILES: usize = 200;
 const MAX_DECISIONS: usize = 200;
 
 #[derive(Template)]
@@ -36,7 +36,7 @@ pub fn render(findings: &Findings) -> askama::Result<String> {
     let mut files: Vec<&File> = findings.by_file.iter().collect();
     files
         .sort_by_key(|file| std::cmp::Reverse((file.failure.is_some(), file.totals.dead_lettered)));
-    files.truncate(MOST_FILES);
+    files.truncate(MAX_FILES);
     let groups = &findings.faults;
     let report = Report {
         findings,
@@ -45,7 +45,7 @@ pub fn render(findings: &Findings) -> askama::Result<String> {
             ("Faults by kind", bars(groups, |group| Some(group.kind.into()))),
             ("Faults by column", bars(groups, |group| group.column.as_deref())),
         ],
-        groups: &groups[..groups.len().min(MOST_GROUPS)],
+        groups: &groups[..groups.len().min(MAX_GROUPS)],
         decisions: &findings.decisions[..findings.decisions.len().min(MAX_DECISIONS)],
         files,
     };
@@ -63,7 +63,7 @@ fn bars(groups: &[Group], label: fn(&Group) -> Option<&str>) -> Vec<Bar> {
     let mut bars: Vec<Bar> =
         counts.into_iter().map(|(label, count)| Bar { label: label.into(), count }).collect();
     bars.sort_by_key(|bar| std::cmp::Reverse(bar.count));
-    bars.truncate(MOST_BARS);
+    bars.truncate(MAX_BARS);
     bars
 }
 

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::format::{Layout, Splitter};
-use crate::reader::{Engine, Recipe};
+use crate::reader::{ConversionSettings, ReaderContext};
 use crate::schema::{ExtraColumns, Type, match_names};
 use crate::text::{count, quote};
 
@@ -36,29 +36,29 @@ impl Layouts {
 }
 
 impl Unchecked {
-    pub fn find(engine: &Engine, layouts: &Layouts) -> Option<Self> {
-        if engine.recipe.schema.extra_columns != ExtraColumns::Keep {
+    pub fn find(reader_context: &ReaderContext, layouts: &Layouts) -> Option<Self> {
+        if reader_context.conversion.schema.extra_columns != ExtraColumns::Keep {
             return None;
         }
         let mut seen = HashSet::default();
-        let all = layouts.in_order.iter().flat_map(|layout| text_columns(engine, layout));
+        let all = layouts.in_order.iter().flat_map(|layout| text_columns(reader_context, layout));
         let columns: Vec<String> = all.filter(|name| seen.insert(name.clone())).collect();
         (!columns.is_empty()).then(|| Self { message: message(&columns), columns })
     }
 }
 
 /// The undeclared columns of `layout` that are read as text.
-fn text_columns(engine: &Engine, layout: &Layout) -> Vec<String> {
-    let Recipe { format, schema, .. } = &*engine.recipe;
-    let infers = engine.recipe.infers(layout);
-    let inferred = engine.types.known();
+fn text_columns(reader_context: &ReaderContext, layout: &Layout) -> Vec<String> {
+    let ConversionSettings { format, schema, .. } = &*reader_context.conversion;
+    let infers = reader_context.conversion.infers(layout);
+    let inferred = reader_context.types.known();
     let inferred_names: Vec<String> = inferred.iter().map(|column| column.name.clone()).collect();
     let names = match Splitter::new(layout, format, schema).names() {
-        Some(written) if !engine.recipe.is_plain_text(layout) => {
-            undeclared(&engine.recipe, written)
+        Some(written) if !reader_context.conversion.is_plain_text(layout) => {
+            undeclared(&reader_context.conversion, written)
         }
         // JSON has no header, so only inference knows its keys.
-        None if infers => undeclared(&engine.recipe, &inferred_names),
+        None if infers => undeclared(&reader_context.conversion, &inferred_names),
         _ => Vec::new(),
     };
     let matches = match_names(names.iter().map(String::as_str), &inferred_names);
@@ -68,7 +68,10 @@ fn text_columns(engine: &Engine, layout: &Layout) -> Vec<String> {
     names.into_iter().zip(matches).filter_map(|(name, at)| is_text(at).then_some(name)).collect()
 }
 
-fn undeclared(Recipe { schema, .. }: &Recipe, written: &[String]) -> Vec<String> {
+fn undeclared(
+    ConversionSettings { schema, .. }: &ConversionSettings,
+    written: &[String],
+) -> Vec<String> {
     let names = schema.column_names.apply(written);
     let declared = HashSet::from_iter(schema.find_declared(&names, written).into_iter().flatten());
     let others = names.into_iter().enumerate().filter(|(index, _)| !declared.contains(index));

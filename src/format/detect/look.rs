@@ -2,7 +2,7 @@
 //! as text, but nobody names a column so.
 
 use super::vocabulary::is_calendar_word;
-use crate::schema::Reading;
+use crate::schema::ValueSyntax;
 use crate::schema::number::is_numeric;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ impl Look {
     pub fn of(cell: &str) -> Self {
         let has_digit = cell.bytes().any(|byte| byte.is_ascii_digit());
         let is_word = !cell.contains(' ');
-        if !has_digit && Reading::default().is_null(cell) {
+        if !has_digit && ValueSyntax::default().is_null(cell) {
             Self::Null
         } else if has_digit && is_amount(cell) {
             Self::Number

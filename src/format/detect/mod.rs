@@ -27,7 +27,7 @@ mod vocabulary;
 use encoding_rs::{Encoding, UTF_8};
 
 pub(super) use self::extension::last_extension;
-use super::{Format, Guess, Input, Layout, LineCounter, Memory, Shape, Units};
+use super::{CodeUnits, Format, FormatMemory, Guess, Input, Layout, LineCounter, Shape};
 use crate::record::Cursor;
 use crate::schema::{Inferred, Notation, Schema};
 
@@ -42,7 +42,7 @@ pub struct Head<'a> {
     pub format: &'a Format,
     pub schema: &'a Schema,
     pub inferred: &'a [Inferred],
-    pub memory: &'a Memory,
+    pub memory: &'a FormatMemory,
     /// The layout of the file that had this name before. A writer whose file is truncated under
     /// it does not write its header again.
     pub predecessor: Option<&'a Layout>,
@@ -62,7 +62,7 @@ pub struct Detected {
     /// Rows before them, other than the row of names.
     pub skipped: u64,
     /// What the pipeline should remember of the file.
-    pub lesson: Memory,
+    pub lesson: FormatMemory,
 }
 
 /// Why there is no layout.
@@ -83,7 +83,7 @@ impl<T: Into<String>> From<T> for Undetected {
 /// A head without its byte-order mark.
 struct Text<'a> {
     raw: &'a [u8],
-    units: &'a Units<'a>,
+    units: &'a CodeUnits<'a>,
     encoding: &'static Encoding,
     /// In code units: the end of what `format.skip_rows` skips.
     start: usize,
@@ -136,7 +136,7 @@ fn find_layout(head: &Head) -> Result<(Detected, Vec<Guess>), Undetected> {
     let (encoding, mark_bytes) =
         Encoding::for_bom(head.bytes).unwrap_or((head.format.encoding.unwrap_or(UTF_8), 0));
     let body = &head.bytes[mark_bytes..];
-    let units = Units::of(body, encoding);
+    let units = CodeUnits::of(body, encoding);
     if head.format.record_bytes.is_none() {
         foreign::refuse_binary(head.bytes, &units.bytes)?;
     }
@@ -165,7 +165,7 @@ fn find_layout(head: &Head) -> Result<(Detected, Vec<Guess>), Undetected> {
         ..Layout::new(encoding, found.shape)
     };
     let layout = layout.under(head.format);
-    let lesson = found.is_worth_remembering.then(|| Memory::of(head.path, &layout));
+    let lesson = found.is_worth_remembering.then(|| FormatMemory::of(head.path, &layout));
     let skipped = skip_rows as u64 + found.skipped;
     Ok((Detected { layout, cursor, skipped, lesson: lesson.unwrap_or_default() }, found.guesses))
 }

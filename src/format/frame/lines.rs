@@ -5,7 +5,7 @@ use regex::bytes::Regex;
 
 use super::{FrameKind, Framed, Input};
 use crate::format::marks::{Marks, Positions};
-use crate::format::{Dialect, Format, Units};
+use crate::format::{CodeUnits, Dialect, Format};
 
 #[derive(Debug)]
 pub struct Rules {
@@ -43,7 +43,7 @@ enum Close {
 /// A setting as it looks among a file's code units.
 fn as_units(text: &str, encoding: &'static Encoding) -> Vec<u8> {
     if encoding.output_encoding() == encoding {
-        Units::of(&encoding.encode(text).0, encoding).bytes.into_owned()
+        CodeUnits::of(&encoding.encode(text).0, encoding).bytes.into_owned()
     } else {
         text.encode_utf16().map(|unit| unit.min(0xff) as u8).collect()
     }

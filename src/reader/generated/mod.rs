@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use self::table::{Cell, Table};
-use super::{Engine, Pool, ReadError, Request, Snapshot};
+use super::{ReadError, ReadRequest, ReaderContext, Snapshot, ThreadPool};
 use crate::record::Origin;
 use crate::seeds::seeds;
 
@@ -31,13 +31,14 @@ struct Outcome {
     messages: Vec<String>,
 }
 
-fn read(table: &Table, pool: &Arc<Pool>) -> Outcome {
-    let engine = Engine::new(Arc::default(), Arc::default(), Arc::default(), pool.clone());
+fn read(table: &Table, pool: &Arc<ThreadPool>) -> Outcome {
+    let reader_context =
+        ReaderContext::new(Arc::default(), Arc::default(), Arc::default(), pool.clone());
     let snapshot = Snapshot::new(&table.bytes, table.bytes.len() as u64);
-    let request = Request::whole(Origin { path: table.name.into(), ..Origin::default() });
+    let request = ReadRequest::whole(Origin { path: table.name.into(), ..Origin::default() });
     let mut outcome = Outcome::default();
     let mut read_all = || {
-        let mut reader = engine.open(&snapshot, request.clone())?;
+        let mut reader = reader_context.open(&snapshot, request.clone())?;
         while let Some(batch) = reader.next_batch()? {
             let values = batch.messages.iter().map(|message| batch.slice(message.value));
             outcome.records.extend(values.map(|value| String::from_utf8_lossy(value).into()));
@@ -49,7 +50,8 @@ fn read(table: &Table, pool: &Arc<Pool>) -> Outcome {
     if let Err(error) = read_all() {
         outcome.messages.insert(0, error.to_string());
     }
-    let decisions = engine.guesses.decisions().into_iter().map(|guess| guess.message.to_string());
+    let decisions =
+        reader_context.guesses.decisions().into_iter().map(|guess| guess.message.to_string());
     // A word about one column's type is no excuse for a lost row or a changed value.
     outcome.messages.extend(decisions.filter(|message| !message.starts_with("column ")));
     outcome
@@ -79,7 +81,7 @@ fn judge(table: &Table, outcome: &Outcome) -> Verdict {
 #[test]
 fn no_row_is_lost_and_no_value_changed_in_silence() {
     let seeds = seeds(0..3000);
-    let pool = Arc::new(Pool::new("test", 1));
+    let pool = Arc::new(ThreadPool::new("test", 1));
     let mut verdicts = BTreeMap::<Verdict, Vec<u64>>::new();
     for seed in seeds.clone() {
         let table = Table::generate(seed);

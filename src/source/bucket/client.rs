@@ -18,13 +18,13 @@ use super::failure::explain;
 use super::page::Page;
 use super::transport::{Purpose, REQUEST_PAYER, Route};
 use super::version::{BlobProperties, Version};
-use crate::source::{Stamp, split_path};
+use crate::source::{FileMeta, split_path};
 
 /// Its threads only move bytes between sockets and buffers.
-const MOST_THREADS: usize = 4;
+const MAX_THREADS: usize = 4;
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let runtime = Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_name("bucket")
@@ -76,7 +76,7 @@ impl Meta {
     }
 
     /// Whether this is the `earlier` version, or an append blob that has only grown since then.
-    pub fn continues(&self, earlier: Stamp) -> bool {
+    pub fn continues(&self, earlier: FileMeta) -> bool {
         let current = self.version.stamp;
         let has_grown = (1..=current.size).contains(&earlier.size)
             && self.blob.is_append_blob_older_than(earlier.modified);
@@ -176,7 +176,7 @@ impl Client {
         key: &str,
         listed: Version,
         range: Range<u64>,
-    ) -> io::Result<(Bytes, Stamp)> {
+    ) -> io::Result<(Bytes, FileMeta)> {
         let length = range.end - range.start;
         let is_whole_object = listed.capabilities.appears_whole && length == listed.stamp.size;
         let options = GetOptions::new().with_range((!is_whole_object).then_some(range.clone()));

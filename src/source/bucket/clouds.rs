@@ -27,7 +27,7 @@ use crate::source::SMALL_FILES_BUDGET;
 /// A request that has been silent for this long is made again, from the byte that it reached.
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 /// Few, so that a fault is soon reported. Whoever asked tries again later.
-const MOST_RETRIES: usize = 5;
+const MAX_RETRIES: usize = 5;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 
 type Settings = BTreeMap<String, String>;
@@ -54,11 +54,7 @@ macro_rules! configured {
         let backoff = BackoffConfig { max_backoff: LONGEST_BACKOFF, ..BackoffConfig::default() };
         let builder = <$builder>::new()
             .with_http_connector($connector)
-            .with_retry(RetryConfig {
-                backoff,
-                max_retries: MOST_RETRIES,
-                ..RetryConfig::default()
-            })
+            .with_retry(RetryConfig { backoff, max_retries: MAX_RETRIES, ..RetryConfig::default() })
             .with_client_options(
                 ClientOptions::new().with_timeout_disabled().with_read_timeout(READ_TIMEOUT),
             );

@@ -6,18 +6,21 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::Bucket;
-use crate::source::{Admission, Entry, Extent, Marker, MarkerAge, Selection, Source, split_path};
+use crate::source::{
+    Admission, Entry, ListingExtent, Marker, MarkerAge, Selection, Source, split_path,
+};
 
 type Found<'a> = &'a mut dyn FnMut(Entry) -> bool;
 
 impl Bucket {
-    pub(super) fn list_address(&self, extent: Extent, found: Found) -> io::Result<()> {
+    pub(super) fn list_address(&self, extent: ListingExtent, found: Found) -> io::Result<()> {
         let mut is_folder = false;
         let listed = self.list_prefix(extent, &mut |entry| {
             is_folder = true;
             found(entry)
         });
-        let Some((single, _)) = self.single.as_ref().filter(|_| extent == Extent::Everything)
+        let Some((single, _)) =
+            self.single.as_ref().filter(|_| extent == ListingExtent::Everything)
         else {
             return listed;
         };
@@ -33,12 +36,12 @@ impl Bucket {
         }
     }
 
-    fn list_prefix(&self, extent: Extent, found: Found) -> io::Result<()> {
-        if extent == Extent::Recent && self.client.is_directory_bucket {
+    fn list_prefix(&self, extent: ListingExtent, found: Found) -> io::Result<()> {
+        if extent == ListingExtent::Recent && self.client.is_directory_bucket {
             return Ok(());
         }
         let greatest_key = || self.greatest_key.lock().expect("no holder panics");
-        let after = greatest_key().clone().filter(|_| extent == Extent::Recent);
+        let after = greatest_key().clone().filter(|_| extent == ListingExtent::Recent);
         let mut pairs =
             self.selection.marker.as_ref().map(|marker| Pairs::new(&self.selection, marker));
         let mut greatest = after.clone();

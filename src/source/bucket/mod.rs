@@ -27,7 +27,8 @@ use self::moves::Destination;
 use self::object::Object;
 use self::version::Version;
 use super::{
-    Admission, After, Entry, Extent, Handle, Location, MarkerAge, Selection, Source, split_path,
+    Admission, After, Entry, ListingExtent, MarkerAge, Selection, Source, SourceFile,
+    SourceSettings, split_path,
 };
 use crate::record::FileId;
 
@@ -45,7 +46,7 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    pub fn new(location: &Location) -> anyhow::Result<Self> {
+    pub fn new(location: &SourceSettings) -> anyhow::Result<Self> {
         let address = Address::parse(&location.address)?;
         let client = Arc::new(clouds::connect(&address, &location.store)?);
         let path = client.path(address.key);
@@ -106,7 +107,7 @@ impl Source for Bucket {
         true
     }
 
-    fn list(&self, extent: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
+    fn list(&self, extent: ListingExtent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
         let named = |error: io::Error| {
             io::Error::new(error.kind(), format!("cannot list {}: {error}", self.prefix))
         };
@@ -126,7 +127,7 @@ impl Source for Bucket {
         Ok(Some(version.entry(path, admission)))
     }
 
-    fn open(&self, entry: &Entry) -> io::Result<Arc<dyn Handle>> {
+    fn open(&self, entry: &Entry) -> io::Result<Arc<dyn SourceFile>> {
         let key = self.client.key(&entry.path).ok_or(io::ErrorKind::NotFound)?;
         Ok(Arc::new(Object::open(self.client.clone(), key, Version::of(entry))?))
     }

@@ -14,9 +14,9 @@ use crate::record::{FileId, ReadAt};
 use crate::source::{Marker, MarkerAge, split_path, with_id};
 
 /// A server's own copy of more takes long enough to time out, and S3 refuses one over 5 GiB.
-const MOST_BYTES_COPIED_BY_SERVER: u64 = 1 << 30;
-const LEAST_PART_BYTES: u64 = 8 << 20;
-const MOST_PARTS: u64 = 10_000;
+const MAX_BYTES_COPIED_BY_SERVER: u64 = 1 << 30;
+const MIN_PART_BYTES: u64 = 8 << 20;
+const MAX_PARTS: u64 = 10_000;
 const CHECKSUM_BLOCK_BYTES: usize = 64 << 10;
 
 /// The `move_to` folder.
@@ -156,7 +156,7 @@ impl Destination {
                 None => break,
             }
         }
-        if is_same_bucket && size <= MOST_BYTES_COPIED_BY_SERVER {
+        if is_same_bucket && size <= MAX_BYTES_COPIED_BY_SERVER {
             self.client.copy(key, &to)?;
         } else {
             self.upload(&original()?, size, &to)?;
@@ -179,7 +179,7 @@ impl Destination {
 
     fn upload(&self, object: &Object, size: u64, to: &str) -> io::Result<()> {
         let (store, to) = (&self.client.store, name(to)?);
-        let part_bytes = size.div_ceil(MOST_PARTS).max(LEAST_PART_BYTES);
+        let part_bytes = size.div_ceil(MAX_PARTS).max(MIN_PART_BYTES);
         let part = |offset: u64| {
             let mut bytes = vec![0; part_bytes.min(size - offset) as usize];
             object.fill_at(&mut bytes, offset).map(|_| bytes.into())

@@ -21,7 +21,7 @@ use tokio::task::JoinHandle;
 use super::client::{Client, RUNTIME, changed};
 use super::version::Version;
 use crate::record::ReadAt;
-use crate::source::{Handle, SMALL_FILE_BYTES, Stamp, Writers};
+use crate::source::{FileMeta, SMALL_FILE_BYTES, SourceFile, Writers};
 
 /// Ranges end at multiples of this, the usual size of an upload's parts. One that straddles two
 /// parts can cost a server twice as much.
@@ -30,7 +30,7 @@ const RANGE_BYTES: u64 = 8 << 20;
 const HEAD_BYTES: u64 = 64 << 10;
 /// A reading resumes at the start of a line that a comparison has already passed.
 const LOOK_BACK_BYTES: u64 = 64 << 10;
-const MOST_RANGES_AHEAD: usize = 4;
+const MAX_RANGES_AHEAD: usize = 4;
 /// For all objects together. A range that a reader is waiting for needs no permit.
 static RANGES_AHEAD: Semaphore = Semaphore::const_new(8);
 
@@ -154,7 +154,7 @@ impl Object {
         if current == window.len() {
             window.push_back(request_from(offset, None));
         }
-        while window.len() <= current + MOST_RANGES_AHEAD
+        while window.len() <= current + MAX_RANGES_AHEAD
             && end(window) < self.size()
             && let Ok(permit) = RANGES_AHEAD.try_acquire()
         {
@@ -179,9 +179,9 @@ impl ReadAt for Object {
     }
 }
 
-impl Handle for Object {
+impl SourceFile for Object {
     /// Fails with `NotFound` once an object that could still change is replaced or deleted.
-    fn stamp(&self) -> io::Result<Stamp> {
+    fn stamp(&self) -> io::Result<FileMeta> {
         if self.listed.capabilities.appears_whole {
             return Ok(self.listed.stamp);
         }

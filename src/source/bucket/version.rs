@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::HeaderMap;
 
-use crate::source::{Admission, Capabilities, Entry, Stamp, digest};
+use crate::source::{Admission, Capabilities, Entry, FileMeta, digest};
 
 /// Servers cut `Last-Modified` to whole seconds.
 const TIME_RESOLUTION: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Version {
-    pub stamp: Stamp,
+    pub stamp: FileMeta,
     pub capabilities: Capabilities,
 }
 
@@ -31,7 +31,7 @@ impl Version {
             etag.map_or(modified.as_second() as u64, |etag| crc_fast::crc64_nvme(etag.as_bytes()));
         let latest_change = modified.checked_add(TIME_RESOLUTION).unwrap_or(modified);
         Self {
-            stamp: Stamp {
+            stamp: FileMeta {
                 size,
                 version: digest(&[size, content]),
                 modified,

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::lease;
 use crate::record::ReadAt;
-use crate::source::{Handle, Stamp, Writers, digest};
+use crate::source::{FileMeta, SourceFile, Writers, digest};
 
 pub struct LocalFile {
     file: File,
@@ -32,13 +32,13 @@ pub fn ctime(metadata: &Metadata) -> Timestamp {
     time(metadata.ctime(), metadata.ctime_nsec())
 }
 
-pub fn stamp(metadata: &Metadata, is_remote: bool) -> Stamp {
+pub fn stamp(metadata: &Metadata, is_remote: bool) -> FileMeta {
     let (modified, changed) = (time(metadata.mtime(), metadata.mtime_nsec()), ctime(metadata));
     let version =
         digest(&[metadata.len(), modified.as_nanosecond() as u64, changed.as_nanosecond() as u64]);
     // A file server's clock says nothing about how long a file has rested by ours.
     let changed = if is_remote { Timestamp::now() } else { changed.min(Timestamp::now()) };
-    Stamp { size: metadata.len(), version, modified, changed }
+    FileMeta { size: metadata.len(), version, modified, changed }
 }
 
 impl LocalFile {
@@ -61,8 +61,8 @@ impl ReadAt for LocalFile {
     }
 }
 
-impl Handle for LocalFile {
-    fn stamp(&self) -> io::Result<Stamp> {
+impl SourceFile for LocalFile {
+    fn stamp(&self) -> io::Result<FileMeta> {
         Ok(stamp(&self.file.metadata()?, self.is_remote))
     }
 

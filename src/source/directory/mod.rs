@@ -26,8 +26,8 @@ use self::markers::MarkedNames;
 use self::mounts::{FileSystem, Mounts};
 use self::names::{to_path, to_text};
 use super::{
-    Admission, After, Capabilities, Entry, Extent, Handle, Hint, Inodes, Location, MarkerAge,
-    Selection, Source, Watch, split_path,
+    Admission, After, Capabilities, Entry, Hint, Inodes, ListingExtent, MarkerAge, Selection,
+    Source, SourceFile, SourceSettings, Watch, split_path,
 };
 use crate::record::FileId;
 
@@ -54,7 +54,7 @@ pub struct Directory {
 }
 
 impl Directory {
-    pub fn new(location: &Location) -> Result<Self, globset::Error> {
+    pub fn new(location: &SourceSettings) -> Result<Self, globset::Error> {
         let address = location.address.as_str();
         let glob = Selection::split_glob(address, |path| to_path(path).exists());
         let (folder, name) = split_path(address);
@@ -148,7 +148,7 @@ impl Source for Directory {
         to_path(self.root()).ancestors().find_map(FileSystem::of) == Some(FileSystem::Shared)
     }
 
-    fn list(&self, _: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
+    fn list(&self, _: ListingExtent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
         self.list_all(found)
     }
 
@@ -182,7 +182,7 @@ impl Source for Directory {
         Ok(found.and_then(|found| self.entry(path, &found.metadata)))
     }
 
-    fn open(&self, entry: &Entry) -> io::Result<Arc<dyn Handle>> {
+    fn open(&self, entry: &Entry) -> io::Result<Arc<dyn SourceFile>> {
         let file = unless_absent(self.resolve(&entry.path).and_then(|found| found.open()))?;
         let file = file.ok_or(ErrorKind::NotFound)?;
         Ok(Arc::new(LocalFile::new(file, entry.inode, !entry.capabilities.sees_writers)?))

@@ -12,9 +12,9 @@ use jiff::Timestamp;
 use super::probe::{Likeness, Probe};
 use super::read::{depth_for, may_be_partial_copy};
 use super::{JobContext, with_first_sighting};
-use crate::progress::{Position, State};
-use crate::reader::{Comparison, Depth, ReadError};
-use crate::record::{FileId, Restart};
+use crate::progress::{FileState, Position};
+use crate::reader::{CompareDepth, Comparison, ReadError};
+use crate::record::{FileId, RestartPoint};
 use crate::source::{Admission, Entry, Inodes, Writers};
 use crate::tracker::completeness::{self, Complete, Incomplete};
 use crate::tracker::relatives::{Candidate, Original, Relatives};
@@ -25,7 +25,7 @@ const ROTATION_LAG: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Identity {
     /// The file continues this position, from this restart.
-    Continues(FileId, Restart),
+    Continues(FileId, RestartPoint),
     /// It holds only bytes that have been read from another file.
     SpareCopy,
     /// It is another name of a track's file.
@@ -92,7 +92,7 @@ impl Identifier<'_> {
             if track.is_busy {
                 return Ok(Some(Identity::After(position.id)));
             }
-            let is_finished = track.is_attached && position.state == State::Finished;
+            let is_finished = track.is_attached && position.state == FileState::Finished;
             if is_finished && self.probe.is_set_aside(&position.path, position.id) {
                 return Ok(Some(Identity::Unclear(None)));
             }
@@ -206,7 +206,7 @@ impl Identifier<'_> {
         }
         lost.sort_by_key(|(position, _)| Reverse(position.offset()));
         for (position, is_surely_rotated) in lost {
-            match self.probe.compare(self.entry, &position.bookmark, Depth::Full)? {
+            match self.probe.compare(self.entry, &position.bookmark, CompareDepth::Full)? {
                 Comparison::Continues(from) => {
                     return Ok(Some(Identity::Continues(position.id, from.restart)));
                 }

@@ -15,15 +15,15 @@ pub use self::identify::Identity;
 pub use self::read::ReadOutcome;
 pub use self::remove::{Removals, RemoveOutcome};
 pub use self::stat::{FolderEntry, StatAnswer, StatRequest};
-use super::Rules;
+use super::TrackerSettings;
 use super::checkpoint::Checkpoint;
 use super::completeness::Complete;
 use super::relatives::Relatives;
 use super::track::ReadState;
 use super::turn::Turn;
-use crate::monitor::Pulse;
+use crate::monitor::Liveness;
 use crate::progress::Position;
-use crate::reader::{Engine, ReadError};
+use crate::reader::{ReadError, ReaderContext};
 use crate::record::Batch;
 use crate::source::{Entry, Source};
 
@@ -51,7 +51,7 @@ pub(super) enum Task {
     PutBack(Box<Position>),
 }
 
-pub struct Report(pub(super) TaskResult);
+pub struct JobReport(pub(super) TaskResult);
 
 /// A position in it is the last that was given to the sink.
 pub(super) enum TaskResult {
@@ -66,13 +66,13 @@ pub(super) enum TaskResult {
 /// What the jobs of a lane share.
 pub struct JobContext {
     pub source: Arc<dyn Source>,
-    pub engine: Engine,
-    pub rules: Rules,
+    pub reader_context: ReaderContext,
+    pub rules: TrackerSettings,
     pub pipeline: Arc<str>,
     pub node: Arc<str>,
     pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     /// Beats whenever the source answers a `stat`.
-    pub pulse: Pulse,
+    pub pulse: Liveness,
     pub removals: Arc<Removals>,
 }
 
@@ -83,7 +83,7 @@ pub struct Update {
     pub from: Checkpoint,
     pub position: Box<Position>,
     pub batch: Option<Batch>,
-    pub event: Option<Event>,
+    pub event: Option<FileEvent>,
 }
 
 impl Update {
@@ -95,7 +95,7 @@ impl Update {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Event {
+pub enum FileEvent {
     FileFinished,
     FileFailed,
 }
@@ -106,8 +106,8 @@ pub type Sink<'a> = &'a mut dyn FnMut(Update) -> bool;
 impl Job {
     /// Under strict order it waits for the reads that were issued before it, so jobs of one kind
     /// must start in the order in which they were issued.
-    pub fn run(self, context: &JobContext, sink: Sink) -> Report {
-        Report(match self.task {
+    pub fn run(self, context: &JobContext, sink: Sink) -> JobReport {
+        JobReport(match self.task {
             Task::Stat(requests) => TaskResult::Stat(stat::stat_all(context, requests)),
             Task::ListFolder(folder) => {
                 let entries = stat::list_folder(context, &folder);

@@ -1,9 +1,9 @@
 //! The questions about content that identification needs answered.
 
 use crate::format::Compression;
-use crate::reader::{self, Comparison, Depth, ReadError, Snapshot};
+use crate::reader::{self, CompareDepth, Comparison, ReadError, Snapshot};
 use crate::record::{Bookmark, FileId};
-use crate::source::{Entry, Handle, Source, Writers};
+use crate::source::{Entry, Source, SourceFile, Writers};
 
 pub struct Probe<'a>(pub &'a dyn Source);
 
@@ -18,7 +18,7 @@ pub enum Likeness {
 }
 
 fn ask<T>(
-    file: &dyn Handle,
+    file: &dyn SourceFile,
     question: impl FnOnce(&Snapshot) -> Result<T, ReadError>,
 ) -> Result<T, ReadError> {
     question(&Snapshot::new(file, file.stamp()?.size))
@@ -33,13 +33,13 @@ impl Probe<'_> {
         &self,
         entry: &Entry,
         read: &Bookmark,
-        depth: Depth,
+        depth: CompareDepth,
     ) -> Result<Comparison, ReadError> {
         ask(&*self.0.open(entry)?, |snapshot| reader::compare(snapshot, read, depth))
     }
 
     pub fn continues(&self, entry: &Entry, read: &Bookmark) -> Result<bool, ReadError> {
-        Ok(self.compare(entry, read, Depth::Full)?.continues())
+        Ok(self.compare(entry, read, CompareDepth::Full)?.continues())
     }
 
     pub fn writers(&self, entry: &Entry) -> Result<Writers, ReadError> {
@@ -72,7 +72,7 @@ impl Probe<'_> {
         Ok(if is_copy { Likeness::Copy(whole.fingerprint.length) } else { Likeness::Other })
     }
 
-    pub fn begins_with(&self, entry: &Entry, other: &dyn Handle) -> Result<bool, ReadError> {
+    pub fn begins_with(&self, entry: &Entry, other: &dyn SourceFile) -> Result<bool, ReadError> {
         match ask(other, reader::cover) {
             Err(ReadError::CutShort(_) | ReadError::Unreadable(_)) => Ok(false),
             whole => self.continues(entry, &whole?),

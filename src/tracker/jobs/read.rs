@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Event, JobContext, Sink, Update};
+use super::{FileEvent, JobContext, Sink, Update};
 use crate::format::Input;
-use crate::progress::{Failure, Position, State};
-use crate::reader::{self, Comparison, Depth, ReadError, Reader, Request, Snapshot};
+use crate::progress::{FileFailure, FileState, Position};
+use crate::reader::{self, CompareDepth, Comparison, ReadError, ReadRequest, Reader, Snapshot};
 use crate::record::{Batch, Bookmark, Fingerprint, Origin};
 use crate::source::rotation::ancestry;
-use crate::source::{Admission, Entry, Handle, Inodes, Stamp, Writers};
-use crate::tracker::Rules;
+use crate::source::{Admission, Entry, FileMeta, Inodes, SourceFile, Writers};
+use crate::tracker::TrackerSettings;
 use crate::tracker::checkpoint::Checkpoint;
 use crate::tracker::completeness::{self, Complete, Incomplete, usual_settle};
 use crate::tracker::track::{Hole, OpenFile, ReadState, Skip};
@@ -73,15 +73,19 @@ impl ReadOutcome {
 }
 
 /// `is_plain_change` says that nothing suggests more than an append or a rename.
-pub fn depth_for(position: &Position, is_verified: bool, is_plain_change: bool) -> Depth {
+pub fn depth_for(position: &Position, is_verified: bool, is_plain_change: bool) -> CompareDepth {
     let limit =
         if is_verified { FULL_CHECK_BYTES_WHILE_TAILING } else { FULL_CHECK_BYTES_AFTER_A_PAUSE };
-    if is_plain_change && position.offset() > limit { Depth::Windows } else { Depth::Full }
+    if is_plain_change && position.offset() > limit {
+        CompareDepth::Windows
+    } else {
+        CompareDepth::Full
+    }
 }
 
 /// For a file that is not complete, and is shorter than what was read. A very short one that has
 /// stopped growing cannot be a stalled copy of much, and its writer may hold it open for ever.
-pub fn may_be_partial_copy(rules: &Rules, entry: &Entry, now: Timestamp) -> bool {
+pub fn may_be_partial_copy(rules: &TrackerSettings, entry: &Entry, now: Timestamp) -> bool {
     entry.stamp.size >= Fingerprint::HEAD_BYTES
         || rules.once
         || now < entry.stamp.changed + usual_settle(rules.settle)
@@ -176,7 +180,7 @@ impl Read<'_> {
     /// A file that cannot grow is passed over without finding its last record.
     fn skip_unread(&mut self) -> Result<ReadOutcome, Stop> {
         self.take_stamp(self.state.entry.stamp);
-        self.position.state = State::Finished;
+        self.position.state = FileState::Finished;
         self.position.incomplete = true;
         self.position.uncounted = true;
         self.send(None, None)?;
@@ -185,7 +189,11 @@ impl Read<'_> {
         Ok(ReadOutcome::Done(complete.ok()))
     }
 
-    fn run_on(&mut self, file: &dyn Handle, is_version_pinned: bool) -> Result<ReadOutcome, Stop> {
+    fn run_on(
+        &mut self,
+        file: &dyn SourceFile,
+        is_version_pinned: bool,
+    ) -> Result<ReadOutcome, Stop> {
         let stamp = file.stamp()?;
         let entry = &mut self.state.entry;
         if stamp.version != entry.stamp.version {
@@ -225,7 +233,7 @@ impl Read<'_> {
             other => other,
         };
         let request = self.request(self.input(completeness.ok()));
-        let reader = self.context.engine.open(&snapshot, request).map_err(Stop::from);
+        let reader = self.context.reader_context.open(&snapshot, request).map_err(Stop::from);
         match reader.and_then(|reader| self.read(file, reader, completeness)) {
             Err(Stop::Error(error @ (ReadError::Unreadable(_) | ReadError::CutShort(_)))) => {
                 self.fail(error.to_string(), completeness.ok())
@@ -234,7 +242,7 @@ impl Read<'_> {
         }
     }
 
-    fn check_completeness(&self, file: &dyn Handle) -> Result<Completeness, Stop> {
+    fn check_completeness(&self, file: &dyn SourceFile) -> Result<Completeness, Stop> {
         let now = (self.context.clock)();
         Ok(
             match completeness::check(&self.context.rules, &self.state.entry, now, || {
@@ -259,7 +267,7 @@ impl Read<'_> {
     }
 
     /// When to see whether the file has become complete. Nothing if `--once` does not wait for it.
-    fn next_check(&self, file: &dyn Handle, reason: Incomplete) -> Option<Timestamp> {
+    fn next_check(&self, file: &dyn SourceFile, reason: Incomplete) -> Option<Timestamp> {
         let (rules, now) = (&self.context.rules, (self.context.clock)());
         let (settle, first_seen) = (usual_settle(rules.settle), self.state.first_seen);
         let poll = now + settle.clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL);
@@ -280,7 +288,7 @@ impl Read<'_> {
         }
     }
 
-    fn compare(&self, snapshot: &Snapshot, stamp: Stamp) -> Result<Comparison, ReadError> {
+    fn compare(&self, snapshot: &Snapshot, stamp: FileMeta) -> Result<Comparison, ReadError> {
         let (position, entry) = (&self.position, &self.state.entry);
         let is_same_version = stamp.version == self.state.verified.unwrap_or(position.version);
         // A file's times are coarse, so a small one is compared even if it looks unchanged.
@@ -303,13 +311,13 @@ impl Read<'_> {
     fn resume_from(&mut self, bookmark: Bookmark) -> Result<(), Stop> {
         self.position.bookmark = bookmark;
         if Checkpoint::of(&self.position) != Checkpoint::of(self.sent) {
-            self.position.state = State::Tailing;
+            self.position.state = FileState::Tailing;
             self.send(None, None)?;
         }
         Ok(())
     }
 
-    fn take_stamp(&mut self, Stamp { size, version, modified, .. }: Stamp) {
+    fn take_stamp(&mut self, FileMeta { size, version, modified, .. }: FileMeta) {
         let position = &mut self.position;
         let is_replaced = position.inode != self.state.entry.inode;
         if is_replaced && position.has_records() && position.unread_of(position.size) == 0 {
@@ -332,9 +340,9 @@ impl Read<'_> {
         })
     }
 
-    fn request(&self, input: Input) -> Request {
+    fn request(&self, input: Input) -> ReadRequest {
         let may_be_filled = input != Input::Sealed && self.state.skip.is_none();
-        Request {
+        ReadRequest {
             origin: self.origin(),
             name: self.position.format_name().clone(),
             input,
@@ -348,13 +356,13 @@ impl Read<'_> {
 
     fn read(
         &mut self,
-        file: &dyn Handle,
+        file: &dyn SourceFile,
         mut reader: Reader,
         completeness: Completeness,
     ) -> Result<ReadOutcome, Stop> {
         let rules = &self.context.rules;
         let start = self.position.offset();
-        let was_finished = self.position.state == State::Finished;
+        let was_finished = self.position.state == FileState::Finished;
         let skip = self.state.skip;
         self.position.compressed = reader.is_compressed();
         if skip.is_some() {
@@ -376,7 +384,7 @@ impl Read<'_> {
             {
                 return Err(ReadError::Changed.into());
             }
-            self.position.state = State::Reading;
+            self.position.state = FileState::Reading;
             // What was skipped is accounted for apart from the records after it.
             if self.state.skip.is_some() {
                 self.send(None, None)?;
@@ -399,10 +407,10 @@ impl Read<'_> {
         let needs_no_proof = !reader.has_leftover()
             && (was_finished && !has_progressed || is_unseen_once && reader.check_end().is_ok());
         let is_finished = completeness.is_ok() || skip == Some(Skip::Copy) || needs_no_proof;
-        self.position.state = if is_finished { State::Finished } else { State::Tailing };
+        self.position.state = if is_finished { FileState::Finished } else { FileState::Tailing };
         self.position.failure = None;
         let is_news = is_finished && (has_progressed || !was_finished) && skip.is_none();
-        self.send(None, is_news.then_some(Event::FileFinished))?;
+        self.send(None, is_news.then_some(FileEvent::FileFinished))?;
 
         let has_given_up_hole = self.note_leftover(&reader, has_progressed);
         Ok(match completeness {
@@ -419,7 +427,7 @@ impl Read<'_> {
     }
 
     /// Many programs end a file without a line end. A log that is open for writing holds up nothing.
-    fn holds_order(&self, file: &dyn Handle, reader: &Reader, reason: Incomplete) -> bool {
+    fn holds_order(&self, file: &dyn SourceFile, reader: &Reader, reason: Incomplete) -> bool {
         self.context.rules.is_strict_order
             && reader.has_leftover()
             && matches!(reason, Incomplete::Until(time) if time > self.began)
@@ -457,24 +465,24 @@ impl Read<'_> {
     /// The position stays, and one dead letter says why.
     fn fail(&mut self, reason: String, complete: Option<Complete>) -> Result<ReadOutcome, Stop> {
         if self.state.skip.is_some() {
-            self.position.state = State::Finished;
+            self.position.state = FileState::Finished;
             self.position.failure = None;
             self.position.incomplete = true;
             self.send(None, None)?;
             return Ok(ReadOutcome::Done(complete));
         }
         let is_news = self.position.failure.as_ref().is_none_or(|failure| failure.reason != reason);
-        let engine = &self.context.engine;
-        let letter =
-            is_news.then(|| engine.refuse_file(self.origin(), &self.position.bookmark, &reason));
+        let reader_context = &self.context.reader_context;
+        let letter = is_news
+            .then(|| reader_context.refuse_file(self.origin(), &self.position.bookmark, &reason));
         let settings = self.context.rules.revision;
-        self.position.state = State::Failed;
-        self.position.failure = Some(Box::new(Failure { reason, settings }));
-        self.send(letter, is_news.then_some(Event::FileFailed))?;
+        self.position.state = FileState::Failed;
+        self.position.failure = Some(Box::new(FileFailure { reason, settings }));
+        self.send(letter, is_news.then_some(FileEvent::FileFailed))?;
         Ok(ReadOutcome::Done(None))
     }
 
-    fn send(&mut self, batch: Option<Batch>, event: Option<Event>) -> Result<(), Stop> {
+    fn send(&mut self, batch: Option<Batch>, event: Option<FileEvent>) -> Result<(), Stop> {
         if batch.is_none() && event.is_none() && self.position == *self.sent {
             self.state.skip = None;
             return Ok(());

@@ -13,8 +13,8 @@ use std::sync::Mutex;
 use foldhash::HashSet;
 
 use super::{JobContext, Sink, Update};
-use crate::progress::{Position, State};
-use crate::reader::{self, Depth, Snapshot};
+use crate::progress::{FileState, Position};
+use crate::reader::{self, CompareDepth, Snapshot};
 use crate::record::FileId;
 use crate::source::{After, Entry, Writers};
 use crate::tracker::completeness::Complete;
@@ -63,7 +63,7 @@ pub fn run(
         RemoveOutcome::SetAside => position.leaving = true,
         RemoveOutcome::PutBack => {
             position.leaving = false;
-            position.state = State::Tailing;
+            position.state = FileState::Tailing;
         }
     }
     sink(Update::in_place(Box::new(position.clone())));
@@ -135,7 +135,8 @@ fn is_as_read(
         return Ok(true);
     }
     let (snapshot, read) = (Snapshot::new(&*file, position.size), &position.bookmark);
-    let comparison = reader::compare(&snapshot, read, Depth::Full).map_err(io::Error::other)?;
+    let comparison =
+        reader::compare(&snapshot, read, CompareDepth::Full).map_err(io::Error::other)?;
     Ok(comparison.is_unchanged(read))
 }
 

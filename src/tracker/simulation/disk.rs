@@ -9,7 +9,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::Timestamp;
 
-use crate::source::{Stamp, digest};
+use crate::source::{FileMeta, digest};
 
 /// A descriptor that is open for appending.
 pub type Writer = usize;
@@ -75,12 +75,12 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn stamp(&self) -> Stamp {
+    pub fn stamp(&self) -> FileMeta {
         let Self { modified, changed, .. } = *self;
         let size = self.bytes.len() as u64;
         let version =
             digest(&[size, modified.as_nanosecond() as u64, changed.as_nanosecond() as u64]);
-        Stamp { size, version, modified, changed }
+        FileMeta { size, version, modified, changed }
     }
 }
 

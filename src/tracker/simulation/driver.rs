@@ -13,14 +13,15 @@ use super::memory::Memory;
 use super::model::{Outcome, label};
 use crate::format::{Format, FormatType};
 use crate::output::{Output, OutputType};
-use crate::progress::{Ledger, Note, Owner, Position, Scope};
-use crate::reader::{Engine, Pool, Recipe};
+use crate::progress::{Owner, Position, ProgressRecord, ProgressState, Scope};
+use crate::reader::{ConversionSettings, ReaderContext, ThreadPool};
 use crate::record::FileId;
 use crate::schema::Schema;
-use crate::source::{Entry, Extent};
+use crate::source::{Entry, ListingExtent};
 use crate::tracker::jobs::Task;
 use crate::tracker::{
-    Action, Checkpoints, Job, JobContext, JobKind, Report, Rules, Skipping, Tracker, Update,
+    Action, Checkpoints, Job, JobContext, JobKind, JobReport, Skipping, Tracker, TrackerSettings,
+    Update,
 };
 
 /// Enough for an unseen copy to settle, for a retry, and for two listings after that.
@@ -29,7 +30,8 @@ const MAX_JOBS: usize = 4;
 /// More work than this without the time moving is a loop.
 const MAX_TURNS: usize = 10_000;
 
-static POOL: LazyLock<Arc<Pool>> = LazyLock::new(|| Arc::new(Pool::new("simulation", 1)));
+static POOL: LazyLock<Arc<ThreadPool>> =
+    LazyLock::new(|| Arc::new(ThreadPool::new("simulation", 1)));
 
 /// What waits for a commit. Any beginning of the queue can be a transaction.
 enum Change {
@@ -44,7 +46,7 @@ struct Daemon {
     context: JobContext,
     checkpoints: Checkpoints,
     jobs: Vec<Job>,
-    reports: Vec<Report>,
+    reports: Vec<JobReport>,
     /// What a listing has yet to deliver, and whether it was complete.
     listing: Option<(VecDeque<Entry>, bool)>,
     uncommitted: VecDeque<Change>,
@@ -58,7 +60,7 @@ pub struct Driver {
     random: Rng,
     daemon: Option<Daemon>,
     scope: Scope,
-    progress: Vec<Note>,
+    progress: Vec<ProgressRecord>,
     outcome: Outcome,
     /// The chance that a call fails while a file is being read, and at no other time.
     read_error_chance: Option<f32>,
@@ -201,7 +203,7 @@ impl Driver {
     }
 
     fn start(&mut self, skipping: Skipping, once: bool) {
-        let rules = Rules {
+        let rules = TrackerSettings {
             settle: self.setting.settle,
             record_timeout: Duration::from_secs(60),
             once,
@@ -230,7 +232,7 @@ impl Driver {
         let disk = self.disk.clone();
         let context = JobContext {
             source: Arc::new(Memory::new(self.disk.clone(), self.setting.clone())),
-            engine: self.engine(),
+            reader_context: self.reader_context(),
             rules,
             pipeline: self.scope.pipeline.clone(),
             node: "node".into(),
@@ -253,8 +255,8 @@ impl Driver {
     }
 
     fn stored_positions(&mut self) -> Vec<Position> {
-        let mut ledger = Ledger::new(self.scope.pipeline.clone(), |_, _| true);
-        for Note { key, value } in &self.progress {
+        let mut ledger = ProgressState::new(self.scope.pipeline.clone(), |_, _| true);
+        for ProgressRecord { key, value } in &self.progress {
             ledger.apply(key.as_bytes(), value.as_deref()).unwrap();
         }
         let mut positions: Vec<_> = ledger.positions().map(|(_, position)| position).collect();
@@ -262,9 +264,9 @@ impl Driver {
         positions
     }
 
-    fn engine(&self) -> Engine {
+    fn reader_context(&self) -> ReaderContext {
         let kind = Some(if self.setting.is_csv { FormatType::Csv } else { FormatType::Lines });
-        let recipe = Recipe {
+        let conversion = ConversionSettings {
             format: Format {
                 kind,
                 header: Some(true),
@@ -273,9 +275,9 @@ impl Driver {
             },
             schema: Schema { infer: Some(false), ..Schema::default() },
             output: Output { kind: OutputType::Raw, ..Output::default() },
-            ..Recipe::default()
+            ..ConversionSettings::default()
         };
-        Engine::new(Arc::new(recipe), Arc::default(), Arc::default(), POOL.clone())
+        ReaderContext::new(Arc::new(conversion), Arc::default(), Arc::default(), POOL.clone())
     }
 
     fn daemon(&mut self) -> &mut Daemon {
@@ -353,10 +355,11 @@ impl Driver {
     fn list(&mut self) {
         if self.daemon().listing.is_none() {
             let mut entries = Vec::new();
-            let errors = self.daemon().context.source.list(Extent::Everything, &mut |entry| {
-                entries.push(entry);
-                true
-            });
+            let errors =
+                self.daemon().context.source.list(ListingExtent::Everything, &mut |entry| {
+                    entries.push(entry);
+                    true
+                });
             self.random.shuffle(&mut entries);
             self.daemon().listing = Some((entries.into(), errors.is_empty()));
         }
@@ -369,7 +372,9 @@ impl Driver {
                 self.daemon().listing = Some((entries, is_complete));
                 self.track(|tracker| tracker.listed(entry));
             }
-            None => self.track(|tracker| tracker.listing_ended(Extent::Everything, is_complete)),
+            None => {
+                self.track(|tracker| tracker.listing_ended(ListingExtent::Everything, is_complete))
+            }
         }
         true
     }
@@ -434,7 +439,7 @@ impl Driver {
                 Change::Update(update) => self.commit_update(*update),
                 Change::Forget(id) => {
                     self.disk.lock().tell(format_args!("    {:.4} is forgotten", id.to_string()));
-                    self.progress.push(Note::forget(&self.scope, id));
+                    self.progress.push(ProgressRecord::forget(&self.scope, id));
                 }
                 Change::Lost(bytes) => self.outcome.lost_bytes += bytes,
             }
@@ -465,7 +470,7 @@ impl Driver {
             position.offset(),
             labels.join(" ")
         ));
-        self.progress.push(Note::position(&self.scope, &position));
+        self.progress.push(ProgressRecord::position(&self.scope, &position));
         self.daemon().unconfirmed.push_back(position);
     }
 }

@@ -1,6 +1,6 @@
 //! What must hold of the tracker's state between any two calls.
 
-use crate::progress::State;
+use crate::progress::FileState;
 use crate::tracker::Tracker;
 use crate::tracker::track::{Phase, Step, Track};
 
@@ -43,7 +43,7 @@ impl Tracker {
             ),
             (step != Some(Step::Running) || self.running_jobs > 0, "a running track has a job"),
             (
-                !(is_removing || position.leaving) || position.state == State::Finished,
+                !(is_removing || position.leaving) || position.state == FileState::Finished,
                 "only a finished file is removed",
             ),
             (!position.leaving || track.read_state().is_none(), "a leaving file is not read"),

@@ -10,8 +10,9 @@ use super::disk::{Disk, Presence, SharedDisk, Step};
 use super::{FOLDER, Setting};
 use crate::record::{FileId, ReadAt};
 use crate::source::{
-    Admission, After, Capabilities, Entry, Extent, Filter, Handle, Inodes, Location, Marker,
-    MarkerAge, Selection, Source, Stamp, Writers, rotation, split_path, with_id,
+    Admission, After, Capabilities, Entry, FileMeta, Inodes, ListingExtent, Marker, MarkerAge,
+    Selection, Source, SourceFile, SourceFilter, SourceSettings, Writers, rotation, split_path,
+    with_id,
 };
 
 pub struct Memory {
@@ -42,17 +43,25 @@ fn selection(setting: &Setting) -> Arc<Selection> {
     let pattern =
         if setting.is_glob { format!("**/*.{}", setting.extension()) } else { "**".into() };
     let compile = |(pattern, marker): &Key| {
-        let filter = Filter { marker: marker.map(|name| Marker(name.into())), ..Filter::default() };
+        let filter = SourceFilter {
+            marker: marker.map(|name| Marker(name.into())),
+            ..SourceFilter::default()
+        };
         Arc::new(
-            Selection::new(FOLDER, pattern, &Location { filter, ..Location::default() }).unwrap(),
+            Selection::new(
+                FOLDER,
+                pattern,
+                &SourceSettings { filter, ..SourceSettings::default() },
+            )
+            .unwrap(),
         )
     };
     SELECTIONS.lock().unwrap().entry((pattern, setting.marker)).or_insert_with_key(compile).clone()
 }
 
-fn stamp(setting: &Setting, disk: &Disk, node: usize) -> Stamp {
+fn stamp(setting: &Setting, disk: &Disk, node: usize) -> FileMeta {
     let stamp = disk.nodes[node].stamp();
-    if setting.is_remote { Stamp { changed: disk.now, ..stamp } } else { stamp }
+    if setting.is_remote { FileMeta { changed: disk.now, ..stamp } } else { stamp }
 }
 
 impl Memory {
@@ -97,7 +106,7 @@ impl Source for Memory {
         false
     }
 
-    fn list(&self, _: Extent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
+    fn list(&self, _: ListingExtent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
         let paths = self.disk.call().map(|disk| disk.paths_under(FOLDER));
         let stat_all = |paths: Vec<String>| {
             paths
@@ -135,7 +144,7 @@ impl Source for Memory {
         Ok(self.entry(&*self.disk.call()?, path))
     }
 
-    fn open(&self, entry: &Entry) -> io::Result<Arc<dyn Handle>> {
+    fn open(&self, entry: &Entry) -> io::Result<Arc<dyn SourceFile>> {
         let disk = self.disk.call()?;
         let is_same = |found: Entry| {
             found.inode == entry.inode
@@ -220,8 +229,8 @@ impl ReadAt for File {
     }
 }
 
-impl Handle for File {
-    fn stamp(&self) -> io::Result<Stamp> {
+impl SourceFile for File {
+    fn stamp(&self) -> io::Result<FileMeta> {
         Ok(stamp(&self.setting, &*self.call()?, self.node))
     }
 

@@ -56,7 +56,7 @@ struct Setting {
     /// Nothing crashes or fails, and there are descriptors enough.
     is_steady: bool,
     after: After,
-    most_line_bytes: usize,
+    max_line_bytes: usize,
 }
 
 impl Setting {
@@ -90,7 +90,7 @@ impl Setting {
             skips_existing: after == After::Keep && !has_uploads && random.u8(..8) == 0,
             is_steady: random.u8(..5) == 0,
             after,
-            most_line_bytes: [20, 20, 200, 3000][random.usize(..4)],
+            max_line_bytes: [20, 20, 200, 3000][random.usize(..4)],
         }
     }
 

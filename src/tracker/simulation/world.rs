@@ -526,7 +526,7 @@ impl World {
 
     pub fn new_record(&mut self) -> String {
         let label = format!("{:05}a", self.next_serial());
-        let repeats = self.random.usize(1..=self.setting.most_line_bytes / label.len());
+        let repeats = self.random.usize(1..=self.setting.max_line_bytes / label.len());
         format!("{label},{}", label.repeat(repeats))
     }
 

@@ -12,7 +12,7 @@ use rdkafka::metadata::{Metadata, MetadataPartition, MetadataTopic};
 use rdkafka::producer::{BaseProducer, Producer};
 
 use super::process::parse;
-use super::{Broker, Kafka, PATIENCE, eventually, eventually_some};
+use super::{Broker, Kafka, TIMEOUT, eventually, eventually_some};
 
 /// The timers are Kafka's defaults, so that a failover takes as long as it would for a user.
 /// Leaders move only when a test makes them.
@@ -58,7 +58,7 @@ impl Cluster {
         // The first transactional producer makes the brokers choose a coordinator.
         let producer: BaseProducer =
             cluster.kafka().client_config().set("transactional.id", "first").create().unwrap();
-        producer.init_transactions(PATIENCE).unwrap();
+        producer.init_transactions(TIMEOUT).unwrap();
         cluster
     }
 

@@ -16,7 +16,7 @@ use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 use serde_json::Value;
 
 use super::process::parse;
-use super::{PATIENCE, eventually, eventually_some, variable};
+use super::{TIMEOUT, eventually, eventually_some, variable};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -81,7 +81,7 @@ impl Kafka {
 
     /// Of the topic's partition 0.
     pub fn replicas(&self, topic: &str) -> usize {
-        let metadata = self.watcher("read_uncommitted").fetch_metadata(Some(topic), PATIENCE);
+        let metadata = self.watcher("read_uncommitted").fetch_metadata(Some(topic), TIMEOUT);
         metadata.unwrap().topics()[0].partitions()[0].replicas().len()
     }
 
@@ -89,7 +89,7 @@ impl Kafka {
     pub fn fence(&self, id: &str) {
         let producer: BaseProducer =
             self.client_config().set("transactional.id", id).create().unwrap();
-        producer.init_transactions(PATIENCE).unwrap();
+        producer.init_transactions(TIMEOUT).unwrap();
     }
 
     /// Writes one record to partition 0.
@@ -97,7 +97,7 @@ impl Kafka {
         let before = self.read(topic).len();
         let producer: BaseProducer = self.client_config().create().unwrap();
         producer.send(BaseRecord::to(topic).partition(0).key(key).payload(value)).unwrap();
-        producer.flush(PATIENCE).unwrap();
+        producer.flush(TIMEOUT).unwrap();
         assert!(self.read(topic).len() > before, "{topic} refused the record");
     }
 
@@ -140,7 +140,7 @@ impl Kafka {
         consumer.assign(&assignment).unwrap();
         let mut messages = Vec::new();
         while !unread.is_empty() {
-            match consumer.poll(PATIENCE).expect("the broker stopped answering") {
+            match consumer.poll(TIMEOUT).expect("the broker stopped answering") {
                 Ok(message) => messages.push(Message::from(&message)),
                 Err(KafkaError::PartitionEOF(partition)) => _ = unread.remove(&partition),
                 Err(error) => panic!("cannot read {topic}: {error}"),
@@ -177,7 +177,7 @@ impl Kafka {
 }
 
 fn partitions(client: &BaseConsumer, topic: &str) -> Vec<i32> {
-    let metadata = client.fetch_metadata(Some(topic), PATIENCE).expect("no answer from Kafka");
+    let metadata = client.fetch_metadata(Some(topic), TIMEOUT).expect("no answer from Kafka");
     metadata.topics()[0].partitions().iter().map(|partition| partition.id()).collect()
 }
 

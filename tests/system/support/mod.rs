@@ -37,12 +37,12 @@ pub use proxy::{Fault, Proxy, Request};
 pub use store::Store;
 
 /// How long any one wait may last. It is generous, since only a failing test uses it up.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Polls until `probe` gives a value. `what` completes "timed out waiting for".
 #[track_caller]
 pub fn eventually_some<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    within(PATIENCE, what, probe)
+    within(TIMEOUT, what, probe)
 }
 
 /// Like `eventually_some`, for a wait that is long by design.
@@ -118,7 +118,7 @@ pub fn free_address() -> String {
 /// A client for servers on loopback.
 pub fn http() -> &'static reqwest::blocking::Client {
     static CLIENT: LazyLock<reqwest::blocking::Client> = LazyLock::new(|| {
-        reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap()
+        reqwest::blocking::Client::builder().no_proxy().timeout(TIMEOUT).build().unwrap()
     });
     &CLIENT
 }

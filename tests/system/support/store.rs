@@ -11,7 +11,7 @@ use object_store::azure::{AzureAccessKey, AzureAuthorizer, AzureCredential};
 use object_store::client::HttpRequest;
 use reqwest::blocking::Response;
 use reqwest::{Method, StatusCode};
-use tailsift::source::Location;
+use tailsift::source::SourceSettings;
 use tempfile::TempDir;
 
 use super::{Pipeline, Process, eventually, free_ports, http, unique_name, variable};
@@ -121,8 +121,12 @@ impl Store {
         options.map(|(name, value)| (name.into(), value)).collect()
     }
 
-    pub fn location(&self, key: &str) -> Location {
-        Location { address: self.address(key), store: self.options(), ..Location::default() }
+    pub fn location(&self, key: &str) -> SourceSettings {
+        SourceSettings {
+            address: self.address(key),
+            store: self.options(),
+            ..SourceSettings::default()
+        }
     }
 
     /// A pipeline that reads the folder `in`, and looks at it often.

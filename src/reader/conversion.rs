@@ -4,24 +4,24 @@ use regex::Regex;
 use serde::Deserialize;
 
 use crate::format::{Format, Layout, Shape};
-use crate::output::{AvroDecoder, Leeway, Output, OutputType, Table};
+use crate::output::{AvroDecoder, Output, OutputSchema, OutputType, PolicyEffects};
 use crate::record::{FaultKind, USUAL_TOPIC_BYTES, room_within};
 use crate::schema::{Column, ExtraColumns, Schema};
 
 #[derive(Debug, Clone, Default)]
-pub struct Recipe {
+pub struct ConversionSettings {
     pub format: Format,
     pub schema: Schema,
     pub output: Output,
-    pub on_error: Policy,
-    pub on_violation: Policy,
+    pub on_error: ErrorPolicy,
+    pub on_violation: ErrorPolicy,
     /// Its named groups become columns.
     pub path_pattern: Option<Regex>,
-    pub limits: Limits,
+    pub limits: SizeLimits,
 }
 
-impl Recipe {
-    pub fn policy_for(&self, fault: FaultKind) -> Policy {
+impl ConversionSettings {
+    pub fn policy_for(&self, fault: FaultKind) -> ErrorPolicy {
         if fault == FaultKind::RuleViolation { self.on_violation } else { self.on_error }
     }
 
@@ -41,24 +41,24 @@ impl Recipe {
     }
 
     /// The fields of a message. A typed one has the `undeclared` columns in its `_extra`.
-    pub fn table(&self, undeclared: &[Column]) -> Table {
+    pub fn table(&self, undeclared: &[Column]) -> OutputSchema {
         let keeps_extras = self.schema.extra_columns == ExtraColumns::Keep;
         let policies = [self.on_error, self.on_violation];
-        let leeway = Leeway {
+        let leeway = PolicyEffects {
             extra_columns: keeps_extras || self.path_pattern.is_some(),
-            rescued_text: policies.contains(&Policy::Permissive),
+            rescued_text: policies.contains(&ErrorPolicy::Permissive),
             null_when_required: policies.iter().any(|policy| policy.publishes()),
         };
         let declared = self.schema.columns.iter().map(|column| &**column);
         let others = undeclared.iter().filter(|_| !self.output.kind.is_typed());
-        Table::new(declared.chain(others), &self.output, leeway)
+        OutputSchema::new(declared.chain(others), &self.output, leeway)
     }
 }
 
 /// What to do with a bad record. Of several that apply, the greatest does.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Policy {
+pub enum ErrorPolicy {
     Warn,
     Permissive,
     Drop,
@@ -67,7 +67,7 @@ pub enum Policy {
     Fail,
 }
 
-impl Policy {
+impl ErrorPolicy {
     /// Whether the record reaches the data topic all the same.
     pub fn publishes(self) -> bool {
         self <= Self::Permissive
@@ -81,7 +81,7 @@ impl Policy {
 
 /// What the topics and the link allow. A message's bytes are its key, value and headers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Limits {
+pub struct SizeLimits {
     pub record_bytes: usize,
     pub dead_letter_bytes: usize,
     /// A file's position holds its layout, header and all.
@@ -92,7 +92,7 @@ pub struct Limits {
     pub requires_key: bool,
 }
 
-impl Default for Limits {
+impl Default for SizeLimits {
     fn default() -> Self {
         let usual = room_within(USUAL_TOPIC_BYTES);
         Self {

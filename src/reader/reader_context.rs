@@ -1,12 +1,12 @@
 //! What the files of a pipeline share, and what each is given to be read with.
 
 use super::cutter::Cutter;
-use super::plan::Plan;
+use super::plan::FilePlan;
 use super::recent::Recent;
-use super::{Guesses, Pool, ReadError, Recipe, Types};
+use super::{ConversionSettings, Guesses, InferredTypes, ReadError, ThreadPool};
 use crate::format::{Framer, Layout};
-use crate::output::{Envelope, Refused};
-use crate::record::{Batch, Bookmark, Fault, FaultKind, Origin, Place};
+use crate::output::{BadRecord, DeadLetterWriter};
+use crate::record::{Batch, Bookmark, Fault, FaultKind, Origin, RecordLocation};
 use std::sync::Arc;
 
 /// About the most that a block should grow to through names and dead-letter envelopes.
@@ -14,27 +14,27 @@ pub const EXPANSION_BYTES: usize = 4 << 20;
 const ENVELOPE_BYTES: usize = 400;
 
 #[derive(Clone)]
-pub struct Engine {
-    pub recipe: Arc<Recipe>,
-    pub types: Arc<Types>,
+pub struct ReaderContext {
+    pub conversion: Arc<ConversionSettings>,
+    pub types: Arc<InferredTypes>,
     pub guesses: Arc<Guesses>,
-    pub pool: Arc<Pool>,
+    pub pool: Arc<ThreadPool>,
     pub(super) recent: Arc<Recent>,
 }
 
-impl Engine {
+impl ReaderContext {
     pub fn new(
-        recipe: Arc<Recipe>,
-        types: Arc<Types>,
+        conversion: Arc<ConversionSettings>,
+        types: Arc<InferredTypes>,
         guesses: Arc<Guesses>,
-        pool: Arc<Pool>,
+        pool: Arc<ThreadPool>,
     ) -> Self {
-        Self { recipe, types, guesses, pool, recent: Arc::default() }
+        Self { conversion, types, guesses, pool, recent: Arc::default() }
     }
 
     /// A position that its topic refuses would hold up every other file for ever.
     pub(super) fn check_size(&self, layout: &Layout) -> Result<(), ReadError> {
-        let limit = self.recipe.limits.position_bytes / 2;
+        let limit = self.conversion.limits.position_bytes / 2;
         if serde_json::to_vec(layout).is_ok_and(|stored| stored.len() <= limit) {
             return Ok(());
         }
@@ -44,9 +44,13 @@ impl Engine {
         )))
     }
 
-    pub(super) fn plan(&self, layout: &Layout, origin: &Arc<Origin>) -> Result<Plan, ReadError> {
-        let plan = Plan::new(
-            self.recipe.clone(),
+    pub(super) fn plan(
+        &self,
+        layout: &Layout,
+        origin: &Arc<Origin>,
+    ) -> Result<FilePlan, ReadError> {
+        let plan = FilePlan::new(
+            self.conversion.clone(),
             layout,
             origin.clone(),
             self.types.known(),
@@ -55,25 +59,29 @@ impl Engine {
         plan.map_err(|fault| ReadError::Unreadable(fault.message))
     }
 
-    pub(super) fn cutter(&self, plan: &Plan) -> Cutter {
+    pub(super) fn cutter(&self, plan: &FilePlan) -> Cutter {
         let origin = &plan.envelope.origin;
         let names_bytes = plan.binding.as_ref().map_or(0, |binding| binding.template.fixed_bytes());
-        let most_frames =
+        let max_frames =
             (EXPANSION_BYTES / (ENVELOPE_BYTES + origin.path.len() + names_bytes)).max(1);
-        let framer = Framer::new(&plan.layout, &self.recipe.format);
-        Cutter { framer, encoding: plan.layout.encoding, most_frames }
+        let framer = Framer::new(&plan.layout, &self.conversion.format);
+        Cutter { framer, encoding: plan.layout.encoding, max_frames }
     }
 
     /// The dead letter for a file that cannot be read beyond `bookmark`. It is not a record, so
     /// it has no counts.
     pub fn refuse_file(&self, origin: Arc<Origin>, bookmark: &Bookmark, reason: &str) -> Batch {
         let mut batch = Batch::new(origin.clone());
-        let place = Place { offset: bookmark.fingerprint.length, line: bookmark.cursor.lines + 1 };
+        let place =
+            RecordLocation { offset: bookmark.fingerprint.length, line: bookmark.cursor.lines + 1 };
         let faults = &[Fault::new(FaultKind::UnreadableFile, reason)];
-        let envelope =
-            Envelope { origin, context: None, max_bytes: self.recipe.limits.dead_letter_bytes };
+        let envelope = DeadLetterWriter {
+            origin,
+            context: None,
+            max_bytes: self.conversion.limits.dead_letter_bytes,
+        };
         envelope.add(
-            Refused { place, length: 0, raw: &[], text: Some(""), faults, field: None },
+            BadRecord { place, length: 0, raw: &[], text: Some(""), faults, field: None },
             &mut batch,
         );
         batch
