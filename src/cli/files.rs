@@ -181,7 +181,7 @@ fn rewind(pipeline: &Pipeline, path: &str) -> anyhow::Result<bool> {
         .collect();
     let notes: Vec<_> = found
         .iter()
-        .map(|(_, position)| ProgressRecord::void(&pipeline.name, position.id))
+        .map(|(_, position)| ProgressRecord::rewound(&pipeline.name, position.id))
         .collect();
     if !notes.is_empty() {
         pipeline.journal().append(&notes)?;

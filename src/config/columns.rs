@@ -11,7 +11,7 @@ use crate::output::Resolution;
 use crate::record::Field;
 use crate::schema::temporal::{DateFormat, Zone};
 use crate::schema::{
-    Column, ColumnRules, MAX_COLUMNS, Notation, Schema, Scratch, Type, ValueSyntax,
+    Column, ColumnRules, MAX_COLUMNS, Notation, ParseBuffers, Schema, Type, ValueSyntax,
 };
 
 pub const KEYS: &[&str] = &[
@@ -150,7 +150,7 @@ fn published(setting: &Setting, column: &Column) -> Result<String> {
     let read = |column: &Column, text: &str| {
         Some(
             column
-                .parse(Field::Text(text), &reading, &mut Scratch::default())
+                .parse(Field::Text(text), &reading, &mut ParseBuffers::default())
                 .ok()?
                 .text()?
                 .to_owned(),

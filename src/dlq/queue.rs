@@ -11,7 +11,7 @@ use super::marks::MarkSet;
 use super::{Letter, LetterFilter};
 use crate::kafka::{Error, ProgressLog, ReadUntil, TopicReader};
 use crate::pipeline::Pipeline;
-use crate::progress::{LetterId, ProgressRecord, ProgressState, Settled, Settlement};
+use crate::progress::{LetterId, ProgressRecord, ProgressState, Resolution, ResolvedLetters};
 
 pub struct Queue<'a> {
     pipeline: &'a Pipeline,
@@ -35,7 +35,7 @@ impl<'a> Queue<'a> {
     }
 
     fn read(pipeline: &'a Pipeline, ledger: ProgressState) -> Result<Self, Error> {
-        let (mut ledger, mut journal) = (ledger.with_settled(), pipeline.journal());
+        let (mut ledger, mut journal) = (ledger.with_resolved(), pipeline.journal());
         journal.read_if_present(&mut ledger)?;
         Ok(Self { pipeline, ledger, journal })
     }
@@ -57,7 +57,7 @@ impl<'a> Queue<'a> {
             Ok::<_, Error>(())
         })?;
         let count = marks.len() as u64;
-        notes.extend(self.settle(Settlement::Dismissed, marks, None));
+        notes.extend(self.settle(Resolution::Dismissed, marks, None));
         if !notes.is_empty() {
             self.journal.append(&notes)?;
         }
@@ -67,15 +67,15 @@ impl<'a> Queue<'a> {
     /// `since` is when a replay began to produce the letters' records, which it has done by now.
     pub(super) fn settle(
         &self,
-        how: Settlement,
+        how: Resolution,
         marks: Vec<LetterId>,
         since: Option<Timestamp>,
     ) -> Vec<ProgressRecord> {
         let Pipeline { name, topics, .. } = self.pipeline;
-        let settled = Settled::of(how, &topics.dead_letters, marks);
-        let note = |mut settled: Settled| {
+        let settled = ResolvedLetters::of(how, &topics.dead_letters, marks);
+        let note = |mut settled: ResolvedLetters| {
             settled.since = since;
-            ProgressRecord::settled(name, &settled)
+            ProgressRecord::resolved(name, &settled)
         };
         settled.into_iter().map(note).collect()
     }
@@ -83,10 +83,10 @@ impl<'a> Queue<'a> {
     /// For each replayed letter, the timestamps that its records can have.
     pub(super) fn replay_times(&self) -> HashMap<LetterId, RangeInclusive<i64>> {
         let mut times = HashMap::default();
-        for (_, note) in self.ledger.settled.iter().flatten() {
+        for (_, note) in self.ledger.resolved.iter().flatten() {
             if let Some(since) = note.since {
                 let range = since.as_millisecond()..=note.time.as_millisecond();
-                times.extend(note.marks().map(|mark| (mark, range.clone())));
+                times.extend(note.letter_ids().map(|mark| (mark, range.clone())));
             }
         }
         times
@@ -100,8 +100,8 @@ impl<'a> Queue<'a> {
         mut visit: impl FnMut(&Letter) -> Result<(), E>,
     ) -> Result<Vec<ProgressRecord>, E> {
         let (name, topic) = (&self.pipeline.name, &self.pipeline.topics.dead_letters);
-        let notes = || self.ledger.settled.iter().flatten();
-        let settled: MarkSet = notes().flat_map(|(_, note)| note.marks()).collect();
+        let notes = || self.ledger.resolved.iter().flatten();
+        let settled: MarkSet = notes().flat_map(|(_, note)| note.letter_ids()).collect();
         let mut met = MarkSet::default();
         // A later release may tell its letters apart in another way, so their files keep all notes.
         let mut newer_files = HashSet::default();
@@ -129,7 +129,7 @@ impl<'a> Queue<'a> {
                         }
                         if met.insert(letter.mark) {
                             letter.is_open = !settled.contains(letter.mark)
-                                && !self.ledger.void.contains(&letter.mark.file);
+                                && !self.ledger.rewound.contains(&letter.mark.file);
                             visit(&letter)?;
                         }
                     }
@@ -144,8 +144,9 @@ impl<'a> Queue<'a> {
             info!("all dead letters on {topic} are of other pipelines than {name}");
         }
         let is_needed = |mark: LetterId| met.contains(mark) || newer_files.contains(&mark.file);
-        let has_expired = |note: &Settled| note.topic == *topic && !note.marks().any(is_needed);
+        let has_expired =
+            |note: &ResolvedLetters| note.topic == *topic && !note.letter_ids().any(is_needed);
         let expired = notes().filter(|(_, note)| has_expired(note));
-        Ok(expired.map(|(&number, _)| ProgressRecord::forget_settled(name, number)).collect())
+        Ok(expired.map(|(&number, _)| ProgressRecord::forget_resolved(name, number)).collect())
     }
 }

@@ -20,7 +20,7 @@ use super::superseded::KeyHistory;
 use super::{Corrections, Letter, LetterFilter, Queue, Summary};
 use crate::kafka::Topics;
 use crate::pipeline::{Destinations, Pipeline, Publisher, stored_types};
-use crate::progress::{LetterId, ProgressRecord, Settlement};
+use crate::progress::{LetterId, ProgressRecord, Resolution};
 use crate::reader::{
     ConversionSettings, ErrorPolicy, InferredTypes, ReaderContext, ReplayResult, ThreadPool,
 };
@@ -248,7 +248,7 @@ impl Run<'_> {
             for (batch, partition) in &batches {
                 publisher.send_records(batch, *partition)?;
             }
-            notes.extend(self.queue.settle(Settlement::Replayed, marks, Some(since)));
+            notes.extend(self.queue.settle(Resolution::Replayed, marks, Some(since)));
             publisher.commit(&notes)?;
         }
         self.report.replayed += replayed;

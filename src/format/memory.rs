@@ -72,7 +72,7 @@ impl FormatMemory {
     }
 
     /// The facts of `seen` that this memory lacks, and has room for.
-    pub fn news_in(&self, seen: Self) -> Self {
+    pub fn additions_in(&self, seen: Self) -> Self {
         fn news<T: Ord>(known: &BTreeSet<T>, seen: impl IntoIterator<Item = T>) -> BTreeSet<T> {
             let new = seen.into_iter().filter(|fact| !known.contains(fact));
             new.take(MAX_FACTS.saturating_sub(known.len())).collect()

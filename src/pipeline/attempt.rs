@@ -57,13 +57,13 @@ pub fn run(
         ReaderContext::new(Arc::new(conversion), types, guesses, lane.host.parsers.clone());
     let context = lane.job_context(reader_context, publisher.partitions());
     let tracker =
-        Tracker::new(context.rules.clone(), skipping, Timestamp::now(), fastrand::Rng::new());
+        Tracker::new(context.settings.clone(), skipping, Timestamp::now(), fastrand::Rng::new());
     let (sender, events) = sync_channel(EVENT_CAPACITY);
     let mut turns = Loop::new(lane.clone(), tracker, context, outbox, sender, beginning);
     let mut checkpoints = Checkpoints::default();
     for (id, position) in ledger.files.into_values().flatten() {
         let position = position.unpack();
-        if ledger.void.contains(&id) {
+        if ledger.rewound.contains(&id) {
             turns.tracker.rewind(position);
         } else {
             checkpoints.restore(&position);
@@ -108,7 +108,7 @@ impl Loop {
         beginning: Option<FirstRun>,
     ) -> Self {
         if let Some(beginning) = &beginning {
-            outbox.push(CommitItem::ProgressRecord(ProgressRecord::beginning(
+            outbox.push(CommitItem::ProgressRecord(ProgressRecord::first_run(
                 &lane.scope,
                 lane.number,
                 beginning,
@@ -240,7 +240,7 @@ impl Loop {
         // Under strict order no object is read before the listing has ended.
         let queued = self.tracker.queued() * usize::from(self.lane.pipeline.lanes);
         let is_swamped = self.lane.source.is_service()
-            && !self.context.rules.is_strict_order
+            && !self.context.settings.is_strict_order
             && queued > MAX_QUEUED_OBJECTS;
         self.listener.is_swamped.store(is_swamped, Ordering::Relaxed);
         self.act()
@@ -281,7 +281,7 @@ impl Loop {
 
     fn take_census(&mut self) {
         let began = Instant::now();
-        self.lane.monitor.show(self.tracker.census());
+        self.lane.monitor.show(self.tracker.file_stats());
         self.end_skipping();
         self.release_memory();
         (self.next_census, self.has_news) =
@@ -299,7 +299,7 @@ impl Loop {
     fn end_skipping(&mut self) {
         if let Some(beginning) = self.skipping_since.take_if(|_| !self.tracker.is_skipping()) {
             let beginning = FirstRun { skipping: false, ..beginning };
-            self.outbox.push(CommitItem::ProgressRecord(ProgressRecord::beginning(
+            self.outbox.push(CommitItem::ProgressRecord(ProgressRecord::first_run(
                 &self.lane.scope,
                 self.lane.number,
                 &beginning,
@@ -333,7 +333,7 @@ impl Loop {
                 _ => {}
             }
         }
-        let files = self.tracker.census().files;
+        let files = self.tracker.file_stats().files;
         let count = |state: FileState| files[state as usize];
         outcome.map(|()| Leftovers {
             troubled: self.troubled.len() as u64,

@@ -140,7 +140,7 @@ fn positions(
     }
     let stored = ledger.positions_of(scope).count() as u64;
     let stored = format!("{} for {owner}", count(stored, "file"));
-    Ok(match ledger.beginnings_of(scope).next().and_then(|first| first.root.as_deref()) {
+    Ok(match ledger.first_runs_of(scope).next().and_then(|first| first.root.as_deref()) {
         Some(root) if root != source.root() => format!("{stored}, last read from {root}"),
         _ => stored,
     })

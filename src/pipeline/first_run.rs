@@ -48,7 +48,7 @@ pub fn begin(lane: &Lane, data: &Topic, progress: &mut Progress) -> Result<(), L
             pipeline.topics.progress
         );
     }
-    Ok(progress.journal.append(&[ProgressRecord::first_run(&lane.scope, lane.number)])?)
+    Ok(progress.journal.append(&[ProgressRecord::checks_passed(&lane.scope, lane.number)])?)
 }
 
 /// Fails if the source's positions are stored under other names. It writes nothing.
@@ -110,7 +110,12 @@ fn has_run_before(lane: &Lane, data: &Topic, ledger: &ProgressState) -> Result<b
     if !cluster.was_written_to(data)? {
         return Ok(false);
     }
-    let asked = ledger.questions.get(&(lane.scope.clone(), lane.number)).copied().unwrap_or(0);
-    pipeline.journal().append(&[ProgressRecord::question(&lane.scope, lane.number, asked + 1)])?;
+    let asked =
+        ledger.unfinished_checks.get(&(lane.scope.clone(), lane.number)).copied().unwrap_or(0);
+    pipeline.journal().append(&[ProgressRecord::check_begun(
+        &lane.scope,
+        lane.number,
+        asked + 1,
+    )])?;
     Ok(cluster.take_id(&lane.transactional_id(lane.number, pipeline.lanes))? > asked)
 }

@@ -13,7 +13,7 @@ use crate::monitor::LaneMonitor;
 use crate::progress::Scope;
 use crate::reader::ReaderContext;
 use crate::source::Source;
-use crate::tracker::{FileOrder, JobContext, Removals, TrackerSettings, usual_settle};
+use crate::tracker::{FileOrder, JobContext, Removals, RunPolicy, TrackerSettings, usual_settle};
 
 const OPEN_QUOTE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -38,12 +38,12 @@ impl Lane {
     pub fn job_context(&self, reader_context: ReaderContext, partitions: u32) -> JobContext {
         JobContext {
             source: self.source.clone(),
-            rules: self.rules(&reader_context, partitions),
+            settings: self.rules(&reader_context, partitions),
             reader_context,
             pipeline: self.pipeline.name.clone(),
             node: self.pipeline.node.clone(),
             clock: Box::new(Timestamp::now),
-            pulse: self.monitor.pulse.clone(),
+            liveness: self.monitor.pulse.clone(),
             removals: REMOVALS.clone(),
         }
     }
@@ -61,7 +61,7 @@ impl Lane {
                 Some(_) => usual_settle(pipeline.settle),
                 None => OPEN_QUOTE_TIMEOUT,
             },
-            once: self.host.once,
+            policy: if self.host.once { RunPolicy::SINGLE_PASS } else { RunPolicy::default() },
             has_markers: pipeline.location.filter.marker.is_some(),
             after: pipeline.location.after.clone(),
             order,

@@ -27,7 +27,7 @@ impl TakeoverCheck {
             self.journal.read_through(&self.log, &mut self.news, ReadUntil::Visible)?;
             self.next_look = Instant::now() + INTERVAL;
         }
-        let is_fenced = lane.is_claimed_by_another(&self.news) || !self.news.void.is_empty();
+        let is_fenced = lane.is_claimed_by_another(&self.news) || !self.news.rewound.is_empty();
         if is_fenced { Err(Error::Fenced) } else { Ok(()) }
     }
 }

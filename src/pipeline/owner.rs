@@ -80,7 +80,7 @@ impl Pipeline {
 /// Whether `scope` is known to read another folder than `source`. Release 0.1.0 stored no root.
 fn is_elsewhere(source: &dyn Source, ledger: &ProgressState, scope: &Scope) -> bool {
     let own = source.root();
-    if let Some(root) = ledger.beginnings_of(scope).find_map(|beginning| beginning.root.as_ref()) {
+    if let Some(root) = ledger.first_runs_of(scope).find_map(|beginning| beginning.root.as_ref()) {
         return !root.starts_with(own) && !own.starts_with(root);
     }
     let mut positions = ledger.positions_of(scope).peekable();

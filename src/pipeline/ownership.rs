@@ -189,12 +189,12 @@ impl Lane {
     }
 
     fn beginning(&self, ledger: &ProgressState) -> (Option<FirstRun>, Skipping) {
-        match ledger.beginnings.get(&(self.scope.clone(), self.number)) {
+        match ledger.first_runs.get(&(self.scope.clone(), self.number)) {
             Some(own) if own.skipping => return (Some(own.clone()), Skipping::Before(own.time)),
             Some(_) => return (None, Skipping::Nothing),
             None => {}
         }
-        let earliest = ledger.beginnings_of(&self.scope).map(|other_lane| other_lane.time).min();
+        let earliest = ledger.first_runs_of(&self.scope).map(|other_lane| other_lane.time).min();
         let skipping = match self.pipeline.start {
             Some(Start::End | Start::ForceEnd) => {
                 earliest.map_or(Skipping::AllListed, Skipping::Before)

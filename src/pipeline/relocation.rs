@@ -40,7 +40,7 @@ pub fn known_root(source: &dyn Source) -> Option<String> {
 
 /// Keeps any lane but lane 0 from starting while positions have yet to be moved.
 pub fn await_move(lane: &Lane, ledger: &ProgressState) -> Result<(), Error> {
-    let Some(first) = ledger.beginnings.get(&(lane.scope.clone(), 0)).filter(|_| lane.number > 0)
+    let Some(first) = ledger.first_runs.get(&(lane.scope.clone(), 0)).filter(|_| lane.number > 0)
     else {
         return Ok(());
     };
@@ -64,7 +64,7 @@ pub fn follow_source(
     ledger: &ProgressState,
     publisher: &Publisher,
 ) -> Result<bool, LaneError> {
-    let Some(stored) = ledger.beginnings.get(&(lane.scope.clone(), 0)).filter(|_| lane.number == 0)
+    let Some(stored) = ledger.first_runs.get(&(lane.scope.clone(), 0)).filter(|_| lane.number == 0)
     else {
         return Ok(false);
     };
@@ -91,7 +91,7 @@ pub fn follow_source(
         |notes: &[ProgressRecord]| publisher.begin().and_then(|()| publisher.commit(notes));
     let store_roots = |former_roots: &[String]| {
         let (root, former_roots) = (Some(root.clone()), former_roots.into());
-        commit(&[ProgressRecord::beginning(
+        commit(&[ProgressRecord::first_run(
             &lane.scope,
             0,
             &FirstRun { root, former_roots, ..stored.clone() },

@@ -27,7 +27,7 @@ pub fn check(
     ledger: &ProgressState,
 ) -> Result<(), LaneError> {
     let topic = &*pipeline.topics.data;
-    let writers = ledger.beginnings.iter().filter(|(_, beginning)| beginning.topic == topic);
+    let writers = ledger.first_runs.iter().filter(|(_, beginning)| beginning.topic == topic);
     let others: BTreeSet<Scope> = writers.map(|((scope, _), _)| scope.clone()).collect();
     if others.is_empty() || pipeline.start.is_some() {
         return Ok(());
@@ -101,7 +101,7 @@ impl Other<'_, '_> {
     fn paths_here(&self, position: &Position) -> impl Iterator<Item = Arc<str>> {
         let own_root = self.source.root();
         let root =
-            self.ledger.beginnings_of(self.scope).next().and_then(|first| first.root.as_ref());
+            self.ledger.first_runs_of(self.scope).next().and_then(|first| first.root.as_ref());
         // Under another pipeline name, another folder is another feed.
         let moved = root
             .filter(|root| self.scope.pipeline == self.pipeline.name && *root != own_root)

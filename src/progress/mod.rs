@@ -11,16 +11,16 @@
 //!
 //! Release 0.1.0 refuses every unknown kind. While it may still be running, add fields instead.
 
-mod ledger;
-mod note;
 mod packed;
 mod position;
-mod settled;
+mod record;
+mod resolved;
+mod state;
 #[cfg(test)]
 mod tests;
 
-pub use ledger::ProgressState;
-pub use note::{Claim, FirstRun, Key, Owner, ProgressRecord, Scope, Unreadable};
 pub use packed::{PackedPosition, Packer};
-pub use position::{FileFailure, FileState, Former, Position};
-pub use settled::{LetterId, Settled, Settlement};
+pub use position::{FileFailure, FileState, FormerPath, Position};
+pub use record::{Claim, FirstRun, Owner, ProgressKey, ProgressRecord, Scope, UnreadableRecord};
+pub use resolved::{LetterId, Resolution, ResolvedLetters};
+pub use state::ProgressState;

@@ -45,7 +45,7 @@ pub struct Position {
     pub inode: u64,
     /// Where the file was first seen, if that was under another path.
     #[serde(skip_serializing_if = "is_default")]
-    pub former: Option<Box<Former>>,
+    pub former: Option<Box<FormerPath>>,
     /// The version, the size and the modification time at the last reading.
     pub version: u64,
     pub size: u64,
@@ -87,7 +87,7 @@ pub struct Position {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Former {
+pub struct FormerPath {
     pub path: Arc<str>,
     pub inode: u64,
 }

@@ -17,12 +17,12 @@ fn records() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
 
 fn read<'a>(
     records: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
-) -> Result<ProgressState, Unreadable> {
-    let mut ledger = ProgressState::new("orders".into(), |_, _| true).with_settled();
+) -> Result<ProgressState, UnreadableRecord> {
+    let mut state = ProgressState::new("orders".into(), |_, _| true).with_resolved();
     for (key, value) in records {
-        ledger.apply(key.as_bytes(), value.map(str::as_bytes))?;
+        state.apply(key.as_bytes(), value.map(str::as_bytes))?;
     }
-    Ok(ledger)
+    Ok(state)
 }
 
 fn node_scope() -> Scope {
@@ -31,49 +31,49 @@ fn node_scope() -> Scope {
 
 #[test]
 fn every_kind_of_note_opens() {
-    let ledger = read(records()).unwrap();
-    let paths: Vec<_> = ledger.positions().map(|(_, position)| position.path.to_string()).collect();
+    let state = read(records()).unwrap();
+    let paths: Vec<_> = state.positions().map(|(_, position)| position.path.to_string()).collect();
     assert_eq!(paths, ["/in/a.csv.1.gz", "s3://in/tailing", "s3://in/finished"]);
     let time = "2027-01-01T08:00:00Z".parse().unwrap();
-    let beginning = FirstRun {
+    let first_run = FirstRun {
         topic: "orders".into(),
         time,
         skipping: true,
         root: None,
         former_roots: Vec::new(),
     };
-    assert_eq!(ledger.beginnings, [((node_scope(), 0), beginning)].into());
-    assert_eq!(ledger.claims, [(node_scope(), Claim { instance: 19 })].into());
-    assert_eq!(ledger.lane_counts, [(2, true), (4, false)].into());
+    assert_eq!(state.first_runs, [((node_scope(), 0), first_run)].into());
+    assert_eq!(state.claims, [(node_scope(), Claim { instance: 19 })].into());
+    assert_eq!(state.lane_counts, [(2, true), (4, false)].into());
     let types: Vec<_> =
-        ledger.types.iter().map(|inferred| (&*inferred.name, inferred.kind)).collect();
+        state.types.iter().map(|inferred| (&*inferred.name, inferred.kind)).collect();
     assert_eq!(types, [("id", Type::Integer), ("placed", Type::Date), ("seen", Type::Timestamp)]);
-    let settled = &ledger.settled.unwrap()[&22];
-    assert_eq!(settled.how, Settlement::Dismissed);
-    assert!(settled.marks().map(|mark| (mark.offset, mark.variant)).eq([(23, 24), (48, 26)]));
+    let resolved = &state.resolved.unwrap()[&22];
+    assert_eq!(resolved.how, Resolution::Dismissed);
+    assert!(resolved.letter_ids().map(|id| (id.offset, id.variant)).eq([(23, 24), (48, 26)]));
 }
 
 #[test]
 fn keys_positions_and_types_are_written_back_as_they_were() {
     for (key, value) in records() {
-        let parsed = Key::parse(key.as_bytes()).unwrap();
+        let parsed = ProgressKey::parse(key.as_bytes()).unwrap();
         assert_eq!(parsed.to_string(), key);
-        let ledger = read([(key, value)]).unwrap();
-        let note = match (parsed, ledger.positions().next()) {
+        let state = read([(key, value)]).unwrap();
+        let record = match (parsed, state.positions().next()) {
             (_, Some((scope, position))) => ProgressRecord::position(scope, &position),
-            (Key::InferredTypes(pipeline, _), _) => {
-                ProgressRecord::types(&pipeline, ledger.types.clone())
+            (ProgressKey::InferredTypes(pipeline, _), _) => {
+                ProgressRecord::types(&pipeline, state.types.clone())
             }
             _ => continue,
         };
-        assert_eq!(note.value.map(|value| String::from_utf8(value).unwrap()).as_deref(), value);
+        assert_eq!(record.value.map(|value| String::from_utf8(value).unwrap()).as_deref(), value);
     }
 }
 
 #[test]
 fn stored_checksums_still_match_their_files() {
-    let ledger = read(records().take(1)).unwrap();
-    let (_, position) = ledger.positions().next().unwrap();
+    let state = read(records().take(1)).unwrap();
+    let (_, position) = state.positions().next().unwrap();
     let mut fingerprint = Fingerprint::default();
     fingerprint.update(format!("id;price\n{}", "7;1,50\n".repeat(1500)).as_bytes());
     assert_eq!(position.bookmark.fingerprint, fingerprint);
@@ -105,11 +105,11 @@ fn an_unknown_kind_is_skipped_only_if_it_is_marked_optional() {
 #[test]
 fn a_pipeline_that_ran_without_a_memory_keeps_reading_its_lines_as_lines() {
     let scope = node_scope();
-    let shape_after = |notes: &[&ProgressRecord], path| {
-        let mut ledger = ProgressState::new(scope.pipeline.clone(), |_, _| true);
+    let shape_after = |records: &[&ProgressRecord], path| {
+        let mut state = ProgressState::new(scope.pipeline.clone(), |_, _| true);
         let mut apply =
-            |note: &ProgressRecord| ledger.apply(note.key.as_bytes(), note.value.as_deref());
-        notes.iter().for_each(|note| apply(note).unwrap());
+            |record: &ProgressRecord| state.apply(record.key.as_bytes(), record.value.as_deref());
+        records.iter().for_each(|record| apply(record).unwrap());
         let head = Head {
             path,
             bytes: b"id,name\n1,Al\n",
@@ -118,15 +118,15 @@ fn a_pipeline_that_ran_without_a_memory_keeps_reading_its_lines_as_lines() {
             format: &Default::default(),
             schema: &Default::default(),
             inferred: &[],
-            memory: &ledger.memory(),
+            memory: &state.memory(),
             predecessor: None,
         };
         detect(head, |_| {}).unwrap().unwrap().layout.shape.to_string()
     };
     let (key, value) = records().find(|(key, _)| key.starts_with("beginning/")).unwrap();
-    let beginning = ProgressRecord { key: key.into(), value: value.map(Vec::from) };
+    let first_run = ProgressRecord { key: key.into(), value: value.map(Vec::from) };
     let memory = ProgressRecord::memory(&scope.pipeline, &Default::default());
 
-    assert_eq!(shape_after(&[&beginning], "b.dat"), "lines");
-    assert_eq!(shape_after(&[&memory, &beginning], "b.txt"), "csv");
+    assert_eq!(shape_after(&[&first_run], "b.dat"), "lines");
+    assert_eq!(shape_after(&[&memory, &first_run], "b.txt"), "csv");
 }

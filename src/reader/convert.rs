@@ -8,7 +8,7 @@ use super::{ColumnStats, ConversionSettings, ErrorPolicy, ReplayResult};
 use crate::format::{Guess, Layout, Row, Splitter};
 use crate::output::{BadRecord, OutputType, json};
 use crate::record::{Batch, Fault, FaultKind, Field, Message, RecordLocation, Span, Value};
-use crate::schema::{self, Scratch, TypeMismatch};
+use crate::schema::{self, ParseBuffers, TypeMismatch};
 
 /// Room for the facts in headers, apart from the path and the node.
 const HEADER_BYTES: usize = 200;
@@ -143,7 +143,7 @@ struct Converter<'a> {
     parser: Parser<'a>,
     batch: Batch,
     faults: Faults,
-    scratch: Scratch,
+    scratch: ParseBuffers,
     announced: Option<u64>,
     last_record: Option<LastRecord>,
     leaves_json_alone: bool,
@@ -179,7 +179,7 @@ impl<'a> Converter<'a> {
             parser: Parser::new(plan),
             batch,
             faults: Faults::default(),
-            scratch: Scratch::default(),
+            scratch: ParseBuffers::default(),
             announced: None,
             last_record: None,
             leaves_json_alone: plan.leaves_json_alone(),

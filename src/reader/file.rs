@@ -114,7 +114,7 @@ impl ReaderContext {
             };
             if let Some(detected) = blocks.find_start(format.record_bytes.is_none(), detect)? {
                 self.check_size(&detected.layout)?;
-                (skipped, lesson) = (detected.skipped, Some(detected.lesson));
+                (skipped, lesson) = (detected.skipped, Some(detected.observed));
                 request.layout = Some(self.recent.share(detected.layout));
             }
         }

@@ -61,7 +61,7 @@ impl Guesses {
 
     pub(super) fn remember(&self, lesson: FormatMemory) {
         let mut memory = self.memory.lock().expect("no holder panics");
-        let news = memory.news_in(lesson);
+        let news = memory.additions_in(lesson);
         if news != FormatMemory::default() {
             self.store.iter().for_each(|store| store(&news));
             Arc::make_mut(&mut memory).merge(news);

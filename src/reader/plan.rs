@@ -12,7 +12,8 @@ use crate::format::{Layout, Splitter};
 use crate::output::{DeadLetterWriter, OutputSchema, Template};
 use crate::record::{Fault, FaultKind, Origin};
 use crate::schema::{
-    Basis, Column, ColumnNames, ExtraColumns, Inferred, Notation, Type, ValueSyntax, match_names,
+    Column, ColumnNames, ExtraColumns, Inferred, Notation, NotationSource, Type, ValueSyntax,
+    match_names,
 };
 
 /// Such a header may be a row of data, and a failed file's reason is logged, so it quotes no name.
@@ -271,11 +272,11 @@ fn reading(
     layout: &Layout,
 ) -> ValueSyntax {
     let is_configured = format.decimal.is_some() || matches!(format.thousands, Some('.' | ','));
-    let basis = if is_configured { Basis::Configured } else { Basis::Found };
+    let source = if is_configured { NotationSource::Configured } else { NotationSource::Detected };
     ValueSyntax {
         is_table: layout.table().is_some(),
         is_comma_separated: layout.table().is_some_and(|table| table.dialect.delimiter == ","),
-        ..schema.reading(Notation { basis, ..layout.notation })
+        ..schema.value_syntax(Notation { source, ..layout.notation })
     }
 }
 

@@ -9,7 +9,7 @@ use super::cutter::Block;
 use super::parser::Parser;
 use super::plan::FilePlan;
 use crate::record::Batch;
-use crate::schema::{Column, MAX_COLUMNS, Scratch, ValueSummary};
+use crate::schema::{Column, MAX_COLUMNS, ParseBuffers, ValueSummary};
 
 #[derive(Debug, Default)]
 pub struct ColumnStats {
@@ -66,7 +66,7 @@ impl ColumnStats {
 /// Stands in for `convert`, and leaves the batch empty.
 pub fn survey(plan: &FilePlan, block: &Block) -> Conversion {
     let (mut survey, mut scratch, mut is_undecided) =
-        (ColumnStats::default(), Scratch::default(), false);
+        (ColumnStats::default(), ParseBuffers::default(), false);
     let unreadable = Parser::new(plan).visit(block, usize::MAX, |parser, text| {
         survey.records += 1;
         for (turn, slot) in parser.binding().slots.iter().enumerate() {

@@ -9,7 +9,7 @@ use super::survey::ByColumn;
 use super::{Guesses, ReadError};
 use crate::format::Guess;
 use crate::record::{USUAL_TOPIC_BYTES, room_within};
-use crate::schema::{ColumnProfile, Inferred, MAX_COLUMNS, Verdict};
+use crate::schema::{ColumnProfile, Inferred, MAX_COLUMNS, TypeChoice};
 
 pub const SAMPLE_RECORDS: usize = 100_000;
 pub const SAMPLE_BYTES: usize = 16 << 20;
@@ -62,7 +62,7 @@ impl InferredTypes {
             None => plan.inferred.iter().cloned().chain(new).collect(),
         };
         let pipeline = store.is_some().then_some(&*plan.envelope.origin.pipeline);
-        for Verdict { inferred, close_call } in verdicts {
+        for TypeChoice { inferred, close_call } in verdicts {
             if let Some(reason) = close_call.filter(|_| known.contains(&inferred)) {
                 let Inferred { name: column, kind, .. } = inferred;
                 guesses.say(&plan.envelope.origin.path, &Guess::Type { column, kind, reason });
@@ -93,9 +93,9 @@ fn proposal_bytes(plan: &FilePlan) -> usize {
 }
 
 /// How many of `verdicts` go into one proposal. The first always does.
-fn storable_count(plan: &FilePlan, verdicts: &[Verdict]) -> usize {
+fn storable_count(plan: &FilePlan, verdicts: &[TypeChoice]) -> usize {
     let mut bytes = 0;
-    let fits = |verdict: &&Verdict| {
+    let fits = |verdict: &&TypeChoice| {
         bytes += serde_json::to_vec(&verdict.inferred).map_or(0, |stored| stored.len() + 1);
         bytes <= proposal_bytes(plan)
     };
@@ -103,7 +103,7 @@ fn storable_count(plan: &FilePlan, verdicts: &[Verdict]) -> usize {
 }
 
 /// A verdict for each undecided column that has a value in the sample, in the order of the file.
-fn sample<'a>(plan: &FilePlan, blocks: impl Iterator<Item = &'a Block>) -> Vec<Verdict> {
+fn sample<'a>(plan: &FilePlan, blocks: impl Iterator<Item = &'a Block>) -> Vec<TypeChoice> {
     let mut parser = Parser::new(plan);
     let (mut profiles, mut left) = (ByColumn::<ColumnProfile>::default(), SAMPLE_RECORDS);
     for block in blocks {
@@ -130,5 +130,9 @@ fn sample<'a>(plan: &FilePlan, blocks: impl Iterator<Item = &'a Block>) -> Vec<V
         }
         left = left.saturating_sub(block.frames.len());
     }
-    profiles.entries.iter().filter_map(|(column, profile)| profile.verdict(&column.name)).collect()
+    profiles
+        .entries
+        .iter()
+        .filter_map(|(column, profile)| profile.choose_type(&column.name))
+        .collect()
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::number::{self, Basis, Notation, Number};
+use super::number::{self, Notation, NotationSource, Number};
 use super::temporal::{self, DateFormat, Zone};
 use super::{ColumnRules, Spelling, json};
 use crate::record::{Field, Value};
@@ -62,7 +62,7 @@ pub struct ValueSyntax {
 
 /// Room for values that have to be rewritten, kept between fields to save allocations.
 #[derive(Debug, Default)]
-pub struct Scratch {
+pub struct ParseBuffers {
     unquoted: String,
     pub rewritten: String,
 }
@@ -122,16 +122,16 @@ impl Column {
     pub fn parse<'a>(
         &'a self,
         field: Field<'a>,
-        reading: &ValueSyntax,
-        scratch: &'a mut Scratch,
+        syntax: &ValueSyntax,
+        buffers: &'a mut ParseBuffers,
     ) -> Result<Value<'a>, TypeMismatch> {
         let value = match (field, self.kind) {
             (Field::Absent, _) => Value::Null,
-            (Field::Text(text), None | Some(Type::String)) => reading.text(text),
+            (Field::Text(text), None | Some(Type::String)) => syntax.text(text),
             (Field::Text(text), Some(kind)) => {
-                self.parse_typed(text, kind, reading, &mut scratch.rewritten)?
+                self.parse_typed(text, kind, syntax, &mut buffers.rewritten)?
             }
-            (Field::Json(json), _) => self.parse_json(json, reading, scratch)?,
+            (Field::Json(json), _) => self.parse_json(json, syntax, buffers)?,
         };
         Ok(match (value, &self.default) {
             (Value::Null, Some(default)) => self.published(default),
@@ -154,17 +154,17 @@ impl Column {
         &self,
         text: &'a str,
         kind: Type,
-        reading: &ValueSyntax,
+        syntax: &ValueSyntax,
         out: &'a mut String,
     ) -> Result<Value<'a>, TypeMismatch> {
         let text = trim(text);
-        let text = if self.inferred { text } else { reading.without_formula(text) };
+        let text = if self.inferred { text } else { syntax.without_formula(text) };
         // The usual spellings of null fit no type, so they need a look only after a misfit.
-        if text.is_empty() || reading.null_values.is_some() && reading.is_null(text) {
+        if text.is_empty() || syntax.null_values.is_some() && syntax.is_null(text) {
             return Ok(Value::Null);
         }
-        self.fit(text, kind, reading.notation, out)
-            .or_else(|| reading.is_null(text).then_some(Value::Null))
+        self.fit(text, kind, syntax.notation, out)
+            .or_else(|| syntax.is_null(text).then_some(Value::Null))
             .ok_or(TypeMismatch)
     }
 
@@ -222,7 +222,7 @@ impl Column {
         notation: Notation,
         out: &'a mut String,
     ) -> Option<&'a str> {
-        let may_be_code = self.inferred && notation.basis != Basis::Json;
+        let may_be_code = self.inferred && notation.source != NotationSource::Json;
         let had_no_exponent =
             may_be_code && kind == Type::Integer && self.spelling.decimal.is_some();
         let number = Number::parse(text, notation)
@@ -263,11 +263,11 @@ impl Column {
     fn parse_json<'a>(
         &self,
         json: &'a str,
-        reading: &ValueSyntax,
-        scratch: &'a mut Scratch,
+        syntax: &ValueSyntax,
+        buffers: &'a mut ParseBuffers,
     ) -> Result<Value<'a>, TypeMismatch> {
-        let Scratch { unquoted, rewritten } = scratch;
-        let reads_text = self.rules.any() || reading.trim || reading.null_values.is_some();
+        let ParseBuffers { unquoted, rewritten } = buffers;
+        let reads_text = self.rules.any() || syntax.trim || syntax.null_values.is_some();
         match (json.as_bytes().first(), self.kind) {
             (Some(b'n'), _) => Ok(Value::Null),
             (_, Some(Type::Json)) => Ok(Value::Json(json)),
@@ -275,11 +275,11 @@ impl Column {
             (Some(b'"'), kind) => {
                 match (json::unquote(json, unquoted).ok_or(TypeMismatch)?, kind) {
                     // JSON has its own null, so an empty string is a string.
-                    ("", None | Some(Type::String)) if reading.null_values.is_none() => {
+                    ("", None | Some(Type::String)) if syntax.null_values.is_none() => {
                         Ok(Value::Text(""))
                     }
-                    (text, None | Some(Type::String)) => Ok(reading.text(text)),
-                    (text, Some(kind)) => self.parse_typed(text, kind, reading, rewritten),
+                    (text, None | Some(Type::String)) => Ok(syntax.text(text)),
+                    (text, Some(kind)) => self.parse_typed(text, kind, syntax, rewritten),
                 }
             }
             (_, None) => Ok(Value::Json(json)),

@@ -60,7 +60,7 @@ impl Inferred {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Verdict {
+pub struct TypeChoice {
     pub inferred: Inferred,
     /// Why another type was near, with the configuration that settles it. It is logged, so it
     /// quotes no value.
@@ -79,7 +79,7 @@ pub struct ColumnProfile {
     doubt: Option<&'static str>,
     all_numeric: bool,
     spelling: SpellingEvidence,
-    scratch: String,
+    buffer: String,
 }
 
 #[derive(Debug)]
@@ -103,47 +103,47 @@ impl Default for ColumnProfile {
             doubt: None,
             all_numeric: true,
             spelling: SpellingEvidence::default(),
-            scratch: String::new(),
+            buffer: String::new(),
         }
     }
 }
 
 impl ColumnProfile {
     /// Whether `field` says anything about its column's type.
-    pub fn is_evidence(field: Field, reading: &ValueSyntax) -> bool {
+    pub fn is_evidence(field: Field, syntax: &ValueSyntax) -> bool {
         match field {
             Field::Absent | Field::Json("null") => false,
-            Field::Text(text) => reading.unless_null(text).is_some(),
+            Field::Text(text) => syntax.unless_null(text).is_some(),
             Field::Json(json) => {
                 !json.starts_with('"')
-                    || reading.unless_null(json::text(json, &mut String::new())).is_some()
+                    || syntax.unless_null(json::text(json, &mut String::new())).is_some()
             }
         }
     }
 
-    pub fn add(&mut self, field: Field, reading: &ValueSyntax) {
+    pub fn add(&mut self, field: Field, syntax: &ValueSyntax) {
         match field {
             Field::Absent | Field::Json("null") => {}
             // It is text for good.
             Field::Text(_) if self.tallies.is_empty() && !self.all_numeric => {}
-            Field::Text(text) => self.add_written(text, reading),
+            Field::Text(text) => self.add_written(text, syntax),
             Field::Json(json) if json.starts_with('"') => {
-                self.add_written(json::text(json, &mut String::new()), reading);
+                self.add_written(json::text(json, &mut String::new()), syntax);
             }
             Field::Json(json) => {
                 self.has_structure |= json.starts_with(['{', '[']);
-                self.add_text(json, Notation::JSON, reading);
+                self.add_text(json, Notation::JSON, syntax);
             }
         }
     }
 
-    fn add_written(&mut self, text: &str, reading: &ValueSyntax) {
-        if let Some(text) = reading.unless_null(text) {
-            self.add_text(text, reading.notation, reading);
+    fn add_written(&mut self, text: &str, syntax: &ValueSyntax) {
+        if let Some(text) = syntax.unless_null(text) {
+            self.add_text(text, syntax.notation, syntax);
         }
     }
 
-    fn add_text(&mut self, text: &str, notation: Notation, reading: &ValueSyntax) {
+    fn add_text(&mut self, text: &str, notation: Notation, syntax: &ValueSyntax) {
         self.values += 1;
         let mut is_amount = false;
         self.tallies.retain_mut(|tally| {
@@ -152,7 +152,7 @@ impl ColumnProfile {
                 return tally.misfits < self.values || tally.misfits < MAX_MISFITS_BEFORE_A_FIT;
             }
             let kind = tally.candidate.kind.unwrap_or(Type::String);
-            match tally.candidate.fit(text, kind, notation, &mut self.scratch) {
+            match tally.candidate.fit(text, kind, notation, &mut self.buffer) {
                 Some(Value::Number(number)) => {
                     let is_whole = !number.bytes().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
                     self.has_fraction |= !is_whole;
@@ -167,7 +167,7 @@ impl ColumnProfile {
             }
         });
         if is_amount {
-            self.spelling.add_number(text, notation, reading);
+            self.spelling.add_number(text, notation, syntax);
         } else {
             self.spelling.add_date(text);
         }
@@ -184,7 +184,7 @@ impl ColumnProfile {
     }
 
     /// Nothing, if no value has been seen.
-    pub fn verdict(&self, name: &str) -> Option<Verdict> {
+    pub fn choose_type(&self, name: &str) -> Option<TypeChoice> {
         let declare = |kind, format: &DateFormat| {
             Column { format: format.clone(), ..Column::named(name, Some(kind)) }.declaration()
         };
@@ -256,7 +256,7 @@ impl ColumnProfile {
             (_, DateFormat::DayFirst | DateFormat::MonthFirst) => self.spelling.of_dates(),
             _ => Spelling::default(),
         };
-        Some(Verdict {
+        Some(TypeChoice {
             inferred: Inferred { name: name.into(), kind, format: format.clone(), spelling },
             close_call,
         })
@@ -356,7 +356,7 @@ mod tests {
                 .split('|')
                 .for_each(|value| profile.add(Field::Text(value), &ValueSyntax::default()));
             assert_eq!(
-                profile.verdict("a").map(|verdict| verdict.inferred.kind),
+                profile.choose_type("a").map(|choice| choice.inferred.kind),
                 expected,
                 "{values}"
             );

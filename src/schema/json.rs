@@ -38,34 +38,34 @@ pub fn check_depth(text: &str) -> Result<(), JsonError> {
 }
 
 /// Valid JSON on one line: `text` itself if it is, else without the space between its tokens.
-pub fn on_one_line<'a>(text: &'a str, scratch: &'a mut String) -> &'a str {
+pub fn on_one_line<'a>(text: &'a str, buffer: &'a mut String) -> &'a str {
     if memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_none() {
         return text;
     }
-    scratch.clear();
+    buffer.clear();
     let mut kept = 0;
     for (at, _) in outside_strings(text).filter(|(_, byte)| byte.is_ascii_whitespace()) {
         if kept < at {
-            scratch.push_str(&text[kept..at]);
+            buffer.push_str(&text[kept..at]);
         }
         kept = at + 1;
     }
-    scratch.push_str(&text[kept..]);
-    scratch
+    buffer.push_str(&text[kept..]);
+    buffer
 }
 
 /// The text of a JSON string, or nothing if it holds half a surrogate pair.
-pub fn unquote<'a>(string: &'a str, scratch: &'a mut String) -> Option<&'a str> {
+pub fn unquote<'a>(string: &'a str, buffer: &'a mut String) -> Option<&'a str> {
     if !string.contains('\\') {
         return string.get(1..string.len() - 1);
     }
-    *scratch = serde_json::from_str(string).ok()?;
-    Some(scratch)
+    *buffer = serde_json::from_str(string).ok()?;
+    Some(buffer)
 }
 
 /// A valid value as text: a string without its quoting, and any other as it is.
-pub fn text<'a>(value: &'a str, scratch: &'a mut String) -> &'a str {
-    if value.starts_with('"') { unquote(value, scratch).unwrap_or(value) } else { value }
+pub fn text<'a>(value: &'a str, buffer: &'a mut String) -> &'a str {
+    if value.starts_with('"') { unquote(value, buffer).unwrap_or(value) } else { value }
 }
 
 fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {

@@ -15,10 +15,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use column::{Column, Scratch, Type, TypeMismatch, ValueSyntax};
-pub use infer::{ColumnProfile, Inferred, Verdict};
+pub use column::{Column, ParseBuffers, Type, TypeMismatch, ValueSyntax};
+pub use infer::{ColumnProfile, Inferred, TypeChoice};
 pub use names::{ColumnNames, match_names};
-pub use number::{Basis, Decimal, Notation};
+pub use number::{Decimal, Notation, NotationSource};
 pub use rules::ColumnRules;
 pub use spelling::Spelling;
 pub use summary::ValueSummary;
@@ -62,7 +62,7 @@ impl Schema {
             .collect()
     }
 
-    pub fn reading(&self, notation: Notation) -> ValueSyntax {
+    pub fn value_syntax(&self, notation: Notation) -> ValueSyntax {
         ValueSyntax {
             notation,
             null_values: self.null_values.clone(),

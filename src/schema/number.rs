@@ -25,21 +25,22 @@ pub struct Notation {
     pub thousands: Option<char>,
     /// It follows from the settings, so it is not stored.
     #[serde(skip)]
-    pub basis: Basis,
+    pub source: NotationSource,
 }
 
 /// Where a notation comes from.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum Basis {
+pub enum NotationSource {
     #[default]
-    Found,
+    Detected,
     Configured,
     /// JSON's syntax, in which a number is never a code.
     Json,
 }
 
 impl Notation {
-    pub const JSON: Self = Self { decimal: Decimal::Point, thousands: None, basis: Basis::Json };
+    pub const JSON: Self =
+        Self { decimal: Decimal::Point, thousands: None, source: NotationSource::Json };
 }
 
 /// A number taken apart. `whole` may still hold group separators.

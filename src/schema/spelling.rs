@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::ValueSyntax;
-use super::number::{self, Basis, Decimal, Notation, Number};
+use super::number::{self, Decimal, Notation, NotationSource, Number};
 
 /// This many values with one comma each are unlikely to be lists that all have two items.
 const MIN_COMMAS_TO_RULE_OUT_LISTS: u64 = 20;
@@ -47,7 +47,7 @@ impl Spelling {
 /// Whether a mark that was not configured decides how `text` is rewritten.
 fn depends_on_guess(text: &str, notation: Notation) -> bool {
     let is_rewritten = text.contains(',') || notation.decimal == Decimal::Comma;
-    notation.basis == Basis::Found && is_rewritten && number::is_ambiguous(text)
+    notation.source == NotationSource::Detected && is_rewritten && number::is_ambiguous(text)
 }
 
 /// The beginning of a date whose year comes last.
@@ -108,21 +108,21 @@ impl SpellingEvidence {
         };
     }
 
-    pub fn add_number(&mut self, text: &str, notation: Notation, reading: &ValueSyntax) {
+    pub fn add_number(&mut self, text: &str, notation: Notation, syntax: &ValueSyntax) {
         self.numbers += 1;
         let has_separator = text.contains(['.', ',']);
         self.has_separator |= has_separator;
-        self.has_bare_exponent |= notation.basis != Basis::Json
+        self.has_bare_exponent |= notation.source != NotationSource::Json
             && text.contains(['e', 'E'])
             && Number::parse(text, notation).is_some_and(|number| number.has_bare_exponent());
-        if notation.basis != Basis::Found || !has_separator {
+        if notation.source != NotationSource::Detected || !has_separator {
             return;
         }
         if self.mark.is_none() {
             self.mark = number::evident_mark(text);
             self.has_guessed_number |= depends_on_guess(text, notation);
         }
-        if reading.is_comma_separated
+        if syntax.is_comma_separated
             && notation.decimal == Decimal::Comma
             && let Some(number) = Number::parse(text, notation)
             && !number.fraction.is_empty()

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 impl Column {
     /// Why `text` is a misfit, and what would settle it.
-    pub fn explain(&self, text: &str, reading: &ValueSyntax) -> String {
+    pub fn explain(&self, text: &str, syntax: &ValueSyntax) -> String {
         let kind = self.kind.unwrap_or(Type::String);
         let expected: Cow<str> = match (kind, &self.format, self.precision.zip(self.scale)) {
             (Type::Integer, ..) => "an integer".into(),
@@ -27,8 +27,8 @@ impl Column {
         let is_amount = matches!(kind, Type::Integer | Type::Number | Type::Decimal);
         if is_amount
             && number::is_numeric(text.trim())
-            && (Number::parse(text.trim(), reading.notation).is_none()
-                || !self.spelling.settles_number(text.trim(), reading.notation))
+            && (Number::parse(text.trim(), syntax.notation).is_none()
+                || !self.spelling.settles_number(text.trim(), syntax.notation))
         {
             reason.push_str("; set format.decimal to the file's decimal mark");
         } else if matches!(self.zone, Zone::Named(_))

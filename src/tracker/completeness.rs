@@ -35,7 +35,7 @@ pub enum Incomplete {
 /// `writers` takes a lease, which can make a writer's non-blocking open fail. So it is called only
 /// for a file that has otherwise settled.
 pub fn check(
-    rules: &TrackerSettings,
+    settings: &TrackerSettings,
     entry: &Entry,
     now: Timestamp,
     writers: impl FnOnce() -> Writers,
@@ -45,18 +45,18 @@ pub fn check(
         return Ok(complete);
     }
     let wait_until = |time| if now >= time { Ok(complete) } else { Err(Incomplete::Until(time)) };
-    wait_until(settles_at(rules, entry))?;
+    wait_until(settles_at(settings, entry))?;
     match writers() {
         Writers::Some => Err(Incomplete::HasWriter),
         Writers::None => Ok(complete),
         // The file belongs to another user, so the kernel refuses the lease.
-        Writers::Unknown => wait_until(entry.stamp.changed + quiet_time(rules, entry, false)),
+        Writers::Unknown => wait_until(entry.stamp.changed + quiet_time(settings, entry, false)),
     }
 }
 
 /// The earliest time at which a file that does not change can be complete.
-pub fn settles_at(rules: &TrackerSettings, entry: &Entry) -> Timestamp {
-    entry.stamp.changed + quiet_time(rules, entry, entry.capabilities.sees_writers)
+pub fn settles_at(settings: &TrackerSettings, entry: &Entry) -> Timestamp {
+    entry.stamp.changed + quiet_time(settings, entry, entry.capabilities.sees_writers)
 }
 
 /// `settle` for a daemon that sees writers.
@@ -64,13 +64,13 @@ pub fn usual_settle(settle: Option<Duration>) -> Duration {
     settle.unwrap_or(DEFAULT_SETTLE)
 }
 
-fn quiet_time(rules: &TrackerSettings, entry: &Entry, sees_writers: bool) -> Duration {
-    match rules.settle {
+fn quiet_time(settings: &TrackerSettings, entry: &Entry, sees_writers: bool) -> Duration {
+    match settings.settle {
         _ if entry.admission == Admission::Marked => Duration::ZERO,
         Some(settle) => settle,
         None if !sees_writers => DEFAULT_SETTLE_UNSEEN,
         // A marker that is older than its file says that the writer was not done.
-        None if rules.once && !rules.has_markers => Duration::ZERO,
+        None if settings.policy.expects_whole_files && !settings.has_markers => Duration::ZERO,
         None => DEFAULT_SETTLE,
     }
 }
@@ -79,34 +79,39 @@ fn quiet_time(rules: &TrackerSettings, entry: &Entry, sees_writers: bool) -> Dur
 mod tests {
     use super::*;
     use crate::source::{Capabilities, FileMeta, Inodes};
+    use crate::tracker::RunPolicy;
 
     /// The seconds after its last change at which a file is first complete.
-    fn seconds(rules: &TrackerSettings, admission: Admission, writers: Writers) -> Option<i64> {
+    fn seconds(settings: &TrackerSettings, admission: Admission, writers: Writers) -> Option<i64> {
         let capabilities = Capabilities::file(Inodes::Unique, true);
         let stamp = FileMeta::default();
         let entry = Entry { path: "a".into(), inode: 1, stamp, admission, capabilities };
         let time = |second| Timestamp::from_second(second).unwrap();
-        (0..100).find(|&second| check(rules, &entry, time(second), || writers).is_ok())
+        (0..100).find(|&second| check(settings, &entry, time(second), || writers).is_ok())
     }
 
     #[test]
     fn the_wait_depends_on_the_evidence() {
-        let (daemon, once) = (
+        let (daemon, single_pass) = (
             TrackerSettings::default(),
-            TrackerSettings { once: true, ..TrackerSettings::default() },
+            TrackerSettings { policy: RunPolicy::SINGLE_PASS, ..TrackerSettings::default() },
         );
-        let set = TrackerSettings { settle: Some(Duration::from_secs(5)), ..once.clone() };
-        for (rules, admission, writers, expected) in [
+        let set = TrackerSettings { settle: Some(Duration::from_secs(5)), ..single_pass.clone() };
+        for (settings, admission, writers, expected) in [
             (&daemon, Admission::Wanted, Writers::None, Some(10)),
             (&daemon, Admission::Wanted, Writers::Unknown, Some(60)),
             (&daemon, Admission::Marked, Writers::Unknown, Some(0)),
             (&daemon, Admission::Marked, Writers::Some, None),
-            (&once, Admission::Wanted, Writers::None, Some(0)),
-            (&once, Admission::Wanted, Writers::Unknown, Some(60)),
+            (&single_pass, Admission::Wanted, Writers::None, Some(0)),
+            (&single_pass, Admission::Wanted, Writers::Unknown, Some(60)),
             (&set, Admission::Wanted, Writers::None, Some(5)),
             (&set, Admission::Wanted, Writers::Unknown, Some(5)),
         ] {
-            assert_eq!(seconds(rules, admission, writers), expected, "{admission:?} {writers:?}");
+            assert_eq!(
+                seconds(settings, admission, writers),
+                expected,
+                "{admission:?} {writers:?}"
+            );
         }
     }
 

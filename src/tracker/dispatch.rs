@@ -32,7 +32,7 @@ impl Tracker {
             None => {
                 let failure = track.position.failure.as_ref();
                 track.position.version == entry.stamp.version
-                    && failure.is_none_or(|failure| failure.settings == self.rules.revision)
+                    && failure.is_none_or(|failure| failure.settings == self.settings.revision)
             }
         };
         is_unchanged && track.inode() == entry.inode && !track.needs_read
@@ -51,7 +51,7 @@ impl Tracker {
             let is_finished = track.position.state == FileState::Finished;
             // A rewritten file waits for a search of its folder. Found out before their turns, many
             // such files share one search.
-            if self.rules.is_strict_order && track.position.has_inode() && is_finished {
+            if self.settings.is_strict_order && track.position.has_inode() && is_finished {
                 state.expects_no_record = true;
                 self.strict_order.begin_check(id);
             }
@@ -99,7 +99,7 @@ impl Tracker {
         let (bytes, stamp) = (bytes_to_read(track, state), state.entry.stamp);
         let is_append = matches!(position.state, FileState::Tailing | FileState::Finished)
             && stamp.version != position.version;
-        let is_strict = self.rules.is_strict_order;
+        let is_strict = self.settings.is_strict_order;
         let needs_no_place = match is_strict {
             true => state.expects_no_record || state.skip.is_some(),
             false => is_append && kind_for(bytes) == JobKind::Small,
@@ -108,14 +108,14 @@ impl Tracker {
             self.queue.push_unsorted(id, bytes);
         } else {
             let has_had_turn = state.verified.is_some() && position.has_records();
-            let round = match self.rules.order {
+            let round = match self.settings.order {
                 _ if is_strict && position.state == FileState::Reading => Round::First,
                 // A write moves the modification time on, which is enough to let others go first.
                 FileOrder::Modified if is_strict => Round::Current,
                 _ if has_had_turn && (is_append || !is_strict) => Round::Next,
                 _ => Round::Current,
             };
-            let key = self.rules.order.key(&position.path, stamp.modified, self.now);
+            let key = self.settings.order.key(&position.path, stamp.modified, self.now);
             let log = is_strict.then(|| live_log_of(track)).flatten();
             let generation_of = log.map(|log| (log, stamp.modified));
             let ticket = self.inspections.next_ticket();
@@ -131,7 +131,7 @@ impl Tracker {
         let is_due = position.leaving
             || track.is_attached()
                 && !track.needs_read
-                && self.rules.removes(position)
+                && self.settings.removes(position)
                 && track.complete.is_some_and(|proof| proof.covers(position.version));
         if is_due && matches!(track.phase, Phase::Idle) && track.is_committed_to_its_end() {
             self.enqueue_removal(id);
@@ -202,7 +202,7 @@ impl Tracker {
             .map(|track| &track.position)
             .filter(|position| position.state == FileState::Finished && position.has_inode());
         let wants_head = track.is_none()
-            && !self.rules.trusts_listings
+            && !self.settings.trusts_listings
             && ancestry(&path).is_some_and(|names| names.may_be_moved_copy())
             && self.tracks.with_stem_of(&path).next().is_some();
         StatRequest {
@@ -218,7 +218,7 @@ impl Tracker {
         }
         while let Some(id) = self.queue.pop_unsorted(kind) {
             if self.tracks.get(id).is_some() && self.begin_read(id) {
-                let is_strict = self.rules.is_strict_order;
+                let is_strict = self.settings.is_strict_order;
                 return self
                     .read_task(id, if is_strict { Turn::cancelled() } else { Turn::granted() });
             }
@@ -228,7 +228,7 @@ impl Tracker {
 
     fn next_removal(&mut self, kind: JobKind) -> Option<Task> {
         // A path that is yet to be looked at may be a hard link, which must get the position.
-        if self.listing.has_news() && !self.rules.trusts_listings {
+        if self.listing.has_news() && !self.settings.trusts_listings {
             return None;
         }
         while let Some(id) = self.queue.pop_removal(kind) {
@@ -242,7 +242,7 @@ impl Tracker {
     }
 
     fn next_sorted(&mut self, kind: JobKind) -> Option<Task> {
-        let is_strict = self.rules.is_strict_order;
+        let is_strict = self.settings.is_strict_order;
         loop {
             if is_strict && self.may_find_earlier_file() {
                 return None;
@@ -258,7 +258,7 @@ impl Tracker {
             }
             let read = self.queue.start_sorted(id)?;
             if self.begin_read(id) {
-                if self.rules.is_new_pipeline {
+                if self.settings.is_new_pipeline {
                     self.first_read_until.get_or_insert(self.now + MAX_FIRST_READ_WAIT);
                 }
                 let turn =
@@ -287,10 +287,10 @@ impl Tracker {
 
     fn earliest_start(&self, id: FileId) -> Timestamp {
         let track = &self.tracks[id];
-        let arrival = track.arrives_at().filter(|_| !self.rules.once);
+        let arrival = track.arrives_at().filter(|_| self.settings.policy.follows_files);
         let last_line = track.read_state().and_then(|state| state.holds_order_until);
-        let pause = match self.rules.order {
-            _ if self.rules.is_strict_order => Some(self.strict_order.paused_until()),
+        let pause = match self.settings.order {
+            _ if self.settings.is_strict_order => Some(self.strict_order.paused_until()),
             FileOrder::Modified | FileOrder::Name => self.listing.sorts_until(),
             FileOrder::Any => None,
         };

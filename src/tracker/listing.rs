@@ -120,8 +120,8 @@ impl Listing {
         }
     }
 
-    pub fn note_removal(&mut self, path: Arc<str>, rules: &TrackerSettings) {
-        if rules.trusts_listings {
+    pub fn note_removal(&mut self, path: Arc<str>, settings: &TrackerSettings) {
+        if settings.trusts_listings {
             self.removed.insert(path);
         }
     }
@@ -148,7 +148,7 @@ impl Tracker {
         if is_news {
             self.listing.news_since.get_or_insert(self.now);
         }
-        if self.rules.trusts_listings && !self.listing.removed.remove(&path) {
+        if self.settings.trusts_listings && !self.listing.removed.remove(&path) {
             return self.take_listed_object(&path, Some(entry));
         }
         if self.listing.skipping == Skipping::AllListed {
@@ -174,7 +174,7 @@ impl Tracker {
         if self.listing.skipping == Skipping::AllListed {
             self.listing.skipping = Skipping::Before(self.now);
         }
-        let witness = self.listing.last_path.take().filter(|_| !self.rules.trusts_listings);
+        let witness = self.listing.last_path.take().filter(|_| !self.settings.trusts_listings);
         if is_complete {
             self.look_for_unlisted();
         } else {
@@ -192,7 +192,7 @@ impl Tracker {
         let unlisted =
             self.tracks.iter().filter(|track| track.is_attached() && track.attachment != current);
         let unlisted = BTreeSet::from_iter(unlisted.map(|track| track.position.path.clone()));
-        if self.rules.trusts_listings {
+        if self.settings.trusts_listings {
             let gone = unlisted.into_iter().chain(std::mem::take(&mut self.listing.unconfirmed));
             gone.for_each(|path| self.take_listed_object(&path, None));
             self.listing.unconfirmed.extend(self.untracked.paths().cloned());
@@ -237,7 +237,7 @@ impl Tracker {
                 // A mount point without its file system lists as empty.
                 let is_mounted = self.listing.has_seen_files && witness.is_none();
                 let has_errors = std::mem::take(&mut self.listing.has_errors);
-                if !has_errors && (is_mounted || self.rules.trusts_listings) {
+                if !has_errors && (is_mounted || self.settings.trusts_listings) {
                     self.note_absences();
                     self.confirm_absences();
                 } else {
@@ -248,12 +248,12 @@ impl Tracker {
         }
     }
 
-    /// A run with `once` lists a second time if it has missed a file.
+    /// Asks for a second listing if the first missed a file, and no other will come.
     fn confirm_absences(&mut self) {
         let is_missed = |track: &Track| !track.is_attached() && track.position.gone.is_none();
         let listings = self.listing.number - 1;
-        if self.rules.once
-            && !self.rules.trusts_listings
+        if !self.settings.policy.expects_listings
+            && !self.settings.trusts_listings
             && listings < LISTINGS_UNTIL_GONE.into()
             && self.tracks.iter().any(is_missed)
         {
@@ -275,7 +275,8 @@ impl Tracker {
     fn note_absences(&mut self) {
         let is_unsettled = |entry: &&Entry| {
             entry.admission != Admission::Unmarked
-                && (self.rules.once || self.now < settles_at(&self.rules, entry))
+                && (!self.settings.policy.follows_files
+                    || self.now < settles_at(&self.settings, entry))
         };
         let unsettled = self.untracked.waiting().filter(is_unsettled);
         let undecided =
@@ -314,7 +315,8 @@ impl Tracker {
 
     fn note_absence(&mut self, id: FileId) {
         // Objects are not renamed, and listing them again would cost much.
-        let is_only_listing = self.rules.once && self.rules.trusts_listings;
+        let is_only_listing =
+            !self.settings.policy.expects_listings && self.settings.trusts_listings;
         let track = &mut self.tracks[id];
         let is_at_rest = matches!(track.phase, Phase::Idle | Phase::Following(Step::Waiting, _))
             && !track.has_handle()

@@ -19,8 +19,8 @@ mod read_queue;
 mod reconcile;
 mod relatives;
 mod reports;
-mod rules;
 mod searches;
+mod settings;
 #[cfg(test)]
 mod simulation;
 mod stats;
@@ -40,7 +40,7 @@ pub use self::completeness::usual_settle;
 pub use self::inspections::MAX_INSPECT_JOBS;
 pub use self::jobs::{FileEvent, Job, JobContext, JobKind, JobReport, Removals, Update};
 pub use self::order::FileOrder;
-pub use self::rules::TrackerSettings;
+pub use self::settings::{RunPolicy, TrackerSettings};
 
 use self::finished_objects::FinishedObjects;
 use self::inspections::{Inspections, Priority};
@@ -76,14 +76,14 @@ pub enum Action {
     Late(Arc<str>),
     /// Something failed, and will be tried again.
     Error(Arc<str>, String),
-    /// Under `once`, the source is to be listed a second time.
+    /// The source is to be listed a second time, which the run would not do by itself.
     ListAgain,
     /// The pipeline cannot go on.
     Halt(String),
 }
 
 pub struct Tracker {
-    rules: TrackerSettings,
+    settings: TrackerSettings,
     tracks: Tracks,
     finished_objects: FinishedObjects,
     untracked: UntrackedFiles,
@@ -108,7 +108,7 @@ pub struct Tracker {
 
 impl Tracker {
     pub fn new(
-        rules: TrackerSettings,
+        settings: TrackerSettings,
         skipping: Skipping,
         now: Timestamp,
         mut random: fastrand::Rng,
@@ -120,7 +120,7 @@ impl Tracker {
             listing: Listing::new(skipping, now),
             inspections: Inspections::default(),
             searches: Searches::default(),
-            queue: ReadQueue::new(rules.is_strict_order),
+            queue: ReadQueue::new(settings.is_strict_order),
             strict_order: StrictOrder::default(),
             timers: Timers::default(),
             rewound: Vec::new(),
@@ -129,9 +129,9 @@ impl Tracker {
             started_jobs: 0,
             actions: Vec::new(),
             now,
-            next_partition: random.u32(..rules.partitions),
+            next_partition: random.u32(..settings.partitions),
             random,
-            rules,
+            settings,
         }
     }
 
@@ -139,10 +139,10 @@ impl Tracker {
     pub fn restore(&mut self, mut position: Box<Position>) {
         let id = position.id;
         self.unpack_object(&position.path);
-        self.strict_order.restore(&self.rules, &position);
+        self.strict_order.restore(&self.settings, &position);
         // The first release stored a number that was still to be divided by the topic's count.
-        let is_undivided = position.partition >= self.rules.partitions;
-        position.partition %= self.rules.partitions;
+        let is_undivided = position.partition >= self.settings.partitions;
+        position.partition %= self.settings.partitions;
         let must_store =
             is_undivided && (position.has_inode() || position.state != FileState::Finished);
         self.insert_committed(position, 0);
@@ -152,7 +152,7 @@ impl Tracker {
         // `after` needs a proof that the file is complete, which only a read gives.
         let track = &mut self.tracks[id];
         track.needs_read |=
-            track.position.state == FileState::Finished && self.rules.removes(&track.position);
+            track.position.state == FileState::Finished && self.settings.removes(&track.position);
         self.advance(id);
     }
 

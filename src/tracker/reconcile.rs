@@ -13,7 +13,7 @@ use super::reports::RETRY_DELAY;
 use super::timers::Wake;
 use super::track::{Attachment, Committed, Phase, ReadState, Skip, Step, Track};
 use super::{Action, Tracker, Untracked};
-use crate::progress::{Former, Position};
+use crate::progress::{FormerPath, Position};
 use crate::reader::ReadError;
 use crate::record::{FileId, Fingerprint, RestartPoint};
 use crate::source::rotation::{ancestry, is_archive};
@@ -265,8 +265,8 @@ impl Tracker {
         let age = self.now.duration_since(file.entry.stamp.changed).unsigned_abs();
         let poll = self.now + age.clamp(at_least, 20 * at_least);
         let time = match decisive {
-            Some(time) if self.rules.waits_until(time, file.first_seen) => Some(time.min(poll)),
-            _ => (!self.rules.once).then_some(poll),
+            Some(time) if self.settings.waits_until(time, file.first_seen) => Some(time.min(poll)),
+            _ => self.settings.policy.follows_files.then_some(poll),
         };
         if let Some(time) = time {
             self.timers.set(Wake::Path(file.entry.path.clone()), time);
@@ -304,7 +304,7 @@ impl Tracker {
         }
         self.tracks.reindex(id, |Track { position, attachment, needs_read, .. }| {
             if position.former.is_none() && position.path != entry.path {
-                let former = Former { path: position.path.clone(), inode: position.inode };
+                let former = FormerPath { path: position.path.clone(), inode: position.inode };
                 position.former = Some(Box::new(former));
             }
             position.path = entry.path.clone();
@@ -355,7 +355,7 @@ impl Tracker {
         // A log keeps its partition through rotations. Other files take turns.
         let partition = before.map_or(self.next_partition, |before| before.partition);
         if before.is_none() {
-            self.next_partition = (self.next_partition + 1) % self.rules.partitions;
+            self.next_partition = (self.next_partition + 1) % self.settings.partitions;
         }
         let id = FileId::new(self.random.u64(..), &path);
         self.close_path(&path);

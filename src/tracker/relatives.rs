@@ -250,7 +250,7 @@ impl Tracker {
                 Attachment::Attached { .. } => None,
                 Attachment::Detached { since, .. } => since.or(track.position.gone),
             };
-            vanished.is_none_or(|time| appeared <= time + usual_settle(self.rules.settle))
+            vanished.is_none_or(|time| appeared <= time + usual_settle(self.settings.settle))
         };
         let may_be_original = |track: &&Track| {
             let position = &track.position;

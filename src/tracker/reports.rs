@@ -59,10 +59,12 @@ impl Tracker {
     }
 
     fn limit_open_files(&self, mut state: Box<ReadState>) -> Box<ReadState> {
-        let open_files = &self.rules.open_files;
+        let open_files = &self.settings.open_files;
         if let Some(OpenFile { permit: permit @ None, .. }) = &mut state.open_file {
             *permit = Some(open_files.clone());
-            state.open_file.take_if(|_| Arc::strong_count(open_files) > self.rules.max_open_files);
+            state
+                .open_file
+                .take_if(|_| Arc::strong_count(open_files) > self.settings.max_open_files);
         }
         state
     }
@@ -108,7 +110,7 @@ impl Tracker {
                 track.needs_read = true;
                 self.notice(path);
                 // No event will come for a file that has no name.
-                (!is_attached && !self.rules.once).then_some(retry)
+                (!is_attached && self.settings.policy.retries).then_some(retry)
             }
             ReadOutcome::OutOfTurn => Some(self.now),
             ReadOutcome::Error { reason, keeps_place } => {
@@ -118,7 +120,7 @@ impl Tracker {
                     Some(self.now)
                 } else {
                     state.not_before = retry;
-                    (!self.rules.once).then_some(retry)
+                    self.settings.policy.retries.then_some(retry)
                 }
             }
             ReadOutcome::Halted(reason) => return self.actions.push(Action::Halt(reason)),
@@ -144,7 +146,7 @@ impl Tracker {
                     track.complete = None;
                     self.notice(other_name);
                 } else {
-                    self.listing.note_removal(path, &self.rules);
+                    self.listing.note_removal(path, &self.settings);
                     self.forget(id);
                 }
             }
@@ -152,7 +154,7 @@ impl Tracker {
                 track.phase = Phase::Removing(Step::Waiting);
                 self.actions
                     .push(Action::Error(path, format!("cannot move or delete it: {error}")));
-                if !self.rules.once {
+                if self.settings.policy.retries {
                     self.timers.set(Wake::Track(id), self.now + RETRY_DELAY);
                 }
             }

@@ -10,22 +10,22 @@ use crate::progress::FileState;
 use crate::source::{Admission, Entry};
 
 impl Tracker {
-    pub fn census(&self) -> FileStats {
-        let mut census = FileStats::default();
+    pub fn file_stats(&self) -> FileStats {
+        let mut file_stats = FileStats::default();
         let mut shown = Vec::new();
         for track in self.tracks.iter() {
             if track.has_backlog() {
                 let since = track
                     .read_state()
                     .map_or(track.position.modified, |state| state.entry.stamp.changed);
-                census
+                file_stats
                     .add_backlog(track.size().saturating_sub(track.committed.stored_offset), since);
             }
             if !track.is_attached() {
                 continue;
             }
             let state = track.shown_state();
-            census.files[state as usize] += 1;
+            file_stats.files[state as usize] += 1;
             shown.push((FileStats::rank(state, track.position.modified), track));
             if shown.len() >= 4 * FileStats::MAX_SHOWN {
                 shown.select_nth_unstable_by_key(FileStats::MAX_SHOWN, |(rank, _)| *rank);
@@ -33,12 +33,12 @@ impl Tracker {
             }
         }
         for entry in self.waiting_files() {
-            census.files[FileState::Waiting as usize] += 1;
+            file_stats.files[FileState::Waiting as usize] += 1;
             if entry.admission == Admission::Unmarked {
-                census.add_backlog(entry.stamp.size, entry.stamp.changed);
+                file_stats.add_backlog(entry.stamp.size, entry.stamp.changed);
             }
         }
-        census.files[FileState::Finished as usize] += self.finished_objects.present();
+        file_stats.files[FileState::Finished as usize] += self.finished_objects.present();
         let objects = self.finished_objects.newest().map(|position| FileRow::from(&position));
         let waiting = self.waiting_files().take(FileStats::MAX_SHOWN).map(|entry| FileRow {
             path: entry.path.clone(),
@@ -46,8 +46,9 @@ impl Tracker {
             modified: entry.stamp.modified,
             ..FileRow::default()
         });
-        census.show(shown.into_iter().map(|(_, track)| track.row()).chain(objects).chain(waiting));
-        census
+        file_stats
+            .show(shown.into_iter().map(|(_, track)| track.row()).chain(objects).chain(waiting));
+        file_stats
     }
 
     /// The files that are not complete, with the reason for each.

@@ -34,11 +34,11 @@ struct RunningRead {
 }
 
 impl StrictOrder {
-    pub fn restore(&mut self, rules: &TrackerSettings, position: &Position) {
+    pub fn restore(&mut self, settings: &TrackerSettings, position: &Position) {
         let path = position.first_path();
         let is_generation = || ancestry(path).is_some_and(|names| names.live_log().is_some());
-        if rules.is_strict_order && position.bookmark.counts.read() > 0 {
-            let key = Some(rules.order.key(path, position.since, position.since));
+        if settings.is_strict_order && position.bookmark.counts.read() > 0 {
+            let key = Some(settings.order.key(path, position.since, position.since));
             if key > self.latest && !is_generation() {
                 self.latest = key;
             }

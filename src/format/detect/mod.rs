@@ -62,7 +62,7 @@ pub struct Detected {
     /// Rows before them, other than the row of names.
     pub skipped: u64,
     /// What the pipeline should remember of the file.
-    pub lesson: FormatMemory,
+    pub observed: FormatMemory,
 }
 
 /// Why there is no layout.
@@ -165,9 +165,12 @@ fn find_layout(head: &Head) -> Result<(Detected, Vec<Guess>), Undetected> {
         ..Layout::new(encoding, found.shape)
     };
     let layout = layout.under(head.format);
-    let lesson = found.is_worth_remembering.then(|| FormatMemory::of(head.path, &layout));
+    let observed = found.is_worth_remembering.then(|| FormatMemory::of(head.path, &layout));
     let skipped = skip_rows as u64 + found.skipped;
-    Ok((Detected { layout, cursor, skipped, lesson: lesson.unwrap_or_default() }, found.guesses))
+    Ok((
+        Detected { layout, cursor, skipped, observed: observed.unwrap_or_default() },
+        found.guesses,
+    ))
 }
 
 /// Whether a file's name says which format it has.

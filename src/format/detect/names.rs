@@ -9,7 +9,7 @@ use super::vocabulary::is_usual_name;
 use crate::format::Guess;
 use crate::record::Field;
 use crate::schema::number::is_numeric;
-use crate::schema::{Column, ColumnNames, Scratch, Type, ValueSyntax, match_names};
+use crate::schema::{Column, ColumnNames, ParseBuffers, Type, ValueSyntax, match_names};
 
 const MAX_ROWS_BELOW: usize = 50;
 /// One year above fewer numbers than this may well be one of them.
@@ -141,7 +141,7 @@ fn by_type(first: &SampleRow, index: usize, column: &Column) -> Option<Vote> {
     let is_amount = matches!(column.kind, Some(Type::Integer | Type::Number | Type::Decimal));
     let fits = is_amount && is_numeric(cell)
         || column
-            .parse(Field::Text(cell), &ValueSyntax::default(), &mut Scratch::default())
+            .parse(Field::Text(cell), &ValueSyntax::default(), &mut ParseBuffers::default())
             .is_ok();
     if fits { Some(Vote::Value) } else { (!look.is_value()).then_some(Vote::Name) }
 }

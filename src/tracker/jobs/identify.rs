@@ -289,7 +289,7 @@ impl Identifier<'_> {
 
     fn completeness(&self) -> Result<Result<Complete, Incomplete>, ReadError> {
         let file = self.context.source.open(self.entry)?;
-        Ok(completeness::check(&self.context.rules, self.entry, self.now, || file.writers()))
+        Ok(completeness::check(&self.context.settings, self.entry, self.now, || file.writers()))
     }
 
     /// Whether whoever made the file has had the time to remove its original too.
@@ -299,7 +299,7 @@ impl Identifier<'_> {
 
     fn may_be_partial_copy(&self) -> Result<bool, ReadError> {
         Ok(self.completeness()?.is_err()
-            && may_be_partial_copy(&self.context.rules, self.entry, self.now))
+            && may_be_partial_copy(&self.context.settings, self.entry, self.now))
     }
 
     fn unclear(&self) -> Result<Identity, ReadError> {

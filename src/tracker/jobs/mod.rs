@@ -67,12 +67,12 @@ pub(super) enum TaskResult {
 pub struct JobContext {
     pub source: Arc<dyn Source>,
     pub reader_context: ReaderContext,
-    pub rules: TrackerSettings,
+    pub settings: TrackerSettings,
     pub pipeline: Arc<str>,
     pub node: Arc<str>,
     pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     /// Beats whenever the source answers a `stat`.
-    pub pulse: Liveness,
+    pub liveness: Liveness,
     pub removals: Arc<Removals>,
 }
 

@@ -85,10 +85,10 @@ pub fn depth_for(position: &Position, is_verified: bool, is_plain_change: bool) 
 
 /// For a file that is not complete, and is shorter than what was read. A very short one that has
 /// stopped growing cannot be a stalled copy of much, and its writer may hold it open for ever.
-pub fn may_be_partial_copy(rules: &TrackerSettings, entry: &Entry, now: Timestamp) -> bool {
+pub fn may_be_partial_copy(settings: &TrackerSettings, entry: &Entry, now: Timestamp) -> bool {
     entry.stamp.size >= Fingerprint::HEAD_BYTES
-        || rules.once
-        || now < entry.stamp.changed + usual_settle(rules.settle)
+        || !settings.policy.follows_files
+        || now < entry.stamp.changed + usual_settle(settings.settle)
 }
 
 pub fn run(
@@ -117,11 +117,11 @@ pub fn run(
         _ if has_moved && misses < MAX_MISSES => ReadOutcome::Moved,
         ReadError::Halted(..) => ReadOutcome::Halted(format!("{}, {error}", position.path)),
         _ => {
-            let (rules, now) = (&context.rules, (context.clock)());
-            let keeps_place = rules.is_strict_order
+            let (settings, now) = (&context.settings, (context.clock)());
+            let keeps_place = settings.is_strict_order
                 && kind != Some(ErrorKind::PermissionDenied)
                 && now < *state.failing_since.get_or_insert(now) + MAX_ERROR_WAIT
-                && rules.waits_until(now, state.first_seen);
+                && settings.waits_until(now, state.first_seen);
             ReadOutcome::Error { reason: error.to_string(), keeps_place }
         }
     }
@@ -184,8 +184,9 @@ impl Read<'_> {
         self.position.incomplete = true;
         self.position.uncounted = true;
         self.send(None, None)?;
-        let rules = &self.context.rules;
-        let complete = completeness::check(rules, &self.state.entry, self.began, || Writers::None);
+        let settings = &self.context.settings;
+        let complete =
+            completeness::check(settings, &self.state.entry, self.began, || Writers::None);
         Ok(ReadOutcome::Done(complete.ok()))
     }
 
@@ -216,7 +217,11 @@ impl Read<'_> {
             Comparison::Continues(bookmark) => self.resume_from(bookmark)?,
             Comparison::Shorter | Comparison::Unfinished
                 if let Err(reason) = completeness
-                    && may_be_partial_copy(&self.context.rules, &self.state.entry, self.began) =>
+                    && may_be_partial_copy(
+                        &self.context.settings,
+                        &self.state.entry,
+                        self.began,
+                    ) =>
             {
                 return Ok(ReadOutcome::Shorter(self.next_check(file, reason)));
             }
@@ -245,7 +250,7 @@ impl Read<'_> {
     fn check_completeness(&self, file: &dyn SourceFile) -> Result<Completeness, Stop> {
         let now = (self.context.clock)();
         Ok(
-            match completeness::check(&self.context.rules, &self.state.entry, now, || {
+            match completeness::check(&self.context.settings, &self.state.entry, now, || {
                 file.writers()
             }) {
                 // A writer may have added its last bytes and left since the size was taken.
@@ -258,7 +263,7 @@ impl Read<'_> {
     }
 
     fn input(&self, complete: Option<Complete>) -> Input {
-        let timeout = self.context.rules.record_timeout;
+        let timeout = self.context.settings.record_timeout;
         match self.state.open_record {
             _ if complete.is_some() || self.state.skip == Some(Skip::Copy) => Input::Sealed,
             Some((_, since)) if self.began >= since + timeout => Input::Stalled,
@@ -266,25 +271,26 @@ impl Read<'_> {
         }
     }
 
-    /// When to see whether the file has become complete. Nothing if `--once` does not wait for it.
+    /// When to see whether the file has become complete. Nothing if this run does not wait for it.
     fn next_check(&self, file: &dyn SourceFile, reason: Incomplete) -> Option<Timestamp> {
-        let (rules, now) = (&self.context.rules, (self.context.clock)());
-        let (settle, first_seen) = (usual_settle(rules.settle), self.state.first_seen);
+        let (settings, now) = (&self.context.settings, (self.context.clock)());
+        let (settle, first_seen) = (usual_settle(settings.settle), self.state.first_seen);
         let poll = now + settle.clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL);
+        let follows = settings.policy.follows_files;
         match reason {
-            Incomplete::HasWriter => (!rules.once).then_some(poll),
+            Incomplete::HasWriter => follows.then_some(poll),
             // An open record or a hole may time out sooner.
-            Incomplete::Until(time) if !rules.once && self.state.open_record.is_some() => {
+            Incomplete::Until(time) if follows && self.state.open_record.is_some() => {
                 Some(time.min(poll))
             }
-            Incomplete::Until(time) if !rules.once || time <= now => Some(time),
+            Incomplete::Until(time) if follows || time <= now => Some(time),
             // A log that has gone on growing under its writer will not settle in this run.
             Incomplete::Until(_)
                 if now >= first_seen + settle && file.writers() == Writers::Some =>
             {
                 None
             }
-            Incomplete::Until(time) => rules.waits_until(time, first_seen).then_some(time),
+            Incomplete::Until(time) => settings.waits_until(time, first_seen).then_some(time),
         }
     }
 
@@ -346,7 +352,7 @@ impl Read<'_> {
             origin: self.origin(),
             name: self.position.format_name().clone(),
             input,
-            may_wait: !self.context.rules.once && self.state.skip.is_none(),
+            may_wait: self.context.settings.policy.follows_files && self.state.skip.is_none(),
             bookmark: Bookmark { uncounted: self.position.uncounted, ..self.position.bookmark },
             layout: self.position.layout.clone(),
             predecessor: self.position.predecessor.clone(),
@@ -360,7 +366,7 @@ impl Read<'_> {
         mut reader: Reader,
         completeness: Completeness,
     ) -> Result<ReadOutcome, Stop> {
-        let rules = &self.context.rules;
+        let settings = &self.context.settings;
         let start = self.position.offset();
         let was_finished = self.position.state == FileState::Finished;
         let skip = self.state.skip;
@@ -375,8 +381,8 @@ impl Read<'_> {
         }
         let can_pause = self.position.has_inode()
             && !self.position.compressed
-            && !rules.once
-            && !rules.is_strict_order;
+            && settings.policy.follows_files
+            && !settings.is_strict_order;
         while let Some(batch) = reader.next_batch()? {
             // A file that is rewritten while it is read may seem to end in the middle of a line.
             let Bookmark { cursor, fingerprint, .. } = reader.bookmark();
@@ -400,12 +406,12 @@ impl Read<'_> {
 
         let has_progressed = self.position.offset() > start;
         // Where nothing is held back, calling a file finished sends nothing that could be wrong. So
-        // a touched file stays finished, and `--once` need not wait for writers that it cannot see.
-        let is_unseen_once = rules.once
-            && rules.settle.is_none()
+        // a touched file stays finished, and a single pass need not wait for unseen writers.
+        let is_presumed_whole = settings.policy.expects_whole_files
+            && settings.settle.is_none()
             && matches!(completeness, Err(Incomplete::Until(time)) if time > self.began);
         let needs_no_proof = !reader.has_leftover()
-            && (was_finished && !has_progressed || is_unseen_once && reader.check_end().is_ok());
+            && (was_finished && !has_progressed || is_presumed_whole && reader.check_end().is_ok());
         let is_finished = completeness.is_ok() || skip == Some(Skip::Copy) || needs_no_proof;
         self.position.state = if is_finished { FileState::Finished } else { FileState::Tailing };
         self.position.failure = None;
@@ -415,7 +421,7 @@ impl Read<'_> {
         let has_given_up_hole = self.note_leftover(&reader, has_progressed);
         Ok(match completeness {
             Ok(complete) => ReadOutcome::Done(Some(complete)),
-            Err(_) if is_finished && !rules.removes(&self.position) => ReadOutcome::Done(None),
+            Err(_) if is_finished && !settings.removes(&self.position) => ReadOutcome::Done(None),
             Err(_) if has_given_up_hole => ReadOutcome::Unfinished(Some(self.began)),
             Err(reason) => match self.next_check(file, reason) {
                 Some(time) if self.holds_order(file, &reader, reason) => {
@@ -428,7 +434,7 @@ impl Read<'_> {
 
     /// Many programs end a file without a line end. A log that is open for writing holds up nothing.
     fn holds_order(&self, file: &dyn SourceFile, reader: &Reader, reason: Incomplete) -> bool {
-        self.context.rules.is_strict_order
+        self.context.settings.is_strict_order
             && reader.has_leftover()
             && matches!(reason, Incomplete::Until(time) if time > self.began)
             && file.writers() != Writers::Some
@@ -475,7 +481,7 @@ impl Read<'_> {
         let reader_context = &self.context.reader_context;
         let letter = is_news
             .then(|| reader_context.refuse_file(self.origin(), &self.position.bookmark, &reason));
-        let settings = self.context.rules.revision;
+        let settings = self.context.settings.revision;
         self.position.state = FileState::Failed;
         self.position.failure = Some(Box::new(FileFailure { reason, settings }));
         self.send(letter, is_news.then_some(FileEvent::FileFailed))?;

@@ -92,7 +92,7 @@ fn set_aside(
 }
 
 fn remove(context: &JobContext, position: &Position) -> io::Result<RemoveOutcome> {
-    let (source, after) = (&context.source, &context.rules.after);
+    let (source, after) = (&context.source, &context.settings.after);
     match source.aside(&position.path, position.id)? {
         // An object cannot be set aside, so this may be a new one that came after the removal.
         Some(found)

@@ -20,8 +20,8 @@ use crate::schema::Schema;
 use crate::source::{Entry, ListingExtent};
 use crate::tracker::jobs::Task;
 use crate::tracker::{
-    Action, Checkpoints, Job, JobContext, JobKind, JobReport, Skipping, Tracker, TrackerSettings,
-    Update,
+    Action, Checkpoints, Job, JobContext, JobKind, JobReport, RunPolicy, Skipping, Tracker,
+    TrackerSettings, Update,
 };
 
 /// Enough for an unseen copy to settle, for a retry, and for two listings after that.
@@ -139,7 +139,8 @@ impl Driver {
     /// Gives the daemon peace and time.
     pub fn catch_up(&mut self) {
         self.disk.lock().tell("== catch up");
-        if self.daemon.as_ref().is_some_and(|daemon| daemon.context.rules.once) {
+        if self.daemon.as_ref().is_some_and(|daemon| !daemon.context.settings.policy.follows_files)
+        {
             self.maybe_crash(1.0);
         }
         if self.daemon.is_none() {
@@ -203,10 +204,10 @@ impl Driver {
     }
 
     fn start(&mut self, skipping: Skipping, once: bool) {
-        let rules = TrackerSettings {
+        let settings = TrackerSettings {
             settle: self.setting.settle,
             record_timeout: Duration::from_secs(60),
-            once,
+            policy: if once { RunPolicy::SINGLE_PASS } else { RunPolicy::default() },
             has_markers: self.setting.marker.is_some(),
             after: self.setting.after.clone(),
             order: self.setting.strict_order.unwrap_or_default(),
@@ -221,7 +222,7 @@ impl Driver {
         let mut disk = self.disk.lock();
         disk.tell(if once { "  start with --once" } else { "  start" });
         disk.hints.clear();
-        let mut tracker = Tracker::new(rules.clone(), skipping, disk.now, self.random.fork());
+        let mut tracker = Tracker::new(settings.clone(), skipping, disk.now, self.random.fork());
         drop(disk);
         let mut checkpoints = Checkpoints::default();
         for position in self.stored_positions() {
@@ -233,11 +234,11 @@ impl Driver {
         let context = JobContext {
             source: Arc::new(Memory::new(self.disk.clone(), self.setting.clone())),
             reader_context: self.reader_context(),
-            rules,
+            settings,
             pipeline: self.scope.pipeline.clone(),
             node: "node".into(),
             clock: Box::new(move || disk.lock().now),
-            pulse: Default::default(),
+            liveness: Default::default(),
             removals: Arc::default(),
         };
         let (jobs, reports, listing, uncommitted, unconfirmed) = Default::default();
@@ -289,7 +290,7 @@ impl Driver {
             let once = !self.setting.is_steady && self.random.u8(..4) == 0;
             return self.start(Skipping::Nothing, once);
         };
-        let once = context.rules.once;
+        let once = !context.settings.policy.follows_files;
         if once && tracker.is_idle() && uncommitted.is_empty() {
             return self.maybe_crash(1.0);
         }
@@ -346,7 +347,8 @@ impl Driver {
     }
 
     fn hear(&mut self) -> bool {
-        let has_events = !self.setting.is_bucket && !self.daemon().context.rules.once;
+        let has_events =
+            !self.setting.is_bucket && self.daemon().context.settings.policy.follows_files;
         let hint = self.disk.lock().hints.pop_front().filter(|_| has_events);
         let hint = hint.map(|path| path.strip_suffix(".ok").unwrap_or(&path).to_owned());
         hint.map(|path| self.track(|tracker| tracker.notice(path.into()))).is_some()
@@ -398,7 +400,7 @@ impl Driver {
         let Some(mut index) = self.random.choice(0..jobs.len()) else { return false };
         // A read would block this thread until the turns before it have ended.
         let is_read = |job: &Job| matches!(job.task, Task::Read(..));
-        if context.rules.is_strict_order && is_read(&jobs[index]) {
+        if context.settings.is_strict_order && is_read(&jobs[index]) {
             index = jobs.iter().position(is_read).unwrap();
         }
         let job = jobs.remove(index);

@@ -53,7 +53,7 @@ impl Tracker {
                 "no more is committed than was read",
             ),
             (is_active || !self.inspections.has_followers(id), "no path waits for an idle track"),
-            (position.partition < self.rules.partitions, "a position holds its partition"),
+            (position.partition < self.settings.partitions, "a position holds its partition"),
         ];
         invariants.into_iter().find(|(holds, _)| !holds).map(|(_, invariant)| invariant)
     }

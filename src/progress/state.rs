@@ -6,8 +6,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use serde::de::IgnoredAny;
 
-use super::note::{Columns, Heartbeat, Lanes, decode, is_optional};
-use super::{Claim, FirstRun, Key, PackedPosition, Packer, Position, Scope, Settled, Unreadable};
+use super::record::{Columns, Heartbeat, Lanes, decode, is_optional};
+use super::{
+    Claim, FirstRun, PackedPosition, Packer, Position, ProgressKey, ResolvedLetters, Scope,
+    UnreadableRecord,
+};
 use crate::format::FormatMemory;
 use crate::record::FileId;
 use crate::schema::Inferred;
@@ -20,11 +23,11 @@ pub struct ProgressState {
     wanted: Wanted,
     pub files: BTreeMap<Scope, BTreeMap<FileId, PackedPosition>>,
     /// Of all pipelines.
-    pub beginnings: BTreeMap<(Scope, u16), FirstRun>,
+    pub first_runs: BTreeMap<(Scope, u16), FirstRun>,
     /// Those that have begun, or have passed the checks before a first run.
     pub started: HashSet<Scope>,
     /// How often each lane has asked the brokers about an earlier run, and stored no answer.
-    pub questions: HashMap<(Scope, u16), u64>,
+    pub unfinished_checks: HashMap<(Scope, u16), u64>,
     /// The number of each scope's last record, counted from where this ledger began.
     pub last_records: HashMap<Scope, u64>,
     records: u64,
@@ -34,9 +37,9 @@ pub struct ProgressState {
     pub stored_memory: Option<FormatMemory>,
     /// Each number of lanes that the pipeline has run with, and whether those lanes are retired.
     pub lane_counts: BTreeMap<u16, bool>,
-    pub void: HashSet<FileId>,
+    pub rewound: HashSet<FileId>,
     /// Nothing unless they were asked for, since there can be many.
-    pub settled: Option<BTreeMap<u64, Settled>>,
+    pub resolved: Option<BTreeMap<u64, ResolvedLetters>>,
     packer: Packer,
 }
 
@@ -49,17 +52,17 @@ impl ProgressState {
             pipeline,
             wanted: Box::new(wanted),
             files: BTreeMap::new(),
-            beginnings: BTreeMap::new(),
+            first_runs: BTreeMap::new(),
             started: HashSet::default(),
-            questions: HashMap::default(),
+            unfinished_checks: HashMap::default(),
             last_records: HashMap::default(),
             records: 0,
             claims: BTreeMap::new(),
             types: Vec::new(),
             stored_memory: None,
             lane_counts: BTreeMap::new(),
-            void: HashSet::default(),
-            settled: None,
+            rewound: HashSet::default(),
+            resolved: None,
             packer: Packer::default(),
         }
     }
@@ -69,71 +72,76 @@ impl ProgressState {
         Self::new(pipeline, |_, _| false)
     }
 
-    pub fn with_settled(self) -> Self {
-        Self { settled: Some(BTreeMap::new()), ..self }
+    pub fn with_resolved(self) -> Self {
+        Self { resolved: Some(BTreeMap::new()), ..self }
     }
 
     /// Takes the topic's records in order.
-    pub fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Unreadable> {
-        let applied = match Key::parse(key) {
+    pub fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableRecord> {
+        let applied = match ProgressKey::parse(key) {
             Some(key) => self.apply_known(key, value),
             None if value.is_none_or(is_optional) => Ok(()),
             None => Err("the key is of an unknown kind".into()),
         };
-        applied.map_err(|reason| Unreadable { key: String::from_utf8_lossy(key).into(), reason })
+        applied
+            .map_err(|reason| UnreadableRecord { key: String::from_utf8_lossy(key).into(), reason })
     }
 
-    fn apply_known(&mut self, key: Key, value: Option<&[u8]>) -> Result<(), String> {
+    fn apply_known(&mut self, key: ProgressKey, value: Option<&[u8]>) -> Result<(), String> {
         self.records += 1;
         if let Some(scope) = key.scope() {
             self.last_records.insert(scope.clone(), self.records);
         }
         match (key, value) {
-            (Key::File(scope, id), _) if !(self.wanted)(&scope, id) => {}
-            (Key::File(scope, id), None) => drop(self.files.entry(scope).or_default().remove(&id)),
-            (Key::File(scope, id), Some(value)) => {
+            (ProgressKey::File(scope, id), _) if !(self.wanted)(&scope, id) => {}
+            (ProgressKey::File(scope, id), None) => {
+                drop(self.files.entry(scope).or_default().remove(&id))
+            }
+            (ProgressKey::File(scope, id), Some(value)) => {
                 let position = Position { id, ..decode(value)? };
                 if position.path.is_empty() || position.bookmark.cursor.offset > position.offset() {
                     return Err("it is not a position".into());
                 }
                 self.files.entry(scope).or_default().insert(id, self.packer.pack(&position));
             }
-            (Key::FirstRun(scope, lane), Some(value)) => {
+            (ProgressKey::FirstRun(scope, lane), Some(value)) => {
                 self.started.insert(scope.clone());
-                self.beginnings.insert((scope, lane), decode(value)?);
+                self.first_runs.insert((scope, lane), decode(value)?);
             }
-            (Key::Heartbeat(scope, lane), Some(value)) => {
+            (ProgressKey::Heartbeat(scope, lane), Some(value)) => {
                 let heartbeat: Heartbeat = decode(value)?;
                 if heartbeat.first_run {
                     self.started.insert(scope.clone());
                 }
-                self.questions.insert((scope, lane), heartbeat.questions);
+                self.unfinished_checks.insert((scope, lane), heartbeat.unfinished_checks);
             }
-            (Key::Claim(scope), Some(value)) => drop(self.claims.insert(scope, decode(value)?)),
-            (Key::InferredTypes(pipeline, _), Some(value)) if pipeline == self.pipeline => {
+            (ProgressKey::Claim(scope), Some(value)) => {
+                self.claims.insert(scope, decode(value)?);
+            }
+            (ProgressKey::InferredTypes(pipeline, _), Some(value)) if pipeline == self.pipeline => {
                 let known: HashSet<String> =
                     self.types.iter().map(|inferred| inferred.name.clone()).collect();
                 let Columns { columns, memory } = decode(value)?;
                 self.types.extend(columns.into_iter().filter(|new| !known.contains(&new.name)));
-                memory
-                    .into_iter()
-                    .for_each(|news| self.stored_memory.get_or_insert_default().merge(news));
+                memory.into_iter().for_each(|additions| {
+                    self.stored_memory.get_or_insert_default().merge(additions)
+                });
             }
-            (Key::Lanes(pipeline, count), Some(value)) if pipeline == self.pipeline => {
+            (ProgressKey::Lanes(pipeline, count), Some(value)) if pipeline == self.pipeline => {
                 self.lane_counts.insert(count, decode::<Lanes>(value)?.retired);
             }
-            (Key::Settled(pipeline, unique), value)
+            (ProgressKey::Resolved(pipeline, unique), value)
                 if pipeline == self.pipeline
-                    && let Some(settled) = &mut self.settled =>
+                    && let Some(resolved) = &mut self.resolved =>
             {
                 match value {
-                    Some(value) => settled.insert(unique, decode(value)?),
-                    None => settled.remove(&unique),
+                    Some(value) => resolved.insert(unique, decode(value)?),
+                    None => resolved.remove(&unique),
                 };
             }
-            (Key::Void(_, id), Some(value)) => {
+            (ProgressKey::Rewound(_, id), Some(value)) => {
                 decode::<IgnoredAny>(value)?;
-                self.void.insert(id);
+                self.rewound.insert(id);
             }
             (_, Some(value)) => drop(decode::<IgnoredAny>(value)?),
             (_, None) => {}
@@ -143,7 +151,7 @@ impl ProgressState {
 
     /// What the pipeline has seen. Only 0.1.0 has run one without storing that.
     pub fn memory(&self) -> FormatMemory {
-        let has_run = self.beginnings.keys().any(|(scope, _)| scope.pipeline == self.pipeline);
+        let has_run = self.first_runs.keys().any(|(scope, _)| scope.pipeline == self.pipeline);
         self.stored_memory
             .clone()
             .or(has_run.then(FormatMemory::of_first_release))
@@ -151,9 +159,9 @@ impl ProgressState {
     }
 
     /// The beginnings of all lanes of `scope`.
-    pub fn beginnings_of(&self, scope: &Scope) -> impl Iterator<Item = &FirstRun> {
+    pub fn first_runs_of(&self, scope: &Scope) -> impl Iterator<Item = &FirstRun> {
         let lanes = (scope.clone(), 0)..=(scope.clone(), u16::MAX);
-        self.beginnings.range(lanes).map(|(_, beginning)| beginning)
+        self.first_runs.range(lanes).map(|(_, first_run)| first_run)
     }
 
     /// The number of lanes that is in force.
@@ -168,7 +176,7 @@ impl ProgressState {
     /// The positions of `scope` that have not been rewound.
     pub fn positions_of(&self, scope: &Scope) -> impl Iterator<Item = Position> {
         let files = self.files.get(scope).into_iter().flatten();
-        files.filter(|(id, _)| !self.void.contains(id)).map(|(_, position)| position.unpack())
+        files.filter(|(id, _)| !self.rewound.contains(id)).map(|(_, position)| position.unpack())
     }
 
     /// The positions that have not been rewound.
@@ -176,6 +184,6 @@ impl ProgressState {
         let all = self.files.iter().flat_map(|(scope, files)| {
             files.values().map(move |position| (scope, position.unpack()))
         });
-        all.filter(|(_, position)| !self.void.contains(&position.id))
+        all.filter(|(_, position)| !self.rewound.contains(&position.id))
     }
 }

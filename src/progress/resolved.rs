@@ -20,7 +20,7 @@ pub struct LetterId {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Settlement {
+pub enum Resolution {
     Replayed,
     Dismissed,
     /// A way that a later release has added. It is only ever read.
@@ -29,8 +29,8 @@ pub enum Settlement {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Settled {
-    pub how: Settlement,
+pub struct ResolvedLetters {
+    pub how: Resolution,
     pub time: Timestamp,
     /// The letters' records were produced between this and `time`. Only a replay has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -41,29 +41,29 @@ pub struct Settled {
     files: BTreeMap<FileId, Vec<(u64, u64)>>,
 }
 
-impl Settled {
+impl ResolvedLetters {
     /// Keeps a note under 64 KiB, however the letters are spread.
     const MAX_LETTERS: usize = 1000;
 
     /// As many as the letters need.
-    pub fn of(how: Settlement, topic: &Arc<str>, mut marks: Vec<LetterId>) -> Vec<Self> {
-        marks.sort_unstable();
-        let steps = |marks: &[LetterId]| {
-            let before = std::iter::once(0).chain(marks.iter().map(|mark| mark.offset));
-            let steps = marks.iter().zip(before).map(|(mark, at)| (mark.offset - at, mark.variant));
-            (marks[0].file, steps.collect())
+    pub fn of(how: Resolution, topic: &Arc<str>, mut ids: Vec<LetterId>) -> Vec<Self> {
+        ids.sort_unstable();
+        let steps = |ids: &[LetterId]| {
+            let before = std::iter::once(0).chain(ids.iter().map(|id| id.offset));
+            let steps = ids.iter().zip(before).map(|(id, at)| (id.offset - at, id.variant));
+            (ids[0].file, steps.collect())
         };
-        let settled = |marks: &[LetterId]| Self {
+        let resolved = |ids: &[LetterId]| Self {
             how,
             time: Timestamp::now(),
             since: None,
             topic: topic.clone(),
-            files: marks.chunk_by(|left, right| left.file == right.file).map(steps).collect(),
+            files: ids.chunk_by(|left, right| left.file == right.file).map(steps).collect(),
         };
-        marks.chunks(Self::MAX_LETTERS).map(settled).collect()
+        ids.chunks(Self::MAX_LETTERS).map(resolved).collect()
     }
 
-    pub fn marks(&self) -> impl Iterator<Item = LetterId> {
+    pub fn letter_ids(&self) -> impl Iterator<Item = LetterId> {
         self.files.iter().flat_map(|(&file, steps)| {
             steps.iter().scan(0u64, move |offset, &(step, variant)| {
                 *offset = offset.wrapping_add(step);
@@ -78,43 +78,47 @@ mod tests {
     use super::*;
     use crate::progress::{ProgressRecord, ProgressState};
 
-    fn marks_in(notes: impl IntoIterator<Item = ProgressRecord>) -> Vec<LetterId> {
-        let mut ledger = ProgressState::without_files("orders".into()).with_settled();
-        for note in notes {
-            ledger.apply(note.key.as_bytes(), note.value.as_deref()).unwrap();
+    fn ids_in(records: impl IntoIterator<Item = ProgressRecord>) -> Vec<LetterId> {
+        let mut state = ProgressState::without_files("orders".into()).with_resolved();
+        for record in records {
+            state.apply(record.key.as_bytes(), record.value.as_deref()).unwrap();
         }
-        let mut marks: Vec<_> = ledger.settled.unwrap().values().flat_map(Settled::marks).collect();
-        marks.sort();
-        marks
+        let mut ids: Vec<_> =
+            state.resolved.unwrap().values().flat_map(ResolvedLetters::letter_ids).collect();
+        ids.sort();
+        ids
     }
 
     #[test]
     fn the_stored_form_stays_readable() {
         let value = br#"{"v":1,"how":"replayed","time":"2027-01-01T00:00:00Z","topic":"orders.dlq",
             "files":{"00000000000000ff":[[100,20],[21,7]]}}"#;
-        let note = |key: &str| ProgressRecord { key: key.into(), value: Some(value.to_vec()) };
-        let mark = |offset, variant| LetterId { file: FileId(255), offset, variant };
+        let record = |key: &str| ProgressRecord { key: key.into(), value: Some(value.to_vec()) };
+        let id = |offset, variant| LetterId { file: FileId(255), offset, variant };
         assert_eq!(
-            marks_in([note("settled/orders/1"), note("settled/other/2")]),
-            [mark(100, 20), mark(121, 7)]
+            ids_in([record("settled/orders/1"), record("settled/other/2")]),
+            [id(100, 20), id(121, 7)]
         );
     }
 
     #[test]
     fn scattered_letters_come_back_from_small_notes() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut marks: Vec<_> = (0..5000)
+        let mut ids: Vec<_> = (0..5000)
             .map(|_| LetterId {
                 file: FileId(random.u64(..3000)),
                 offset: random.u64(..1 << 50),
                 variant: random.u64(..),
             })
             .collect();
-        let settled = Settled::of(Settlement::Dismissed, &"orders.dlq".into(), marks.clone());
-        let notes: Vec<_> =
-            settled.iter().map(|one| ProgressRecord::settled(&"orders".into(), one)).collect();
-        assert!(notes.iter().flat_map(|note| &note.value).all(|value| value.len() < 64 << 10));
-        marks.sort();
-        assert_eq!(marks_in(notes), marks);
+        let resolved =
+            ResolvedLetters::of(Resolution::Dismissed, &"orders.dlq".into(), ids.clone());
+        let records: Vec<_> =
+            resolved.iter().map(|one| ProgressRecord::resolved(&"orders".into(), one)).collect();
+        assert!(
+            records.iter().flat_map(|record| &record.value).all(|value| value.len() < 64 << 10)
+        );
+        ids.sort();
+        assert_eq!(ids_in(records), ids);
     }
 }

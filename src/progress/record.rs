@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Position, Settled};
+use super::{Position, ResolvedLetters};
 use crate::format::FormatMemory;
 use crate::record::{FileId, is_default};
 use crate::schema::Inferred;
@@ -29,7 +29,7 @@ pub enum Owner {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Key {
+pub enum ProgressKey {
     /// A `Position`.
     File(Scope, FileId),
     /// A lane's `FirstRun`.
@@ -44,9 +44,9 @@ pub enum Key {
     /// A pipeline's files have been divided among this many lanes. The greatest number is in force.
     Lanes(Arc<str>, u16),
     /// A file was rewound, so its position and its dead letters no longer count.
-    Void(Arc<str>, FileId),
-    /// `Settled` dead letters, under a number that is unique to this record.
-    Settled(Arc<str>, u64),
+    Rewound(Arc<str>, FileId),
+    /// `ResolvedLetters` dead letters, under a number that is unique to this record.
+    Resolved(Arc<str>, u64),
 }
 
 /// A lane's first run.
@@ -90,8 +90,8 @@ pub(super) struct Heartbeat {
     #[serde(default, skip_serializing_if = "is_default")]
     pub first_run: bool,
     /// How often those checks have taken the lane's transactional id without storing the outcome.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub questions: u64,
+    #[serde(default, rename = "questions", skip_serializing_if = "is_default")]
+    pub unfinished_checks: u64,
 }
 
 #[derive(Serialize)]
@@ -103,7 +103,7 @@ struct Moment {
 #[error(
     "it holds a record that this version of tailsift cannot read, with the key {key:?}: {reason}"
 )]
-pub struct Unreadable {
+pub struct UnreadableRecord {
     pub key: String,
     pub reason: String,
 }
@@ -116,7 +116,7 @@ pub struct ProgressRecord {
 }
 
 impl ProgressRecord {
-    fn new(key: &Key, body: &impl Serialize) -> Self {
+    fn new(key: &ProgressKey, body: &impl Serialize) -> Self {
         #[derive(Serialize)]
         struct Versioned<T> {
             v: u32,
@@ -129,61 +129,61 @@ impl ProgressRecord {
     }
 
     pub fn position(scope: &Scope, position: &Position) -> Self {
-        Self::new(&Key::File(scope.clone(), position.id), position)
+        Self::new(&ProgressKey::File(scope.clone(), position.id), position)
     }
 
     pub fn forget(scope: &Scope, id: FileId) -> Self {
-        Self { key: Key::File(scope.clone(), id).to_string(), value: None }
+        Self { key: ProgressKey::File(scope.clone(), id).to_string(), value: None }
     }
 
-    pub fn beginning(scope: &Scope, lane: u16, beginning: &FirstRun) -> Self {
-        Self::new(&Key::FirstRun(scope.clone(), lane), beginning)
+    pub fn first_run(scope: &Scope, lane: u16, first_run: &FirstRun) -> Self {
+        Self::new(&ProgressKey::FirstRun(scope.clone(), lane), first_run)
     }
 
     pub fn claim(scope: &Scope, claim: Claim) -> Self {
-        Self::new(&Key::Claim(scope.clone()), &claim)
+        Self::new(&ProgressKey::Claim(scope.clone()), &claim)
     }
 
     pub fn heartbeat(scope: &Scope, lane: u16) -> Self {
-        Self::question(scope, lane, 0)
+        Self::check_begun(scope, lane, 0)
     }
 
-    pub fn question(scope: &Scope, lane: u16, questions: u64) -> Self {
-        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: false, questions };
-        Self::new(&Key::Heartbeat(scope.clone(), lane), &heartbeat)
+    pub fn check_begun(scope: &Scope, lane: u16, unfinished_checks: u64) -> Self {
+        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: false, unfinished_checks };
+        Self::new(&ProgressKey::Heartbeat(scope.clone(), lane), &heartbeat)
     }
 
-    pub fn first_run(scope: &Scope, lane: u16) -> Self {
-        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: true, questions: 0 };
-        Self::new(&Key::Heartbeat(scope.clone(), lane), &heartbeat)
+    pub fn checks_passed(scope: &Scope, lane: u16) -> Self {
+        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: true, unfinished_checks: 0 };
+        Self::new(&ProgressKey::Heartbeat(scope.clone(), lane), &heartbeat)
     }
 
     pub fn types(pipeline: &Arc<str>, columns: Vec<Inferred>) -> Self {
         Self::new(
-            &Key::InferredTypes(pipeline.clone(), fastrand::u64(..)),
+            &ProgressKey::InferredTypes(pipeline.clone(), fastrand::u64(..)),
             &Columns { columns, memory: None },
         )
     }
 
-    pub fn memory(pipeline: &Arc<str>, news: &FormatMemory) -> Self {
-        let body = Columns { columns: Vec::new(), memory: Some(news.clone()) };
-        Self::new(&Key::InferredTypes(pipeline.clone(), fastrand::u64(..)), &body)
+    pub fn memory(pipeline: &Arc<str>, additions: &FormatMemory) -> Self {
+        let body = Columns { columns: Vec::new(), memory: Some(additions.clone()) };
+        Self::new(&ProgressKey::InferredTypes(pipeline.clone(), fastrand::u64(..)), &body)
     }
 
     pub fn lanes(pipeline: &Arc<str>, count: u16, retired: bool) -> Self {
-        Self::new(&Key::Lanes(pipeline.clone(), count), &Lanes { retired })
+        Self::new(&ProgressKey::Lanes(pipeline.clone(), count), &Lanes { retired })
     }
 
-    pub fn settled(pipeline: &Arc<str>, settled: &Settled) -> Self {
-        Self::new(&Key::Settled(pipeline.clone(), fastrand::u64(..)), settled)
+    pub fn resolved(pipeline: &Arc<str>, resolved: &ResolvedLetters) -> Self {
+        Self::new(&ProgressKey::Resolved(pipeline.clone(), fastrand::u64(..)), resolved)
     }
 
-    pub fn forget_settled(pipeline: &Arc<str>, unique: u64) -> Self {
-        Self { key: Key::Settled(pipeline.clone(), unique).to_string(), value: None }
+    pub fn forget_resolved(pipeline: &Arc<str>, unique: u64) -> Self {
+        Self { key: ProgressKey::Resolved(pipeline.clone(), unique).to_string(), value: None }
     }
 
-    pub fn void(pipeline: &Arc<str>, id: FileId) -> Self {
-        Self::new(&Key::Void(pipeline.clone(), id), &Moment { time: Timestamp::now() })
+    pub fn rewound(pipeline: &Arc<str>, id: FileId) -> Self {
+        Self::new(&ProgressKey::Rewound(pipeline.clone(), id), &Moment { time: Timestamp::now() })
     }
 }
 
@@ -221,7 +221,7 @@ impl fmt::Display for Scope {
     }
 }
 
-impl fmt::Display for Key {
+impl fmt::Display for ProgressKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(scope, id) => write!(f, "file/{scope}/{id}"),
@@ -230,13 +230,13 @@ impl fmt::Display for Key {
             Self::Heartbeat(scope, lane) => write!(f, "heartbeat/{scope}/{lane}"),
             Self::InferredTypes(pipeline, unique) => write!(f, "types/{pipeline}/{unique}"),
             Self::Lanes(pipeline, count) => write!(f, "lanes/{pipeline}/{count}"),
-            Self::Settled(pipeline, unique) => write!(f, "settled/{pipeline}/{unique}"),
-            Self::Void(pipeline, id) => write!(f, "void/{pipeline}/{id}"),
+            Self::Resolved(pipeline, unique) => write!(f, "settled/{pipeline}/{unique}"),
+            Self::Rewound(pipeline, id) => write!(f, "void/{pipeline}/{id}"),
         }
     }
 }
 
-impl Key {
+impl ProgressKey {
     /// Whose lane writes it, if a lane does.
     pub fn scope(&self) -> Option<&Scope> {
         match self {
@@ -244,7 +244,9 @@ impl Key {
             | Self::FirstRun(scope, _)
             | Self::Claim(scope)
             | Self::Heartbeat(scope, _) => Some(scope),
-            Self::InferredTypes(..) | Self::Lanes(..) | Self::Void(..) | Self::Settled(..) => None,
+            Self::InferredTypes(..) | Self::Lanes(..) | Self::Rewound(..) | Self::Resolved(..) => {
+                None
+            }
         }
     }
 
@@ -266,8 +268,8 @@ impl Key {
                 Self::InferredTypes(pipeline.into(), unique.parse().ok()?)
             }
             ["lanes", pipeline, count] => Self::Lanes(pipeline.into(), count.parse().ok()?),
-            ["settled", pipeline, unique] => Self::Settled(pipeline.into(), unique.parse().ok()?),
-            ["void", pipeline, id] => Self::Void(pipeline.into(), id.parse().ok()?),
+            ["settled", pipeline, unique] => Self::Resolved(pipeline.into(), unique.parse().ok()?),
+            ["void", pipeline, id] => Self::Rewound(pipeline.into(), id.parse().ok()?),
             _ => return None,
         })
     }

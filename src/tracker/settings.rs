@@ -9,8 +9,43 @@ use super::FileOrder;
 use crate::progress::Position;
 use crate::source::After;
 
-/// How long `--once` waits for a file, from when it first saw it.
-const MAX_ONCE_WAIT: Duration = Duration::from_secs(60);
+/// The settings that decide what a run waits for. The default is for a run that never ends.
+#[derive(Debug, Clone, Copy)]
+pub struct RunPolicy {
+    /// A file is waited for while it arrives, grows or has a writer.
+    pub follows_files: bool,
+    /// A read or a removal that failed is tried again.
+    pub retries: bool,
+    /// Further listings will come without being asked for.
+    pub expects_listings: bool,
+    /// Without `settle`, a file that no process is seen to write needs no quiet time.
+    pub expects_whole_files: bool,
+    /// The longest wait for a file, from when it was first seen.
+    pub max_wait: Option<Duration>,
+}
+
+impl RunPolicy {
+    /// For a run that reads the files that are there, and ends.
+    pub const SINGLE_PASS: Self = Self {
+        follows_files: false,
+        retries: false,
+        expects_listings: false,
+        expects_whole_files: true,
+        max_wait: Some(Duration::from_secs(60)),
+    };
+}
+
+impl Default for RunPolicy {
+    fn default() -> Self {
+        Self {
+            follows_files: true,
+            retries: true,
+            expects_listings: true,
+            expects_whole_files: false,
+            max_wait: None,
+        }
+    }
+}
 
 #[derive(Debug, Clone, Default)]
 pub struct TrackerSettings {
@@ -18,7 +53,7 @@ pub struct TrackerSettings {
     pub settle: Option<Duration>,
     /// How long an open quote or a record of several lines is waited for.
     pub record_timeout: Duration,
-    pub once: bool,
+    pub policy: RunPolicy,
     /// `done_marker` is set.
     pub has_markers: bool,
     pub after: After,
@@ -42,7 +77,7 @@ pub struct TrackerSettings {
 impl TrackerSettings {
     /// Whether this run lasts until `time` for the sake of a file.
     pub fn waits_until(&self, time: Timestamp, first_seen: Timestamp) -> bool {
-        !self.once || time <= first_seen + MAX_ONCE_WAIT
+        self.policy.max_wait.is_none_or(|wait| time <= first_seen + wait)
     }
 
     /// Whether `after` applies to a file, once it is finished.
