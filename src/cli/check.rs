@@ -9,7 +9,7 @@ use super::selector::SourceSelector;
 use super::terminal;
 use super::{Exit, Outcome};
 use crate::config::RequiredSettings;
-use crate::pipeline::checkup::{self, Report as _, Verdict};
+use crate::pipeline::preflight::{self, Report as _, Verdict};
 use crate::text::count;
 
 #[derive(Args)]
@@ -56,15 +56,15 @@ impl Arguments {
         lines.add("configuration".into(), Ok(count(config.pipelines.len() as u64, "pipeline")));
         let mut cluster = None;
         if !self.offline {
-            let (verdict, connection) = checkup::brokers(&config.pipelines[0]);
+            let (verdict, connection) = preflight::brokers(&config.pipelines[0]);
             lines.add("brokers".into(), verdict);
             cluster = connection;
         }
         for pipeline in &config.pipelines {
             lines.pipeline = Some(pipeline.name.clone());
-            checkup::settings(pipeline, &mut lines);
+            preflight::settings(pipeline, &mut lines);
             if !self.offline {
-                checkup::pipeline(pipeline, cluster.as_ref(), &mut lines);
+                preflight::pipeline(pipeline, cluster.as_ref(), &mut lines);
             }
         }
         let checks = lines.all;
@@ -88,7 +88,7 @@ impl Lines {
     }
 }
 
-impl checkup::Report for Lines {
+impl preflight::Report for Lines {
     fn add(&mut self, check: String, verdict: Verdict) {
         let ok = verdict.is_ok();
         let message = verdict.unwrap_or_else(|error| format!("{error:#}"));

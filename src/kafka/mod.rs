@@ -3,36 +3,23 @@
 //! Every call blocks, for a bounded time, and belongs on a thread that may.
 
 mod admin;
-mod advice;
 mod client;
-mod creation;
-mod earlier_run;
+mod consumer;
 mod embedded;
 mod error;
-mod group;
-mod jam;
-mod journal;
-mod log;
-mod native;
-mod overlap;
-mod probe;
+mod operation;
+mod parallel;
 mod producer;
-mod rights;
+mod progress_log;
 mod settings;
-mod stall;
-mod task;
-mod topics;
-mod tuning;
 mod validation;
 
+pub use admin::{Topic, TopicPurpose, TopicSpec, Topics};
+pub use consumer::{ConsumerGroup, LogItem, ReadUntil, TopicReader};
 pub use embedded::EmbeddedBroker;
 pub use error::Error;
-pub use group::ConsumerGroup;
-pub use journal::ProgressLog;
-pub use log::{LogItem, ReadUntil, TopicReader};
-pub use overlap::at_once;
-pub use producer::{Outgoing, Producer};
+pub use operation::Operation;
+pub use parallel::at_once;
+pub use producer::{Capacity, Outgoing, Producer};
+pub use progress_log::ProgressLog;
 pub use settings::{Delivery, KafkaSettings};
-pub use task::Operation;
-pub use topics::{Topic, TopicPurpose, TopicSpec, Topics};
-pub use tuning::Capacity;

@@ -7,7 +7,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::BaseProducer;
 
 use super::client::Context;
-use super::tuning::{Safeguard, Tuning};
+use super::producer::{Safeguard, Tuning};
 use super::{Delivery, KafkaSettings};
 
 const MECHANISMS: [&str; 4] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"];

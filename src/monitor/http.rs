@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 use strum::VariantArray;
 
 use super::{Monitor, PipelinePhase, Status, connections, metrics};
-use crate::progress;
+use crate::progress::FileState;
 
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     connect-src 'self'; img-src data:; frame-ancestors 'none'";
@@ -113,7 +113,7 @@ fn status(monitor: &Monitor, node: &str) -> Json<Value> {
 
 fn pipeline_status(status: &Status) -> Value {
     let Status { description, phase, totals, census, .. } = status;
-    let states = progress::FileState::VARIANTS.iter().zip(census.files);
+    let states = FileState::VARIANTS.iter().zip(census.files);
     let files: Map<_, _> = states.map(|(state, count)| (state.to_string(), count.into())).collect();
     let source_error = status.last_source_error.as_ref();
     let source_error = source_error.map(|(time, text)| json!({ "time": time, "message": text }));

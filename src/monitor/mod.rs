@@ -1,90 +1,20 @@
 //! What the daemon shows of itself: metrics, health, logs and the status page.
 
-mod census;
 mod connections;
+mod daemon;
+mod file_stats;
 mod http;
+mod liveness;
 mod metrics;
 mod phase;
 mod pipeline;
-mod pulse;
 mod samples;
-mod tally;
+mod transaction_stats;
 
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
-
-pub use census::{FileRow, FileStats};
+pub use daemon::Monitor;
+pub use file_stats::{FileRow, FileStats};
 pub use http::serve;
+pub use liveness::Liveness;
 pub use phase::PipelinePhase;
 pub use pipeline::{Description, LaneMonitor, PipelineMonitor, Status};
-pub use pulse::Liveness;
-pub use tally::{Totals, TransactionStats};
-
-/// A lane's loop turns every second, whatever Kafka does.
-const STUCK_AFTER: Duration = Duration::from_secs(30);
-
-/// The monitors of all pipelines of a daemon.
-#[derive(Default)]
-pub struct Monitor {
-    pipelines: Mutex<Vec<Arc<PipelineMonitor>>>,
-}
-
-impl Monitor {
-    /// A pipeline that keeps its name through a reload keeps its counts.
-    pub fn add(&self, description: Description) -> Arc<PipelineMonitor> {
-        let mut pipelines = self.pipelines();
-        let index = pipelines.binary_search_by(|other| other.name().cmp(&description.name));
-        let index = index.unwrap_or_else(|index| {
-            pipelines.insert(index, Arc::new(PipelineMonitor::new(description.name.clone())));
-            index
-        });
-        pipelines[index].describe(description);
-        pipelines[index].clone()
-    }
-
-    pub fn remove(&self, name: &str) {
-        self.pipelines().retain(|pipeline| &**pipeline.name() != name);
-    }
-
-    pub fn statuses(&self) -> Vec<Status> {
-        self.pipelines().iter().map(|pipeline| pipeline.status()).collect()
-    }
-
-    /// Notes which pipelines are stuck, and says whether any is.
-    pub fn find_stuck(&self) -> bool {
-        self.find_silent_for(STUCK_AFTER)
-    }
-
-    fn find_silent_for(&self, silence: Duration) -> bool {
-        self.pipelines().iter().fold(false, |any, pipeline| pipeline.feel_pulses(silence) | any)
-    }
-
-    fn pipelines(&self) -> MutexGuard<'_, Vec<Arc<PipelineMonitor>>> {
-        self.pipelines.lock().expect("no holder panics")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_silent_lane_is_stuck_and_down_until_it_beats_or_waits_for_kafka() {
-        let (monitor, silence) = (Monitor::default(), Duration::from_millis(1));
-        let pipeline = monitor.add(Description::default());
-        let lane = pipeline.lane(0);
-        pipeline.enter(PipelinePhase::Standby);
-        lane.enter(PipelinePhase::Running);
-        lane.pulse.beat();
-        std::thread::sleep(10 * silence);
-        assert!(!monitor.find_stuck() && pipeline.status().phase.is_up());
-
-        assert!(monitor.find_silent_for(silence));
-        assert_eq!(pipeline.status().phase, PipelinePhase::Stuck);
-        assert!(!pipeline.status().phase.is_up());
-
-        lane.pulse.rest();
-        assert!(!monitor.find_silent_for(silence));
-        assert_eq!(pipeline.status().phase, PipelinePhase::Running);
-    }
-}
+pub use transaction_stats::{Totals, TransactionStats};

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{LaneError, contain};
+use super::LaneError;
+use super::error::contain;
 use crate::kafka::Error;
 use crate::monitor::{PipelineMonitor, PipelinePhase};
 

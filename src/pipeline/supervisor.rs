@@ -6,14 +6,15 @@ use std::thread::{self, ScopedJoinHandle};
 
 use tokio_util::sync::CancellationToken;
 
-use super::lane::Lane;
-use super::lister::Lister;
-use super::ownership::{Progress, Tenure};
+use super::context::Lane;
+use super::error::contain;
+use super::lane::Lister;
 use super::retry::Retries;
-use super::{Destinations, LaneError, Pipeline, ProcessContext, attempt, contain};
-use super::{Leftovers, RunResult};
+use super::startup::{Progress, Tenure};
+use super::{Destinations, LaneError, Leftovers, Pipeline, ProcessContext, RunResult};
 use crate::kafka::{ConsumerGroup, Error};
 use crate::monitor::{PipelineMonitor, PipelinePhase};
+use crate::pipeline::lane::event_loop;
 use crate::progress::{Owner, Scope};
 use crate::source::Source;
 
@@ -172,7 +173,7 @@ impl Supervisor {
                     .take()
                     .map_or_else(|| Destinations::find(&lane.pipeline, false), Ok)?;
                 let conversion = topics.conversion(&lane.pipeline);
-                attempt::run(&lane, conversion, tenure.take(&lane, topics)?, &own_stop)
+                event_loop::run(&lane, conversion, tenure.take(&lane, topics)?, &own_stop)
             };
             let ending =
                 self.retries(&own_stop).persist(|phase| lane.monitor.enter(phase), try_once);

@@ -1,0 +1,305 @@
+//! Finds topics, creates the missing ones, and checks that each is fit for its purpose.
+
+mod creation;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use futures::executor::block_on;
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::metadata::{Metadata, MetadataBroker};
+
+use self::creation::{DELETE_RETENTION_MS, Replicas};
+use super::client::{Client, Context, Probe, Refusal, TIMEOUT};
+use super::{Error, KafkaSettings, Operation};
+use crate::kafka::client::admin_api;
+use crate::kafka::producer::earlier_run;
+use crate::record::USUAL_TOPIC_BYTES;
+use crate::text::count;
+
+const CREATION_POLL: Duration = Duration::from_millis(5);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TopicPurpose {
+    Records,
+    DeadLetters,
+    /// The consumer group hands out one partition for each lane.
+    Progress {
+        lanes: u16,
+    },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct TopicSpec<'a> {
+    pub name: &'a str,
+    pub purpose: TopicPurpose,
+    /// The pipeline's data topic, whose replicas the progress and dead-letter topics match.
+    pub data_topic: &'a str,
+}
+
+/// A topic that exists.
+#[derive(Debug, Clone)]
+pub struct Topic {
+    pub name: Arc<str>,
+    pub partitions: u32,
+    /// The largest batch that it takes.
+    pub max_bytes: usize,
+    /// It keeps only the last record of each key, and refuses a record without one.
+    pub is_compacted: bool,
+}
+
+pub struct Topics<'a> {
+    settings: &'a KafkaSettings,
+    probe: Probe,
+    admin: Client<AdminClient<Context>>,
+}
+
+impl Topic {
+    /// For writing small records to partition 0 of a topic that is known to exist.
+    pub(super) fn assumed(name: &Arc<str>) -> Self {
+        Self { name: name.clone(), partitions: 1, max_bytes: USUAL_TOPIC_BYTES, is_compacted: true }
+    }
+}
+
+impl<'a> Topics<'a> {
+    pub fn connect(settings: &'a KafkaSettings) -> Result<Self, Error> {
+        Ok(Self {
+            settings,
+            probe: Probe::new(settings)?,
+            admin: Client::new(&settings.client_config(&[], &[]))?,
+        })
+    }
+
+    /// Like `get`, but first creates the topic or the partitions that are missing.
+    pub fn provide(&self, wanted: TopicSpec) -> Result<Topic, Error> {
+        let (name, min) = (wanted.name, wanted.min_partitions());
+        let mut partitions = self.probe.partitions(name)?;
+        if partitions.is_none() {
+            if wanted.purpose != TopicPurpose::Records {
+                let name = wanted.data_topic;
+                self.provide(TopicSpec { name, purpose: TopicPurpose::Records, ..wanted })?;
+            }
+            self.create(wanted, false)?;
+            partitions = self.await_partitions(name, 1)?;
+        }
+        // Also after creating it: a pipeline with fewer lanes may have been quicker.
+        if partitions.is_some_and(|count| count < min.into()) {
+            let outcome = admin_api::add_partitions(self.admin.inner(), name, min);
+            self.check(Operation::AddPartitions(name), outcome, Code::InvalidPartitions)?;
+            partitions = self.await_partitions(name, min)?;
+        }
+        self.inspect(wanted, partitions.ok_or_else(|| wanted.missing())?)
+    }
+
+    /// The topic's partitions, once there are `min` or the time is up.
+    fn await_partitions(&self, name: &str, min: u16) -> Result<Option<u32>, Error> {
+        let began = Instant::now();
+        loop {
+            thread::sleep(CREATION_POLL);
+            let partitions = self.probe.partitions(name)?;
+            if partitions >= Some(min.into()) || began.elapsed() >= TIMEOUT {
+                return Ok(partitions);
+            }
+        }
+    }
+
+    fn create(&self, wanted: TopicSpec, validate_only: bool) -> Result<(), Error> {
+        let replicas = self.replicas_for(wanted)?;
+        let outcome = creation::create(wanted, replicas, validate_only, |topic| {
+            admin_api::create_topic(self.admin.inner(), topic)
+        });
+        self.check(Operation::Create(wanted.name), outcome, Code::TopicAlreadyExists)
+    }
+
+    /// `already_done` is the refusal which says that another instance was quicker.
+    fn check(
+        &self,
+        task: Operation,
+        outcome: Result<(), Refusal>,
+        already_done: Code,
+    ) -> Result<(), Error> {
+        match outcome {
+            Err(Refusal { code, .. }) if code == already_done => Ok(()),
+            Err(Refusal { code: code @ Code::OperationTimedOut, .. }) => {
+                Err(self.probe.explain(task, &KafkaError::AdminOp(code)))
+            }
+            Err(Refusal { code, reason }) => {
+                Err(self.admin.inner().context().describe(task, Some(code), &reason))
+            }
+            Ok(()) => Ok(()),
+        }
+    }
+
+    fn replicas_for(&self, wanted: TopicSpec) -> Result<Replicas, Error> {
+        let metadata = self.probe.metadata(wanted.data_topic)?;
+        let brokers = metadata.brokers().len().try_into().unwrap_or(u16::MAX);
+        Ok(Replicas::new(brokers, replicas_of(&metadata)))
+    }
+
+    /// What makes an existing topic more likely to lose positions or dead letters than it need be.
+    pub fn risks(
+        &self,
+        wanted @ TopicSpec { name, purpose, .. }: TopicSpec,
+    ) -> Result<Vec<String>, Error> {
+        let mut risks = Vec::new();
+        let loss = match purpose {
+            TopicPurpose::Records => return Ok(risks),
+            TopicPurpose::DeadLetters => "the dead letters",
+            TopicPurpose::Progress { .. } => "the positions",
+        };
+        let found = replicas_of(&self.probe.metadata(name)?).unwrap_or_default();
+        let advised = self.replicas_for(wanted)?.wanted;
+        if found < advised {
+            risks.push(format!(
+                "it has {} and should have {advised}, so that {loss} outlive a broker; add \
+                 replicas with kafka-reassign-partitions.sh",
+                count(found.into(), "replica")
+            ));
+        }
+        if matches!(purpose, TopicPurpose::Progress { .. })
+            && found.max(advised) > 1
+            && let Some(retention) = self.describe(name)?.get("delete.retention.ms")
+            && retention.parse::<u64>().ok() < DELETE_RETENTION_MS.parse().ok()
+        {
+            risks.push(format!(
+                "a replica that is away for longer than delete.retention.ms={retention} misses \
+                 deletions and commit markers; set it to {DELETE_RETENTION_MS}"
+            ));
+        }
+        Ok(risks)
+    }
+
+    /// Whether anything was ever written to the topic, even if it has expired since.
+    pub fn was_written_to(&self, topic: &Topic) -> Result<bool, Error> {
+        for partition in 0..topic.partitions {
+            if self.probe.high_watermark(&topic.name, partition.cast_signed())? > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Says how often this transactional id has been taken. Asking takes it once more, and so
+    /// fences its owner.
+    pub fn take_id(&self, id: &str) -> Result<u64, Error> {
+        earlier_run::take_id(self.settings, id)
+            .map_err(|error| self.probe.explain(Operation::TakeId(id), &error))
+    }
+
+    /// The addresses that the brokers advertise, all of which answer. Any `topic` will do.
+    pub fn reach_brokers(&self, topic: &str) -> Result<Vec<String>, Error> {
+        let reach = |broker: &MetadataBroker| {
+            let (id, host, port) = (broker.id(), broker.host(), broker.port() as u16);
+            connect(host, port).map(|()| format!("{host}:{port}")).map_err(|error| {
+                Error::Unavailable(format!(
+                    "{} answers, but broker {id} advertises {host}:{port}, which cannot be reached \
+                     from here ({error}); mend its advertised.listeners",
+                    self.settings.brokers
+                ))
+            })
+        };
+        self.probe.metadata(topic)?.brokers().iter().map(reach).collect()
+    }
+
+    /// Fails if the brokers say that the user may not read, write or join. Says whether they told.
+    pub fn check_right(&self, task: Operation) -> Result<bool, Error> {
+        match self.probe.allows(task) {
+            Some(false) => Err(task.forbidden()),
+            answer => Ok(answer.is_some()),
+        }
+    }
+
+    /// Fails as `provide` would for a topic that does not exist, and creates nothing.
+    pub fn check_creation(&self, wanted: &TopicSpec) -> Result<(), Error> {
+        self.create(*wanted, true)
+    }
+
+    pub fn get(&self, wanted: TopicSpec) -> Result<Topic, Error> {
+        self.find(wanted)?.ok_or_else(|| wanted.missing())
+    }
+
+    /// Fails if the topic exists and is unfit.
+    pub fn find(&self, wanted: TopicSpec) -> Result<Option<Topic>, Error> {
+        let partitions = self.probe.partitions(wanted.name)?;
+        partitions.map(|partitions| self.inspect(wanted, partitions)).transpose()
+    }
+
+    fn inspect(
+        &self,
+        wanted @ TopicSpec { name, purpose, .. }: TopicSpec,
+        partitions: u32,
+    ) -> Result<Topic, Error> {
+        let is_embedded = self.settings.is_embedded;
+        let settings = if is_embedded { BTreeMap::new() } else { self.describe(name)? };
+        let policy = settings.get("cleanup.policy").map_or("", String::as_str);
+        if matches!(purpose, TopicPurpose::Progress { .. }) && policy != "compact" && !is_embedded {
+            return Err(Error::Refused(format!(
+                "the progress topic {name} has cleanup.policy={policy}, under which positions \
+                 would vanish and files be sent again; set it to compact"
+            )));
+        }
+        let lanes = wanted.min_partitions();
+        if partitions < lanes.into() {
+            return Err(Error::Refused(format!(
+                "the progress topic {name} has {partitions} partitions, and needs one for each of \
+                 {lanes} lanes"
+            )));
+        }
+        let max_bytes = settings.get("max.message.bytes").and_then(|bytes| bytes.parse().ok());
+        let max_bytes = max_bytes
+            .unwrap_or(USUAL_TOPIC_BYTES)
+            .min(self.settings.number("message.max.bytes").unwrap_or(usize::MAX));
+        let is_compacted = policy.contains("compact");
+        Ok(Topic { name: name.into(), partitions, max_bytes, is_compacted })
+    }
+
+    /// A topic's settings.
+    fn describe(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
+        let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
+        // The client hides why an answer is empty: a missing right, or a broker that has yet to
+        // hear of a new topic.
+        for pause in [0, 20, 200, 1000] {
+            thread::sleep(Duration::from_millis(pause));
+            let answer =
+                block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(name)], &options));
+            let resources = answer
+                .map_err(|error| self.probe.explain(Operation::ReadSettings(name), &error))?;
+            let entries = resources.into_iter().flatten().flat_map(|resource| resource.entries);
+            let settings: BTreeMap<_, _> =
+                entries.filter_map(|entry| Some((entry.name, entry.value?))).collect();
+            if settings.contains_key("cleanup.policy") {
+                return Ok(settings);
+            }
+        }
+        Err(Operation::ReadSettings(name).forbidden())
+    }
+}
+
+impl TopicSpec<'_> {
+    fn missing(&self) -> Error {
+        Error::Refused(format!("the topic {} does not exist", self.name))
+    }
+
+    fn min_partitions(&self) -> u16 {
+        if let TopicPurpose::Progress { lanes } = self.purpose { lanes } else { 1 }
+    }
+}
+
+/// The fewest replicas that a partition of the described topic has. Nothing if it does not exist.
+fn replicas_of(metadata: &Metadata) -> Option<u16> {
+    let partitions = metadata.topics().first()?.partitions().iter();
+    partitions.map(|partition| partition.replicas().len()).min()?.try_into().ok()
+}
+
+fn connect(host: &str, port: u16) -> io::Result<()> {
+    let mut outcome = Err(io::ErrorKind::NotFound.into());
+    for address in (host, port).to_socket_addrs()? {
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT).map(drop));
+    }
+    outcome
+}

@@ -1,0 +1,172 @@
+//! Administrative requests through librdkafka's C interface.
+//!
+//! Its Rust wrapper drops the broker's reason for refusing a topic, which only the broker knows.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::ptr::{self, NonNull};
+use std::slice;
+
+use rdkafka::bindings::{self as c, rd_kafka_admin_op_t as Request};
+use rdkafka::client::Client;
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::context::{Context, TIMEOUT};
+
+const TIMEOUT_MS: c_int = TIMEOUT.as_millis() as c_int;
+
+#[derive(Debug)]
+pub struct Refusal {
+    pub code: Code,
+    pub reason: String,
+}
+
+pub struct NewTopic<'a> {
+    pub name: &'a str,
+    /// Unset, this and `replicas` are the broker's defaults.
+    pub partitions: Option<u16>,
+    pub replicas: Option<u16>,
+    pub settings: &'a [(&'a str, &'a str)],
+    /// The broker only says whether it would create the topic.
+    pub validate_only: bool,
+}
+
+pub fn create_topic(client: &Client<Context>, topic: &NewTopic) -> Result<(), Refusal> {
+    let name = c_string(topic.name)?;
+    let or_default = |count: Option<u16>| count.map_or(-1, c_int::from);
+    let partitions = or_default(topic.partitions);
+    let replicas = or_default(topic.replicas);
+    // SAFETY: the client is alive, each call copies its strings, and an error text of size 0 is
+    // never written. All that is read from the answer belongs to `event`.
+    unsafe {
+        let new = c::rd_kafka_NewTopic_new(name.as_ptr(), partitions, replicas, ptr::null_mut(), 0);
+        let new = Owned::new(new, c::rd_kafka_NewTopic_destroy).ok_or(Code::InvalidArgument)?;
+        for &(name, value) in topic.settings {
+            let (name, value) = (c_string(name)?, c_string(value)?);
+            c::rd_kafka_NewTopic_set_config(new.as_ptr(), name.as_ptr(), value.as_ptr());
+        }
+        let event = ask(client, Request::RD_KAFKA_ADMIN_OP_CREATETOPICS, |options, queue| {
+            let validate_only = topic.validate_only.into();
+            c::rd_kafka_AdminOptions_set_validate_only(options, validate_only, ptr::null_mut(), 0);
+            c::rd_kafka_AdminOptions_set_operation_timeout(options, TIMEOUT_MS, ptr::null_mut(), 0);
+            c::rd_kafka_CreateTopics(client.native_ptr(), &mut new.as_ptr(), 1, options, queue);
+        })?;
+        let result = c::rd_kafka_event_CreateTopics_result(event.as_ptr());
+        check_topics(|count| c::rd_kafka_CreateTopics_result_topics(result, count).cast_const())
+    }
+}
+
+/// Raises a topic's number of partitions to `total`.
+pub fn add_partitions(client: &Client<Context>, topic: &str, total: u16) -> Result<(), Refusal> {
+    let name = c_string(topic)?;
+    // SAFETY: as in `create_topic`.
+    unsafe {
+        let new = c::rd_kafka_NewPartitions_new(name.as_ptr(), total.into(), ptr::null_mut(), 0);
+        let new =
+            Owned::new(new, c::rd_kafka_NewPartitions_destroy).ok_or(Code::InvalidArgument)?;
+        let event = ask(client, Request::RD_KAFKA_ADMIN_OP_CREATEPARTITIONS, |options, queue| {
+            c::rd_kafka_AdminOptions_set_operation_timeout(options, TIMEOUT_MS, ptr::null_mut(), 0);
+            c::rd_kafka_CreatePartitions(client.native_ptr(), &mut new.as_ptr(), 1, options, queue);
+        })?;
+        let result = c::rd_kafka_event_CreatePartitions_result(event.as_ptr());
+        check_topics(|count| c::rd_kafka_CreatePartitions_result_topics(result, count).cast_const())
+    }
+}
+
+fn c_string(text: &str) -> Result<CString, Refusal> {
+    CString::new(text).map_err(|_| Code::InvalidArgument.into())
+}
+
+/// Waits for the answer to the request that `send` sends.
+pub fn ask(
+    client: &Client<Context>,
+    request: Request,
+    send: impl FnOnce(*mut c::rd_kafka_AdminOptions_t, *mut c::rd_kafka_queue_t),
+) -> Result<Owned<c::rd_kafka_event_t>, Refusal> {
+    // SAFETY: the client is alive, and each object is destroyed once, by its `Owned`. An answer
+    // that comes after its queue is gone is dropped.
+    unsafe {
+        let options = c::rd_kafka_AdminOptions_new(client.native_ptr(), request);
+        let options =
+            Owned::new(options, c::rd_kafka_AdminOptions_destroy).ok_or(Code::InvalidArgument)?;
+        c::rd_kafka_AdminOptions_set_request_timeout(
+            options.as_ptr(),
+            TIMEOUT_MS,
+            ptr::null_mut(),
+            0,
+        );
+        let queue = c::rd_kafka_queue_new(client.native_ptr());
+        let queue = Owned::new(queue, c::rd_kafka_queue_destroy).ok_or(Code::InvalidArgument)?;
+        send(options.as_ptr(), queue.as_ptr());
+        let event = c::rd_kafka_queue_poll(queue.as_ptr(), TIMEOUT_MS);
+        let event = Owned::new(event, c::rd_kafka_event_destroy).ok_or(Code::OperationTimedOut)?;
+        let code = c::rd_kafka_event_error(event.as_ptr()).into();
+        check(code, c::rd_kafka_event_error_string(event.as_ptr()))?;
+        Ok(event)
+    }
+}
+
+/// # Safety
+/// `results` is fit for `copy`, and its items are alive.
+unsafe fn check_topics(
+    results: impl FnOnce(&mut usize) -> *const *const c::rd_kafka_topic_result_t,
+) -> Result<(), Refusal> {
+    // SAFETY: the caller vouches for it.
+    unsafe {
+        copy(results).into_iter().flatten().try_for_each(|result| {
+            let code = c::rd_kafka_topic_result_error(result).into();
+            check(code, c::rd_kafka_topic_result_error_string(result))
+        })
+    }
+}
+
+/// # Safety
+/// `reason` is null or a live string.
+unsafe fn check(code: Code, reason: *const c_char) -> Result<(), Refusal> {
+    if code == Code::NoError {
+        return Ok(());
+    }
+    if reason.is_null() {
+        return Err(code.into());
+    }
+    // SAFETY: the caller vouches for it.
+    let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy().into_owned();
+    Err(Refusal { code, reason })
+}
+
+impl From<Code> for Refusal {
+    fn from(code: Code) -> Self {
+        Self { code, reason: code.to_string() }
+    }
+}
+
+/// # Safety
+/// `array` returns null, or a live array whose length it stores.
+pub unsafe fn copy<T: Copy>(array: impl FnOnce(&mut usize) -> *const T) -> Option<Vec<T>> {
+    let mut count = 0;
+    let start = array(&mut count);
+    // SAFETY: the caller vouches for it.
+    (!start.is_null()).then(|| unsafe { slice::from_raw_parts(start, count) }.to_vec())
+}
+
+/// An object of librdkafka's, with the function that destroys it.
+pub struct Owned<T>(NonNull<T>, unsafe extern "C" fn(*mut T));
+
+impl<T> Owned<T> {
+    /// # Safety
+    /// `object` is null, or nobody else's and fit for `destroy`.
+    pub unsafe fn new(object: *mut T, destroy: unsafe extern "C" fn(*mut T)) -> Option<Self> {
+        Some(Self(NonNull::new(object)?, destroy))
+    }
+
+    pub fn as_ptr(&self) -> *mut T {
+        self.0.as_ptr()
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: `new` demands it.
+        unsafe { self.1(self.as_ptr()) }
+    }
+}

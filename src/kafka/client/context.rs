@@ -1,0 +1,219 @@
+//! What all clients have in common: how they are made, explained and disposed of.
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::{BaseConsumer, ConsumerContext, Rebalance};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, Message};
+use serde::Deserialize;
+
+use super::hints::advise;
+use crate::kafka::error::unpack;
+use crate::kafka::producer::Loan;
+use crate::kafka::{Error, Operation};
+use crate::text::redact;
+
+/// How long a request may take.
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a client that has lost all its connections gets to make a new one.
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The properties whose values are sent to a server, which might repeat them in its refusal.
+const SECRETS: [&str; 3] = [
+    "sasl.password",
+    "sasl.oauthbearer.client.secret",
+    "sasl.oauthbearer.client.credentials.client.secret",
+];
+
+/// Keeps what librdkafka reports on the side, which says far more than a call's own "timed out".
+#[derive(Default)]
+pub struct Context {
+    brokers: String,
+    secrets: Vec<String>,
+    trouble: Mutex<Option<(Instant, Option<Code>, String)>>,
+    undelivered: OnceLock<Error>,
+    all_brokers_were_down: AtomicBool,
+    responses: AtomicU64,
+    eof_offset: AtomicI64,
+    /// Set once a consumer group has given this client its share, which may be nothing.
+    pub assigned: OnceLock<()>,
+}
+
+impl Context {
+    pub fn explain(&self, task: Operation, error: &KafkaError) -> Error {
+        let (code, reason) = unpack(error);
+        match (self.describe(task, code, &reason), self.trouble()) {
+            (Error::Unavailable(_), Some((code, reason))) => self.describe(task, code, &reason),
+            (own, _) => own,
+        }
+    }
+
+    pub fn describe(&self, task: Operation, code: Option<Code>, reason: &str) -> Error {
+        if task.is_forbidden_by(code) {
+            return task.forbidden();
+        }
+        let brokers = &self.brokers;
+        let reason = redact(reason, &self.secrets);
+        let message = match advise(&reason, brokers) {
+            Some(advice) => format!("cannot {task} at {brokers}: {advice} ({reason})"),
+            None => format!("cannot {task} at {brokers}: {reason}"),
+        };
+        Error::new(code, message)
+    }
+
+    /// The latest, unless it is stale.
+    pub fn trouble(&self) -> Option<(Option<Code>, String)> {
+        let trouble = self.trouble.lock().expect("no holder panics").clone();
+        trouble
+            .filter(|(time, ..)| time.elapsed() < 3 * TIMEOUT)
+            .map(|(_, code, reason)| (code, reason))
+    }
+
+    fn note(&self, code: Option<Code>, reason: &str) {
+        // The timings at the end would make each repeat of a trouble look like a new one.
+        let reason = reason.split(" (after ").next().unwrap_or(reason);
+        *self.trouble.lock().expect("no holder panics") =
+            Some((Instant::now(), code, reason.into()));
+    }
+
+    /// Fails once any record has not been delivered.
+    pub fn check_deliveries(&self) -> Result<(), Error> {
+        self.undelivered.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// A count that changes while brokers answer. It needs `statistics.interval.ms`.
+    pub fn responses(&self) -> u64 {
+        self.responses.load(Relaxed)
+    }
+
+    /// The offset at which the `PartitionEOF` that was just polled found the partition's end.
+    pub fn eof_offset(&self) -> i64 {
+        self.eof_offset.load(Relaxed)
+    }
+}
+
+/// Fails if a client that is being polled has lost all brokers and cannot get one back. librdkafka
+/// itself would go on waiting in silence. Any `topic` that the user may describe will do.
+pub fn check_connection(
+    client: &rdkafka::client::Client<Context>,
+    topic: &str,
+) -> Result<(), Error> {
+    let context = client.context();
+    if context.all_brokers_were_down.swap(false, Relaxed) {
+        let answer = client.fetch_metadata(Some(topic), RECONNECT_TIMEOUT);
+        answer.map_err(|error| context.explain(Operation::ReadUntil, &error))?;
+    }
+    Ok(())
+}
+
+/// The Rust wrapper drops the offset of a `PartitionEOF`, and passes on only the text that has it.
+fn parse_eof_offset(reason: &str) -> Option<i64> {
+    let (_, rest) = reason.split_once("end of partition at offset ")?;
+    rest.split(' ').next()?.parse().ok()
+}
+
+impl ClientContext for Context {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("librdkafka {facility}: {}", redact(message, &self.secrets));
+        // A broker that hangs up is only logged, and that is all that a wrong protocol causes.
+        if facility == "FAIL" && self.trouble().is_none() {
+            self.note(None, message.split_once("]: ").map_or(message, |(_thread, rest)| rest));
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!("librdkafka: {}", redact(reason, &self.secrets));
+        match error.rdkafka_error_code() {
+            Some(Code::AllBrokersDown) => self.all_brokers_were_down.store(true, Relaxed),
+            Some(Code::PartitionEOF) => {
+                self.eof_offset.store(parse_eof_offset(reason).unwrap_or_default(), Relaxed);
+            }
+            code => self.note(code, reason),
+        }
+    }
+
+    fn stats_raw(&self, json: &[u8]) {
+        #[derive(Deserialize)]
+        struct Statistics {
+            rx: u64,
+        }
+        if let Ok(Statistics { rx }) = serde_json::from_slice(json) {
+            self.responses.store(rx, Relaxed);
+        }
+    }
+}
+
+impl ConsumerContext for Context {
+    fn post_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance) {
+        if let Rebalance::Assign(_) = rebalance {
+            self.assigned.get_or_init(|| ());
+        }
+    }
+}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = Loan;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, _: Loan) {
+        // A purge only follows from some other failure.
+        let is_cause = |error: &KafkaError| {
+            !matches!(error.rdkafka_error_code(), Some(Code::PurgeQueue | Code::PurgeInflight))
+        };
+        if let Err((error, message)) = result
+            && is_cause(error)
+        {
+            self.undelivered.get_or_init(|| self.explain(Operation::Write(message.topic()), error));
+        }
+    }
+}
+
+/// Closing a client takes a tenth of a second, and far longer when a broker hangs. Nothing
+/// depends on it, so it happens on a thread of its own.
+pub struct Client<T: Send + 'static>(Option<T>);
+
+impl<T: FromClientConfigAndContext<Context> + Send> Client<T> {
+    pub fn new(config: &ClientConfig) -> Result<Self, Error> {
+        let brokers = config.get("bootstrap.servers").unwrap_or_default().into();
+        let secrets =
+            SECRETS.iter().filter_map(|name| config.get(name)).map(String::from).collect();
+        match config.create_with_context(Context { brokers, secrets, ..Context::default() }) {
+            Ok(client) => Ok(Self(Some(client))),
+            Err(KafkaError::ClientConfig(_, _, name, _)) => {
+                Err(Error::Refused(format!("kafka.properties: {name} has a wrong value")))
+            }
+            Err(KafkaError::ClientCreation(reason)) if reason.contains("system lib") => {
+                Err(Error::Refused(format!("kafka.properties: a file cannot be read ({reason})")))
+            }
+            Err(error) => Err(Error::Refused(format!("kafka.properties: {error}"))),
+        }
+    }
+}
+
+impl<T: Send> Client<T> {
+    /// Closes it on this thread.
+    pub fn close(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl<T: Send> Deref for Client<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("a closed client is not used")
+    }
+}
+
+impl<T: Send> Drop for Client<T> {
+    fn drop(&mut self) {
+        if let Some(client) = self.0.take() {
+            let _ =
+                std::thread::Builder::new().name("kafka-close".into()).spawn(move || drop(client));
+        }
+    }
+}

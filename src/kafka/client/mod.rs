@@ -1,0 +1,11 @@
+//! What the producer, the consumers and the admin client have in common.
+
+pub mod acls;
+pub mod admin_api;
+mod context;
+mod hints;
+mod probe;
+
+pub use admin_api::{NewTopic, Refusal};
+pub use context::{Client, Context, TIMEOUT, check_connection};
+pub use probe::Probe;

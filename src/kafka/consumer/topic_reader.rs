@@ -1,0 +1,228 @@
+//! Reads the committed records of a topic, outside any consumer group.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::stall::StallTimer;
+use crate::kafka::client::{Client, Context, Probe, TIMEOUT};
+use crate::kafka::parallel::both;
+use crate::kafka::{Error, KafkaSettings, Operation};
+
+/// Long enough for the broker to time out a dead writer's transaction.
+const SETTLING_TIMEOUT: Duration = Duration::from_secs(40);
+/// On a slow link one fetch can take this long, and the position moves only when it is complete.
+const MAX_STALL: Duration = Duration::from_secs(60);
+/// During a stall the partition's leader must show this often that it still answers.
+const LEADER_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+
+/// How far a reading goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ReadUntil {
+    /// To the first open transaction, which may hide committed records behind it.
+    Visible,
+    /// Past everything that was committed before the reading began.
+    Everything,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct LogItem<'a> {
+    pub key: &'a [u8],
+    pub value: Option<&'a [u8]>,
+    /// In milliseconds since 1970.
+    pub timestamp: Option<i64>,
+}
+
+pub struct TopicReader {
+    topic: Arc<str>,
+    consumer: Client<BaseConsumer<Context>>,
+    probe: Probe,
+}
+
+impl TopicReader {
+    pub fn open(settings: &KafkaSettings, topic: &Arc<str>) -> Result<Self, Error> {
+        let defaults = [
+            ("fetch.wait.max.ms", "5"),
+            ("fetch.queue.backoff.ms", "2"),
+            ("fetch.error.backoff.ms", "20"),
+            ("queued.min.messages", "20000"),
+            ("queued.max.messages.kbytes", "8192"),
+        ];
+        let fixed = [
+            // librdkafka demands a group even to assign partitions. It is never joined.
+            ("group.id", "tailsift/reader"),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("enable.partition.eof", "true"),
+            ("auto.offset.reset", "earliest"),
+            ("isolation.level", "read_committed"),
+        ];
+        let consumer = Client::new(&settings.client_config(&defaults, &fixed))?;
+        Ok(Self { topic: topic.clone(), consumer, probe: Probe::new(settings)? })
+    }
+
+    /// None if the topic does not exist.
+    pub fn partitions(&self) -> Result<u32, Error> {
+        self.probe.partitions(&self.topic).map(Option::unwrap_or_default)
+    }
+
+    /// Visits a partition's records from the offset `from`, and returns the offset to go on from.
+    pub fn read<E: From<Error>>(
+        &self,
+        partition: i32,
+        from: i64,
+        reach: ReadUntil,
+        visit: impl FnMut(LogItem) -> Result<(), E>,
+    ) -> Result<i64, E> {
+        let (start, end) = self.extent(partition, reach)?;
+        let offsets = start.max(from)..end;
+        if offsets.is_empty() {
+            return Ok(from);
+        }
+        self.read_range(partition, offsets, visit).map(|()| end)
+    }
+
+    /// Succeeds only if it has passed all of `offsets`.
+    fn read_range<E: From<Error>>(
+        &self,
+        partition: i32,
+        Range { start, end }: Range<i64>,
+        mut visit: impl FnMut(LogItem) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut assignment = TopicPartitionList::new();
+        let added = assignment.add_partition_offset(&self.topic, partition, Offset::Offset(start));
+        self.check(added.and_then(|()| self.consumer.assign(&assignment)))?;
+        let mut stall = StallTimer::new(None);
+        let mut leader_checked_at = Instant::now();
+        loop {
+            // Markers and aborted records use up offsets, so there may be no record at `end - 1`.
+            match self.consumer.poll(Duration::from_millis(100)) {
+                Some(Ok(message)) if message.offset() >= end => break,
+                Some(Ok(message)) => {
+                    visit(LogItem {
+                        key: message.key().unwrap_or_default(),
+                        value: message.payload(),
+                        timestamp: message.timestamp().to_millis(),
+                    })?;
+                    if message.offset() + 1 == end {
+                        break;
+                    }
+                    continue;
+                }
+                // A new leader shows less than the old one did, until its followers have fetched.
+                Some(Err(KafkaError::PartitionEOF(_))) => {
+                    if self.consumer.context().eof_offset() >= end {
+                        break;
+                    }
+                }
+                Some(Err(error)) if !is_harmless(&error) => self.check(Err(error))?,
+                Some(Err(_)) | None => {}
+            }
+            let stalled_for = stall.stalled_for(self.position(partition)?);
+            if stalled_for > MAX_STALL {
+                self.check(Err(KafkaError::MessageConsumption(Code::OperationTimedOut)))?;
+            }
+            if stalled_for.min(leader_checked_at.elapsed()) > LEADER_CHECK_INTERVAL {
+                self.probe.high_watermark(&self.topic, partition)?;
+                leader_checked_at = Instant::now();
+            }
+        }
+        Ok(self.check(self.consumer.unassign())?)
+    }
+
+    /// It moves past markers too, which `poll` does not show.
+    fn position(&self, partition: i32) -> Result<Option<Offset>, Error> {
+        let positions = self.check(self.consumer.position())?;
+        Ok(positions.find_partition(&self.topic, partition).map(|found| found.offset()))
+    }
+
+    /// A consumer's end is the start of the first open transaction. Positions that were committed
+    /// after it stay hidden until it ends, and going on without them would send records twice.
+    fn extent(&self, partition: i32, reach: ReadUntil) -> Result<(i64, i64), Error> {
+        let visible =
+            || self.check(self.consumer.fetch_watermarks(&self.topic, partition, TIMEOUT));
+        if reach == ReadUntil::Visible {
+            return visible();
+        }
+        let (extent, least) = both(visible, || self.probe.high_watermark(&self.topic, partition));
+        let (least, mut extent) = (least?, extent?);
+        let began = Instant::now();
+        while extent.1 < least {
+            if began.elapsed() > SETTLING_TIMEOUT {
+                return Err(Error::Unavailable(format!(
+                    "an open transaction holds back the topic {}; if this lasts, see \"A hanging \
+                     transaction\" in the runbook",
+                    self.topic
+                )));
+            }
+            thread::sleep(
+                (began.elapsed() / 4).clamp(Duration::from_millis(2), Duration::from_millis(200)),
+            );
+            extent = visible()?;
+        }
+        Ok(extent)
+    }
+
+    fn check<T>(&self, result: KafkaResult<T>) -> Result<T, Error> {
+        result.map_err(|error| self.probe.explain(Operation::Read(&self.topic), &error))
+    }
+}
+
+/// Any broker's connection can drop, and it need not be the one that is being read from. The group
+/// is never joined, so it needs no ACL.
+fn is_harmless(error: &KafkaError) -> bool {
+    matches!(
+        error.rdkafka_error_code(),
+        Some(
+            Code::BrokerTransportFailure
+                | Code::Resolve
+                | Code::AllBrokersDown
+                | Code::GroupAuthorizationFailed
+        )
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kafka::producer::Safeguard;
+    use crate::kafka::{EmbeddedBroker, Producer, Topic};
+    use crate::progress::ProgressRecord;
+
+    /// A broker that has yet to get the last records behaves as a new leader does.
+    #[test]
+    fn an_early_end_of_the_partition_does_not_end_a_reading() {
+        let topic = Topic::assumed(&"progress".into());
+        let broker = EmbeddedBroker::start([&*topic.name]).unwrap();
+        let producer = Producer::new(&broker.settings(), Safeguard::None, &[&topic], 1).unwrap();
+        let write = |key: &str| {
+            producer
+                .commit(&topic.name, &[ProgressRecord { key: key.into(), value: None }])
+                .unwrap();
+        };
+        let log = TopicReader::open(&broker.settings(), &topic.name).unwrap();
+        write("early");
+        let mut keys = Vec::new();
+        thread::scope(|threads| {
+            threads.spawn(|| {
+                let deadline = Instant::now() + TIMEOUT;
+                while log.consumer.context().eof_offset() != 1 {
+                    assert!(Instant::now() < deadline, "the reading met no end at offset 1");
+                    thread::sleep(Duration::from_millis(10));
+                }
+                write("late");
+            });
+            let visit = |item: LogItem| -> Result<(), Error> {
+                keys.push(String::from_utf8_lossy(item.key).into_owned());
+                Ok(())
+            };
+            log.read_range(0, 0..2, visit).unwrap();
+        });
+        assert_eq!(keys, ["early", "late"]);
+    }
+}

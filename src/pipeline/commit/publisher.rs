@@ -1,0 +1,167 @@
+//! Puts each record, dead letter and event on its topic and partition.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use strum::{EnumCount, VariantArray};
+
+use super::destinations::Destinations;
+use crate::kafka::{Capacity, Error, Outgoing, Producer, Topic};
+use crate::pipeline::{Order, Pipeline, TopicSet};
+use crate::progress::{Position, ProgressRecord};
+use crate::record::{Batch, Message, MetadataField, Reject};
+use crate::tracker::FileEvent;
+
+/// Dead letters are usually few, so their topic's partitions shrink batches only this far.
+const DEAD_LETTER_SPREAD: u32 = 8;
+
+pub struct Publisher {
+    producer: Producer,
+    topics: TopicSet<Topic>,
+    pipeline: Arc<Pipeline>,
+    /// Where `order = "none"` goes on.
+    next_partition: u32,
+}
+
+impl Publisher {
+    /// Fences whoever had the transactional id.
+    pub fn own(
+        pipeline: &Arc<Pipeline>,
+        Destinations { topics, .. }: Destinations,
+        transactional_id: &str,
+    ) -> Result<Self, Error> {
+        let is_spread = pipeline.order == Order::None || !pipeline.conversion.output.key.is_empty();
+        let data_spread = if is_spread { topics.data.partitions } else { 1 };
+        let spread = topics.dead_letters.partitions.min(DEAD_LETTER_SPREAD).max(data_spread);
+        let all = Vec::from_iter(topics.iter());
+        let producer = Producer::own(&pipeline.kafka, transactional_id, &all, spread)?;
+        Ok(Self { producer, topics, pipeline: pipeline.clone(), next_partition: fastrand::u32(..) })
+    }
+
+    /// Of the data topic.
+    pub fn partitions(&self) -> u32 {
+        self.topics.data.partitions
+    }
+
+    pub fn capacity(&self) -> Capacity {
+        self.producer.capacity
+    }
+
+    pub fn check_connection(&self) -> Result<(), Error> {
+        self.producer.check_connection()
+    }
+
+    pub fn begin(&self) -> Result<(), Error> {
+        self.producer.begin()
+    }
+
+    pub fn commit(&self, notes: &[ProgressRecord]) -> Result<(), Error> {
+        self.producer.commit(&self.topics.progress.name, notes)
+    }
+
+    /// `file_partition` is the same for all batches of a file.
+    pub fn send_records(&mut self, batch: &Arc<Batch>, file_partition: u32) -> Result<(), Error> {
+        let count = self.topics.data.partitions;
+        match self.pipeline.order {
+            _ if batch.messages.is_empty() => Ok(()),
+            _ if !self.pipeline.conversion.output.key.is_empty() => {
+                let (messages, key) =
+                    (batch.messages.iter().copied(), |message| key_of(batch, &message));
+                self.send_to(
+                    None,
+                    batch,
+                    &self.producer.by_partition(&self.topics.data, messages, key)?,
+                )
+            }
+            Order::File => self.send_to(Some(file_partition % count), batch, &batch.messages),
+            Order::None => batch
+                .messages
+                .chunks(batch.messages.len().div_ceil(count as usize))
+                .try_for_each(|share| {
+                    self.next_partition = (self.next_partition % count + 1) % count;
+                    self.send_to(Some(self.next_partition), batch, share)
+                }),
+        }
+    }
+
+    fn send_to(
+        &self,
+        partition: Option<u32>,
+        batch: &Arc<Batch>,
+        messages: &[Message],
+    ) -> Result<(), Error> {
+        let (topic, partition) = (&self.topics.data.name, partition.map(u32::cast_signed));
+        if !self.pipeline.conversion.output.headers {
+            return self.producer.send_all(topic, partition, batch, messages);
+        }
+        let mut scratches = <[String; MetadataField::COUNT]>::default();
+        messages.iter().try_for_each(|message| {
+            let mut headers = [("", ""); MetadataField::COUNT];
+            for ((header, fact), scratch) in
+                headers.iter_mut().zip(MetadataField::VARIANTS).zip(&mut scratches)
+            {
+                let value = fact.value(&batch.origin, message.place, &batch.time, scratch);
+                *header = (fact.into(), value.text().unwrap_or_default());
+            }
+            self.producer.send(topic, partition, outgoing(batch, message, &headers))
+        })
+    }
+
+    pub fn send_dead_letters(&self, batch: &Batch) -> Result<(), Error> {
+        if batch.rejects.is_empty() {
+            return Ok(());
+        }
+        let topic = &self.topics.dead_letters;
+        let key = |reject: &Reject| key_of(batch, &reject.message);
+        self.producer.by_partition(topic, batch.rejects.iter(), key)?.into_iter().try_for_each(
+            |reject| {
+                let headers = [
+                    ("__connect.errors.connector.name", &*self.pipeline.name),
+                    ("__connect.errors.exception.class.name", reject.fault.kind.into()),
+                    ("__connect.errors.exception.message", &reject.fault.message),
+                ];
+                let letter = outgoing(batch, &reject.message, &headers);
+                self.producer.send(&topic.name, None, letter)
+            },
+        )
+    }
+
+    pub fn send_event(&self, event: FileEvent, position: &Position) -> Result<(), Error> {
+        let Some(topic) = &self.topics.events else { return Ok(()) };
+        let counts = position.bookmark.counts;
+        let value = json!({
+            "event": event,
+            "pipeline": self.pipeline.name,
+            "node": self.pipeline.node,
+            "time": crate::text::now(),
+            "file": position.id,
+            "path": position.path,
+            "bytes": position.offset(),
+            "checksum": format!("{:016x}", position.bookmark.fingerprint.checksum),
+            "read": counts.read(),
+            "published": counts.published,
+            "dead_lettered": counts.dead_lettered,
+            "dropped": counts.dropped,
+            "error": position.failure.as_ref().map(|failure| &failure.reason),
+        });
+        let value = value.to_string();
+        let message = Outgoing {
+            key: Some(position.path.as_bytes()),
+            value: Some(value.as_bytes()),
+            headers: &[],
+        };
+        self.producer.send(&topic.name, None, message)
+    }
+}
+
+fn outgoing<'a>(batch: &'a Batch, message: &Message, headers: &'a [(&str, &str)]) -> Outgoing<'a> {
+    Outgoing {
+        key: message.key.map(|key| batch.slice(key)),
+        value: Some(batch.slice(message.value)),
+        headers,
+    }
+}
+
+fn key_of<'a>(batch: &'a Batch, message: &Message) -> &'a [u8] {
+    message.key.map(|key| batch.slice(key)).unwrap_or_default()
+}

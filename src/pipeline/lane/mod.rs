@@ -1,0 +1,11 @@
+//! A running lane: its event loop, and the threads that list and read files for it.
+
+pub mod event_loop;
+mod events;
+mod lister;
+mod stores;
+mod workers;
+
+pub use events::{Event, Sender};
+pub use lister::Lister;
+pub use stores::stored_types;

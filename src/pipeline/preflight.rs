@@ -1,0 +1,203 @@
+//! Tries out all that a pipeline will need, without writing a record or disturbing a daemon.
+
+use anyhow::{Context, anyhow};
+
+use super::Pipeline;
+use super::commit::{RegisteredSchema, check_compaction};
+use crate::kafka::{
+    Delivery, Error, Operation, Producer, ReadUntil, TopicPurpose, TopicSpec, Topics,
+};
+use crate::pipeline::startup::first_run;
+use crate::progress::{Owner, ProgressState, Scope};
+use crate::source::Source;
+use crate::text::count;
+
+/// A large source is judged by its first files.
+const MAX_FILES: usize = 1000;
+
+/// What was found, or what is wrong.
+pub type Verdict = anyhow::Result<String>;
+
+/// Takes each result under the name of its check.
+pub trait Report {
+    fn add(&mut self, check: String, verdict: Verdict);
+
+    /// For what does not keep the daemon from running.
+    fn warn(&mut self, check: String, warning: String);
+}
+
+/// Also gives a connection, if all brokers can be reached.
+pub fn brokers(pipeline: &Pipeline) -> (Verdict, Option<Topics<'_>>) {
+    let connect = || {
+        let cluster = Topics::connect(&pipeline.kafka)?;
+        anyhow::Ok((cluster.reach_brokers(&pipeline.topics.data)?, cluster))
+    };
+    match connect() {
+        Ok((addresses, cluster)) => (Ok(addresses.join(", ")), Some(cluster)),
+        Err(error) => (Err(error), None),
+    }
+}
+
+/// The checks that need neither brokers nor the source.
+pub fn settings(pipeline: &Pipeline, report: &mut dyn Report) {
+    if let Some(warning) = pipeline.order_warning() {
+        report.warn("order".into(), warning.into());
+    }
+}
+
+/// Without a `cluster`, it does the checks that need none.
+pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Topics>, report: &mut dyn Report) {
+    let source = pipeline.location.open();
+    if let Some(cluster) = cluster {
+        let mut ledger = pipeline.ledger_here();
+        for &wanted in pipeline.wanted_topics().iter() {
+            let name = format!("topic {}", wanted.name);
+            let mut risks = Vec::new();
+            report.add(name.clone(), topic(pipeline, cluster, wanted, &mut ledger, &mut risks));
+            risks.into_iter().for_each(|risk| report.warn(name.clone(), risk));
+        }
+        if pipeline.kafka.delivery == Delivery::ExactlyOnce {
+            report.add("transactions".into(), transactions(pipeline));
+        }
+        if let Ok(source) = &source {
+            let scope = pipeline.scope(&**source, &ledger);
+            if scope.as_ref().is_ok_and(|scope| scope.owner == Owner::Shared) {
+                let group = pipeline.group();
+                report.add(format!("group {group}"), rights(cluster, &[Operation::Join(&group)]));
+            }
+            let verdict = scope
+                .map_err(anyhow::Error::from)
+                .and_then(|scope| positions(pipeline, &**source, &scope, &ledger));
+            report.add("positions".into(), verdict);
+        }
+        if let Some(warning) = possible_loss(pipeline, cluster, &ledger) {
+            report.warn("positions".into(), warning);
+        }
+    }
+    if let Some(registry) = &pipeline.conversion.output.registry {
+        let verdict = RegisteredSchema::check(pipeline, registry);
+        report.add(format!("schema registry {registry}"), verdict);
+    }
+    let name = format!("source {}", pipeline.location.address);
+    let source = match source {
+        Ok(source) => source,
+        Err(error) => return report.add(name, Err(error)),
+    };
+    report.add(name.clone(), files(pipeline, &*source));
+    if let Some(warning) = source.listing_warning() {
+        report.warn(name, warning);
+    }
+}
+
+/// The progress topic is also read, into `ledger`.
+fn topic(
+    pipeline: &Pipeline,
+    cluster: &Topics,
+    wanted: TopicSpec,
+    ledger: &mut ProgressState,
+    risks: &mut Vec<String>,
+) -> Verdict {
+    let (name, may_create) = (wanted.name, pipeline.kafka.create_topics);
+    let is_progress = matches!(wanted.purpose, TopicPurpose::Progress { .. });
+    // The daemon adds the partitions that more lanes need.
+    let purpose = if is_progress && may_create {
+        TopicPurpose::Progress { lanes: 1 }
+    } else {
+        wanted.purpose
+    };
+    let Some(found) = cluster.find(TopicSpec { purpose, ..wanted })? else {
+        anyhow::ensure!(may_create, "it does not exist, and kafka.create_topics is false");
+        cluster.check_creation(&wanted).context("it does not exist, and cannot be created")?;
+        return Ok("it will be created".into());
+    };
+    let tasks = [Operation::Write(name), Operation::Read(name)];
+    let rights = rights(cluster, &tasks[..if is_progress { 2 } else { 1 }])?;
+    if is_progress {
+        pipeline.journal().read(ledger, ReadUntil::Everything)?;
+    } else if name == wanted.data_topic {
+        check_compaction(pipeline, &found)?;
+    }
+    *risks = cluster.risks(wanted)?;
+    Ok(format!("{}, {rights}", count(found.partitions.into(), "partition")))
+}
+
+fn positions(
+    pipeline: &Pipeline,
+    source: &dyn Source,
+    scope: &Scope,
+    ledger: &ProgressState,
+) -> Verdict {
+    let owner = match &scope.owner {
+        Owner::Node(node) => format!("the node {node}"),
+        Owner::Shared => "the shared source".into(),
+    };
+    if !ledger.started.contains(scope) {
+        first_run::check(pipeline, source, scope, ledger)?;
+        let has_namesake = ledger.started.contains(&pipeline.scope_if(true));
+        let remark =
+            if has_namesake { "; those of a shared source of this name do not apply" } else { "" };
+        return Ok(format!("none yet for {owner}{remark}"));
+    }
+    let stored = ledger.positions_of(scope).count() as u64;
+    let stored = format!("{} for {owner}", count(stored, "file"));
+    Ok(match ledger.first_runs_of(scope).next().and_then(|first| first.root.as_deref()) {
+        Some(root) if root != source.root() => format!("{stored}, last read from {root}"),
+        _ => stored,
+    })
+}
+
+/// Only a daemon asks the brokers whether they remember an earlier run, since asking makes them.
+fn possible_loss(pipeline: &Pipeline, cluster: &Topics, ledger: &ProgressState) -> Option<String> {
+    if !ledger.started.is_empty() {
+        return None;
+    }
+    let data = cluster.find(pipeline.wanted_topics().data).ok()??;
+    cluster.was_written_to(&data).ok()?.then(|| {
+        format!(
+            "{} has had records, but {} shows no run; if this pipeline has run before, its \
+             positions were deleted",
+            data.name, pipeline.topics.progress
+        )
+    })
+}
+
+fn rights(cluster: &Topics, tasks: &[Operation]) -> Verdict {
+    let told = tasks.iter().map(|&task| cluster.check_right(task));
+    let all_told = told.collect::<Result<Vec<_>, _>>()?.into_iter().all(|told| told);
+    Ok(if all_told { "rights granted" } else { "rights unknown: the broker does not tell" }.into())
+}
+
+/// Taking a lane's id would fence its owner, so this takes one beside them that nothing uses.
+fn transactions(pipeline: &Pipeline) -> Verdict {
+    let prefix = format!("{}/", pipeline.group());
+    match Producer::fence(&pipeline.kafka, &format!("{prefix}*/check")) {
+        Ok(_) => Ok(format!("ids that start with {prefix} can be used")),
+        Err(Error::Unavailable(reason)) => Err(anyhow!(
+            "{reason}; check that transaction.state.log.replication.factor is not above the number \
+             of brokers, or set kafka.delivery = \"at_least_once\" if they have no transactions"
+        )),
+        Err(error) => Err(error).context(format!("ids that start with {prefix} cannot be used")),
+    }
+}
+
+fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
+    pipeline.check_files_are_ours(source, usize::MAX)?;
+    let entries = source.wanted_files(MAX_FILES)?;
+    // Each try of an object is a request, and a bucket's rights are seldom given key by key.
+    let is_bucket = pipeline.location.is_bucket();
+    let tries = if is_bucket { 1 } else { MAX_FILES };
+    for entry in entries.iter().filter(|entry| entry.stamp.size > 0).take(tries) {
+        match source.open(entry).and_then(|file| file.read_at(&mut [0], 0)) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                return Err(error).context(format!("cannot read {}", entry.path));
+            }
+            _ => {}
+        }
+    }
+    source.check_after(&pipeline.location.after, &entries)?;
+    Ok(match entries.len() {
+        0 => "no file to read yet".into(),
+        MAX_FILES => format!("at least {MAX_FILES} files"),
+        files => count(files as u64, "file"),
+    })
+}

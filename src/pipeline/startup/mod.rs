@@ -1,0 +1,10 @@
+//! What a lane does before it reads: it checks the stored positions, and takes ownership of them.
+
+mod file_match;
+pub mod first_run;
+mod ownership;
+mod relocation;
+mod rename_guard;
+mod scope;
+
+pub use ownership::{Ownership, Progress, Tenure};

@@ -1,0 +1,144 @@
+//! Keeps a changed pipeline name or host name from sending every file again.
+//!
+//! Another owner's positions are never adopted, because cloned hosts have equal small files. They
+//! only stop a first run, so that the user decides.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::file_match::{Files, Likeness, MIN_MATCHING_BYTES, find_continuation};
+use super::relocation::{is_current, rebase};
+use crate::kafka::{Error, ProgressLog, ReadUntil};
+use crate::pipeline::{LaneError, Pipeline};
+use crate::progress::{Owner, Position, ProgressState, Scope};
+use crate::source::Source;
+
+/// An idle lane writes two heartbeats in this time.
+const MAX_SILENCE: Duration = Duration::from_secs(7);
+const SILENCE_POLL: Duration = Duration::from_millis(200);
+
+/// For a first run. `ledger` tells who else has written to the pipeline's topic.
+pub fn check(
+    pipeline: &Pipeline,
+    source: &dyn Source,
+    ledger: &ProgressState,
+) -> Result<(), LaneError> {
+    let topic = &*pipeline.topics.data;
+    let writers = ledger.first_runs.iter().filter(|(_, beginning)| beginning.topic == topic);
+    let others: BTreeSet<Scope> = writers.map(|((scope, _), _)| scope.clone()).collect();
+    if others.is_empty() || pipeline.start.is_some() {
+        return Ok(());
+    }
+    let wanted = others.clone();
+    let mut theirs =
+        ProgressState::new(pipeline.name.clone(), move |scope, _| wanted.contains(scope));
+    let mut journal = pipeline.journal();
+    journal.read(&mut theirs, ReadUntil::Everything)?;
+
+    let files = OnceCell::new();
+    let mut with_equal_files = Vec::new();
+    for scope in &others {
+        let other = Other { scope, ledger: &theirs, pipeline, source, files: &files };
+        if let Some(position) = other.position_in_our_file() {
+            return Err(refusal(pipeline, scope, &position.path));
+        }
+        if other.has_only_our_files() {
+            with_equal_files.push(scope);
+        }
+    }
+    match first_silent(pipeline, journal, with_equal_files)? {
+        Some(scope) => Err(refusal(pipeline, scope, &pipeline.location.address)),
+        None => Ok(()),
+    }
+}
+
+/// Another owner's positions, beside our files.
+struct Other<'a, 's> {
+    scope: &'a Scope,
+    ledger: &'a ProgressState,
+    pipeline: &'a Pipeline,
+    source: &'s dyn Source,
+    /// Listed when they are first needed.
+    files: &'a OnceCell<Files<'s>>,
+}
+
+impl Other<'_, '_> {
+    fn position_in_our_file(&self) -> Option<Position> {
+        self.positions().find(|position| {
+            let inode = Some(position.inode);
+            self.paths_here(position)
+                .any(|path| find_continuation(self.source, &path, position, inode).is_some())
+        })
+    }
+
+    /// As after a move to a new machine, where no inode is the same. Files may have been rotated
+    /// since, and up to half of them deleted.
+    fn has_only_our_files(&self) -> bool {
+        let files = || self.files.get_or_init(|| Files::list(self.source));
+        let mut bytes = 0;
+        let mut majority = 0;
+        for position in self.positions().filter(is_current) {
+            match self.paths_here(&position).map(|path| files().likeness(&path, &position)).max() {
+                Some(Likeness::Continues) => {
+                    bytes += position.offset();
+                    majority += 1;
+                }
+                Some(Likeness::Missing) => majority -= 1,
+                Some(Likeness::Differs | Likeness::MayContinue) | None => return false,
+            }
+        }
+        bytes >= MIN_MATCHING_BYTES && majority >= 0
+    }
+
+    fn positions(&self) -> impl Iterator<Item = Position> {
+        self.ledger.positions_of(self.scope).filter(|position| position.offset() > 0)
+    }
+
+    /// Where in our source the position's file would be.
+    fn paths_here(&self, position: &Position) -> impl Iterator<Item = Arc<str>> {
+        let own_root = self.source.root();
+        let root =
+            self.ledger.first_runs_of(self.scope).next().and_then(|first| first.root.as_ref());
+        // Under another pipeline name, another folder is another feed.
+        let moved = root
+            .filter(|root| self.scope.pipeline == self.pipeline.name && *root != own_root)
+            .and_then(|root| rebase(&position.path, root, own_root));
+        position.path.starts_with(own_root).then(|| position.path.clone()).into_iter().chain(moved)
+    }
+}
+
+/// Watches the progress topic from `journal` on, which needs no clock to agree with ours.
+fn first_silent<'a>(
+    pipeline: &Pipeline,
+    mut journal: ProgressLog,
+    mut scopes: Vec<&'a Scope>,
+) -> Result<Option<&'a Scope>, Error> {
+    if scopes.is_empty() {
+        return Ok(None);
+    }
+    let log = journal.open()?;
+    let mut news = ProgressState::without_files(pipeline.name.clone());
+    let deadline = Instant::now() + MAX_SILENCE + pipeline.kafka.commit_interval;
+    while !scopes.is_empty() && Instant::now() < deadline {
+        thread::sleep(SILENCE_POLL);
+        journal.read_through(&log, &mut news, ReadUntil::Everything)?;
+        scopes.retain(|scope| !news.last_records.contains_key(*scope));
+    }
+    Ok(scopes.first().copied())
+}
+
+fn refusal(own: &Pipeline, Scope { pipeline, owner }: &Scope, path: &str) -> LaneError {
+    let owner = match owner {
+        Owner::Node(node) => format!("node = \"{node}\""),
+        Owner::Shared => "shared = true".into(),
+    };
+    LaneError::Halted(format!(
+        "{path} was already read into {} by the pipeline \"{pipeline}\" with {owner}; go back to \
+         those names to carry on from there, or set start = \"end\" to skip what exists, or \
+         start = \"beginning\" to send it all again",
+        own.topics.data
+    ))
+}
