@@ -9,7 +9,7 @@ use super::Error;
 /// Its text completes "cannot …".
 #[derive(Debug, Clone, Copy)]
 pub enum Operation<'a> {
-    ReadUntil,
+    Connect,
     Describe(&'a str),
     ReadSettings(&'a str),
     Create(&'a str),
@@ -41,7 +41,7 @@ impl Operation<'_> {
             Self::Join(group) => {
                 (format!("Read on the group {group}"), Code::GroupAuthorizationFailed)
             }
-            Self::ReadUntil | Self::Transact(_) => return None,
+            Self::Connect | Self::Transact(_) => return None,
         })
     }
 
@@ -60,7 +60,7 @@ impl Operation<'_> {
 impl fmt::Display for Operation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::ReadUntil => write!(f, "reach Kafka"),
+            Self::Connect => write!(f, "reach Kafka"),
             Self::Describe(topic) => write!(f, "describe the topic {topic}"),
             Self::ReadSettings(topic) => write!(f, "read the settings of the topic {topic}"),
             Self::Create(topic) => write!(f, "create the topic {topic}"),

@@ -43,7 +43,7 @@ pub struct Pipeline {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {
-    FirstRun,
+    Beginning,
     End,
     /// Like `End`, even after the progress topic was lost, when it skips what was never sent.
     ForceEnd,

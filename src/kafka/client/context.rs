@@ -106,7 +106,7 @@ pub fn check_connection(
     let context = client.context();
     if context.all_brokers_were_down.swap(false, Relaxed) {
         let answer = client.fetch_metadata(Some(topic), RECONNECT_TIMEOUT);
-        answer.map_err(|error| context.explain(Operation::ReadUntil, &error))?;
+        answer.map_err(|error| context.explain(Operation::Connect, &error))?;
     }
     Ok(())
 }

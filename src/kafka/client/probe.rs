@@ -29,7 +29,7 @@ impl Probe {
             match self
                 .client
                 .fetch_metadata(Some(topic), waits.next())
-                .map_err(|error| self.explain(Operation::ReadUntil, &error))
+                .map_err(|error| self.explain(Operation::Connect, &error))
             {
                 Err(Error::Unavailable(_)) if waits.peek().is_some() => {}
                 Err(error) if is_unverified(&error.to_string()) && self.trusts_other_host() => {
@@ -56,7 +56,7 @@ impl Probe {
             |_| match probe.client.fetch_metadata(Some("tailsift"), Duration::from_millis(100)) {
                 Ok(_) => Some(true),
                 Err(error) => {
-                    let account = probe.explain(Operation::ReadUntil, &error).to_string();
+                    let account = probe.explain(Operation::Connect, &error).to_string();
                     probe.client.context().trouble().map(|_| !is_unverified(&account))
                 }
             };

@@ -104,7 +104,7 @@ impl Producer {
         let client = self.client.client();
         let found = TopicHandle::new(client, topic)
             .and_then(|_handle| client.fetch_metadata(Some(topic), TIMEOUT));
-        self.check(Operation::ReadUntil, found).map(drop)
+        self.check(Operation::Connect, found).map(drop)
     }
 
     /// Fails if all brokers have gone. It is quick while they have not.

@@ -35,7 +35,7 @@ pub fn begin(lane: &Lane, data: &Topic, progress: &mut Progress) -> Result<(), L
             return Ok(());
         }
         let consequence = match pipeline.start {
-            Some(Start::FirstRun) => "every file is sent again",
+            Some(Start::Beginning) => "every file is sent again",
             Some(Start::ForceEnd) => "all that the files hold now is skipped",
             Some(Start::End) | None => {
                 // This sets the count of questions back, so that it cannot catch up with the uses.
@@ -70,7 +70,7 @@ fn check_default_topic(
     scope: &Scope,
 ) -> Result<(), LaneError> {
     let default = default_progress_topic(&pipeline.topics.data);
-    let is_decided = matches!(pipeline.start, Some(Start::FirstRun | Start::ForceEnd));
+    let is_decided = matches!(pipeline.start, Some(Start::Beginning | Start::ForceEnd));
     if pipeline.topics.progress == default || is_decided {
         return Ok(());
     }

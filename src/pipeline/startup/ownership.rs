@@ -200,7 +200,7 @@ impl Lane {
             Some(Start::End | Start::ForceEnd) => {
                 earliest.map_or(Skipping::AllListed, Skipping::Before)
             }
-            Some(Start::FirstRun) | None => Skipping::Nothing,
+            Some(Start::Beginning) | None => Skipping::Nothing,
         };
         let beginning = FirstRun {
             topic: self.pipeline.topics.data.to_string(),
