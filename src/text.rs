@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+/// The log target of the decisions that could be wrong. Commands that print them turn it off.
+pub const DECISIONS_TARGET: &str = "tailsift::decisions";
 const ELLIPSIS: &str = "…";
 
 /// Users' text as a message shows it: quoted, escaped and short.

@@ -1,33 +1,20 @@
-//! The command line: one file for each command, and the few things that they share.
+//! The command line. To add a command, give it a file in `commands` and a variant of `Command`.
 
-mod audit;
-mod check;
-mod decisions;
-mod dev;
-mod dlq;
-mod files;
-mod generate;
-mod infer;
-mod inputs;
-mod logs;
-mod once;
-mod preview;
-mod reload;
-mod run;
-mod sample_feed;
-mod schema;
-mod selector;
-mod service;
-mod signals;
-mod stored;
-mod systemd;
+mod commands;
+mod daemon;
+mod exit;
+mod input;
 mod terminal;
-mod validate;
 
 use std::io;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use self::commands::{
+    audit, check, dev, dlq, files, generate, infer, preview, run, schema, validate,
+};
+use self::exit::{Exit, Outcome};
+use self::terminal::logs;
 use crate::config::ConfigError;
 
 /// Tails files and buckets into Kafka, record by record and exactly once.
@@ -72,17 +59,6 @@ enum Command {
     Generate(generate::Arguments),
 }
 
-/// A command's exit status.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Exit {
-    Done = 0,
-    Failed = 1,
-    WrongUsage = 2,
-    FaultsFound = 3,
-}
-
-type Outcome = anyhow::Result<Exit>;
-
 /// Returns the exit status.
 pub fn main() -> i32 {
     let Arguments { command, logs } = Arguments::parse();
@@ -100,7 +76,7 @@ pub fn main() -> i32 {
         Command::Files(command) => command.run(),
         Command::Audit(arguments) => arguments.run(),
         Command::Dlq(command) => command.run(),
-        Command::Generate(arguments) => arguments.run(),
+        Command::Generate(arguments) => arguments.run(Arguments::command()),
     };
     let exit = outcome.unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {
         // Whoever read the output, such as `head`, has seen enough.

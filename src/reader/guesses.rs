@@ -75,7 +75,7 @@ impl Guesses {
         if let Some(&index) = indexes.get(&message) {
             decisions[index].count += 1;
         } else if decisions.len() < MAX_GUESSES {
-            tracing::warn!(pipeline = self.pipeline.as_deref(), "{path}: {message}");
+            tracing::warn!(target: crate::text::DECISIONS_TARGET, pipeline = self.pipeline.as_deref(), "{path}: {message}");
             indexes.insert(message.clone(), decisions.len());
             decisions.push(Decision { path: path.clone(), message, count: 1 });
         }

@@ -22,11 +22,9 @@ use strum::{Display, EnumCount, EnumString, IntoStaticStr, VariantArray};
     EnumString,
     IntoStaticStr,
     VariantArray,
-    clap::ValueEnum,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-#[value(rename_all = "snake_case")]
 pub enum FaultKind {
     FieldCount,
     BadQuoting,

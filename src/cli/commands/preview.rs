@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use clap::Args;
 
-use super::inputs::Inputs;
-use super::terminal::Lines;
-use super::{Exit, Outcome};
+use crate::cli::input::Inputs;
+use crate::cli::terminal::Lines;
+use crate::cli::{Exit, Outcome};
 use crate::config::ConfigError;
 use crate::output::{AnyDeadLetter, AvroDecoder};
 use crate::reader::ReadError;

@@ -1,5 +1,7 @@
 //! `tailsift dev`: the whole daemon on an embedded broker, with what it publishes read back.
 
+mod sample_feed;
+
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
@@ -7,10 +9,11 @@ use std::sync::{Arc, Mutex};
 use clap::Args;
 use rustix::process::{Signal, getpid, kill_process};
 
-use super::sample_feed::SampleFeed;
-use super::service::Service;
-use super::terminal::{Lines, PROGRESS};
-use super::{Outcome, run};
+use self::sample_feed::SampleFeed;
+use super::run;
+use crate::cli::Outcome;
+use crate::cli::daemon::Service;
+use crate::cli::terminal::{Lines, PROGRESS};
 use crate::config::{Config, ConfigError, RequiredSettings};
 use crate::kafka::{EmbeddedBroker, KafkaSettings, LogItem, ReadUntil, TopicReader};
 use crate::output::AvroDecoder;

@@ -6,8 +6,8 @@ use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::selector::SourceSelector;
-use super::{Exit, Outcome, terminal};
+use crate::cli::input::SourceSelector;
+use crate::cli::{Exit, Outcome, terminal};
 use crate::config::RequiredSettings;
 use crate::output::{OutputType, Resolutions, Warehouse, avro};
 use crate::pipeline::Pipeline;

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use clap::Args;
 use serde::Serialize;
 
-use super::inputs::Reading;
-use super::selector::SourceSelector;
-use super::terminal;
-use super::{Exit, Outcome};
+use crate::cli::input::Reading;
+use crate::cli::input::SourceSelector;
+use crate::cli::{Exit, Outcome, terminal};
 use crate::config::RequiredSettings;
 use crate::format::Shape;
 use crate::output::Output;

@@ -11,11 +11,8 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
 
-use super::terminal::PROGRESS;
-use crate::text::printable;
-
-/// The module that logs each decision that could be wrong.
-const DECISIONS_TARGET: &str = concat!(env!("CARGO_CRATE_NAME"), "::reader::guesses");
+use super::print::PROGRESS;
+use crate::text::{DECISIONS_TARGET, printable};
 
 #[derive(Args)]
 #[command(next_help_heading = "Logs")]

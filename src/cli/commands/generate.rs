@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use super::{Exit, Outcome};
+use crate::cli::{Exit, Outcome};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -15,17 +15,12 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
+    pub fn run(self, mut command: Command) -> Outcome {
         let [man, completions] = ["man", "completions"].map(|name| self.directory.join(name));
         [&man, &completions].into_iter().try_for_each(fs::create_dir_all)?;
-        clap_mangen::generate_to(super::Arguments::command(), man)?;
+        clap_mangen::generate_to(command.clone(), man)?;
         for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
-            clap_complete::generate_to(
-                shell,
-                &mut super::Arguments::command(),
-                "tailsift",
-                &completions,
-            )?;
+            clap_complete::generate_to(shell, &mut command, "tailsift", &completions)?;
         }
         Ok(Exit::Done)
     }

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::selection::Settling;
 use super::stats::print_groups;
-use crate::cli::signals::{Request, Signals};
+use crate::cli::daemon::signals::{Request, Signals};
 use crate::cli::terminal::{self, PROGRESS};
 use crate::cli::{Exit, Outcome};
 use crate::dlq::{Corrections, Replay, Report};

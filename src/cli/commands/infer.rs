@@ -6,8 +6,9 @@ use std::sync::Arc;
 use clap::Args;
 use serde::Serialize;
 
-use super::inputs::Inputs;
-use super::{Exit, Outcome, decisions, terminal};
+use crate::cli::input::Inputs;
+use crate::cli::terminal::{self, decisions};
+use crate::cli::{Exit, Outcome};
 use crate::format::{Layout, Shape};
 use crate::output::{Output, Resolution};
 use crate::reader::{ColumnStats, Decision};

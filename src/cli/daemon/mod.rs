@@ -1,5 +1,10 @@
 //! The process around the pipelines: the HTTP listener, reloading and stopping.
 
+mod once;
+mod reload;
+pub mod signals;
+mod systemd;
+
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener};
 use std::sync::Arc;
@@ -11,12 +16,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
-use super::once::{self, Summary};
-use super::reload::{Event, Load, Reloader};
-use super::signals::{Request, Signals};
-use super::systemd::Manager;
-use super::terminal::PROGRESS;
-use super::{Exit, Outcome};
+use self::once::Summary;
+use self::reload::{Event, Load, Reloader};
+use self::signals::{Request, Signals};
+use self::systemd::Manager;
+use crate::cli::terminal::PROGRESS;
+use crate::cli::{Exit, Outcome};
 use crate::config::Config;
 use crate::monitor::{self, Monitor};
 use crate::pipeline::{LaneError, OtherPipelines, Pipeline, ProcessContext, RunResult, supervise};

@@ -1,11 +1,13 @@
 //! The options with which every `dlq` command is told its dead letters.
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
+use strum::VariantArray;
 
-use crate::cli::selector::SourceSelector;
+use crate::cli::input::SourceSelector;
 use crate::config::{ConfigError, RequiredSettings};
 use crate::dlq::{LetterFilter, PathPattern};
 use crate::pipeline::Pipeline;
@@ -28,7 +30,7 @@ pub struct Settling {
 #[command(next_help_heading = "Filters")]
 pub struct Selection {
     /// Only this kind of fault. Like the next three, it can be repeated
-    #[arg(long)]
+    #[arg(long, value_parser = kind_parser())]
     kind: Vec<FaultKind>,
     /// Only faults in this column
     #[arg(long, value_name = "NAME")]
@@ -54,6 +56,11 @@ impl Selection {
             LetterFilter { ids, kinds, columns, paths, since },
         ))
     }
+}
+
+fn kind_parser() -> impl TypedValueParser<Value = FaultKind> {
+    let names = FaultKind::VARIANTS.iter().map(<&str>::from);
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<FaultKind>())
 }
 
 /// Without an offset it is in UTC, like the dead letters' own times.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use indicatif::{HumanBytes, HumanCount, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
-use super::terminal::{self, PROGRESS};
-use super::{Exit, Outcome};
+use crate::cli::terminal::{self, PROGRESS};
+use crate::cli::{Exit, Outcome};
 use crate::monitor::Status;
 use crate::pipeline::RunResult;
 use crate::text::count;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::Outcome;
-use super::selector::SourceSelector;
-use super::service::Service;
+use crate::cli::Outcome;
+use crate::cli::daemon::Service;
+use crate::cli::input::SourceSelector;
 use crate::config::{Config, RequiredSettings};
 
 /// `dev` takes the same.

@@ -6,7 +6,7 @@ use askama::Template;
 use indicatif::HumanCount;
 
 use super::findings::{File, Findings, Group};
-use crate::cli::decisions;
+use crate::cli::terminal::decisions;
 use crate::reader::Decision;
 use crate::text::{count, printable};
 
@@ -16,7 +16,7 @@ const MAX_FILES: usize = 200;
 const MAX_DECISIONS: usize = 200;
 
 #[derive(Template)]
-#[template(path = "cli/validate/report.html")]
+#[template(path = "cli/commands/validate/report.html")]
 struct Report<'a> {
     findings: &'a Findings,
     time: String,

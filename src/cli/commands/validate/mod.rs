@@ -13,8 +13,9 @@ use indicatif::HumanCount;
 
 use self::findings::Findings;
 use self::unchecked::{Layouts, Unchecked};
-use super::inputs::Inputs;
-use super::{Exit, Outcome, decisions, terminal};
+use crate::cli::input::Inputs;
+use crate::cli::terminal::{self, decisions};
+use crate::cli::{Exit, Outcome};
 use crate::reader::{ErrorPolicy, ReadError};
 use crate::text::count;
 

@@ -8,7 +8,7 @@ mod stats;
 
 use clap::Subcommand;
 
-use super::Outcome;
+use crate::cli::Outcome;
 
 #[derive(Subcommand)]
 pub enum Command {

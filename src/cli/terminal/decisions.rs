@@ -4,7 +4,7 @@ use std::io;
 
 use indicatif::HumanCount;
 
-use super::terminal;
+use super::print::print_line;
 use crate::reader::Decision;
 
 /// Prints a paragraph with an empty line after it, or nothing.
@@ -12,11 +12,11 @@ pub fn print(decisions: &[Decision]) -> io::Result<()> {
     if decisions.is_empty() {
         return Ok(());
     }
-    terminal::print_line("Decisions that could be wrong:")?;
+    print_line("Decisions that could be wrong:")?;
     for Decision { path, message, count } in decisions {
-        terminal::print_line(format_args!("  {path}{}: {message}", repeats(*count)))?;
+        print_line(format_args!("  {path}{}: {message}", repeats(*count)))?;
     }
-    terminal::print_line("")
+    print_line("")
 }
 
 /// What follows the first path of a decision that was made `count` times.

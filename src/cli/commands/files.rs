@@ -8,8 +8,8 @@ use clap::{Args, Subcommand};
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::selector::{Selector, SourceSelector};
-use super::{Exit, Outcome, terminal};
+use crate::cli::input::{Selector, SourceSelector};
+use crate::cli::{Exit, Outcome, terminal};
 use crate::config::{Config, ConfigError, RequiredSettings, address_of};
 use crate::kafka::Producer;
 use crate::monitor::FileRow;

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use clap::Args;
 use serde::Serialize;
 
-use super::selector::SourceSelector;
-use super::terminal;
-use super::{Exit, Outcome};
+use crate::cli::input::SourceSelector;
+use crate::cli::{Exit, Outcome, terminal};
 use crate::config::RequiredSettings;
 use crate::pipeline::preflight::{self, Report as _, Verdict};
 use crate::text::count;

@@ -1,0 +1,7 @@
+//! What a command prints: tables, lines and JSON on stdout, and logs on stderr.
+
+pub mod decisions;
+pub mod logs;
+mod print;
+
+pub use print::{Lines, PROGRESS, print_json, print_line, print_table};
