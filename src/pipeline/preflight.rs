@@ -9,7 +9,7 @@ use crate::kafka::{
 };
 use crate::pipeline::startup::first_run;
 use crate::progress::{Owner, ProgressState, Scope};
-use crate::source::Source;
+use crate::source::{ErrorCause, Source};
 use crate::text::count;
 
 /// A large source is judged by its first files.
@@ -188,7 +188,7 @@ fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
     let tries = if is_bucket { 1 } else { MAX_FILES };
     for entry in entries.iter().filter(|entry| entry.stamp.size > 0).take(tries) {
         match source.open(entry).and_then(|file| file.read_at(&mut [0], 0)) {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            Err(error) if ErrorCause::of(&error) != ErrorCause::Gone => {
                 return Err(error).context(format!("cannot read {}", entry.path));
             }
             _ => {}

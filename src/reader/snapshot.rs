@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use super::ReadError;
 use crate::record::ReadAt;
+use crate::source::ErrorCause;
 
 const LOOK_BACK_BYTES: usize = 1024;
 
@@ -30,9 +31,9 @@ impl<'a> Snapshot<'a> {
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, ReadError> {
         let wanted = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
         let count = self.file.fill_at(&mut buffer[..wanted], offset).map_err(|error| {
-            match error.kind() {
+            match ErrorCause::of(&error) {
                 // No later attempt can succeed under this name.
-                io::ErrorKind::InvalidFilename => ReadError::Unreadable(error.to_string()),
+                ErrorCause::InvalidName => ReadError::Unreadable(error.to_string()),
                 _ => error.into(),
             }
         })?;

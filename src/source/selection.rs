@@ -2,6 +2,7 @@
 
 use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 
+use super::after::ASIDE_PREFIX;
 use super::{After, Marker, MarkerAge, SourceSettings, split_path};
 
 /// Names of files that are still being written, or are not data. A `*` stands for any text, and
@@ -60,12 +61,6 @@ impl Admission {
     }
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct SourceFilter {
-    pub exclude: Vec<String>,
-    pub marker: Option<Marker>,
-}
-
 #[derive(Debug)]
 pub struct Selection {
     /// Ends with a slash.
@@ -97,7 +92,7 @@ impl Selection {
     pub fn new(
         root: &str,
         pattern: &str,
-        location: &SourceSettings,
+        settings: &SourceSettings,
     ) -> Result<Self, globset::Error> {
         let (mut names, mut paths) = (GlobSet::builder(), GlobSet::builder());
         let usual_exclusions = USUAL_EXCLUSIONS
@@ -105,18 +100,18 @@ impl Selection {
             .map(|usual| NamePattern::new(usual))
             .filter(|usual| !pattern.split('/').any(|named| usual.matches(named)))
             .collect();
-        for exclude in location.filter.exclude.iter().map(|exclude| exclude.trim_end_matches('/')) {
+        for exclude in settings.filter.exclude.iter().map(|exclude| exclude.trim_end_matches('/')) {
             if exclude.contains('/') { &mut paths } else { &mut names }.add(glob(exclude)?);
         }
         Ok(Self {
             root: format!("{}/", root.trim_end_matches('/')),
             depth: if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() },
-            marker: location.filter.marker.clone(),
+            marker: settings.filter.marker.clone(),
             pattern: glob(pattern)?.compile_matcher(),
             usual_exclusions,
             excluded_names: names.build()?,
             excluded_paths: paths.build()?,
-            move_to: if let After::Move(folder) = &location.after {
+            move_to: if let After::Move(folder) = &settings.after {
                 Some(folder.trim_end_matches('/').into())
             } else {
                 None
@@ -147,7 +142,7 @@ impl Selection {
         let folders =
             relative.match_indices('/').map(|(slash, _)| &path[..self.root.len() + slash]);
         let name = split_path(path).1;
-        let is_ours = name.starts_with(super::directory::ASIDE_PREFIX)
+        let is_ours = name.starts_with(ASIDE_PREFIX)
             || self.marker.as_ref().is_some_and(|marker| marker.matches(name));
         match &self.marker {
             _ if is_ours || folders.chain([path]).any(|path| self.excludes(path)) => {

@@ -1,6 +1,6 @@
 //! Ties tracks to files and parts them again, as the source and the identifications report.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::progress::{FormerPath, Position};
 use crate::reader::ReadError;
 use crate::record::{FileId, Fingerprint, RestartPoint};
 use crate::source::rotation::{ancestry, is_archive};
-use crate::source::{Admission, Entry, Inodes, split_path};
+use crate::source::{Admission, Entry, ErrorCause, Inodes, split_path};
 
 /// How often a file that has not shown what it is gets another look.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -163,7 +163,7 @@ impl Tracker {
         let identity = match identity {
             Ok(identity) => identity,
             Err(ReadError::Changed) => return self.look_again(file),
-            Err(ReadError::Io(error)) if error.kind() == ErrorKind::NotFound => {
+            Err(ReadError::Io(error)) if ErrorCause::of(&error) == ErrorCause::Gone => {
                 return self.look_again(file);
             }
             Err(error) => {

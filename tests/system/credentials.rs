@@ -47,6 +47,11 @@ impl User {
         let (home, metadata) = (self.home.path(), &self.metadata.endpoint);
         command.env_clear().env("HOME", home).env("PATH", format!("{}:/bin", home.display()));
         command.env("AWS_METADATA_ENDPOINT", metadata).env("AZURE_MSI_ENDPOINT", metadata);
+        for name in
+            ["AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL_SSO"]
+        {
+            command.env(name, metadata);
+        }
         for name in ["GCE_METADATA_HOST", "GCE_METADATA_IP"] {
             command.env(name, metadata.trim_start_matches("http://"));
         }
@@ -109,7 +114,7 @@ fn aws_keys_come_from_store_then_variables_then_profiles() {
 }
 
 #[test]
-fn an_aws_profile_can_run_a_process_or_the_aws_command() {
+fn an_aws_profile_can_run_a_process() {
     let user = User::of(Store::s3());
     let keys = format!(
         r#"{{"Version":1,"AccessKeyId":"{}","SecretAccessKey":"{}"}}"#,
@@ -117,24 +122,90 @@ fn an_aws_profile_can_run_a_process_or_the_aws_command() {
         secret_key()
     );
     user.write("keys", &format!("#!/bin/sh\necho '{keys}'"));
-    user.write("aws", "#!/bin/sh\n[ \"$*\" = 'configure export-credentials --format process --profile sso' ] && keys");
     user.write(
         ".aws/config",
         &format!(
             "[profile process]\ncredential_process = keys\nregion = eu-north-1\n\
-             [profile sso]\nsso_session = work\n\
+             [profile failing]\ncredential_process = echo {WRONG_SECRET} >&2 && false\n\
              [profile broken]\ncredential_process = echo {WRONG_SECRET}"
         ),
     );
     let proxy = Proxy::start(&user.store, |_| Fault::None);
     assert_read(user.preview(&[("AWS_PROFILE", "process")], &[("endpoint", &proxy.endpoint)]));
     assert!(proxy.count(|request| request.0.contains("/eu-north-1/s3/")) > 0);
-    assert_read(user.preview(&[("AWS_PROFILE", "sso")], &[]));
-    assert_says(
-        user.preview(&[("AWS_PROFILE", "broken")], &[]),
-        1,
-        "credential_process printed no keys",
+    for profile in ["broken", "failing"] {
+        assert_says(user.preview(&[("AWS_PROFILE", profile)], &[]), 1, "credential_process");
+    }
+    assert_eq!(user.metadata.count(|_| true), 0);
+}
+
+#[test]
+fn an_aws_profile_can_assume_a_role() {
+    let user = User::of(Store::s3());
+    user.write(
+        ".aws/config",
+        &format!(
+            "[profile base]\naws_access_key_id = base\naws_secret_access_key = {WRONG_SECRET}\n\
+             [profile role]\nrole_arn = arn:aws:iam::1:role/r\nsource_profile = base\n\
+             [profile instance]\nrole_arn = arn:aws:iam::1:role/r\n\
+             credential_source = Ec2InstanceMetadata"
+        ),
     );
+    let keys = format!(
+        "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>{}</AccessKeyId>\
+         <SecretAccessKey>{}</SecretAccessKey><SessionToken></SessionToken>\
+         <Expiration>2999-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult>\
+         </AssumeRoleResponse>",
+        access_key(),
+        secret_key()
+    );
+    let sts = Proxy::start(&user.store, move |_| Fault::Answer(200, keys.clone()));
+    assert_read(user.preview(&[("AWS_ENDPOINT_URL_STS", &sts.endpoint)], &[("profile", "role")]));
+    assert_eq!(sts.count(|request| request.0.contains("Credential=base/")), 1);
+
+    let quoting =
+        format!("<ErrorResponse><Error><Message>{WRONG_SECRET}</Message></Error></ErrorResponse>");
+    let sts = Proxy::start(&user.store, move |_| Fault::Answer(403, quoting.clone()));
+    let denied = user.preview(&[("AWS_ENDPOINT_URL_STS", &sts.endpoint)], &[("profile", "role")]);
+    assert_says(denied, 1, "\"role\" gave no credentials");
+    let disabled =
+        user.preview(&[("AWS_EC2_METADATA_DISABLED", "true")], &[("profile", "instance")]);
+    assert_says(disabled, 1, "\"instance\" gave no credentials");
+    assert_eq!(user.metadata.count(|_| true), 0);
+}
+
+#[test]
+fn an_aws_profile_can_use_single_sign_on() {
+    let user = User::of(Store::s3());
+    user.write(
+        ".aws/config",
+        "[default]\nsso_session = work\nsso_account_id = 1\nsso_role_name = reader\n\
+         [sso-session work]\nsso_region = eu-west-1\nsso_start_url = http://127.0.0.1/start",
+    );
+    assert_says(user.preview(&[], &[]), 1, "single sign-on failed");
+    // `aws sso login` names this file by the SHA-1 of the session's name.
+    user.write(
+        ".aws/sso/cache/e274eeff768c6396088ec6eb091f4bf4d47ab1e0.json",
+        r#"{"accessToken":"signed-in","expiresAt":"2999-01-01T00:00:00Z"}"#,
+    );
+    let keys = format!(
+        r#"{{"roleCredentials":{{"accessKeyId":"{}","secretAccessKey":"{}","expiration":32000000000000}}}}"#,
+        access_key(),
+        secret_key()
+    );
+    let portal = Proxy::start(&user.store, move |_| Fault::Answer(200, keys.clone()));
+    assert_read(user.preview(&[("AWS_ENDPOINT_URL_SSO", &portal.endpoint)], &[]));
+    assert_eq!(portal.count(|request| request.0.contains("signed-in")), 1);
+    assert_eq!(user.metadata.count(|_| true), 0);
+}
+
+#[test]
+fn a_malformed_aws_file_stops_only_those_who_need_its_credentials() {
+    let (user, id, secret) = (User::of(Store::s3()), access_key(), secret_key());
+    user.write(".aws/credentials", &format!("[default]\n{WRONG_SECRET}"));
+    assert_says(user.preview(&[], &[]), 2, "credentials on line 2");
+    assert_read(user.preview(&[], &[("access_key_id", &id), ("secret_access_key", &secret)]));
+    assert_eq!(user.metadata.count(|_| true), 0);
 }
 
 #[test]

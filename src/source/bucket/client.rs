@@ -1,6 +1,6 @@
 //! The requests that are made of one bucket, and the runtime that they share.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
@@ -14,12 +14,16 @@ use reqwest::Method;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
-use super::failure::explain;
+use super::error::explain;
 use super::page::Page;
 use super::transport::{Purpose, REQUEST_PAYER, Route};
 use super::version::{BlobProperties, Version};
-use crate::source::{FileMeta, split_path};
+use crate::source::{ErrorCause, FileMeta, split_path};
 
+/// An object up to this size is fetched whole, in one request.
+pub const SMALL_FILE_BYTES: u64 = 4 << 20;
+/// Bounds what is held of such objects, however many lanes read them.
+pub const SMALL_FILES_BUDGET: u64 = 64 << 20;
 /// Its threads only move bytes between sockets and buffers.
 const MAX_THREADS: usize = 4;
 
@@ -95,11 +99,15 @@ pub fn name(key: &str) -> io::Result<Path> {
 fn unnameable() -> io::Error {
     let reason = "a key with a control character, or with an empty, \".\" or \"..\" part, \
                   cannot be fetched; copy the object to another key";
-    io::Error::new(ErrorKind::InvalidFilename, reason)
+    ErrorCause::InvalidName.error(reason)
 }
 
 pub fn changed() -> io::Error {
-    io::Error::new(ErrorKind::NotFound, "the object was overwritten or deleted while it was read")
+    ErrorCause::Gone.error("the object was overwritten or deleted while it was read")
+}
+
+fn is_gone(error: &io::Error) -> bool {
+    ErrorCause::of(error) == ErrorCause::Gone
 }
 
 impl Client {
@@ -149,9 +157,7 @@ impl Client {
         options.extensions.insert(Purpose::Object);
         self.store.get_opts(&name(key)?, options).await.map_err(|error| match explain(error) {
             // Some servers list this character in place of one that XML cannot hold.
-            error if error.kind() == ErrorKind::NotFound && key.contains('\u{fffd}') => {
-                unnameable()
-            }
+            error if is_gone(&error) && key.contains('\u{fffd}') => unnameable(),
             error => error,
         })
     }
@@ -160,7 +166,7 @@ impl Client {
         match RUNTIME.block_on(self.get(key, GetOptions::new().with_head(true))) {
             Ok(mut answer) => Ok(Some(Meta::take_from(&mut answer))),
             Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidFilename) =>
+                if matches!(ErrorCause::of(&error), ErrorCause::Gone | ErrorCause::InvalidName) =>
             {
                 Ok(None)
             }
@@ -181,7 +187,7 @@ impl Client {
         let is_whole_object = listed.capabilities.appears_whole && length == listed.stamp.size;
         let options = GetOptions::new().with_range((!is_whole_object).then_some(range.clone()));
         let mut answer = match self.get(key, options).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Err(changed()),
+            Err(error) if is_gone(&error) => return Err(changed()),
             answer => answer?,
         };
         let meta = Meta::take_from(&mut answer);
@@ -217,9 +223,11 @@ impl Client {
             route.client.execute(request).await.map(drop).map_err(explain)
         };
         let sent = match RUNTIME.block_on(send(self.store.condition(&meta.object))) {
-            Err(error) if error.kind() == ErrorKind::Unsupported => RUNTIME.block_on(send(None)),
+            Err(error) if ErrorCause::of(&error) == ErrorCause::Unsupported => {
+                RUNTIME.block_on(send(None))
+            }
             other => other,
         };
-        sent.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+        sent.or_else(|error| if is_gone(&error) { Ok(()) } else { Err(error) })
     }
 }

@@ -5,14 +5,12 @@
 
 mod address;
 mod client;
-mod clouds;
-mod failure;
-mod listing;
-mod moves;
+pub mod clouds;
+mod destination;
+mod error;
+mod markers;
 mod object;
-mod options;
 mod page;
-mod profile;
 mod transport;
 mod version;
 
@@ -23,14 +21,19 @@ use anyhow::{Context, ensure};
 
 use self::address::Address;
 use self::client::{Client, Meta};
-use self::moves::Destination;
+use self::destination::Destination;
+use self::markers::Pairs;
 use self::object::Object;
 use self::version::Version;
 use super::{
-    Admission, After, Entry, ListingExtent, MarkerAge, Selection, Source, SourceFile,
-    SourceSettings, split_path,
+    Admission, After, Entry, ErrorCause, ListingExtent, Marker, MarkerAge, Selection, Source,
+    SourceFile, SourceSettings, split_path,
 };
 use crate::record::FileId;
+
+pub use self::client::{SMALL_FILE_BYTES, SMALL_FILES_BUDGET};
+
+type Found<'a> = &'a mut dyn FnMut(Entry) -> bool;
 
 pub struct Bucket {
     client: Arc<Client>,
@@ -46,40 +49,40 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    pub fn new(location: &SourceSettings) -> anyhow::Result<Self> {
-        let address = Address::parse(&location.address)?;
-        let client = Arc::new(clouds::connect(&address, &location.store)?);
+    pub fn open(settings: &SourceSettings) -> anyhow::Result<Arc<dyn Source>> {
+        let address = Address::parse(&settings.address)?;
+        let client = Arc::new(clouds::connect(&address, &settings.store)?);
         let path = client.path(address.key);
         let glob = Selection::split_glob(&path, |_| false);
         let (root, pattern) = glob.unwrap_or((&path, "**"));
-        let selection = Selection::new(root, pattern, location)?;
+        let selection = Selection::new(root, pattern, settings)?;
 
         let literal = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
         let literal = if selection.marker.is_some() { split_path(literal).0 } else { literal };
         let (folder, name) = split_path(&path);
         let single = (glob.is_none() && !name.is_empty())
-            .then(|| Selection::new(folder, &globset::escape(name), location))
+            .then(|| Selection::new(folder, &globset::escape(name), settings))
             .transpose()?;
-        let destination = match &location.after {
+        let destination = match &settings.after {
             After::Move(folder) => {
                 let to = Address::parse(folder).context("move_to")?;
                 ensure!(to.cloud == address.cloud, "move_to must be in the same cloud as source");
                 let client = match to.bucket == address.bucket {
                     true => client.clone(),
-                    false => Arc::new(clouds::connect(&to, &location.store)?),
+                    false => Arc::new(clouds::connect(&to, &settings.store)?),
                 };
                 Some(Destination::new(client, to.key))
             }
             After::Keep | After::Delete => None,
         };
-        Ok(Self {
+        Ok(Arc::new(Self {
             prefix: format!("{}{literal}", selection.root),
             single: single.map(|selection| (path.clone(), selection)),
             client,
             selection,
             destination,
             greatest_key: Mutex::default(),
-        })
+        }))
     }
 
     fn selection_of(&self, path: &str) -> &Selection {
@@ -92,6 +95,135 @@ impl Bucket {
     fn head(&self, path: &str) -> io::Result<Option<Meta>> {
         self.client.key(path).map_or(Ok(None), |key| self.client.head(key))
     }
+
+    fn list_address(&self, extent: ListingExtent, found: Found) -> io::Result<()> {
+        let mut is_folder = false;
+        let listed = self.list_prefix(extent, &mut |entry| {
+            is_folder = true;
+            found(entry)
+        });
+        let Some((single, _)) =
+            self.single.as_ref().filter(|_| extent == ListingExtent::Everything)
+        else {
+            return listed;
+        };
+        // Rights may cover only the object, or only the folder.
+        let is_denied = |error: &io::Error| ErrorCause::of(error) == ErrorCause::Denied;
+        if is_folder || listed.as_ref().is_err_and(|error| !is_denied(error)) {
+            return listed;
+        }
+        match self.stat(single) {
+            Ok(Some(entry)) if entry.admission != Admission::Excluded => report(entry, found),
+            Err(error) if !is_denied(&error) => listed.and(Err(error)),
+            _ => listed,
+        }
+    }
+
+    fn list_prefix(&self, extent: ListingExtent, found: Found) -> io::Result<()> {
+        if extent == ListingExtent::Recent && self.client.is_directory_bucket {
+            return Ok(());
+        }
+        let greatest_key = || self.greatest_key.lock().expect("no holder panics");
+        let after = greatest_key().clone().filter(|_| extent == ListingExtent::Recent);
+        let mut pairs =
+            self.selection.marker.as_ref().map(|marker| Pairs::new(&self.selection, marker));
+        let mut greatest = after.clone();
+        let prefix = self.client.key(&self.prefix).unwrap_or_default();
+        self.client.list(prefix, after.as_deref(), self.selection.depth > 1, |key, version| {
+            let path = self.client.path(&key);
+            let admission = self.selection.admit(&path, |_| MarkerAge::Missing);
+            let entry = version.entry(&path, admission);
+            let ready = match (&mut pairs, admission) {
+                (Some(pairs), _) => pairs.add(entry),
+                (None, Admission::Wanted) => vec![entry],
+                (None, _) => return Ok(()),
+            };
+            if !ready.is_empty() && greatest.as_ref().is_none_or(|greatest| *greatest < key) {
+                greatest = Some(key);
+            }
+            ready.into_iter().try_for_each(|entry| report(entry, found))
+        })?;
+        *greatest_key() = greatest;
+        // After a key, a file's marker may be among the keys that were passed over.
+        let unmarked = pairs
+            .filter(|_| after.is_none())
+            .into_iter()
+            .flat_map(|pairs| pairs.unmarked.into_values());
+        unmarked.flatten().try_for_each(|entry| report(entry, found))
+    }
+
+    /// Only the version that was read is deleted, and only once its copy is complete.
+    fn remove(&self, path: &str, id: FileId, version: u64) -> io::Result<()> {
+        let Some(object) = self.head(path)? else { return Ok(()) };
+        if object.version.stamp.version == version {
+            self.remove_with_marker(path, &object, id)?;
+        }
+        // A blob that has grown meanwhile is still there. If it passed for removed, its position
+        // would be forgotten and all of it sent again.
+        let can_grow = |meta: &Meta| !meta.version.capabilities.appears_whole;
+        if can_grow(&object) && self.head(path)?.as_ref().is_some_and(can_grow) {
+            return Err(io::Error::other("the blob has been written to since it was read"));
+        }
+        Ok(())
+    }
+
+    fn remove_with_marker(&self, path: &str, object: &Meta, id: FileId) -> io::Result<()> {
+        let selection = self.selection_of(path);
+        let remove = |path: &str, meta: &Meta| {
+            if let (Some(destination), Some(key), Some(relative)) =
+                (&self.destination, self.client.key(path), selection.relative(path))
+            {
+                destination.receive(&self.client, key, meta.version, relative, id)?;
+            }
+            self.client.delete(meta)
+        };
+        let Some(marker) = selection.marker.as_ref().filter(|marker| !marker.is_common()) else {
+            return remove(path, object);
+        };
+        let marker_path = marker.path_for(path);
+        let Some(marker_meta) = self.head(&marker_path)? else { return remove(path, object) };
+
+        if !self.is_marker_shared(marker, path)? {
+            // The marker goes first, so that it never vouches for the next object of this name.
+            remove(&marker_path, &marker_meta)?;
+            return remove(path, object);
+        }
+        remove(path, object)?;
+        // Another lane may be removing the other object, and leaving the marker to this one. Each
+        // looks again after its own removal, so the later of the two sees that none is left.
+        if self.is_marker_shared(marker, path)? {
+            return Ok(());
+        }
+        match remove(&marker_path, &marker_meta) {
+            // Both lanes saw that, and the other was faster.
+            Err(error) if ErrorCause::of(&error) == ErrorCause::Gone => Ok(()),
+            other => other,
+        }
+    }
+
+    /// Whether another object of the source has the same marker, as `{stem}.ok` allows.
+    fn is_marker_shared(&self, marker: &Marker, path: &str) -> io::Result<bool> {
+        let marker_path = marker.path_for(path);
+        let is_only_object = self.single.as_ref().is_some_and(|(single, _)| single == path);
+        if is_only_object || marker.marked_by(&marker_path).is_some() {
+            return Ok(false);
+        }
+        let (folder, name) = split_path(self.client.key(path).unwrap_or_default());
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+        let mut is_shared = false;
+        self.client.list(&format!("{folder}{stem}"), None, false, |key, _| {
+            let other = self.client.path(&key);
+            is_shared |= other != path
+                && marker.path_for(&other) == marker_path
+                && self.selection.admit(&other, |_| MarkerAge::Missing).is_selected();
+            Ok(())
+        })?;
+        Ok(is_shared)
+    }
+}
+
+fn report(entry: Entry, found: Found) -> io::Result<()> {
+    if found(entry) { Ok(()) } else { Err(ErrorCause::Stopped.error("the listing was stopped")) }
 }
 
 impl Source for Bucket {
@@ -109,7 +241,7 @@ impl Source for Bucket {
 
     fn list(&self, extent: ListingExtent, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
         let named = |error: io::Error| {
-            io::Error::new(error.kind(), format!("cannot list {}: {error}", self.prefix))
+            ErrorCause::of(&error).error(format!("cannot list {}: {error}", self.prefix))
         };
         Vec::from_iter(self.list_address(extent, found).map_err(named).err())
     }
@@ -128,7 +260,7 @@ impl Source for Bucket {
     }
 
     fn open(&self, entry: &Entry) -> io::Result<Arc<dyn SourceFile>> {
-        let key = self.client.key(&entry.path).ok_or(io::ErrorKind::NotFound)?;
+        let key = self.client.key(&entry.path).ok_or_else(client::changed)?;
         Ok(Arc::new(Object::open(self.client.clone(), key, Version::of(entry))?))
     }
 

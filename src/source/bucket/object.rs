@@ -18,10 +18,10 @@ use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::task::JoinHandle;
 
-use super::client::{Client, RUNTIME, changed};
+use super::client::{Client, RUNTIME, SMALL_FILE_BYTES, changed};
 use super::version::Version;
 use crate::record::ReadAt;
-use crate::source::{FileMeta, SMALL_FILE_BYTES, SourceFile, Writers};
+use crate::source::{FileMeta, SourceFile, Writers};
 
 /// Ranges end at multiples of this, the usual size of an upload's parts. One that straddles two
 /// parts can cost a server twice as much.
@@ -180,7 +180,7 @@ impl ReadAt for Object {
 }
 
 impl SourceFile for Object {
-    /// Fails with `NotFound` once an object that could still change is replaced or deleted.
+    /// Fails with `ErrorCause::Gone` once an object that could still change is replaced or deleted.
     fn stamp(&self) -> io::Result<FileMeta> {
         if self.listed.capabilities.appears_whole {
             return Ok(self.listed.stamp);

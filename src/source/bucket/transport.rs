@@ -2,7 +2,7 @@
 //!
 //! - One odd key makes it drop a whole page of a listing, so pages are parsed here.
 //! - Its errors quote the server's answer, which can quote a session token. Here a refusal is
-//!   reduced to a `Failure`.
+//!   reduced to a `RequestError`.
 
 use object_store::ClientOptions;
 use object_store::client::{
@@ -13,7 +13,7 @@ use reqwest::StatusCode;
 use reqwest::header::{ACCEPT_ENCODING, HeaderValue};
 
 use super::address::Cloud;
-use super::failure::{Failure, Refusal, root_cause};
+use super::error::{ErrorResponse, RequestError, root_cause};
 use super::page::Page;
 use super::version::BlobProperties;
 
@@ -81,7 +81,7 @@ impl HttpService for Transport {
         let unreachable = |kind, error: &HttpError| {
             HttpError::new(
                 kind,
-                Failure::Unreachable { host: host.into(), cause: root_cause(error) },
+                RequestError::Unreachable { host: host.into(), cause: root_cause(error) },
             )
         };
         let response = self
@@ -92,11 +92,14 @@ impl HttpService for Transport {
         let (mut head, mut body) = response.into_parts();
         if !head.status.is_success() {
             let text = body.bytes().await.unwrap_or_default();
-            let refusal =
-                Refusal::new(self.connector.cloud, host, head.status, &head.headers, &text);
-            let kind =
-                if refusal.is_passing() { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
-            return Err(HttpError::new(kind, Failure::Refused(refusal)));
+            let response =
+                ErrorResponse::new(self.connector.cloud, host, head.status, &head.headers, &text);
+            let kind = if response.is_retriable() {
+                HttpErrorKind::Request
+            } else {
+                HttpErrorKind::Unknown
+            };
+            return Err(HttpError::new(kind, RequestError::Response(response)));
         }
         match purpose {
             Some(Purpose::Listing) => {
@@ -107,7 +110,7 @@ impl HttpService for Transport {
                 let unreadable = || {
                     HttpError::new(
                         HttpErrorKind::Decode,
-                        Failure::NotAListing { host: host.into() },
+                        RequestError::NotAListing { host: host.into() },
                     )
                 };
                 head.extensions.insert(Page::parse(&text).ok_or_else(unreadable)?);
@@ -135,8 +138,8 @@ impl Transport {
         let is_handled = |status: StatusCode| {
             status.is_success() || status.is_server_error() || status == StatusCode::FORBIDDEN
         };
-        response
-            .filter(|response| is_handled(response.status()))
-            .ok_or_else(|| HttpError::new(HttpErrorKind::Unknown, Failure::NoCredentials(cloud)))
+        response.filter(|response| is_handled(response.status())).ok_or_else(|| {
+            HttpError::new(HttpErrorKind::Unknown, RequestError::NoCredentials(cloud))
+        })
     }
 }

@@ -2,12 +2,16 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::sync::{Arc, Mutex};
 
-use super::folder::Folder;
+use super::folder::{Folder, is_absence, unless_absent};
+use super::markers::MarkedNames;
+use super::moves;
 use super::names::to_path;
-use super::{ASIDE_PREFIX, Directory, is_absence, moves, unless_absent};
+use super::tree::Tree;
 use crate::record::FileId;
-use crate::source::{After, Marker, Source, split_path};
+use crate::source::after::ASIDE_PREFIX;
+use crate::source::{After, Marker, split_path};
 
 /// Where a file is set aside.
 pub fn hidden_path(path: &str, id: FileId) -> String {
@@ -18,9 +22,19 @@ fn name(path: &str) -> &str {
     split_path(path).1
 }
 
-impl Directory {
-    pub(super) fn hide(&self, path: &str, id: FileId) -> io::Result<()> {
-        let Some(folder) = unless_absent(self.open_folder(split_path(path).0))? else {
+/// The part of a directory source that moves or deletes finished files.
+pub struct Remover {
+    tree: Arc<Tree>,
+    marked_names: Mutex<MarkedNames>,
+}
+
+impl Remover {
+    pub fn new(tree: Arc<Tree>) -> Self {
+        Self { tree, marked_names: Mutex::default() }
+    }
+
+    pub fn set_aside(&self, path: &str, id: FileId) -> io::Result<()> {
+        let Some(folder) = unless_absent(self.tree.open_folder(split_path(path).0))? else {
             return Ok(());
         };
         let hide = |path: &str, hidden: &str| {
@@ -35,7 +49,8 @@ impl Directory {
         let mut is_shared = false;
         if marker.marked_by(&marker.path_for(path)).is_none() {
             for other in marked_names.beside(path, &folder, marker)? {
-                is_shared |= self.stat(&other)?.is_some_and(|other| other.admission.is_selected());
+                is_shared |=
+                    self.tree.stat(&other)?.is_some_and(|other| other.admission.is_selected());
             }
         }
         // The marker goes first, so that it never releases the next file of this name.
@@ -49,8 +64,8 @@ impl Directory {
         hide(path, &hidden_path(path, id)).map(drop)
     }
 
-    pub(super) fn dispose_hidden(&self, path: &str, id: FileId, after: &After) -> io::Result<()> {
-        let Some(folder) = unless_absent(self.open_folder(split_path(path).0))? else {
+    pub fn dispose(&self, path: &str, id: FileId, after: &After) -> io::Result<()> {
+        let Some(folder) = unless_absent(self.tree.open_folder(split_path(path).0))? else {
             return Ok(());
         };
         let marker =
@@ -70,7 +85,7 @@ impl Directory {
                 After::Delete => folder.remove(name(hidden))?,
                 After::Move(move_to) => {
                     let target = self.move_target(move_to, path)?;
-                    let open = || self.resolve(hidden)?.open();
+                    let open = || self.tree.resolve(hidden)?.open();
                     moves::move_file(&folder, name(hidden), &target, name(path), id, open)?;
                 }
             }
@@ -80,14 +95,14 @@ impl Directory {
 
     /// A marker for a whole folder stays.
     fn own_marker(&self) -> Option<&Marker> {
-        self.selection().marker.as_ref().filter(|marker| !marker.is_common())
+        self.tree.selection().marker.as_ref().filter(|marker| !marker.is_common())
     }
 
     /// The folder below `move_to` for the file at `path`. It is made if it is missing.
     fn move_target(&self, move_to: &str, path: &str) -> io::Result<Folder> {
         let (trusted, inside) = self.split_at_root(move_to);
         fs::create_dir_all(to_path(trusted))?;
-        let relative = self.selection().relative(split_path(path).0).unwrap_or_default();
+        let relative = self.tree.selection().relative(split_path(path).0).unwrap_or_default();
         let mut names =
             inside.split('/').chain(relative.split('/')).filter(|name| !name.is_empty());
         let descend = |folder: Folder, name| {
@@ -102,7 +117,7 @@ impl Directory {
     /// Splits off the part of a path that lies in the source, where an uploader can make links.
     fn split_at_root<'a>(&self, path: &'a str) -> (&'a str, &'a str) {
         let real = |path| to_path(path).canonicalize().ok();
-        let root = real(&self.selection().root).filter(|_| !self.follow_links);
+        let root = real(&self.tree.selection().root).filter(|_| !self.tree.follow_links);
         let mut ends = path.match_indices('/').map(|(slash, _)| slash + 1);
         let stays_inside = |end: usize| !path[end..].split('/').any(|name| name == "..");
         let end =

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::lease;
 use crate::record::ReadAt;
-use crate::source::{FileMeta, SourceFile, Writers, digest};
+use crate::source::{ErrorCause, FileMeta, SourceFile, Writers, digest};
 
 pub struct LocalFile {
     file: File,
@@ -41,11 +41,15 @@ pub fn stamp(metadata: &Metadata, is_remote: bool) -> FileMeta {
     FileMeta { size: metadata.len(), version, modified, changed }
 }
 
+pub fn replaced() -> io::Error {
+    ErrorCause::Gone.error("the file was deleted or replaced")
+}
+
 impl LocalFile {
     pub fn new(file: File, expected_inode: u64, is_remote: bool) -> io::Result<Self> {
         let metadata = file.metadata()?;
         if !metadata.is_file() || inode(&metadata) != expected_inode {
-            return Err(io::ErrorKind::NotFound.into());
+            return Err(replaced());
         }
         Ok(Self { file, is_remote })
     }

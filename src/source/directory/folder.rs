@@ -80,3 +80,12 @@ impl Folder {
         self.open(".", OFlags::RDONLY)?.sync_all()
     }
 }
+
+pub fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        || error.raw_os_error() == Some(libc::ELOOP)
+}
+
+pub fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    result.map(Some).or_else(|error| if is_absence(&error) { Ok(None) } else { Err(error) })
+}

@@ -1,18 +1,35 @@
 //! Walks a directory, and says whether the walk can be trusted to have missed nothing.
 
-use super::names::{to_path, to_text};
-use super::{Directory, is_absence};
-use crate::source::{Admission, Entry, rotation};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock};
+
 use walkdir::WalkDir;
 
-impl Directory {
-    pub(super) fn list_all(&self, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
-        self.mounts.clear();
-        let root = to_path(&self.selection().root);
-        if self.is_move_target(|| root.metadata()) {
+use super::folder::is_absence;
+use super::names::{to_path, to_text};
+use super::tree::Tree;
+use crate::source::{Admission, Entry, ErrorCause, rotation};
+
+/// The part of a directory source that lists its files.
+pub struct Walker {
+    tree: Arc<Tree>,
+    /// The first link that a listing skipped only because `follow_links` is off.
+    pub skipped_link: OnceLock<String>,
+    /// The device on which files were last listed.
+    device: Mutex<Option<u64>>,
+}
+
+impl Walker {
+    pub fn new(tree: Arc<Tree>) -> Self {
+        Self { tree, skipped_link: OnceLock::new(), device: Mutex::default() }
+    }
+
+    pub fn list(&self, found: &mut dyn FnMut(Entry) -> bool) -> Vec<io::Error> {
+        self.tree.mounts.clear();
+        let root = to_path(&self.tree.selection().root);
+        if self.tree.is_move_target(|| root.metadata()) {
             let reason = "move_to is this same folder, where moved files would be read again";
             return vec![named(&root, &io::Error::other(reason))];
         }
@@ -30,24 +47,24 @@ impl Directory {
             let reason = "it is empty and on another device, so it seems to be unmounted";
             errors.push(named(&root, &io::Error::other(reason)));
         }
-        if errors.is_empty() && !self.is_settled() {
+        if errors.is_empty() && !self.tree.is_kind_known() {
             let absent = io::Error::from_raw_os_error(libc::ENOENT);
-            errors.push(named(&to_path(&self.address), &absent));
+            errors.push(named(&to_path(&self.tree.address), &absent));
         }
         errors
     }
 
     fn walk(&self, found: &mut dyn FnMut(Entry) -> bool, errors: &mut Vec<io::Error>) {
-        let selection = self.selection();
+        let selection = self.tree.selection();
         let enters = |item: &walkdir::DirEntry| {
             let is_excluded = || {
                 selection.excludes(&to_text(item.path()))
-                    || self.is_move_target(|| item.path().metadata())
+                    || self.tree.is_move_target(|| item.path().metadata())
             };
             if item.depth() == 0 {
                 return true;
             }
-            if item.path_is_symlink() && self.link_target(item.path()).is_none() {
+            if item.path_is_symlink() && self.tree.link_target(item.path()).is_none() {
                 self.note_skipped_link(item.path(), item.depth());
                 return false;
             }
@@ -60,22 +77,24 @@ impl Directory {
                 let path = to_text(item.path());
                 if item.file_type().is_dir() {
                     // An empty mount must be noted too, since it reports no new file.
-                    self.mounts.is_local(item.metadata()?.dev(), item.path());
+                    self.tree.mounts.is_local(item.metadata()?.dev(), item.path());
                 }
-                Ok(match item.file_type().is_file().then(|| self.admit(&path)) {
+                Ok(match item.file_type().is_file().then(|| self.tree.admit(&path)) {
                     None | Some(Admission::Excluded) => None,
                     Some(Admission::Outside) if rotation::ancestry(&path).is_none() => None,
-                    Some(_) => self.entry(&path, &item.metadata()?),
+                    Some(_) => self.tree.entry(&path, &item.metadata()?),
                 })
             });
             match entry.map(|entry| entry.is_none_or(&mut *found)) {
                 Ok(true) => {}
-                Ok(false) => return errors.push(ErrorKind::Interrupted.into()),
+                Ok(false) => {
+                    return errors.push(ErrorCause::Stopped.error("the listing was stopped"));
+                }
                 // A file that went while we listed, a dangling link and a loop hide nothing.
                 Err(error) if error.depth() > 0 && error.io_error().is_none_or(is_absence) => {}
                 Err(ref error)
                     if error.depth() > 0
-                        && !self.follow_links
+                        && !self.tree.follow_links
                         && let Some(link) = error.path().filter(|path| path.is_symlink()) =>
                 {
                     self.note_skipped_link(link, error.depth());
@@ -89,19 +108,19 @@ impl Directory {
     }
 
     fn note_skipped_link(&self, link: &Path, depth: usize) {
-        if self.follow_links || self.skipped_link.get().is_some() {
+        if self.tree.follow_links || self.skipped_link.get().is_some() {
             return;
         }
-        let selection = self.selection();
+        let selection = self.tree.selection();
         let path = to_text(link);
         let would_be_read = if link.is_dir() {
             depth < selection.depth
                 && !selection.excludes(&path)
-                && !self.is_move_target(|| link.metadata())
+                && !self.tree.is_move_target(|| link.metadata())
         } else {
-            self.admit(&path).is_selected()
+            self.tree.admit(&path).is_selected()
         };
-        if would_be_read && self.leads_outside(link) {
+        if would_be_read && self.tree.leads_outside(link) {
             self.skipped_link.get_or_init(|| path.into());
         }
     }

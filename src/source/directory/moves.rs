@@ -6,10 +6,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use rustix::fs::OFlags;
 
-use super::ASIDE_PREFIX;
 use super::folder::Folder;
 use crate::record::FileId;
-use crate::source::with_id;
+use crate::source::after::{ASIDE_PREFIX, with_id};
 
 /// Moves a file to `to_name`, or to that name with its id if it is taken.
 pub fn move_file(

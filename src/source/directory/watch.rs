@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use notify::event::{CreateKind, ModifyKind, RemoveKind};
 use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use super::Directory;
 use super::names::{to_path, to_text};
+use super::tree::Tree;
 use crate::source::{Hint, Watch, split_path};
 
 pub struct DirectoryWatch {
-    directory: Arc<Directory>,
+    tree: Arc<Tree>,
     watcher: RecommendedWatcher,
     /// The root that is watched, with its device and inode.
     watched: Option<(String, u64, u64)>,
@@ -22,15 +22,12 @@ pub struct DirectoryWatch {
 }
 
 impl DirectoryWatch {
-    pub fn new(
-        directory: Arc<Directory>,
-        hint: Box<dyn Fn(Hint) + Send + Sync>,
-    ) -> notify::Result<Self> {
+    pub fn new(tree: Arc<Tree>, hint: Box<dyn Fn(Hint) + Send + Sync>) -> notify::Result<Self> {
         let has_gaps = Arc::new(AtomicBool::new(false));
         let handler = {
-            let (directory, has_gaps) = (directory.clone(), has_gaps.clone());
+            let (tree, has_gaps) = (tree.clone(), has_gaps.clone());
             move |event: notify::Result<Event>| match event {
-                Ok(event) if !event.need_rescan() => hints(&directory, &event).for_each(&hint),
+                Ok(event) if !event.need_rescan() => hints(&tree, &event).for_each(&hint),
                 _ => {
                     has_gaps.store(true, Ordering::Relaxed);
                     hint(Hint::Everything);
@@ -40,9 +37,9 @@ impl DirectoryWatch {
         // Our own opens would come back as events under the default mask.
         let config = Config::default()
             .with_event_kinds(EventKindMask::CORE)
-            .with_follow_symlinks(directory.follow_links);
+            .with_follow_symlinks(tree.follow_links);
         Ok(Self {
-            directory,
+            tree,
             watcher: RecommendedWatcher::new(handler, config)?,
             watched: None,
             has_gaps,
@@ -51,9 +48,9 @@ impl DirectoryWatch {
     }
 }
 
-fn hints(directory: &Directory, event: &Event) -> impl Iterator<Item = Hint> {
+fn hints(tree: &Tree, event: &Event) -> impl Iterator<Item = Hint> {
     event.paths.iter().filter_map(move |path| {
-        let (selection, text) = (directory.selection(), to_text(path));
+        let (selection, text) = (tree.selection(), to_text(path));
         let is_folder = match event.kind {
             EventKind::Create(CreateKind::Folder) | EventKind::Remove(RemoveKind::Folder) => true,
             EventKind::Create(_) | EventKind::Modify(ModifyKind::Name(_)) => path.is_dir(),
@@ -61,7 +58,7 @@ fn hints(directory: &Directory, event: &Event) -> impl Iterator<Item = Hint> {
         };
         match &selection.marker {
             _ if is_folder => {
-                (selection.depth > 1 || !directory.is_settled()).then_some(Hint::Everything)
+                (selection.depth > 1 || !tree.is_kind_known()).then_some(Hint::Everything)
             }
             Some(marker) if marker.matches(split_path(&text).1) => Some(
                 marker.marked_by(&text).map_or(Hint::Everything, |path| Hint::Path(path.into())),
@@ -73,7 +70,7 @@ fn hints(directory: &Directory, event: &Event) -> impl Iterator<Item = Hint> {
 
 impl Watch for DirectoryWatch {
     fn renew(&mut self) {
-        let selection = self.directory.selection();
+        let selection = self.tree.selection();
         let path = to_path(&selection.root);
         let root = path.metadata().ok().map(|metadata| {
             (selection.root.clone(), metadata.dev(), super::file::inode(&metadata))
@@ -101,6 +98,6 @@ impl Watch for DirectoryWatch {
     }
 
     fn is_reliable(&self) -> bool {
-        self.watched.is_some() && self.directory.mounts.are_all_local()
+        self.watched.is_some() && self.tree.mounts.are_all_local()
     }
 }

@@ -1,6 +1,5 @@
 //! One read of a file: check that the position continues in it, then send what is new.
 
-use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use crate::progress::{FileFailure, FileState, Position};
 use crate::reader::{self, CompareDepth, Comparison, ReadError, ReadRequest, Reader, Snapshot};
 use crate::record::{Batch, Bookmark, Fingerprint, Origin};
 use crate::source::rotation::ancestry;
-use crate::source::{Admission, Entry, FileMeta, Inodes, SourceFile, Writers};
+use crate::source::{Admission, Entry, ErrorCause, FileMeta, Inodes, SourceFile, Writers};
 use crate::tracker::TrackerSettings;
 use crate::tracker::checkpoint::Checkpoint;
 use crate::tracker::completeness::{self, Complete, Incomplete, usual_settle};
@@ -109,8 +108,8 @@ pub fn run(
         Err(Stop::OutOfTurn) => return ReadOutcome::OutOfTurn,
         Err(Stop::Error(error)) => error,
     };
-    let kind = if let ReadError::Io(error) = &error { Some(error.kind()) } else { None };
-    let has_moved = matches!(error, ReadError::Changed) || kind == Some(ErrorKind::NotFound);
+    let kind = if let ReadError::Io(error) = &error { Some(ErrorCause::of(error)) } else { None };
+    let has_moved = matches!(error, ReadError::Changed) || kind == Some(ErrorCause::Gone);
     let misses = if state.misses.0 == version { state.misses.1 } else { 0 };
     state.misses = (version, misses.saturating_add(has_moved.into()));
     match error {
@@ -119,7 +118,7 @@ pub fn run(
         _ => {
             let (settings, now) = (&context.settings, (context.clock)());
             let keeps_place = settings.is_strict_order
-                && kind != Some(ErrorKind::PermissionDenied)
+                && kind != Some(ErrorCause::Denied)
                 && now < *state.failing_since.get_or_insert(now) + MAX_ERROR_WAIT
                 && settings.waits_until(now, state.first_seen);
             ReadOutcome::Error { reason: error.to_string(), keeps_place }

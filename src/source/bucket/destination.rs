@@ -1,17 +1,17 @@
-//! `after` in a bucket. Only the version that was read is deleted, and only once its copy is whole.
+//! Copies objects to `move_to`, and checks that each copy is complete.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::sync::Arc;
 
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::Bucket;
 use super::client::{Client, Meta, RUNTIME, name};
-use super::failure::explain;
+use super::error::explain;
 use super::object::Object;
 use super::version::Version;
 use crate::record::{FileId, ReadAt};
-use crate::source::{Marker, MarkerAge, split_path, with_id};
+use crate::source::ErrorCause;
+use crate::source::with_id;
 
 /// A server's own copy of more takes long enough to time out, and S3 refuses one over 5 GiB.
 const MAX_BYTES_COPIED_BY_SERVER: u64 = 1 << 30;
@@ -24,76 +24,6 @@ pub struct Destination {
     client: Arc<Client>,
     /// Empty, or ends with a slash.
     folder: String,
-}
-
-impl Bucket {
-    pub(super) fn remove(&self, path: &str, id: FileId, version: u64) -> io::Result<()> {
-        let Some(object) = self.head(path)? else { return Ok(()) };
-        if object.version.stamp.version == version {
-            self.remove_with_marker(path, &object, id)?;
-        }
-        // A blob that has grown meanwhile is still there. If it passed for removed, its position
-        // would be forgotten and all of it sent again.
-        let can_grow = |meta: &Meta| !meta.version.capabilities.appears_whole;
-        if can_grow(&object) && self.head(path)?.as_ref().is_some_and(can_grow) {
-            return Err(io::Error::other("the blob has been written to since it was read"));
-        }
-        Ok(())
-    }
-
-    fn remove_with_marker(&self, path: &str, object: &Meta, id: FileId) -> io::Result<()> {
-        let selection = self.selection_of(path);
-        let remove = |path: &str, meta: &Meta| {
-            if let (Some(destination), Some(key), Some(relative)) =
-                (&self.destination, self.client.key(path), selection.relative(path))
-            {
-                destination.receive(&self.client, key, meta.version, relative, id)?;
-            }
-            self.client.delete(meta)
-        };
-        let Some(marker) = selection.marker.as_ref().filter(|marker| !marker.is_common()) else {
-            return remove(path, object);
-        };
-        let marker_path = marker.path_for(path);
-        let Some(marker_meta) = self.head(&marker_path)? else { return remove(path, object) };
-
-        if !self.is_marker_shared(marker, path)? {
-            // The marker goes first, so that it never vouches for the next object of this name.
-            remove(&marker_path, &marker_meta)?;
-            return remove(path, object);
-        }
-        remove(path, object)?;
-        // Another lane may be removing the other object, and leaving the marker to this one. Each
-        // looks again after its own removal, so the later of the two sees that none is left.
-        if self.is_marker_shared(marker, path)? {
-            return Ok(());
-        }
-        match remove(&marker_path, &marker_meta) {
-            // Both lanes saw that, and the other was faster.
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            other => other,
-        }
-    }
-
-    /// Whether another object of the source has the same marker, as `{stem}.ok` allows.
-    fn is_marker_shared(&self, marker: &Marker, path: &str) -> io::Result<bool> {
-        let marker_path = marker.path_for(path);
-        let is_only_object = self.single.as_ref().is_some_and(|(single, _)| single == path);
-        if is_only_object || marker.marked_by(&marker_path).is_some() {
-            return Ok(false);
-        }
-        let (folder, name) = split_path(self.client.key(path).unwrap_or_default());
-        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-        let mut is_shared = false;
-        self.client.list(&format!("{folder}{stem}"), None, false, |key, _| {
-            let other = self.client.path(&key);
-            is_shared |= other != path
-                && marker.path_for(&other) == marker_path
-                && self.selection.admit(&other, |_| MarkerAge::Missing).is_selected();
-            Ok(())
-        })?;
-        Ok(is_shared)
-    }
 }
 
 impl Destination {
@@ -111,7 +41,7 @@ impl Destination {
     /// for a free name: it is also the answer for an object that may be overwritten but not read.
     fn find(&self, key: &str) -> io::Result<Option<Meta>> {
         self.client.head(key).map_err(|error| {
-            if error.kind() != ErrorKind::PermissionDenied {
+            if ErrorCause::of(&error) != ErrorCause::Denied {
                 return error;
             }
             let reason = format!(
@@ -119,11 +49,11 @@ impl Destination {
                  get and to list, which in S3 are s3:GetObject and s3:ListBucket",
                 self.client.path(&self.folder)
             );
-            io::Error::new(error.kind(), reason)
+            ErrorCause::Denied.error(reason)
         })
     }
 
-    fn receive(
+    pub fn receive(
         &self,
         from: &Arc<Client>,
         key: &str,

@@ -1,18 +1,19 @@
 //! Why a request failed, in words that say what to fix and hold no secret.
 
 use std::error::Error;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::{fmt, iter};
 
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 
 use super::address::Cloud;
+use crate::source::ErrorCause;
 
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum Failure {
+pub enum RequestError {
     #[error("{0}")]
-    Refused(Refusal),
+    Response(ErrorResponse),
     #[error("cannot reach {host}: {cause}")]
     Unreachable { host: String, cause: String },
     #[error("{host} did not answer with a bucket's listing; check store.endpoint")]
@@ -34,7 +35,7 @@ fn usual_credentials(cloud: Cloud) -> &'static str {
 
 /// An answer with an error status. Of the server's text, only single words are kept.
 #[derive(Debug, Clone)]
-pub struct Refusal {
+pub struct ErrorResponse {
     cloud: Cloud,
     host: String,
     status: StatusCode,
@@ -42,7 +43,7 @@ pub struct Refusal {
     region: Option<String>,
 }
 
-impl Refusal {
+impl ErrorResponse {
     pub fn new(
         cloud: Cloud,
         host: &str,
@@ -65,16 +66,16 @@ impl Refusal {
     }
 
     /// Whether the same request may succeed a moment later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_retriable(&self) -> bool {
         matches!(self.status.as_u16(), 408 | 429 | 500 | 502..)
     }
 
-    fn diagnose(&self) -> (ErrorKind, String) {
-        let denied = |reason: &str| (ErrorKind::PermissionDenied, reason.into());
+    fn diagnose(&self) -> (ErrorCause, String) {
+        let denied = |reason: &str| (ErrorCause::Denied, reason.into());
         match (self.code.as_deref().unwrap_or_default(), self.status.as_u16()) {
             ("NoSuchBucket" | "ContainerNotFound" | "InvalidBucketName", _) => {
                 let noun = if self.cloud == Cloud::Azure { "container" } else { "bucket" };
-                (ErrorKind::Other, format!("the {noun} does not exist"))
+                (ErrorCause::Other, format!("the {noun} does not exist"))
             }
             ("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException", _)
             | (_, 301) => {
@@ -82,7 +83,7 @@ impl Refusal {
                     .region
                     .as_deref()
                     .map_or("another region".into(), |region| format!("region {region}"));
-                (ErrorKind::Other, format!("the bucket is in {region}; set store.region"))
+                (ErrorCause::Other, format!("the bucket is in {region}; set store.region"))
             }
             ("InvalidAccessKeyId", _) => denied("the access key id is not known"),
             ("SignatureDoesNotMatch", _) => denied("the secret access key is wrong"),
@@ -98,15 +99,15 @@ impl Refusal {
             }
             (_, 401) => denied("the credentials are wrong or have expired"),
             (_, 403) => denied("the credentials do not give this right"),
-            (_, 404) => (ErrorKind::NotFound, "the bucket or object does not exist".into()),
-            (_, 412 | 416) => (ErrorKind::NotFound, "the object was overwritten".into()),
-            (_, 501) => (ErrorKind::Unsupported, "the server lacks this feature".into()),
-            _ => (ErrorKind::Other, "the request failed".into()),
+            (_, 404) => (ErrorCause::Gone, "the bucket or object does not exist".into()),
+            (_, 412 | 416) => (ErrorCause::Gone, "the object was overwritten".into()),
+            (_, 501) => (ErrorCause::Unsupported, "the server lacks this feature".into()),
+            _ => (ErrorCause::Other, "the request failed".into()),
         }
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ErrorResponse {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let code = self.code.as_deref().or(self.status.canonical_reason()).unwrap_or_default();
         write!(
@@ -128,14 +129,14 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }
 
-/// `NotFound` says that the version that was asked for is not there.
+/// `ErrorCause::Gone` says that the version that was asked for is not there.
 pub fn explain(error: impl Error + 'static) -> io::Error {
-    let kind = match causes(&error).find_map(|cause| cause.downcast_ref()) {
-        Some(Failure::Refused(refusal)) => refusal.diagnose().0,
+    let cause = match causes(&error).find_map(|cause| cause.downcast_ref()) {
+        Some(RequestError::Response(response)) => response.diagnose().0,
         _ => match (&error as &dyn Error).downcast_ref() {
-            Some(object_store::Error::NotFound { .. }) => ErrorKind::NotFound,
-            _ => ErrorKind::Other,
+            Some(object_store::Error::NotFound { .. }) => ErrorCause::Gone,
+            _ => ErrorCause::Other,
         },
     };
-    io::Error::new(kind, root_cause(&error))
+    cause.error(root_cause(&error))
 }

@@ -3,11 +3,19 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::str::FromStr;
+use std::time::Duration;
 
-use crate::text::{redact, suggest};
 use anyhow::{anyhow, ensure};
 use foldhash::HashMap;
+use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 
+use crate::text::{redact, suggest};
+
+/// A request that has been silent for this long is made again, from the byte that it reached.
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
+/// Few, so that an error is soon reported. The caller tries again later.
+const MAX_RETRIES: usize = 5;
+const MAX_BACKOFF: Duration = Duration::from_secs(1);
 /// The options that a misspelt one is compared with. object_store has no list of its own.
 const USUAL_NAMES: &str = "access_key access_key_id account_key account_name allow_http \
     application_credentials base_url bearer_token client_id client_secret connect_timeout \
@@ -29,19 +37,45 @@ pub trait Key: FromStr + AsRef<str> + Copy + Eq + Hash + 'static {
     const NEEDS: &[(Self, Self)] = &[];
 }
 
+/// The `store` setting, as it is written.
+pub type StoreSettings = BTreeMap<String, String>;
+
+/// One cloud's options, under object_store's keys. They hold secrets, so they are not `Debug`.
 pub struct Options<K>(HashMap<K, String>);
+
+pub fn client_defaults() -> (RetryConfig, ClientOptions) {
+    let backoff = BackoffConfig { max_backoff: MAX_BACKOFF, ..BackoffConfig::default() };
+    let retry = RetryConfig { backoff, max_retries: MAX_RETRIES, ..RetryConfig::default() };
+    (retry, ClientOptions::new().with_timeout_disabled().with_read_timeout(READ_TIMEOUT))
+}
+
+/// The three builders have the same methods, but no trait in common.
+macro_rules! configured {
+    ($builder:ty, $connector:expr, $options:expr) => {{
+        let (retry, client) = super::options::client_defaults();
+        let builder = <$builder>::new().with_http_connector($connector);
+        let builder = builder.with_retry(retry).with_client_options(client);
+        $options.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value))
+    }};
+}
+pub(super) use configured;
 
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 impl<K: Key> Options<K> {
-    pub fn new(pairs: impl IntoIterator<Item = (K, String)>) -> Self {
-        Self(pairs.into_iter().map(|(key, value)| (key, value.trim().into())).collect())
+    pub fn new(pairs: impl IntoIterator<Item = (K, Option<String>)>) -> Self {
+        Self(
+            pairs
+                .into_iter()
+                .filter_map(|(key, value)| Some((key, value?.trim().into())))
+                .collect(),
+        )
     }
 
-    pub fn from_store(store: &BTreeMap<String, String>) -> anyhow::Result<Self> {
-        let pairs = store.iter().map(|(name, value)| Ok((Self::key(name)?, value.clone())));
+    pub fn from_store(store: &StoreSettings) -> anyhow::Result<Self> {
+        let pairs = store.iter().map(|(name, value)| Ok((Self::key(name)?, Some(value.clone()))));
         Ok(Self::new(pairs.collect::<anyhow::Result<Vec<_>>>()?))
     }
 
@@ -54,11 +88,11 @@ impl<K: Key> Options<K> {
     }
 
     pub fn from_environment() -> Self {
-        let aliased = K::VARIABLES.iter().filter_map(|(name, key)| Some((*key, variable(name)?)));
+        let aliased = K::VARIABLES.iter().map(|(name, key)| (*key, variable(name)));
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         let known = names
             .filter(|name| name.starts_with(K::PREFIX))
-            .filter_map(|name| Some((name.to_ascii_lowercase().parse().ok()?, variable(&name)?)));
+            .filter_map(|name| Some((name.to_ascii_lowercase().parse().ok()?, variable(&name))));
         Self::new(aliased.chain(known))
     }
 
@@ -71,7 +105,7 @@ impl<K: Key> Options<K> {
     }
 
     /// Refuses an option of `store` that would be ignored for want of another.
-    pub fn check_needs(&self, store: &BTreeMap<String, String>) -> anyhow::Result<()> {
+    pub fn check_needs(&self, store: &StoreSettings) -> anyhow::Result<()> {
         for name in store.keys() {
             let key = Self::key(name)?;
             for (_, needed) in K::NEEDS.iter().filter(|(option, _)| *option == key) {
@@ -106,7 +140,7 @@ impl<K: Key> Options<K> {
 
     /// Gives every option to `build`, whose error may quote a value.
     pub fn build<T>(
-        self,
+        &self,
         build: impl FnOnce(Vec<(K, String)>) -> object_store::Result<T>,
     ) -> anyhow::Result<T> {
         let mut pairs = Vec::new();

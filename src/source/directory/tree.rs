@@ -1,16 +1,21 @@
-//! From a path to the folder that holds its file, without leaving the source.
+//! Finds the file at a path without leaving the source, whatever links lie on the way.
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use rustix::fs::OFlags;
 
-use super::folder::Folder;
+use super::file;
+use super::folder::{Folder, unless_absent};
+use super::mounts::Mounts;
 use super::names::{to_path, to_text};
-use super::{ASIDE_PREFIX, Directory};
-use crate::source::split_path;
+use crate::source::after::ASIDE_PREFIX;
+use crate::source::{
+    Admission, After, Capabilities, Entry, Inodes, MarkerAge, Selection, SourceSettings, split_path,
+};
 
 /// A directory entry that is not a link.
 pub struct Resolved {
@@ -32,9 +37,95 @@ pub enum LinkTarget {
     Outside(String),
 }
 
-impl Directory {
+/// The files and folders that a local address covers.
+pub struct Tree {
+    pub address: String,
+    /// For a glob, or for an address that names a file.
+    as_pattern: Selection,
+    as_folder: Selection,
+    /// Unset until an address without wildcards has been seen to exist.
+    is_folder: OnceLock<bool>,
+    is_glob: bool,
+    pub follow_links: bool,
+    pub move_to: Option<PathBuf>,
+    pub mounts: Mounts,
+}
+
+impl Tree {
+    pub fn new(settings: &SourceSettings) -> Result<Self, globset::Error> {
+        let address = settings.address.as_str();
+        let glob = Selection::split_glob(address, |path| to_path(path).exists());
+        let (folder, name) = split_path(address);
+        let escaped = globset::escape(name);
+        let (root, pattern) = glob.unwrap_or((folder, &escaped));
+        Ok(Self {
+            address: address.into(),
+            as_pattern: Selection::new(root, pattern, settings)?,
+            as_folder: Selection::new(address, "**", settings)?,
+            is_folder: if glob.is_some() || name.is_empty() {
+                OnceLock::from(glob.is_none())
+            } else {
+                OnceLock::new()
+            },
+            is_glob: glob.is_some(),
+            follow_links: settings.follow_links,
+            move_to: match &settings.after {
+                After::Move(folder) => Some(to_path(folder)),
+                After::Keep | After::Delete => None,
+            },
+            mounts: Mounts::default(),
+        })
+    }
+
+    pub fn selection(&self) -> &Selection {
+        if !self.is_kind_known()
+            && let Ok(metadata) = to_path(&self.address).metadata()
+        {
+            let _ = self.is_folder.set(metadata.is_dir());
+        }
+        if self.is_folder.get() == Some(&true) { &self.as_folder } else { &self.as_pattern }
+    }
+
+    /// Whether it is known what kind of thing the address names.
+    pub fn is_kind_known(&self) -> bool {
+        self.is_folder.get().is_some()
+    }
+
+    /// Whether the source selects a path, whatever is there.
+    pub fn admit(&self, path: &str) -> Admission {
+        self.selection().admit(path, |_| MarkerAge::Missing)
+    }
+
+    fn names_one_file(&self) -> bool {
+        !self.is_glob && self.is_folder.get() == Some(&false)
+    }
+
+    pub fn entry(&self, path: &str, metadata: &Metadata) -> Option<Entry> {
+        if !metadata.is_file() {
+            return None;
+        }
+        let marker_age = |marker: &str| {
+            let arrived = to_path(marker).metadata().ok().map(|marker| file::ctime(&marker));
+            MarkerAge::new(arrived, file::ctime(metadata))
+        };
+        let is_local = self.mounts.is_local(metadata.dev(), &to_path(path));
+        let inodes = if metadata.created().is_ok() { Inodes::Unique } else { Inodes::Reused };
+        Some(Entry {
+            path: path.into(),
+            inode: file::inode(metadata),
+            stamp: file::stamp(metadata, !is_local),
+            admission: self.selection().admit(path, marker_age),
+            capabilities: Capabilities::file(inodes, is_local),
+        })
+    }
+
+    pub fn stat(&self, path: &str) -> io::Result<Option<Entry>> {
+        let found = unless_absent(self.resolve(path))?;
+        Ok(found.and_then(|found| self.entry(path, &found.metadata)))
+    }
+
     /// `folder` ends with a slash. One that is not part of the source is `NotFound`.
-    pub(super) fn open_folder(&self, folder: &str) -> io::Result<Folder> {
+    pub fn open_folder(&self, folder: &str) -> io::Result<Folder> {
         let selection = self.selection();
         let relative = selection.relative(folder).ok_or(ErrorKind::NotFound)?;
         let unless_move_target =
@@ -56,7 +147,7 @@ impl Directory {
         Ok(current)
     }
 
-    pub(super) fn resolve(&self, path: &str) -> io::Result<Resolved> {
+    pub fn resolve(&self, path: &str) -> io::Result<Resolved> {
         let find = |folder: Folder, path: &str| {
             let name = split_path(path).1.to_owned();
             io::Result::Ok(Resolved { metadata: folder.metadata(&name)?, folder, name })
@@ -74,7 +165,7 @@ impl Directory {
     }
 
     /// A link is passed over if its target is found anyway, or lies where links may not lead.
-    pub(super) fn link_target(&self, link: &Path) -> Option<LinkTarget> {
+    pub fn link_target(&self, link: &Path) -> Option<LinkTarget> {
         let root = &self.selection().root;
         let (target, real_root) = (link.canonicalize().ok()?, to_path(root).canonicalize().ok()?);
         let outside = || LinkTarget::Outside(to_text(&target).into());
@@ -90,7 +181,7 @@ impl Directory {
     }
 
     /// Whether a link has its target outside the source, or where the daemon may not look.
-    pub(super) fn leads_outside(&self, link: &Path) -> bool {
+    pub fn leads_outside(&self, link: &Path) -> bool {
         let root = to_path(&self.selection().root).canonicalize();
         match link.canonicalize() {
             Ok(target) => root.is_ok_and(|root| !target.starts_with(root)),
@@ -105,7 +196,7 @@ impl Directory {
     }
 
     /// Whether a folder is `move_to`. Links and mounts give a folder many paths, but one inode.
-    pub(super) fn is_move_target(&self, folder: impl FnOnce() -> io::Result<Metadata>) -> bool {
+    pub fn is_move_target(&self, folder: impl FnOnce() -> io::Result<Metadata>) -> bool {
         let identity = |metadata: Metadata| (metadata.dev(), metadata.ino());
         let target = self.move_to.as_ref().and_then(|target| target.metadata().ok());
         target.is_some_and(|target| folder().is_ok_and(|own| identity(own) == identity(target)))

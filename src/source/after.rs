@@ -1,0 +1,24 @@
+//! The `after` setting, and the names that it gives to files.
+
+use super::{rotation, split_path};
+use crate::record::FileId;
+
+/// Starts the hidden name of a file that is about to be moved or deleted.
+pub const ASIDE_PREFIX: &str = ".tailsift-";
+
+/// What happens to a finished file.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum After {
+    #[default]
+    Keep,
+    Delete,
+    /// Into this folder, under the same relative path.
+    Move(String),
+}
+
+/// The name for a file whose own is taken. It keeps the extensions.
+pub fn with_id(path: &str, id: FileId) -> String {
+    let (folder, name) = split_path(path);
+    let (stem, extensions) = name.split_at(rotation::stem(name).len());
+    format!("{folder}{stem}_{id}{extensions}")
+}

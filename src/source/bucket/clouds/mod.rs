@@ -1,0 +1,31 @@
+//! What differs between the clouds: their options, credentials and signatures.
+
+pub mod aws;
+mod aws_profile;
+mod azure;
+mod google;
+mod options;
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use self::options::StoreSettings;
+use super::address::{Address, Cloud};
+use super::client::{Client, SMALL_FILES_BUDGET};
+
+/// Makes no request.
+pub(super) fn connect(address: &Address, store: &StoreSettings) -> anyhow::Result<Client> {
+    let (store, signing_name) = match address.cloud {
+        Cloud::Amazon => aws::connect(address.bucket, store.clone())?,
+        Cloud::Google => google::connect(address.bucket, store.clone())?,
+        Cloud::Azure => azure::connect(address.bucket, store.clone())?,
+    };
+    Ok(Client {
+        store,
+        signing_name,
+        base: address.base(),
+        is_directory_bucket: address.is_directory_bucket(),
+        room: Arc::new(Semaphore::new(SMALL_FILES_BUDGET as usize)),
+    })
+}

@@ -1,0 +1,24 @@
+//! A pipeline's settings for its source.
+
+use std::collections::BTreeMap;
+
+use super::{After, Marker};
+
+/// A pipeline's settings for where its files are.
+#[derive(Debug, Clone, Default)]
+pub struct SourceSettings {
+    /// An absolute path, a glob or a URL.
+    pub address: String,
+    pub filter: SourceFilter,
+    pub follow_links: bool,
+    pub after: After,
+    /// A bucket's options, under object_store's names.
+    pub store: BTreeMap<String, String>,
+}
+
+/// The settings that leave files out, or hold them back until a marker file arrives.
+#[derive(Debug, Clone, Default)]
+pub struct SourceFilter {
+    pub exclude: Vec<String>,
+    pub marker: Option<Marker>,
+}
