@@ -54,7 +54,7 @@ enum Command {
     /// Find dead letters, and replay or dismiss them
     #[command(subcommand)]
     Dlq(dlq::Command),
-    /// Write the man pages and the shell completions
+    /// Write the man pages and the shell completions, or print the JSON Schema
     #[command(hide = true)]
     Generate(generate::Arguments),
 }

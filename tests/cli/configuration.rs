@@ -67,16 +67,31 @@ fn one_of_several_pipelines_must_be_chosen() {
 }
 
 #[test]
-fn the_manual_of_formats_names_every_format_and_column_setting() {
-    let manual = include_str!("../../docs/formats.md");
-    for name in tailsift::config::setting_names() {
-        if let Some(key) = name.strip_prefix("format.").or(name.strip_prefix("columns[].")) {
-            assert!(
-                manual.contains(&format!("`{key}`")) || manual.contains(&format!("`{name}")),
-                "{name}"
-            );
-        }
-    }
+fn variables_can_hold_numbers_and_booleans_and_numbers_keep_their_digits() {
+    let column = "{ name = 'a', type = 'decimal', default = 0.10000000000000000001 }";
+    let lines = format!("format.skip_rows = '${{ROWS}}'\ninfer = '${{INFER}}'\ncolumns = {column}");
+    let folder = folder(&lines).with("etc/in/a.csv", "title\na,b\n,1\n");
+    Run::of(folder.command(PREVIEW).envs([("ROWS", "1"), ("INFER", "false")]))
+        .gives(&[r#"{"a":0.10000000000000000001,"b":"1"}"#]);
+}
+
+#[test]
+fn a_table_that_a_command_does_not_use_needs_no_secret_but_its_keys_are_checked() {
+    let unused = "output.schema_registry.password = '${UNSET}'\n\
+                  [kafka]\nproperties.sasl.password = '${UNSET}'";
+    folder(unused).run(PREVIEW).gives(&[r#"{"a":1}"#]);
+    folder(unused).run(&["check", "--offline", "-c", "etc/t.toml"]).exits(2).logs(
+        "etc/t.toml:6: kafka.properties.sasl.password: the environment variable UNSET is not set",
+    );
+    folder("[kafka]\nbroker = 'a'").run(PREVIEW).exits(2).logs("t.toml:5: kafka.broker: unknown");
+}
+
+#[test]
+fn added_fields_keep_the_order_in_which_they_are_written() {
+    let folder = folder("output.fields = { z = 'line', y = 'line' }");
+    folder
+        .preview(&PREVIEW[1..], &["output.fields.x=line", "output.fields.z=file_name"])
+        .gives(&[r#"{"a":1,"z":"a.csv","y":2,"x":2}"#]);
 }
 
 fn check_properties(properties: &str) -> Run {

@@ -15,10 +15,12 @@ fn preview(example: &str, pipeline: &str, name: &str, content: &str) -> Run {
 
 #[test]
 fn every_example_loads() {
-    let examples: Vec<_> =
-        fs::read_dir(EXAMPLES).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let files = fs::read_dir(EXAMPLES).unwrap().map(|entry| entry.unwrap().path());
+    let examples: Vec<_> = files.filter(|file| file.extension().unwrap() == "toml").collect();
     assert!(!examples.is_empty());
     for example in examples {
+        let text = fs::read_to_string(&example).unwrap();
+        assert!(text.starts_with("#:schema ./tailsift.schema.json\n"), "{example:?}");
         let folder = Folder::new();
         let mut check = folder.command(&["check", "--offline", "-c", example.to_str().unwrap()]);
         Run::of(check.env("KAFKA_PASSWORD", "any")).exits(0);

@@ -1,13 +1,14 @@
 //! The manual against the code.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use regex::Regex;
+use regex::{Captures, Regex};
+use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::support::Folder;
+use crate::support::{Folder, Run};
 
 fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -23,10 +24,79 @@ fn first_column(page: &str) -> Vec<String> {
     captures("`([^`]+)`", &cells.concat())
 }
 
+/// Compares a file with what the code generates, or rewrites it if `TAILSIFT_REWRITE` is set.
+fn assert_current(path: &str, generated: &str) {
+    if std::env::var_os("TAILSIFT_REWRITE").is_some() {
+        fs::write(repository(path), generated).unwrap();
+    }
+    assert!(
+        fs::read_to_string(repository(path)).unwrap() == generated,
+        "{path} is out of date; run TAILSIFT_REWRITE=1 cargo test --test cli manual"
+    );
+}
+
+fn config_schema() -> Run {
+    Folder::new().run(&["generate", "config-schema"])
+}
+
+/// Each setting's description, under the name that the manual gives the setting.
+fn settings() -> BTreeMap<String, String> {
+    fn collect(table: &Value, prefix: &str, all: &mut BTreeMap<String, String>) {
+        for (key, schema) in table["properties"].as_object().into_iter().flatten() {
+            let name = format!("{prefix}{key}");
+            if name == "pipelines" {
+                collect(&schema["additionalProperties"], "", all);
+            } else if schema.get("properties").is_some() {
+                collect(schema, &format!("{name}."), all);
+            } else {
+                collect(&schema["anyOf"][0]["items"], &format!("{name}[]."), all);
+                all.insert(name, schema["description"].as_str().unwrap().into());
+            }
+        }
+    }
+    let mut all = BTreeMap::new();
+    collect(&config_schema().json(), "", &mut all);
+    all
+}
+
 #[test]
-fn the_reference_lists_exactly_the_settings_that_exist() {
-    let documented = BTreeSet::from_iter(first_column("docs/configuration.md"));
-    assert_eq!(documented, BTreeSet::from_iter(tailsift::config::setting_names()));
+fn the_published_json_schema_is_current() {
+    assert_current("config/tailsift.schema.json", &config_schema().exits(0).stdout);
+}
+
+/// The page decides which table has a setting's row. The rest of the row comes from the code.
+#[test]
+fn the_reference_describes_each_setting_as_the_code_does() {
+    const PAGE: &str = "docs/configuration.md";
+    let mut missing = settings();
+    let page = fs::read_to_string(repository(PAGE)).unwrap();
+    let row = Regex::new(r"(?m)^\| `([^`]+)` \|.*").unwrap();
+    let generated = row.replace_all(&page, |row: &Captures| {
+        let key = &row[1];
+        let text = missing.remove(key).unwrap_or_else(|| panic!("{PAGE} has a spare row {key}"));
+        let (meaning, default) = match (text.split_once(" Default: "), text.split_once(" Required"))
+        {
+            (Some((meaning, default)), _) => (meaning, default.to_owned()),
+            (_, Some((meaning, when))) => (meaning, format!("required{when}")),
+            _ => (&*text, "none".into()),
+        };
+        format!("| `{key}` | {} | {meaning} |", default.trim_end_matches('.'))
+    });
+    assert!(missing.is_empty(), "add a row \"| `KEY` |\" to {PAGE} for {:?}", missing.keys());
+    assert_current(PAGE, &generated);
+}
+
+#[test]
+fn the_page_on_formats_names_every_format_and_column_setting() {
+    let page = fs::read_to_string(repository("docs/formats.md")).unwrap();
+    for name in settings().keys() {
+        if let Some(key) = name.strip_prefix("format.").or(name.strip_prefix("columns[].")) {
+            assert!(
+                page.contains(&format!("`{key}`")) || page.contains(&format!("`{name}")),
+                "{name}"
+            );
+        }
+    }
 }
 
 #[test]

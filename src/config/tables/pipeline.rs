@@ -1,0 +1,299 @@
+//! `[pipelines.NAME]`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::column::{ColumnTable, check_extents, resolve_columns};
+use super::format::FormatTable;
+use super::output::OutputTable;
+use crate::config::deserializer::Options;
+use crate::config::error::Result;
+use crate::config::place::Place;
+use crate::config::source::{DEFAULT_NAME, RequiredSettings};
+use crate::config::values::{Choice, GroupPattern, Literal, Number, Size, Text, Time, text_values};
+use crate::kafka::KafkaSettings;
+use crate::pipeline::{Order, OtherPipelines, Pipeline, Start, TopicSet, default_progress_topic};
+use crate::reader::{ConversionSettings, ErrorPolicy, SizeLimits};
+use crate::schema::{ColumnNames, ExtraColumns, Schema};
+use crate::source::{After, Marker, SourceFilter, SourceSettings, is_url};
+use crate::tracker::FileOrder;
+
+/// These can hold secrets, and do not decide whether a file can be read.
+const PRIVATE_KEYS: [&str; 2] = ["store", "output"];
+pub const NAME_RULE: &str = "a name without slashes, stars or control characters";
+const SCAN_INTERVAL: Duration = Duration::from_secs(10);
+const MAX_WAIT_SECONDS: u64 = 30 * 24 * 3600;
+
+/// One pipeline: a source, and the topic that its records go to.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PipelineTable {
+    /// A file, a directory with its subdirectories, a glob, or a [bucket's URL](buckets.md) with a
+    /// prefix or a glob. Required.
+    source: Option<Text>,
+    /// Globs of files to skip. A glob without a slash is compared with every name in the path.
+    exclude: Vec<String>,
+    /// Whether a symbolic link in the source may lead outside it. Default: `false`.
+    follow_links: bool,
+    /// A regular expression for the file's path. Its named groups become columns, which are strings
+    /// unless you declare them.
+    path_pattern: Option<GroupPattern>,
+    /// `end` skips the data that exists at the first run, and only then. `force_end` also does so
+    /// after the [progress topic was lost](guarantees.md#a-lost-progress-topic).
+    /// Default: `beginning`.
+    start: Option<Choice<Start>>,
+    /// How long a file must be unchanged, with no writer, to be
+    /// [complete](guarantees.md#when-a-file-is-complete).
+    /// Default: `10s`, or `60s` where tailsift cannot see writers.
+    settle: Option<Time<0, MAX_WAIT_SECONDS>>,
+    /// A marker file, such as `"{name}.done"`, `"{stem}.ok"` or `"_SUCCESS"`. A file is not read
+    /// before its marker exists. If the marker is no older than the file, `settle` does not apply.
+    done_marker: Option<MarkerName>,
+    /// The time between two listings of the source. Default: `10s`.
+    scan_interval: Option<Time<1, MAX_WAIT_SECONDS>>,
+    /// Whether the positions belong to the pipeline and not to one `node`, so that instances
+    /// [divide the work](scaling.md). Default: depends on the source.
+    shared: Option<bool>,
+    /// How many instances can share a bucket. To raise it, stop all instances first. Default: `1`.
+    lanes: Option<Number<1, 1024, u16>>,
+    /// The [options of a bucket](buckets.md). Default: the usual environment variables.
+    store: Options,
+    /// `delete` or `move` a complete file after all of it is committed. Default: `keep`.
+    after: Option<Choice<AfterChoice>>,
+    /// The folder for `after = "move"`. A move keeps the relative path and never overwrites a file.
+    move_to: Option<Text>,
+    /// The topic for the records. Required.
+    topic: Option<Topic>,
+    /// The topic for bad records. It is created with a retention of 30 days. Default: `TOPIC.dlq`.
+    dead_letter_topic: Option<Topic>,
+    /// The topic for the positions. Its `cleanup.policy` must be exactly `compact`. If you change
+    /// the name, the [positions are left behind](guarantees.md#a-lost-progress-topic).
+    /// Default: `TOPIC.progress`.
+    progress_topic: Option<Topic>,
+    /// A topic that gets a `file_finished` or `file_failed` event for each file.
+    events_topic: Option<Topic>,
+    /// The column or columns of the message key. Keys are partitioned as by Kafka's Java client.
+    key: Vec<Text>,
+    /// For records without a `key`: `file` sends each file to one partition, in order. `none`
+    /// spreads a file over the partitions. Default: `file`.
+    order: Choice<Order>,
+    /// The order in which waiting files are sent: `modified` (equal times go by name), `name`
+    /// (`a2` before `a10`) or `any`. Default: `modified`, or `any` with `lanes` above 1.
+    file_order: Option<Choice<FileOrder>>,
+    /// What happens to a bad record: `dead_letter`, `drop`, `fail` or `permissive`.
+    /// Default: `dead_letter`.
+    #[schemars(extend("not" = { "const": "warn" }))]
+    on_error: Choice<ErrorPolicy>,
+    /// What happens to a record that only breaks a column's rule: `warn`, or a value of `on_error`.
+    /// Default: the same as `on_error`.
+    on_violation: Option<Choice<ErrorPolicy>>,
+    /// A larger record becomes a `too_large` dead letter. Default: what the topic accepts.
+    max_record_bytes: Option<Size>,
+    format: FormatTable,
+    /// The declared columns, as a list of tables. A message has these fields first, in this order,
+    /// and then the others in the file's order.
+    columns: Vec<ColumnTable>,
+    /// Whether to infer and store a type for each column that is not declared.
+    /// Default: `true`, except for JSON.
+    infer: Option<bool>,
+    /// What happens to a column that is not in `columns`: `keep`, `drop` or `fail`. You cannot use
+    /// `drop` with `output.type = "raw"`. Default: `keep`.
+    extra_columns: Choice<ExtraColumns>,
+    /// The texts that mean null. The list replaces the default ones, including the empty field.
+    /// Default: `NA`, `NULL` and similar.
+    null_values: Option<Vec<Literal>>,
+    /// Whether to remove spaces around text too. Typed values always lose them. Default: `false`.
+    trim: bool,
+    /// `snake_case` rewrites the file's names: `Order ID` becomes `order_id`. Default: `keep`.
+    column_names: Choice<ColumnNames>,
+    output: OutputTable,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum AfterChoice {
+    Keep,
+    Delete,
+    Move,
+}
+
+text_values! {
+    /// The name of a Kafka topic.
+    Topic(Arc<str>), "a topic name of up to 249 letters, digits, dots, dashes and underscores",
+    |name| {
+        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        let is_reserved = ["", ".", ".."].contains(&name);
+        (!is_reserved && name.len() <= 249 && name.bytes().all(is_legal)).then(|| name.into())
+    };
+
+    /// The name of a marker file.
+    MarkerName(Marker), "a file name such as \"{name}.done\"",
+    |name| (!["", "{name}"].contains(&name) && !name.contains('/')).then(|| Marker(name.into()));
+}
+
+/// The settings that a pipeline takes from outside its own table.
+pub struct GlobalSettings {
+    pub node: Arc<str>,
+    pub kafka: Arc<KafkaSettings>,
+    pub required: RequiredSettings,
+    /// The settings behind `node` and `kafka`, as text to compare.
+    pub contents: String,
+}
+
+/// Names of pipelines and nodes are parts of the progress topic's keys.
+pub fn is_name(text: &str) -> bool {
+    !text.is_empty() && !text.contains(|c: char| c == '/' || c == '*' || c.is_control())
+}
+
+impl PipelineTable {
+    pub fn resolve(self, name: &str, at: &Place, global: &GlobalSettings) -> Result<Pipeline> {
+        let topics = self.topics(at, global.required)?;
+        if !is_name(name) {
+            return Err(at.error(format!("expected {NAME_RULE}")));
+        }
+        let location = self.source(at, global.required)?;
+        let lanes = self.lanes.as_ref().map_or(1, |lanes| lanes.0);
+        let file_order = self.file_order.map(|order| order.0);
+        let can_share = location.is_bucket() && self.shared != Some(false);
+        at.allow(
+            "lanes",
+            lanes == 1 || can_share,
+            "only a shared bucket can have more than one lane",
+        )?;
+        at.allow(
+            "file_order",
+            lanes == 1 || file_order == Some(FileOrder::Any),
+            "files in different lanes have no order; set file_order = \"any\", or lanes = 1",
+        )?;
+        let digest = |text: String| crc_fast::crc64_nvme(text.as_bytes());
+        let public_contents = at.contents(&|key| !PRIVATE_KEYS.contains(&key));
+        Ok(Pipeline {
+            name: name.into(),
+            node: global.node.clone(),
+            kafka: global.kafka.clone(),
+            topics,
+            location,
+            start: self.start.map(|start| start.0),
+            settle: self.settle.as_ref().map(|time| time.0),
+            scan_interval: self.scan_interval.as_ref().map_or(SCAN_INTERVAL, |time| time.0),
+            shared: self.shared,
+            lanes,
+            order: self.order.0,
+            file_order,
+            max_record_bytes: self.max_record_bytes.as_ref().map(|size| size.0),
+            conversion: self.conversion(at, global.required)?,
+            rivals: OtherPipelines::default(),
+            identity: digest(at.contents(&|_| true) + &global.contents),
+            revision: digest(public_contents + env!("CARGO_PKG_VERSION")),
+        })
+    }
+
+    fn topics(&self, at: &Place, required: RequiredSettings) -> Result<TopicSet<Arc<str>>> {
+        let name = |topic: &Option<Topic>| topic.as_ref().map(|topic| topic.0.clone());
+        let data = name(&self.topic)
+            .or((required == RequiredSettings::Nothing).then(|| DEFAULT_NAME.into()))
+            .ok_or_else(|| at.key("topic").error("this is required; set it, or pass --topic"))?;
+        Ok(TopicSet {
+            dead_letters: name(&self.dead_letter_topic).unwrap_or(format!("{data}.dlq").into()),
+            progress: name(&self.progress_topic).unwrap_or(default_progress_topic(&data)),
+            events: name(&self.events_topic),
+            data,
+        })
+    }
+
+    fn source(&self, at: &Place, required: RequiredSettings) -> Result<SourceSettings> {
+        let address = match &self.source {
+            Some(Text(url)) if is_url(url) => url.clone(),
+            Some(Text(path)) => at.key("source").path(path)?,
+            None if required != RequiredSettings::KafkaAndSource => String::new(),
+            None => {
+                let message = "this is required; set it, or name a file, a directory or a bucket";
+                return Err(at.key("source").error(message));
+            }
+        };
+        let source = SourceSettings {
+            filter: SourceFilter {
+                exclude: self.exclude.clone(),
+                marker: self.done_marker.as_ref().map(|marker| marker.0.clone()),
+            },
+            follow_links: self.follow_links,
+            after: self.after(at, &address)?,
+            store: self.store.0.clone(),
+            address,
+        };
+        if !source.address.is_empty() {
+            source.open().map_err(|error| at.key("source").error(format!("{error:#}")))?;
+        }
+        Ok(source)
+    }
+
+    fn after(&self, at: &Place, address: &str) -> Result<After> {
+        at.allow("move_to", self.after.is_some(), "this needs after = \"move\"")?;
+        let folder = match (self.after.map(|after| after.0), &self.move_to) {
+            (None | Some(AfterChoice::Keep), _) => return Ok(After::Keep),
+            (Some(AfterChoice::Delete), _) => return Ok(After::Delete),
+            (_, None) => return Err(at.key("after").error("\"move\" needs move_to")),
+            (_, Some(Text(folder))) if is_url(address) => folder.clone(),
+            (_, Some(Text(folder))) => {
+                at.allow("move_to", !is_url(folder), "files cannot be moved into a bucket")?;
+                at.key("move_to").path(folder)?
+            }
+        };
+        let message = "this is the source's own folder, where moved files would be read again";
+        at.allow("move_to", !is_root_of(&folder, address), message)?;
+        Ok(After::Move(folder))
+    }
+
+    fn conversion(self, at: &Place, required: RequiredSettings) -> Result<ConversionSettings> {
+        let on_error = self.on_error.0;
+        let message =
+            "only on_violation can be \"warn\"; use \"permissive\" to publish the fields that fit";
+        at.allow("on_error", on_error != ErrorPolicy::Warn, message)?;
+        let schema = Schema {
+            columns: resolve_columns(self.columns, &at.key("columns"))?,
+            infer: self.infer,
+            extra_columns: self.extra_columns.0,
+            column_names: self.column_names.0,
+            null_values: self.null_values.map(|all| all.into_iter().map(|text| text.0).collect()),
+            trim: self.trim,
+        };
+        let format = self.format.resolve(&at.key("format"), &schema)?;
+        let path_pattern = self.path_pattern.map(|pattern| pattern.0);
+        check_extents(&schema, &format, path_pattern.as_ref())
+            .map_err(|reason| at.key("columns").error(reason))?;
+        Ok(ConversionSettings {
+            output: self.output.resolve(at, self.key, &schema, required)?,
+            format,
+            schema,
+            on_error,
+            on_violation: self.on_violation.map_or(on_error, |policy| policy.0),
+            path_pattern,
+            limits: SizeLimits::default(),
+        })
+    }
+}
+
+/// Whether `folder` is the one that the relative paths of the files at `address` start from.
+fn is_root_of(folder: &str, address: &str) -> bool {
+    let rest = address.trim_end_matches('/').strip_prefix(folder.trim_end_matches('/'));
+    let starts_with_glob = |rest: &str| {
+        rest.strip_prefix('/')?.split('/').next().map(|name| name.contains(['*', '?', '[', '{']))
+    };
+    rest.is_some_and(|rest| rest.is_empty() || starts_with_glob(rest) == Some(true))
+}
+
+/// Pipelines may share topics, but each topic has one purpose.
+pub fn check_topic_purposes(own: &Pipeline, all: &[Pipeline]) -> Result<(), String> {
+    // In the order of a `TopicSet`.
+    const KEYS: [&str; 4] = ["topic", "dead_letter_topic", "progress_topic", "events_topic"];
+    for (key, topic) in KEYS.iter().zip(own.topics.iter()) {
+        let mut uses = all.iter().flat_map(|other| KEYS.iter().zip(other.topics.iter()));
+        if let Some((other, _)) = uses.find(|&(other, name)| name == topic && other != key) {
+            return Err(format!("{topic} cannot be both a {key} and a {other}"));
+        }
+    }
+    Ok(())
+}
