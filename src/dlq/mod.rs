@@ -19,4 +19,4 @@ pub use filter::{LetterFilter, PathPattern};
 pub use letter::Letter;
 pub use queue::Queue;
 pub use replay::{Replay, Report};
-pub use summary::{Group, Summary};
+pub use summary::{LetterSummary, SummaryRow};

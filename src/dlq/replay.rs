@@ -17,7 +17,7 @@ use super::corrections::Content;
 use super::marks::MarkSet;
 use super::replaced::CurrentFiles;
 use super::superseded::KeyHistory;
-use super::{Corrections, Letter, LetterFilter, Queue, Summary};
+use super::{Corrections, Letter, LetterFilter, LetterSummary, Queue};
 use crate::kafka::Topics;
 use crate::pipeline::{Destinations, Pipeline, Publisher, stored_types};
 use crate::progress::{LetterId, ProgressRecord, Resolution};
@@ -56,7 +56,7 @@ pub struct Report {
     /// Corrections for letters that had been replayed, dismissed or rewound.
     pub already_settled: u64,
     /// They fail again and stay open, and are counted by today's reason.
-    pub remaining: Summary,
+    pub remaining: LetterSummary,
 }
 
 struct Run<'a> {
@@ -116,7 +116,7 @@ impl Replay {
                 (Choice::Ignore, _) => {}
                 (Choice::AlreadySettled, _) => run.report.already_settled += 1,
                 (Choice::Convert(_), None) => {
-                    run.report.remaining.add_with_reason(&pipeline.name, letter, UNKNOWN_KIND);
+                    run.report.remaining.add_letter(&pipeline.name, letter, UNKNOWN_KIND);
                 }
                 (Choice::Convert(_), _) if is_unchecked => {}
                 (Choice::Convert(correction), Some(kind)) => {

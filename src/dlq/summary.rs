@@ -1,66 +1,62 @@
-//! Dead letters counted by kind and column.
+//! Dead letters counted by pipeline, kind and column.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use serde::Serialize;
 
 use super::Letter;
-use crate::record::{Fault, Origin};
+use crate::record::{Fault, FaultGroups, Origin};
 
-/// A pipeline, a kind and a column.
-type Key = (Arc<str>, Arc<str>, Option<Arc<str>>);
+/// A pipeline and a kind. The kind is text, since a later release may have written it.
+type Key = (Arc<str>, Arc<str>);
 
+/// Counts of dead letters. The one sample of a group is the path, line and message of its first.
 #[derive(Debug, Default)]
-pub struct Summary {
-    groups: HashMap<Key, Group>,
-}
+pub struct LetterSummary(FaultGroups<(String, u64, String), { usize::MAX }, Key>);
 
-#[derive(Debug, Clone, Serialize)]
-pub struct Group {
-    pub pipeline: Arc<str>,
-    pub kind: Arc<str>,
-    pub column: Option<Arc<str>>,
+/// One group of a `LetterSummary`, as it is printed.
+#[derive(Serialize)]
+pub struct SummaryRow<'a> {
+    pub pipeline: &'a str,
+    pub kind: &'a str,
+    pub column: Option<&'a str>,
     pub count: u64,
-    /// This and what follows are of the first letter, as an example.
-    pub path: String,
+    pub path: &'a str,
     pub line: u64,
-    pub message: String,
+    pub message: &'a str,
 }
 
-impl Summary {
-    pub fn add_letter(&mut self, pipeline: &Arc<str>, letter: &Letter) {
-        self.add_with_reason(pipeline, letter, &letter.message);
-    }
-
-    pub(super) fn add_with_reason(&mut self, pipeline: &Arc<str>, letter: &Letter, reason: &str) {
-        let key = (pipeline.clone(), letter.kind.clone(), letter.column.clone());
-        self.add(key, &letter.path, letter.line, reason);
+impl LetterSummary {
+    pub fn add_letter(&mut self, pipeline: &Arc<str>, letter: &Letter, reason: &str) {
+        let key = (pipeline.clone(), letter.kind.clone());
+        self.add(key, &letter.column, (&letter.path, letter.line, reason));
     }
 
     pub(super) fn add_fault(&mut self, origin: &Origin, line: u64, fault: &Fault) {
-        let key = (origin.pipeline.clone(), <&str>::from(fault.kind).into(), fault.column.clone());
-        self.add(key, &origin.path, line, &fault.message);
+        let key = (origin.pipeline.clone(), <&str>::from(fault.kind).into());
+        self.add(key, &fault.column, (&origin.path, line, &fault.message));
     }
 
-    fn add(&mut self, key: Key, path: &str, line: u64, message: &str) {
-        let group = self.groups.entry(key).or_insert_with_key(|key| {
-            let (pipeline, kind, column) = key.clone();
-            let (path, message) = (path.into(), message.into());
-            Group { pipeline, kind, column, count: 0, path, line, message }
-        });
-        group.count += 1;
+    fn add(&mut self, key: Key, column: &Option<Arc<str>>, (path, line, text): (&str, u64, &str)) {
+        let samples = self.0.add(key, column, 1);
+        if samples.is_empty() {
+            samples.push((path.into(), line, text.into()));
+        }
     }
 
     pub fn total(&self) -> u64 {
-        self.groups.values().map(|group| group.count).sum()
+        self.0.iter().map(|group| group.count).sum()
     }
 
-    /// The largest first.
-    pub fn groups(&self) -> Vec<&Group> {
-        let mut groups: Vec<_> = self.groups.iter().collect();
-        groups.sort_by_key(|(key, group)| (Reverse(group.count), *key));
-        groups.into_iter().map(|(_, group)| group).collect()
+    /// The largest group comes first.
+    pub fn rows(&self) -> Vec<SummaryRow<'_>> {
+        let mut rows = Vec::from_iter(self.0.iter().map(|group| {
+            let ((pipeline, kind), (path, line, message)) = (&group.kind, &group.samples[0]);
+            let column = group.column.as_deref();
+            SummaryRow { pipeline, kind, column, count: group.count, path, line: *line, message }
+        }));
+        rows.sort_by_key(|row| (Reverse(row.count), row.pipeline, row.kind, row.column));
+        rows
     }
 }

@@ -3,6 +3,7 @@
 mod batch;
 mod bookmark;
 mod fault;
+mod fault_groups;
 mod fingerprint;
 mod origin;
 mod read_at;
@@ -11,6 +12,7 @@ mod value;
 pub use batch::{Batch, Counts, Message, Reject, Span, USUAL_TOPIC_BYTES, room_within};
 pub use bookmark::{Bookmark, Cursor, Nesting, RecordEnd, RestartPoint};
 pub use fault::{Fault, FaultKind, KindCounts, fault_label};
+pub use fault_groups::{FaultGroup, FaultGroups};
 pub use fingerprint::Fingerprint;
 pub use origin::{FileId, MetadataField, Origin, RecordLocation};
 pub use read_at::ReadAt;

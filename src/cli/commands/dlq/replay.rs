@@ -71,7 +71,7 @@ impl Arguments {
                 "already_settled": report.already_settled,
                 "unmatched": unmatched,
                 "dry_run": dry_run,
-                "groups": report.remaining.groups(),
+                "groups": report.remaining.rows(),
             })])?;
         } else {
             print_report(&report, dry_run, pipelines.len() > 1)?;

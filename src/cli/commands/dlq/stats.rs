@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::selection::Selection;
 use crate::cli::{Exit, Outcome, terminal};
-use crate::dlq::{Group, Letter, Queue, Summary};
+use crate::dlq::{Letter, LetterSummary, Queue, SummaryRow};
 use crate::text::count;
 
 const TABLE_FILES: usize = 10;
@@ -37,10 +37,11 @@ struct File {
 impl Arguments {
     pub fn run(self) -> Outcome {
         let (pipelines, filter) = self.selection.load()?;
-        let (mut summary, mut files) = (Summary::default(), HashMap::<String, File>::default());
+        let (mut summary, mut files) =
+            (LetterSummary::default(), HashMap::<String, File>::default());
         for pipeline in &pipelines {
             Queue::load(pipeline)?.for_each_open(&filter, |letter| {
-                summary.add_letter(&pipeline.name, letter);
+                summary.add_letter(&pipeline.name, letter, &letter.message);
                 match files.get_mut(&*letter.path) {
                     Some(file) => file.add(letter),
                     None => drop(files.insert(letter.path.to_string(), File::new(letter))),
@@ -52,7 +53,7 @@ impl Arguments {
         files.sort_by_key(|file| (Reverse(file.count), &file.path));
         match summary.total() {
             total if self.json => terminal::print_json([
-                json!({ "total": total, "groups": summary.groups(), "files": files }),
+                json!({ "total": total, "groups": summary.rows(), "files": files }),
             ])?,
             0 => terminal::print_line("no open dead letters")?,
             _ => print_tables(&summary, &files, pipelines.len() > 1)?,
@@ -78,7 +79,7 @@ impl File {
     }
 }
 
-fn print_tables(summary: &Summary, files: &[&File], names_pipelines: bool) -> io::Result<()> {
+fn print_tables(summary: &LetterSummary, files: &[&File], names_pipelines: bool) -> io::Result<()> {
     terminal::print_line(format_args!(
         "{} in {}",
         count(summary.total(), "open dead letter"),
@@ -93,20 +94,20 @@ fn print_tables(summary: &Summary, files: &[&File], names_pipelines: bool) -> io
     terminal::print_table(&["count", "file", "first", "last"], rows)
 }
 
-pub fn print_groups(summary: &Summary, names_pipelines: bool) -> io::Result<()> {
+pub fn print_groups(summary: &LetterSummary, names_pipelines: bool) -> io::Result<()> {
     let first = usize::from(!names_pipelines);
-    let row = |Group { pipeline, kind, column, count, path, line, message }: &Group| {
+    let row = |SummaryRow { pipeline, kind, column, count, path, line, message }| {
         let name = path.rsplit('/').next().unwrap_or_default();
         let cells = [
             pipeline.to_string(),
-            HumanCount(*count).to_string(),
+            HumanCount(count).to_string(),
             kind.to_string(),
-            column.as_deref().unwrap_or("-").into(),
+            column.unwrap_or("-").into(),
             format!("{name}:{line}: {message}"),
         ];
         cells[first..].to_vec()
     };
     terminal::print_line("")?;
     let headings = ["pipeline", "count", "kind", "column", "example"];
-    terminal::print_table(&headings[first..], summary.groups().into_iter().map(row))
+    terminal::print_table(&headings[first..], summary.rows().into_iter().map(row))
 }

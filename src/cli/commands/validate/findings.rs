@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use serde::Serialize;
 
 use super::unchecked::Unchecked;
 use crate::output::Excerpt;
 use crate::reader::Decision;
-use crate::record::{Batch, Fault, FaultKind, Reject};
+use crate::record::{Batch, Fault, FaultGroups, Reject};
 use crate::schema::MAX_COLUMNS;
 use crate::text::head;
 
@@ -24,15 +23,14 @@ pub struct Findings {
     pub failed_files: u64,
     #[serde(flatten)]
     pub totals: Totals,
-    pub faults: Vec<Group>,
+    /// A record with several faults is in several groups. Each group has at least one sample.
+    pub faults: FaultGroups<Sample, MAX_COLUMNS>,
     pub decisions: Vec<Decision>,
     pub unchecked: Option<Unchecked>,
     pub by_file: Vec<File>,
     /// The first records without a fault, as they would be published.
     #[serde(skip)]
     pub good_samples: Vec<String>,
-    #[serde(skip)]
-    indexes: HashMap<(FaultKind, Option<Arc<str>>), usize>,
 }
 
 #[derive(Default, Serialize)]
@@ -42,16 +40,6 @@ pub struct Totals {
     pub dead_lettered: u64,
     pub skipped: u64,
     pub bytes: u64,
-}
-
-/// The faults of one kind in one column. A record with several faults is in several groups.
-#[derive(Serialize)]
-pub struct Group {
-    pub kind: FaultKind,
-    pub column: Option<Arc<str>>,
-    pub count: u64,
-    /// At least one.
-    pub samples: Vec<Sample>,
 }
 
 #[derive(Serialize)]
@@ -122,30 +110,12 @@ impl Findings {
         self.good_samples.extend(texts.map(|text| head(&text, SAMPLE_BYTES)));
         for reject in &batch.rejects {
             *self.current().spread.section(reject.message.place.offset) += 1;
-            self.add_fault(&reject.fault, reject, batch);
-            reject.other_faults.iter().for_each(|fault| self.add_fault(fault, reject, batch));
-        }
-    }
-
-    fn add_fault(&mut self, fault: &Fault, reject: &Reject, batch: &Batch) {
-        let mut key = (fault.kind, fault.column.clone());
-        // JSON records can bring new keys without end.
-        if self.faults.len() >= MAX_COLUMNS && !self.indexes.contains_key(&key) {
-            key.1 = None;
-        }
-        let index = *self.indexes.entry(key).or_insert_with_key(|(kind, column)| {
-            self.faults.push(Group {
-                kind: *kind,
-                column: column.clone(),
-                count: 0,
-                samples: Vec::new(),
-            });
-            self.faults.len() - 1
-        });
-        let group = &mut self.faults[index];
-        group.count += 1;
-        if group.samples.len() < SAMPLES_PER_FAULT {
-            group.samples.push(Sample::new(fault, reject, batch));
+            for fault in [&reject.fault].into_iter().chain(&reject.other_faults) {
+                let samples = self.faults.add(fault.kind, &fault.column, 1);
+                if samples.len() < SAMPLES_PER_FAULT {
+                    samples.push(Sample::new(fault, reject, batch));
+                }
+            }
         }
     }
 }

@@ -61,7 +61,7 @@ impl Arguments {
             is_incomplete |= matches!(read, Err(ReadError::Io(_) | ReadError::Changed));
             findings.end(read.err().map(|error| error.to_string()));
         }
-        findings.faults.sort_by_key(|group| std::cmp::Reverse(group.count));
+        findings.faults.sort();
         findings.decisions = reading.reader_context.guesses.decisions();
         findings.unchecked = Unchecked::find(&reading.reader_context, &layouts);
         if let Some(path) = &self.report {

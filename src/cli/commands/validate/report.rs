@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use askama::Template;
 use indicatif::HumanCount;
 
-use super::findings::{File, Findings, Group};
+use super::findings::{File, Findings, Sample};
 use crate::cli::terminal::decisions;
 use crate::reader::Decision;
+use crate::record::FaultGroup;
 use crate::text::{count, printable};
 
 const MAX_BARS: usize = 12;
@@ -21,7 +22,7 @@ struct Report<'a> {
     findings: &'a Findings,
     time: String,
     charts: [(&'static str, Vec<Bar>); 2],
-    groups: &'a [Group],
+    groups: &'a [FaultGroup<Sample>],
     decisions: &'a [Decision],
     /// The worst first.
     files: Vec<&'a File>,
@@ -53,7 +54,7 @@ pub fn render(findings: &Findings) -> askama::Result<String> {
 }
 
 /// The longest first.
-fn bars(groups: &[Group], label: fn(&Group) -> Option<&str>) -> Vec<Bar> {
+fn bars(groups: &[FaultGroup<Sample>], label: fn(&FaultGroup<Sample>) -> Option<&str>) -> Vec<Bar> {
     let mut counts = BTreeMap::new();
     for group in groups {
         if let Some(label) = label(group) {
