@@ -34,7 +34,7 @@ pub struct ColumnTable {
     /// For dates and times: `strptime` directives such as `"%d.%m.%Y"`, `day_first` or `month_first`.
     format: Option<DatePattern>,
     /// The [time zone](warehouses.md#time-zones) of timestamps that have none: a name such as
-    /// `"UTC"`, or `"none"`.
+    /// `"UTC"`, or `"none"`. Default: not set.
     time_zone: Option<ZoneName>,
     /// For a decimal: the total number of digits. For a time or a timestamp in Avro: the
     /// [digits after the seconds](warehouses.md#milliseconds-or-microseconds), 3 or 6.
