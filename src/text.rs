@@ -63,9 +63,7 @@ pub fn suggest(written: &str, known: &[&str]) -> String {
     let max_edits = (written.chars().count() / CHARACTERS_PER_EDIT).max(1);
     let edits = |name: &str| strsim::osa_distance(&written.to_lowercase(), name);
     match known.iter().min_by_key(|name| edits(name)) {
-        Some(nearest) if edits(nearest) <= max_edits => {
-            format!("did you mean \"{nearest}\"?")
-        }
+        Some(nearest) if edits(nearest) <= max_edits => format!("did you mean \"{nearest}\"?"),
         _ => format!("expected one of {}", known.join(", ")),
     }
 }

@@ -10,4 +10,4 @@ pub enum Exit {
 }
 
 /// A command's exit status, or the error that stopped it.
-pub type Outcome = anyhow::Result<Exit>;
+pub type CommandResult = anyhow::Result<Exit>;

@@ -13,7 +13,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::commands::{
     audit, check, dev, dlq, files, generate, infer, preview, run, schema, validate,
 };
-use self::exit::{Exit, Outcome};
+use self::exit::{CommandResult, Exit};
 use self::terminal::logs;
 use crate::config::ConfigError;
 
@@ -32,28 +32,28 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the daemon
+    /// Run the daemon that publishes files to Kafka
     Run(run::Arguments),
     /// Run the daemon on an embedded broker, and print what it publishes
     Dev(dev::Arguments),
     /// Print records as they would be published, without publishing them
     Preview(preview::Arguments),
-    /// Count the faults in files
+    /// Check files, and count their faults by kind and column
     Validate(validate::Arguments),
-    /// Show the dialect and the column types of files
+    /// Detect the format and the column types of files
     Infer(infer::Arguments),
-    /// List the pipeline's columns, or print them as an Avro schema or a CREATE TABLE
+    /// List the pipeline's columns, or print them as an Avro schema or as CREATE TABLE
     Schema(schema::Arguments),
-    /// Check the configuration, the brokers, topics, rights and sources, and change nothing
+    /// Check the configuration, brokers, topics, ACLs and sources, without changing anything
     Check(check::Arguments),
-    /// List files with their positions, or have one sent again
+    /// List files with their positions, or send a file again
     #[command(subcommand)]
-    Files(files::Command),
+    Files(files::FilesCommand),
     /// Read the files again, and check them against the stored checksums and counts
     Audit(audit::Arguments),
     /// Find dead letters, and replay or dismiss them
     #[command(subcommand)]
-    Dlq(dlq::Command),
+    Dlq(dlq::DlqCommand),
     /// Write the man pages and the shell completions, or print the JSON Schema
     #[command(hide = true)]
     Generate(generate::Arguments),
@@ -79,7 +79,7 @@ pub fn main() -> i32 {
         Command::Generate(arguments) => arguments.run(Arguments::command()),
     };
     let exit = outcome.unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {
-        // Whoever read the output, such as `head`, has seen enough.
+        // The program that read the output, such as `head`, has exited.
         Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Exit::Done,
         _ => {
             tracing::error!("{error:#}");

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Letter;
 use crate::record::FaultKind;
 
-/// A letter must match each part that is not empty, and within a part any entry.
+/// A filter of dead letters. A letter must match one entry of each list that is not empty.
 #[derive(Debug, Clone, Default)]
 pub struct LetterFilter {
     pub ids: Vec<String>,

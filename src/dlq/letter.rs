@@ -7,11 +7,12 @@ use crate::output::AnyDeadLetter;
 use crate::progress::LetterId;
 use crate::record::{FaultKind, FileId};
 
+/// A dead letter from the topic, with its identity and whether it is open.
 pub struct Letter<'a> {
     content: AnyDeadLetter<'a>,
     /// As it is on the topic.
     pub json: &'a [u8],
-    pub mark: LetterId,
+    pub letter_id: LetterId,
     /// When it was sent to the topic, in milliseconds since 1970.
     pub sent: Option<i64>,
     /// It has not been replayed, dismissed or rewound.
@@ -29,8 +30,8 @@ impl<'a> Letter<'a> {
             0 => crc_fast::crc64_nvme(content.message.as_bytes()),
             length => length,
         };
-        let mark = LetterId { file, offset, variant };
-        Some(Self { content, json, mark, sent: item.timestamp, is_open: true })
+        let letter_id = LetterId { file, offset, variant };
+        Some(Self { content, json, letter_id, sent: item.timestamp, is_open: true })
     }
 
     /// Nothing for a kind that a later release has added.

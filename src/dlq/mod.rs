@@ -1,22 +1,16 @@
-//! Dead letters after the fact: finding those that are open, and replaying or dismissing them.
+//! Finds the dead letters that are open, and replays or dismisses them.
 //!
-//! The dead-letter topic is only ever read. What has become of a letter is in the progress topic.
+//! The dead-letter topic is only read. The progress topic says which letters are resolved.
 
-mod bundle;
-mod corrections;
 mod filter;
+mod id_set;
 mod letter;
-mod marks;
 mod queue;
-mod recovery;
-mod replaced;
 mod replay;
 mod summary;
-mod superseded;
 
-pub use corrections::Corrections;
 pub use filter::{LetterFilter, PathPattern};
 pub use letter::Letter;
-pub use queue::Queue;
-pub use replay::{Replay, Report};
+pub use queue::DeadLetterQueue;
+pub use replay::{Corrections, Replay, ReplayReport};
 pub use summary::{LetterSummary, SummaryRow};

@@ -1,4 +1,4 @@
-//! A pipeline's dead letters, each with what has become of it.
+//! Reads a pipeline's dead letters, and tells which are open.
 
 use std::ops::RangeInclusive;
 
@@ -6,21 +6,22 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use tracing::{info, warn};
 
+use super::id_set::LetterIdSet;
 use super::letter::parse_id;
-use super::marks::MarkSet;
 use super::{Letter, LetterFilter};
 use crate::kafka::{Error, ProgressLog, ReadUntil, TopicReader};
 use crate::pipeline::Pipeline;
 use crate::progress::{LetterId, ProgressRecord, ProgressState, Resolution, ResolvedLetters};
 
-pub struct Queue<'a> {
+/// A pipeline's dead-letter topic, with the progress records that resolve its letters.
+pub struct DeadLetterQueue<'a> {
     pipeline: &'a Pipeline,
-    pub(super) ledger: ProgressState,
-    /// Stands where `ledger` ends.
-    pub(super) journal: ProgressLog,
+    pub(super) state: ProgressState,
+    /// The progress topic, read as far as `state` reaches.
+    pub(super) log: ProgressLog,
 }
 
-impl<'a> Queue<'a> {
+impl<'a> DeadLetterQueue<'a> {
     pub fn load(pipeline: &'a Pipeline) -> Result<Self, Error> {
         Self::read(pipeline, ProgressState::without_files(pipeline.name.clone()))
     }
@@ -28,16 +29,14 @@ impl<'a> Queue<'a> {
     /// With the positions of all nodes, since any of them may have made a letter.
     pub(super) fn load_with_positions(pipeline: &'a Pipeline) -> Result<Self, Error> {
         let name = pipeline.name.clone();
-        Self::read(
-            pipeline,
-            ProgressState::new(name.clone(), move |scope, _| scope.pipeline == name),
-        )
+        let state = ProgressState::new(name.clone(), move |scope, _| scope.pipeline == name);
+        Self::read(pipeline, state)
     }
 
-    fn read(pipeline: &'a Pipeline, ledger: ProgressState) -> Result<Self, Error> {
-        let (mut ledger, mut journal) = (ledger.with_resolved(), pipeline.journal());
-        journal.read_if_present(&mut ledger)?;
-        Ok(Self { pipeline, ledger, journal })
+    fn read(pipeline: &'a Pipeline, state: ProgressState) -> Result<Self, Error> {
+        let (mut state, mut log) = (state.with_resolved(), pipeline.journal());
+        log.read_if_present(&mut state)?;
+        Ok(Self { pipeline, state, log })
     }
 
     /// Visits each open letter that passes the filter.
@@ -49,75 +48,75 @@ impl<'a> Queue<'a> {
         self.scan(|letter| if filter.admits(letter) { visit(letter) } else { Ok(()) }).map(drop)
     }
 
-    /// Says how many letters that were.
+    /// Returns how many letters it dismissed.
     pub fn dismiss(&self, filter: &LetterFilter) -> Result<u64, Error> {
-        let mut marks = Vec::new();
-        let mut notes = self.scan(|letter| {
-            marks.extend(filter.admits(letter).then_some(letter.mark));
+        let mut ids = Vec::new();
+        let mut records = self.scan(|letter| {
+            ids.extend(filter.admits(letter).then_some(letter.letter_id));
             Ok::<_, Error>(())
         })?;
-        let count = marks.len() as u64;
-        notes.extend(self.settle(Resolution::Dismissed, marks, None));
-        if !notes.is_empty() {
-            self.journal.append(&notes)?;
+        let count = ids.len() as u64;
+        records.extend(self.resolve(Resolution::Dismissed, ids, None));
+        if !records.is_empty() {
+            self.log.append(&records)?;
         }
         Ok(count)
     }
 
     /// `since` is when a replay began to produce the letters' records, which it has done by now.
-    pub(super) fn settle(
+    pub(super) fn resolve(
         &self,
         how: Resolution,
-        marks: Vec<LetterId>,
+        ids: Vec<LetterId>,
         since: Option<Timestamp>,
     ) -> Vec<ProgressRecord> {
         let Pipeline { name, topics, .. } = self.pipeline;
-        let settled = ResolvedLetters::of(how, &topics.dead_letters, marks);
-        let note = |mut settled: ResolvedLetters| {
-            settled.since = since;
-            ProgressRecord::resolved(name, &settled)
+        let resolved = ResolvedLetters::of(how, &topics.dead_letters, ids);
+        let record = |mut resolved: ResolvedLetters| {
+            resolved.since = since;
+            ProgressRecord::resolved(name, &resolved)
         };
-        settled.into_iter().map(note).collect()
+        resolved.into_iter().map(record).collect()
     }
 
     /// For each replayed letter, the timestamps that its records can have.
     pub(super) fn replay_times(&self) -> HashMap<LetterId, RangeInclusive<i64>> {
         let mut times = HashMap::default();
-        for (_, note) in self.ledger.resolved.iter().flatten() {
-            if let Some(since) = note.since {
-                let range = since.as_millisecond()..=note.time.as_millisecond();
-                times.extend(note.letter_ids().map(|mark| (mark, range.clone())));
+        for (_, record) in self.state.resolved.iter().flatten() {
+            if let Some(since) = record.since {
+                let range = since.as_millisecond()..=record.time.as_millisecond();
+                times.extend(record.letter_ids().map(|id| (id, range.clone())));
             }
         }
         times
     }
 
     /// Visits each of the pipeline's letters once, though `at_least_once` can write one twice.
-    /// Returns tombstones for the notes whose letters have all expired, so that notes do not pile
-    /// up.
+    /// Returns tombstones for the progress records whose letters have all expired.
     pub(super) fn scan<E: From<Error>>(
         &self,
         mut visit: impl FnMut(&Letter) -> Result<(), E>,
     ) -> Result<Vec<ProgressRecord>, E> {
         let (name, topic) = (&self.pipeline.name, &self.pipeline.topics.dead_letters);
-        let notes = || self.ledger.resolved.iter().flatten();
-        let settled: MarkSet = notes().flat_map(|(_, note)| note.letter_ids()).collect();
-        let mut met = MarkSet::default();
-        // A later release may tell its letters apart in another way, so their files keep all notes.
+        let records = || self.state.resolved.iter().flatten();
+        let resolved: LetterIdSet = records().flat_map(|(_, record)| record.letter_ids()).collect();
+        let mut seen = LetterIdSet::default();
+        // A later release may tell its letters apart in another way, so their files keep all
+        // records.
         let mut newer_files = HashSet::default();
-        let (mut own, mut others, mut strangers) = (0u64, 0u64, 0u64);
+        let (mut own, mut others, mut foreign) = (0u64, 0u64, 0u64);
 
-        let log = TopicReader::open(&self.pipeline.kafka, topic)?;
-        let partitions = log.partitions()?;
+        let reader = TopicReader::open(&self.pipeline.kafka, topic)?;
+        let partitions = reader.partitions()?;
         if partitions == 0 {
             warn!("the topic {topic} does not exist, so there are no dead letters");
             return Ok(Vec::new());
         }
         for partition in 0..partitions.cast_signed() {
-            log.read(partition, 0, ReadUntil::Everything, |item| -> Result<(), E> {
+            reader.read(partition, 0, ReadUntil::Everything, |item| -> Result<(), E> {
                 match Letter::parse(item) {
                     None => {
-                        strangers += 1;
+                        foreign += 1;
                         let id = str::from_utf8(item.key).ok().and_then(parse_id);
                         newer_files.extend(id.map(|(file, _)| file));
                     }
@@ -125,11 +124,11 @@ impl<'a> Queue<'a> {
                     Some(mut letter) => {
                         own += 1;
                         if letter.known_kind().is_none() {
-                            newer_files.insert(letter.mark.file);
+                            newer_files.insert(letter.letter_id.file);
                         }
-                        if met.insert(letter.mark) {
-                            letter.is_open = !settled.contains(letter.mark)
-                                && !self.ledger.rewound.contains(&letter.mark.file);
+                        if seen.insert(letter.letter_id) {
+                            letter.is_open = !resolved.contains(letter.letter_id)
+                                && !self.state.rewound.contains(&letter.letter_id.file);
                             visit(&letter)?;
                         }
                     }
@@ -137,16 +136,17 @@ impl<'a> Queue<'a> {
                 Ok(())
             })?;
         }
-        if strangers > 0 {
-            warn!("messages on {topic} that are not tailsift's were passed over: {strangers}");
+        if foreign > 0 {
+            warn!("skipped messages on {topic} that are not tailsift's: {foreign}");
         }
         if own == 0 && others > 0 {
-            info!("all dead letters on {topic} are of other pipelines than {name}");
+            info!("all dead letters on {topic} belong to other pipelines, not to {name}");
         }
-        let is_needed = |mark: LetterId| met.contains(mark) || newer_files.contains(&mark.file);
-        let has_expired =
-            |note: &ResolvedLetters| note.topic == *topic && !note.letter_ids().any(is_needed);
-        let expired = notes().filter(|(_, note)| has_expired(note));
+        let is_needed = |id: LetterId| seen.contains(id) || newer_files.contains(&id.file);
+        let has_expired = |record: &ResolvedLetters| {
+            record.topic == *topic && !record.letter_ids().any(is_needed)
+        };
+        let expired = records().filter(|(_, record)| has_expired(record));
         Ok(expired.map(|(&number, _)| ProgressRecord::forget_resolved(name, number)).collect())
     }
 }

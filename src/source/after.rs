@@ -16,7 +16,13 @@ pub enum After {
     Move(String),
 }
 
-/// The name for a file whose own is taken. It keeps the extensions.
+impl After {
+    pub fn move_to(&self) -> Option<&str> {
+        if let Self::Move(folder) = self { Some(folder) } else { None }
+    }
+}
+
+/// The name for a file whose own name is taken. It keeps the extensions.
 pub fn with_id(path: &str, id: FileId) -> String {
     let (folder, name) = split_path(path);
     let (stem, extensions) = name.split_at(rotation::stem(name).len());

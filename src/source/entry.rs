@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Admission, Capabilities};
+use super::Admission;
 
 /// A regular file or an object.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,6 +17,7 @@ pub struct Entry {
     pub capabilities: Capabilities,
 }
 
+/// A file's size, version and times at one moment.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct FileMeta {
     pub size: u64,
@@ -27,9 +28,48 @@ pub struct FileMeta {
     pub changed: Timestamp,
 }
 
-/// One number for several facts about a file. It is stored, so it must never change.
-pub fn digest(facts: &[u64]) -> u64 {
-    crc_fast::crc64_nvme(&facts.iter().flat_map(|fact| fact.to_le_bytes()).collect::<Vec<u8>>())
+/// What a source can guarantee about an entry. It can differ from one entry to the next: a folder
+/// can hold a network mount, and a container can hold append blobs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Capabilities {
+    pub inodes: Inodes,
+    /// `SourceFile::writers` can tell whether a process has the file open for writing.
+    pub sees_writers: bool,
+    /// The file became visible only when all of it was written, and it cannot grow.
+    pub appears_whole: bool,
+    /// `FileMeta::changed` is not earlier than the moment when this version became visible.
+    pub has_exact_time: bool,
+}
+
+/// How much an entry's `inode` says about which file it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Inodes {
+    /// There are none. A file is never renamed, and its version identifies its content.
+    None,
+    /// A new file can get the inode of a deleted one.
+    Reused,
+    Unique,
+}
+
+impl Capabilities {
+    /// An ordinary object in a bucket.
+    pub const OBJECT: Self = Self {
+        inodes: Inodes::None,
+        sees_writers: false,
+        appears_whole: true,
+        has_exact_time: true,
+    };
+
+    pub fn file(inodes: Inodes, sees_writers: bool) -> Self {
+        Self { inodes, sees_writers, appears_whole: false, has_exact_time: true }
+    }
+}
+
+/// One number for several properties of a file. It is stored, so it must never change.
+pub fn digest(numbers: &[u64]) -> u64 {
+    crc_fast::crc64_nvme(
+        &numbers.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<u8>>(),
+    )
 }
 
 #[cfg(test)]

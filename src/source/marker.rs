@@ -24,7 +24,7 @@ impl MarkerAge {
     }
 }
 
-/// Its name, with `{name}` or `{stem}` for the other file's.
+/// The name of a marker file, with `{name}` or `{stem}` for the name of the file that it marks.
 #[derive(Debug, Clone)]
 pub struct Marker(pub String);
 

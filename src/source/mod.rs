@@ -5,7 +5,6 @@
 
 mod after;
 pub mod bucket;
-mod capabilities;
 mod directory;
 mod entry;
 mod error;
@@ -18,11 +17,11 @@ mod settings;
 mod spool;
 mod traits;
 
+use after::ASIDE_PREFIX;
 pub use after::{After, with_id};
 pub use bucket::{SMALL_FILE_BYTES, SMALL_FILES_BUDGET};
-pub use capabilities::{Capabilities, Inodes};
 pub use directory::Directory;
-pub use entry::{Entry, FileMeta, digest};
+pub use entry::{Capabilities, Entry, FileMeta, Inodes, digest};
 pub use error::ErrorCause;
 pub use marker::{Marker, MarkerAge};
 pub use path::{is_url, split_path};

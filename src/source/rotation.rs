@@ -76,23 +76,16 @@ pub fn ancestry(path: &str) -> Option<Ancestry> {
     if ancestry.is_compressed {
         ancestry.originals.push(format!("{folder}{name}"));
     }
-    if let Some(parts) = [&SUFFIXED, &INFIXED]
-        .into_iter()
-        .find(|pattern| pattern.is_match(name))
-        .and_then(|pattern| pattern.captures(name))
-    {
+    let matching = [&SUFFIXED, &INFIXED].into_iter().find(|pattern| pattern.is_match(name));
+    if let Some(parts) = matching.and_then(|pattern| pattern.captures(name)) {
         let (stem, extension) = (&parts[1], &parts[3]);
         ancestry.originals.push(format!("{folder}{stem}{extension}"));
         ancestry.is_doubtful = !extension.is_empty();
         // Only compression gives a generation a new inode, so only then does its old name matter.
-        let number = parts
-            .get(2)
-            .and_then(|number| number.as_str().parse::<u32>().ok())
-            .filter(|_| !compression.is_empty());
+        let number = parts.get(2).filter(|_| ancestry.is_compressed);
+        let number = number.and_then(|number| number.as_str().parse::<u32>().ok());
         let lower = (0..number.unwrap_or(0)).rev().take(MAX_GENERATIONS as usize);
-        ancestry
-            .generations
-            .extend(lower.map(|lower| format!("{folder}{stem}.{lower}{extension}")));
+        ancestry.generations = lower.map(|n| format!("{folder}{stem}.{n}{extension}")).collect();
     }
     (!ancestry.originals.is_empty()).then_some(ancestry)
 }

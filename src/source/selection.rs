@@ -2,12 +2,11 @@
 
 use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 
-use super::after::ASIDE_PREFIX;
-use super::{After, Marker, MarkerAge, SourceSettings, split_path};
+use super::{ASIDE_PREFIX, Marker, MarkerAge, SourceSettings, split_path};
 
 /// Names of files that are still being written, or are not data. A `*` stands for any text, and
 /// letter case is ignored.
-const USUAL_EXCLUSIONS: &[&str] = &[
+const DEFAULT_EXCLUSIONS: &[&str] = &[
     ".*",
     "*.tmp",
     "*.temp",
@@ -36,6 +35,7 @@ const USUAL_EXCLUSIONS: &[&str] = &[
     "Thumbs.db",
 ];
 
+/// Whether a source reads a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Admission {
     Wanted,
@@ -61,6 +61,7 @@ impl Admission {
     }
 }
 
+/// The pattern and the exclusions that choose the paths of a source.
 #[derive(Debug)]
 pub struct Selection {
     /// Ends with a slash.
@@ -70,7 +71,7 @@ pub struct Selection {
     pub marker: Option<Marker>,
     pattern: GlobMatcher,
     /// Matched against each name on the way from the root, like `excluded_names`.
-    usual_exclusions: Vec<NamePattern>,
+    default_exclusions: Vec<NamePattern>,
     excluded_names: GlobSet,
     /// Matched against relative and whole paths.
     excluded_paths: GlobSet,
@@ -95,10 +96,10 @@ impl Selection {
         settings: &SourceSettings,
     ) -> Result<Self, globset::Error> {
         let (mut names, mut paths) = (GlobSet::builder(), GlobSet::builder());
-        let usual_exclusions = USUAL_EXCLUSIONS
+        let default_exclusions = DEFAULT_EXCLUSIONS
             .iter()
-            .map(|usual| NamePattern::new(usual))
-            .filter(|usual| !pattern.split('/').any(|named| usual.matches(named)))
+            .map(|default| NamePattern::new(default))
+            .filter(|default| !pattern.split('/').any(|named| default.matches(named)))
             .collect();
         for exclude in settings.filter.exclude.iter().map(|exclude| exclude.trim_end_matches('/')) {
             if exclude.contains('/') { &mut paths } else { &mut names }.add(glob(exclude)?);
@@ -108,14 +109,10 @@ impl Selection {
             depth: if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() },
             marker: settings.filter.marker.clone(),
             pattern: glob(pattern)?.compile_matcher(),
-            usual_exclusions,
+            default_exclusions,
             excluded_names: names.build()?,
             excluded_paths: paths.build()?,
-            move_to: if let After::Move(folder) = &settings.after {
-                Some(folder.trim_end_matches('/').into())
-            } else {
-                None
-            },
+            move_to: settings.after.move_to().map(|folder| folder.trim_end_matches('/').into()),
         })
     }
 
@@ -130,7 +127,7 @@ impl Selection {
                 || self.relative(path).is_some_and(|path| self.excluded_paths.is_match(path))
         };
         let name = split_path(path).1;
-        self.usual_exclusions.iter().any(|usual| usual.matches(name))
+        self.default_exclusions.iter().any(|default| default.matches(name))
             || self.excluded_names.is_match(name)
             || self.move_to.as_deref() == Some(path)
             || by_path()
@@ -214,7 +211,8 @@ mod tests {
             selection.admit(&format!("/in/{name}"), |_| MarkerAge::Missing).is_wanted()
         };
         let skipped = "_committed_1 _started_1 _spark_metadata/0 _metadata _common_metadata a.md5 \
-                       a.csv.MD5 a.sha1 a.sha256 a.sha512 a.crc a.csv.metadata Desktop.ini Thumbs.db";
+                       a.csv.MD5 a.sha1 a.sha256 a.sha512 a.crc a.csv.metadata Desktop.ini \
+                       Thumbs.db";
         for name in skipped.split(' ') {
             assert!(!is_wanted("**", name), "{name}");
             assert!(is_wanted(name, name), "{name}");

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use crate::record::ReadAt;
 
+/// A stream with a temporary copy of what has been read from it.
 pub struct Spool<R> {
     copy: File,
     /// The stream, and how much of it is in the copy.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{After, Entry, ErrorCause, FileMeta};
 use crate::record::{FileId, ReadAt};
 
+/// Whether any process has a file open for writing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Writers {
     None,
@@ -19,6 +20,7 @@ pub trait SourceFile: ReadAt {
     fn writers(&self) -> Writers;
 }
 
+/// How much of a source a listing covers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ListingExtent {
     Everything,
@@ -26,14 +28,14 @@ pub enum ListingExtent {
     Recent,
 }
 
-/// Something may have changed.
+/// A sign that something may have changed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Hint {
     Path(Arc<str>),
     Everything,
 }
 
-/// Sends hints for as long as it lives.
+/// A subscription to file events. It sends hints for as long as it lives.
 pub trait Watch: Send {
     /// Catches up with folders that came or went.
     fn renew(&mut self);
@@ -42,6 +44,7 @@ pub trait Watch: Send {
     fn is_reliable(&self) -> bool;
 }
 
+/// A place that holds files, such as a directory or a bucket.
 pub trait Source: Send + Sync {
     /// The folder that relative paths start from. It ends with a slash.
     fn root(&self) -> &str;
@@ -50,7 +53,8 @@ pub trait Source: Send + Sync {
     fn is_shared(&self) -> bool;
 
     /// Whether each call is a request to a service. Many jobs can then wait side by side, an empty
-    /// listing is never an unmounted disk, and `ListingExtent::Recent` is cheaper than a full listing.
+    /// listing is never an unmounted disk, and `ListingExtent::Recent` is cheaper than a full
+    /// listing.
     fn is_service(&self) -> bool {
         false
     }
@@ -90,7 +94,8 @@ pub trait Source: Send + Sync {
     /// Where nothing can be set aside, only `version` is touched.
     fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()>;
 
-    /// Fails if `after` is known to lack a right that it needs for these files. It changes nothing.
+    /// Fails if `after` is known to lack a permission that it needs for these files. It changes
+    /// nothing.
     fn check_after(&self, _after: &After, _entries: &[Entry]) -> anyhow::Result<()> {
         Ok(())
     }

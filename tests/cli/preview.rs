@@ -133,5 +133,5 @@ fn kafka_that_cannot_be_used_costs_one_warning_and_a_short_wait() {
     let began = Instant::now();
     let run = preview(&[], &[]);
     assert!(began.elapsed() < Duration::from_secs(4));
-    assert_eq!(run.logs("stored types are not used").stderr.lines().count(), 1);
+    assert_eq!(run.logs("cannot read the pipeline's stored types").stderr.lines().count(), 1);
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use clap::Args;
 use serde::Serialize;
 
-use crate::cli::input::Reading;
+use crate::cli::input::InputReader;
 use crate::cli::input::SourceSelector;
-use crate::cli::{Exit, Outcome, terminal};
+use crate::cli::{CommandResult, Exit, terminal};
 use crate::config::RequiredSettings;
 use crate::format::Shape;
 use crate::output::Output;
@@ -21,7 +21,7 @@ use crate::text::count;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Print the outcome as JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -29,48 +29,47 @@ pub struct Arguments {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct AuditReport {
     /// Checked, and found as they were read.
     sound: u64,
     records: u64,
     /// No longer there, so not checked.
     gone: u64,
-    faults: Vec<Finding>,
+    faults: Vec<Mismatch>,
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct Mismatch {
     pipeline: Arc<str>,
     path: Arc<str>,
     fault: String,
 }
 
-enum Verdict {
-    Sound,
+enum AuditResult {
+    Matches,
     Gone,
-    Faulty(String),
+    Differs(String),
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> CommandResult {
         let config = self.selector.load(RequiredSettings::KafkaAndSource)?;
-        let mut report = Report::default();
+        let mut report = AuditReport::default();
         for pipeline in &config.pipelines {
-            let (source, ledger) = (pipeline.location.open()?, pipeline.stored_here()?);
+            let (source, state) = (pipeline.location.open()?, pipeline.stored_here()?);
             let reading =
-                Reading::new(&config, &counting_only(pipeline), &ledger.types, ledger.memory());
-            let mut positions: Vec<_> = ledger.positions().map(|(_, position)| position).collect();
+                InputReader::new(&config, &counting_only(pipeline), &state.types, state.memory());
+            let mut positions: Vec<_> = state.positions().map(|(_, position)| position).collect();
             positions.sort_by_key(|position| position.path.clone());
             for position in &positions {
-                match check(&*source, &reading, position)
-                    .unwrap_or_else(|error| Verdict::Faulty(format!("it cannot be read: {error}")))
-                {
-                    Verdict::Sound => {
-                        (report.sound, report.records) =
-                            (report.sound + 1, report.records + position.bookmark.counts.read())
+                let unreadable = |error| AuditResult::Differs(format!("cannot read it: {error}"));
+                match check(&*source, &reading, position).unwrap_or_else(unreadable) {
+                    AuditResult::Matches => {
+                        report.sound += 1;
+                        report.records += position.bookmark.counts.read();
                     }
-                    Verdict::Gone => report.gone += 1,
-                    Verdict::Faulty(fault) => report.faults.push(Finding {
+                    AuditResult::Gone => report.gone += 1,
+                    AuditResult::Differs(fault) => report.faults.push(Mismatch {
                         pipeline: pipeline.name.clone(),
                         path: position.path.clone(),
                         fault,
@@ -81,12 +80,12 @@ impl Arguments {
         if self.json {
             terminal::print_json([&report])?;
         } else {
-            report.faults.iter().try_for_each(|Finding { path, fault, .. }| {
+            report.faults.iter().try_for_each(|Mismatch { path, fault, .. }| {
                 terminal::print_line(format_args!("{path}: {fault}"))
             })?;
             let (sound, records) = (count(report.sound, "file"), count(report.records, "record"));
             terminal::print_line(format_args!(
-                "{sound} with {records} as stored, {} not, {} gone",
+                "{sound} with {records} as stored, {} different, {} gone",
                 report.faults.len(),
                 report.gone
             ))?;
@@ -106,12 +105,12 @@ fn counting_only(pipeline: &Pipeline) -> Pipeline {
 
 fn check(
     source: &dyn Source,
-    reading: &Reading,
+    reading: &InputReader,
     position: &Position,
-) -> Result<Verdict, ReadError> {
+) -> Result<AuditResult, ReadError> {
     let entry =
         source.stat(&position.path)?.filter(|_| !position.superseded && position.gone.is_none());
-    let Some(entry) = entry else { return Ok(Verdict::Gone) };
+    let Some(entry) = entry else { return Ok(AuditResult::Gone) };
     let file = source.open(&entry)?;
     let stored = &position.bookmark;
     let comparison = compare(&Snapshot::new(&*file, entry.stamp.size), stored, CompareDepth::Full)?;
@@ -124,13 +123,13 @@ fn check(
         _ => {
             let length = position.offset();
             let fault = format!("its first {length} bytes are not the ones that were read");
-            return Ok(Verdict::Faulty(fault));
+            return Ok(AuditResult::Differs(fault));
         }
     };
     // A daemon can stop inside an archive's member, where no second reading can.
     let is_whole = position.state == FileState::Finished && entry.stamp.size == position.size;
     if position.uncounted || length == 0 || position.compressed && !is_whole {
-        return Ok(Verdict::Sound);
+        return Ok(AuditResult::Matches);
     }
     let snapshot = Snapshot::new(&*file, if position.compressed { position.size } else { length });
     // A file that was begun as lines stays so, whatever it is renamed to.
@@ -145,28 +144,27 @@ fn check(
     let stored = counts.read();
     let anew = recount(reading, &snapshot, request.clone(), position);
     if anew.is_ok_and(|found| (counts.published..=stored).contains(&found)) {
-        return Ok(Verdict::Sound);
+        return Ok(AuditResult::Matches);
     }
     // What tailsift makes of a file's head depends on its release, and on the files before it.
     // Under the stored layout, the rows above the records count as records.
     let request = ReadRequest { layout: position.layout.clone(), ..request };
     let found = recount(reading, &snapshot, request, position)?;
     Ok(if (counts.published..=stored + counts.skipped).contains(&found) {
-        Verdict::Sound
+        AuditResult::Matches
     } else {
-        Verdict::Faulty(format!("it has {found} records where {stored} were counted"))
+        AuditResult::Differs(format!("it has {found} records, but its position counts {stored}"))
     })
 }
 
 fn recount(
-    reading: &Reading,
+    reading: &InputReader,
     snapshot: &Snapshot,
     request: ReadRequest,
     position: &Position,
 ) -> Result<u64, ReadError> {
-    let mut reader = reading
-        .reader_context
-        .open(snapshot, ReadRequest { predecessor: position.layout.clone(), ..request })?;
+    let request = ReadRequest { predecessor: position.layout.clone(), ..request };
+    let mut reader = reading.context.open(snapshot, request)?;
     loop {
         match reader.next_batch() {
             Ok(Some(_)) => {}

@@ -6,17 +6,17 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::cli::input::SourceSelector;
-use crate::cli::{Exit, Outcome, terminal};
+use crate::cli::{CommandResult, Exit, terminal};
 use crate::config::RequiredSettings;
 use crate::pipeline::preflight::{self, Report as _, Verdict};
 use crate::text::count;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Stop after the configuration
+    /// Check only the configuration; do not contact Kafka or the sources
     #[arg(long)]
     offline: bool,
-    /// Print the outcome as JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -24,13 +24,7 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Report {
-    ok: bool,
-    checks: Vec<Line>,
-}
-
-#[derive(Serialize)]
-struct Line {
+struct CheckLine {
     /// Nothing for what concerns them all.
     pipeline: Option<Arc<str>>,
     check: String,
@@ -41,17 +35,17 @@ struct Line {
 }
 
 /// The lines so far, and the pipeline that the next one is about.
-struct Lines {
-    all: Vec<Line>,
+struct CheckLines {
+    all: Vec<CheckLine>,
     pipeline: Option<Arc<str>>,
     /// Each is shown at once, since the next can take a while.
     prints: bool,
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> CommandResult {
         let config = self.selector.load(RequiredSettings::KafkaAndSource)?;
-        let mut lines = Lines { all: Vec::new(), pipeline: None, prints: !self.json };
+        let mut lines = CheckLines { all: Vec::new(), pipeline: None, prints: !self.json };
         lines.add("configuration".into(), Ok(count(config.pipelines.len() as u64, "pipeline")));
         let mut cluster = None;
         if !self.offline {
@@ -69,7 +63,7 @@ impl Arguments {
         let checks = lines.all;
         let problems = checks.iter().filter(|line| !line.ok).count() as u64;
         if self.json {
-            terminal::print_json([Report { ok: problems == 0, checks }])?;
+            terminal::print_json([serde_json::json!({ "ok": problems == 0, "checks": checks })])?;
         } else {
             terminal::print_line(format_args!("{} found", count(problems, "problem")))?;
         }
@@ -77,43 +71,30 @@ impl Arguments {
     }
 }
 
-impl Lines {
-    fn push(&mut self, line: Line) {
+impl CheckLines {
+    fn push(&mut self, check: String, ok: bool, warning: bool, message: String) {
         if self.prints {
+            let label = match (ok, warning) {
+                (false, _) => "FAIL",
+                (true, true) => "warn",
+                (true, false) => "ok  ",
+            };
+            let name = self.pipeline.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
             // A closed pipe shows when the summary is printed.
-            let _ = line.print();
+            let _ = terminal::print_line(format_args!("{label}  {name}{check}: {message}"));
         }
-        self.all.push(line);
+        self.all.push(CheckLine { pipeline: self.pipeline.clone(), check, ok, warning, message });
     }
 }
 
-impl preflight::Report for Lines {
+impl preflight::Report for CheckLines {
     fn add(&mut self, check: String, verdict: Verdict) {
         let ok = verdict.is_ok();
         let message = verdict.unwrap_or_else(|error| format!("{error:#}"));
-        self.push(Line { pipeline: self.pipeline.clone(), check, ok, warning: false, message });
+        self.push(check, ok, false, message);
     }
 
     fn warn(&mut self, check: String, message: String) {
-        self.push(Line {
-            pipeline: self.pipeline.clone(),
-            check,
-            ok: true,
-            warning: true,
-            message,
-        });
-    }
-}
-
-impl Line {
-    fn print(&self) -> std::io::Result<()> {
-        let Self { pipeline, check, ok, warning, message } = self;
-        let mark = match (ok, warning) {
-            (false, _) => "FAIL",
-            (true, true) => "warn",
-            (true, false) => "ok  ",
-        };
-        let pipeline = pipeline.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
-        terminal::print_line(format_args!("{mark}  {pipeline}{check}: {message}"))
+        self.push(check, true, true, message);
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::ensure;
 use clap::{Args, Subcommand};
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use crate::cli::input::{Selector, SourceSelector};
-use crate::cli::{Exit, Outcome, terminal};
+use crate::cli::input::{PipelineSelector, SourceSelector};
+use crate::cli::{CommandResult, Exit, terminal};
 use crate::config::{Config, ConfigError, RequiredSettings, address_of};
 use crate::kafka::Producer;
 use crate::monitor::FileRow;
@@ -19,10 +19,10 @@ use crate::record::FileId;
 use crate::source::Selection;
 
 #[derive(Subcommand)]
-pub enum Command {
-    /// Each file with its state, position, size and counts
+pub enum FilesCommand {
+    /// List each file with its state, position, size and counts
     List(List),
-    /// Have a file sent again, also by a daemon that is running
+    /// Send a file again from its start; this also works while the daemon runs
     Rewind(Rewind),
 }
 
@@ -38,19 +38,19 @@ pub struct List {
 #[derive(Args)]
 #[command(allow_missing_positional = true)]
 pub struct Rewind {
-    /// The pipeline's source, which holds PATH and may be left out
+    /// The pipeline's source, which must contain PATH
     source: Option<PathBuf>,
     /// The file's path or URL, as `files list` shows it
     path: PathBuf,
-    /// Print the outcome as JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    selector: Selector,
+    selector: PipelineSelector,
 }
 
 #[derive(Serialize)]
-struct Listed<'a> {
+struct ListedFile<'a> {
     pipeline: &'a str,
     /// Nothing for a shared source.
     node: Option<&'a str>,
@@ -61,8 +61,8 @@ struct Listed<'a> {
     gone: bool,
 }
 
-impl Command {
-    pub fn run(self) -> Outcome {
+impl FilesCommand {
+    pub fn run(self) -> CommandResult {
         match self {
             Self::List(list) => list.run(),
             Self::Rewind(rewind) => rewind.run(),
@@ -71,18 +71,15 @@ impl Command {
 }
 
 impl List {
-    fn run(self) -> Outcome {
+    fn run(self) -> CommandResult {
         let config = self.selector.load(RequiredSettings::Kafka)?;
-        let ledgers = config
-            .pipelines
-            .iter()
-            .map(|pipeline| pipeline.stored(|_| true))
-            .collect::<Result<Vec<_>, _>>()?;
-        let mut positions: Vec<_> = ledgers.iter().flat_map(|ledger| ledger.positions()).collect();
+        let states = config.pipelines.iter().map(|pipeline| pipeline.stored(|_| true));
+        let states = states.collect::<Result<Vec<_>, _>>()?;
+        let mut positions: Vec<_> = states.iter().flat_map(|state| state.positions()).collect();
         positions.sort_by_key(|(scope, position)| (*scope, position.path.clone(), position.since));
         let has_several_owners =
             positions.first().map(|(scope, _)| scope) != positions.last().map(|(scope, _)| scope);
-        let files = positions.iter().map(|(scope, position)| Listed::new((scope, position)));
+        let files = positions.iter().map(|(scope, position)| ListedFile::new(scope, position));
         if self.json {
             terminal::print_json(files)?;
         } else {
@@ -99,25 +96,18 @@ impl List {
                 "error",
             ];
             let first = if has_several_owners { 0 } else { 2 };
-            terminal::print_table(
-                &headings[first..],
-                files.map(|file| file.cells().split_off(first)),
-            )?;
+            let rows = files.map(|file| file.cells().split_off(first));
+            terminal::print_table(&headings[first..], rows)?;
         }
         Ok(Exit::Done)
     }
 }
 
-impl<'a> Listed<'a> {
-    fn new((Scope { pipeline, owner }, position): (&'a Scope, &Position)) -> Self {
+impl<'a> ListedFile<'a> {
+    fn new(Scope { pipeline, owner }: &'a Scope, position: &Position) -> Self {
         let node = if let Owner::Node(node) = owner { Some(&**node) } else { None };
-        Self {
-            pipeline,
-            node,
-            id: position.id,
-            file: position.into(),
-            gone: position.gone.is_some() || position.superseded,
-        }
+        let gone = position.gone.is_some() || position.superseded;
+        Self { pipeline, node, id: position.id, file: position.into(), gone }
     }
 
     fn cells(self) -> Vec<String> {
@@ -133,7 +123,7 @@ impl<'a> Listed<'a> {
 }
 
 impl Rewind {
-    fn run(self) -> Outcome {
+    fn run(self) -> CommandResult {
         let path = address_of(&self.path)?;
         if let Some(source) = &self.source {
             check_source_holds(&address_of(source)?, &path)?;
@@ -144,12 +134,12 @@ impl Rewind {
         for pipeline in &config.pipelines {
             rewound.extend(rewind(pipeline, &path)?.then_some(&pipeline.name));
         }
-        rewound.first().with_context(|| {
-            format!(
-                "{path} has no position on the node {}; `tailsift files list` shows those that do",
-                config.node
-            )
-        })?;
+        ensure!(
+            !rewound.is_empty(),
+            "{path} has no position on the node {}; `tailsift files list` shows the files that \
+             have one",
+            config.node
+        );
         if self.json {
             terminal::print_json([serde_json::json!({ "path": path, "pipelines": rewound })])?;
         } else {
@@ -159,7 +149,7 @@ impl Rewind {
     }
 }
 
-/// Two files look like a source and a file, and the first must not be passed over in silence.
+/// Two files look like a source and a file, and the first must not be ignored silently.
 fn check_source_holds(source: &str, path: &str) -> Result<(), ConfigError> {
     let glob = Selection::split_glob(source, |path| Path::new(path).exists());
     let root = glob.map_or(source, |(root, _)| root);
@@ -172,22 +162,22 @@ fn check_source_holds(source: &str, path: &str) -> Result<(), ConfigError> {
     )))
 }
 
-/// Voids the position, and then fences its lane, so that a running owner reloads and sees that.
+/// Cancels the position, and then fences its lane, so that a running owner reloads and sees that.
 fn rewind(pipeline: &Pipeline, path: &str) -> anyhow::Result<bool> {
-    let ledger = pipeline.stored_here()?;
-    let found: Vec<_> = ledger
+    let state = pipeline.stored_here()?;
+    let found: Vec<_> = state
         .positions()
         .filter(|(_, position)| *position.path == *path && !position.superseded)
         .collect();
-    let notes: Vec<_> = found
+    let records: Vec<_> = found
         .iter()
         .map(|(_, position)| ProgressRecord::rewound(&pipeline.name, position.id))
         .collect();
-    if !notes.is_empty() {
-        pipeline.journal().append(&notes)?;
+    if !records.is_empty() {
+        pipeline.journal().append(&records)?;
     }
     let lane_of = |(scope, position): &(&Scope, Position)| {
-        pipeline.transactional_id(&scope.owner, position.id.lane(ledger.lanes()), ledger.lanes())
+        pipeline.transactional_id(&scope.owner, position.id.lane(state.lanes()), state.lanes())
     };
     for id in found.iter().map(lane_of).collect::<BTreeSet<_>>() {
         Producer::fence(&pipeline.kafka, &id)?;

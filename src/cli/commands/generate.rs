@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Command};
 use clap_complete::Shell;
 
-use crate::cli::{Exit, Outcome, terminal};
+use crate::cli::{CommandResult, Exit, terminal};
 use crate::config::json_schema;
 
 #[derive(Args)]
@@ -18,7 +18,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, mut command: Command) -> Outcome {
+    pub fn run(self, mut command: Command) -> CommandResult {
         if self.directory.as_os_str() == "config-schema" {
             json_schema().lines().try_for_each(terminal::print_line)?;
             return Ok(Exit::Done);

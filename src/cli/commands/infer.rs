@@ -8,20 +8,19 @@ use serde::Serialize;
 
 use crate::cli::input::Inputs;
 use crate::cli::terminal::{self, decisions};
-use crate::cli::{Exit, Outcome};
+use crate::cli::{CommandResult, Exit};
 use crate::format::{Layout, Shape};
 use crate::output::{Output, Resolution};
 use crate::reader::{ColumnStats, Decision};
 use crate::schema::temporal::{DateFormat, Zone, split_zone};
 use crate::schema::{Column, Decimal, Type, ValueSummary};
-use crate::text::head;
-use crate::text::{count, quote};
+use crate::text::{count, head, quote};
 
 const SHOWN_CHARACTERS: usize = 26;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Print the outcome as JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -29,19 +28,19 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
-    files: Vec<File>,
+struct InferReport<'a> {
+    files: Vec<InferredFile>,
     records: u64,
     /// Records that could not be split into fields.
     unreadable: u64,
     decisions: Vec<Decision>,
-    columns: Vec<Finding<'a>>,
+    columns: Vec<InferredColumn<'a>>,
     /// The `columns` setting, in TOML.
     configuration: String,
 }
 
 #[derive(Serialize)]
-struct File {
+struct InferredFile {
     path: Arc<str>,
     /// Nothing if the file is empty or failed.
     format: Option<Arc<Layout>>,
@@ -50,7 +49,7 @@ struct File {
 }
 
 #[derive(Serialize)]
-struct Finding<'a> {
+struct InferredColumn<'a> {
     name: Arc<str>,
     #[serde(rename = "type")]
     kind: Type,
@@ -68,7 +67,7 @@ struct Finding<'a> {
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> CommandResult {
         let (reading, inputs) = self.inputs.load_with(|conversion| {
             (conversion.schema.infer, conversion.output) = (Some(true), Output::default());
         })?;
@@ -82,48 +81,40 @@ impl Arguments {
                     (None, Some(error.to_string()))
                 }
             };
-            files.push(File { path: input.path(), format, failure });
+            files.push(InferredFile { path: input.path(), format, failure });
         }
-        let report = Report::new(files, &survey, reading.reader_context.guesses.decisions());
+        let report = InferReport::new(files, &survey, reading.context.guesses.decisions());
         if self.json { terminal::print_json([&report]) } else { report.print() }?;
         let has_failed = report.files.iter().any(|file| file.failure.is_some());
         Ok(if has_failed { Exit::Failed } else { Exit::Done })
     }
 }
 
-impl<'a> Report<'a> {
-    fn new(files: Vec<File>, survey: &'a ColumnStats, decisions: Vec<Decision>) -> Self {
-        let finding = |(column, summary): &'a (Arc<Column>, ValueSummary)| {
-            Finding::new(column, summary, survey.records)
+impl<'a> InferReport<'a> {
+    fn new(files: Vec<InferredFile>, survey: &'a ColumnStats, decisions: Vec<Decision>) -> Self {
+        let inferred = |(column, summary): &'a (Arc<Column>, ValueSummary)| {
+            InferredColumn::new(column, summary, survey.records)
         };
-        let columns: Vec<_> = survey.columns.entries.iter().map(finding).collect();
+        let columns: Vec<_> = survey.columns.entries.iter().map(inferred).collect();
         let entries: String =
             columns.iter().map(|column| format!("  {},\n", column.declaration)).collect();
         let configuration = format!("columns = [\n{entries}]");
-        Self {
-            files,
-            records: survey.records,
-            unreadable: survey.unreadable,
-            decisions,
-            columns,
-            configuration,
-        }
+        let ColumnStats { records, unreadable, .. } = *survey;
+        Self { files, records, unreadable, decisions, columns, configuration }
     }
 
     fn print(&self) -> io::Result<()> {
-        for File { path, format, failure } in &self.files {
+        for InferredFile { path, format, failure } in &self.files {
             let absent = if failure.is_some() { "failed" } else { "empty" };
-            terminal::print_line(format_args!(
-                "{path}: {}",
-                format.as_deref().map_or(absent.into(), describe)
-            ))?;
+            let description = format.as_deref().map_or(absent.into(), describe);
+            terminal::print_line(format_args!("{path}: {description}"))?;
         }
         let records = count(self.records, "record");
         terminal::print_line(match self.unreadable {
             0 => records,
             more => format!(
-                "{records}, and {more} that cannot be split into fields; `tailsift validate` says \
-                 why"
+                "{records}, and {more} that cannot be split into fields; `tailsift validate` \
+                 shows why"
             ),
         })?;
         if self.columns.is_empty() && self.decisions.is_empty() {
@@ -147,13 +138,13 @@ impl<'a> Report<'a> {
             "longest",
             "examples",
         ];
-        terminal::print_table(&headings, self.columns.iter().map(Finding::row))?;
+        terminal::print_table(&headings, self.columns.iter().map(InferredColumn::row))?;
         terminal::print_line("")?;
         self.configuration.lines().try_for_each(terminal::print_line)
     }
 }
 
-impl<'a> Finding<'a> {
+impl<'a> InferredColumn<'a> {
     fn new(column: &Column, summary: &'a ValueSummary, records: u64) -> Self {
         let scale = summary.digits.map(|(_, fraction)| fraction);
         let kind = match column.kind.unwrap_or(Type::String) {
@@ -163,12 +154,9 @@ impl<'a> Finding<'a> {
             kind => kind,
         };
         // Avro and Connect would take it for a column of instants, and refuse every value.
+        let limits = summary.range.iter().flat_map(|(least, greatest)| [least, greatest]);
         let lacks_zone = kind == Type::Timestamp
-            && summary
-                .examples
-                .iter()
-                .chain(summary.range.iter().flat_map(|(least, greatest)| [least, greatest]))
-                .all(|value| split_zone(value).1.is_empty());
+            && limits.chain(&summary.examples).all(|value| split_zone(value).1.is_empty());
         let zone = match &column.zone {
             Zone::Unstated if lacks_zone && summary.values > 0 => Zone::None,
             stated => stated.clone(),
@@ -219,10 +207,10 @@ fn shorten(text: &str) -> String {
 }
 
 fn describe(layout: &Layout) -> String {
-    let mut facts = vec![layout.shape.to_string(), layout.encoding.name().into()];
+    let mut parts = vec![layout.shape.to_string(), layout.encoding.name().into()];
     if let Shape::Csv(table) = &layout.shape {
-        facts.push(format!("delimiter {}", quote(&table.dialect.delimiter)));
-        facts.push(match (table.dialect.quote, table.dialect.escape) {
+        parts.push(format!("delimiter {}", quote(&table.dialect.delimiter)));
+        parts.push(match (table.dialect.quote, table.dialect.escape) {
             (None, None) => "no quotes".into(),
             (None, Some(escape)) => format!("no quotes, escapes with {escape}"),
             (Some(quote), None) => format!("quote {quote} (doubled)"),
@@ -233,8 +221,8 @@ fn describe(layout: &Layout) -> String {
             Some(_) => "a header",
             None => "no header",
         };
-        facts.push(header.into());
+        parts.push(header.into());
     }
-    facts.extend((layout.notation.decimal == Decimal::Comma).then(|| "decimal comma".into()));
-    facts.join(", ")
+    parts.extend((layout.notation.decimal == Decimal::Comma).then(|| "decimal comma".into()));
+    parts.join(", ")
 }

@@ -8,8 +8,8 @@ use anyhow::Context;
 use clap::Args;
 
 use crate::cli::input::Inputs;
-use crate::cli::terminal::Lines;
-use crate::cli::{Exit, Outcome};
+use crate::cli::terminal::LineWriter;
+use crate::cli::{CommandResult, Exit};
 use crate::config::ConfigError;
 use crate::output::{AnyDeadLetter, AvroDecoder};
 use crate::reader::ReadError;
@@ -18,10 +18,10 @@ use crate::text::printable;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Stop after this many published records
+    /// Stop after printing this many records
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
-    /// Write dead letters here as JSON Lines, instead of describing them on stderr
+    /// Write dead letters to this file as JSON Lines, instead of describing them on stderr
     #[arg(long, value_name = "FILE")]
     dead_letters: Option<PathBuf>,
     #[command(flatten)]
@@ -29,20 +29,22 @@ pub struct Arguments {
 }
 
 struct Printer {
-    records: Lines,
+    records: LineWriter,
     decoder: Option<AvroDecoder>,
     dead_letters: BufWriter<Box<dyn Write>>,
-    writes_envelopes: bool,
+    writes_json: bool,
     records_left: usize,
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> CommandResult {
         let (reading, inputs) = self.inputs.load()?;
         let dead_letters: Box<dyn Write> = match &self.dead_letters {
             Some(path) if holds_other_data(path) => {
-                let reason =
-                    format!("--dead-letters would write over the data in {}", path.display());
+                let reason = format!(
+                    "--dead-letters would overwrite the data in {}; name another file",
+                    path.display()
+                );
                 return Err(ConfigError(reason).into());
             }
             Some(path) => Box::new(
@@ -51,10 +53,10 @@ impl Arguments {
             None => Box::new(io::stderr()),
         };
         let mut printer = Printer {
-            records: Lines::new(),
+            records: LineWriter::new(),
             decoder: reading.pipeline.conversion.decoder(),
             dead_letters: BufWriter::with_capacity(256 << 10, dead_letters),
-            writes_envelopes: self.dead_letters.is_some(),
+            writes_json: self.dead_letters.is_some(),
             records_left: self.limit.unwrap_or(usize::MAX),
         };
         let mut exit = Exit::Done;
@@ -75,10 +77,8 @@ impl Arguments {
                 exit = Exit::Failed;
                 match error {
                     ReadError::Halted(..) => break,
-                    ReadError::Unreadable(_) | ReadError::CutShort(_)
-                        if printer.writes_envelopes =>
-                    {
-                        printer.print(&reading.reader_context.refuse_file(
+                    ReadError::Unreadable(_) | ReadError::CutShort(_) if printer.writes_json => {
+                        printer.print(&reading.context.refuse_file(
                             reading.origin(input.path()).into(),
                             &bookmark,
                             &error.to_string(),
@@ -121,23 +121,15 @@ impl Printer {
         for Reject { message, fault, .. } in
             batch.rejects.iter().take_while(|reject| reject.message.place.offset < end)
         {
-            if self.writes_envelopes {
+            if self.writes_json {
                 self.dead_letters.write_all(batch.slice(message.value))?;
                 self.dead_letters.write_all(b"\n")?;
             } else {
                 let (mut line, reason) = (itoa::Buffer::new(), printable(&fault.message));
-                [
-                    &path,
-                    ":",
-                    line.format(message.place.line),
-                    ": ",
-                    fault.kind.into(),
-                    ": ",
-                    &reason,
-                    "\n",
-                ]
-                .iter()
-                .try_for_each(|part| self.dead_letters.write_all(part.as_bytes()))?;
+                let line = line.format(message.place.line);
+                for part in [&path, ":", line, ": ", fault.kind.into(), ": ", &reason, "\n"] {
+                    self.dead_letters.write_all(part.as_bytes())?;
+                }
             }
         }
         self.dead_letters.flush()

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use crate::cli::Outcome;
-use crate::cli::daemon::Service;
+use crate::cli::CommandResult;
+use crate::cli::daemon::Daemon;
 use crate::cli::input::SourceSelector;
 use crate::config::{Config, RequiredSettings};
 
-/// `dev` takes the same.
+/// The options of `run`, which `dev` takes too.
 #[derive(Args)]
 pub struct Arguments {
-    /// Take what is there, commit, print a summary and exit
+    /// Publish the files that are there now, print a summary and exit
     #[arg(long)]
     pub once: bool,
-    /// Print the summary as JSON
+    /// Print the summary of --once as JSON
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
@@ -23,15 +23,11 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> CommandResult {
         let request = self.selector.request()?;
         let load = move || Config::load(&request, RequiredSettings::KafkaAndSource);
         let config = load()?;
-        let service = Service::new(&config, self.once, None)?.listen(&config, false)?;
-        if self.once {
-            service.run_once(config)?.report(self.json)
-        } else {
-            service.run(config, Arc::new(load))
-        }
+        let daemon = Daemon::new(&config, self.once, None)?.listen(&config, false)?;
+        daemon.run(config, Arc::new(load), self.json)
     }
 }

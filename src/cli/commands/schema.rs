@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use crate::cli::input::SourceSelector;
-use crate::cli::{Exit, Outcome, terminal};
+use crate::cli::{CommandResult, Exit, terminal};
 use crate::config::RequiredSettings;
 use crate::output::{OutputType, Resolutions, Warehouse, avro};
 use crate::pipeline::Pipeline;
@@ -17,11 +17,10 @@ use crate::schema::{Column, ExtraColumns, Inferred, Type, match_names};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Print a schema or a CREATE TABLE instead of the list
+    /// Print an Avro schema or a CREATE TABLE statement instead of the list
     #[arg(long = "as", value_name = "KIND")]
     export: Option<Export>,
-    /// Leave out the inferred columns, which are stored in Kafka, and do not ask the registry for
-    /// the units of times
+    /// Do not read the inferred columns from Kafka, or the units of times from the registry
     #[arg(long)]
     offline: bool,
     /// Print one JSON object for each column
@@ -40,7 +39,7 @@ enum Export {
 }
 
 #[derive(Serialize)]
-struct Listed<'a> {
+struct ListedColumn<'a> {
     name: &'a str,
     /// Nothing for a column that takes any value as it is.
     #[serde(rename = "type")]
@@ -56,16 +55,16 @@ struct Listed<'a> {
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> CommandResult {
         let config = self.selector.load(RequiredSettings::Nothing)?;
         let pipeline = config.only_pipeline()?;
         let is_all_declared = self.export.is_some() && pipeline.conversion.output.kind.is_typed();
         let stored = if self.offline || is_all_declared || !config.names_brokers {
             Vec::new()
         } else {
-            let ledger =
+            let state =
                 self.selector.load(RequiredSettings::Kafka)?.only_pipeline()?.stored(|_| false);
-            ledger.context("cannot read the stored columns, which --offline leaves out")?.types
+            state.context("cannot read the stored columns; --offline leaves them out")?.types
         };
         let others = undeclared(&pipeline.conversion, &stored);
         match self.export {
@@ -79,15 +78,15 @@ impl Arguments {
             }
             None => {
                 let declared = pipeline.conversion.schema.columns.iter();
-                let declared = declared.map(|column| Listed::new(column, "declared"));
+                let declared = declared.map(|column| ListedColumn::new(column, "declared"));
                 let origin = |column: &Column| if column.inferred { "inferred" } else { "path" };
-                let others = others.iter().map(|column| Listed::new(column, origin(column)));
+                let others = others.iter().map(|column| ListedColumn::new(column, origin(column)));
                 let all = declared.chain(others);
                 if self.json {
                     terminal::print_json(all)?;
                 } else {
                     let headings = ["name", "type", "format", "required", "origin"];
-                    terminal::print_table(&headings, all.map(Listed::cells))?;
+                    terminal::print_table(&headings, all.map(ListedColumn::cells))?;
                 }
             }
         }
@@ -122,10 +121,8 @@ fn undeclared(conversion: &ConversionSettings, stored: &[Inferred]) -> Vec<Colum
     let declared: Vec<&str> =
         conversion.schema.columns.iter().map(|column| column.name_in_file()).collect();
     let matches = match_names(all.iter().map(|column| &*column.name), &declared);
-    all.into_iter()
-        .zip(matches)
-        .filter_map(|(column, found)| found.is_none().then_some(column))
-        .collect()
+    let matched = all.into_iter().zip(matches);
+    matched.filter_map(|(column, found)| found.is_none().then_some(column)).collect()
 }
 
 impl Export {
@@ -133,7 +130,7 @@ impl Export {
         let (table, topic) = (pipeline.conversion.table(others), &pipeline.topics.data);
         ensure!(
             !table.columns.is_empty(),
-            "no column is declared or stored yet; `tailsift infer FILE` writes a columns block"
+            "no column is declared or stored yet; `tailsift infer FILE` prints a columns block"
         );
         let output = pipeline.conversion.output.kind;
         let text = match self {
@@ -145,7 +142,7 @@ impl Export {
     }
 }
 
-impl<'a> Listed<'a> {
+impl<'a> ListedColumn<'a> {
     fn new(column: &'a Column, origin: &'static str) -> Self {
         Self {
             name: &column.name,

@@ -6,13 +6,14 @@ use indicatif::{HumanBytes, HumanCount, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
 use crate::cli::terminal::{self, PROGRESS};
-use crate::cli::{Exit, Outcome};
+use crate::cli::{CommandResult, Exit};
 use crate::monitor::Status;
 use crate::pipeline::RunResult;
 use crate::text::count;
 
+/// The totals of a run with `--once`.
 #[derive(Default, Serialize)]
-pub struct Summary {
+pub struct RunSummary {
     files: u64,
     failed_files: u64,
     read: u64,
@@ -23,10 +24,10 @@ pub struct Summary {
     bytes: u64,
     seconds: f64,
     #[serde(skip)]
-    has_failure: bool,
+    has_failed: bool,
 }
 
-/// It shows only on a terminal.
+/// The bar shows only on a terminal.
 pub fn start_progress() {
     let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {msg}");
     PROGRESS.set_style(style.expect("the template is fixed"));
@@ -40,12 +41,12 @@ pub fn show_progress(statuses: &[Status]) {
     PROGRESS.set_message(count(sum(|status| status.totals.counts.read()), "record"));
 }
 
-impl Summary {
-    /// A pipeline without an ending was interrupted.
-    pub fn new(statuses: &[Status], endings: &[RunResult], duration: Duration) -> Self {
+impl RunSummary {
+    /// A pipeline without a result was interrupted.
+    pub fn new(statuses: &[Status], results: &[RunResult], duration: Duration) -> Self {
         let mut summary = Self {
             seconds: duration.as_millis() as f64 / 1000.0,
-            has_failure: endings.len() < statuses.len(),
+            has_failed: results.len() < statuses.len(),
             ..Self::default()
         };
         let mut failed_now = 0;
@@ -60,20 +61,20 @@ impl Summary {
             failed_now += totals.files_failed;
         }
         let left =
-            endings.iter().flatten().copied().reduce(|sum, more| sum + more).unwrap_or_default();
+            results.iter().flatten().copied().reduce(|sum, more| sum + more).unwrap_or_default();
         if left.failed > failed_now {
             tracing::warn!(
-                "{} that failed earlier stayed unread; `tailsift files list` says why",
+                "{} that failed earlier stayed unread; `tailsift files list` shows why",
                 count(left.failed - failed_now, "file")
             );
         }
         summary.files += left.open + left.troubled;
         summary.failed_files = failed_now + left.troubled;
-        summary.has_failure |= summary.failed_files > 0 || endings.iter().any(Result::is_err);
+        summary.has_failed |= summary.failed_files > 0 || results.iter().any(Result::is_err);
         summary
     }
 
-    pub fn report(&self, as_json: bool) -> Outcome {
+    pub fn report(&self, as_json: bool) -> CommandResult {
         if as_json {
             terminal::print_json([self])?;
         } else {
@@ -88,6 +89,6 @@ impl Summary {
                 self.seconds
             ))?;
         }
-        Ok(if self.has_failure { Exit::Failed } else { Exit::Done })
+        Ok(if self.has_failed { Exit::Failed } else { Exit::Done })
     }
 }

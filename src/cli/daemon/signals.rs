@@ -6,12 +6,14 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+/// What a signal asks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Request {
+pub enum SignalRequest {
     Stop,
     Reload,
 }
 
+/// A receiver of SIGTERM, SIGINT and SIGHUP.
 pub struct Signals {
     runtime: Runtime,
     terminate: Signal,
@@ -32,13 +34,13 @@ impl Signals {
         })
     }
 
-    pub fn wait(&mut self, longest: Duration) -> Option<Request> {
+    pub fn wait(&mut self, timeout: Duration) -> Option<SignalRequest> {
         self.runtime.block_on(async {
             tokio::select! {
-                _ = self.terminate.recv() => Some(Request::Stop),
-                _ = self.interrupt.recv() => Some(Request::Stop),
-                _ = self.hangup.recv() => Some(Request::Reload),
-                () = tokio::time::sleep(longest) => None,
+                _ = self.terminate.recv() => Some(SignalRequest::Stop),
+                _ = self.interrupt.recv() => Some(SignalRequest::Stop),
+                _ = self.hangup.recv() => Some(SignalRequest::Reload),
+                () = tokio::time::sleep(timeout) => None,
             }
         })
     }

@@ -9,12 +9,13 @@ use crate::monitor::Monitor;
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(5);
 
-pub struct Manager {
+/// The connection to systemd, for readiness, status and the watchdog.
+pub struct Systemd {
     interval: Duration,
     next_report: Instant,
 }
 
-impl Manager {
+impl Systemd {
     pub fn new() -> Self {
         let interval = sd_notify::watchdog_enabled()
             .map_or(STATUS_INTERVAL, |timeout| STATUS_INTERVAL.min(timeout / 4));
@@ -23,31 +24,27 @@ impl Manager {
 
     /// Ready does not wait for Kafka: an outage at boot must not fail the unit.
     pub fn ready(&self) {
-        tell(&[NotifyState::Ready]);
+        notify(&[NotifyState::Ready]);
     }
 
     pub fn reloading(&self) {
-        tell(
-            &[NotifyState::Reloading]
-                .into_iter()
-                .chain(NotifyState::monotonic_usec_now())
-                .collect::<Vec<_>>(),
-        );
+        let states = [NotifyState::Reloading].into_iter().chain(NotifyState::monotonic_usec_now());
+        notify(&Vec::from_iter(states));
     }
 
     pub fn stopping(&self) {
-        tell(&[NotifyState::Stopping]);
+        notify(&[NotifyState::Stopping]);
     }
 
-    /// The watchdog is fed unless a pipeline is stuck, which only a restart can mend.
+    /// The watchdog is fed unless a pipeline is stuck, which only a restart can fix.
     pub fn report(&mut self, monitor: &Monitor, is_stuck: bool) {
         if Instant::now() < self.next_report {
             return;
         }
         self.next_report = Instant::now() + self.interval;
-        tell(&[NotifyState::Status(&status_line(monitor))]);
+        notify(&[NotifyState::Status(&status_line(monitor))]);
         if !is_stuck {
-            tell(&[NotifyState::Watchdog]);
+            notify(&[NotifyState::Watchdog]);
         }
     }
 }
@@ -66,8 +63,8 @@ fn status_line(monitor: &Monitor) -> String {
     )
 }
 
-fn tell(states: &[NotifyState]) {
+fn notify(states: &[NotifyState]) {
     if let Err(error) = sd_notify::notify(states) {
-        tracing::debug!("cannot reach the service manager: {error}");
+        tracing::debug!("cannot notify systemd: {error}");
     }
 }

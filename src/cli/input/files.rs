@@ -8,8 +8,8 @@ use std::sync::Arc;
 use anyhow::ensure;
 use clap::Args;
 
-use super::selector::Selector;
-use super::stored::Stored;
+use super::selector::PipelineSelector;
+use super::stored::StoredTypes;
 use crate::config::{Config, ConfigError, RequiredSettings, address_of};
 use crate::format::FormatMemory;
 use crate::pipeline::Pipeline;
@@ -23,22 +23,23 @@ use crate::source::{Directory, Entry, Source, SourceFilter, SourceSettings, Spoo
 
 #[derive(Args)]
 pub struct Inputs {
-    /// Files, directories, globs or URLs; - is stdin. Without any, the pipeline's source
+    /// Files, directories, globs or URLs; - is stdin [default: the pipeline's source]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Do not ask Kafka what the pipeline has stored, and infer types afresh
+    /// Do not read the pipeline's stored types from Kafka; infer them from these files
     #[arg(long)]
     offline: bool,
     #[command(flatten)]
-    selector: Selector,
+    selector: PipelineSelector,
 }
 
-/// A pipeline's way of reading. What it learns is not stored.
-pub struct Reading {
+/// A reader with a pipeline's settings. What it learns from files is not stored.
+pub struct InputReader {
     pub pipeline: Pipeline,
-    pub reader_context: ReaderContext,
+    pub context: ReaderContext,
 }
 
+/// One file that a command reads.
 pub enum Input {
     Stored(Arc<dyn Source>, Entry),
     /// A pipe or a device, or stdin under the name `-`.
@@ -46,7 +47,7 @@ pub enum Input {
 }
 
 impl Inputs {
-    pub fn load(&self) -> anyhow::Result<(Reading, Vec<Input>)> {
+    pub fn load(&self) -> anyhow::Result<(InputReader, Vec<Input>)> {
         self.load_with(|_| {})
     }
 
@@ -54,16 +55,15 @@ impl Inputs {
     pub fn load_with(
         &self,
         adjust: impl Fn(&mut ConversionSettings),
-    ) -> anyhow::Result<(Reading, Vec<Input>)> {
+    ) -> anyhow::Result<(InputReader, Vec<Input>)> {
         let mut config = self.selector.load(RequiredSettings::Nothing)?;
         config.pipelines.iter_mut().for_each(|pipeline| adjust(&mut pipeline.conversion));
         let pipeline = config.only_pipeline()?;
         let location = &pipeline.location;
         let mut inputs = Vec::new();
         for file in &self.files {
-            if file.as_os_str() == "-"
-                || file.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
-            {
+            let is_special = file.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+            if is_special || file.as_os_str() == "-" {
                 inputs.push(Input::Stream(file.clone()));
             } else {
                 let address = address_of(file)?;
@@ -81,12 +81,12 @@ impl Inputs {
         } else if self.files.is_empty() {
             inputs = find(location)?;
         }
-        let Stored { types, memory } = if config.names_brokers && !self.offline {
-            Stored::read_or_warn(&self.selector)
+        let StoredTypes { types, memory } = if config.names_brokers && !self.offline {
+            StoredTypes::read_or_warn(&self.selector)
         } else {
-            Stored::default()
+            StoredTypes::default()
         };
-        Ok((Reading::new(&config, pipeline, &types, memory), inputs))
+        Ok((InputReader::new(&config, pipeline, &types, memory), inputs))
     }
 }
 
@@ -125,7 +125,7 @@ impl Input {
     }
 }
 
-impl Reading {
+impl InputReader {
     pub fn new(
         config: &Config,
         pipeline: &Pipeline,
@@ -137,13 +137,9 @@ impl Reading {
             USUAL_TOPIC_BYTES,
         ));
         let (types, guesses) = (InferredTypes::new(known, None), Arc::new(Guesses::new(memory)));
-        let reader_context = ReaderContext::new(
-            conversion,
-            types,
-            guesses,
-            Arc::new(ThreadPool::new("parse", config.threads)),
-        );
-        Self { pipeline: pipeline.clone(), reader_context }
+        let parsers = Arc::new(ThreadPool::new("parse", config.threads));
+        let context = ReaderContext::new(conversion, types, guesses, parsers);
+        Self { pipeline: pipeline.clone(), context }
     }
 
     pub fn origin(&self, path: Arc<str>) -> Origin {
@@ -163,10 +159,7 @@ impl Reading {
     ) -> Result<T, ReadError> {
         let (file, size) = input.open()?;
         let snapshot = Snapshot::new(&*file, size);
-        consume(
-            &mut self
-                .reader_context
-                .open(&snapshot, ReadRequest::whole(self.origin(input.path())))?,
-        )
+        let request = ReadRequest::whole(self.origin(input.path()));
+        consume(&mut self.context.open(&snapshot, request)?)
     }
 }

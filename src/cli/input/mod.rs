@@ -4,5 +4,5 @@ mod files;
 mod selector;
 mod stored;
 
-pub use files::{Inputs, Reading};
-pub use selector::{Selector, SourceSelector};
+pub use files::{InputReader, Inputs};
+pub use selector::{PipelineSelector, SourceSelector};

@@ -1,4 +1,4 @@
-//! The options with which every command is told its pipeline.
+//! The options that choose a command's pipeline.
 
 use std::path::{Path, PathBuf};
 
@@ -9,35 +9,35 @@ use crate::source::Directory;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Pipeline")]
-pub struct Selector {
+pub struct PipelineSelector {
     /// The configuration file
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Only this pipeline of the file
+    /// Use only this pipeline of the configuration file
     #[arg(long, value_name = "NAME")]
     pipeline: Option<String>,
-    /// Kafka's addresses, separated by commas
+    /// Kafka's bootstrap servers, separated by commas
     #[arg(long, value_name = "HOST:PORT")]
     brokers: Option<String>,
-    /// The data topic. Without a file, it also names the pipeline
+    /// The data topic. Without a configuration file, it also names the pipeline
     #[arg(long)]
     topic: Option<String>,
-    /// Override a setting, such as format.delimiter=';'. The value is read as TOML, else as text
+    /// Override a setting, such as format.delimiter=';'. A value that is not TOML is text
     // It is parsed later, because clap would repeat a malformed one, secret and all.
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
 }
 
-/// A `Selector` for commands whose only positional argument is the source.
+/// A `PipelineSelector` for commands whose only positional argument is the source.
 #[derive(Args, Clone)]
 pub struct SourceSelector {
     /// A file, a directory, a glob, or an s3://, gs:// or az:// URL
     pub source: Option<PathBuf>,
     #[command(flatten)]
-    pub selector: Selector,
+    pub selector: PipelineSelector,
 }
 
-impl Selector {
+impl PipelineSelector {
     pub fn request(&self, source: Option<&Path>) -> Result<ConfigSource, ConfigError> {
         let source = source.map(Directory::path_text);
         let flags = [("source", &source), ("kafka.brokers", &self.brokers), ("topic", &self.topic)];
@@ -49,8 +49,8 @@ impl Selector {
         Ok(ConfigSource { file: self.config.clone(), pipeline: self.pipeline.clone(), overrides })
     }
 
-    pub fn load(&self, needs: RequiredSettings) -> Result<Config, ConfigError> {
-        Config::load(&self.request(None)?, needs)
+    pub fn load(&self, required: RequiredSettings) -> Result<Config, ConfigError> {
+        Config::load(&self.request(None)?, required)
     }
 }
 
@@ -59,7 +59,7 @@ impl SourceSelector {
         self.selector.request(self.source.as_deref())
     }
 
-    pub fn load(&self, needs: RequiredSettings) -> Result<Config, ConfigError> {
-        Config::load(&self.request()?, needs)
+    pub fn load(&self, required: RequiredSettings) -> Result<Config, ConfigError> {
+        Config::load(&self.request()?, required)
     }
 }

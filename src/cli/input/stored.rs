@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 
-use super::selector::Selector;
+use super::selector::PipelineSelector;
 use crate::config::RequiredSettings;
 use crate::format::FormatMemory;
 use crate::schema::Inferred;
@@ -14,19 +14,20 @@ use crate::schema::Inferred;
 /// A large progress topic may take longer in all, as long as its records keep arriving.
 const MAX_SILENCE: Duration = Duration::from_secs(2);
 
+/// The inferred types and the format memory on the progress topic.
 #[derive(Default)]
-pub struct Stored {
+pub struct StoredTypes {
     pub types: Vec<Inferred>,
     pub memory: FormatMemory,
 }
 
-impl Stored {
+impl StoredTypes {
     /// Warns and gives nothing if Kafka cannot tell. It writes nothing.
-    pub fn read_or_warn(selector: &Selector) -> Self {
+    pub fn read_or_warn(selector: &PipelineSelector) -> Self {
         Self::read_unless_silent(selector.clone()).unwrap_or_else(|error| {
             tracing::warn!(
-                "the pipeline's stored types are not used, so the daemon may read these files \
-                 differently: {error:#}; --offline skips Kafka"
+                "cannot read the pipeline's stored types, so the daemon may read these files \
+                 differently: {error:#}; use --offline to skip Kafka"
             );
             Self::default()
         })
@@ -34,7 +35,7 @@ impl Stored {
 
     /// Kafka's calls block for far longer than `MAX_SILENCE`, so they get a thread of their own,
     /// which is left behind if they do.
-    fn read_unless_silent(selector: Selector) -> anyhow::Result<Self> {
+    fn read_unless_silent(selector: PipelineSelector) -> anyhow::Result<Self> {
         let (progress, signs_of_progress) = mpsc::sync_channel(1);
         let reader = thread::Builder::new().name("stored".into()).spawn(move || {
             Self::read(&selector, || {
@@ -46,18 +47,20 @@ impl Stored {
             match signs_of_progress.recv_timeout(MAX_SILENCE) {
                 Ok(()) => {}
                 Err(RecvTimeoutError::Timeout) => {
-                    bail!("Kafka did not answer within {MAX_SILENCE:?} (`tailsift check` says why)")
+                    bail!(
+                        "Kafka did not answer within {MAX_SILENCE:?} (`tailsift check` shows why)"
+                    )
                 }
                 Err(RecvTimeoutError::Disconnected) => {
-                    return reader.join().ok().context("the reading panicked")?;
+                    return reader.join().ok().context("the thread panicked")?;
                 }
             }
         }
     }
 
-    fn read(selector: &Selector, on_progress: impl Fn()) -> anyhow::Result<Self> {
+    fn read(selector: &PipelineSelector, on_progress: impl Fn()) -> anyhow::Result<Self> {
         let config = selector.load(RequiredSettings::Kafka)?;
-        let ledger = config.only_pipeline()?.stored_visible(on_progress)?;
-        Ok(Self { memory: ledger.memory(), types: ledger.types })
+        let state = config.only_pipeline()?.stored_visible(on_progress)?;
+        Ok(Self { memory: state.memory(), types: state.types })
     }
 }

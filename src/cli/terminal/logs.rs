@@ -18,15 +18,16 @@ use crate::text::{DECISIONS_TARGET, printable};
 #[command(next_help_heading = "Logs")]
 #[group(skip)]
 pub struct Arguments {
-    /// error, warn, info or debug
+    /// The lowest level to log: error, warn, info or debug
     #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
+    /// The format of the log lines on stderr
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
-    log_format: Format,
+    log_format: LogFormat,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum LogFormat {
     Text,
     Json,
 }
@@ -37,8 +38,8 @@ impl Arguments {
         let base = tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false);
         let has_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let layer = match self.log_format {
-            Format::Json => base.json().flatten_event(true).boxed(),
-            Format::Text => {
+            LogFormat::Json => base.json().flatten_event(true).boxed(),
+            LogFormat::Text => {
                 let text =
                     base.with_ansi(has_colour).fmt_fields(debug_fn(write_field).delimited(" "));
                 if shows_time { text.boxed() } else { text.without_time().boxed() }

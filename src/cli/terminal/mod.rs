@@ -4,4 +4,4 @@ pub mod decisions;
 pub mod logs;
 mod print;
 
-pub use print::{Lines, PROGRESS, print_json, print_line, print_table};
+pub use print::{LineWriter, PROGRESS, print_json, print_line, print_table};

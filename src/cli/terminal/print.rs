@@ -20,9 +20,8 @@ pub fn print_table(
     rows: impl IntoIterator<Item = Vec<String>>,
 ) -> io::Result<()> {
     let mut table = Table::new();
-    table
-        .load_style(presets::NOTHING)
-        .set_header(headings.iter().map(|heading| heading.to_uppercase()));
+    table.load_style(presets::NOTHING);
+    table.set_header(headings.iter().map(|heading| heading.to_uppercase()));
     let mut is_numeric = vec![true; headings.len()];
     for row in rows {
         is_numeric.iter_mut().zip(&row).for_each(|(is, cell)| {
@@ -31,11 +30,8 @@ pub fn print_table(
         table.add_row(row.iter().map(|cell| printable(cell)));
     }
     for (column, is_numeric) in table.column_iter_mut().zip(is_numeric) {
-        column.set_padding((0, 2)).set_cell_alignment(if is_numeric {
-            CellAlignment::Right
-        } else {
-            CellAlignment::Left
-        });
+        let alignment = if is_numeric { CellAlignment::Right } else { CellAlignment::Left };
+        column.set_padding((0, 2)).set_cell_alignment(alignment);
     }
     writeln!(io::stdout(), "{}", table.trim_fmt())
 }
@@ -44,20 +40,20 @@ pub fn print_line(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(&line.to_string()))
 }
 
-/// One a line.
+/// Prints one item on each line.
 pub fn print_json<T: Serialize>(items: impl IntoIterator<Item = T>) -> io::Result<()> {
-    let mut lines = Lines::new();
+    let mut lines = LineWriter::new();
     items.into_iter().try_for_each(|item| lines.print(&serde_json::to_vec(&item)?))?;
     lines.flush()
 }
 
-/// Lines of bytes on stdout: exact for a pipe or a file, and escaped for a terminal.
-pub struct Lines {
+/// A writer of lines of bytes on stdout: exact for a pipe or a file, and escaped for a terminal.
+pub struct LineWriter {
     out: io::BufWriter<io::Stdout>,
     is_terminal: bool,
 }
 
-impl Lines {
+impl LineWriter {
     pub fn new() -> Self {
         Self {
             out: io::BufWriter::with_capacity(256 << 10, io::stdout()),

@@ -2,6 +2,7 @@
 
 use anyhow::{bail, ensure};
 
+/// A provider of buckets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cloud {
     Amazon,
@@ -9,8 +10,9 @@ pub enum Cloud {
     Azure,
 }
 
+/// A bucket's URL, split into its parts.
 #[derive(Debug)]
-pub struct Address<'a> {
+pub struct BucketAddress<'a> {
     pub cloud: Cloud,
     pub bucket: &'a str,
     /// A key, a folder or a glob. It is not a URL's path: `%`, `?` and `#` escape nothing.
@@ -18,7 +20,7 @@ pub struct Address<'a> {
     scheme: &'a str,
 }
 
-impl<'a> Address<'a> {
+impl<'a> BucketAddress<'a> {
     /// Errors do not repeat the text, since a wrong one may hold a secret.
     pub fn parse(text: &'a str) -> anyhow::Result<Self> {
         let (scheme, rest) = text.split_once("://").unwrap_or_default();
@@ -26,13 +28,13 @@ impl<'a> Address<'a> {
             "s3" => Cloud::Amazon,
             "gs" => Cloud::Google,
             "az" => Cloud::Azure,
-            _ => bail!("a bucket's address starts with s3://, gs:// or az://"),
+            _ => bail!("a bucket's URL must start with s3://, gs:// or az://"),
         };
         let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
         let is_signed = ["?sig=", "&sig=", "Signature="].iter().any(|sign| rest.contains(sign));
         ensure!(
             !is_signed && !bucket.contains(['@', ':']),
-            "credentials and endpoints belong in store, not in the bucket's address"
+            "credentials and endpoints belong in store, not in the bucket's URL"
         );
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.$".contains(&byte);
         ensure!(
@@ -60,9 +62,9 @@ mod tests {
 
     #[test]
     fn a_key_is_taken_as_it_is_written() {
-        let address = Address::parse("gs://exports/100%25 #1/?.csv").unwrap();
+        let address = BucketAddress::parse("gs://exports/100%25 #1/?.csv").unwrap();
         assert_eq!((address.cloud, address.key), (Cloud::Google, "100%25 #1/?.csv"));
-        assert_eq!(Address::parse("az://exports").unwrap().base(), "az://exports/");
+        assert_eq!(BucketAddress::parse("az://exports").unwrap().base(), "az://exports/");
     }
 
     #[test]
@@ -70,7 +72,10 @@ mod tests {
         for text in
             ["s3://id:hidden@b/a", "az://b/a?sv=1&sig=hidden", "ftp://hidden/", "s3://*/hidden"]
         {
-            assert!(!Address::parse(text).unwrap_err().to_string().contains("hidden"), "{text}");
+            assert!(
+                !BucketAddress::parse(text).unwrap_err().to_string().contains("hidden"),
+                "{text}"
+            );
         }
     }
 }

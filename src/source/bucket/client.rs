@@ -15,7 +15,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
 use super::error::explain;
-use super::page::Page;
+use super::page::ListingPage;
 use super::transport::{Purpose, REQUEST_PAYER, Route};
 use super::version::{BlobProperties, Version};
 use crate::source::{ErrorCause, FileMeta, split_path};
@@ -29,12 +29,9 @@ const MAX_THREADS: usize = 4;
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let runtime = Builder::new_multi_thread()
-        .worker_threads(threads)
-        .thread_name("bucket")
-        .enable_all()
-        .build();
-    runtime.expect("threads can be started")
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(threads).thread_name("bucket").enable_all();
+    builder.build().expect("threads can be started")
 });
 
 /// An object store that can also sign the one request that object_store does not make.
@@ -49,6 +46,10 @@ pub trait Store: ObjectStore + PaginatedListStore {
     }
 }
 
+/// A store, and the `signing_name` of its `Client`.
+pub type SigningStore = (Box<dyn Store>, String);
+
+/// A client for one bucket.
 pub struct Client {
     pub store: Box<dyn Store>,
     /// What a signature names: the region in S3, the account in Azure.
@@ -58,18 +59,18 @@ pub struct Client {
     /// An S3 directory bucket lists only whole folders, in no order, and from no offset.
     pub is_directory_bucket: bool,
     /// Bytes of small objects that may still be held in memory.
-    pub room: Arc<Semaphore>,
+    pub memory: Arc<Semaphore>,
 }
 
 /// What an answer's headers say about an object.
-pub struct Meta {
+pub struct ObjectHead {
     pub version: Version,
     pub blob: BlobProperties,
     object: ObjectMeta,
     route: Option<Route>,
 }
 
-impl Meta {
+impl ObjectHead {
     fn take_from(answer: &mut GetResult) -> Self {
         let object = answer.meta.clone();
         let blob: BlobProperties = answer.extensions.remove().unwrap_or_default();
@@ -88,15 +89,13 @@ impl Meta {
     }
 }
 
-/// Refuses a key that object_store would take for another.
+/// Rejects a key that object_store would take for another.
 pub fn name(key: &str) -> io::Result<Path> {
-    Path::parse(key)
-        .ok()
-        .filter(|path| path.as_ref() == key && !key.is_empty())
-        .ok_or_else(unnameable)
+    let path = Path::parse(key).ok().filter(|path| path.as_ref() == key && !key.is_empty());
+    path.ok_or_else(invalid_key)
 }
 
-fn unnameable() -> io::Error {
+fn invalid_key() -> io::Error {
     let reason = "a key with a control character, or with an empty, \".\" or \"..\" part, \
                   cannot be fetched; copy the object to another key";
     ErrorCause::InvalidName.error(reason)
@@ -145,11 +144,11 @@ impl Client {
         }
     }
 
-    fn page(&self, prefix: &str, mut options: PaginatedListOptions) -> io::Result<Page> {
+    fn page(&self, prefix: &str, mut options: PaginatedListOptions) -> io::Result<ListingPage> {
         options.extensions.insert(Purpose::Listing);
         let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
         let listed = RUNTIME.block_on(self.store.list_paginated(prefix, options));
-        let page = listed.map_err(explain)?.result.extensions.remove::<Page>();
+        let page = listed.map_err(explain)?.result.extensions.remove::<ListingPage>();
         Ok(page.expect("the transport parses every listing"))
     }
 
@@ -157,25 +156,23 @@ impl Client {
         options.extensions.insert(Purpose::Object);
         self.store.get_opts(&name(key)?, options).await.map_err(|error| match explain(error) {
             // Some servers list this character in place of one that XML cannot hold.
-            error if is_gone(&error) && key.contains('\u{fffd}') => unnameable(),
+            error if is_gone(&error) && key.contains('\u{fffd}') => invalid_key(),
             error => error,
         })
     }
 
-    pub fn head(&self, key: &str) -> io::Result<Option<Meta>> {
+    pub fn head(&self, key: &str) -> io::Result<Option<ObjectHead>> {
         match RUNTIME.block_on(self.get(key, GetOptions::new().with_head(true))) {
-            Ok(mut answer) => Ok(Some(Meta::take_from(&mut answer))),
-            Err(error)
-                if matches!(ErrorCause::of(&error), ErrorCause::Gone | ErrorCause::InvalidName) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(error),
+            Ok(mut answer) => Ok(Some(ObjectHead::take_from(&mut answer))),
+            Err(error) => match ErrorCause::of(&error) {
+                ErrorCause::Gone | ErrorCause::InvalidName => Ok(None),
+                _ => Err(error),
+            },
         }
     }
 
-    /// Bytes of an object that continues the `listed` version, and the stamp that it has now. The
-    /// answer's headers are checked before its body is taken, which also holds for servers that
+    /// Bytes of an object that continues the `listed` version, and the metadata that it has now.
+    /// The answer's headers are checked before its body is taken, which also holds for servers that
     /// ignore `If-Match`.
     pub async fn fetch(
         &self,
@@ -190,13 +187,13 @@ impl Client {
             Err(error) if is_gone(&error) => return Err(changed()),
             answer => answer?,
         };
-        let meta = Meta::take_from(&mut answer);
+        let meta = ObjectHead::take_from(&mut answer);
         if !meta.continues(listed.stamp) || meta.version.stamp.size < range.end {
             return Err(changed());
         }
         let bytes = answer.bytes().await.map_err(explain)?;
         if bytes.len() as u64 != length {
-            let reason = format!("the server sent {} bytes of {length}", bytes.len());
+            let reason = format!("the server sent {} of {length} bytes", bytes.len());
             return Err(io::Error::other(reason));
         }
         Ok((bytes, meta.version.stamp))
@@ -207,8 +204,8 @@ impl Client {
     }
 
     /// Deletes this version. One that has taken its place stays, if the server keeps conditions.
-    pub fn delete(&self, meta: &Meta) -> io::Result<()> {
-        let route = meta.route.as_ref().expect("the transport notes every object's route");
+    pub fn delete(&self, meta: &ObjectHead) -> io::Result<()> {
+        let route = meta.route.as_ref().expect("the transport records every object's route");
         let send = async |condition: Option<(&'static str, &str)>| {
             let mut request = HttpRequest::new(HttpRequestBody::empty());
             *request.method_mut() = Method::DELETE;

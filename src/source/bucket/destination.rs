@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::client::{Client, Meta, RUNTIME, name};
+use super::client::{Client, ObjectHead, RUNTIME, name};
 use super::error::explain;
 use super::object::Object;
 use super::version::Version;
@@ -20,13 +20,13 @@ const MAX_PARTS: u64 = 10_000;
 const CHECKSUM_BLOCK_BYTES: usize = 64 << 10;
 
 /// The `move_to` folder.
-pub struct Destination {
+pub struct MoveDestination {
     client: Arc<Client>,
     /// Empty, or ends with a slash.
     folder: String,
 }
 
-impl Destination {
+impl MoveDestination {
     pub fn new(client: Arc<Client>, folder: &str) -> Self {
         let slash = if folder.is_empty() || folder.ends_with('/') { "" } else { "/" };
         Self { client, folder: format!("{folder}{slash}") }
@@ -37,16 +37,17 @@ impl Destination {
         self.find(&format!("{}tailsift-check-{:016x}", self.folder, fastrand::u64(..))).map(drop)
     }
 
-    /// Without the right to list, S3 answers 403 for a key that does not exist. That must not pass
-    /// for a free name: it is also the answer for an object that may be overwritten but not read.
-    fn find(&self, key: &str) -> io::Result<Option<Meta>> {
+    /// Without the permission to list, S3 answers 403 for a key that does not exist. That must not
+    /// pass for a free name: it is also the answer for an object that may be overwritten but not
+    /// read.
+    fn find(&self, key: &str) -> io::Result<Option<ObjectHead>> {
         self.client.head(key).map_err(|error| {
             if ErrorCause::of(&error) != ErrorCause::Denied {
                 return error;
             }
             let reason = format!(
-                "cannot tell whether a name in {} is free: {error}; move_to needs the rights to \
-                 get and to list, which in S3 are s3:GetObject and s3:ListBucket",
+                "cannot tell whether a name in {} is free: {error}; move_to needs the permissions \
+                 to get and to list, which in S3 are s3:GetObject and s3:ListBucket",
                 self.client.path(&self.folder)
             );
             ErrorCause::Denied.error(reason)
@@ -66,7 +67,7 @@ impl Destination {
         let original = || Object::open(from.clone(), key, version);
         let mut to = format!("{}{relative}", self.folder);
         if is_same_bucket && to == key {
-            return Err(io::Error::other("move_to is the folder that it is in"));
+            return Err(io::Error::other("move_to is the folder that the object is already in"));
         }
         // An earlier attempt may have got this far. Azure gives a copy an ETag of its own, and so
         // does S3 to one that is encrypted or uploaded in parts.
@@ -93,7 +94,7 @@ impl Destination {
         }
         match self.find_complete(&to)? {
             Some(copy) if copy.stamp.size == size => Ok(()),
-            _ => Err(io::Error::other(format!("its copy {} is not whole", self.client.path(&to)))),
+            _ => Err(io::Error::other(format!("its copy {} is incomplete", self.client.path(&to)))),
         }
     }
 

@@ -10,6 +10,7 @@ use reqwest::header::HeaderMap;
 use super::address::Cloud;
 use crate::source::ErrorCause;
 
+/// An error of a request to a bucket.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum RequestError {
     #[error("{0}")]
@@ -19,7 +20,7 @@ pub enum RequestError {
     #[error("{host} did not answer with a bucket's listing; check store.endpoint")]
     NotAListing { host: String },
     #[error(
-        "no credentials were found: {}, or for a public bucket store.skip_signature",
+        "no credentials were found: {}; for a public bucket, set store.skip_signature = true",
         usual_credentials(*.0)
     )]
     NoCredentials(Cloud),
@@ -79,10 +80,8 @@ impl ErrorResponse {
             }
             ("AuthorizationHeaderMalformed" | "IllegalLocationConstraintException", _)
             | (_, 301) => {
-                let region = self
-                    .region
-                    .as_deref()
-                    .map_or("another region".into(), |region| format!("region {region}"));
+                let region = self.region.as_ref().map(|region| format!("region {region}"));
+                let region = region.unwrap_or("another region".into());
                 (ErrorCause::Other, format!("the bucket is in {region}; set store.region"))
             }
             ("InvalidAccessKeyId", _) => denied("the access key id is not known"),
@@ -98,10 +97,12 @@ impl ErrorResponse {
                 denied("the account key or token is wrong, or this network is not allowed")
             }
             (_, 401) => denied("the credentials are wrong or have expired"),
-            (_, 403) => denied("the credentials do not give this right"),
+            (_, 403) => denied("the credentials do not have this permission"),
             (_, 404) => (ErrorCause::Gone, "the bucket or object does not exist".into()),
             (_, 412 | 416) => (ErrorCause::Gone, "the object was overwritten".into()),
-            (_, 501) => (ErrorCause::Unsupported, "the server lacks this feature".into()),
+            (_, 501) => {
+                (ErrorCause::Unsupported, "the server does not support this request".into())
+            }
             _ => (ErrorCause::Other, "the request failed".into()),
         }
     }
@@ -110,13 +111,8 @@ impl ErrorResponse {
 impl fmt::Display for ErrorResponse {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let code = self.code.as_deref().or(self.status.canonical_reason()).unwrap_or_default();
-        write!(
-            out,
-            "{} ({} answered {} {code})",
-            self.diagnose().1,
-            self.host,
-            self.status.as_u16()
-        )
+        let (reason, status) = (self.diagnose().1, self.status.as_u16());
+        write!(out, "{reason} ({} answered {status} {code})", self.host)
     }
 }
 

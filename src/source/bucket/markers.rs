@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use crate::source::{Admission, Entry, Marker, MarkerAge, Selection, split_path};
 
 /// The objects and marker files of one listing that still wait for each other.
-pub struct Pairs<'a> {
+pub struct MarkerPairs<'a> {
     selection: &'a Selection,
     marker: &'a Marker,
     /// Markers for which a file may still come, with the time of their upload.
@@ -15,7 +15,7 @@ pub struct Pairs<'a> {
     pub unmarked: HashMap<String, Vec<Entry>>,
 }
 
-impl<'a> Pairs<'a> {
+impl<'a> MarkerPairs<'a> {
     pub fn new(selection: &'a Selection, marker: &'a Marker) -> Self {
         Self { selection, marker, markers: HashMap::default(), unmarked: HashMap::default() }
     }

@@ -19,11 +19,12 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, ensure};
 
-use self::address::Address;
-use self::client::{Client, Meta};
-use self::destination::Destination;
-use self::markers::Pairs;
+use self::address::{BucketAddress, Cloud};
+use self::client::{Client, ObjectHead, SigningStore, Store};
+use self::destination::MoveDestination;
+use self::markers::MarkerPairs;
 use self::object::Object;
+use self::transport::Connector;
 use self::version::Version;
 use super::{
     Admission, After, Entry, ErrorCause, ListingExtent, Marker, MarkerAge, Selection, Source,
@@ -35,6 +36,7 @@ pub use self::client::{SMALL_FILE_BYTES, SMALL_FILES_BUDGET};
 
 type Found<'a> = &'a mut dyn FnMut(Entry) -> bool;
 
+/// A source in a bucket: a folder, a glob or one object.
 pub struct Bucket {
     client: Arc<Client>,
     /// A glob, or everything in the folder that the address names.
@@ -43,14 +45,14 @@ pub struct Bucket {
     prefix: String,
     /// An address without a wildcard or a last slash may name one object instead.
     single: Option<(String, Selection)>,
-    destination: Option<Destination>,
+    destination: Option<MoveDestination>,
     /// The greatest key that a listing has reported. Recent listings start after it.
     greatest_key: Mutex<Option<String>>,
 }
 
 impl Bucket {
     pub fn open(settings: &SourceSettings) -> anyhow::Result<Arc<dyn Source>> {
-        let address = Address::parse(&settings.address)?;
+        let address = BucketAddress::parse(&settings.address)?;
         let client = Arc::new(clouds::connect(&address, &settings.store)?);
         let path = client.path(address.key);
         let glob = Selection::split_glob(&path, |_| false);
@@ -63,18 +65,16 @@ impl Bucket {
         let single = (glob.is_none() && !name.is_empty())
             .then(|| Selection::new(folder, &globset::escape(name), settings))
             .transpose()?;
-        let destination = match &settings.after {
-            After::Move(folder) => {
-                let to = Address::parse(folder).context("move_to")?;
-                ensure!(to.cloud == address.cloud, "move_to must be in the same cloud as source");
-                let client = match to.bucket == address.bucket {
-                    true => client.clone(),
-                    false => Arc::new(clouds::connect(&to, &settings.store)?),
-                };
-                Some(Destination::new(client, to.key))
-            }
-            After::Keep | After::Delete => None,
-        };
+        let mut destination = None;
+        if let Some(folder) = settings.after.move_to() {
+            let to = BucketAddress::parse(folder).context("move_to")?;
+            ensure!(to.cloud == address.cloud, "move_to must be in the same cloud as source");
+            let client = match to.bucket == address.bucket {
+                true => client.clone(),
+                false => Arc::new(clouds::connect(&to, &settings.store)?),
+            };
+            destination = Some(MoveDestination::new(client, to.key));
+        }
         Ok(Arc::new(Self {
             prefix: format!("{}{literal}", selection.root),
             single: single.map(|selection| (path.clone(), selection)),
@@ -92,7 +92,7 @@ impl Bucket {
         }
     }
 
-    fn head(&self, path: &str) -> io::Result<Option<Meta>> {
+    fn head(&self, path: &str) -> io::Result<Option<ObjectHead>> {
         self.client.key(path).map_or(Ok(None), |key| self.client.head(key))
     }
 
@@ -102,12 +102,10 @@ impl Bucket {
             is_folder = true;
             found(entry)
         });
-        let Some((single, _)) =
-            self.single.as_ref().filter(|_| extent == ListingExtent::Everything)
-        else {
+        let (Some((single, _)), ListingExtent::Everything) = (&self.single, extent) else {
             return listed;
         };
-        // Rights may cover only the object, or only the folder.
+        // Permissions may cover only the object, or only the folder.
         let is_denied = |error: &io::Error| ErrorCause::of(error) == ErrorCause::Denied;
         if is_folder || listed.as_ref().is_err_and(|error| !is_denied(error)) {
             return listed;
@@ -126,7 +124,7 @@ impl Bucket {
         let greatest_key = || self.greatest_key.lock().expect("no holder panics");
         let after = greatest_key().clone().filter(|_| extent == ListingExtent::Recent);
         let mut pairs =
-            self.selection.marker.as_ref().map(|marker| Pairs::new(&self.selection, marker));
+            self.selection.marker.as_ref().map(|marker| MarkerPairs::new(&self.selection, marker));
         let mut greatest = after.clone();
         let prefix = self.client.key(&self.prefix).unwrap_or_default();
         self.client.list(prefix, after.as_deref(), self.selection.depth > 1, |key, version| {
@@ -144,12 +142,9 @@ impl Bucket {
             ready.into_iter().try_for_each(|entry| report(entry, found))
         })?;
         *greatest_key() = greatest;
-        // After a key, a file's marker may be among the keys that were passed over.
-        let unmarked = pairs
-            .filter(|_| after.is_none())
-            .into_iter()
-            .flat_map(|pairs| pairs.unmarked.into_values());
-        unmarked.flatten().try_for_each(|entry| report(entry, found))
+        // After a key, a file's marker may be among the keys that were skipped.
+        let Some(pairs) = pairs.filter(|_| after.is_none()) else { return Ok(()) };
+        pairs.unmarked.into_values().flatten().try_for_each(|entry| report(entry, found))
     }
 
     /// Only the version that was read is deleted, and only once its copy is complete.
@@ -160,16 +155,16 @@ impl Bucket {
         }
         // A blob that has grown meanwhile is still there. If it passed for removed, its position
         // would be forgotten and all of it sent again.
-        let can_grow = |meta: &Meta| !meta.version.capabilities.appears_whole;
+        let can_grow = |meta: &ObjectHead| !meta.version.capabilities.appears_whole;
         if can_grow(&object) && self.head(path)?.as_ref().is_some_and(can_grow) {
             return Err(io::Error::other("the blob has been written to since it was read"));
         }
         Ok(())
     }
 
-    fn remove_with_marker(&self, path: &str, object: &Meta, id: FileId) -> io::Result<()> {
+    fn remove_with_marker(&self, path: &str, object: &ObjectHead, id: FileId) -> io::Result<()> {
         let selection = self.selection_of(path);
-        let remove = |path: &str, meta: &Meta| {
+        let remove = |path: &str, meta: &ObjectHead| {
             if let (Some(destination), Some(key), Some(relative)) =
                 (&self.destination, self.client.key(path), selection.relative(path))
             {
@@ -184,7 +179,7 @@ impl Bucket {
         let Some(marker_meta) = self.head(&marker_path)? else { return remove(path, object) };
 
         if !self.is_marker_shared(marker, path)? {
-            // The marker goes first, so that it never vouches for the next object of this name.
+            // The marker goes first, so that it never marks the next object of this name.
             remove(&marker_path, &marker_meta)?;
             return remove(path, object);
         }
@@ -247,7 +242,7 @@ impl Source for Bucket {
     }
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>> {
-        let Some(Meta { version, .. }) = self.head(path)? else { return Ok(None) };
+        let Some(ObjectHead { version, .. }) = self.head(path)? else { return Ok(None) };
         let mut marker = Ok(None);
         let admission = self.selection_of(path).admit(path, |path| {
             marker = self.head(path);
@@ -279,8 +274,8 @@ impl Source for Bucket {
         }
     }
 
-    /// The rights to put and to delete cannot be tried without a change.
+    /// The permissions to put and to delete cannot be tried without a change.
     fn check_after(&self, _: &After, _: &[Entry]) -> anyhow::Result<()> {
-        Ok(self.destination.as_ref().map_or(Ok(()), Destination::check)?)
+        Ok(self.destination.as_ref().map_or(Ok(()), MoveDestination::check)?)
     }
 }

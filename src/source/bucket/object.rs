@@ -34,6 +34,7 @@ const MAX_RANGES_AHEAD: usize = 4;
 /// For all objects together. A range that a reader is waiting for needs no permit.
 static RANGES_AHEAD: Semaphore = Semaphore::const_new(8);
 
+/// An open object, with the ranges that have been fetched.
 pub struct Object {
     client: Arc<Client>,
     key: Arc<str>,
@@ -41,7 +42,7 @@ pub struct Object {
     /// How far it can be read: the listed size, until `stamp` finds that an append blob has grown.
     size: AtomicU64,
     held: Mutex<Held>,
-    _room: OwnedSemaphorePermit,
+    _memory: OwnedSemaphorePermit,
 }
 
 #[derive(Default)]
@@ -76,16 +77,10 @@ impl Object {
         {
             return Err(changed());
         }
-        let room = client.room.clone().acquire_many_owned(head_bytes(listed) as u32);
-        let room = RUNTIME.block_on(room).expect("the semaphore is never closed");
-        Ok(Self {
-            client,
-            key: key.into(),
-            listed,
-            size: listed.stamp.size.into(),
-            held: Mutex::default(),
-            _room: room,
-        })
+        let memory = client.memory.clone().acquire_many_owned(head_bytes(listed) as u32);
+        let memory = RUNTIME.block_on(memory).expect("the semaphore is never closed");
+        let size = listed.stamp.size.into();
+        Ok(Self { client, key: key.into(), listed, size, held: Mutex::default(), _memory: memory })
     }
 
     fn size(&self) -> u64 {
@@ -249,7 +244,7 @@ impl Rereads {
             && let Err(error) = self.append(part.range.clone(), bytes)
         {
             tracing::warn!(
-                "a compressed object is fetched twice, for want of room in TMPDIR: {error}"
+                "a compressed object is fetched twice, because TMPDIR has no room: {error}"
             );
             *self = Self { has_failed: true, ..Self::default() };
         }

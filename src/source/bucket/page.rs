@@ -5,8 +5,9 @@ use serde::Deserialize;
 
 use super::version::{Version, parse_http_date};
 
+/// The objects in one answer to a listing, and the token for the next page.
 #[derive(Debug, Clone)]
-pub struct Page {
+pub struct ListingPage {
     /// Keys exactly as they are stored, without those that stand for folders.
     pub objects: Vec<(String, Version)>,
     pub next: Option<String>,
@@ -60,7 +61,7 @@ struct Properties {
     resource_type: Option<String>,
 }
 
-impl Page {
+impl ListingPage {
     /// Nothing for any other text, which must not pass for an empty bucket.
     pub fn parse(xml: &[u8]) -> Option<Self> {
         // S3 writes this reference, which XML forbids.
@@ -114,8 +115,9 @@ mod tests {
         };
         let contents =
             [" a &amp; b ", "a//b", "a&#x1;&#x0;", "folder/", "/a"].map(content).concat();
-        let page =
-            Page::parse(format!("<ListBucketResult>{contents}</ListBucketResult>").as_bytes());
+        let page = ListingPage::parse(
+            format!("<ListBucketResult>{contents}</ListBucketResult>").as_bytes(),
+        );
         let keys = Vec::from_iter(page.unwrap().objects.into_iter().map(|(key, _)| key));
         assert_eq!(keys, [" a & b ", "a//b", "a\u{1}\0", "/a"]);
     }
@@ -126,7 +128,7 @@ mod tests {
         for text in
             ["", "<html></html>", "<ListAllMyBucketsResult/>", "<ListBucketResult>", without_token]
         {
-            assert!(Page::parse(text.as_bytes()).is_none(), "{text}");
+            assert!(ListingPage::parse(text.as_bytes()).is_none(), "{text}");
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Stands between object_store and its HTTP client, for what it cannot do itself.
 //!
 //! - One odd key makes it drop a whole page of a listing, so pages are parsed here.
-//! - Its errors quote the server's answer, which can quote a session token. Here a refusal is
-//!   reduced to a `RequestError`.
+//! - Its errors quote the server's answer, which can quote a session token. Here such an answer is
+//! reduced to a `RequestError`.
 
 use object_store::ClientOptions;
 use object_store::client::{
@@ -14,7 +14,7 @@ use reqwest::header::{ACCEPT_ENCODING, HeaderValue};
 
 use super::address::Cloud;
 use super::error::{ErrorResponse, RequestError, root_cause};
-use super::page::Page;
+use super::page::ListingPage;
 use super::version::BlobProperties;
 
 /// What object_store is shown in place of a page. It is empty in each cloud's format.
@@ -24,8 +24,8 @@ const METADATA_HEADERS: [&str; 3] =
     ["x-aws-ec2-metadata-token-ttl-seconds", "metadata-flavor", "metadata"];
 pub const REQUEST_PAYER: &str = "x-amz-request-payer";
 
-/// Goes with a request, in its extensions. The answer's extensions then hold a `Page`, or a `Route`
-/// and `BlobProperties`.
+/// The reason for a request. It goes in the request's extensions, and the answer's extensions then
+/// hold a `ListingPage`, or a `Route` and `BlobProperties`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Listing,
@@ -41,6 +41,7 @@ pub struct Route {
     pub client: HttpClient,
 }
 
+/// A factory of HTTP clients for object_store.
 #[derive(Debug, Clone, Copy)]
 pub struct Connector {
     pub cloud: Cloud,
@@ -74,21 +75,14 @@ impl HttpService for Transport {
         }
         let request_payer = request.headers().get(REQUEST_PAYER).cloned();
         let uri = request.uri().clone();
-        let host = uri
-            .authority()
-            .and_then(|authority| authority.as_str().rsplit('@').next())
-            .unwrap_or_default();
-        let unreachable = |kind, error: &HttpError| {
-            HttpError::new(
-                kind,
-                RequestError::Unreachable { host: host.into(), cause: root_cause(error) },
-            )
+        let authority = uri.authority().map_or("", |authority| authority.as_str());
+        let host = authority.rsplit('@').next().unwrap_or_default();
+        let unreachable = |kind, error: HttpError| {
+            let cause = root_cause(&error);
+            HttpError::new(kind, RequestError::Unreachable { host: host.into(), cause })
         };
-        let response = self
-            .client
-            .execute(request)
-            .await
-            .map_err(|error| unreachable(error.kind(), &error))?;
+        let response = self.client.execute(request).await;
+        let response = response.map_err(|error| unreachable(error.kind(), error))?;
         let (mut head, mut body) = response.into_parts();
         if !head.status.is_success() {
             let text = body.bytes().await.unwrap_or_default();
@@ -103,17 +97,13 @@ impl HttpService for Transport {
         }
         match purpose {
             Some(Purpose::Listing) => {
-                let text = body
-                    .bytes()
-                    .await
-                    .map_err(|error| unreachable(HttpErrorKind::Interrupted, &error))?;
-                let unreadable = || {
-                    HttpError::new(
-                        HttpErrorKind::Decode,
-                        RequestError::NotAListing { host: host.into() },
-                    )
+                let text = body.bytes().await;
+                let text = text.map_err(|error| unreachable(HttpErrorKind::Interrupted, error))?;
+                let Some(page) = ListingPage::parse(&text) else {
+                    let error = RequestError::NotAListing { host: host.into() };
+                    return Err(HttpError::new(HttpErrorKind::Decode, error));
                 };
-                head.extensions.insert(Page::parse(&text).ok_or_else(unreadable)?);
+                head.extensions.insert(page);
                 body = String::from(EMPTY_PAGE).into();
             }
             Some(Purpose::Object) => {

@@ -11,6 +11,7 @@ use crate::source::{Admission, Capabilities, Entry, FileMeta, digest};
 /// Servers cut `Last-Modified` to whole seconds.
 const TIME_RESOLUTION: Duration = Duration::from_secs(1);
 
+/// The metadata of one version of an object.
 #[derive(Debug, Clone, Copy)]
 pub struct Version {
     pub stamp: FileMeta,

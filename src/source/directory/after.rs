@@ -10,8 +10,7 @@ use super::moves;
 use super::names::to_path;
 use super::tree::Tree;
 use crate::record::FileId;
-use crate::source::after::ASIDE_PREFIX;
-use crate::source::{After, Marker, split_path};
+use crate::source::{ASIDE_PREFIX, After, Marker, split_path};
 
 /// Where a file is set aside.
 pub fn hidden_path(path: &str, id: FileId) -> String {
@@ -34,9 +33,7 @@ impl Remover {
     }
 
     pub fn set_aside(&self, path: &str, id: FileId) -> io::Result<()> {
-        let Some(folder) = unless_absent(self.tree.open_folder(split_path(path).0))? else {
-            return Ok(());
-        };
+        let Some(folder) = self.folder_of(path)? else { return Ok(()) };
         let hide = |path: &str, hidden: &str| {
             unless_absent(folder.rename(name(path), &folder, name(hidden)))
         };
@@ -65,9 +62,7 @@ impl Remover {
     }
 
     pub fn dispose(&self, path: &str, id: FileId, after: &After) -> io::Result<()> {
-        let Some(folder) = unless_absent(self.tree.open_folder(split_path(path).0))? else {
-            return Ok(());
-        };
+        let Some(folder) = self.folder_of(path)? else { return Ok(()) };
         let marker =
             self.own_marker().map(|marker| (marker.path_for(path), hidden_marker_path(path, id)));
         let mut files =
@@ -91,6 +86,10 @@ impl Remover {
             }
         }
         Ok(())
+    }
+
+    fn folder_of(&self, path: &str) -> io::Result<Option<Folder>> {
+        unless_absent(self.tree.open_folder(split_path(path).0))
     }
 
     /// A marker for a whole folder stays.

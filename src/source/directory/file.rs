@@ -11,6 +11,7 @@ use super::lease;
 use crate::record::ReadAt;
 use crate::source::{ErrorCause, FileMeta, SourceFile, Writers, digest};
 
+/// An open file on a local or a network file system.
 pub struct LocalFile {
     file: File,
     is_remote: bool,

@@ -12,6 +12,7 @@ use rustix::io::Errno;
 
 use super::names::{to_path, to_text};
 
+/// A handle on an open folder.
 pub struct Folder(File);
 
 impl Folder {

@@ -30,15 +30,15 @@ impl Walker {
         self.tree.mounts.clear();
         let root = to_path(&self.tree.selection().root);
         if self.tree.is_move_target(|| root.metadata()) {
-            let reason = "move_to is this same folder, where moved files would be read again";
+            let reason = "move_to is this same folder, so moved files would be read again";
             return vec![named(&root, &io::Error::other(reason))];
         }
         let (mut errors, mut is_empty) = (Vec::new(), true);
-        let mut noting = |entry| {
+        let mut counting = |entry| {
             is_empty = false;
             found(entry)
         };
-        self.walk(&mut noting, &mut errors);
+        self.walk(&mut counting, &mut errors);
         let device = root.metadata().ok().map(|root| root.dev());
         let mut last_device = self.device.lock().expect("no holder panics");
         if !is_empty {
@@ -65,7 +65,7 @@ impl Walker {
                 return true;
             }
             if item.path_is_symlink() && self.tree.link_target(item.path()).is_none() {
-                self.note_skipped_link(item.path(), item.depth());
+                self.record_skipped_link(item.path(), item.depth());
                 return false;
             }
             !(item.file_type().is_dir() && is_excluded())
@@ -76,7 +76,7 @@ impl Walker {
             let entry = item.and_then(|item| {
                 let path = to_text(item.path());
                 if item.file_type().is_dir() {
-                    // An empty mount must be noted too, since it reports no new file.
+                    // An empty mount must be recorded too, since it reports no new file.
                     self.tree.mounts.is_local(item.metadata()?.dev(), item.path());
                 }
                 Ok(match item.file_type().is_file().then(|| self.tree.admit(&path)) {
@@ -97,7 +97,7 @@ impl Walker {
                         && !self.tree.follow_links
                         && let Some(link) = error.path().filter(|path| path.is_symlink()) =>
                 {
-                    self.note_skipped_link(link, error.depth());
+                    self.record_skipped_link(link, error.depth());
                 }
                 Err(error) => errors.push(named(
                     error.path().unwrap_or(Path::new("")),
@@ -107,7 +107,7 @@ impl Walker {
         }
     }
 
-    fn note_skipped_link(&self, link: &Path, depth: usize) {
+    fn record_skipped_link(&self, link: &Path, depth: usize) {
         if self.tree.follow_links || self.skipped_link.get().is_some() {
             return;
         }

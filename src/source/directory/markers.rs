@@ -13,7 +13,7 @@ use crate::source::{Marker, split_path};
 /// folder for each file that leaves it would take time in proportion to the square of its size.
 const REUSE_FACTOR: u32 = 10;
 
-/// The names in the folders that were read of late.
+/// The names in the folders that were read recently.
 #[derive(Debug, Default)]
 pub struct MarkedNames(HashMap<String, Names>);
 

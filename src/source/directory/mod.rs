@@ -118,22 +118,18 @@ impl Source for Directory {
         for folder in folders.chain(self.tree.move_to.clone()) {
             // A folder that is missing will be made in the nearest that is there.
             if let Some(nearest) = folder.ancestors().find(|folder| folder.exists()) {
-                rustix::fs::access(nearest, Access::WRITE_OK)
-                    .with_context(|| format!("`after` needs to write in {}", nearest.display()))?;
+                rustix::fs::access(nearest, Access::WRITE_OK).with_context(|| {
+                    format!("`after` needs write permission in {}", nearest.display())
+                })?;
             }
         }
         Ok(())
     }
 
     fn watch(self: Arc<Self>, hint: Box<dyn Fn(Hint) + Send + Sync>) -> Option<Box<dyn Watch>> {
-        match watch::DirectoryWatch::new(self.tree.clone(), hint) {
-            Ok(watch) => Some(Box::new(watch)),
-            Err(error) => {
-                tracing::warn!(
-                    "cannot watch files, so changes are found every scan_interval: {error}"
-                );
-                None
-            }
-        }
+        let watch = watch::DirectoryWatch::new(self.tree.clone(), hint).inspect_err(|error| {
+            tracing::warn!("cannot watch files, so changes are found every scan_interval: {error}");
+        });
+        Some(Box::new(watch.ok()?))
     }
 }

@@ -47,6 +47,7 @@ const SHARED_TYPES: [u32; 14] = [
     0x6573_5546,
 ];
 
+/// The kind of file system that a mount has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileSystem {
     /// Every write passes through this kernel, so leases and file events can be trusted.
@@ -69,7 +70,7 @@ impl FileSystem {
     }
 }
 
-/// The devices that were met since the last listing began.
+/// The file systems of the devices that were seen since the last listing began.
 #[derive(Debug, Default)]
 pub struct Mounts(Mutex<HashMap<u64, FileSystem>>);
 

@@ -12,19 +12,19 @@ use super::file;
 use super::folder::{Folder, unless_absent};
 use super::mounts::Mounts;
 use super::names::{to_path, to_text};
-use crate::source::after::ASIDE_PREFIX;
 use crate::source::{
-    Admission, After, Capabilities, Entry, Inodes, MarkerAge, Selection, SourceSettings, split_path,
+    ASIDE_PREFIX, Admission, Capabilities, Entry, Inodes, MarkerAge, Selection, SourceSettings,
+    split_path,
 };
 
 /// A directory entry that is not a link.
-pub struct Resolved {
+pub struct FoundEntry {
     pub folder: Folder,
     pub name: String,
     pub metadata: Metadata,
 }
 
-impl Resolved {
+impl FoundEntry {
     pub fn open(&self) -> io::Result<File> {
         // Without O_NONBLOCK, a FIFO that has just taken the name would block for ever.
         self.folder.open(&self.name, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)
@@ -58,21 +58,15 @@ impl Tree {
         let (folder, name) = split_path(address);
         let escaped = globset::escape(name);
         let (root, pattern) = glob.unwrap_or((folder, &escaped));
+        let is_known = glob.is_some() || name.is_empty();
         Ok(Self {
             address: address.into(),
             as_pattern: Selection::new(root, pattern, settings)?,
             as_folder: Selection::new(address, "**", settings)?,
-            is_folder: if glob.is_some() || name.is_empty() {
-                OnceLock::from(glob.is_none())
-            } else {
-                OnceLock::new()
-            },
+            is_folder: if is_known { OnceLock::from(glob.is_none()) } else { OnceLock::new() },
             is_glob: glob.is_some(),
             follow_links: settings.follow_links,
-            move_to: match &settings.after {
-                After::Move(folder) => Some(to_path(folder)),
-                After::Keep | After::Delete => None,
-            },
+            move_to: settings.after.move_to().map(to_path),
             mounts: Mounts::default(),
         })
     }
@@ -147,10 +141,10 @@ impl Tree {
         Ok(current)
     }
 
-    pub fn resolve(&self, path: &str) -> io::Result<Resolved> {
+    pub fn resolve(&self, path: &str) -> io::Result<FoundEntry> {
         let find = |folder: Folder, path: &str| {
             let name = split_path(path).1.to_owned();
-            io::Result::Ok(Resolved { metadata: folder.metadata(&name)?, folder, name })
+            io::Result::Ok(FoundEntry { metadata: folder.metadata(&name)?, folder, name })
         };
         let found = find(self.open_folder(split_path(path).0)?, path)?;
         if !found.metadata.is_symlink() {
@@ -164,7 +158,7 @@ impl Tree {
         }
     }
 
-    /// A link is passed over if its target is found anyway, or lies where links may not lead.
+    /// A link is skipped if its target is found anyway, or lies where links may not lead.
     pub fn link_target(&self, link: &Path) -> Option<LinkTarget> {
         let root = &self.selection().root;
         let (target, real_root) = (link.canonicalize().ok()?, to_path(root).canonicalize().ok()?);

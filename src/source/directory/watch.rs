@@ -4,13 +4,15 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use notify::RecursiveMode::{NonRecursive, Recursive};
 use notify::event::{CreateKind, ModifyKind, RemoveKind};
-use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, Watcher};
 
 use super::names::{to_path, to_text};
 use super::tree::Tree;
 use crate::source::{Hint, Watch, split_path};
 
+/// A watch on a directory through inotify.
 pub struct DirectoryWatch {
     tree: Arc<Tree>,
     watcher: RecommendedWatcher,
@@ -38,13 +40,8 @@ impl DirectoryWatch {
         let config = Config::default()
             .with_event_kinds(EventKindMask::CORE)
             .with_follow_symlinks(tree.follow_links);
-        Ok(Self {
-            tree,
-            watcher: RecommendedWatcher::new(handler, config)?,
-            watched: None,
-            has_gaps,
-            has_warned: false,
-        })
+        let watcher = RecommendedWatcher::new(handler, config)?;
+        Ok(Self { tree, watcher, watched: None, has_gaps, has_warned: false })
     }
 }
 
@@ -79,11 +76,7 @@ impl Watch for DirectoryWatch {
             if let Some((old, ..)) = self.watched.take().filter(|old| Some(old) != root.as_ref()) {
                 let _ = self.watcher.unwatch(&to_path(&old));
             }
-            let mode = if selection.depth > 1 {
-                RecursiveMode::Recursive
-            } else {
-                RecursiveMode::NonRecursive
-            };
+            let mode = if selection.depth > 1 { Recursive } else { NonRecursive };
             match self.watcher.watch(&path, mode) {
                 Ok(()) => self.watched = root,
                 Err(error) if root.is_some() && !std::mem::replace(&mut self.has_warned, true) => {

@@ -11,13 +11,12 @@ use rustix::process::{Signal, getpid, kill_process};
 
 use self::sample_feed::SampleFeed;
 use super::run;
-use crate::cli::Outcome;
-use crate::cli::daemon::Service;
-use crate::cli::terminal::{Lines, PROGRESS};
+use crate::cli::CommandResult;
+use crate::cli::daemon::Daemon;
+use crate::cli::terminal::{LineWriter, PROGRESS};
 use crate::config::{Config, ConfigError, RequiredSettings};
 use crate::kafka::{EmbeddedBroker, KafkaSettings, LogItem, ReadUntil, TopicReader};
-use crate::output::AvroDecoder;
-use crate::output::DeadLetter;
+use crate::output::{AvroDecoder, DeadLetter};
 use crate::source::{After, Directory};
 use crate::text::printable;
 
@@ -25,12 +24,12 @@ use crate::text::printable;
 #[group(skip)]
 pub struct Arguments {
     #[command(flatten)]
-    daemon: run::Arguments,
+    run: run::Arguments,
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
-        let mut config = self.daemon.selector.load(RequiredSettings::Nothing)?;
+    pub fn run(self) -> CommandResult {
+        let mut config = self.run.selector.load(RequiredSettings::Nothing)?;
         let topics = config.pipelines.iter().flat_map(|pipeline| pipeline.topics.iter());
         let broker = EmbeddedBroker::start(topics.map(|name| &**name))?;
         let kafka = Arc::new(broker.settings());
@@ -39,7 +38,7 @@ impl Arguments {
         let mut feeds = Vec::new();
         for pipeline in &mut config.pipelines {
             if pipeline.location.address.is_empty() {
-                let feed = feeds.push_mut(SampleFeed::start(self.daemon.once)?);
+                let feed = feeds.push_mut(SampleFeed::start(self.run.once)?);
                 pipeline.location.address = Directory::path_text(feed.folder());
             }
             if let After::Move(folder) = std::mem::take(&mut pipeline.location.after) {
@@ -49,7 +48,7 @@ impl Arguments {
         }
         // With --json, stdout has the summary alone.
         let printer =
-            (!self.daemon.json).then(|| Printer::new(&config, &kafka)).transpose()?.map(Mutex::new);
+            (!self.run.json).then(|| Printer::new(&config, &kafka)).transpose()?.map(Mutex::new);
         let pace = move || {
             if printer.as_ref().is_some_and(|printer| {
                 printer.lock().expect("no holder panics").catch_up().is_err()
@@ -58,25 +57,21 @@ impl Arguments {
                 let _ = kill_process(getpid(), Signal::TERM);
             }
         };
-        let service =
-            Service::new(&config, self.daemon.once, Some(Box::new(pace)))?.listen(&config, true)?;
-        let reload = || Err(ConfigError("dev does not reload".into()));
-        if self.daemon.once {
-            service.run_once(config)?.report(self.daemon.json)
-        } else {
-            service.run(config, Arc::new(reload))
-        }
+        let daemon =
+            Daemon::new(&config, self.run.once, Some(Box::new(pace)))?.listen(&config, true)?;
+        let reload = || Err(ConfigError("`tailsift dev` cannot reload; restart it".into()));
+        daemon.run(config, Arc::new(reload), self.run.json)
     }
 }
 
 /// Prints after each commit and before the next, because the broker keeps only a few megabytes.
 struct Printer {
-    topics: Vec<Followed>,
-    lines: Lines,
+    topics: Vec<FollowedTopic>,
+    lines: LineWriter,
 }
 
-struct Followed {
-    log: TopicReader,
+struct FollowedTopic {
+    reader: TopicReader,
     next_offset: i64,
     holds_dead_letters: bool,
     decoder: Option<AvroDecoder>,
@@ -87,41 +82,30 @@ impl Printer {
         let names = config.pipelines.iter().flat_map(|pipeline| {
             [(&pipeline.topics.data, false), (&pipeline.topics.dead_letters, true)]
         });
-        let follow = |(name, holds_dead_letters)| {
-            anyhow::Ok(Followed {
-                log: TopicReader::open(kafka, name)?,
-                next_offset: 0,
-                holds_dead_letters,
-                decoder: config
-                    .pipelines
-                    .iter()
-                    .filter(|pipeline| pipeline.topics.data == *name)
-                    .find_map(|pipeline| pipeline.conversion.decoder()),
-            })
-        };
-        Ok(Self {
-            topics: names
-                .collect::<BTreeMap<_, _>>()
-                .into_iter()
-                .map(follow)
-                .collect::<Result<_, _>>()?,
-            lines: Lines::new(),
-        })
+        let mut topics = Vec::new();
+        for (name, holds_dead_letters) in BTreeMap::from_iter(names) {
+            let mut writers =
+                config.pipelines.iter().filter(|pipeline| pipeline.topics.data == *name);
+            let decoder = writers.find_map(|pipeline| pipeline.conversion.decoder());
+            let reader = TopicReader::open(kafka, name)?;
+            topics.push(FollowedTopic { reader, next_offset: 0, holds_dead_letters, decoder });
+        }
+        Ok(Self { topics, lines: LineWriter::new() })
     }
 
     fn catch_up(&mut self) -> anyhow::Result<()> {
         PROGRESS.suspend(|| {
-            for Followed { log, next_offset, holds_dead_letters, decoder } in &mut self.topics {
-                *next_offset =
-                    log.read(0, *next_offset, ReadUntil::Visible, |LogItem { value, .. }| {
-                        let value = value.unwrap_or_default();
-                        if *holds_dead_letters {
-                            describe(value)
-                        } else {
-                            self.lines.print_message(value, decoder.as_ref())
-                        }
-                        .map_err(anyhow::Error::from)
-                    })?;
+            for FollowedTopic { reader, next_offset, holds_dead_letters, decoder } in
+                &mut self.topics
+            {
+                let print = |LogItem { value, .. }: LogItem| {
+                    let value = value.unwrap_or_default();
+                    anyhow::Ok(match holds_dead_letters {
+                        true => describe(value)?,
+                        false => self.lines.print_message(value, decoder.as_ref())?,
+                    })
+                };
+                *next_offset = reader.read(0, *next_offset, ReadUntil::Visible, print)?;
                 self.lines.flush()?;
             }
             Ok(())

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 const FIRST_ORDER: u64 = 1001;
 const FIRST_ROWS: u64 = 20;
 
-/// The folder goes when this is dropped.
+/// A temporary folder with a file of orders. It is deleted when this is dropped.
 pub struct SampleFeed(TempDir);
 
 impl SampleFeed {

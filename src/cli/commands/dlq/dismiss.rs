@@ -2,16 +2,16 @@
 
 use serde_json::json;
 
-use super::selection::Settling;
-use crate::cli::{Exit, Outcome, terminal};
-use crate::dlq::Queue;
+use super::selector::ResolveOptions;
+use crate::cli::{CommandResult, Exit, terminal};
+use crate::dlq::DeadLetterQueue;
 use crate::text::count;
 
-pub fn run(Settling { dry_run, json, selection }: Settling) -> Outcome {
-    let (pipelines, filter) = selection.load()?;
+pub fn run(ResolveOptions { dry_run, json, letters }: ResolveOptions) -> CommandResult {
+    let (pipelines, filter) = letters.load()?;
     let mut dismissed = 0;
     for pipeline in &pipelines {
-        let queue = Queue::load(pipeline)?;
+        let queue = DeadLetterQueue::load(pipeline)?;
         if dry_run {
             queue.for_each_open(&filter, |_| {
                 dismissed += 1;

@@ -2,35 +2,34 @@
 
 use clap::Args;
 
-use super::selection::Selection;
-use crate::cli::terminal::{self, Lines};
-use crate::cli::{Exit, Outcome};
-use crate::dlq::{Letter, Queue};
-use crate::text::count;
-use crate::text::head;
+use super::selector::LetterSelector;
+use crate::cli::terminal::{self, LineWriter};
+use crate::cli::{CommandResult, Exit};
+use crate::dlq::{DeadLetterQueue, Letter};
+use crate::text::{count, head};
 
 const TABLE_ROWS: u64 = 50;
 const SHOWN_RECORD_BYTES: usize = 100;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Print each dead letter whole, as a line of JSON
+    /// Print each complete dead letter as one line of JSON
     #[arg(long)]
     json: bool,
-    /// Show no more than this many [default: 50, or all with --json]
+    /// Show at most this many dead letters [default: 50, or all with --json]
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
     #[command(flatten)]
-    selection: Selection,
+    letters: LetterSelector,
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
-        let (pipelines, filter) = self.selection.load()?;
+    pub fn run(self) -> CommandResult {
+        let (pipelines, filter) = self.letters.load()?;
         let limit = self.limit.unwrap_or(if self.json { u64::MAX } else { TABLE_ROWS });
-        let (mut lines, mut rows, mut total) = (Lines::new(), Vec::new(), 0);
+        let (mut lines, mut rows, mut total) = (LineWriter::new(), Vec::new(), 0);
         for pipeline in &pipelines {
-            Queue::load(pipeline)?.for_each_open(&filter, |letter| {
+            DeadLetterQueue::load(pipeline)?.for_each_open(&filter, |letter| {
                 total += 1;
                 match self.json {
                     _ if total > limit => {}
@@ -48,7 +47,7 @@ impl Arguments {
             _ if self.json => {}
             0 => terminal::print_line("no open dead letters")?,
             _ if total > limit => terminal::print_line(format_args!(
-                "{limit} of {} shown; a filter, --limit or --json gives the others",
+                "{limit} of {} shown; use a filter, --limit or --json to see the others",
                 count(total, "dead letter")
             ))?,
             _ => {}

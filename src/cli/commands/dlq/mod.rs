@@ -3,27 +3,27 @@
 mod dismiss;
 mod list;
 mod replay;
-mod selection;
+mod selector;
 mod stats;
 
 use clap::Subcommand;
 
-use crate::cli::Outcome;
+use crate::cli::CommandResult;
 
 #[derive(Subcommand)]
-pub enum Command {
-    /// Each open dead letter, with its place, its reason and its record
+pub enum DlqCommand {
+    /// List the open dead letters, each with its file, line, fault and record
     List(list::Arguments),
     /// Count the open dead letters by kind, column and file
     Stats(stats::Arguments),
     /// Parse dead letters again, and publish those that now pass, exactly once
     Replay(replay::Arguments),
-    /// Close dead letters without publishing them
-    Dismiss(selection::Settling),
+    /// Resolve dead letters without publishing them
+    Dismiss(selector::ResolveOptions),
 }
 
-impl Command {
-    pub fn run(self) -> Outcome {
+impl DlqCommand {
+    pub fn run(self) -> CommandResult {
         match self {
             Self::List(arguments) => arguments.run(),
             Self::Stats(arguments) => arguments.run(),

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
@@ -11,33 +12,30 @@ use indicatif::{HumanCount, ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::selection::Settling;
+use super::selector::ResolveOptions;
 use super::stats::print_groups;
-use crate::cli::daemon::signals::{Request, Signals};
+use crate::cli::daemon::signals::{SignalRequest, Signals};
 use crate::cli::terminal::{self, PROGRESS};
-use crate::cli::{Exit, Outcome};
-use crate::dlq::{Corrections, Replay, Report};
+use crate::cli::{CommandResult, Exit};
+use crate::dlq::{Corrections, Replay, ReplayReport};
 use crate::text::count;
-use std::time::Duration;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Replay only the letters in this output of `dlq list --json`, with their records as they are
-    /// there. `-` reads stdin
+    /// Replay the corrected records in this file, an edited `dlq list --json`; - is stdin
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
-    /// On a compacted topic, also replay letters whose key has a later record. Each then replaces
-    /// that record
+    /// On a compacted topic, also replay dead letters that overwrite a later record of their key
     #[arg(long)]
     superseded: bool,
     #[command(flatten)]
-    settling: Settling,
+    options: ResolveOptions,
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
-        let Settling { dry_run, json, selection } = self.settling;
-        let (pipelines, filter) = selection.load()?;
+    pub fn run(self) -> CommandResult {
+        let ResolveOptions { dry_run, json, letters } = self.options;
+        let (pipelines, filter) = letters.load()?;
         let mut replay = Replay {
             filter,
             corrections: self.from.as_deref().map(read_corrections).transpose()?,
@@ -48,7 +46,7 @@ impl Arguments {
         };
         PROGRESS.set_style(ProgressStyle::with_template("{spinner} {human_pos} dead letters")?);
         PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
-        let mut report = Report::default();
+        let mut report = ReplayReport::default();
         let outcome = pipelines.iter().try_for_each(|pipeline| replay.run(pipeline, &mut report));
         PROGRESS.finish_and_clear();
         outcome
@@ -68,7 +66,7 @@ impl Arguments {
                 "superseded": report.superseded,
                 "skipped": report.skipped,
                 "remaining": report.remaining.total(),
-                "already_settled": report.already_settled,
+                "already_settled": report.already_resolved,
                 "unmatched": unmatched,
                 "dry_run": dry_run,
                 "groups": report.remaining.rows(),
@@ -85,7 +83,7 @@ fn read_corrections(path: &Path) -> anyhow::Result<Corrections> {
         Some("-") => Corrections::read(io::stdin().lock()),
         _ => Corrections::read(BufReader::new(File::open(path)?)),
     };
-    read().with_context(|| format!("cannot use {}", path.display()))
+    read().with_context(|| format!("cannot read the corrections in {}", path.display()))
 }
 
 /// A second signal ends the process at once, which is just as safe.
@@ -94,7 +92,7 @@ fn stop_on_signal() -> io::Result<CancellationToken> {
     let stop = CancellationToken::new();
     let own = stop.clone();
     thread::spawn(move || {
-        let mut wait = || while signals.wait(Duration::MAX) != Some(Request::Stop) {};
+        let mut wait = || while signals.wait(Duration::MAX) != Some(SignalRequest::Stop) {};
         wait();
         own.cancel();
         wait();
@@ -103,17 +101,17 @@ fn stop_on_signal() -> io::Result<CancellationToken> {
     Ok(stop)
 }
 
-fn print_report(report: &Report, is_dry: bool, names_pipelines: bool) -> io::Result<()> {
+fn print_report(report: &ReplayReport, is_dry: bool, names_pipelines: bool) -> io::Result<()> {
     let verb = if is_dry { "would replay" } else { "replayed" };
     let mut line = format!("{verb} {}", count(report.replayed, "dead letter"));
     let others = [
-        (report.from_replaced_files, "of them from a path that has had other content since"),
+        (report.from_replaced_files, "of them from a file that has since been replaced"),
         (
             report.superseded,
             "left open, and may be superseded by another record of their key (see --superseded)",
         ),
         (report.skipped, "no longer a record"),
-        (report.already_settled, "settled before"),
+        (report.already_resolved, "already resolved"),
         (report.remaining.total(), "still open"),
     ];
     for (count, what) in others.into_iter().filter(|(count, _)| *count > 0) {

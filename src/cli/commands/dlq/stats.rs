@@ -9,9 +9,9 @@ use indicatif::HumanCount;
 use serde::Serialize;
 use serde_json::json;
 
-use super::selection::Selection;
-use crate::cli::{Exit, Outcome, terminal};
-use crate::dlq::{Letter, LetterSummary, Queue, SummaryRow};
+use super::selector::LetterSelector;
+use crate::cli::{CommandResult, Exit, terminal};
+use crate::dlq::{DeadLetterQueue, Letter, LetterSummary, SummaryRow};
 use crate::text::count;
 
 const TABLE_FILES: usize = 10;
@@ -22,12 +22,12 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    selection: Selection,
+    letters: LetterSelector,
 }
 
 /// One file's dead letters, and the times of the first and the last.
-#[derive(Serialize)]
-struct File {
+#[derive(Default, Serialize)]
+struct FileLetters {
     path: String,
     count: u64,
     first: String,
@@ -35,17 +35,15 @@ struct File {
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
-        let (pipelines, filter) = self.selection.load()?;
+    pub fn run(self) -> CommandResult {
+        let (pipelines, filter) = self.letters.load()?;
         let (mut summary, mut files) =
-            (LetterSummary::default(), HashMap::<String, File>::default());
+            (LetterSummary::default(), HashMap::<String, FileLetters>::default());
         for pipeline in &pipelines {
-            Queue::load(pipeline)?.for_each_open(&filter, |letter| {
+            DeadLetterQueue::load(pipeline)?.for_each_open(&filter, |letter| {
                 summary.add_letter(&pipeline.name, letter, &letter.message);
-                match files.get_mut(&*letter.path) {
-                    Some(file) => file.add(letter),
-                    None => drop(files.insert(letter.path.to_string(), File::new(letter))),
-                }
+                let new = |path: &String| FileLetters { path: path.clone(), ..Default::default() };
+                files.entry(letter.path.to_string()).or_insert_with_key(new).add(letter);
                 anyhow::Ok(())
             })?;
         }
@@ -62,32 +60,29 @@ impl Arguments {
     }
 }
 
-impl File {
-    fn new(letter: &Letter) -> Self {
-        let time = letter.time.to_string();
-        Self { path: letter.path.to_string(), count: 1, first: time.clone(), last: time }
-    }
-
+impl FileLetters {
     /// The times are all written alike, so they sort as text.
     fn add(&mut self, letter: &Letter) {
-        self.count += 1;
-        if *letter.time < *self.first {
+        if self.count == 0 || *letter.time < *self.first {
             self.first = letter.time.to_string();
-        } else if *letter.time > *self.last {
+        }
+        if *letter.time > *self.last {
             self.last = letter.time.to_string();
         }
+        self.count += 1;
     }
 }
 
-fn print_tables(summary: &LetterSummary, files: &[&File], names_pipelines: bool) -> io::Result<()> {
-    terminal::print_line(format_args!(
-        "{} in {}",
-        count(summary.total(), "open dead letter"),
-        count(files.len() as u64, "file")
-    ))?;
+fn print_tables(
+    summary: &LetterSummary,
+    files: &[&FileLetters],
+    names_pipelines: bool,
+) -> io::Result<()> {
+    let letters = count(summary.total(), "open dead letter");
+    terminal::print_line(format_args!("{letters} in {}", count(files.len() as u64, "file")))?;
     print_groups(summary, names_pipelines)?;
     terminal::print_line("")?;
-    let row = |File { path, count, first, last }: &File| {
+    let row = |FileLetters { path, count, first, last }: &FileLetters| {
         vec![HumanCount(*count).to_string(), path.clone(), first.clone(), last.clone()]
     };
     let rows = files.iter().copied().take(TABLE_FILES).map(row);

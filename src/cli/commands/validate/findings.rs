@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::unchecked::Unchecked;
+use super::unchecked::UncheckedColumns;
 use crate::output::Excerpt;
 use crate::reader::Decision;
 use crate::record::{Batch, Fault, FaultGroups, Reject};
@@ -17,24 +17,26 @@ const GOOD_SAMPLES: usize = 5;
 const SAMPLE_BYTES: usize = 240;
 const SECTIONS: usize = 64;
 
+/// All that `validate` found, in the form of its JSON output.
 #[derive(Default, Serialize)]
 pub struct Findings {
     pub files: u64,
     pub failed_files: u64,
     #[serde(flatten)]
-    pub totals: Totals,
+    pub totals: RecordTotals,
     /// A record with several faults is in several groups. Each group has at least one sample.
-    pub faults: FaultGroups<Sample, MAX_COLUMNS>,
+    pub faults: FaultGroups<FaultSample, MAX_COLUMNS>,
     pub decisions: Vec<Decision>,
-    pub unchecked: Option<Unchecked>,
-    pub by_file: Vec<File>,
+    pub unchecked: Option<UncheckedColumns>,
+    pub by_file: Vec<FileFindings>,
     /// The first records without a fault, as they would be published.
     #[serde(skip)]
     pub good_samples: Vec<String>,
 }
 
+/// Counts of records and bytes.
 #[derive(Default, Serialize)]
-pub struct Totals {
+pub struct RecordTotals {
     pub read: u64,
     pub published: u64,
     pub dead_lettered: u64,
@@ -42,8 +44,9 @@ pub struct Totals {
     pub bytes: u64,
 }
 
+/// One fault, with its location and the text around it.
 #[derive(Serialize)]
-pub struct Sample {
+pub struct FaultSample {
     pub path: Arc<str>,
     pub line: u64,
     pub message: String,
@@ -51,19 +54,20 @@ pub struct Sample {
     pub excerpt: Excerpt,
 }
 
+/// The findings in one file.
 #[derive(Default, Serialize)]
-pub struct File {
+pub struct FileFindings {
     pub path: Arc<str>,
     #[serde(flatten)]
-    pub totals: Totals,
+    pub totals: RecordTotals,
     pub failure: Option<String>,
     #[serde(skip)]
-    pub spread: Spread,
+    pub spread: FaultSpread,
 }
 
-/// How many bad records start in each section of a file. Sections merge as the file goes on.
+/// A count of the bad records in each section of a file. Sections merge as the file goes on.
 #[derive(Default)]
-pub struct Spread {
+pub struct FaultSpread {
     pub counts: Vec<u64>,
     /// A section has two to the power of this many bytes.
     shift: u32,
@@ -86,7 +90,7 @@ impl Findings {
 
     pub fn begin(&mut self, path: Arc<str>) {
         self.files += 1;
-        self.by_file.push(File { path, ..File::default() });
+        self.by_file.push(FileFindings { path, ..FileFindings::default() });
     }
 
     pub fn end(&mut self, failure: Option<String>) {
@@ -98,7 +102,7 @@ impl Findings {
         }
     }
 
-    fn current(&mut self) -> &mut File {
+    fn current(&mut self) -> &mut FileFindings {
         self.by_file.last_mut().expect("a file was begun")
     }
 
@@ -113,14 +117,14 @@ impl Findings {
             for fault in [&reject.fault].into_iter().chain(&reject.other_faults) {
                 let samples = self.faults.add(fault.kind, &fault.column, 1);
                 if samples.len() < SAMPLES_PER_FAULT {
-                    samples.push(Sample::new(fault, reject, batch));
+                    samples.push(FaultSample::new(fault, reject, batch));
                 }
             }
         }
     }
 }
 
-impl Totals {
+impl RecordTotals {
     fn add(&mut self, Batch { counts, input_bytes, .. }: &Batch) {
         self.read += counts.read();
         self.published += counts.published;
@@ -130,7 +134,7 @@ impl Totals {
     }
 }
 
-impl Sample {
+impl FaultSample {
     fn new(fault: &Fault, reject: &Reject, batch: &Batch) -> Self {
         let field = reject.field.filter(|_| *fault == reject.fault);
         Self {
@@ -142,7 +146,7 @@ impl Sample {
     }
 }
 
-impl Spread {
+impl FaultSpread {
     fn section(&mut self, offset: u64) -> &mut u64 {
         while offset >> self.shift >= SECTIONS as u64 {
             self.counts = self.counts.chunks(2).map(|pair| pair.iter().sum()).collect();

@@ -12,19 +12,19 @@ use clap::Args;
 use indicatif::HumanCount;
 
 use self::findings::Findings;
-use self::unchecked::{Layouts, Unchecked};
+use self::unchecked::{Layouts, UncheckedColumns};
 use crate::cli::input::Inputs;
 use crate::cli::terminal::{self, decisions};
-use crate::cli::{Exit, Outcome};
+use crate::cli::{CommandResult, Exit};
 use crate::reader::{ErrorPolicy, ReadError};
 use crate::text::count;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Also write a report with charts and sample rows, as one page that needs nothing else
+    /// Also write a self-contained HTML report with charts and sample rows
     #[arg(long, value_name = "FILE.html", value_parser = html_path)]
     report: Option<PathBuf>,
-    /// Print the outcome as JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -39,7 +39,7 @@ fn html_path(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 impl Arguments {
-    pub fn run(self) -> Outcome {
+    pub fn run(self) -> CommandResult {
         // Whatever the pipeline would do with a fault, here it is counted.
         let (reading, inputs) = self.inputs.load_with(|conversion| {
             (conversion.on_error, conversion.on_violation) =
@@ -62,8 +62,8 @@ impl Arguments {
             findings.end(read.err().map(|error| error.to_string()));
         }
         findings.faults.sort();
-        findings.decisions = reading.reader_context.guesses.decisions();
-        findings.unchecked = Unchecked::find(&reading.reader_context, &layouts);
+        findings.decisions = reading.context.guesses.decisions();
+        findings.unchecked = UncheckedColumns::find(&reading.context, &layouts);
         if let Some(path) = &self.report {
             std::fs::write(path, report::render(&findings)?)
                 .with_context(|| format!("cannot write {}", path.display()))?;

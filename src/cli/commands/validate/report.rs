@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use askama::Template;
 use indicatif::HumanCount;
 
-use super::findings::{File, Findings, Sample};
+use super::findings::{FaultSample, FileFindings, Findings};
 use crate::cli::terminal::decisions;
 use crate::reader::Decision;
 use crate::record::FaultGroup;
@@ -18,14 +18,14 @@ const MAX_DECISIONS: usize = 200;
 
 #[derive(Template)]
 #[template(path = "cli/commands/validate/report.html")]
-struct Report<'a> {
+struct HtmlReport<'a> {
     findings: &'a Findings,
     time: String,
     charts: [(&'static str, Vec<Bar>); 2],
-    groups: &'a [FaultGroup<Sample>],
+    groups: &'a [FaultGroup<FaultSample>],
     decisions: &'a [Decision],
     /// The worst first.
-    files: Vec<&'a File>,
+    files: Vec<&'a FileFindings>,
 }
 
 struct Bar {
@@ -34,12 +34,12 @@ struct Bar {
 }
 
 pub fn render(findings: &Findings) -> askama::Result<String> {
-    let mut files: Vec<&File> = findings.by_file.iter().collect();
+    let mut files: Vec<&FileFindings> = findings.by_file.iter().collect();
     files
         .sort_by_key(|file| std::cmp::Reverse((file.failure.is_some(), file.totals.dead_lettered)));
     files.truncate(MAX_FILES);
     let groups = &findings.faults;
-    let report = Report {
+    let report = HtmlReport {
         findings,
         time: jiff::Timestamp::now().strftime("%F %R UTC").to_string(),
         charts: [
@@ -54,7 +54,10 @@ pub fn render(findings: &Findings) -> askama::Result<String> {
 }
 
 /// The longest first.
-fn bars(groups: &[FaultGroup<Sample>], label: fn(&FaultGroup<Sample>) -> Option<&str>) -> Vec<Bar> {
+fn bars(
+    groups: &[FaultGroup<FaultSample>],
+    label: fn(&FaultGroup<FaultSample>) -> Option<&str>,
+) -> Vec<Bar> {
     let mut counts = BTreeMap::new();
     for group in groups {
         if let Some(label) = label(group) {
@@ -69,7 +72,7 @@ fn bars(groups: &[FaultGroup<Sample>], label: fn(&FaultGroup<Sample>) -> Option<
 }
 
 /// What the template calls.
-impl Report<'_> {
+impl HtmlReport<'_> {
     fn headline(&self) -> String {
         let Findings { totals, failed_files, unchecked, .. } = self.findings;
         match (totals.dead_lettered, *failed_files) {

@@ -12,8 +12,9 @@ use crate::text::{count, quote};
 
 const MAX_SHOWN_NAMES: usize = 20;
 
+/// The columns that `validate` could not check.
 #[derive(Serialize)]
-pub struct Unchecked {
+pub struct UncheckedColumns {
     /// At least one.
     pub columns: Vec<String>,
     /// It names the first few, and says what to set.
@@ -35,30 +36,30 @@ impl Layouts {
     }
 }
 
-impl Unchecked {
-    pub fn find(reader_context: &ReaderContext, layouts: &Layouts) -> Option<Self> {
-        if reader_context.conversion.schema.extra_columns != ExtraColumns::Keep {
+impl UncheckedColumns {
+    pub fn find(context: &ReaderContext, layouts: &Layouts) -> Option<Self> {
+        if context.conversion.schema.extra_columns != ExtraColumns::Keep {
             return None;
         }
         let mut seen = HashSet::default();
-        let all = layouts.in_order.iter().flat_map(|layout| text_columns(reader_context, layout));
+        let all = layouts.in_order.iter().flat_map(|layout| text_columns(context, layout));
         let columns: Vec<String> = all.filter(|name| seen.insert(name.clone())).collect();
         (!columns.is_empty()).then(|| Self { message: message(&columns), columns })
     }
 }
 
 /// The undeclared columns of `layout` that are read as text.
-fn text_columns(reader_context: &ReaderContext, layout: &Layout) -> Vec<String> {
-    let ConversionSettings { format, schema, .. } = &*reader_context.conversion;
-    let infers = reader_context.conversion.infers(layout);
-    let inferred = reader_context.types.known();
+fn text_columns(context: &ReaderContext, layout: &Layout) -> Vec<String> {
+    let ConversionSettings { format, schema, .. } = &*context.conversion;
+    let infers = context.conversion.infers(layout);
+    let inferred = context.types.known();
     let inferred_names: Vec<String> = inferred.iter().map(|column| column.name.clone()).collect();
     let names = match Splitter::new(layout, format, schema).names() {
-        Some(written) if !reader_context.conversion.is_plain_text(layout) => {
-            undeclared(&reader_context.conversion, written)
+        Some(written) if !context.conversion.is_plain_text(layout) => {
+            undeclared(&context.conversion, written)
         }
         // JSON has no header, so only inference knows its keys.
-        None if infers => undeclared(&reader_context.conversion, &inferred_names),
+        None if infers => undeclared(&context.conversion, &inferred_names),
         _ => Vec::new(),
     };
     let matches = match_names(names.iter().map(String::as_str), &inferred_names);
@@ -83,7 +84,8 @@ fn message(columns: &[String]) -> String {
     let mut names = Vec::from_iter(shown.iter().map(|name| quote(name)));
     names.extend((!rest.is_empty()).then(|| format!("and {} more", rest.len())));
     format!(
-        "{} went unchecked, as undeclared text: {}; to check a column, declare its type in \
+        "{} went unchecked, because undeclared text accepts any value: {}; to check a column, \
+         declare its type in \
          `columns` (`tailsift infer` prints a block to edit)",
         count(columns.len() as u64, "column"),
         names.join(", ")

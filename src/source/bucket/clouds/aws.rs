@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{bail, ensure};
 use object_store::aws::{
     AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsAuthorizer, AwsCredentialProvider,
 };
 use object_store::client::HttpRequest;
 
 use super::aws_profile::{Profile, ProfileCredentials};
-use super::options::{Key, Options, StoreSettings, configured, variable};
-use crate::source::bucket::address::Cloud;
-use crate::source::bucket::client::Store;
-use crate::source::bucket::transport::Connector;
+use super::options::{OptionKey, Options, StoreSettings, configured, variable};
+use crate::source::bucket::{Cloud, Connector, SigningStore, Store};
 
-impl Key for S3Key {
+impl OptionKey for S3Key {
     const PREFIX: &str = "AWS_";
     const VARIABLES: &[(&str, Self)] = &[
         ("AWS_DEFAULT_REGION", Self::Region),
@@ -82,10 +80,7 @@ impl AwsSettings {
     }
 }
 
-pub(super) fn connect(
-    bucket: &str,
-    store: StoreSettings,
-) -> anyhow::Result<(Box<dyn Store>, String)> {
+pub(super) fn connect(bucket: &str, store: StoreSettings) -> anyhow::Result<SigningStore> {
     let settings = AwsSettings::resolve(store)?;
     let credentials = settings.credentials()?;
     let store =
@@ -102,16 +97,13 @@ fn require_web_identity(given: &mut Options<S3Key>) -> anyhow::Result<()> {
         given.get(S3Key::AccessKeyId).is_none(),
         "store.role_arn cannot be used with store.access_key_id; {ADVICE}"
     );
-    let token_file = given
-        .get(S3Key::WebIdentityTokenFile)
-        .map(String::from)
-        .or_else(|| variable("AWS_WEB_IDENTITY_TOKEN_FILE"))
-        .with_context(|| {
-            format!(
-                "store.role_arn needs store.web_identity_token_file or \
-                 AWS_WEB_IDENTITY_TOKEN_FILE; {ADVICE}"
-            )
-        })?;
+    let token_file = given.get(S3Key::WebIdentityTokenFile).map(String::from);
+    let Some(token_file) = token_file.or_else(|| variable("AWS_WEB_IDENTITY_TOKEN_FILE")) else {
+        bail!(
+            "store.role_arn needs store.web_identity_token_file or AWS_WEB_IDENTITY_TOKEN_FILE; \
+             {ADVICE}"
+        );
+    };
     given.insert(S3Key::WebIdentityTokenFile, token_file);
     Ok(())
 }

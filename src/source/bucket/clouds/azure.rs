@@ -8,12 +8,10 @@ use object_store::azure::{
 };
 use object_store::client::HttpRequest;
 
-use super::options::{Key, Options, StoreSettings, configured, variable};
-use crate::source::bucket::address::Cloud;
-use crate::source::bucket::client::Store;
-use crate::source::bucket::transport::Connector;
+use super::options::{OptionKey, Options, StoreSettings, configured, variable};
+use crate::source::bucket::{Cloud, Connector, SigningStore, Store};
 
-impl Key for AzureKey {
+impl OptionKey for AzureKey {
     const PREFIX: &str = "AZURE_";
     const VARIABLES: &[(&str, Self)] = &[
         ("AZURE_STORAGE_ACCOUNT", Self::AccountName),
@@ -37,10 +35,7 @@ impl Key for AzureKey {
     ];
 }
 
-pub fn connect(
-    container: &str,
-    mut store: StoreSettings,
-) -> anyhow::Result<(Box<dyn Store>, String)> {
+pub fn connect(container: &str, mut store: StoreSettings) -> anyhow::Result<SigningStore> {
     let given = connection_string(store.remove("connection_string"));
     let inherited = connection_string(variable("AZURE_STORAGE_CONNECTION_STRING"));
     let options =
@@ -48,7 +43,7 @@ pub fn connect(
     options.check_needs(&store)?;
     let account = options
         .get(AzureKey::AccountName)
-        .context("name the storage account in store.account_name or AZURE_STORAGE_ACCOUNT")?
+        .context("the storage account is missing; set store.account_name or AZURE_STORAGE_ACCOUNT")?
         .to_owned();
     let store = options.build(|options| {
         let connector = Connector { cloud: Cloud::Azure, may_ask_metadata: true };
@@ -60,23 +55,19 @@ pub fn connect(
 }
 
 fn connection_string(text: Option<String>) -> Options<AzureKey> {
-    let fields: BTreeMap<&str, &str> = text
-        .iter()
-        .flat_map(|text| text.split(';'))
-        .filter_map(|field| field.trim().split_once('='))
-        .collect();
+    let fields = text.iter().flat_map(|text| text.split(';'));
+    let fields = BTreeMap::from_iter(fields.filter_map(|field| field.trim().split_once('=')));
     let field = |name| fields.get(name).map(|value| value.to_string());
     let by_suffix =
         || Some(format!("https://{}.blob.{}", field("AccountName")?, field("EndpointSuffix")?));
     let by_endpoint =
         || Some(field("BlobEndpoint")?.split_once("://")?.1.split_once(".blob.")?.0.into());
-    let options = [
+    Options::new([
         (AzureKey::AccountName, field("AccountName").or_else(by_endpoint)),
         (AzureKey::AccessKey, field("AccountKey")),
         (AzureKey::SasKey, field("SharedAccessSignature")),
         (AzureKey::Endpoint, field("BlobEndpoint").or_else(by_suffix)),
-    ];
-    Options::new(options)
+    ])
 }
 
 #[async_trait::async_trait]

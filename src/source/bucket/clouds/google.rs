@@ -7,12 +7,10 @@ use object_store::gcp::{
 };
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 
-use super::options::{Key, Options, StoreSettings, configured};
-use crate::source::bucket::address::Cloud;
-use crate::source::bucket::client::Store;
-use crate::source::bucket::transport::Connector;
+use super::options::{OptionKey, Options, StoreSettings, configured};
+use crate::source::bucket::{Cloud, Connector, SigningStore, Store};
 
-impl Key for GoogleKey {
+impl OptionKey for GoogleKey {
     const PREFIX: &str = "GOOGLE_";
     const VARIABLES: &[(&str, Self)] = &[];
     const CREDENTIALS: &[Self] = &[
@@ -24,18 +22,15 @@ impl Key for GoogleKey {
     const ENDPOINTS: &[Self] = &[Self::BaseUrl];
 }
 
-pub fn connect(bucket: &str, mut store: StoreSettings) -> anyhow::Result<(Box<dyn Store>, String)> {
+pub fn connect(bucket: &str, mut store: StoreSettings) -> anyhow::Result<SigningStore> {
     if let Some(endpoint) = store.remove("endpoint") {
         store.insert("base_url".into(), endpoint);
     }
-    let store = Options::<GoogleKey>::from_store(&store)?.or(Options::from_environment()).build(
-        |options| {
-            let connector = Connector { cloud: Cloud::Google, may_ask_metadata: true };
-            configured!(GoogleCloudStorageBuilder, connector, options)
-                .with_bucket_name(bucket)
-                .build()
-        },
-    )?;
+    let options = Options::<GoogleKey>::from_store(&store)?.or(Options::from_environment());
+    let connector = Connector { cloud: Cloud::Google, may_ask_metadata: true };
+    let store = options.build(|options| {
+        configured!(GoogleCloudStorageBuilder, connector, options).with_bucket_name(bucket).build()
+    })?;
     Ok((Box::new(store), String::new()))
 }
 
@@ -43,9 +38,8 @@ pub fn connect(bucket: &str, mut store: StoreSettings) -> anyhow::Result<(Box<dy
 impl Store for GoogleCloudStorage {
     async fn sign(&self, request: &mut HttpRequest, _: &str) -> object_store::Result<()> {
         let bearer = format!("Bearer {}", self.credentials().get_credential().await?.bearer);
-        request
-            .headers_mut()
-            .extend(HeaderValue::try_from(bearer).map(|value| (AUTHORIZATION, value)));
+        let header = HeaderValue::try_from(bearer).map(|value| (AUTHORIZATION, value));
+        request.headers_mut().extend(header);
         Ok(())
     }
 

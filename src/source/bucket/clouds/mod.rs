@@ -11,11 +11,11 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 use self::options::StoreSettings;
-use super::address::{Address, Cloud};
+use super::address::{BucketAddress, Cloud};
 use super::client::{Client, SMALL_FILES_BUDGET};
 
 /// Makes no request.
-pub(super) fn connect(address: &Address, store: &StoreSettings) -> anyhow::Result<Client> {
+pub(super) fn connect(address: &BucketAddress, store: &StoreSettings) -> anyhow::Result<Client> {
     let (store, signing_name) = match address.cloud {
         Cloud::Amazon => aws::connect(address.bucket, store.clone())?,
         Cloud::Google => google::connect(address.bucket, store.clone())?,
@@ -26,6 +26,6 @@ pub(super) fn connect(address: &Address, store: &StoreSettings) -> anyhow::Resul
         signing_name,
         base: address.base(),
         is_directory_bucket: address.is_directory_bucket(),
-        room: Arc::new(Semaphore::new(SMALL_FILES_BUDGET as usize)),
+        memory: Arc::new(Semaphore::new(SMALL_FILES_BUDGET as usize)),
     })
 }

@@ -24,7 +24,7 @@ const USUAL_NAMES: &str = "access_key access_key_id account_key account_name all
     use_azure_cli virtual_hosted_style_request";
 
 /// One of object_store's types of configuration key.
-pub trait Key: FromStr + AsRef<str> + Copy + Eq + Hash + 'static {
+pub trait OptionKey: FromStr + AsRef<str> + Copy + Eq + Hash + 'static {
     /// What the names of the cloud's variables start with.
     const PREFIX: &str;
     /// Variables of the cloud's own tools that object_store does not know.
@@ -64,7 +64,7 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-impl<K: Key> Options<K> {
+impl<K: OptionKey> Options<K> {
     pub fn new(pairs: impl IntoIterator<Item = (K, Option<String>)>) -> Self {
         Self(
             pairs
@@ -104,16 +104,13 @@ impl<K: Key> Options<K> {
         self.0.insert(key, value);
     }
 
-    /// Refuses an option of `store` that would be ignored for want of another.
+    /// Rejects an option of `store` that would be ignored because another is missing.
     pub fn check_needs(&self, store: &StoreSettings) -> anyhow::Result<()> {
         for name in store.keys() {
             let key = Self::key(name)?;
             for (_, needed) in K::NEEDS.iter().filter(|(option, _)| *option == key) {
-                let needed_name = needed.as_ref();
-                ensure!(
-                    self.0.contains_key(needed),
-                    "store.{name} is of no use alone; set store.{needed_name} too"
-                );
+                let (is_set, needed) = (self.0.contains_key(needed), needed.as_ref());
+                ensure!(is_set, "store.{name} has no effect alone; set store.{needed} too");
             }
         }
         Ok(())
@@ -146,20 +143,16 @@ impl<K: Key> Options<K> {
         let mut pairs = Vec::new();
         for (&key, value) in &self.0 {
             let is_document = value.starts_with(['{', '-']);
-            ensure!(
-                is_document || !value.contains(char::is_control),
-                "{} holds a control character",
-                key.as_ref()
-            );
+            let has_control = !is_document && value.contains(char::is_control);
+            ensure!(!has_control, "{} contains a control character", key.as_ref());
             if K::ENDPOINTS.contains(&key) {
-                let url = reqwest::Url::parse(value)
-                    .ok()
-                    .filter(|url| ["http", "https"].contains(&url.scheme()));
+                let url = reqwest::Url::parse(value).ok();
+                let url = url.filter(|url| ["http", "https"].contains(&url.scheme()));
                 ensure!(
                     url.is_some_and(|url| url.password().is_none() && url.query().is_none()),
                     "store.endpoint must be like https://host:port, with no password or query"
                 );
-                // Whoever writes `http://` means it.
+                // An endpoint with `http://` allows plain HTTP.
                 if value.starts_with("http:") {
                     pairs.extend("allow_http".parse().map(|key| (key, "true".into())));
                 }

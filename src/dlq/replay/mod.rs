@@ -3,21 +3,25 @@
 //! All replays of a pipeline share one transactional id, which no daemon uses. Taking it fences an
 //! earlier replay and ends the transaction which that one left open. Only then is the progress
 //! topic read, to its true end, so it names every letter that was ever published. Each transaction
-//! holds records together with the notes that settle their letters, so a kill at any moment leaves
-//! both or neither.
+//! holds records together with the progress records that resolve their letters, so a kill at any
+//! moment leaves both or neither.
+
+mod corrections;
+mod groups;
+mod recovery;
+mod superseded;
 
 use std::sync::Arc;
 
-use anyhow::ensure;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::bundle::{Converted, ReplayGroups, Source};
-use super::corrections::Content;
-use super::marks::MarkSet;
-use super::replaced::CurrentFiles;
-use super::superseded::KeyHistory;
-use super::{Corrections, Letter, LetterFilter, LetterSummary, Queue};
+pub use self::corrections::Corrections;
+use self::corrections::RecordContent;
+use self::groups::{ConvertedGroup, LetterOrigin, ReplayGroups};
+use self::superseded::{CurrentFiles, KeyHistory, check_stop};
+use super::id_set::LetterIdSet;
+use super::{DeadLetterQueue, Letter, LetterFilter, LetterSummary};
 use crate::kafka::Topics;
 use crate::pipeline::{Destinations, Pipeline, Publisher, stored_types};
 use crate::progress::{LetterId, ProgressRecord, Resolution};
@@ -27,8 +31,9 @@ use crate::reader::{
 use crate::record::{Batch, Message};
 
 const UNKNOWN_KIND: &str =
-    "this release of tailsift does not know the letter's kind; replay it with a later one";
+    "this release does not know the dead letter's kind; replay it with a later release";
 
+/// One run of `dlq replay`, with its options.
 pub struct Replay {
     pub filter: LetterFilter,
     /// If there are any, only their letters are replayed.
@@ -39,32 +44,32 @@ pub struct Replay {
     pub is_dry: bool,
     /// Ends the replay between two transactions. One left open would hold up consumers.
     pub stop: CancellationToken,
-    /// Is told how many more letters have been dealt with.
+    /// The replay calls this with the number of letters that it has just converted.
     pub progress: fn(u64),
 }
 
-/// Counts of letters.
+/// Counts of what a replay did with the letters.
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct ReplayReport {
     pub replayed: u64,
     /// Those of `replayed` whose path has had other content since.
     pub from_replaced_files: u64,
     /// They pass, but stay open, since their key may have a later record.
     pub superseded: u64,
-    /// They are no longer records, and so are settled with nothing published.
+    /// They are no longer records, and so are resolved with nothing published.
     pub skipped: u64,
     /// Corrections for letters that had been replayed, dismissed or rewound.
-    pub already_settled: u64,
+    pub already_resolved: u64,
     /// They fail again and stay open, and are counted by today's reason.
     pub remaining: LetterSummary,
 }
 
-struct Run<'a> {
-    queue: &'a Queue<'a>,
-    reader_context: ReaderContext,
+struct ReplayRun<'a> {
+    queue: &'a DeadLetterQueue<'a>,
+    context: ReaderContext,
     /// Nothing for a dry run.
     publisher: Option<Publisher>,
-    report: &'a mut Report,
+    report: &'a mut ReplayReport,
     progress: fn(u64),
     waiting: ReplayGroups,
     current_files: CurrentFiles,
@@ -75,46 +80,45 @@ struct Run<'a> {
 /// What a replay does with one letter.
 enum Choice {
     Ignore,
-    AlreadySettled,
-    Convert(Option<Content>),
+    AlreadyResolved,
+    Convert(Option<RecordContent>),
 }
 
 /// What one transaction holds.
 #[derive(Default)]
-struct Transaction {
+struct ReplayTransaction {
     /// Each with its partition.
     batches: Vec<(Arc<Batch>, u32)>,
-    marks: Vec<LetterId>,
+    ids: Vec<LetterId>,
     skipped: u64,
     from_replaced_files: u64,
 }
 
 impl Replay {
     /// What is added to `report` has been committed, also if this fails.
-    pub fn run(&mut self, pipeline: &Pipeline, report: &mut Report) -> anyhow::Result<()> {
+    pub fn run(&mut self, pipeline: &Pipeline, report: &mut ReplayReport) -> anyhow::Result<()> {
         let (publisher, conversion) = self.connect(pipeline)?;
-        let queue = Queue::load_with_positions(pipeline)?;
-        let reader_context = self.reader_context(conversion, pipeline, &queue);
-        let checks_keys =
-            reader_context.conversion.limits.requires_key && !self.includes_superseded;
-        let checked = checks_keys.then(|| self.read_history(pipeline, &queue, &reader_context));
+        let queue = DeadLetterQueue::load_with_positions(pipeline)?;
+        let context = self.reader_context(conversion, pipeline, &queue);
+        let checks_keys = context.conversion.limits.requires_key && !self.includes_superseded;
+        let checked = checks_keys.then(|| self.read_history(pipeline, &queue, &context));
         let (history, checked) = checked.transpose()?.unzip();
-        let mut run = Run {
+        let mut run = ReplayRun {
             queue: &queue,
-            reader_context,
+            context,
             publisher,
             report,
             progress: self.progress,
             waiting: ReplayGroups::default(),
-            current_files: CurrentFiles::of(&queue.ledger),
+            current_files: CurrentFiles::of(&queue.state),
             history,
         };
         let tombstones = queue.scan(|letter| {
             // A letter that has come since the keys were checked is left for the next replay.
-            let is_unchecked = checked.as_ref().is_some_and(|marks| !marks.contains(letter.mark));
+            let is_unchecked = checked.as_ref().is_some_and(|ids| !ids.contains(letter.letter_id));
             match (self.choose(letter)?, letter.known_kind()) {
                 (Choice::Ignore, _) => {}
-                (Choice::AlreadySettled, _) => run.report.already_settled += 1,
+                (Choice::AlreadyResolved, _) => run.report.already_resolved += 1,
                 (Choice::Convert(_), None) => {
                     run.report.remaining.add_letter(&pipeline.name, letter, UNKNOWN_KIND);
                 }
@@ -133,29 +137,29 @@ impl Replay {
         let correction = self.corrections.as_mut().map(|all| all.take(letter)).transpose()?;
         Ok(match correction {
             Some(None) => Choice::Ignore,
-            Some(Some(_)) if !letter.is_open => Choice::AlreadySettled,
+            Some(Some(_)) if !letter.is_open => Choice::AlreadyResolved,
             _ if self.filter.admits(letter) => Choice::Convert(correction.flatten()),
             _ => Choice::Ignore,
         })
     }
 
     /// Converts the letters only to learn their keys, and looks for those on the data topic. Also
-    /// gives the letters that this covers. Those of earlier replays are converted too, to tell their
-    /// records from a daemon's.
+    /// gives the letters that this covers. Those of earlier replays are converted too, to tell
+    /// their records from a daemon's.
     fn read_history(
         &mut self,
         pipeline: &Pipeline,
-        queue: &Queue,
-        reader_context: &ReaderContext,
-    ) -> anyhow::Result<(KeyHistory, MarkSet)> {
+        queue: &DeadLetterQueue,
+        context: &ReaderContext,
+    ) -> anyhow::Result<(KeyHistory, LetterIdSet)> {
         let mut history = KeyHistory::open(pipeline, self.stop.clone())?;
         let replay_times = queue.replay_times();
-        let mut watch = |bundles: ReplayGroups| {
-            for Converted { batch, fates } in bundles.convert(reader_context, &queue.ledger)? {
-                for (letter, fate) in fates {
-                    let ReplayResult::Published(range) = fate else { continue };
+        let mut watch = |groups: ReplayGroups| {
+            for ConvertedGroup { batch, results } in groups.convert(context, &queue.state)? {
+                for (letter, result) in results {
+                    let ReplayResult::Published(range) = result else { continue };
                     for key in keys(&batch, &batch.messages[range]) {
-                        match replay_times.get(&letter.mark) {
+                        match replay_times.get(&letter.letter_id) {
                             Some(times) => history.add_earlier_replay(key, letter, times.clone()),
                             None => history.watch(key),
                         }
@@ -165,14 +169,14 @@ impl Replay {
             anyhow::Ok(())
         };
         let mut waiting = ReplayGroups::default();
-        let mut marks = MarkSet::default();
+        let mut ids = LetterIdSet::default();
         queue.scan(|letter| {
             match (self.choose(letter)?, letter.known_kind()) {
                 (Choice::Convert(correction), Some(kind)) => {
-                    marks.insert(letter.mark);
+                    ids.insert(letter.letter_id);
                     waiting.add(letter, kind, correction);
                 }
-                (_, Some(kind)) if replay_times.contains_key(&letter.mark) => {
+                (_, Some(kind)) if replay_times.contains_key(&letter.letter_id) => {
                     waiting.add(letter, kind, None);
                 }
                 _ => {}
@@ -181,7 +185,7 @@ impl Replay {
         })?;
         watch(waiting)?;
         history.catch_up()?;
-        Ok((history, marks))
+        Ok((history, ids))
     }
 
     fn connect(
@@ -210,15 +214,15 @@ impl Replay {
         &self,
         mut conversion: ConversionSettings,
         pipeline: &Pipeline,
-        queue: &Queue,
+        queue: &DeadLetterQueue,
     ) -> ReaderContext {
         // A record that fails again keeps its letter. It is neither dropped nor a reason to stop.
         for policy in [&mut conversion.on_error, &mut conversion.on_violation] {
             *policy = if policy.publishes() { *policy } else { ErrorPolicy::DeadLetter };
         }
         let types = match self.is_dry {
-            true => InferredTypes::new(&queue.ledger.types, None),
-            false => stored_types(&pipeline.name, &queue.ledger.types, queue.journal.clone()),
+            true => InferredTypes::new(&queue.state.types, None),
+            false => stored_types(&pipeline.name, &queue.state.types, queue.log.clone()),
         };
         ReaderContext::new(
             Arc::new(conversion),
@@ -229,27 +233,26 @@ impl Replay {
     }
 }
 
-impl Run<'_> {
+impl ReplayRun<'_> {
     /// Converts all that waits before it begins, so that the transaction is open only briefly.
-    fn flush(&mut self, mut notes: Vec<ProgressRecord>) -> anyhow::Result<()> {
-        let all =
-            std::mem::take(&mut self.waiting).convert(&self.reader_context, &self.queue.ledger)?;
+    fn flush(&mut self, mut records: Vec<ProgressRecord>) -> anyhow::Result<()> {
+        let all = std::mem::take(&mut self.waiting).convert(&self.context, &self.queue.state)?;
         // A daemon may have published a later record meanwhile.
         self.history.as_mut().map_or(Ok(()), KeyHistory::catch_up)?;
-        let mut transaction = Transaction::default();
+        let mut transaction = ReplayTransaction::default();
         all.into_iter().for_each(|converted| self.add(converted, &mut transaction));
 
-        let Transaction { batches, marks, skipped, from_replaced_files } = transaction;
-        let replayed = marks.len() as u64 - skipped;
-        let has_changes = !notes.is_empty() || !marks.is_empty();
+        let ReplayTransaction { batches, ids, skipped, from_replaced_files } = transaction;
+        let replayed = ids.len() as u64 - skipped;
+        let has_changes = !records.is_empty() || !ids.is_empty();
         if let Some(publisher) = self.publisher.as_mut().filter(|_| has_changes) {
             publisher.begin()?;
             let since = Timestamp::now();
             for (batch, partition) in &batches {
                 publisher.send_records(batch, *partition)?;
             }
-            notes.extend(self.queue.settle(Resolution::Replayed, marks, Some(since)));
-            publisher.commit(&notes)?;
+            records.extend(self.queue.resolve(Resolution::Replayed, ids, Some(since)));
+            publisher.commit(&records)?;
         }
         self.report.replayed += replayed;
         self.report.from_replaced_files += from_replaced_files;
@@ -257,23 +260,27 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn add(&mut self, Converted { mut batch, fates }: Converted, transaction: &mut Transaction) {
-        (self.progress)(fates.len() as u64);
-        let ledger = &self.queue.ledger;
-        let is_replaced = self.current_files.is_replaced(&batch.origin, ledger);
+    fn add(
+        &mut self,
+        ConvertedGroup { mut batch, results }: ConvertedGroup,
+        transaction: &mut ReplayTransaction,
+    ) {
+        (self.progress)(results.len() as u64);
+        let state = &self.queue.state;
+        let is_replaced = self.current_files.is_replaced(&batch.origin, state);
         let converted = std::mem::take(&mut batch.messages);
-        for (source, fate) in fates {
-            match fate {
+        for (source, result) in results {
+            match result {
                 ReplayResult::Published(range)
                     if self.admit(&batch, &converted[range.clone()], source) =>
                 {
                     batch.messages.extend(&converted[range]);
-                    transaction.marks.push(source.mark);
+                    transaction.ids.push(source.letter_id);
                     transaction.from_replaced_files += u64::from(is_replaced);
                 }
                 ReplayResult::Published(_) => self.report.superseded += 1,
                 ReplayResult::Skipped => {
-                    transaction.marks.push(source.mark);
+                    transaction.ids.push(source.letter_id);
                     transaction.skipped += 1;
                 }
                 ReplayResult::Refused(fault) => {
@@ -283,12 +290,12 @@ impl Run<'_> {
         }
         // A file that has been forgotten has no partition, and any will do.
         let file = batch.origin.file;
-        let partition = ledger.position(file).map_or(file.0 as u32, |position| position.partition);
+        let partition = state.position(file).map_or(file.0 as u32, |position| position.partition);
         transaction.batches.push((Arc::new(batch), partition));
     }
 
     /// Says whether a letter's messages may be published, and if so records that they are.
-    fn admit(&mut self, batch: &Batch, messages: &[Message], letter: Source) -> bool {
+    fn admit(&mut self, batch: &Batch, messages: &[Message], letter: LetterOrigin) -> bool {
         let Some(history) = &mut self.history else { return true };
         if keys(batch, messages).any(|key| history.is_superseded(key, letter)) {
             return false;
@@ -301,9 +308,4 @@ impl Run<'_> {
 
 fn keys<'a>(batch: &'a Batch, messages: &'a [Message]) -> impl Iterator<Item = &'a [u8]> {
     messages.iter().filter_map(|message| Some(batch.slice(message.key?)))
-}
-
-pub(super) fn check_stop(stop: &CancellationToken) -> anyhow::Result<()> {
-    ensure!(!stop.is_cancelled(), "interrupted; replay again to go on");
-    Ok(())
 }

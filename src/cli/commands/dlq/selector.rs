@@ -1,4 +1,4 @@
-//! The options with which every `dlq` command is told its dead letters.
+//! The options that choose the dead letters of a `dlq` command.
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -13,23 +13,23 @@ use crate::dlq::{LetterFilter, PathPattern};
 use crate::pipeline::Pipeline;
 use crate::record::FaultKind;
 
-// The options of the commands that settle letters. A doc comment would become their help.
+// The options of the commands that resolve letters. A doc comment would become their help.
 #[derive(Args)]
-pub struct Settling {
-    /// Only count
+pub struct ResolveOptions {
+    /// Only count the dead letters; change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Print the outcome as JSON
+    /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub selection: Selection,
+    pub letters: LetterSelector,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Filters")]
-pub struct Selection {
-    /// Only this kind of fault. Like the next three, it can be repeated
+pub struct LetterSelector {
+    /// Only this kind of fault. --kind, --column, --path and --id can be repeated
     #[arg(long, value_parser = kind_parser())]
     kind: Vec<FaultKind>,
     /// Only faults in this column
@@ -41,20 +41,18 @@ pub struct Selection {
     /// Only the dead letter with this id
     #[arg(long)]
     id: Vec<String>,
-    /// Only from this time on: an age such as 2h, a date, or a timestamp
+    /// Only dead letters since this time: an age such as 2h, a date, or a timestamp
     #[arg(long, value_name = "TIME", value_parser = parse_since)]
     since: Option<Timestamp>,
     #[command(flatten)]
     selector: SourceSelector,
 }
 
-impl Selection {
+impl LetterSelector {
     pub fn load(self) -> Result<(Vec<Pipeline>, LetterFilter), ConfigError> {
         let Self { kind: kinds, column: columns, path: paths, id: ids, since, selector } = self;
-        Ok((
-            selector.load(RequiredSettings::Kafka)?.pipelines,
-            LetterFilter { ids, kinds, columns, paths, since },
-        ))
+        let filter = LetterFilter { ids, kinds, columns, paths, since };
+        Ok((selector.load(RequiredSettings::Kafka)?.pipelines, filter))
     }
 }
 

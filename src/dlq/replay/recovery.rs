@@ -1,46 +1,46 @@
 //! Gets back from a dead letter what the reader needs: the record's bytes and the file's layout.
 
-use super::Letter;
-use super::corrections::Content;
+use super::corrections::RecordContent;
+use crate::dlq::Letter;
 use crate::format::{FormatType, Layout, Shape, encode};
 use crate::reader::ConversionSettings;
 use crate::record::{Fault, FaultKind};
 
-/// What to convert in a letter's stead.
-pub enum Recovered {
+/// The record that a replay converts for a dead letter.
+pub enum RecoveredRecord {
     /// Text as it was decoded when the letter was made, which may have been wrongly.
     Stored(String),
     Corrected(String),
     Bytes(Vec<u8>),
 }
 
-impl Recovered {
+impl RecoveredRecord {
     /// Fails for a letter whose record must not be published as it stands.
     pub fn of(
         letter: &Letter,
         kind: FaultKind,
-        correction: Option<Content>,
+        correction: Option<RecordContent>,
     ) -> Result<Self, Fault> {
-        let refuse = |advice: &str| Err(Fault::new(kind, advice));
-        let stored = Content::of(letter.record.as_deref(), letter.record_base64.as_deref());
+        let keep_open = |advice: &str| Err(Fault::new(kind, advice));
+        let stored = RecordContent::of(letter.record.as_deref(), letter.record_base64.as_deref());
         let is_chosen = correction.is_some();
         match (correction.filter(|content| Some(content) != stored.as_ref()), stored) {
-            _ if kind == FaultKind::UnreadableFile => refuse(
-                "this is a whole file, which the daemon tries again; dismiss the letter once it \
-                 is dealt with",
+            _ if kind == FaultKind::UnreadableFile => keep_open(
+                "this dead letter is for a whole file, which the daemon retries; fix the file, \
+                 then dismiss the dead letter",
             ),
-            (Some(Content::Text(text)), _) => Ok(Self::Corrected(text)),
-            (Some(Content::Bytes(bytes)), _) => Ok(Self::Bytes(bytes)),
-            _ if letter.truncated => {
-                refuse("the letter holds only part of the record; give all of it with --from")
-            }
-            _ if kind == FaultKind::SplitRecord && !is_chosen => refuse(
-                "the line's beginning was already taken as a record; to publish it whole as well, \
-                 use --from",
+            (Some(RecordContent::Text(text)), _) => Ok(Self::Corrected(text)),
+            (Some(RecordContent::Bytes(bytes)), _) => Ok(Self::Bytes(bytes)),
+            _ if letter.truncated => keep_open(
+                "the dead letter holds only part of the record; give all of it with --from",
             ),
-            (None, Some(Content::Text(text))) => Ok(Self::Stored(text)),
-            (None, Some(Content::Bytes(bytes))) => Ok(Self::Bytes(bytes)),
-            (None, None) => refuse("the letter holds no record; give it with --from"),
+            _ if kind == FaultKind::SplitRecord && !is_chosen => keep_open(
+                "the start of this line was already read as a record; to also publish the whole \
+                 line, use --from",
+            ),
+            (None, Some(RecordContent::Text(text))) => Ok(Self::Stored(text)),
+            (None, Some(RecordContent::Bytes(bytes))) => Ok(Self::Bytes(bytes)),
+            (None, None) => keep_open("the dead letter holds no record; give one with --from"),
         }
     }
 
@@ -52,7 +52,7 @@ impl Recovered {
             Self::Corrected(text) => (text, now.encoding),
         };
         encode(&text, encoding).ok_or_else(|| {
-            let reason = format!("the record has a character that {} lacks", encoding.name());
+            let reason = format!("the record has a character that is not in {}", encoding.name());
             Fault::new(FaultKind::InvalidEncoding, reason)
         })
     }
@@ -61,7 +61,7 @@ impl Recovered {
 /// The layout that the file would get under today's settings, as far as `then` can tell.
 pub fn layout_now(then: &Layout, conversion: &ConversionSettings) -> Result<Layout, String> {
     const UNKNOWN_HEADER: &str =
-        "the file was read without a header, which it now needs; use `tailsift files rewind`";
+        "the file was read without a header, but now needs one; use `tailsift files rewind`";
     let ConversionSettings { format, schema, .. } = conversion;
     let mut now = then.under(format);
     now.shape = match (format.kind, now.shape) {

@@ -4,17 +4,20 @@
 //! the topic does not say which file it came from, so its timestamp stands for its place in order.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
 
-use super::bundle::Source;
-use super::replay::check_stop;
+use super::groups::LetterOrigin;
 use crate::kafka::{Error, LogItem, ReadUntil, TopicReader};
 use crate::pipeline::Pipeline;
+use crate::progress::{Owner, ProgressState};
+use crate::record::{FileId, Origin};
 
+/// What the data topic holds under the keys of the letters.
 pub struct KeyHistory {
-    log: TopicReader,
+    reader: TopicReader,
     /// For each partition, the offset to read on from.
     offsets: Vec<i64>,
     keys: HashMap<Box<[u8]>, Latest>,
@@ -28,20 +31,20 @@ struct Latest {
     /// The greatest timestamp of the key's records, other than those of replays.
     timestamp: Option<i64>,
     /// The letters that earlier replays have published under the key.
-    earlier_letters: Vec<Source>,
+    earlier_letters: Vec<LetterOrigin>,
     /// The timestamps that each of their records can have, until it is read.
     unread_earlier_records: Vec<RangeInclusive<i64>>,
     /// The last letter that this replay has published under the key.
-    replayed: Option<Source>,
+    replayed: Option<LetterOrigin>,
     /// How many of this replay's own records have yet to be read back.
     unread_own_records: u64,
 }
 
 impl KeyHistory {
     pub fn open(pipeline: &Pipeline, stop: CancellationToken) -> Result<Self, Error> {
-        let log = TopicReader::open(&pipeline.kafka, &pipeline.topics.data)?;
-        let offsets = vec![0; log.partitions()? as usize];
-        Ok(Self { log, offsets, keys: HashMap::default(), stop })
+        let reader = TopicReader::open(&pipeline.kafka, &pipeline.topics.data)?;
+        let offsets = vec![0; reader.partitions()? as usize];
+        Ok(Self { reader, offsets, keys: HashMap::default(), stop })
     }
 
     /// All keys must be watched before the first `catch_up`.
@@ -50,7 +53,12 @@ impl KeyHistory {
     }
 
     /// Such a record has the time of its replay, but stands in order where its letter does.
-    pub fn add_earlier_replay(&mut self, key: &[u8], letter: Source, times: RangeInclusive<i64>) {
+    pub fn add_earlier_replay(
+        &mut self,
+        key: &[u8],
+        letter: LetterOrigin,
+        times: RangeInclusive<i64>,
+    ) {
         let latest = self.keys.entry(key.into()).or_default();
         latest.earlier_letters.push(letter);
         latest.unread_earlier_records.push(times);
@@ -69,14 +77,16 @@ impl KeyHistory {
                 }
                 check_stop(&self.stop)
             };
-            *offset =
-                self.log.read(partition, *offset, ReadUntil::Everything, visit).map_err(advise)?;
+            *offset = self
+                .reader
+                .read(partition, *offset, ReadUntil::Everything, visit)
+                .map_err(explain_missing_acl)?;
         }
         Ok(())
     }
 
     /// Whether `key` may have a later value than the letter's.
-    pub fn is_superseded(&self, key: &[u8], letter: Source) -> bool {
+    pub fn is_superseded(&self, key: &[u8], letter: LetterOrigin) -> bool {
         self.keys.get(key).is_some_and(|latest| {
             // All rows of the letter's block are sent after it is made, so earlier ones count too.
             latest.timestamp >= Some(letter.made)
@@ -86,7 +96,7 @@ impl KeyHistory {
     }
 
     /// `is_sent` is false in a dry run.
-    pub fn add_replayed(&mut self, key: &[u8], letter: Source, is_sent: bool) {
+    pub fn add_replayed(&mut self, key: &[u8], letter: LetterOrigin, is_sent: bool) {
         if let Some(latest) = self.keys.get_mut(key) {
             latest.replayed = Some(letter);
             latest.unread_own_records += u64::from(is_sent);
@@ -110,20 +120,44 @@ impl Latest {
     }
 }
 
-fn advise(error: anyhow::Error) -> anyhow::Error {
+/// The last file that each owner has seen at each path, to tell which letters are of older files.
+pub struct CurrentFiles(HashMap<(Owner, Arc<str>), FileId>);
+
+impl CurrentFiles {
+    pub fn of(state: &ProgressState) -> Self {
+        let current = state.positions().filter(|(_, position)| !position.superseded);
+        let entries = current.map(|(scope, file)| ((scope.owner.clone(), file.path), file.id));
+        Self(entries.collect())
+    }
+
+    pub fn is_replaced(&self, origin: &Origin, state: &ProgressState) -> bool {
+        let has_other_file = |owner| {
+            self.0.get(&(owner, origin.path.clone())).is_some_and(|&file| file != origin.file)
+        };
+        state.position(origin.file).is_some_and(|position| position.superseded)
+            || [Owner::Node(origin.node.clone()), Owner::Shared].into_iter().any(has_other_file)
+    }
+}
+
+fn explain_missing_acl(error: anyhow::Error) -> anyhow::Error {
     if !matches!(error.downcast_ref(), Some(Error::Refused(_))) {
         return error;
     }
     error.context(
-        "the data topic is compacted, so replay must read it to see which letters have a later \
-         record; allow Read on it, or replay all of them with --superseded",
+        "the data topic is compacted, so replay must read it to find keys with a later record; \
+         add the ACL Read on that topic, or replay all dead letters with --superseded",
     )
 }
 
-fn was_read_after(letter: Source, other: Source) -> bool {
-    if letter.mark.file == other.mark.file {
-        letter.mark.offset > other.mark.offset
+fn was_read_after(letter: LetterOrigin, other: LetterOrigin) -> bool {
+    if letter.letter_id.file == other.letter_id.file {
+        letter.letter_id.offset > other.letter_id.offset
     } else {
         letter.sent > other.sent
     }
+}
+
+pub fn check_stop(stop: &CancellationToken) -> anyhow::Result<()> {
+    anyhow::ensure!(!stop.is_cancelled(), "interrupted; run `dlq replay` again to continue");
+    Ok(())
 }

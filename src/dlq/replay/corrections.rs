@@ -8,12 +8,11 @@ use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
-use super::Letter;
-use super::letter::parse_id;
+use crate::dlq::letter::{Letter, parse_id};
 use crate::record::FileId;
 use crate::text::quote;
 
-/// Only the record is taken from a correction. Its place and its layout are the stored letter's.
+/// The corrected records of `--from`. The location and the layout come from the stored letter.
 pub struct Corrections {
     /// By address.
     entries: Vec<Entry>,
@@ -33,15 +32,16 @@ struct Entry {
 /// An id, and the length that tells apart two letters of one id.
 type Address = (FileId, u64, Option<u64>);
 
+/// A record as a dead letter or a correction holds it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Content {
+pub enum RecordContent {
     Text(String),
     Bytes(Vec<u8>),
 }
 
 #[derive(Deserialize)]
 #[serde(try_from = "Written")]
-struct Correction(Address, Content);
+struct Correction(Address, RecordContent);
 
 #[derive(Deserialize)]
 #[serde(expecting = "a dead letter")]
@@ -56,15 +56,15 @@ impl TryFrom<Written> for Correction {
     type Error = String;
 
     fn try_from(Written { id, length, record, record_base64 }: Written) -> Result<Self, String> {
-        let (file, offset) =
-            parse_id(&id).ok_or_else(|| format!("{} is not a dead letter's id", quote(&id)))?;
-        let content = Content::of(record.as_deref(), record_base64.as_deref())
+        let (file, offset) = parse_id(&id)
+            .ok_or_else(|| format!("{} is not the id of a dead letter", quote(&id)))?;
+        let content = RecordContent::of(record.as_deref(), record_base64.as_deref())
             .ok_or_else(|| format!("{id} has neither a record nor a valid record_base64"))?;
         Ok(Self((file, offset, length), content))
     }
 }
 
-impl Content {
+impl RecordContent {
     /// Text comes first, so that a record which did not decode can be corrected by adding it.
     pub fn of(text: Option<&str>, base64: Option<&str>) -> Option<Self> {
         match text {
@@ -82,16 +82,17 @@ impl Content {
 }
 
 impl Corrections {
-    /// Reads all of them first, so that a mistake anywhere is found before anything is published.
+    /// Reads all corrections first, so that a mistake anywhere is found before anything is
+    /// published.
     pub fn read(input: impl Read) -> anyhow::Result<Self> {
-        const NO_ROOM: &str = "cannot write a temporary file";
+        const NO_ROOM: &str = "cannot write a temporary file in TMPDIR";
         let mut spool = BufWriter::new(tempfile::tempfile().context(NO_ROOM)?);
         let (mut entries, mut start) = (Vec::new(), 0);
         for correction in serde_json::Deserializer::from_reader(input).into_iter() {
             let Correction(address, content) = correction?;
             spool.write_all(content.bytes()).context(NO_ROOM)?;
             let size = content.bytes().len().try_into()?;
-            let is_text = matches!(content, Content::Text(_));
+            let is_text = matches!(content, RecordContent::Text(_));
             entries.push(Entry { address, start, size, is_text, taken_by: None });
             start += u64::from(size);
         }
@@ -100,28 +101,29 @@ impl Corrections {
         for [left, right] in entries.array_windows() {
             if left.address == right.address && left.content(&spool)? != right.content(&spool)? {
                 let (file, offset, _) = left.address;
-                bail!("{file}:{offset} is corrected twice, in different ways");
+                bail!("{file}:{offset} has two different corrections; keep only one");
             }
         }
         entries.dedup_by_key(|entry| entry.address);
         Ok(Self { entries, spool })
     }
 
-    /// Each goes to one letter, so one without a `length` goes to the first letter of its id.
-    pub(super) fn take(&mut self, letter: &Letter) -> anyhow::Result<Option<Content>> {
+    /// Each correction goes to one letter, so one without a `length` goes to the first letter of
+    /// its id.
+    pub(super) fn take(&mut self, letter: &Letter) -> anyhow::Result<Option<RecordContent>> {
         let find = |length| {
-            let address = (letter.mark.file, letter.mark.offset, length);
+            let address = (letter.letter_id.file, letter.letter_id.offset, length);
             let index = self.entries.binary_search_by_key(&address, |entry| entry.address).ok();
             index.filter(|&index| {
-                self.entries[index].taken_by.is_none_or(|taker| taker == letter.mark.variant)
+                self.entries[index].taken_by.is_none_or(|taker| taker == letter.letter_id.variant)
             })
         };
         let Some(index) = find(Some(letter.length)).or_else(|| find(None)) else { return Ok(None) };
-        self.entries[index].taken_by = Some(letter.mark.variant);
+        self.entries[index].taken_by = Some(letter.letter_id.variant);
         self.entries[index].content(&self.spool).map(Some)
     }
 
-    /// The ids of those that no letter has taken.
+    /// The ids of the corrections that no letter has taken.
     pub fn unmatched(&self) -> impl Iterator<Item = String> {
         let left = self.entries.iter().filter(|entry| entry.taken_by.is_none());
         left.map(|Entry { address: (file, offset, _), .. }| format!("{file}:{offset}"))
@@ -129,9 +131,13 @@ impl Corrections {
 }
 
 impl Entry {
-    fn content(&self, spool: &File) -> anyhow::Result<Content> {
+    fn content(&self, spool: &File) -> anyhow::Result<RecordContent> {
         let mut bytes = vec![0; self.size as usize];
         spool.read_exact_at(&mut bytes, self.start)?;
-        Ok(if self.is_text { Content::Text(bytes.try_into()?) } else { Content::Bytes(bytes) })
+        Ok(if self.is_text {
+            RecordContent::Text(bytes.try_into()?)
+        } else {
+            RecordContent::Bytes(bytes)
+        })
     }
 }
