@@ -25,6 +25,7 @@ impl Complete {
     }
 }
 
+/// The reason why a file is not complete.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Incomplete {
     /// The file must stay unchanged until then.
@@ -49,7 +50,7 @@ pub fn check(
     match writers() {
         Writers::Some => Err(Incomplete::HasWriter),
         Writers::None => Ok(complete),
-        // The file belongs to another user, so the kernel refuses the lease.
+        // The file belongs to another user, so the kernel denies the lease.
         Writers::Unknown => wait_until(entry.stamp.changed + quiet_time(settings, entry, false)),
     }
 }
@@ -73,6 +74,15 @@ fn quiet_time(settings: &TrackerSettings, entry: &Entry, sees_writers: bool) -> 
         None if settings.policy.expects_whole_files && !settings.has_markers => Duration::ZERO,
         None => DEFAULT_SETTLE,
     }
+}
+
+/// A new entry for the same version keeps the old one's time of change. On a network mount that
+/// time is when the version was first seen.
+pub fn with_first_sighting(mut entry: Entry, earlier: &Entry) -> Entry {
+    if entry.stamp.version == earlier.stamp.version {
+        entry.stamp = earlier.stamp;
+    }
+    entry
 }
 
 #[cfg(test)]
@@ -120,8 +130,8 @@ mod tests {
         let capabilities = Capabilities::file(Inodes::Unique, true);
         let (stamp, admission) = (FileMeta::default(), Admission::Wanted);
         let entry = Entry { path: "a".into(), inode: 1, stamp, admission, capabilities };
-        let verdict =
+        let result =
             check(&TrackerSettings::default(), &entry, stamp.changed, || panic!("a lease"));
-        assert_eq!(verdict, Err(Incomplete::Until(stamp.changed + DEFAULT_SETTLE)));
+        assert_eq!(result, Err(Incomplete::Until(stamp.changed + DEFAULT_SETTLE)));
     }
 }

@@ -5,106 +5,42 @@
 //! file, and a simulation can drive it.
 //!
 //! Two questions each have one answer: `completeness` says whether a file is complete, and
-//! `jobs::identify` whether it has been seen before. `docs/guarantees.md` has the diagram of states.
+//! `jobs::identify` whether it has been seen before. `docs/architecture.md` has the diagram of states.
 
-mod checkpoint;
 mod completeness;
-mod dispatch;
-mod finished_objects;
-mod inspections;
+mod files;
 mod jobs;
-mod listing;
 mod order;
-mod read_queue;
-mod reconcile;
-mod relatives;
-mod reports;
-mod searches;
+mod queues;
 mod settings;
 #[cfg(test)]
 mod simulation;
+mod state;
 mod stats;
-mod strict_order;
-mod timers;
-mod track;
-mod tracks;
-mod turn;
-mod untracked;
+mod steps;
+mod update;
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use self::checkpoint::{Checkpoints, Discontinuity};
 pub use self::completeness::usual_settle;
-pub use self::inspections::MAX_INSPECT_JOBS;
-pub use self::jobs::{FileEvent, Job, JobContext, JobKind, JobReport, Removals, Update};
+use self::files::{Committed, Listing};
+pub use self::jobs::{Job, JobContext, JobKind, JobReport, Removals};
 pub use self::order::FileOrder;
-pub use self::settings::{RunPolicy, TrackerSettings};
-
-use self::finished_objects::FinishedObjects;
-use self::inspections::{Inspections, Priority};
-use self::listing::Listing;
-use self::read_queue::ReadQueue;
-use self::searches::Searches;
-use self::strict_order::StrictOrder;
-use self::timers::{Timers, Wake};
-use self::track::{Attachment, Committed, Track};
-use self::tracks::Tracks;
-use self::untracked::{Untracked, UntrackedFiles};
+pub use self::queues::MAX_INSPECT_JOBS;
+use self::queues::{ReadQueue, Wake};
+pub use self::settings::{RunPolicy, Skipping, TrackerSettings};
+pub use self::state::Action;
+use self::state::TrackerState;
+use self::steps::{dispatch, listing, reports, schedule};
+pub use self::update::{Checkpoints, Discontinuity, FileEvent, Update};
+use crate::monitor::FileStats;
 use crate::progress::{FileState, Position};
-use crate::record::FileId;
+use crate::source::{Entry, ListingExtent};
 
-/// Which files `start = "end"` passes over, if they have no position.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Skipping {
-    Nothing,
-    /// Those of the first listing.
-    AllListed,
-    /// After an interrupted first run: those that have not changed since it began.
-    Before(Timestamp),
-}
-
-/// What the tracker needs done, in this order.
-#[derive(Debug)]
-pub enum Action {
-    Store(Box<Update>),
-    Forget(FileId),
-    /// These bytes were there, and went unread.
-    Lost(Arc<str>, u64),
-    /// Records of this file were sent after those of a file that comes later in `file_order`.
-    Late(Arc<str>),
-    /// Something failed, and will be tried again.
-    Error(Arc<str>, String),
-    /// The source is to be listed a second time, which the run would not do by itself.
-    ListAgain,
-    /// The pipeline cannot go on.
-    Halt(String),
-}
-
-pub struct Tracker {
-    settings: TrackerSettings,
-    tracks: Tracks,
-    finished_objects: FinishedObjects,
-    untracked: UntrackedFiles,
-    listing: Listing,
-    inspections: Inspections,
-    searches: Searches,
-    queue: ReadQueue,
-    strict_order: StrictOrder,
-    timers: Timers,
-    /// Rewound files that may be under their hidden name.
-    rewound: Vec<Position>,
-    running_jobs: usize,
-    /// Under `is_new_pipeline`: until when other files wait for the first, once that has begun.
-    first_read_until: Option<Timestamp>,
-    /// How many reads and removals have begun.
-    started_jobs: u64,
-    actions: Vec<Action>,
-    now: Timestamp,
-    random: fastrand::Rng,
-    next_partition: u32,
-}
+/// The state machine for the files of one lane.
+pub struct Tracker(TrackerState);
 
 impl Tracker {
     pub fn new(
@@ -113,176 +49,143 @@ impl Tracker {
         now: Timestamp,
         mut random: fastrand::Rng,
     ) -> Self {
-        Self {
-            tracks: Tracks::default(),
-            finished_objects: FinishedObjects::default(),
-            untracked: UntrackedFiles::default(),
-            listing: Listing::new(skipping, now),
-            inspections: Inspections::default(),
-            searches: Searches::default(),
-            queue: ReadQueue::new(settings.is_strict_order),
-            strict_order: StrictOrder::default(),
-            timers: Timers::default(),
-            rewound: Vec::new(),
-            running_jobs: 0,
-            first_read_until: None,
-            started_jobs: 0,
-            actions: Vec::new(),
-            now,
-            next_partition: random.u32(..settings.partitions),
-            random,
+        let next_partition = random.u32(..settings.partitions);
+        let listing = Listing::new(skipping, now);
+        let queue = ReadQueue::new(settings.is_strict_order);
+        Self(TrackerState {
             settings,
-        }
+            listing,
+            queue,
+            now,
+            random,
+            next_partition,
+            ..Default::default()
+        })
     }
 
     /// Takes a position that was committed by an earlier run.
     pub fn restore(&mut self, mut position: Box<Position>) {
-        let id = position.id;
-        self.unpack_object(&position.path);
-        self.strict_order.restore(&self.settings, &position);
+        let (tracker, id) = (&mut self.0, position.id);
+        tracker.unpack_object(&position.path);
+        tracker.strict_order.restore(&tracker.settings, &position);
         // The first release stored a number that was still to be divided by the topic's count.
-        let is_undivided = position.partition >= self.settings.partitions;
-        position.partition %= self.settings.partitions;
+        let is_undivided = position.partition >= tracker.settings.partitions;
+        position.partition %= tracker.settings.partitions;
         let must_store =
             is_undivided && (position.has_inode() || position.state != FileState::Finished);
-        self.insert_committed(position, 0);
+        tracker.insert_committed(position, 0);
         if must_store {
-            self.store(id);
+            tracker.store(id);
         }
         // `after` needs a proof that the file is complete, which only a read gives.
-        let track = &mut self.tracks[id];
-        track.needs_read |=
-            track.position.state == FileState::Finished && self.settings.removes(&track.position);
-        self.advance(id);
+        let track = &mut tracker.tracks[id];
+        track.needs_read |= track.position.state == FileState::Finished
+            && tracker.settings.removes(&track.position);
+        schedule::advance(tracker, id);
     }
 
     /// Takes the position of a file that is to be sent again.
     pub fn rewind(&mut self, position: Position) {
         if position.state == FileState::Finished && position.has_inode() {
-            self.rewound.push(position);
+            self.0.rewound.push(position);
         } else {
-            self.actions.push(Action::Forget(position.id));
+            self.0.actions.push(Action::Forget(position.id));
         }
     }
 
     /// Sets the time for the calls that follow.
     pub fn set_time(&mut self, now: Timestamp) {
-        self.now = now;
+        self.0.now = now;
     }
 
-    /// Something may have happened at `path`.
+    /// Takes a hint that something may have happened at `path`.
     pub fn notice(&mut self, path: Arc<str>) {
-        let is_followed =
-            |track: &Track| track.read_state().is_some() && track.position.has_records();
-        let priority = match self.tracks.attached_at(&path).is_some_and(is_followed) {
-            true => Priority::Followed,
-            false => Priority::Changed,
-        };
-        self.inspections.stat(path, priority);
+        self.0.notice(path);
+    }
+
+    pub fn listed(&mut self, entry: Entry) {
+        listing::listed(&mut self.0, entry);
+    }
+
+    pub fn listing_ended(&mut self, extent: ListingExtent, is_complete: bool) {
+        listing::listing_ended(&mut self.0, extent, is_complete);
     }
 
     /// Does what has come due. Jobs should be asked for after it.
     pub fn tick(&mut self) {
-        while let Some(wake) = self.timers.pop_due(self.now) {
+        while let Some(wake) = self.0.timers.pop_due(self.0.now) {
             match wake {
                 Wake::Path(path) => self.notice(path),
-                Wake::Track(id) => self.wake(id),
+                Wake::Track(id) => schedule::wake(&mut self.0, id),
             }
         }
-        self.end_searches();
-        self.advance_listing();
+        self.0.end_searches();
+        listing::advance_listing(&mut self.0);
     }
 
     /// When `tick` should be called again, if no event comes first.
     pub fn next_tick(&self) -> Option<Timestamp> {
-        let waits = [self.searches.next_start(), self.next_dispatch()];
-        let waits = waits.into_iter().flatten().filter(|time| *time > self.now);
-        waits.chain(self.timers.next()).min()
+        let waits = [self.0.searches.next_start(), dispatch::next_dispatch(&self.0)];
+        let waits = waits.into_iter().flatten().filter(|time| *time > self.0.now);
+        waits.chain(self.0.timers.next()).min()
     }
 
-    /// A position has been committed.
+    /// Gives a job of a kind that `has_room`. The tracker itself limits inspections.
+    pub fn next_job(&mut self, has_room: impl Fn(JobKind) -> bool) -> Option<Job> {
+        dispatch::next_job(&mut self.0, has_room)
+    }
+
+    pub fn finish(&mut self, report: JobReport) {
+        reports::finish(&mut self.0, report);
+    }
+
+    /// Takes a position that has been committed.
     pub fn committed(&mut self, position: &Position) {
-        if let Some(track) = self.tracks.get_mut(position.id) {
+        if let Some(track) = self.0.tracks.get_mut(position.id) {
             track.committed = Committed::of(position);
-            self.advance(position.id);
+            schedule::advance(&mut self.0, position.id);
         }
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
-        std::mem::take(&mut self.actions)
+        std::mem::take(&mut self.0.actions)
+    }
+
+    pub fn file_stats(&self) -> FileStats {
+        stats::file_stats(&self.0)
+    }
+
+    /// The files that are not complete, with the reason for each.
+    pub fn unfinished(&self) -> Vec<(Arc<str>, &'static str)> {
+        stats::unfinished(&self.0)
     }
 
     /// How many files wait for a job.
     pub fn queued(&self) -> usize {
-        self.queue.len()
+        self.0.queue.len()
     }
 
     /// Whether nothing will happen without a new event.
     pub fn is_idle(&self) -> bool {
-        self.running_jobs + self.queue.len() + self.rewound.len() == 0
-            && self.is_done_inspecting()
-            && !self.listing.is_in_progress()
-            && self.timers.next().is_none()
+        self.0.running_jobs + self.queued() + self.0.rewound.len() == 0
+            && self.0.is_done_inspecting()
+            && !self.0.listing.is_in_progress()
+            && self.0.timers.next().is_none()
     }
 
     /// Whether some of the files that a listing showed have yet to be looked at.
     pub fn is_finding_files(&self) -> bool {
-        self.listing.has_news()
+        self.0.listing.has_unsorted_files()
     }
 
     /// Whether the source has yet to answer a `stat`. One that never does is hung.
     pub fn is_waiting_for_source(&self) -> bool {
-        self.inspections.is_stat_running()
+        self.0.inspections.is_stat_running()
     }
 
     /// Whether `start = "end"` has yet to give a position to some file.
     pub fn is_skipping(&self) -> bool {
-        self.listing.is_skipping()
-            || self.tracks.iter().any(|track| track.is_attached() && track.skip().is_some())
-    }
-
-    fn release_followers(&mut self, id: FileId) {
-        self.inspections.take_followers(id).into_iter().for_each(|path| self.notice(path));
-    }
-
-    fn end_searches(&mut self) {
-        for id in self.searches.take_ended(|path| self.inspections.is_in_progress(path)) {
-            self.release_followers(id);
-        }
-    }
-
-    fn is_done_inspecting(&self) -> bool {
-        self.inspections.is_idle() && self.searches.is_idle()
-    }
-
-    fn insert_committed(&mut self, position: Box<Position>, listing: u32) {
-        let has_path = !position.superseded
-            && position.gone.is_none()
-            && self.tracks.attached_at(&position.path).is_none();
-        let attachment = match has_path {
-            true => Attachment::Attached { listing },
-            false => Attachment::Detached { since: None, absences: 0 },
-        };
-        self.tracks.insert(Track::new(position, attachment));
-    }
-
-    /// Takes a track that has nothing more to read on to `after`, or out of memory.
-    fn advance(&mut self, id: FileId) {
-        self.consider_removal(id);
-        self.consider_packing(id);
-    }
-
-    fn store(&mut self, id: FileId) {
-        let update = Update::in_place(self.tracks[id].position.clone());
-        self.actions.push(Action::Store(Box::new(update)));
-    }
-
-    fn forget(&mut self, id: FileId) {
-        self.release_followers(id);
-        self.queue.remove_sorted(id);
-        self.strict_order.end_check(id);
-        self.timers.cancel(&Wake::Track(id));
-        self.tracks.remove(id);
-        self.actions.push(Action::Forget(id));
+        self.0.listing.skipping != Skipping::Nothing
+            || self.0.tracks.iter().any(|track| track.is_attached() && track.skip().is_some())
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+/// The `file_order` setting.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileOrder {
@@ -17,7 +18,7 @@ pub enum FileOrder {
     Any,
 }
 
-/// The least goes first.
+/// A file's place in the order. The least goes first.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SortKey(Timestamp, NaturalPath);
 

@@ -1,4 +1,4 @@
-//! The settings that the tracker and its jobs go by.
+//! What the pipeline tells the tracker when it starts.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,6 +47,7 @@ impl Default for RunPolicy {
     }
 }
 
+/// The settings that the tracker and its jobs go by.
 #[derive(Debug, Clone, Default)]
 pub struct TrackerSettings {
     /// `settle`, if it is set.
@@ -60,9 +61,9 @@ pub struct TrackerSettings {
     pub order: FileOrder,
     /// One file's records must all be sent before the next file's.
     pub is_strict_order: bool,
-    /// The pipeline has yet to read a file, and its first settles types and headers for the rest.
+    /// The pipeline has yet to read a file, and its first decides the types and headers for the rest.
     pub is_new_pipeline: bool,
-    /// Of the data topic.
+    /// The number of partitions of the data topic.
     pub partitions: u32,
     /// An empty listing is never an unmounted disk, and a listed entry needs no second look.
     pub trusts_listings: bool,
@@ -91,4 +92,15 @@ impl TrackerSettings {
             After::Move(_) => true,
         }
     }
+}
+
+/// The files that `start = "end"` passes over, if they have no position.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Skipping {
+    #[default]
+    Nothing,
+    /// Those of the first listing.
+    AllListed,
+    /// After an interrupted first run: those that have not changed since it began.
+    Before(Timestamp),
 }

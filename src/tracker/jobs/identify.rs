@@ -9,19 +9,20 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::probe::{Likeness, Probe};
+use super::JobContext;
+use super::probe::{ContentProbe, CopyMatch};
 use super::read::{depth_for, may_be_partial_copy};
-use super::{JobContext, with_first_sighting};
 use crate::progress::{FileState, Position};
 use crate::reader::{CompareDepth, Comparison, ReadError};
 use crate::record::{FileId, RestartPoint};
 use crate::source::{Admission, Entry, Inodes, Writers};
-use crate::tracker::completeness::{self, Complete, Incomplete};
-use crate::tracker::relatives::{Candidate, Original, Relatives};
+use crate::tracker::completeness::{self, Complete, Incomplete, with_first_sighting};
+use crate::tracker::files::{Original, Relative, Relatives, is_rotation_of};
 
 /// The time that may pass between two steps of a rotation, such as the copy and the truncation.
 const ROTATION_LAG: Duration = Duration::from_secs(1);
 
+/// The relation of a file to one of its relatives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Identity {
     /// The file continues this position, from this restart.
@@ -39,16 +40,16 @@ pub enum Identity {
     Unclear(Option<Timestamp>),
 }
 
-type Finding = Result<Option<Identity>, ReadError>;
+type IdentifyResult = Result<Option<Identity>, ReadError>;
 
 /// Also brings `entry` up to date, since it may have waited.
-pub fn run(context: &JobContext, entry: &mut Entry, relatives: &Relatives) -> Finding {
+pub fn run(context: &JobContext, entry: &mut Entry, relatives: &Relatives) -> IdentifyResult {
     let is_same = |found: &Entry| (found.inode, found.admission) == (entry.inode, entry.admission);
     let found = context.source.stat(&entry.path)?.filter(is_same).ok_or(ReadError::Changed)?;
     *entry = with_first_sighting(found, entry);
     let identifier = Identifier {
         context,
-        probe: Probe(&*context.source),
+        probe: ContentProbe(&*context.source),
         entry,
         relatives,
         now: (context.clock)(),
@@ -58,25 +59,25 @@ pub fn run(context: &JobContext, entry: &mut Entry, relatives: &Relatives) -> Fi
 
 struct Identifier<'a> {
     context: &'a JobContext,
-    probe: Probe<'a>,
+    probe: ContentProbe<'a>,
     entry: &'a Entry,
     relatives: &'a Relatives,
     now: Timestamp,
 }
 
 impl Identifier<'_> {
-    fn identify(&self) -> Finding {
+    fn identify(&self) -> IdentifyResult {
         // Rotation comes after copies: once an original is seen not to hold one, it never will again.
-        let ways: [fn(&Self) -> Finding; 4] = match self.entry.capabilities.inodes {
+        let checks: [fn(&Self) -> IdentifyResult; 4] = match self.entry.capabilities.inodes {
             // A copy can be given an inode that its content had earlier.
             Inodes::Reused => [Self::departure, Self::as_copy, Self::by_inode, Self::by_rotation],
             _ => [Self::departure, Self::by_inode, Self::as_copy, Self::by_rotation],
         };
-        ways.into_iter().find_map(|way| way(self).transpose()).transpose()
+        checks.into_iter().find_map(|check| check(self).transpose()).transpose()
     }
 
     /// A relative that was replaced while we held it open must be read before its copy is judged.
-    fn departure(&self) -> Finding {
+    fn departure(&self) -> IdentifyResult {
         for track in &self.relatives.generations {
             let is_held = track.is_attached && track.handle.is_some() && !track.is_busy;
             if is_held && self.file_of(track)?.is_none() {
@@ -86,9 +87,9 @@ impl Identifier<'_> {
         Ok(None)
     }
 
-    fn by_inode(&self) -> Finding {
+    fn by_inode(&self) -> IdentifyResult {
         let entry = self.entry;
-        for track @ Candidate { position, .. } in &self.relatives.other_names {
+        for track @ Relative { position, .. } in &self.relatives.other_names {
             if track.is_busy {
                 return Ok(Some(Identity::After(position.id)));
             }
@@ -104,7 +105,7 @@ impl Identifier<'_> {
                 return Ok(Some(Identity::Alias));
             }
         }
-        for Candidate { position, is_verified, .. } in &self.relatives.owners {
+        for Relative { position, is_verified, .. } in &self.relatives.owners {
             let depth = if position.path == entry.path {
                 // A read may just have found this file to differ, so this look must be as deep.
                 depth_for(position, false, entry.stamp.version == position.version)
@@ -133,14 +134,14 @@ impl Identifier<'_> {
         self.probe.continues(&successor, &position.bookmark)
     }
 
-    fn as_copy(&self) -> Finding {
+    fn as_copy(&self) -> IdentifyResult {
         let originals = self.relatives.originals.iter();
         originals.map(|original| self.as_copy_of(original)).find_map(Result::transpose).transpose()
     }
 
     /// logrotate copies before it truncates, and compresses before it deletes. Until it is done,
     /// the copy waits.
-    fn as_copy_of(&self, original: &Original) -> Finding {
+    fn as_copy_of(&self, original: &Original) -> IdentifyResult {
         let is_followed = |found: &Entry| {
             let is_generation = found.admission == Admission::Outside
                 && original.generation_since.is_some_and(|since| found.stamp.modified >= since);
@@ -148,7 +149,7 @@ impl Identifier<'_> {
                 || original.is_undecided
                 || found.admission.is_wanted()
                 || is_generation
-                || self.relatives.candidates().any(|track| track.position.inode == found.inode)
+                || self.relatives.all().any(|track| track.position.inode == found.inode)
         };
         let found = self.context.source.stat(&original.path)?;
         let Some(found) =
@@ -157,13 +158,13 @@ impl Identifier<'_> {
             return Ok(None);
         };
         let is_doubtful = self.relatives.ancestry.as_ref().is_some_and(|names| names.is_doubtful);
-        Ok(match (self.probe.likeness(self.entry, &found)?, &original.track) {
-            (Likeness::Other, _) => None,
-            (Likeness::Copy(_), _) if is_doubtful && self.is_left_alone()? => None,
+        Ok(match (self.probe.match_copy(self.entry, &found)?, &original.track) {
+            (CopyMatch::Other, _) => None,
+            (CopyMatch::Copy(_), _) if is_doubtful && self.is_left_alone()? => None,
             (_, Some(track)) if track.is_busy || track.is_queued => {
                 Some(Identity::After(track.position.id))
             }
-            (Likeness::Copy(length), Some(track))
+            (CopyMatch::Copy(length), Some(track))
                 if length <= track.position.offset()
                     && self.is_left_alone()?
                     && self.has_its_file(track)? =>
@@ -175,11 +176,11 @@ impl Identifier<'_> {
     }
 
     /// Tries the positions that have lost their file.
-    fn by_rotation(&self) -> Finding {
-        let Relatives { generations, namesakes, ancestry, is_held_open, .. } = self.relatives;
+    fn by_rotation(&self) -> IdentifyResult {
+        let Relatives { generations, same_stem, ancestry, is_held_open, .. } = self.relatives;
         let Some(ancestry) = ancestry else { return Ok(None) };
         let mut lost = Vec::new();
-        for track @ Candidate { position, .. } in generations {
+        for track @ Relative { position, .. } in generations {
             if track.is_busy || track.is_draining {
                 return Ok(Some(Identity::After(position.id)));
             }
@@ -195,11 +196,11 @@ impl Identifier<'_> {
             }
         }
         let mut fallback = None;
-        for track in namesakes {
-            match self.wait_for_namesake(track)? {
+        for track in same_stem {
+            match self.wait_for_same_stem(track)? {
                 Some(wait) => fallback = fallback.or(Some(wait)),
                 None if self.has_lost_file(track)? => {
-                    lost.push((&*track.position, ancestry.is_rotation_of(&track.position)));
+                    lost.push((&*track.position, is_rotation_of(ancestry, &track.position)));
                 }
                 None => {}
             }
@@ -230,7 +231,7 @@ impl Identifier<'_> {
 
     /// A file of another name or folder is an original only once it has vanished. The archive waits
     /// while that may still happen.
-    fn wait_for_namesake(&self, track: &Candidate) -> Finding {
+    fn wait_for_same_stem(&self, track: &Relative) -> IdentifyResult {
         let Some(plain) = self.file_of(track)? else { return Ok(wait_for_departed(track)) };
         let is_rewritten = track.position.has_records() && !self.has_its_file(track)?;
         if is_rewritten && (track.is_busy || track.is_queued) {
@@ -244,13 +245,13 @@ impl Identifier<'_> {
     }
 
     /// The archive may be unfinished, or be ahead of a plain file that has given a record.
-    fn starts_alike(&self, track: &Candidate, plain: &Entry) -> Result<bool, ReadError> {
+    fn starts_alike(&self, track: &Relative, plain: &Entry) -> Result<bool, ReadError> {
         let (own, other) = (self.probe.head(self.entry)?, self.probe.head(plain)?);
         Ok(other.starts_with(&own) || track.position.has_records() && own.starts_with(&other))
     }
 
     /// The file that an attached track is in, if it is still at the track's path.
-    fn file_of(&self, track: &Candidate) -> Result<Option<Entry>, ReadError> {
+    fn file_of(&self, track: &Relative) -> Result<Option<Entry>, ReadError> {
         if !track.is_attached {
             return Ok(None);
         }
@@ -259,7 +260,7 @@ impl Identifier<'_> {
     }
 
     /// Whether a track has lost its file, and has something to recognise a copy by.
-    fn has_lost_file(&self, track: &Candidate) -> Result<bool, ReadError> {
+    fn has_lost_file(&self, track: &Relative) -> Result<bool, ReadError> {
         match &track.handle {
             _ if track.position.has_records() => Ok(!self.has_its_file(track)?),
             Some(held)
@@ -274,7 +275,7 @@ impl Identifier<'_> {
     }
 
     /// Whether the file at a track's path still continues it.
-    fn has_its_file(&self, track: &Candidate) -> Result<bool, ReadError> {
+    fn has_its_file(&self, track: &Relative) -> Result<bool, ReadError> {
         let position = &track.position;
         let found = self.context.source.stat(&position.path)?;
         Ok(match found.filter(|found| track.is_attached && found.inode == position.inode) {
@@ -313,11 +314,11 @@ impl Identifier<'_> {
 }
 
 /// What has yet to happen to a track whose file is not at its path.
-fn wait_for_departed(track: &Candidate) -> Option<Identity> {
+fn wait_for_departed(track: &Relative) -> Option<Identity> {
     let id = track.position.id;
     match track {
-        Candidate { is_busy: true, .. } => Some(Identity::After(id)),
-        Candidate { is_attached: true, .. } => Some(Identity::Departed(id)),
+        Relative { is_busy: true, .. } => Some(Identity::After(id)),
+        Relative { is_attached: true, .. } => Some(Identity::Departed(id)),
         _ => (track.is_draining || track.is_searched_for).then_some(Identity::After(id)),
     }
 }

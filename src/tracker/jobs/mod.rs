@@ -1,33 +1,28 @@
 //! All of the tracker's I/O. A job runs on any thread, and its report goes back to the tracker.
 
+mod context;
 mod identify;
 mod probe;
 mod read;
 mod remove;
 mod stat;
+mod turn;
 
 use std::io;
-use std::sync::Arc;
 
-use jiff::Timestamp;
-
+pub use self::context::{JobContext, Removals, Sink};
 pub use self::identify::Identity;
 pub use self::read::ReadOutcome;
-pub use self::remove::{Removals, RemoveOutcome};
+pub use self::remove::RemoveOutcome;
 pub use self::stat::{FolderEntry, StatAnswer, StatRequest};
-use super::TrackerSettings;
-use super::checkpoint::Checkpoint;
+pub use self::turn::{Turn, Turns};
 use super::completeness::Complete;
-use super::relatives::Relatives;
-use super::track::ReadState;
-use super::turn::Turn;
-use crate::monitor::Liveness;
+use super::files::{ReadState, Relatives};
 use crate::progress::Position;
-use crate::reader::{ReadError, ReaderContext};
-use crate::record::Batch;
-use crate::source::{Entry, Source};
+use crate::reader::ReadError;
+use crate::source::Entry;
 
-/// Each kind has threads of its own, so that a huge file never holds up a tailed one.
+/// The pool that runs a job. With separate pools, a huge file never holds up a tailed one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum JobKind {
     Inspect,
@@ -35,6 +30,7 @@ pub enum JobKind {
     Large,
 }
 
+/// One piece of I/O that the tracker needs done.
 pub struct Job {
     pub kind: JobKind,
     pub(super) task: Task,
@@ -51,6 +47,7 @@ pub(super) enum Task {
     PutBack(Box<Position>),
 }
 
+/// The result of a job, for `Tracker::finish`.
 pub struct JobReport(pub(super) TaskResult);
 
 /// A position in it is the last that was given to the sink.
@@ -62,46 +59,6 @@ pub(super) enum TaskResult {
     Remove(Box<Position>, io::Result<RemoveOutcome>),
     PutBack(Box<Position>, io::Result<()>),
 }
-
-/// What the jobs of a lane share.
-pub struct JobContext {
-    pub source: Arc<dyn Source>,
-    pub reader_context: ReaderContext,
-    pub settings: TrackerSettings,
-    pub pipeline: Arc<str>,
-    pub node: Arc<str>,
-    pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
-    /// Beats whenever the source answers a `stat`.
-    pub liveness: Liveness,
-    pub removals: Arc<Removals>,
-}
-
-/// Things that must be committed together or not at all.
-#[derive(Debug)]
-pub struct Update {
-    /// Where the file's last update ended.
-    pub from: Checkpoint,
-    pub position: Box<Position>,
-    pub batch: Option<Batch>,
-    pub event: Option<FileEvent>,
-}
-
-impl Update {
-    /// For a position that has changed in anything but how far it reaches.
-    pub fn in_place(position: Box<Position>) -> Self {
-        Self { from: Checkpoint::of(&position), position, batch: None, event: None }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FileEvent {
-    FileFinished,
-    FileFailed,
-}
-
-/// Takes updates in order. It may block, and returns false once it takes no more.
-pub type Sink<'a> = &'a mut dyn FnMut(Update) -> bool;
 
 impl Job {
     /// Under strict order it waits for the reads that were issued before it, so jobs of one kind
@@ -132,13 +89,4 @@ impl Job {
             }
         })
     }
-}
-
-/// A new entry for the same version keeps the old one's time of change. On a network mount that
-/// time is when the version was first seen.
-pub(super) fn with_first_sighting(mut entry: Entry, earlier: &Entry) -> Entry {
-    if entry.stamp.version == earlier.stamp.version {
-        entry.stamp = earlier.stamp;
-    }
-    entry
 }

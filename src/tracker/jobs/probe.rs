@@ -5,11 +5,12 @@ use crate::reader::{self, CompareDepth, Comparison, ReadError, Snapshot};
 use crate::record::{Bookmark, FileId};
 use crate::source::{Entry, Source, SourceFile, Writers};
 
-pub struct Probe<'a>(pub &'a dyn Source);
+/// A view of a source that opens files to compare them.
+pub struct ContentProbe<'a>(pub &'a dyn Source);
 
-/// How a file relates to one that it may be a copy of.
+/// The relation of a file to one that it may be a copy of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Likeness {
+pub enum CopyMatch {
     /// It is the first so many bytes of the other.
     Copy(u64),
     /// So far, but it is still being written.
@@ -24,7 +25,7 @@ fn ask<T>(
     question(&Snapshot::new(file, file.stamp()?.size))
 }
 
-impl Probe<'_> {
+impl ContentProbe<'_> {
     pub fn head(&self, entry: &Entry) -> Result<Vec<u8>, ReadError> {
         ask(&*self.0.open(entry)?, reader::head)
     }
@@ -52,24 +53,24 @@ impl Probe<'_> {
         !matches!(self.0.aside(path, id), Ok(None))
     }
 
-    pub fn likeness(&self, copy: &Entry, original: &Entry) -> Result<Likeness, ReadError> {
+    pub fn match_copy(&self, copy: &Entry, original: &Entry) -> Result<CopyMatch, ReadError> {
         let head = self.head(copy)?;
         if !self.head(original)?.starts_with(&head) {
-            return Ok(Likeness::Other);
+            return Ok(CopyMatch::Other);
         }
         // An archive's first byte is not yet known for one, and has no content.
         let is_archive_begun =
             head.is_empty() && (1..Compression::MAGIC_BYTES as u64).contains(&copy.stamp.size);
         if is_archive_begun || self.writers(copy)? == Writers::Some {
-            return Ok(Likeness::CopyInProgress);
+            return Ok(CopyMatch::CopyInProgress);
         }
         let whole = match ask(&*self.0.open(copy)?, reader::cover) {
-            Err(ReadError::CutShort(_)) => return Ok(Likeness::CopyInProgress),
-            Err(ReadError::Unreadable(_)) => return Ok(Likeness::Other),
+            Err(ReadError::CutShort(_)) => return Ok(CopyMatch::CopyInProgress),
+            Err(ReadError::Unreadable(_)) => return Ok(CopyMatch::Other),
             other => other?,
         };
         let is_copy = self.continues(original, &whole)?;
-        Ok(if is_copy { Likeness::Copy(whole.fingerprint.length) } else { Likeness::Other })
+        Ok(if is_copy { CopyMatch::Copy(whole.fingerprint.length) } else { CopyMatch::Other })
     }
 
     pub fn begins_with(&self, entry: &Entry, other: &dyn SourceFile) -> Result<bool, ReadError> {

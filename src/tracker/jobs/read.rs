@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{FileEvent, JobContext, Sink, Update};
+use super::{JobContext, Sink, Turn};
 use crate::format::Input;
 use crate::progress::{FileFailure, FileState, Position};
 use crate::reader::{self, CompareDepth, Comparison, ReadError, ReadRequest, Reader, Snapshot};
@@ -13,10 +13,9 @@ use crate::record::{Batch, Bookmark, Fingerprint, Origin};
 use crate::source::rotation::ancestry;
 use crate::source::{Admission, Entry, ErrorCause, FileMeta, Inodes, SourceFile, Writers};
 use crate::tracker::TrackerSettings;
-use crate::tracker::checkpoint::Checkpoint;
 use crate::tracker::completeness::{self, Complete, Incomplete, usual_settle};
-use crate::tracker::track::{Hole, OpenFile, ReadState, Skip};
-use crate::tracker::turn::Turn;
+use crate::tracker::files::{Hole, OpenFile, ReadState, Skip};
+use crate::tracker::update::{Checkpoint, FileEvent, Update};
 
 /// A file that grew is compared in full up to these sizes, and beyond them only at both ends.
 const FULL_CHECK_BYTES_WHILE_TAILING: u64 = 1 << 20;
@@ -33,6 +32,7 @@ const MAX_MISSES: u8 = 3;
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(5);
 
+/// The way in which a read ended.
 #[derive(Debug)]
 pub enum ReadOutcome {
     /// The file is finished or failed, until it changes.
@@ -62,11 +62,8 @@ impl ReadOutcome {
         match self {
             Self::Done(_) | Self::Unfinished(_) | Self::Shorter(_) => true,
             Self::Error { keeps_place, .. } => !keeps_place,
-            Self::HoldsOrder(_)
-            | Self::Differs
-            | Self::Moved
-            | Self::OutOfTurn
-            | Self::Halted(_) => false,
+            Self::HoldsOrder(_) | Self::Halted(_) => false,
+            Self::Differs | Self::Moved | Self::OutOfTurn => false,
         }
     }
 }
@@ -178,7 +175,7 @@ impl Read<'_> {
 
     /// A file that cannot grow is passed over without finding its last record.
     fn skip_unread(&mut self) -> Result<ReadOutcome, Stop> {
-        self.take_stamp(self.state.entry.stamp);
+        self.take_meta(self.state.entry.stamp);
         self.position.state = FileState::Finished;
         self.position.incomplete = true;
         self.position.uncounted = true;
@@ -229,7 +226,7 @@ impl Read<'_> {
         self.state.verified = Some(stamp.version);
         self.state.is_short = false;
         self.state.known_size = stamp.size;
-        self.take_stamp(stamp);
+        self.take_meta(stamp);
 
         // `start = "end"` passes over less than the file has by now.
         let completeness = match completeness {
@@ -248,17 +245,12 @@ impl Read<'_> {
 
     fn check_completeness(&self, file: &dyn SourceFile) -> Result<Completeness, Stop> {
         let now = (self.context.clock)();
-        Ok(
-            match completeness::check(&self.context.settings, &self.state.entry, now, || {
-                file.writers()
-            }) {
-                // A writer may have added its last bytes and left since the size was taken.
-                Ok(complete) if !complete.covers(file.stamp()?.version) => {
-                    Err(Incomplete::Until(now))
-                }
-                other => other,
-            },
-        )
+        let (settings, entry) = (&self.context.settings, &self.state.entry);
+        Ok(match completeness::check(settings, entry, now, || file.writers()) {
+            // A writer may have added its last bytes and left since the size was taken.
+            Ok(complete) if !complete.covers(file.stamp()?.version) => Err(Incomplete::Until(now)),
+            other => other,
+        })
     }
 
     fn input(&self, complete: Option<Complete>) -> Input {
@@ -322,7 +314,7 @@ impl Read<'_> {
         Ok(())
     }
 
-    fn take_stamp(&mut self, FileMeta { size, version, modified, .. }: FileMeta) {
+    fn take_meta(&mut self, FileMeta { size, version, modified, .. }: FileMeta) {
         let position = &mut self.position;
         let is_replaced = position.inode != self.state.entry.inode;
         if is_replaced && position.has_records() && position.unread_of(position.size) == 0 {
@@ -414,10 +406,10 @@ impl Read<'_> {
         let is_finished = completeness.is_ok() || skip == Some(Skip::Copy) || needs_no_proof;
         self.position.state = if is_finished { FileState::Finished } else { FileState::Tailing };
         self.position.failure = None;
-        let is_news = is_finished && (has_progressed || !was_finished) && skip.is_none();
-        self.send(None, is_news.then_some(FileEvent::FileFinished))?;
+        let is_new = is_finished && (has_progressed || !was_finished) && skip.is_none();
+        self.send(None, is_new.then_some(FileEvent::FileFinished))?;
 
-        let has_given_up_hole = self.note_leftover(&reader, has_progressed);
+        let has_given_up_hole = self.time_leftover(&reader, has_progressed);
         Ok(match completeness {
             Ok(complete) => ReadOutcome::Done(Some(complete)),
             Err(_) if is_finished && !settings.removes(&self.position) => ReadOutcome::Done(None),
@@ -441,7 +433,7 @@ impl Read<'_> {
 
     /// Times the wait for what stands after the last whole record. Says whether the wait at a hole
     /// has just ended.
-    fn note_leftover(&mut self, reader: &Reader, has_progressed: bool) -> bool {
+    fn time_leftover(&mut self, reader: &Reader, has_progressed: bool) -> bool {
         let (state, now) = (&mut *self.state, (self.context.clock)());
         let offset = self.position.bookmark.cursor.offset;
         let earlier = state.open_record.filter(|(open_at, _)| *open_at == offset);
@@ -476,14 +468,14 @@ impl Read<'_> {
             self.send(None, None)?;
             return Ok(ReadOutcome::Done(complete));
         }
-        let is_news = self.position.failure.as_ref().is_none_or(|failure| failure.reason != reason);
+        let is_new = self.position.failure.as_ref().is_none_or(|failure| failure.reason != reason);
         let reader_context = &self.context.reader_context;
-        let letter = is_news
+        let letter = is_new
             .then(|| reader_context.refuse_file(self.origin(), &self.position.bookmark, &reason));
         let settings = self.context.settings.revision;
         self.position.state = FileState::Failed;
         self.position.failure = Some(Box::new(FileFailure { reason, settings }));
-        self.send(letter, is_news.then_some(FileEvent::FileFailed))?;
+        self.send(letter, is_new.then_some(FileEvent::FileFailed))?;
         Ok(ReadOutcome::Done(None))
     }
 

@@ -8,44 +8,21 @@
 //! After a crash, the committed position says which step comes next, and each can be repeated.
 
 use std::io;
-use std::sync::Mutex;
 
-use foldhash::HashSet;
-
-use super::{JobContext, Sink, Update};
+use super::{JobContext, Sink};
 use crate::progress::{FileState, Position};
 use crate::reader::{self, CompareDepth, Snapshot};
-use crate::record::FileId;
 use crate::source::{After, Entry, Writers};
+use crate::tracker::Update;
 use crate::tracker::completeness::Complete;
 
+/// The result of one step of `after`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RemoveOutcome {
     SetAside,
     Removed,
     /// The file has changed since it was read.
     PutBack,
-}
-
-/// The files that jobs of this process are moving. A job on a slow disk can outlive its lane's
-/// attempt, and would then share its hidden names with the next attempt's job.
-#[derive(Default)]
-pub struct Removals(Mutex<HashSet<FileId>>);
-
-impl Removals {
-    fn alone<T>(&self, id: FileId, step: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        struct Claim<'a>(&'a Removals, FileId);
-        impl Drop for Claim<'_> {
-            fn drop(&mut self) {
-                self.0.0.lock().expect("no holder panics").remove(&self.1);
-            }
-        }
-        if !self.0.lock().expect("no holder panics").insert(id) {
-            return Err(io::Error::other("an earlier try has not ended"));
-        }
-        let _claim = Claim(self, id);
-        step()
-    }
 }
 
 pub fn run(
@@ -138,17 +115,4 @@ fn is_as_read(
     let comparison =
         reader::compare(&snapshot, read, CompareDepth::Full).map_err(io::Error::other)?;
     Ok(comparison.is_unchanged(read))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn two_jobs_never_move_one_file_at_once() {
-        let removals = Removals::default();
-        let nested = |id| removals.alone(FileId(1), || removals.alone(FileId(id), || Ok(())));
-        assert!(nested(1).is_err());
-        assert!(nested(2).is_ok());
-    }
 }

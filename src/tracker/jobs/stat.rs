@@ -4,11 +4,12 @@ use std::io;
 use std::sync::Arc;
 
 use super::JobContext;
-use super::probe::Probe;
+use super::probe::ContentProbe;
 use crate::record::{FileId, Fingerprint};
 use crate::source::Entry;
 use crate::source::rotation::ancestry;
 
+/// A path to look at.
 pub struct StatRequest {
     pub path: Arc<str>,
     /// The id and the inode of a finished file there, which `after` may have set aside.
@@ -16,21 +17,23 @@ pub struct StatRequest {
     pub wants_head: bool,
 }
 
+/// The file that was found at a path, if any.
 pub struct StatAnswer {
     pub path: Arc<str>,
     pub entry: io::Result<Option<Entry>>,
     pub is_set_aside: bool,
-    /// Of the first bytes of its content. It is empty if they are not known.
+    /// The fingerprint of its first bytes. It is empty if they are not known.
     pub head: Fingerprint,
 }
 
+/// A name that a search found.
 pub struct FolderEntry {
     pub path: Arc<str>,
     pub has_rotation_name: bool,
 }
 
 pub fn stat_all(context: &JobContext, requests: Vec<StatRequest>) -> Vec<StatAnswer> {
-    let (source, probe) = (&*context.source, Probe(&*context.source));
+    let (source, probe) = (&*context.source, ContentProbe(&*context.source));
     let answer = |StatRequest { path, finished, wants_head }| {
         let entry = source.stat(&path);
         let found = entry.as_ref().ok().and_then(Option::as_ref);

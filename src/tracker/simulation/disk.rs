@@ -12,17 +12,17 @@ use jiff::Timestamp;
 use crate::source::{FileMeta, digest};
 
 /// A descriptor that is open for appending.
-pub type Writer = usize;
+pub type DiskWriter = usize;
 
 #[derive(Debug, Clone)]
-pub enum Step {
+pub enum DiskStep {
     /// Starts an operation in the story.
     Remark(String),
     /// Creates the file if there is none.
-    Open(Writer, String),
-    Write(Writer, Data),
-    WriteAt(Writer, usize, Data),
-    Close(Writer),
+    Open(DiskWriter, String),
+    Write(DiskWriter, Data),
+    WriteAt(DiskWriter, usize, Data),
+    Close(DiskWriter),
     /// A whole file takes the path at once.
     Put(String, Data),
     Truncate(String),
@@ -63,7 +63,7 @@ pub enum Presence {
     Unmounted,
 }
 
-pub struct Node {
+pub struct Inode {
     pub inode: u64,
     pub bytes: Vec<u8>,
     /// It was put there at once, so in a bucket it is no append blob.
@@ -74,7 +74,7 @@ pub struct Node {
     pub readers: Arc<()>,
 }
 
-impl Node {
+impl Inode {
     pub fn stamp(&self) -> FileMeta {
         let Self { modified, changed, .. } = *self;
         let size = self.bytes.len() as u64;
@@ -86,18 +86,18 @@ impl Node {
 
 pub struct Disk {
     pub now: Timestamp,
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<Inode>,
     pub names: BTreeMap<String, usize>,
     pub presence: Presence,
     /// What other programs have yet to do.
-    pub script: VecDeque<Step>,
+    pub script: VecDeque<DiskStep>,
     /// Paths that file events have named.
     pub hints: VecDeque<String>,
     /// The chance that the script moves on just before one of the tracker's calls.
     pub race_chance: f32,
     /// The chance that such a call fails.
     pub error_chance: f32,
-    writers: BTreeMap<Writer, usize>,
+    writers: BTreeMap<DiskWriter, usize>,
     reuses_inodes: bool,
     random: Rng,
     story: String,
@@ -183,71 +183,73 @@ impl Disk {
     /// Plays the script's next step. Pauses and restarts are left to the driver.
     pub fn play(&mut self) {
         if let Some(step) =
-            self.script.pop_front_if(|step| !matches!(step, Step::Pause(_) | Step::Restart))
+            self.script.pop_front_if(|step| !matches!(step, DiskStep::Pause(_) | DiskStep::Restart))
         {
             self.apply(step);
         }
     }
 
     /// A step on a file that `after` has removed does nothing.
-    pub fn apply(&mut self, step: Step) {
+    pub fn apply(&mut self, step: DiskStep) {
         self.now += Duration::from_micros(self.random.u64(1..20_000));
         match &step {
-            Step::Remark(remark) => self.tell(format_args!("== {remark}")),
+            DiskStep::Remark(remark) => self.tell(format_args!("== {remark}")),
             step => self.tell(format_args!("{step:?}")),
         }
         let now = self.now;
         match step {
-            Step::Remark(_) | Step::Restart => {}
-            Step::Pause(length) => self.now += length,
-            Step::Open(writer, path) => {
+            DiskStep::Remark(_) | DiskStep::Restart => {}
+            DiskStep::Pause(length) => self.now += length,
+            DiskStep::Open(writer, path) => {
                 let node = self.names.get(&path).copied().unwrap_or_else(|| self.create(path));
                 self.writers.insert(writer, node);
             }
-            Step::Write(writer, Data(bytes)) => self.change(self.writers[&writer], |node| {
+            DiskStep::Write(writer, Data(bytes)) => self.change(self.writers[&writer], |node| {
                 node.bytes.extend(bytes);
                 node.modified = now;
             }),
-            Step::WriteAt(writer, offset, Data(bytes)) => {
+            DiskStep::WriteAt(writer, offset, Data(bytes)) => {
                 self.change(self.writers[&writer], |node| {
                     node.bytes.resize(node.bytes.len().max(offset + bytes.len()), 0);
                     node.bytes[offset..offset + bytes.len()].copy_from_slice(&bytes);
                     node.modified = now;
                 })
             }
-            Step::Put(path, Data(bytes)) => {
+            DiskStep::Put(path, Data(bytes)) => {
                 let node = self.create(path);
                 self.nodes[node].bytes = bytes;
                 self.nodes[node].is_whole = true;
             }
-            Step::SetTime(path, time) => self.change_at(&path, |node| node.modified = time),
-            Step::Swap(path, other) => {
+            DiskStep::SetTime(path, time) => self.change_at(&path, |node| node.modified = time),
+            DiskStep::Swap(path, other) => {
                 let nodes = (self.names[&path], self.names[&other]);
                 self.names.extend([(path, nodes.1), (other, nodes.0)]);
             }
-            Step::Close(writer) => drop(self.writers.remove(&writer)),
-            Step::Truncate(path) => {
+            DiskStep::Close(writer) => drop(self.writers.remove(&writer)),
+            DiskStep::Truncate(path) => {
                 self.change_at(&path, |node| (node.bytes, node.modified) = (Vec::new(), now));
             }
-            Step::Overwrite(path, Data(bytes)) => self.change_at(&path, |node| node.bytes = bytes),
-            Step::Touch(path) => self.change_at(&path, |node| node.modified = now),
-            Step::CopyTime(from, to) => {
+            DiskStep::Overwrite(path, Data(bytes)) => {
+                self.change_at(&path, |node| node.bytes = bytes)
+            }
+            DiskStep::Touch(path) => self.change_at(&path, |node| node.modified = now),
+            DiskStep::CopyTime(from, to) => {
                 let modified = self.nodes[self.names[&from]].modified;
                 self.change_at(&to, |node| node.modified = modified);
             }
-            Step::Rename(from, to) => {
+            DiskStep::Rename(from, to) => {
                 if let Some(node) = self.unlink(from) {
                     self.link(node, to);
                 }
             }
-            Step::Link(from, to) => self.link(self.names[&from], to),
-            Step::Unlink(path) => drop(self.unlink(path)),
-            Step::Become(presence) => self.presence = presence,
+            DiskStep::Link(from, to) => self.link(self.names[&from], to),
+            DiskStep::Unlink(path) => drop(self.unlink(path)),
+            DiskStep::Become(presence) => self.presence = presence,
         }
     }
 
     fn create(&mut self, path: String) -> usize {
-        let is_alive = |&(index, node): &(usize, &Node)| {
+        let is_alive = |&(index, node): &(usize, &Inode)| {
             let is_named = self.names.values().any(|&named| named == index);
             is_named || self.is_written(index) || Arc::strong_count(&node.readers) > 1
         };
@@ -257,7 +259,7 @@ impl Disk {
         let inode = (1..).find(|inode| !taken.contains(inode)).unwrap();
         self.tell(format_args!("  inode {inode}"));
         let (modified, changed) = (self.now, self.now);
-        self.nodes.push(Node {
+        self.nodes.push(Inode {
             inode,
             bytes: Vec::new(),
             is_whole: false,
@@ -279,13 +281,13 @@ impl Disk {
         self.names.remove(&path)
     }
 
-    fn change_at(&mut self, path: &str, change: impl FnOnce(&mut Node)) {
+    fn change_at(&mut self, path: &str, change: impl FnOnce(&mut Inode)) {
         if let Some(&node) = self.names.get(path) {
             self.change(node, change);
         }
     }
 
-    fn change(&mut self, node: usize, change: impl FnOnce(&mut Node)) {
+    fn change(&mut self, node: usize, change: impl FnOnce(&mut Inode)) {
         change(&mut self.nodes[node]);
         self.nodes[node].changed = self.now;
         let paths = self.names.iter().filter(|(_, named)| **named == node);

@@ -7,10 +7,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::Timestamp;
 
-use super::Setting;
-use super::disk::{SharedDisk, Step};
+use super::Scenario;
+use super::disk::{DiskStep, SharedDisk};
 use super::memory::Memory;
-use super::model::{Outcome, label};
+use super::model::{Delivered, label};
 use crate::format::{Format, FormatType};
 use crate::output::{Output, OutputType};
 use crate::progress::{Owner, Position, ProgressRecord, ProgressState, Scope};
@@ -55,38 +55,38 @@ struct Daemon {
 }
 
 pub struct Driver {
-    setting: Setting,
+    scenario: Scenario,
     disk: SharedDisk,
     random: Rng,
     daemon: Option<Daemon>,
     scope: Scope,
     progress: Vec<ProgressRecord>,
-    outcome: Outcome,
+    outcome: Delivered,
     /// The chance that a call fails while a file is being read, and at no other time.
     read_error_chance: Option<f32>,
 }
 
 impl Driver {
-    pub fn new(setting: Setting, disk: SharedDisk, random: Rng) -> Self {
+    pub fn new(scenario: Scenario, disk: SharedDisk, random: Rng) -> Self {
         let scope = Scope { pipeline: "pipeline".into(), owner: Owner::Shared };
         let (daemon, progress, outcome) = Default::default();
-        Self { setting, disk, random, daemon, scope, progress, outcome, read_error_chance: None }
+        Self { scenario, disk, random, daemon, scope, progress, outcome, read_error_chance: None }
     }
 
-    pub fn outcome(&self) -> &Outcome {
+    pub fn outcome(&self) -> &Delivered {
         &self.outcome
     }
 
     /// The first run under `start = "end"`, on the files that `steps` make.
-    pub fn skip(&mut self, steps: Vec<Step>) {
+    pub fn skip(&mut self, steps: Vec<DiskStep>) {
         steps.into_iter().for_each(|step| self.disk.lock().apply(step));
         self.start(Skipping::AllListed, false);
         self.scan_for_a_while();
     }
 
     /// Plays `steps` against a daemon that may be quick, slow, unlucky or not there at all.
-    pub fn endure(&mut self, steps: Vec<Step>) {
-        let unsteadiness = if self.setting.is_steady { 0.0 } else { 1.0 };
+    pub fn endure(&mut self, steps: Vec<DiskStep>) {
+        let unsteadiness = if self.scenario.is_steady { 0.0 } else { 1.0 };
         let mut pick = |choices: &[f32]| choices[self.random.usize(..choices.len())];
         let world_chance = pick(&[1.0, 0.5, 0.1, 0.1, 0.03]);
         let crash_chance = pick(&[0.0, 0.005, 0.03]) * unsteadiness;
@@ -111,7 +111,7 @@ impl Driver {
     }
 
     /// Plays `steps` while no daemon runs, and then has unlucky daemons begin on what they left.
-    pub fn take_backlog(&mut self, steps: Vec<Step>) {
+    pub fn take_backlog(&mut self, steps: Vec<DiskStep>) {
         self.maybe_crash(1.0);
         steps.into_iter().for_each(|step| self.disk.lock().apply(step));
         self.read_error_chance = Some([0.0, 0.05][self.random.usize(..2)]);
@@ -150,7 +150,7 @@ impl Driver {
     }
 
     fn scan_for_a_while(&mut self) {
-        let waits_long = !self.setting.sees_writers && self.setting.settle.is_none();
+        let waits_long = !self.scenario.sees_writers && self.scenario.settle.is_none();
         let interval = Duration::from_secs(if waits_long { 40 } else { 10 });
         for _ in 0..SCANS_TO_CATCH_UP {
             self.work_until_idle();
@@ -175,8 +175,8 @@ impl Driver {
     fn play(&mut self, works_in_pauses: bool) {
         let next = self.disk.lock().script.front().cloned();
         let length = match next {
-            Some(Step::Pause(length)) => length,
-            Some(Step::Restart) => {
+            Some(DiskStep::Pause(length)) => length,
+            Some(DiskStep::Restart) => {
                 self.maybe_crash(1.0);
                 Duration::ZERO
             }
@@ -205,18 +205,18 @@ impl Driver {
 
     fn start(&mut self, skipping: Skipping, once: bool) {
         let settings = TrackerSettings {
-            settle: self.setting.settle,
+            settle: self.scenario.settle,
             record_timeout: Duration::from_secs(60),
             policy: if once { RunPolicy::SINGLE_PASS } else { RunPolicy::default() },
-            has_markers: self.setting.marker.is_some(),
-            after: self.setting.after.clone(),
-            order: self.setting.strict_order.unwrap_or_default(),
-            is_strict_order: self.setting.strict_order.is_some(),
+            has_markers: self.scenario.marker.is_some(),
+            after: self.scenario.after.clone(),
+            order: self.scenario.strict_order.unwrap_or_default(),
+            is_strict_order: self.scenario.strict_order.is_some(),
             is_new_pipeline: self.stored_positions().is_empty(),
             partitions: 3,
-            trusts_listings: self.setting.is_bucket,
+            trusts_listings: self.scenario.is_bucket,
             revision: 0,
-            max_open_files: if self.setting.is_steady || self.random.bool() { 100 } else { 1 },
+            max_open_files: if self.scenario.is_steady || self.random.bool() { 100 } else { 1 },
             open_files: Arc::default(),
         };
         let mut disk = self.disk.lock();
@@ -232,7 +232,7 @@ impl Driver {
 
         let disk = self.disk.clone();
         let context = JobContext {
-            source: Arc::new(Memory::new(self.disk.clone(), self.setting.clone())),
+            source: Arc::new(Memory::new(self.disk.clone(), self.scenario.clone())),
             reader_context: self.reader_context(),
             settings,
             pipeline: self.scope.pipeline.clone(),
@@ -256,17 +256,17 @@ impl Driver {
     }
 
     fn stored_positions(&mut self) -> Vec<Position> {
-        let mut ledger = ProgressState::new(self.scope.pipeline.clone(), |_, _| true);
+        let mut progress = ProgressState::new(self.scope.pipeline.clone(), |_, _| true);
         for ProgressRecord { key, value } in &self.progress {
-            ledger.apply(key.as_bytes(), value.as_deref()).unwrap();
+            progress.apply(key.as_bytes(), value.as_deref()).unwrap();
         }
-        let mut positions: Vec<_> = ledger.positions().map(|(_, position)| position).collect();
+        let mut positions: Vec<_> = progress.positions().map(|(_, position)| position).collect();
         positions.sort_by_key(|position| position.id);
         positions
     }
 
     fn reader_context(&self) -> ReaderContext {
-        let kind = Some(if self.setting.is_csv { FormatType::Csv } else { FormatType::Lines });
+        let kind = Some(if self.scenario.is_csv { FormatType::Csv } else { FormatType::Lines });
         let conversion = ConversionSettings {
             format: Format {
                 kind,
@@ -287,7 +287,7 @@ impl Driver {
 
     fn take_turn(&mut self, deafness: f32) {
         let Some(Daemon { tracker, context, uncommitted, .. }) = &self.daemon else {
-            let once = !self.setting.is_steady && self.random.u8(..4) == 0;
+            let once = !self.scenario.is_steady && self.random.u8(..4) == 0;
             return self.start(Skipping::Nothing, once);
         };
         let once = !context.settings.policy.follows_files;
@@ -330,7 +330,7 @@ impl Driver {
         let Daemon { tracker, uncommitted, .. } = self.daemon();
         tracker.set_time(now);
         let result = call(tracker);
-        tracker.check_invariants();
+        tracker.0.check_invariants();
         let actions = tracker.take_actions();
         let lists_again = actions.iter().any(|action| matches!(action, Action::ListAgain));
         uncommitted.extend(actions.into_iter().filter_map(|action| match action {
@@ -348,7 +348,7 @@ impl Driver {
 
     fn hear(&mut self) -> bool {
         let has_events =
-            !self.setting.is_bucket && self.daemon().context.settings.policy.follows_files;
+            !self.scenario.is_bucket && self.daemon().context.settings.policy.follows_files;
         let hint = self.disk.lock().hints.pop_front().filter(|_| has_events);
         let hint = hint.map(|path| path.strip_suffix(".ok").unwrap_or(&path).to_owned());
         hint.map(|path| self.track(|tracker| tracker.notice(path.into()))).is_some()

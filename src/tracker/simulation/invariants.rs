@@ -1,10 +1,10 @@
 //! What must hold of the tracker's state between any two calls.
 
 use crate::progress::FileState;
-use crate::tracker::Tracker;
-use crate::tracker::track::{Phase, Step, Track};
+use crate::tracker::files::{Phase, Step, Track};
+use crate::tracker::state::TrackerState;
 
-impl Tracker {
+impl TrackerState {
     pub(super) fn check_invariants(&self) {
         for track in self.tracks.iter() {
             if let Some(broken) = self.broken_invariant(track) {
@@ -52,7 +52,7 @@ impl Tracker {
                     || track.committed.counts.read() <= position.bookmark.counts.read(),
                 "no more is committed than was read",
             ),
-            (is_active || !self.inspections.has_followers(id), "no path waits for an idle track"),
+            (is_active || !self.inspections.has_waiters(id), "no path waits for an idle track"),
             (position.partition < self.settings.partitions, "a position holds its partition"),
         ];
         invariants.into_iter().find(|(holds, _)| !holds).map(|(_, invariant)| invariant)

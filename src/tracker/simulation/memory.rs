@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use super::disk::{Disk, Presence, SharedDisk, Step};
-use super::{FOLDER, Setting};
+use super::disk::{Disk, DiskStep, Presence, SharedDisk};
+use super::{FOLDER, Scenario};
 use crate::record::{FileId, ReadAt};
 use crate::source::{
     Admission, After, Capabilities, Entry, FileMeta, Inodes, ListingExtent, Marker, MarkerAge,
@@ -17,14 +17,14 @@ use crate::source::{
 
 pub struct Memory {
     disk: SharedDisk,
-    setting: Setting,
+    scenario: Scenario,
     selection: Arc<Selection>,
     has_listed_files: AtomicBool,
 }
 
 struct File {
     disk: SharedDisk,
-    setting: Setting,
+    scenario: Scenario,
     node: usize,
     /// Of an object, which cannot be read once it has lost it.
     path: Option<Arc<str>>,
@@ -37,11 +37,11 @@ fn hidden(path: &str, id: FileId) -> String {
 }
 
 /// Compiling the globs takes longer than a whole history.
-fn selection(setting: &Setting) -> Arc<Selection> {
+fn selection(scenario: &Scenario) -> Arc<Selection> {
     type Key = (String, Option<&'static str>);
     static SELECTIONS: Mutex<BTreeMap<Key, Arc<Selection>>> = Mutex::new(BTreeMap::new());
     let pattern =
-        if setting.is_glob { format!("**/*.{}", setting.extension()) } else { "**".into() };
+        if scenario.is_glob { format!("**/*.{}", scenario.extension()) } else { "**".into() };
     let compile = |(pattern, marker): &Key| {
         let filter = SourceFilter {
             marker: marker.map(|name| Marker(name.into())),
@@ -56,20 +56,20 @@ fn selection(setting: &Setting) -> Arc<Selection> {
             .unwrap(),
         )
     };
-    SELECTIONS.lock().unwrap().entry((pattern, setting.marker)).or_insert_with_key(compile).clone()
+    SELECTIONS.lock().unwrap().entry((pattern, scenario.marker)).or_insert_with_key(compile).clone()
 }
 
-fn stamp(setting: &Setting, disk: &Disk, node: usize) -> FileMeta {
+fn stamp(scenario: &Scenario, disk: &Disk, node: usize) -> FileMeta {
     let stamp = disk.nodes[node].stamp();
-    if setting.is_remote { FileMeta { changed: disk.now, ..stamp } } else { stamp }
+    if scenario.is_remote { FileMeta { changed: disk.now, ..stamp } } else { stamp }
 }
 
 impl Memory {
-    pub fn new(disk: SharedDisk, setting: Setting) -> Self {
+    pub fn new(disk: SharedDisk, scenario: Scenario) -> Self {
         Self {
             disk,
-            selection: selection(&setting),
-            setting,
+            selection: selection(&scenario),
+            scenario,
             has_listed_files: AtomicBool::new(false),
         }
     }
@@ -81,12 +81,12 @@ impl Memory {
             let arrived = disk.find(marker).map(|marker| disk.nodes[marker].stamp().changed);
             MarkerAge::new(arrived, node.stamp().changed)
         });
-        let inodes = if self.setting.reuses_inodes { Inodes::Reused } else { Inodes::Unique };
-        let (inode, capabilities) = match self.setting.is_bucket {
+        let inodes = if self.scenario.reuses_inodes { Inodes::Reused } else { Inodes::Unique };
+        let (inode, capabilities) = match self.scenario.is_bucket {
             true => (0, Capabilities { appears_whole: node.is_whole, ..Capabilities::OBJECT }),
-            false => (node.inode, Capabilities::file(inodes, !self.setting.is_remote)),
+            false => (node.inode, Capabilities::file(inodes, !self.scenario.is_remote)),
         };
-        let stamp = stamp(&self.setting, disk, index);
+        let stamp = stamp(&self.scenario, disk, index);
         Some(Entry { path: path.into(), inode, stamp, admission, capabilities })
     }
 
@@ -156,38 +156,38 @@ impl Source for Memory {
         let node = node.ok_or(ErrorKind::NotFound)?;
         Ok(Arc::new(File {
             disk: self.disk.clone(),
-            setting: self.setting.clone(),
+            scenario: self.scenario.clone(),
             node,
-            path: self.setting.is_bucket.then(|| entry.path.clone()),
+            path: self.scenario.is_bucket.then(|| entry.path.clone()),
             _reader: disk.nodes[node].readers.clone(),
         }))
     }
 
     fn set_aside(&self, path: &str, id: FileId) -> io::Result<()> {
         let renames = self.marker(path, id).into_iter().chain([(path.into(), hidden(path, id))]);
-        for (from, to) in renames.filter(|_| !self.setting.is_bucket) {
+        for (from, to) in renames.filter(|_| !self.scenario.is_bucket) {
             let mut disk = self.disk.call()?;
             if disk.find(&from).is_some() {
-                disk.apply(Step::Rename(from, to));
+                disk.apply(DiskStep::Rename(from, to));
             }
         }
         Ok(())
     }
 
     fn aside(&self, path: &str, id: FileId) -> io::Result<Option<Entry>> {
-        if self.setting.is_bucket { self.stat(path) } else { self.stat(&hidden(path, id)) }
+        if self.scenario.is_bucket { self.stat(path) } else { self.stat(&hidden(path, id)) }
     }
 
     fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()> {
-        if self.setting.is_bucket {
+        if self.scenario.is_bucket {
             let mut disk = self.disk.call()?;
             let is_as_read =
                 self.entry(&disk, path).is_some_and(|found| found.stamp.version == version);
             if is_as_read && *after != After::Keep {
                 self.marker(path, id)
                     .into_iter()
-                    .for_each(|(marker, _)| disk.apply(Step::Unlink(marker)));
-                disk.apply(Step::Unlink(path.into()));
+                    .for_each(|(marker, _)| disk.apply(DiskStep::Unlink(marker)));
+                disk.apply(DiskStep::Unlink(path.into()));
             }
             return Ok(());
         }
@@ -199,10 +199,10 @@ impl Source for Memory {
                 |path: String| if disk.find(&path).is_some() { with_id(&path, id) } else { path };
             let step = match after {
                 _ if disk.find(&hidden).is_none() => continue,
-                After::Keep => Step::Rename(hidden, free(path)),
-                After::Delete => Step::Unlink(hidden),
+                After::Keep => DiskStep::Rename(hidden, free(path)),
+                After::Delete => DiskStep::Unlink(hidden),
                 After::Move(folder) => {
-                    Step::Rename(hidden, free(format!("{folder}/{}", split_path(&path).1)))
+                    DiskStep::Rename(hidden, free(format!("{folder}/{}", split_path(&path).1)))
                 }
             };
             disk.apply(step);
@@ -225,18 +225,18 @@ impl ReadAt for File {
     }
 
     fn is_mutable(&self) -> bool {
-        !self.setting.is_bucket
+        !self.scenario.is_bucket
     }
 }
 
 impl SourceFile for File {
     fn stamp(&self) -> io::Result<FileMeta> {
-        Ok(stamp(&self.setting, &*self.call()?, self.node))
+        Ok(stamp(&self.scenario, &*self.call()?, self.node))
     }
 
     fn writers(&self) -> Writers {
         match self.disk.race().is_written(self.node) {
-            _ if !self.setting.sees_writers => Writers::Unknown,
+            _ if !self.scenario.sees_writers => Writers::Unknown,
             true => Writers::Some,
             false => Writers::None,
         }

@@ -1,6 +1,6 @@
 //! Checks the promise against random histories of files, faults and restarts.
 //!
-//! A `World` plans what other programs do to files, and keeps a `Model` of the records that must
+//! A `World` plans what other programs do to files, and keeps a `ExpectedRecords` of the records that must
 //! arrive. The `Disk` plays that plan one system call at a time, also in between the tracker's own
 //! calls. A `Driver` runs the real tracker, jobs and reader on it, in any order that threads could.
 //! After each round the faults stop, and what was committed is compared with the model. The
@@ -34,7 +34,7 @@ const FOLDER: &str = "/in/";
 
 /// What stays the same throughout one history.
 #[derive(Debug, Clone)]
-struct Setting {
+struct Scenario {
     /// Files are CSV with a common header, rather than plain lines.
     is_csv: bool,
     /// The source is `*.EXTENSION`, so rotation takes files out of it.
@@ -59,7 +59,7 @@ struct Setting {
     max_line_bytes: usize,
 }
 
-impl Setting {
+impl Scenario {
     fn new(random: &mut Rng) -> Self {
         let has_uploads = random.u8(..4) == 0;
         let after = match random.u8(..if has_uploads { 4 } else { 8 }) {
@@ -99,16 +99,16 @@ impl Setting {
     }
 }
 
-fn simulate(setting: &Setting, disk: &SharedDisk, random: &mut Rng) -> Result<(), String> {
-    let mut world = World::new(setting.clone(), random.fork());
-    let mut driver = Driver::new(setting.clone(), disk.clone(), random.fork());
-    if setting.skips_existing {
+fn simulate(scenario: &Scenario, disk: &SharedDisk, random: &mut Rng) -> Result<(), String> {
+    let mut world = World::new(scenario.clone(), random.fork());
+    let mut driver = Driver::new(scenario.clone(), disk.clone(), random.fork());
+    if scenario.skips_existing {
         driver.skip(world.plan_existing_files());
         world.model.check_counts(driver.outcome())?;
         world.confirm();
     }
     for _ in 0..random.u8(1..=5) {
-        match setting.strict_order.filter(|_| !setting.is_steady && random.bool()) {
+        match scenario.strict_order.filter(|_| !scenario.is_steady && random.bool()) {
             Some(order) => driver.take_backlog(world.plan_backlog(order)),
             None => driver.endure(world.plan_round()),
         }
@@ -118,9 +118,9 @@ fn simulate(setting: &Setting, disk: &SharedDisk, random: &mut Rng) -> Result<()
         driver.catch_up();
         let paths = disk.lock().paths_under(FOLDER);
         let left =
-            paths.iter().find(|path| !setting.is_glob || path.ends_with(setting.extension()));
+            paths.iter().find(|path| !scenario.is_glob || path.ends_with(scenario.extension()));
         world.model.check(driver.outcome(), left.is_none())?;
-        if let Some(path) = left.filter(|_| setting.after != After::Keep) {
+        if let Some(path) = left.filter(|_| scenario.after != After::Keep) {
             return Err(format!("{path} was not removed"));
         }
         world.confirm();
@@ -131,11 +131,11 @@ fn simulate(setting: &Setting, disk: &SharedDisk, random: &mut Rng) -> Result<()
 /// A failure comes with its reason and its story.
 fn run(seed: u64) -> Result<(), (String, String)> {
     let mut random = Rng::with_seed(seed);
-    let setting = Setting::new(&mut random);
-    let disk = SharedDisk::new(Disk::new(setting.reuses_inodes, random.fork()));
-    catch_unwind(AssertUnwindSafe(|| simulate(&setting, &disk, &mut random)))
+    let scenario = Scenario::new(&mut random);
+    let disk = SharedDisk::new(Disk::new(scenario.reuses_inodes, random.fork()));
+    catch_unwind(AssertUnwindSafe(|| simulate(&scenario, &disk, &mut random)))
         .unwrap_or_else(|panic| Err(panic.downcast().map_or("it panicked".into(), |text| *text)))
-        .map_err(|reason| (reason, format!("{setting:?}\n{}", disk.lock().story())))
+        .map_err(|reason| (reason, format!("{scenario:?}\n{}", disk.lock().story())))
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::record::{FaultKind, FileId};
 
 /// One file as its user thinks of it, through all its names, copies and compressions.
 #[derive(Debug, Clone, Default)]
-pub struct Text {
+pub struct RecordText {
     /// Whole records. Each starts with a number that is greater than the one before.
     pub records: Vec<String>,
     /// How many of them `start = "end"` passes over.
@@ -18,8 +18,8 @@ pub struct Text {
 }
 
 #[derive(Debug, Default)]
-pub struct Model {
-    pub texts: Vec<Text>,
+pub struct ExpectedRecords {
+    pub texts: Vec<RecordText>,
     /// Lines that were continued after their beginning had been published.
     pub split_records: usize,
     /// Bytes that the daemon has seen, and that were destroyed before it could publish them.
@@ -30,7 +30,7 @@ pub struct Model {
 
 /// What has been committed.
 #[derive(Debug, Default)]
-pub struct Outcome {
+pub struct Delivered {
     pub records: Vec<(FileId, String)>,
     pub dead_letters: Vec<FaultKind>,
     pub lost_bytes: u64,
@@ -42,20 +42,20 @@ pub fn label(record: &str) -> &str {
 }
 
 #[derive(Default)]
-struct Tally {
+struct RecordCounts {
     least: usize,
     most: usize,
     arrived: usize,
 }
 
-impl Model {
+impl ExpectedRecords {
     pub fn confirm(&mut self) {
         for text in self.texts.iter_mut().filter(|text| !text.is_out_of_reach) {
             text.confirmed = text.records.len();
         }
     }
 
-    pub fn check(&self, outcome: &Outcome, is_source_empty: bool) -> Result<(), String> {
+    pub fn check(&self, outcome: &Delivered, is_source_empty: bool) -> Result<(), String> {
         self.check_counts(outcome)?;
         let mut last_of_file = BTreeMap::new();
         for (file, record) in &outcome.records {
@@ -83,19 +83,19 @@ impl Model {
         Ok(())
     }
 
-    pub fn check_counts(&self, outcome: &Outcome) -> Result<(), String> {
-        let mut tallies = BTreeMap::<&str, Tally>::new();
+    pub fn check_counts(&self, outcome: &Delivered) -> Result<(), String> {
+        let mut tallies = BTreeMap::<&str, RecordCounts>::new();
         for text in &self.texts {
             for (index, record) in text.records.iter().enumerate().skip(text.skipped) {
-                let tally = tallies.entry(record).or_default();
-                tally.least += usize::from(!text.is_out_of_reach || index < text.confirmed);
-                tally.most += 1;
+                let counts = tallies.entry(record).or_default();
+                counts.least += usize::from(!text.is_out_of_reach || index < text.confirmed);
+                counts.most += 1;
             }
         }
         for (_, record) in &outcome.records {
             tallies.entry(record).or_default().arrived += 1;
         }
-        tallies.into_iter().try_for_each(|(record, Tally { least, most, arrived })| {
+        tallies.into_iter().try_for_each(|(record, RecordCounts { least, most, arrived })| {
             let complaint =
                 || format!("{} arrived {arrived} times, not {least}..={most}", label(record));
             (least..=most).contains(&arrived).then_some(()).ok_or_else(complaint)

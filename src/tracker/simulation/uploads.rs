@@ -6,12 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::FOLDER;
-use super::disk::{Data, Step};
-use super::world::{File, Log, Operation, World};
+use super::disk::{Data, DiskStep};
+use super::world::{File, Log, World, WorldOperation};
 use crate::source::{After, Marker};
 use crate::tracker::FileOrder;
 
-pub const UPLOADS: &[(&str, Operation)] = &[
+pub const UPLOADS: &[(&str, WorldOperation)] = &[
     ("upload", World::upload),
     ("upload", World::upload),
     ("upload slowly", World::upload_slowly),
@@ -28,23 +28,23 @@ const LONG_PAUSE: Duration = Duration::from_secs(90);
 
 impl World {
     /// Files that wait together while no daemon runs, and the order that their records must keep.
-    pub fn plan_backlog(&mut self, order: FileOrder) -> Vec<Step> {
+    pub fn plan_backlog(&mut self, order: FileOrder) -> Vec<DiskStep> {
         let mut files = Vec::new();
         for day in 0..self.random.i64(2..6) {
             let new_path = format!(
                 "{FOLDER}{}-{}.{}",
                 self.random.u8(8..12),
                 self.next_serial(),
-                self.setting.extension()
+                self.scenario.extension()
             );
             let path = self.backlog.pop_if(|_| self.random.bool()).unwrap_or(new_path);
             let file = self.new_upload(&path, true);
             self.put(&file);
             // Only a bucket sets the time itself.
-            let second = if self.setting.is_bucket { day } else { self.random.i64(0..3) };
+            let second = if self.scenario.is_bucket { day } else { self.random.i64(0..3) };
             let modified = Timestamp::from_second(1_700_000_000 + second).unwrap();
-            if !self.setting.is_bucket {
-                self.steps.push(Step::SetTime(file.path.clone(), modified));
+            if !self.scenario.is_bucket {
+                self.steps.push(DiskStep::SetTime(file.path.clone(), modified));
             }
             self.mark(&file.path);
             files.push((order.key(&file.path.as_str().into(), modified, modified), file));
@@ -54,10 +54,10 @@ impl World {
         let records =
             files.iter().flat_map(|(_, file)| self.model.texts[file.text].records.clone());
         self.model.sequences.push(Vec::from_iter(records));
-        if !self.setting.has_uploads {
+        if !self.scenario.has_uploads {
             self.plan_rotated_backlog();
         }
-        self.steps.push(Step::Pause(LONG_PAUSE));
+        self.steps.push(DiskStep::Pause(LONG_PAUSE));
         std::mem::take(&mut self.steps)
     }
 
@@ -77,9 +77,9 @@ impl World {
         // Otherwise `after` could take the new file's marker, or the new file in mid-upload.
         let is_sent = |file: &mut File| self.model.texts[file.text].confirmed > 0;
         let earlier =
-            log.uploaded.take_if(|file| is_sent(file) && self.setting.after == After::Keep)?;
+            log.uploaded.take_if(|file| is_sent(file) && self.scenario.after == After::Keep)?;
         let file = self.new_upload(&earlier.path, false);
-        self.steps.push(Step::Unlink(earlier.path));
+        self.steps.push(DiskStep::Unlink(earlier.path));
         self.write_in_pieces(&file, SHORT_PAUSE);
         Some(())
     }
@@ -88,7 +88,7 @@ impl World {
         let path = self.new_path();
         let ends_line = self.random.bool();
         let file = self.new_upload(&path, ends_line);
-        let has_own_marker = self.setting.marker.is_some_and(|name| name.contains('{'));
+        let has_own_marker = self.scenario.marker.is_some_and(|name| name.contains('{'));
         match self.random.u8(..3) {
             // Without its marker, a file may rest for any time.
             0 if has_own_marker => {
@@ -96,14 +96,14 @@ impl World {
                 self.mark(&path);
             }
             // The marker comes while a writer that can be seen is in the middle of a line.
-            1 if self.setting.sees_writers => {
+            1 if self.scenario.sees_writers => {
                 let (writer, cut) = (self.next_serial(), self.random.usize(..=file.bytes.len()));
-                self.steps.push(Step::Open(writer, path.clone()));
-                self.steps.push(Step::Write(writer, Data(file.bytes[..cut].into())));
+                self.steps.push(DiskStep::Open(writer, path.clone()));
+                self.steps.push(DiskStep::Write(writer, Data(file.bytes[..cut].into())));
                 self.mark(&path);
-                self.steps.push(Step::Pause(LONG_PAUSE));
-                self.steps.push(Step::Write(writer, Data(file.bytes[cut..].into())));
-                self.steps.push(Step::Close(writer));
+                self.steps.push(DiskStep::Pause(LONG_PAUSE));
+                self.steps.push(DiskStep::Write(writer, Data(file.bytes[cut..].into())));
+                self.steps.push(DiskStep::Close(writer));
             }
             // rsync may send the marker first.
             _ => {
@@ -117,7 +117,7 @@ impl World {
 
     /// The middle part comes last, as from a parallel download.
     fn upload_out_of_order(&mut self, _: &mut Log) -> Option<()> {
-        if self.setting.is_bucket {
+        if self.scenario.is_bucket {
             return None;
         }
         let path = self.new_path();
@@ -126,12 +126,12 @@ impl World {
         let hole_end = self.random.usize(hole_start + 3..file.bytes.len());
         let writer = self.next_serial();
         self.mark(&path);
-        self.steps.push(Step::Open(writer, path));
+        self.steps.push(DiskStep::Open(writer, path));
         for part in [0..hole_start, hole_end..file.bytes.len(), hole_start..hole_end] {
-            self.steps.push(Step::WriteAt(writer, part.start, Data(file.bytes[part].into())));
-            self.steps.push(Step::Pause(SHORT_PAUSE));
+            self.steps.push(DiskStep::WriteAt(writer, part.start, Data(file.bytes[part].into())));
+            self.steps.push(DiskStep::Pause(SHORT_PAUSE));
         }
-        self.steps.push(Step::Close(writer));
+        self.steps.push(DiskStep::Close(writer));
         Some(())
     }
 
@@ -146,29 +146,29 @@ impl World {
     }
 
     fn put(&mut self, file: &File) {
-        self.steps.push(Step::Put(file.path.clone(), Data(file.bytes.clone())));
+        self.steps.push(DiskStep::Put(file.path.clone(), Data(file.bytes.clone())));
     }
 
     fn mark(&mut self, path: &str) {
-        let marker = self.setting.marker.map(|name| Marker(name.into()).path_for(path));
-        self.steps.extend(marker.map(|marker| Step::Put(marker, Data(Vec::new()))));
+        let marker = self.scenario.marker.map(|name| Marker(name.into()).path_for(path));
+        self.steps.extend(marker.map(|marker| DiskStep::Put(marker, Data(Vec::new()))));
     }
 
     /// The pieces are cut anywhere. In a bucket this is an append blob.
     fn write_in_pieces(&mut self, file: &File, pause: Duration) {
         // By default, `--once` takes a file for complete as soon as its writer has closed it.
-        let may_close = self.setting.settle.is_some() || !self.setting.sees_writers;
+        let may_close = self.scenario.settle.is_some() || !self.scenario.sees_writers;
         let mut writer = self.next_serial();
-        self.steps.push(Step::Open(writer, file.path.clone()));
+        self.steps.push(DiskStep::Open(writer, file.path.clone()));
         let (first, second) = file.bytes.split_at(self.random.usize(..file.bytes.len()));
-        self.steps.push(Step::Write(writer, Data(first.into())));
+        self.steps.push(DiskStep::Write(writer, Data(first.into())));
         if may_close && self.random.bool() {
-            self.steps.extend([Step::Close(writer), Step::Pause(pause)]);
+            self.steps.extend([DiskStep::Close(writer), DiskStep::Pause(pause)]);
             writer = self.next_serial();
-            self.steps.push(Step::Open(writer, file.path.clone()));
+            self.steps.push(DiskStep::Open(writer, file.path.clone()));
         } else {
-            self.steps.push(Step::Pause(pause));
+            self.steps.push(DiskStep::Pause(pause));
         }
-        self.steps.extend([Step::Write(writer, Data(second.into())), Step::Close(writer)]);
+        self.steps.extend([DiskStep::Write(writer, Data(second.into())), DiskStep::Close(writer)]);
     }
 }

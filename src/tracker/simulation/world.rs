@@ -8,19 +8,19 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::disk::{Data, Presence, Step, Writer};
-use super::model::{Model, Text};
+use super::disk::{Data, DiskStep, DiskWriter, Presence};
+use super::model::{ExpectedRecords, RecordText};
 use super::uploads::UPLOADS;
-use super::{FOLDER, Setting};
+use super::{FOLDER, Scenario};
 use crate::source::After;
 
 const HEADER: &str = "number,padding\n";
 
 /// Gives nothing, and plans nothing, if it does not apply to that log.
-pub type Operation = fn(&mut World, &mut Log) -> Option<()>;
+pub type WorldOperation = fn(&mut World, &mut Log) -> Option<()>;
 
 /// These make sense whether or not `after` has taken the file away.
-const ANY_TIME: &[(&str, Operation)] = &[
+const ANY_TIME: &[(&str, WorldOperation)] = &[
     ("append", World::append),
     ("append", World::append),
     ("append", World::append),
@@ -31,8 +31,8 @@ const ANY_TIME: &[(&str, Operation)] = &[
     ("touch", World::touch),
     ("pause", World::pause),
 ];
-const WHEN_REMOVED: &[(&str, Operation)] = &[("arrive again", World::arrive_again)];
-const WHEN_KEPT: &[(&str, Operation)] = &[
+const WHEN_REMOVED: &[(&str, WorldOperation)] = &[("arrive again", World::arrive_again)];
+const WHEN_KEPT: &[(&str, WorldOperation)] = &[
     ("copy and truncate", World::copy_and_truncate),
     ("copy and truncate", World::copy_and_truncate),
     ("compress", World::compress),
@@ -79,7 +79,7 @@ pub struct File {
     /// Its index in the model.
     pub text: usize,
     pub bytes: Vec<u8>,
-    writer: Option<Writer>,
+    writer: Option<DiskWriter>,
     /// That writer has written, so the file cannot have been finished before it came.
     has_written: bool,
     /// A record that is written up to this byte.
@@ -100,12 +100,12 @@ struct Seen {
 }
 
 pub struct World {
-    pub model: Model,
-    pub setting: Setting,
+    pub model: ExpectedRecords,
+    pub scenario: Scenario,
     logs: Vec<Log>,
     /// The paths of the last backlog, which the next may overwrite.
     pub backlog: Vec<String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<DiskStep>,
     pub random: Rng,
     serial: usize,
     /// Since the daemon last caught up, all files have seemed to vanish.
@@ -113,10 +113,18 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(setting: Setting, random: Rng) -> Self {
+    pub fn new(scenario: Scenario, random: Rng) -> Self {
         let (model, logs, backlog, steps) = Default::default();
-        let mut world =
-            Self { model, setting, logs, backlog, steps, random, serial: 0, has_had_outage: false };
+        let mut world = Self {
+            model,
+            scenario,
+            logs,
+            backlog,
+            steps,
+            random,
+            serial: 0,
+            has_had_outage: false,
+        };
         for _ in 0..world.random.u8(1..=2) {
             let log = world.new_log();
             world.logs.push(log);
@@ -124,15 +132,15 @@ impl World {
         world
     }
 
-    pub fn plan_existing_files(&mut self) -> Vec<Step> {
+    pub fn plan_existing_files(&mut self) -> Vec<DiskStep> {
         (0..3).for_each(|_| self.plan(("append", Self::append)));
         self.model.texts.iter_mut().for_each(|text| text.skipped = text.records.len());
         std::mem::take(&mut self.steps)
     }
 
-    pub fn plan_round(&mut self) -> Vec<Step> {
-        let is_kept = self.setting.after == After::Keep;
-        let operations = match self.setting.has_uploads {
+    pub fn plan_round(&mut self) -> Vec<DiskStep> {
+        let is_kept = self.scenario.after == After::Keep;
+        let operations = match self.scenario.has_uploads {
             true => UPLOADS.into(),
             false => [ANY_TIME, if is_kept { WHEN_KEPT } else { WHEN_REMOVED }].concat(),
         };
@@ -154,7 +162,7 @@ impl World {
         self.model.confirm();
         self.has_had_outage = false;
         for log in &mut self.logs {
-            if self.setting.after != After::Keep {
+            if self.scenario.after != After::Keep {
                 log.removed = log.live.take().map(|file| file.text);
             }
             log.is_resting = false;
@@ -165,13 +173,13 @@ impl World {
         }
     }
 
-    fn plan(&mut self, (name, operation): (&str, Operation)) {
+    fn plan(&mut self, (name, operation): (&str, WorldOperation)) {
         let mut log = self.logs.swap_remove(self.random.usize(..self.logs.len()));
         let start = self.steps.len();
         if !log.is_resting
             && self.close_open_line(&mut log).or_else(|| operation(self, &mut log)).is_some()
         {
-            self.steps.insert(start, Step::Remark(format!("{name} {}", log.path)));
+            self.steps.insert(start, DiskStep::Remark(format!("{name} {}", log.path)));
         }
         self.logs.push(log);
     }
@@ -188,13 +196,13 @@ impl World {
     }
 
     fn touch(&mut self, log: &mut Log) -> Option<()> {
-        self.steps.push(Step::Touch(log.live.as_ref()?.path.clone()));
+        self.steps.push(DiskStep::Touch(log.live.as_ref()?.path.clone()));
         Some(())
     }
 
     pub fn pause(&mut self, _: &mut Log) -> Option<()> {
         let seconds = [1, 3, 11, 11, 25][self.random.usize(..5)];
-        self.steps.push(Step::Pause(Duration::from_secs(seconds)));
+        self.steps.push(DiskStep::Pause(Duration::from_secs(seconds)));
         Some(())
     }
 
@@ -203,9 +211,9 @@ impl World {
         let presence = if self.random.bool() { Presence::Vanished } else { Presence::Unmounted };
         let length = Duration::from_secs([1, 30, 30 * 24 * 3600][self.random.usize(..3)]);
         self.steps.extend([
-            Step::Become(presence),
-            Step::Pause(length),
-            Step::Become(Presence::Present),
+            DiskStep::Become(presence),
+            DiskStep::Pause(length),
+            DiskStep::Become(Presence::Present),
         ]);
         Some(())
     }
@@ -213,9 +221,11 @@ impl World {
     fn mount_late(&mut self, _: &mut Log) -> Option<()> {
         let length = Duration::from_secs([30, 30 * 24 * 3600][self.random.usize(..2)]);
         self.has_had_outage = true;
-        let (unmount, mount) = (Step::Become(Presence::Unmounted), Step::Become(Presence::Present));
-        (!self.setting.is_steady)
-            .then(|| self.steps.extend([unmount, Step::Restart, Step::Pause(length), mount]))
+        let (unmount, mount) =
+            (DiskStep::Become(Presence::Unmounted), DiskStep::Become(Presence::Present));
+        (!self.scenario.is_steady).then(|| {
+            self.steps.extend([unmount, DiskStep::Restart, DiskStep::Pause(length), mount])
+        })
     }
 
     /// Rotates into an archive whose name or folder does not lead back to the plain file.
@@ -250,13 +260,13 @@ impl World {
                 (plain.clone(), plain + ".gz")
             }
         };
-        self.steps.push(Step::Rename(log.path.clone(), plain.clone()));
+        self.steps.push(DiskStep::Rename(log.path.clone(), plain.clone()));
         // A file is known in another folder only by its records.
         let is_known_by_records = self.text(&file).confirmed > 0;
         self.leave_source(&file, is_known_by_records);
         self.random.bool().then(|| self.append(log));
         self.write_whole(&archive, &gzip(&file.bytes));
-        self.steps.push(Step::Unlink(plain));
+        self.steps.push(DiskStep::Unlink(plain));
         Some(())
     }
 
@@ -264,7 +274,7 @@ impl World {
     fn switch_link(&mut self, log: &mut Log) -> Option<()> {
         // Otherwise it would look like a file that was rewritten with its earlier content.
         let is_known_by_inode = |file: &&mut File| {
-            !self.setting.reuses_inodes && file.is_first_content && !file.is_linked
+            !self.scenario.reuses_inodes && file.is_first_content && !file.is_linked
         };
         let file = log.live.as_mut().filter(is_known_by_inode)?;
         self.release(file);
@@ -274,7 +284,7 @@ impl World {
         self.text(&other).is_out_of_reach = true;
         self.write_whole(&elsewhere, &other.bytes);
         for _ in 0..2 * self.random.u8(1..=2) {
-            self.steps.push(Step::Swap(log.path.clone(), elsewhere.clone()));
+            self.steps.push(DiskStep::Swap(log.path.clone(), elsewhere.clone()));
             self.pause(log);
         }
         log.is_resting = true;
@@ -294,7 +304,7 @@ impl World {
             self.release(file);
             records.extend(self.text(file).records.clone());
         }
-        if !self.setting.is_glob {
+        if !self.scenario.is_glob {
             self.model.sequences.push(records);
         }
     }
@@ -302,7 +312,7 @@ impl World {
     fn rotate(&mut self, log: &mut Log) -> Option<()> {
         let mut file = log.live.take()?;
         file.path = self.make_room(log);
-        self.steps.push(Step::Rename(log.path.clone(), file.path.clone()));
+        self.steps.push(DiskStep::Rename(log.path.clone(), file.path.clone()));
         self.leave_source(&file, log.is_known || file.is_linked);
         log.generations.insert(0, file);
         if self.random.bool() {
@@ -328,12 +338,13 @@ impl World {
         self.leave_source(&copy, log.is_known);
         log.generations.insert(0, copy);
         if self.random.u8(..3) == 0 {
-            file.text = self.new_text(Text { is_out_of_reach: true, ..Text::default() });
+            file.text =
+                self.new_text(RecordText { is_out_of_reach: true, ..RecordText::default() });
             self.extend(&mut file);
             self.finish_record(&mut file);
         }
-        self.steps.push(Step::Truncate(file.path.clone()));
-        let text = self.new_text(Text::default());
+        self.steps.push(DiskStep::Truncate(file.path.clone()));
+        let text = self.new_text(RecordText::default());
         log.live =
             Some(File { text, bytes: Vec::new(), seen: None, is_first_content: false, ..file });
         self.random.bool().then(|| self.append(log));
@@ -347,8 +358,8 @@ impl World {
         self.release(file);
         let archive = format!("{}.gz", file.path);
         self.write_whole(&archive, &gzip(&file.bytes));
-        self.steps.push(Step::CopyTime(file.path.clone(), archive.clone()));
-        self.steps.push(Step::Unlink(std::mem::replace(&mut file.path, archive)));
+        self.steps.push(DiskStep::CopyTime(file.path.clone(), archive.clone()));
+        self.steps.push(DiskStep::Unlink(std::mem::replace(&mut file.path, archive)));
         Some(())
     }
 
@@ -356,7 +367,7 @@ impl World {
         // With a new inode and an unrelated name, it would be a lookalike.
         let mut file = log.live.take_if(|file| self.is_known_by_inode(file))?;
         file.path = self.new_path() + ["", ".old"][self.random.usize(..2)];
-        self.steps.push(Step::Rename(log.path.clone(), file.path.clone()));
+        self.steps.push(DiskStep::Rename(log.path.clone(), file.path.clone()));
         log.late.replace(file).iter_mut().for_each(|earlier| self.release(earlier));
         Some(())
     }
@@ -393,12 +404,12 @@ impl World {
         // A change in what is still unread would be no change to the daemon.
         let old = log.live.take_if(|file| self.text(file).confirmed > 0 && !file.is_linked)?;
         let old = self.abandon(old);
-        let Text { mut records, confirmed, .. } = self.text(&old).clone();
+        let RecordText { mut records, confirmed, .. } = self.text(&old).clone();
         let record = &mut records[self.random.usize(..confirmed)];
         let edition = record.remove(5);
         record.insert(5, char::from(edition as u8 + 1));
         let file = self.new_file(&log.path, records);
-        self.steps.push(Step::Overwrite(log.path.clone(), Data(file.bytes.clone())));
+        self.steps.push(DiskStep::Overwrite(log.path.clone(), Data(file.bytes.clone())));
         log.live = Some(file);
         Some(())
     }
@@ -406,7 +417,7 @@ impl World {
     /// A file of another name begins with the same records, or has no others.
     fn imitate(&mut self, log: &mut Log) -> Option<()> {
         // The same inode with the same content would be a rename.
-        let original = log.live.as_ref().filter(|_| !self.setting.reuses_inodes)?;
+        let original = log.live.as_ref().filter(|_| !self.scenario.reuses_inodes)?;
         let mut records = self.text(original).records.clone();
         records.truncate(self.random.usize(..=2 * records.len()));
         let mut other = self.new_log();
@@ -426,24 +437,24 @@ impl World {
             .filter(|file| self.is_known_by_inode(file) || file.bytes.is_empty())?;
         file.is_linked = true;
         let link = self.new_path();
-        self.steps.push(Step::Link(log.path.clone(), link));
+        self.steps.push(DiskStep::Link(log.path.clone(), link));
         Some(())
     }
 
     fn delete(&mut self, log: &mut Log) -> Option<()> {
         let mut file = log.live.take()?;
-        let is_held = self.setting.is_steady
-            && self.setting.sees_writers
+        let is_held = self.scenario.is_steady
+            && self.scenario.sees_writers
             && file.seen.is_some_and(|seen| seen.has_writer);
         self.release(&mut file);
         self.text(&file).is_out_of_reach |= !file.is_linked && !is_held;
-        self.steps.push(Step::Unlink(file.path));
+        self.steps.push(DiskStep::Unlink(file.path));
         Some(())
     }
 
     fn delete_oldest(&mut self, log: &mut Log) -> Option<()> {
         let file = self.abandon(log.generations.pop()?);
-        self.steps.push(Step::Unlink(file.path));
+        self.steps.push(DiskStep::Unlink(file.path));
         Some(())
     }
 
@@ -456,7 +467,7 @@ impl World {
             self.model.lost_bytes += *written as u64;
         }
         self.text(&file).is_out_of_reach = true;
-        self.steps.push(Step::Truncate(log.path.clone()));
+        self.steps.push(DiskStep::Truncate(log.path.clone()));
         log.live = Some(File { writer: file.writer, ..self.new_file(&log.path, Vec::new()) });
         Some(())
     }
@@ -501,43 +512,46 @@ impl World {
 
     pub fn new_path(&mut self) -> String {
         let letter = self.random.lowercase();
-        format!("{FOLDER}{letter}{:04}.{}", self.next_serial(), self.setting.extension())
+        format!("{FOLDER}{letter}{:04}.{}", self.next_serial(), self.scenario.extension())
     }
 
     fn new_log(&mut self) -> Log {
         // Numbered names shift, and the model cannot know which of them `after` has freed.
-        let is_dated = self.setting.after != After::Keep || self.random.bool();
+        let is_dated = self.scenario.after != After::Keep || self.random.bool();
         Log { path: self.new_path(), is_dated, ..Log::default() }
     }
 
-    fn new_text(&mut self, text: Text) -> usize {
+    fn new_text(&mut self, text: RecordText) -> usize {
         self.model.texts.push(text);
         self.model.texts.len() - 1
     }
 
-    fn text(&mut self, file: &File) -> &mut Text {
+    fn text(&mut self, file: &File) -> &mut RecordText {
         &mut self.model.texts[file.text]
     }
 
     fn is_known_by_inode(&self, file: &File) -> bool {
         file.seen.is_some()
-            && (!self.setting.reuses_inodes || self.model.texts[file.text].confirmed > 0)
+            && (!self.scenario.reuses_inodes || self.model.texts[file.text].confirmed > 0)
     }
 
     pub fn new_record(&mut self) -> String {
         let label = format!("{:05}a", self.next_serial());
-        let repeats = self.random.usize(1..=self.setting.max_line_bytes / label.len());
+        let repeats = self.random.usize(1..=self.scenario.max_line_bytes / label.len());
         format!("{label},{}", label.repeat(repeats))
     }
 
     fn header_for(&self, file: &File) -> &'static str {
-        if self.setting.is_csv && file.bytes.is_empty() { HEADER } else { "" }
+        if self.scenario.is_csv && file.bytes.is_empty() { HEADER } else { "" }
     }
 
     /// A file that is not on the disk yet.
     pub fn new_file(&mut self, path: &str, records: Vec<String>) -> File {
-        let mut file =
-            File { path: path.into(), text: self.new_text(Text::default()), ..File::default() };
+        let mut file = File {
+            path: path.into(),
+            text: self.new_text(RecordText::default()),
+            ..File::default()
+        };
         records.into_iter().for_each(|record| self.add_record(&mut file, record));
         file
     }
@@ -564,14 +578,14 @@ impl World {
     fn write(&mut self, file: &mut File, bytes: &[u8]) {
         let writer = *file.writer.get_or_insert_with(|| {
             let writer = self.next_serial();
-            self.steps.push(Step::Open(writer, file.path.clone()));
+            self.steps.push(DiskStep::Open(writer, file.path.clone()));
             writer
         });
         file.bytes.extend(bytes);
         file.has_written |= !bytes.is_empty();
         let (first, second) = bytes.split_at(self.random.usize(..=bytes.len()));
         let pieces = [first, second].into_iter().filter(|piece| !piece.is_empty());
-        self.steps.extend(pieces.map(|piece| Step::Write(writer, Data(piece.into()))));
+        self.steps.extend(pieces.map(|piece| DiskStep::Write(writer, Data(piece.into()))));
     }
 
     fn write_whole(&mut self, path: &str, bytes: &[u8]) {
@@ -587,7 +601,7 @@ impl World {
         file.bytes.extend(self.header_for(file).bytes());
         self.add_records(file);
         // Where writers cannot be seen, a fragment that rests is published.
-        if self.setting.sees_writers && self.random.bool() {
+        if self.scenario.sees_writers && self.random.bool() {
             let record = self.new_record();
             let cut = self.random.usize(1..=record.len());
             file.bytes.extend(record[..cut].bytes());
@@ -606,7 +620,7 @@ impl World {
 
     fn release(&mut self, file: &mut File) {
         self.finish_record(file);
-        self.steps.extend(file.writer.take().map(Step::Close));
+        self.steps.extend(file.writer.take().map(DiskStep::Close));
         file.has_written = false;
         file.seen.iter_mut().for_each(|seen| seen.has_writer = false);
     }
@@ -623,11 +637,11 @@ impl World {
         if self.random.bool() {
             let temporary = format!("{FOLDER}.temporary");
             self.write_whole(&temporary, &file.bytes);
-            self.steps.push(Step::Rename(temporary, file.path.clone()));
+            self.steps.push(DiskStep::Rename(temporary, file.path.clone()));
         } else {
             let start = self.steps.len();
             self.write_whole(&file.path, &file.bytes);
-            self.steps.insert(start + 1, Step::Truncate(file.path.clone()));
+            self.steps.insert(start + 1, DiskStep::Truncate(file.path.clone()));
         }
         file.seen = None;
         file.is_first_content = false;
@@ -641,14 +655,15 @@ impl World {
         for (index, file) in log.generations.iter_mut().enumerate().rev() {
             let compression = if file.path.ends_with(".gz") { ".gz" } else { "" };
             let path = format!("{}.{}{compression}", log.path, index + 2);
-            self.steps.push(Step::Rename(std::mem::replace(&mut file.path, path.clone()), path));
+            self.steps
+                .push(DiskStep::Rename(std::mem::replace(&mut file.path, path.clone()), path));
         }
         format!("{}.1", log.path)
     }
 
     /// A file outside the source is owed only if the daemon has something to find it by.
     fn leave_source(&mut self, file: &File, is_traceable: bool) {
-        self.text(file).is_out_of_reach |= self.setting.is_glob && !is_traceable;
+        self.text(file).is_out_of_reach |= self.scenario.is_glob && !is_traceable;
     }
 }
 

@@ -3,19 +3,20 @@
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use super::order::SortKey;
 use super::read_queue::{SortedRead, kind_for};
-use super::turn::{Turn, Turns};
-use super::{JobKind, TrackerSettings};
 use crate::progress::Position;
 use crate::record::FileId;
 use crate::source::SMALL_FILES_BUDGET;
 use crate::source::rotation::ancestry;
+use crate::tracker::TrackerSettings;
+use crate::tracker::jobs::{JobKind, Turn, Turns};
+use crate::tracker::order::SortKey;
 
 /// Small files that wait for their turn are held in memory whole. A bucket's client has room for
 /// twice this much, so they can never keep the file whose turn it is from being fetched.
 const MAX_BYTES_AHEAD: u64 = SMALL_FILES_BUDGET / 2;
 
+/// The reads that run under strict order.
 #[derive(Default)]
 pub struct StrictOrder {
     turns: Turns,
@@ -23,7 +24,7 @@ pub struct StrictOrder {
     /// Finished files that have changed, and are being compared with what was read.
     checks: HashSet<FileId>,
     /// A file that keeps its place is tried again at this time.
-    paused_until: Timestamp,
+    pub paused_until: Timestamp,
     /// Of the last file in order that has sent its first records.
     latest: Option<SortKey>,
 }
@@ -55,14 +56,6 @@ impl StrictOrder {
 
     pub fn is_checking(&self) -> bool {
         !self.checks.is_empty()
-    }
-
-    pub fn pause_until(&mut self, time: Timestamp) {
-        self.paused_until = time;
-    }
-
-    pub fn paused_until(&self) -> Timestamp {
-        self.paused_until
     }
 
     /// A large file is parsed in parallel by itself, so two never run side by side.

@@ -5,7 +5,7 @@
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-/// A job's right to send records.
+/// A job's permission to send records.
 pub struct Turn {
     state: TurnState,
     next: Option<SyncSender<()>>,
@@ -47,7 +47,7 @@ impl Turn {
     }
 }
 
-/// Issues turns in order.
+/// The issuer of turns, in order.
 #[derive(Default)]
 pub struct Turns {
     last: Option<Receiver<()>>,

@@ -1,21 +1,22 @@
-//! One file that has a position, and the state that it is in.
+//! The states of a tracked file.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::checkpoint::Checkpoint;
-use super::completeness::Complete;
 use crate::progress::{FileState, Position};
 use crate::record::Counts;
 use crate::source::{Admission, Entry, SourceFile};
+use crate::tracker::completeness::Complete;
+use crate::tracker::update::Checkpoint;
 
 /// A file that is being copied in is given this long, so that types are not inferred from its
 /// first few rows, and so that files which arrive together are sorted together.
 const MAX_ARRIVAL_WAIT: Duration = Duration::from_millis(150);
 const ARRIVAL_QUIET_TIME: Duration = Duration::from_millis(20);
 
+/// A file that has a position, and the state that it is in.
 pub struct Track {
     /// What has been handed to the committer.
     pub position: Box<Position>,
@@ -24,12 +25,13 @@ pub struct Track {
     pub phase: Phase,
     /// The file must be read even if it looks unchanged.
     pub needs_read: bool,
-    /// From the read that finished the file.
+    /// The proof from the read that finished the file.
     pub complete: Option<Complete>,
-    /// Of the last file that took its path. Only a read shows whether the position continues there.
+    /// The inode of the last file to take its path. Only a read shows if the position continues.
     pub tried_inode: u64,
 }
 
+/// The tie between a track and its path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Attachment {
     /// The file is at the position's path, as far as we know. `listing` is the last that showed it.
@@ -39,6 +41,7 @@ pub enum Attachment {
     Detached { since: Option<Timestamp>, absences: u8 },
 }
 
+/// The kind of work that a track needs.
 pub enum Phase {
     /// Nothing is to be done until the file changes or a commit is reported.
     Idle,
@@ -48,7 +51,7 @@ pub enum Phase {
     Removing(Step),
 }
 
-/// Where a phase's next job is.
+/// The state of a phase's next job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
     /// It waits for a timer or a change.
@@ -81,7 +84,7 @@ impl Committed {
     }
 }
 
-/// What is remembered between the reads of an unfinished file. A restart may lose it.
+/// The state that is kept between the reads of an unfinished file. A restart may lose it.
 #[derive(Clone)]
 pub struct ReadState {
     pub entry: Entry,
@@ -118,6 +121,7 @@ pub struct OpenFile {
     pub permit: Option<Arc<()>>,
 }
 
+/// The reason why a file's bytes are passed over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Skip {
     /// This many bytes were there before the first run.
@@ -134,6 +138,7 @@ pub struct Holes {
     pub current: Option<Hole>,
 }
 
+/// A run of NULs that a writer may yet fill.
 #[derive(Debug, Clone, Copy)]
 pub struct Hole {
     pub offset: u64,
@@ -183,7 +188,7 @@ impl Track {
     }
 
     /// A detached track's path is empty, or has a file that does not continue it.
-    pub fn note_vanishing(&mut self, now: Timestamp) {
+    pub fn confirm_departure(&mut self, now: Timestamp) {
         if let Attachment::Detached { since, .. } = &mut self.attachment {
             since.get_or_insert(self.position.gone.unwrap_or(now));
         }
@@ -197,7 +202,7 @@ impl Track {
         if let Phase::Following(_, state) = &mut self.phase { Some(state) } else { None }
     }
 
-    /// Of the file that the position is in, or is about to be tried in.
+    /// The inode of the file that the position is in, or is about to be tried in.
     pub fn inode(&self) -> u64 {
         self.read_state().map_or(self.position.inode, |state| state.entry.inode)
     }
@@ -229,16 +234,22 @@ impl Track {
         })
     }
 
+    pub fn set_step(&mut self, new: Step) {
+        if let Phase::Following(step, _) = &mut self.phase {
+            *step = new;
+        }
+    }
+
     pub fn is_queued(&self) -> bool {
         matches!(self.phase, Phase::Following(Step::Queued, _))
     }
 
-    /// It has lost its path, and is about to be read through its handle.
+    /// Whether it has lost its path, and is about to be read through its handle.
     pub fn is_draining(&self) -> bool {
         !self.is_attached() && self.is_queued() && self.has_handle()
     }
 
-    /// While it is, nothing else may change the track.
+    /// Whether a job has the track. Nothing else may change it then.
     pub fn is_busy(&self) -> bool {
         match self.phase {
             Phase::Following(Step::Running, _) | Phase::Removing(Step::Queued | Step::Running) => {

@@ -14,6 +14,7 @@ use crate::record::FileId;
 use crate::source::rotation::{is_archive, stem};
 use crate::source::split_path;
 
+/// All tracks of a lane, with their indexes.
 #[derive(Default)]
 pub struct Tracks {
     /// Boxed, since a table that grows needs its memory twice over.

@@ -1,17 +1,41 @@
-//! Checks that a file's updates join up, so that a bug stops the lane before it loses or repeats
-//! a record.
+//! The changes that the tracker hands to the committer, and the check that a file's changes join up.
+//! With it, a bug stops the lane before it loses or repeats a record.
 
 use foldhash::HashMap;
 
-use super::Update;
 use crate::progress::{FileState, Position};
-use crate::record::FileId;
+use crate::record::{Batch, FileId};
 
-/// How far a file has been accounted for.
+/// A change to one file, whose parts must be committed together or not at all.
+#[derive(Debug)]
+pub struct Update {
+    /// Where the file's last update ended.
+    pub from: Checkpoint,
+    pub position: Box<Position>,
+    pub batch: Option<Batch>,
+    pub event: Option<FileEvent>,
+}
+
+impl Update {
+    /// For a position that has changed in anything but how far it reaches.
+    pub fn in_place(position: Box<Position>) -> Self {
+        Self { from: Checkpoint::of(&position), position, batch: None, event: None }
+    }
+}
+
+/// A change of a file's state that is published.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileEvent {
+    FileFinished,
+    FileFailed,
+}
+
+/// The point up to which a file has been accounted for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Checkpoint {
     /// In the file's decompressed content.
-    offset: u64,
+    pub offset: u64,
     records: u64,
 }
 
@@ -19,12 +43,9 @@ impl Checkpoint {
     pub fn of(position: &Position) -> Self {
         Self { offset: position.offset(), records: position.bookmark.counts.read() }
     }
-
-    pub fn offset(self) -> u64 {
-        self.offset
-    }
 }
 
+/// A gap or an overlap between two updates of a file.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("the updates of {path} have a gap or an overlap: expected {expected:?}, found {found:?}")]
 pub struct Discontinuity {
@@ -76,7 +97,7 @@ impl Checkpoints {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Batch, Counts};
+    use crate::record::Counts;
 
     /// Each record has ten bytes.
     fn update(from: u64, to: u64, records_in_batch: u64) -> Update {

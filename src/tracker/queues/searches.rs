@@ -13,6 +13,7 @@ use crate::source::split_path;
 /// Searches of large folders are spaced by this much for each name in them.
 const PAUSE_PER_NAME: Duration = Duration::from_micros(5);
 
+/// The searches that wait or run.
 #[derive(Default)]
 pub struct Searches {
     /// By folder, the tracks whose search has not begun.

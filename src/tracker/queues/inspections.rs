@@ -12,6 +12,7 @@ const MAX_IDENTIFY_JOBS: usize = 8;
 /// The identifications, one batch of `stat` calls and one search.
 pub const MAX_INSPECT_JOBS: usize = MAX_IDENTIFY_JOBS + 2;
 
+/// The reason for a `stat`, which chooses its queue.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
     /// A change was reported.
@@ -23,7 +24,7 @@ pub enum Priority {
     Archive,
 }
 
-/// Tells which of two requests for a `stat` came first.
+/// A number that tells which of two requests for a `stat` came first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
@@ -66,6 +67,7 @@ struct StatBatch {
     has_only_followed: bool,
 }
 
+/// The `stat` calls and identifications that wait or run.
 #[derive(Default)]
 pub struct Inspections {
     /// By `Priority`.
@@ -79,7 +81,7 @@ pub struct Inspections {
     /// The identifications that may turn up records, which later files must not overtake.
     holding_order: usize,
     /// Paths to look at again when a track's job or search ends.
-    followers: BTreeMap<FileId, BTreeSet<Arc<str>>>,
+    waiters: BTreeMap<FileId, BTreeSet<Arc<str>>>,
 }
 
 struct Identification {
@@ -99,20 +101,20 @@ impl Inspections {
         self.next_ticket
     }
 
-    pub fn follow(&mut self, id: FileId, path: Arc<str>) {
-        self.followers.entry(id).or_default().insert(path);
+    pub fn add_waiter(&mut self, id: FileId, path: Arc<str>) {
+        self.waiters.entry(id).or_default().insert(path);
     }
 
-    pub fn followers(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.followers.values().flatten()
+    pub fn waiters(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.waiters.values().flatten()
     }
 
-    pub fn has_followers(&self, id: FileId) -> bool {
-        self.followers.contains_key(&id)
+    pub fn has_waiters(&self, id: FileId) -> bool {
+        self.waiters.contains_key(&id)
     }
 
-    pub fn take_followers(&mut self, id: FileId) -> BTreeSet<Arc<str>> {
-        self.followers.remove(&id).unwrap_or_default()
+    pub fn take_waiters(&mut self, id: FileId) -> BTreeSet<Arc<str>> {
+        self.waiters.remove(&id).unwrap_or_default()
     }
 
     pub fn is_stat_running(&self) -> bool {
@@ -205,7 +207,7 @@ impl Inspections {
             && self.identifications.is_empty()
     }
 
-    /// In a file that is not being tailed.
+    /// Whether an inspection may find records in a file that is not being tailed.
     pub fn may_find_records(&self) -> bool {
         let [changed, _, listed, archives] = &self.to_stat;
         [changed, listed, archives].iter().any(|queue| !queue.is_empty())

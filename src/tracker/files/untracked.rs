@@ -10,23 +10,24 @@ use crate::record::Fingerprint;
 use crate::source::Entry;
 
 /// A file that waits for its marker, or to show what it is.
-pub struct Untracked {
+pub struct UntrackedFile {
     pub entry: Entry,
     pub first_seen: Timestamp,
-    /// Of the first bytes of its content. It is empty if they are not known.
+    /// The fingerprint of its first bytes. It is empty if they are not known.
     pub head: Fingerprint,
 }
 
+/// The untracked files, by path and by inode.
 #[derive(Default)]
 pub struct UntrackedFiles {
-    waiting: BTreeMap<Arc<str>, Untracked>,
+    waiting: BTreeMap<Arc<str>, UntrackedFile>,
     /// Further names of files that have a track.
     aliases: BTreeMap<Arc<str>, Entry>,
     by_inode: BTreeSet<(u64, Arc<str>)>,
 }
 
 impl UntrackedFiles {
-    pub fn insert(&mut self, file: Untracked) {
+    pub fn insert(&mut self, file: UntrackedFile) {
         self.index(&file.entry);
         self.waiting.insert(file.entry.path.clone(), file);
     }
@@ -42,7 +43,7 @@ impl UntrackedFiles {
     }
 
     /// Also removes an alias, but gives nothing for it.
-    pub fn remove(&mut self, path: &str) -> Option<Untracked> {
+    pub fn remove(&mut self, path: &str) -> Option<UntrackedFile> {
         let (alias, file) = (self.aliases.remove(path), self.waiting.remove(path));
         if let Some(entry) = alias.as_ref().or(file.as_ref().map(|file| &file.entry)) {
             self.by_inode.remove(&(entry.inode, entry.path.clone()));
@@ -50,7 +51,7 @@ impl UntrackedFiles {
         file
     }
 
-    pub fn get(&self, path: &str) -> Option<&Untracked> {
+    pub fn get(&self, path: &str) -> Option<&UntrackedFile> {
         self.waiting.get(path)
     }
 
@@ -58,7 +59,7 @@ impl UntrackedFiles {
         self.aliases.contains_key(path)
     }
 
-    /// Aliases too.
+    /// The paths of waiting files and of aliases.
     pub fn paths(&self) -> impl Iterator<Item = &Arc<str>> {
         self.waiting.keys().chain(self.aliases.keys())
     }
@@ -70,7 +71,7 @@ impl UntrackedFiles {
     /// A hard link to a position's file, whether or not it has been identified as one yet.
     pub fn other_name_of(&self, position: &Position) -> Option<&Arc<str>> {
         let is_link = |path: &&Arc<str>| {
-            self.get(path).is_none_or(|Untracked { entry, .. }| {
+            self.get(path).is_none_or(|UntrackedFile { entry, .. }| {
                 entry.admission.is_selected() && entry.stamp.modified == position.modified
             })
         };

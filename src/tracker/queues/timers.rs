@@ -8,12 +8,14 @@ use jiff::Timestamp;
 
 use crate::record::FileId;
 
+/// The track or the path that a timer is for.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Wake {
     Track(FileId),
     Path(Arc<str>),
 }
 
+/// The timers that are set.
 #[derive(Default)]
 pub struct Timers {
     by_time: BTreeSet<(Timestamp, Wake)>,

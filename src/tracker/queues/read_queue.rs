@@ -6,18 +6,18 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::JobKind;
 use super::inspections::Ticket;
-use super::order::SortKey;
 use crate::record::FileId;
 use crate::source::SMALL_FILE_BYTES;
+use crate::tracker::JobKind;
+use crate::tracker::order::SortKey;
 
 /// A larger file could keep a thread from the small ones.
 pub fn kind_for(bytes: u64) -> JobKind {
     if bytes > SMALL_FILE_BYTES { JobKind::Large } else { JobKind::Small }
 }
 
-/// Where a file stands among the sorted ones, before its key counts.
+/// The group in which a file is sorted. It counts before the file's key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Round {
     /// Its turn was interrupted.
@@ -38,6 +38,7 @@ pub struct SortedRead {
     pub generation_of: Option<(Arc<str>, Timestamp)>,
 }
 
+/// The queued reads and removals.
 #[derive(Default)]
 pub struct ReadQueue {
     /// Under strict order, small and large files share one list.

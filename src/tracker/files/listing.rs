@@ -1,0 +1,92 @@
+//! What the listings of the source have shown so far.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::source::Entry;
+use crate::tracker::Skipping;
+
+/// Without strict order, reads wait this long for the rest of a listing, to begin in order.
+const MAX_SORT_WAIT: Duration = Duration::from_secs(1);
+/// How long before it became visible an object may have been dated. S3 dates a multipart upload by
+/// its beginning.
+const MAX_UPLOAD_TIME: Duration = Duration::from_secs(24 * 3600);
+
+/// The state of the current listing, and of the checks after the last one.
+#[derive(Default)]
+pub struct Listing {
+    /// The number of the listing that is under way, or comes next.
+    pub number: u32,
+    /// Entries of a listing are arriving, or the first listing has yet to begin.
+    pub is_receiving: bool,
+    /// Since when a listing has shown files whose place in the order is not known yet.
+    pub unsorted_since: Option<Timestamp>,
+    pub absence_check: Option<AbsenceCheck>,
+    pub skipping: Skipping,
+    /// Files of the first listing that `start = "end"` has yet to identify.
+    pub to_skip: BTreeSet<Arc<str>>,
+    pub has_seen_files: bool,
+    pub last_path: Option<Arc<str>>,
+    /// Since the last check, an error has kept a path or a folder from being looked at.
+    pub has_errors: bool,
+    /// Untracked objects that the current listing has not shown yet.
+    pub unconfirmed: BTreeSet<Arc<str>>,
+    /// Objects that `after` has removed, and that the current listing may show all the same.
+    pub removed: BTreeSet<Arc<str>>,
+}
+
+/// A step after a complete listing, before any file counts as absent. Each waits for the
+/// inspections of the one before.
+pub enum AbsenceCheck {
+    /// The files that the listing lacked are being looked at.
+    Unlisted { listed: Option<Arc<str>> },
+    /// The folders of detached tracks are being searched, since a listing shows only the source.
+    Searching { listed: Option<Arc<str>> },
+    /// A listed file is being looked at again, since a folder can be unmounted after its listing.
+    Confirming { listed: Option<Arc<str>> },
+}
+
+impl Listing {
+    pub fn new(skipping: Skipping, now: Timestamp) -> Self {
+        Self {
+            number: 1,
+            is_receiving: true,
+            unsorted_since: Some(now),
+            skipping,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_in_progress(&self) -> bool {
+        self.is_receiving || self.absence_check.is_some()
+    }
+
+    pub fn has_unsorted_files(&self) -> bool {
+        self.unsorted_since.is_some()
+    }
+
+    pub fn sorts_until(&self) -> Option<Timestamp> {
+        self.unsorted_since.map(|since| since + MAX_SORT_WAIT)
+    }
+
+    /// Whether `start = "end"` passes over what a new file holds now.
+    pub fn skips(&mut self, entry: &Entry) -> bool {
+        let margin =
+            if entry.capabilities.has_exact_time { Duration::ZERO } else { MAX_UPLOAD_TIME };
+        self.to_skip.remove(&entry.path)
+            || match self.skipping {
+                Skipping::Nothing => false,
+                Skipping::AllListed => true,
+                Skipping::Before(time) => entry.stamp.changed + margin < time,
+            }
+    }
+
+    pub fn confirm_path(&mut self, path: &str, exists: bool) {
+        if let Some(AbsenceCheck::Confirming { listed }) = &mut self.absence_check {
+            listed.take_if(|listed| exists && **listed == *path);
+        }
+    }
+}
