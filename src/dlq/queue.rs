@@ -34,7 +34,7 @@ impl<'a> DeadLetterQueue<'a> {
     }
 
     fn read(pipeline: &'a Pipeline, state: ProgressState) -> Result<Self, Error> {
-        let (mut state, mut log) = (state.with_resolved(), pipeline.journal());
+        let (mut state, mut log) = (state.with_resolved(), pipeline.progress_log());
         log.read_if_present(&mut state)?;
         Ok(Self { pipeline, state, log })
     }

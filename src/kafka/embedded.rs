@@ -8,6 +8,7 @@ use rdkafka::producer::DefaultProducerContext;
 
 use super::{Error, KafkaSettings};
 
+/// A broker that runs inside this process.
 pub struct EmbeddedBroker(MockCluster<'static, DefaultProducerContext>);
 
 impl EmbeddedBroker {

@@ -2,12 +2,13 @@
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
+/// An error from Kafka, classed by what can end it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// It may pass by itself.
+    /// The cause may go away by itself.
     #[error("{0}")]
     Unavailable(String),
-    /// It lasts until someone mends a topic, a right or a setting.
+    /// The cause lasts until someone fixes a topic, an ACL or a setting.
     #[error("{0}")]
     Refused(String),
     /// The broker says the same when it has timed a transaction out.
@@ -41,7 +42,7 @@ impl Error {
     }
 }
 
-/// The code and the words of an error, without the name of the call that met it.
+/// The code and the text of an error, without the name of the call that met it.
 pub(super) fn unpack(error: &KafkaError) -> (Option<Code>, String) {
     match error {
         KafkaError::Transaction(error) => (Some(error.code()), error.string()),

@@ -1,4 +1,4 @@
-//! What tailsift asks of Kafka, and the right that each request needs.
+//! What tailsift asks of Kafka, and the ACL that each request needs.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::Error;
 
-/// Its text completes "cannot …".
+/// A kind of request to Kafka. Its text completes "cannot …".
 #[derive(Debug, Clone, Copy)]
 pub enum Operation<'a> {
     Connect,
@@ -22,8 +22,8 @@ pub enum Operation<'a> {
 }
 
 impl Operation<'_> {
-    /// The right that it needs, in the words of Kafka's ACLs, and the code of its absence.
-    fn right(self) -> Option<(String, Code)> {
+    /// The ACL that the request needs, and the error code if that ACL is missing.
+    fn acl(self) -> Option<(String, Code)> {
         let on_topic = |operation, topic| {
             (format!("{operation} on the topic {topic}"), Code::TopicAuthorizationFailed)
         };
@@ -46,12 +46,12 @@ impl Operation<'_> {
     }
 
     pub(super) fn is_forbidden_by(self, code: Option<Code>) -> bool {
-        self.right().is_some_and(|(_, refusal)| code == Some(refusal))
+        self.acl().is_some_and(|(_, missing)| code == Some(missing))
     }
 
     pub(super) fn forbidden(self) -> Error {
-        Error::Refused(match self.right() {
-            Some((right, _)) => format!("the right {right} is missing"),
+        Error::Refused(match self.acl() {
+            Some((acl, _)) => format!("the right {acl} is missing"),
             None => format!("a right to {self} is missing"),
         })
     }

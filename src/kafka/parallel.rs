@@ -1,10 +1,10 @@
-//! Blocking calls side by side, so that their round trips to a distant broker overlap.
+//! Runs blocking calls in parallel, so that their round trips to a distant broker overlap.
 
 use std::panic::resume_unwind;
 use std::thread::{self, ScopedJoinHandle};
 
 /// Gives the results in the order of `items`, or the first error in that order.
-pub fn at_once<T: Send, U: Send, E: Send>(
+pub fn in_parallel<T: Send, U: Send, E: Send>(
     items: impl IntoIterator<Item = T>,
     call: impl Fn(T) -> Result<U, E> + Sync,
 ) -> Result<Vec<U>, E> {

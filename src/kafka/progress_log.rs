@@ -1,4 +1,4 @@
-//! The progress topic, read into a ledger and appended to outside transactions.
+//! Reads the progress topic into a `ProgressState`, and appends to it outside transactions.
 
 use std::sync::Arc;
 
@@ -6,7 +6,8 @@ use super::producer::Safeguard;
 use super::{Error, KafkaSettings, Producer, ReadUntil, Topic, TopicReader};
 use crate::progress::{ProgressRecord, ProgressState};
 
-/// A place in the progress topic. It holds no connection, so it is cheap to keep.
+/// The progress topic, and the offset up to which it has been read. It holds no connection, so it
+/// is cheap to keep.
 #[derive(Clone)]
 pub struct ProgressLog {
     settings: Arc<KafkaSettings>,
@@ -15,7 +16,7 @@ pub struct ProgressLog {
 }
 
 impl ProgressLog {
-    /// At the topic's beginning.
+    /// Starts at the topic's beginning.
     pub fn new(settings: &Arc<KafkaSettings>, topic: &Arc<str>) -> Self {
         Self { settings: settings.clone(), topic: topic.clone(), next_offset: 0 }
     }
@@ -24,40 +25,71 @@ impl ProgressLog {
         TopicReader::open(&self.settings, &self.topic)
     }
 
-    /// Applies what has been written since the last reading.
-    pub fn read(&mut self, ledger: &mut ProgressState, reach: ReadUntil) -> Result<(), Error> {
-        self.read_through(&self.open()?, ledger, reach)
+    /// Applies what has been written since the last read.
+    pub fn read(&mut self, state: &mut ProgressState, until: ReadUntil) -> Result<(), Error> {
+        self.read_with(&self.open()?, state, until)
     }
 
     /// For commands that only look. Before a pipeline's first run there is no topic to read.
-    pub fn read_if_present(&mut self, ledger: &mut ProgressState) -> Result<(), Error> {
-        let log = self.open()?;
-        match log.partitions()? {
+    pub fn read_if_present(&mut self, state: &mut ProgressState) -> Result<(), Error> {
+        let reader = self.open()?;
+        match reader.partitions()? {
             0 => tracing::warn!("the topic {} does not exist, so nothing is stored", self.topic),
-            _ => self.read_through(&log, ledger, ReadUntil::Everything)?,
+            _ => self.read_with(&reader, state, ReadUntil::Everything)?,
         }
         Ok(())
     }
 
-    /// Like `read`, for a caller that reads often and keeps the log from `open`.
-    pub fn read_through(
+    /// Like `read`, for a caller that reads often and keeps the reader from `open`.
+    pub fn read_with(
         &mut self,
-        log: &TopicReader,
-        ledger: &mut ProgressState,
-        reach: ReadUntil,
+        reader: &TopicReader,
+        state: &mut ProgressState,
+        until: ReadUntil,
     ) -> Result<(), Error> {
-        let refuse = |error| {
+        let unreadable = |error| {
             Error::Refused(format!("cannot use the progress topic {}: {error}", self.topic))
         };
-        self.next_offset = log.read(0, self.next_offset, reach, |item| {
-            ledger.apply(item.key, item.value).map_err(refuse)
+        self.next_offset = reader.read(0, self.next_offset, until, |item| {
+            state.apply(item.key, item.value).map_err(unreadable)
         })?;
         Ok(())
     }
 
-    /// For facts that stand by themselves, whatever becomes of any transaction.
-    pub fn append(&self, notes: &[ProgressRecord]) -> Result<(), Error> {
+    /// Stores records that are true whatever becomes of any transaction.
+    pub fn append(&self, records: &[ProgressRecord]) -> Result<(), Error> {
         let topic = Topic::assumed(&self.topic);
-        Producer::new(&self.settings, Safeguard::None, &[&topic], 1)?.commit(&self.topic, notes)
+        Producer::new(&self.settings, Safeguard::None, &[&topic], 1)?.commit(&self.topic, records)
+    }
+}
+
+/// An open connection to the progress topic, with the state that has been read from it so far.
+pub struct ProgressReader {
+    pub state: ProgressState,
+    /// It has been read as far as `state` goes.
+    pub log: ProgressLog,
+    reader: TopicReader,
+}
+
+impl ProgressReader {
+    pub fn open(log: ProgressLog, state: ProgressState) -> Result<Self, Error> {
+        let reader = log.open()?;
+        // This waits for a connection. Asked for offsets without one, librdkafka pauses for 0.7 s.
+        reader.partitions()?;
+        Ok(Self { state, log, reader })
+    }
+
+    pub fn read(&mut self, until: ReadUntil) -> Result<(), Error> {
+        self.log.read_with(&self.reader, &mut self.state, until)
+    }
+
+    /// Reads before fencing, when the last owner may have a transaction open. It waits for that
+    /// transaction only if what is visible is not enough.
+    pub fn read_unfenced(
+        &mut self,
+        is_enough: impl Fn(&ProgressState) -> bool,
+    ) -> Result<(), Error> {
+        self.read(ReadUntil::Visible)?;
+        if is_enough(&self.state) { Ok(()) } else { self.read(ReadUntil::Everything) }
     }
 }

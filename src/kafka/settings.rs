@@ -8,7 +8,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use serde::Deserialize;
 
-/// The promise rests on these, so tailsift sets them itself.
+/// The delivery guarantee depends on these properties, so tailsift sets them itself.
 const RESERVED: [&str; 16] = [
     "allow.auto.create.topics",
     "auto.offset.reset",
@@ -28,6 +28,7 @@ const RESERVED: [&str; 16] = [
     "transactional.id",
 ];
 
+/// The `[kafka]` section of the configuration.
 #[derive(Clone)]
 pub struct KafkaSettings {
     /// Empty for a command that needs no broker.
@@ -40,6 +41,7 @@ pub struct KafkaSettings {
     pub is_embedded: bool,
 }
 
+/// The delivery guarantee.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {
@@ -64,12 +66,12 @@ impl Default for KafkaSettings {
 impl KafkaSettings {
     /// Says what is wrong with one of `kafka.properties`, without repeating its value.
     pub fn check_property(name: &str, value: &str, delivery: Delivery) -> Result<(), String> {
-        let breaks_promise = match name.trim_start_matches("topic.") {
+        let breaks_guarantee = match name.trim_start_matches("topic.") {
             "acks" | "request.required.acks" => !["all", "-1"].contains(&value),
             "enable.idempotence" => value != "true" && delivery == Delivery::ExactlyOnce,
             name => RESERVED.contains(&name),
         };
-        if breaks_promise {
+        if breaks_guarantee {
             return Err("tailsift sets this property itself, to keep its delivery guarantee".into());
         }
         match ClientConfig::new().set(name, value).create_native_config() {
@@ -104,18 +106,12 @@ impl KafkaSettings {
             ("socket.nagle.disable", "true"),
         ];
         let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let place =
+        let always =
             [("bootstrap.servers", self.brokers.as_str()), ("allow.auto.create.topics", "false")];
         let mut config = ClientConfig::new();
         config.set_log_level(RDKafkaLogLevel::Info);
-        for (name, value) in COMMON
-            .iter()
-            .chain(defaults)
-            .copied()
-            .chain(own)
-            .chain(place)
-            .chain(fixed.iter().copied())
-        {
+        let replaceable = COMMON.iter().chain(defaults).copied();
+        for (name, value) in replaceable.chain(own).chain(always).chain(fixed.iter().copied()) {
             // The properties are applied in no order, so an alias could lose to our default.
             let name = match name {
                 "compression.codec" => "compression.type",

@@ -12,85 +12,80 @@ use super::{Delivery, KafkaSettings};
 
 const MECHANISMS: [&str; 4] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"];
 
-impl KafkaSettings {
-    /// Makes no connection and reads no file.
-    pub fn check_properties(&self) -> Result<(), String> {
-        self.check_sasl()?;
-        self.check_clients()
-    }
+/// Makes no connection and reads no file.
+pub fn check_properties(settings: &KafkaSettings) -> Result<(), String> {
+    check_sasl(settings)?;
+    check_clients(settings)
+}
 
-    /// A trial client would fetch a token, so these are checked by hand.
-    fn check_sasl(&self) -> Result<(), String> {
-        let get = |name: &str| self.properties.get(name).map(String::as_str);
-        let is = |name, value| get(name).is_some_and(|found| found.eq_ignore_ascii_case(value));
-        let uses_sasl =
-            is("security.protocol", "sasl_ssl") || is("security.protocol", "sasl_plaintext");
-        let mechanism = match get("sasl.mechanism").or(get("sasl.mechanisms")) {
-            Some(known) if MECHANISMS.contains(&known) => known,
-            None if !uses_sasl => return Ok(()),
-            _ => return Err(format!("set sasl.mechanism to one of {}", MECHANISMS.join(", "))),
-        };
-        // Each item holds the names of one property.
-        let required: &[&[&str]] = match mechanism {
-            _ if !uses_sasl => &[],
-            "OAUTHBEARER" if is("enable.sasl.oauthbearer.unsecure.jwt", "true") => &[],
-            "OAUTHBEARER" if !is("sasl.oauthbearer.method", "oidc") => {
-                return Err("OAUTHBEARER needs sasl.oauthbearer.method = \"oidc\"".into());
-            }
-            "OAUTHBEARER" if get("sasl.oauthbearer.metadata.authentication.type").is_some() => &[],
-            "OAUTHBEARER" if get("sasl.oauthbearer.grant.type").is_some() => {
-                &[&["sasl.oauthbearer.token.endpoint.url"]]
-            }
-            "OAUTHBEARER" => &[
-                &["sasl.oauthbearer.token.endpoint.url"],
-                &["sasl.oauthbearer.client.id", "sasl.oauthbearer.client.credentials.client.id"],
-                &[
-                    "sasl.oauthbearer.client.secret",
-                    "sasl.oauthbearer.client.credentials.client.secret",
-                ],
+/// A trial client would fetch a token, so these are checked by hand.
+fn check_sasl(settings: &KafkaSettings) -> Result<(), String> {
+    let get = |name: &str| settings.properties.get(name).map(String::as_str);
+    let is = |name, value| get(name).is_some_and(|found| found.eq_ignore_ascii_case(value));
+    let uses_sasl =
+        is("security.protocol", "sasl_ssl") || is("security.protocol", "sasl_plaintext");
+    let mechanism = match get("sasl.mechanism").or(get("sasl.mechanisms")) {
+        Some(known) if MECHANISMS.contains(&known) => known,
+        None if !uses_sasl => return Ok(()),
+        _ => return Err(format!("set sasl.mechanism to one of {}", MECHANISMS.join(", "))),
+    };
+    // Each item holds the names of one property.
+    let required: &[&[&str]] = match mechanism {
+        _ if !uses_sasl => &[],
+        "OAUTHBEARER" if is("enable.sasl.oauthbearer.unsecure.jwt", "true") => &[],
+        "OAUTHBEARER" if !is("sasl.oauthbearer.method", "oidc") => {
+            return Err("OAUTHBEARER needs sasl.oauthbearer.method = \"oidc\"".into());
+        }
+        "OAUTHBEARER" if get("sasl.oauthbearer.metadata.authentication.type").is_some() => &[],
+        "OAUTHBEARER" if get("sasl.oauthbearer.grant.type").is_some() => {
+            &[&["sasl.oauthbearer.token.endpoint.url"]]
+        }
+        "OAUTHBEARER" => &[
+            &["sasl.oauthbearer.token.endpoint.url"],
+            &["sasl.oauthbearer.client.id", "sasl.oauthbearer.client.credentials.client.id"],
+            &[
+                "sasl.oauthbearer.client.secret",
+                "sasl.oauthbearer.client.credentials.client.secret",
             ],
-            _ => &[&["sasl.username"], &["sasl.password"]],
-        };
-        match required.iter().find(|names| names.iter().all(|name| get(name).is_none())) {
-            Some(names) => Err(format!("{mechanism} needs {}", names[0])),
-            None => Ok(()),
-        }
+        ],
+        _ => &[&["sasl.username"], &["sasl.password"]],
+    };
+    match required.iter().find(|names| names.iter().all(|name| get(name).is_none())) {
+        Some(names) => Err(format!("{mechanism} needs {}", names[0])),
+        None => Ok(()),
     }
+}
 
-    /// librdkafka compares properties only when it makes a client, so this makes one of each kind,
-    /// without brokers or security.
-    fn check_clients(&self) -> Result<(), String> {
-        let mut trial = Self { brokers: String::new(), ..self.clone() };
-        let is_for_security = |name: &str| {
-            ["security.", "sasl.", "ssl.", "https."].iter().any(|prefix| name.starts_with(prefix))
-        };
-        trial.properties.retain(|name, _| !is_for_security(name));
-        if trial.properties.is_empty() {
-            return Ok(());
-        }
-        let of_lanes = match self.delivery {
-            Delivery::ExactlyOnce => Safeguard::Transactions("tailsift"),
-            Delivery::AtLeastOnce => Safeguard::Idempotence,
-        };
-        for safeguard in [of_lanes, Safeguard::None] {
-            let Tuning { config, timeout, .. } = Tuning::new(&trial, safeguard, &[], 1);
-            try_client::<BaseProducer<Context>>(&config).map_err(|reason| {
-                let name = if self.properties.contains_key("delivery.timeout.ms") {
-                    "delivery.timeout.ms"
-                } else {
-                    "message.timeout.ms"
-                };
-                let reason = reason.replace("message.timeout.ms", name);
-                if reason.contains("transaction.timeout.ms") {
-                    let limit = timeout.as_millis();
-                    format!("{reason}; transaction.timeout.ms is {limit}, so change one of the two")
-                } else {
-                    reason
-                }
-            })?;
-        }
-        try_client::<BaseConsumer<Context>>(&trial.client_config(&[], &[]))
+/// librdkafka compares properties only when it makes a client, so this makes one of each kind,
+/// without brokers or security.
+fn check_clients(settings: &KafkaSettings) -> Result<(), String> {
+    let mut trial = KafkaSettings { brokers: String::new(), ..settings.clone() };
+    let is_for_security = |name: &str| {
+        ["security.", "sasl.", "ssl.", "https."].iter().any(|prefix| name.starts_with(prefix))
+    };
+    trial.properties.retain(|name, _| !is_for_security(name));
+    if trial.properties.is_empty() {
+        return Ok(());
     }
+    let of_lanes = match settings.delivery {
+        Delivery::ExactlyOnce => Safeguard::Transactions("tailsift"),
+        Delivery::AtLeastOnce => Safeguard::Idempotence,
+    };
+    for safeguard in [of_lanes, Safeguard::None] {
+        let Tuning { config, timeout, .. } = Tuning::new(&trial, safeguard, &[], 1);
+        try_client::<BaseProducer<Context>>(&config).map_err(|reason| {
+            let uses_alias = settings.properties.contains_key("delivery.timeout.ms");
+            let name = if uses_alias { "delivery.timeout.ms" } else { "message.timeout.ms" };
+            let reason = reason.replace("message.timeout.ms", name);
+            if reason.contains("transaction.timeout.ms") {
+                let limit = timeout.as_millis();
+                format!("{reason}; transaction.timeout.ms is {limit}, so change one of the two")
+            } else {
+                reason
+            }
+        })?;
+    }
+    try_client::<BaseConsumer<Context>>(&trial.client_config(&[], &[]))
 }
 
 fn try_client<T: FromClientConfigAndContext<Context>>(config: &ClientConfig) -> Result<(), String> {

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::{Description, PipelineMonitor, Status};
+use super::{PipelineDescription, PipelineMonitor, Status};
 
-/// A lane's loop turns every second, whatever Kafka does.
+/// A lane's event loop runs every second, whatever Kafka does.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 
 /// The monitors of all pipelines of a daemon.
@@ -16,7 +16,7 @@ pub struct Monitor {
 
 impl Monitor {
     /// A pipeline that keeps its name through a reload keeps its counts.
-    pub fn add(&self, description: Description) -> Arc<PipelineMonitor> {
+    pub fn add(&self, description: PipelineDescription) -> Arc<PipelineMonitor> {
         let mut pipelines = self.pipelines();
         let index = pipelines.binary_search_by(|other| other.name().cmp(&description.name));
         let index = index.unwrap_or_else(|index| {
@@ -35,13 +35,13 @@ impl Monitor {
         self.pipelines().iter().map(|pipeline| pipeline.status()).collect()
     }
 
-    /// Notes which pipelines are stuck, and says whether any is.
+    /// Updates which pipelines are stuck, and returns whether any is.
     pub fn find_stuck(&self) -> bool {
         self.find_silent_for(STUCK_AFTER)
     }
 
     fn find_silent_for(&self, silence: Duration) -> bool {
-        self.pipelines().iter().fold(false, |any, pipeline| pipeline.feel_pulses(silence) | any)
+        self.pipelines().iter().fold(false, |any, pipeline| pipeline.check_liveness(silence) | any)
     }
 
     fn pipelines(&self) -> MutexGuard<'_, Vec<Arc<PipelineMonitor>>> {
@@ -57,11 +57,11 @@ mod tests {
     #[test]
     fn a_silent_lane_is_stuck_and_down_until_it_beats_or_waits_for_kafka() {
         let (monitor, silence) = (Monitor::default(), Duration::from_millis(1));
-        let pipeline = monitor.add(Description::default());
+        let pipeline = monitor.add(PipelineDescription::default());
         let lane = pipeline.lane(0);
         pipeline.enter(PipelinePhase::Standby);
         lane.enter(PipelinePhase::Running);
-        lane.pulse.beat();
+        lane.liveness.beat();
         std::thread::sleep(10 * silence);
         assert!(!monitor.find_stuck() && pipeline.status().phase.is_up());
 
@@ -69,7 +69,7 @@ mod tests {
         assert_eq!(pipeline.status().phase, PipelinePhase::Stuck);
         assert!(!pipeline.status().phase.is_up());
 
-        lane.pulse.rest();
+        lane.liveness.suspend();
         assert!(!monitor.find_silent_for(silence));
         assert_eq!(pipeline.status().phase, PipelinePhase::Running);
     }

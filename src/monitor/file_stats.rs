@@ -1,4 +1,4 @@
-//! A count of files by state, with the few that are most worth a look.
+//! Counts of files, for the metrics and the status page.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use strum::EnumCount;
 
 use crate::progress::{FileState, Position};
 
+/// The number of files in each state, their backlog, and the few files that are shown.
 #[derive(Debug, Clone, Default)]
 pub struct FileStats {
     pub files: [u64; FileState::COUNT],
@@ -53,7 +54,7 @@ impl From<&Position> for FileRow {
 impl FileStats {
     pub const MAX_SHOWN: usize = 50;
 
-    /// The lowest are shown.
+    /// The files with the lowest rank are shown.
     pub fn rank(state: FileState, modified: Timestamp) -> (u8, Reverse<Timestamp>) {
         let urgency = match state {
             FileState::Reading => 0,

@@ -35,17 +35,13 @@ pub fn serve(
             get(async move || ([(header::CONTENT_TYPE, kind)], text))
         };
         let is_loopback = listener.local_addr()?.ip().is_loopback();
+        let script = include_str!("page/page.js");
+        let json = get(async move |State(monitor): State<Arc<Monitor>>| status(&monitor, &node));
         let page = Router::new()
             .route("/", asset("text/html; charset=utf-8", include_str!("page/index.html")))
             .route("/page.css", asset("text/css; charset=utf-8", include_str!("page/page.css")))
-            .route(
-                "/page.js",
-                asset("text/javascript; charset=utf-8", include_str!("page/page.js")),
-            )
-            .route(
-                "/status.json",
-                get(async move |State(monitor): State<Arc<Monitor>>| status(&monitor, &node)),
-            );
+            .route("/page.js", asset("text/javascript; charset=utf-8", script))
+            .route("/status.json", json);
         routes =
             routes.merge(page.route_layer(middleware::from_fn_with_state(is_loopback, guard_page)));
     }
@@ -54,10 +50,8 @@ pub fn serve(
 
 /// Another site could otherwise read the page by pointing its own name at the loopback address.
 async fn guard_page(State(is_loopback): State<bool>, request: Request, next: Next) -> Response {
-    let authority = request
-        .headers()
-        .get(header::HOST)
-        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let host = request.headers().get(header::HOST);
+    let authority = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let names_loopback = authority.is_some_and(|authority| {
         let host = authority.host().trim_matches(['[', ']']);
         host.eq_ignore_ascii_case("localhost")
@@ -83,19 +77,19 @@ async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
 }
 
 async fn health(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
-    verdict(&monitor, |phase| *phase != PipelinePhase::Stuck)
+    probe_response(&monitor, |phase| *phase != PipelinePhase::Stuck)
 }
 
 async fn readiness(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
-    verdict(&monitor, PipelinePhase::is_up)
+    probe_response(&monitor, PipelinePhase::is_up)
 }
 
-/// Names the first pipeline that is not well.
-fn verdict(monitor: &Monitor, is_well: fn(&PipelinePhase) -> bool) -> (StatusCode, String) {
-    match monitor.statuses().iter().find(|status| !is_well(&status.phase)) {
+/// Answers a health probe. The answer names the first pipeline that is not `is_ok`.
+fn probe_response(monitor: &Monitor, is_ok: fn(&PipelinePhase) -> bool) -> (StatusCode, String) {
+    match monitor.statuses().iter().find(|status| !is_ok(&status.phase)) {
         Some(Status { description, phase, .. }) => {
-            let complaint = format!("{} is {}\n", description.name, <&str>::from(phase));
-            (StatusCode::SERVICE_UNAVAILABLE, complaint)
+            let text = format!("{} is {}\n", description.name, <&str>::from(phase));
+            (StatusCode::SERVICE_UNAVAILABLE, text)
         }
         None => (StatusCode::OK, "ok\n".into()),
     }
@@ -112,8 +106,8 @@ fn status(monitor: &Monitor, node: &str) -> Json<Value> {
 }
 
 fn pipeline_status(status: &Status) -> Value {
-    let Status { description, phase, totals, census, .. } = status;
-    let states = FileState::VARIANTS.iter().zip(census.files);
+    let Status { description, phase, totals, file_stats, .. } = status;
+    let states = FileState::VARIANTS.iter().zip(file_stats.files);
     let files: Map<_, _> = states.map(|(state, count)| (state.to_string(), count.into())).collect();
     let source_error = status.last_source_error.as_ref();
     let source_error = source_error.map(|(time, text)| json!({ "time": time, "message": text }));
@@ -131,11 +125,11 @@ fn pipeline_status(status: &Status) -> Value {
         "dropped": totals.counts.dropped,
         "skipped": totals.counts.skipped,
         "bytes": totals.bytes,
-        "backlog_bytes": census.backlog_bytes,
+        "backlog_bytes": file_stats.backlog_bytes,
         "lost_bytes": status.lost_bytes,
         "last_commit": status.last_commit,
         "files": files,
-        "shown_files": census.shown,
+        "shown_files": file_stats.shown,
         "dead_letters": status.groups,
     })
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
-/// When a thread last made progress. Zero stands for a thread that is not expected to.
+/// The time when a thread last made progress. It is zero while no progress is expected.
 #[derive(Debug, Clone, Default)]
 pub struct Liveness(Arc<AtomicU64>);
 
@@ -15,14 +15,14 @@ impl Liveness {
         self.0.store(now(), Ordering::Relaxed);
     }
 
-    /// For a helper thread, which may outlive the loop that it works for.
-    pub fn beat_unless_resting(&self) {
+    /// Reports progress from a helper thread, which may outlive the loop that it works for.
+    pub fn beat_unless_suspended(&self) {
         let _ =
             self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| (last > 0).then(now));
     }
 
-    /// Until the next beat the thread waits for Kafka, which is not being stuck.
-    pub fn rest(&self) {
+    /// Expects no progress until the next beat, because the thread waits for Kafka.
+    pub fn suspend(&self) {
         self.0.store(0, Ordering::Relaxed);
     }
 

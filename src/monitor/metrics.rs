@@ -1,20 +1,12 @@
-//! Statuses in Prometheus's text format.
+//! Writes the pipelines' statuses in Prometheus's text format.
 
 use jiff::Timestamp;
-use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, IntCounterVec, Opts, Registry, Result, TextEncoder,
-};
+use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
 use strum::VariantArray;
 
 use super::Status;
 use crate::progress::FileState;
 use crate::record::KindCounts;
-
-pub fn commit_durations(pipeline: &str) -> Histogram {
-    let options =
-        HistogramOpts::new("tailsift_commit_duration_seconds", "The time that a commit takes.");
-    Histogram::with_opts(options.const_label("pipeline", pipeline)).expect("the name is fixed")
-}
 
 pub fn render(statuses: &[Status]) -> Result<String> {
     let registry = Registry::new();
@@ -23,32 +15,22 @@ pub fn render(statuses: &[Status]) -> Result<String> {
     let build = Series { registry: &registry, label: ("version", env!("CARGO_PKG_VERSION")) };
     build.gauge("build_info", "Always 1, with the version as a label.", 1.0)?;
     for status in statuses {
-        add_pipeline(
-            &Series { registry: &registry, label: ("pipeline", &status.description.name) },
-            status,
-        )?;
+        let label = ("pipeline", &*status.description.name);
+        add_pipeline(&Series { registry: &registry, label }, status)?;
     }
     TextEncoder::new().encode_to_string(&registry.gather())
 }
 
 fn add_pipeline(series: &Series, status: &Status) -> Result<()> {
-    let Status { totals, census, commit_durations, .. } = status;
+    let Status { totals, file_stats, commit_durations, lost_bytes, late_files, .. } = status;
     for (name, help, count) in [
         ("records_read_total", "Records read.", totals.counts.read()),
         ("records_published_total", "Records sent to the data topic.", totals.counts.published),
         ("rows_skipped_total", "Rows that are not records.", totals.counts.skipped),
         ("read_bytes_total", "Bytes of input.", totals.bytes),
-        (
-            "lost_bytes_total",
-            "Bytes deleted or truncated before they were read.",
-            status.lost_bytes,
-        ),
+        ("lost_bytes_total", "Bytes deleted or truncated before they were read.", *lost_bytes),
         ("files_finished_total", "Files committed to their end.", totals.files_finished),
-        (
-            "files_late_total",
-            "Files sent after one that comes later in file_order.",
-            status.late_files,
-        ),
+        ("files_late_total", "Files sent after one that comes later in file_order.", *late_files),
         ("source_errors_total", "Failures to list, read, move or delete.", status.source_errors),
     ] {
         series.counters(name, help, &[])?.with_label_values::<&str>(&[]).inc_by(count);
@@ -71,25 +53,16 @@ fn add_pipeline(series: &Series, status: &Status) -> Result<()> {
     series.registry.register(Box::new(commit_durations.clone()))?;
 
     let files = series.gauges("files", "Files by state.", &["state"])?;
-    for (state, count) in FileState::VARIANTS.iter().zip(census.files) {
+    for (state, count) in FileState::VARIANTS.iter().zip(file_stats.files) {
         files.with_label_values::<&str>(&[state.into()]).set(count as f64);
     }
     let seconds = |time: Option<Timestamp>| time.unwrap_or_default().as_duration().as_secs_f64();
-    series.gauge(
-        "backlog_bytes",
-        "Bytes found and not yet committed.",
-        census.backlog_bytes as f64,
-    )?;
-    series.gauge(
-        "oldest_unread_timestamp_seconds",
-        "The time of the oldest unread data, or 0.",
-        seconds(census.oldest_unread),
-    )?;
-    series.gauge(
-        "last_commit_timestamp_seconds",
-        "When a commit last succeeded.",
-        seconds(status.last_commit),
-    )?;
+    let (backlog, oldest) = (file_stats.backlog_bytes as f64, seconds(file_stats.oldest_unread));
+    series.gauge("backlog_bytes", "Bytes found and not yet committed.", backlog)?;
+    let help = "The time of the oldest unread data, or 0.";
+    series.gauge("oldest_unread_timestamp_seconds", help, oldest)?;
+    let last_commit = seconds(status.last_commit);
+    series.gauge("last_commit_timestamp_seconds", "When a commit last succeeded.", last_commit)?;
     series.gauge("pipeline_up", "1 while running or on standby.", status.phase.is_up().into())?;
     series.gauge("lanes_owned", "Lanes that this instance reads.", status.lanes_owned as f64)
 }

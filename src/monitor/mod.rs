@@ -16,5 +16,5 @@ pub use file_stats::{FileRow, FileStats};
 pub use http::serve;
 pub use liveness::Liveness;
 pub use phase::PipelinePhase;
-pub use pipeline::{Description, LaneMonitor, PipelineMonitor, Status};
-pub use transaction_stats::{Totals, TransactionStats};
+pub use pipeline::{LaneMonitor, PipelineDescription, PipelineMonitor, Status};
+pub use transaction_stats::TransactionStats;

@@ -1,6 +1,7 @@
 //! What a pipeline is doing, in one word.
 
-/// In order of concern: a pipeline shows the greatest of its own and its lanes'.
+/// The state of a pipeline or a lane, from the best to the worst. A pipeline shows the worst of its
+/// own and its lanes' states.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum PipelinePhase {
@@ -10,7 +11,7 @@ pub enum PipelinePhase {
     Starting,
     Retrying(String),
     Stopped(String),
-    /// A loop has stopped turning, which only a restart may mend.
+    /// A lane's event loop has stopped, which only a restart may fix.
     Stuck,
 }
 

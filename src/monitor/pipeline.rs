@@ -1,4 +1,4 @@
-//! The facts about one pipeline. Each is counted and logged by one function here.
+//! The state of one pipeline. Each thing that happens to it is counted and logged by one function.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,31 +6,35 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use jiff::Timestamp;
-use prometheus::Histogram;
+use prometheus::{Histogram, HistogramOpts};
 use tracing::{error, info, warn};
 
 use super::samples::Groups;
-use super::{FileRow, FileStats, Liveness, PipelinePhase, Totals, TransactionStats, metrics};
+use super::transaction_stats::CommitTotals;
+use super::{FileRow, FileStats, Liveness, PipelinePhase, TransactionStats};
 
-/// Dead letters are summed up, and a trouble is logged again, this seldom.
+/// Dead letters are logged in one summary for each such interval.
 const SUMMARY_INTERVAL: Duration = Duration::from_secs(10);
+/// The same source error is logged again after this long.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(600);
-const MAX_TROUBLES_LOGGED: usize = 1000;
+const MAX_LOGGED_ERRORS: usize = 1000;
 
+/// A pipeline's name, source and topics, as they are shown.
 #[derive(Debug, Clone, Default)]
-pub struct Description {
+pub struct PipelineDescription {
     pub name: Arc<str>,
     pub source: String,
     pub topic: String,
     pub dead_letter_topic: String,
 }
 
+/// A snapshot of a pipeline's phase and counts.
 #[derive(Debug, Clone)]
 pub struct Status {
-    pub description: Description,
+    pub description: PipelineDescription,
     pub phase: PipelinePhase,
-    pub totals: Totals,
-    pub census: FileStats,
+    pub totals: CommitTotals,
+    pub file_stats: FileStats,
     pub lanes_owned: usize,
     pub lost_bytes: u64,
     pub late_files: u64,
@@ -42,49 +46,53 @@ pub struct Status {
     pub(super) groups: Groups,
 }
 
+/// The receiver of all that happens to one pipeline.
 pub struct PipelineMonitor {
     name: Arc<str>,
-    state: Mutex<State>,
+    state: Mutex<PipelineState>,
 }
 
-struct State {
-    /// Without what the lanes add.
+struct PipelineState {
+    /// It lacks the lanes' phases and files, which `status` adds.
     status: Status,
-    lanes: BTreeMap<u16, Lane>,
+    lanes: BTreeMap<u16, LaneState>,
     unlogged: Groups,
     next_summary: Instant,
-    logged_troubles: HashSet<String>,
+    logged_errors: HashSet<String>,
     next_reminder: Instant,
 }
 
 #[derive(Default)]
-struct Lane {
+struct LaneState {
     phase: PipelinePhase,
-    census: FileStats,
-    pulse: Liveness,
+    file_stats: FileStats,
+    liveness: Liveness,
     is_stuck: bool,
 }
 
-impl Lane {
+impl LaneState {
     fn phase(&self) -> &PipelinePhase {
         if self.is_stuck { &PipelinePhase::Stuck } else { &self.phase }
     }
 }
 
-/// Shows a lane until it leaves.
+/// A lane's handle on its pipeline's monitor. The lane is shown until it calls `leave`.
 pub struct LaneMonitor {
     pub pipeline: Arc<PipelineMonitor>,
-    pub pulse: Liveness,
+    pub liveness: Liveness,
     number: u16,
 }
 
 impl PipelineMonitor {
     pub(super) fn new(name: Arc<str>) -> Self {
+        let help = "The time that a commit takes.";
+        let options = HistogramOpts::new("tailsift_commit_duration_seconds", help);
+        let durations = Histogram::with_opts(options.const_label("pipeline", &*name));
         let status = Status {
-            description: Description::default(),
+            description: PipelineDescription::default(),
             phase: PipelinePhase::Starting,
-            totals: Totals::default(),
-            census: FileStats::default(),
+            totals: CommitTotals::default(),
+            file_stats: FileStats::default(),
             lanes_owned: 0,
             lost_bytes: 0,
             late_files: 0,
@@ -92,15 +100,15 @@ impl PipelineMonitor {
             last_source_error: None,
             failed_commits: 0,
             last_commit: None,
-            commit_durations: metrics::commit_durations(&name),
+            commit_durations: durations.expect("the name is fixed"),
             groups: Groups::default(),
         };
-        let state = State {
+        let state = PipelineState {
             status,
             lanes: BTreeMap::new(),
             unlogged: Groups::default(),
             next_summary: Instant::now(),
-            logged_troubles: HashSet::default(),
+            logged_errors: HashSet::default(),
             next_reminder: Instant::now() + REMINDER_INTERVAL,
         };
         Self { name, state: Mutex::new(state) }
@@ -110,14 +118,15 @@ impl PipelineMonitor {
         &self.name
     }
 
-    pub(super) fn describe(&self, description: Description) {
+    pub(super) fn describe(&self, description: PipelineDescription) {
         let status = &mut self.state().status;
-        (status.description, status.phase) = (description, PipelinePhase::Starting);
+        status.description = description;
+        status.phase = PipelinePhase::Starting;
     }
 
     pub fn lane(self: &Arc<Self>, number: u16) -> LaneMonitor {
-        let pulse = self.state().lanes.entry(number).or_default().pulse.clone();
-        LaneMonitor { pipeline: self.clone(), pulse, number }
+        let liveness = self.state().lanes.entry(number).or_default().liveness.clone();
+        LaneMonitor { pipeline: self.clone(), liveness, number }
     }
 
     pub fn status(&self) -> Status {
@@ -125,32 +134,34 @@ impl PipelineMonitor {
         let lanes = || state.lanes.values();
         Status {
             phase: state.phase().clone(),
-            census: lanes().fold(FileStats::default(), |census, lane| census.merge(&lane.census)),
+            file_stats: lanes()
+                .fold(FileStats::default(), |file_stats, lane| file_stats.merge(&lane.file_stats)),
             lanes_owned: lanes().filter(|lane| lane.phase.is_up()).count(),
             ..state.status.clone()
         }
     }
 
-    /// Says whether a lane is stuck, which that lane can tell nobody.
-    pub(super) fn feel_pulses(&self, longest_silence: Duration) -> bool {
+    /// Returns whether a lane is stuck. A stuck lane cannot report that itself.
+    pub(super) fn check_liveness(&self, max_silence: Duration) -> bool {
         self.change_phase(|state| {
             for lane in state.lanes.values_mut() {
-                lane.is_stuck = lane.pulse.silence() > longest_silence;
+                lane.is_stuck = lane.liveness.silence() > max_silence;
             }
         });
         *self.state().phase() == PipelinePhase::Stuck
     }
 
-    /// The phase of the pipeline apart from its lanes. `Standby` says that it is ready for some.
+    /// Sets the phase of the pipeline apart from its lanes. `Standby` says that it is ready to run
+    /// lanes.
     pub fn enter(&self, phase: PipelinePhase) {
         self.change_phase(|state| state.status.phase = phase);
     }
 
-    fn change_phase(&self, change: impl FnOnce(&mut State)) {
+    fn change_phase(&self, change: impl FnOnce(&mut PipelineState)) {
         let mut state = self.state();
         let before = state.phase().clone();
         change(&mut state);
-        let (pipeline, Description { source, topic, .. }) =
+        let (pipeline, PipelineDescription { source, topic, .. }) =
             (&*self.name, &state.status.description);
         match state.phase() {
             phase if *phase == before => {}
@@ -165,11 +176,8 @@ impl PipelineMonitor {
         }
     }
 
-    pub fn committed(
-        &self,
-        TransactionStats { totals, groups, ended }: TransactionStats,
-        duration: Duration,
-    ) {
+    pub fn committed(&self, stats: TransactionStats, duration: Duration) {
+        let TransactionStats { totals, groups, ended } = stats;
         let pipeline = &*self.name;
         for FileRow { path, read, published, dead_lettered, dropped, error, .. } in ended {
             match error {
@@ -184,11 +192,11 @@ impl PipelineMonitor {
         state.status.groups.absorb(&groups);
         state.unlogged.absorb(&groups);
         if Instant::now() >= state.next_summary {
-            self.sum_up(&mut state);
+            self.log_dead_letters(&mut state);
         }
     }
 
-    fn sum_up(&self, state: &mut State) {
+    fn log_dead_letters(&self, state: &mut PipelineState) {
         if !state.unlogged.is_empty() {
             warn!(pipeline = &*self.name, "{}", std::mem::take(&mut state.unlogged));
             state.next_summary = Instant::now() + SUMMARY_INTERVAL;
@@ -215,37 +223,36 @@ impl PipelineMonitor {
         );
     }
 
-    /// A file that `--once` does not wait for.
+    /// Reports a file that `--once` does not wait for.
     pub fn left_unfinished(&self, path: &str, reason: &str) {
         warn!(pipeline = &*self.name, "{path} is left for the next run: {reason}");
     }
 
-    /// A failure to list, read, move or delete, which will be tried again.
+    /// Reports an error in listing, reading, moving or deleting, which will be tried again.
     pub fn source_error(&self, message: String) {
         let mut state = self.state();
         state.status.source_errors += 1;
         state.status.last_source_error = Some((Timestamp::now(), message.clone()));
         if Instant::now() >= state.next_reminder {
-            state.logged_troubles.clear();
+            state.logged_errors.clear();
             state.next_reminder = Instant::now() + REMINDER_INTERVAL;
         }
-        if state.logged_troubles.len() < MAX_TROUBLES_LOGGED
-            && !state.logged_troubles.contains(&message)
+        if state.logged_errors.len() < MAX_LOGGED_ERRORS && !state.logged_errors.contains(&message)
         {
             warn!(pipeline = &*self.name, "{message}");
-            state.logged_troubles.insert(message);
+            state.logged_errors.insert(message);
         }
     }
 
     /// A panic in one pipeline must not take the metrics of all with it.
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, PipelineState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl PipelineState {
     fn phase(&self) -> &PipelinePhase {
-        self.lanes.values().map(Lane::phase).fold(&self.status.phase, Ord::max)
+        self.lanes.values().map(LaneState::phase).fold(&self.status.phase, Ord::max)
     }
 }
 
@@ -256,14 +263,18 @@ impl LaneMonitor {
         });
     }
 
-    pub fn show(&self, census: FileStats) {
-        self.pipeline.state().lanes.entry(self.number).and_modify(|lane| lane.census = census);
+    pub fn show(&self, file_stats: FileStats) {
+        self.pipeline
+            .state()
+            .lanes
+            .entry(self.number)
+            .and_modify(|lane| lane.file_stats = file_stats);
     }
 
     pub fn leave(&self) {
         self.pipeline.change_phase(|state| {
             state.lanes.remove(&self.number);
-            self.pipeline.sum_up(state);
+            self.pipeline.log_dead_letters(state);
         });
     }
 }

@@ -6,8 +6,9 @@ use super::FileRow;
 use super::samples::Groups;
 use crate::record::{Batch, Counts, KindCounts};
 
+/// The sums of records, bytes and files over some transactions.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Totals {
+pub struct CommitTotals {
     pub counts: Counts,
     pub bytes: u64,
     pub dead_letters: KindCounts,
@@ -17,7 +18,7 @@ pub struct Totals {
     pub files_failed: u64,
 }
 
-impl AddAssign for Totals {
+impl AddAssign for CommitTotals {
     fn add_assign(&mut self, other: Self) {
         self.counts += other.counts;
         self.bytes += other.bytes;
@@ -29,9 +30,10 @@ impl AddAssign for Totals {
     }
 }
 
+/// The counts and the dead-letter samples of one transaction.
 #[derive(Debug, Default)]
 pub struct TransactionStats {
-    pub(super) totals: Totals,
+    pub(super) totals: CommitTotals,
     pub(super) groups: Groups,
     pub(super) ended: Vec<FileRow>,
 }
@@ -39,18 +41,17 @@ pub struct TransactionStats {
 impl TransactionStats {
     pub fn add_batch(&mut self, batch: &Batch) {
         let Batch { counts, input_bytes: bytes, dropped, warnings, .. } = *batch;
-        self.totals += Totals { counts, bytes, dropped, warnings, ..Totals::default() };
+        self.totals += CommitTotals { counts, bytes, dropped, warnings, ..CommitTotals::default() };
         if !batch.rejects.is_empty() {
-            batch
-                .rejects
-                .iter()
-                .for_each(|reject| self.totals.dead_letters[reject.fault.kind] += 1);
+            for reject in &batch.rejects {
+                self.totals.dead_letters[reject.fault.kind] += 1;
+            }
             self.groups.absorb(&Groups::of(batch));
         }
     }
 
-    /// A file has finished or failed.
-    pub fn add_ending(&mut self, file: FileRow) {
+    /// Counts a file that has finished or failed.
+    pub fn add_ended_file(&mut self, file: FileRow) {
         match file.error {
             Some(_) => self.totals.files_failed += 1,
             None => self.totals.files_finished += 1,

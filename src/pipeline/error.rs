@@ -2,38 +2,47 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::kafka;
 use crate::tracker::Discontinuity;
 
-pub type RunResult = Result<Leftovers, LaneError>;
+/// The result of a lane or a pipeline that has ended.
+pub type RunResult = Result<UnfinishedFiles, LaneError>;
 
-/// The files that were not finished when a pipeline ended.
+/// The numbers of files that were not finished when a pipeline ended.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Leftovers {
+pub struct UnfinishedFiles {
     /// Listing, reading or moving them failed.
-    pub troubled: u64,
+    pub with_source_errors: u64,
     pub failed: u64,
-    /// A writer still has them.
+    /// A writer still has them open.
     pub open: u64,
 }
 
-impl std::ops::Add for Leftovers {
+impl std::ops::Add for UnfinishedFiles {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
         Self {
-            troubled: self.troubled + other.troubled,
+            with_source_errors: self.with_source_errors + other.with_source_errors,
             failed: self.failed + other.failed,
             open: self.open + other.open,
         }
     }
 }
 
-/// Why a lane cannot go on.
+/// An error that ends an attempt of a lane. `retry` decides what follows from each kind.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum LaneError {
     #[error(transparent)]
-    Kafka(#[from] kafka::Error),
+    Kafka(#[from] crate::kafka::Error),
+    /// The cause may go away by itself.
+    #[error("{0}")]
+    Temporary(String),
+    /// The cause lasts until someone fixes it, which needs no restart.
+    #[error("{0}")]
+    Blocked(String),
+    /// The broker fenced a transaction that was old enough to have timed out.
+    #[error("a transaction timed out, or another process took over the transactional id")]
+    TimedOutOrFenced,
     /// Trying again under the same settings would end in the same way.
     #[error("{0}")]
     Halted(String),
@@ -45,8 +54,8 @@ pub enum LaneError {
     TakenOver,
 }
 
-/// Keeps a panic from taking more than one attempt of one lane with it.
-pub fn contain<T>(work: impl FnOnce() -> Result<T, LaneError>) -> Result<T, LaneError> {
+/// Turns a panic into an error, so that it ends only one attempt of one lane.
+pub fn catch_panic<T>(work: impl FnOnce() -> Result<T, LaneError>) -> Result<T, LaneError> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<&str>().copied();
         let text = text.or(panic.downcast_ref::<String>().map(String::as_str));

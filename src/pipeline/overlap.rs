@@ -1,4 +1,4 @@
-//! Keeps two pipelines off the same file where that would lose or double its records.
+//! Keeps two pipelines from reading one file where that would lose or duplicate its records.
 //!
 //! They may share a folder. Without `after` they may even share files, if each has its own topic or
 //! they filter. A pipeline never lists another's source, which may hang. It matches its own paths
@@ -12,13 +12,12 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
-use super::{LaneError, Pipeline};
-use crate::reader::{ConversionSettings, ErrorPolicy};
+use super::LaneError;
 use crate::source::{
-    Admission, After, Directory, Entry, ListingExtent, MarkerAge, Selection, Source, SourceSettings,
+    Admission, Directory, Entry, ListingExtent, MarkerAge, Selection, Source, SourceSettings,
 };
 
-/// After this, the rivals' addresses are taken as they are spelt, links and all.
+/// After this, the other sources' addresses are compared as written, without resolving links.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A large bucket is judged by its first objects, so that `check` stays quick.
 const MAX_OBJECTS: usize = 10_000;
@@ -28,30 +27,33 @@ const MAX_CHECKED: usize = 1 << 20;
 /// The other pipelines with which a pipeline must not share a file.
 #[derive(Clone, Default)]
 pub struct OtherPipelines {
-    all: Vec<Rival>,
-    /// Found on first use, on the pipeline's own thread.
-    nearby: Arc<OnceLock<Nearby>>,
+    own_name: Arc<str>,
+    conflicts: Vec<Conflict>,
+    /// It is found on first use, on the pipeline's own thread.
+    overlaps: Arc<OnceLock<Overlaps>>,
 }
 
+/// Another pipeline, and what would go wrong if it selected one of our files.
 #[derive(Clone)]
-struct Rival {
-    name: Arc<str>,
-    identity: u64,
-    location: Arc<SourceSettings>,
-    harm: Harm,
+pub struct Conflict {
+    pub name: Arc<str>,
+    pub identity: u64,
+    pub location: Arc<SourceSettings>,
+    pub kind: ConflictKind,
 }
 
-#[derive(Clone, Copy)]
-enum Harm {
+/// The reason why two pipelines must not share a file.
+#[derive(Clone)]
+pub enum ConflictKind {
     Removal,
-    SameTopic,
+    SameTopic(Arc<str>),
 }
 
-/// The rivals whose sources lie inside or around ours.
-struct Nearby {
+/// The conflicting pipelines whose sources lie inside or around ours.
+struct Overlaps {
     own: Area,
-    rivals: Vec<(Rival, Area)>,
-    /// Hashes of the files whose links lead to no rival, so that a listing need not resolve them.
+    others: Vec<(Conflict, Area)>,
+    /// Hashes of the files whose links lead to no other source, so that they are resolved once.
     checked: Mutex<HashSet<u64>>,
 }
 
@@ -64,59 +66,33 @@ struct Area {
 
 /// The part of an address before any wildcard, without a last slash.
 struct Base {
-    spelt: String,
+    written: String,
     /// The same for every spelling of one place.
     real: String,
     pattern: String,
 }
 
-impl Harm {
-    fn between(own: &Pipeline, other: &Pipeline) -> Option<Self> {
-        let removes = |pipeline: &Pipeline| pipeline.location.after != After::Keep;
-        if removes(own) || removes(other) {
-            return Some(Self::Removal);
-        }
-        let drops = |conversion: &ConversionSettings| {
-            [conversion.on_error, conversion.on_violation].contains(&ErrorPolicy::Drop)
-        };
-        let filters = drops(&own.conversion)
-            || drops(&other.conversion)
-            || own.conversion.format.records != other.conversion.format.records;
-        (own.topics.data == other.topics.data && !filters).then_some(Self::SameTopic)
-    }
-}
-
+/// In these methods, `own` is the source of the pipeline that asks.
 impl OtherPipelines {
-    /// Tells each pipeline of the others.
-    pub fn introduce(pipelines: &mut [Pipeline]) {
-        for index in 0..pipelines.len() {
-            let own = &pipelines[index];
-            let rival = |other: &Pipeline| {
-                let harm = Harm::between(own, other)?;
-                let location = Arc::new(other.location.clone());
-                Some(Rival { name: other.name.clone(), identity: other.identity, location, harm })
-            };
-            let others = pipelines.iter().filter(|other| other.name != own.name);
-            pipelines[index].rivals.all = others.filter_map(rival).collect();
-        }
+    pub(super) fn new(own_name: Arc<str>, conflicts: Vec<Conflict>) -> Self {
+        Self { own_name, conflicts, overlaps: Arc::default() }
     }
 
-    /// Whether a reload has left the rivals that matter as they were. New ones refuse to start by
-    /// themselves, but one that has gone or changed must not stop this pipeline later.
+    /// Whether a reload has left the overlapping pipelines as they were. A new one refuses to start
+    /// by itself, but one that has gone or changed must not stop this pipeline later.
     pub fn are_all_among(&self, newer: &Self) -> bool {
-        let mut nearby = self.nearby.get().into_iter().flat_map(|nearby| &nearby.rivals);
-        nearby.all(|(old, _)| newer.all.iter().any(|new| new.identity == old.identity))
+        let mut others = self.overlaps.get().into_iter().flat_map(|overlaps| &overlaps.others);
+        others.all(|(old, _)| newer.conflicts.iter().any(|new| new.identity == old.identity))
     }
-}
 
-impl Pipeline {
-    /// Fails if a rival selects one of the first `max` files that are in the source now.
-    pub(super) fn check_files_are_ours(
+    /// Fails if another pipeline selects one of the first `max` files that are in the source now.
+    pub(super) fn check_files(
         &self,
+        own: &SourceSettings,
         source: &dyn Source,
         max: usize,
     ) -> Result<(), LaneError> {
-        if self.rivals.all.is_empty() || self.nearby().rivals.is_empty() {
+        if self.overlaps(own).is_none() {
             return Ok(());
         }
         let max = if source.is_service() { max.min(MAX_OBJECTS) } else { max };
@@ -124,22 +100,22 @@ impl Pipeline {
         let mut listed = 0;
         // The lane reports what cannot be listed.
         source.list(ListingExtent::Everything, &mut |entry| {
-            outcome = self.check_entry_is_ours(&entry);
+            outcome = self.check_entry(own, &entry);
             listed += 1;
             outcome.is_ok() && listed < max
         });
         outcome
     }
 
-    /// Like `check_file_is_ours`, but it resolves a file's links again only after a change.
-    pub(super) fn check_entry_is_ours(&self, entry: &Entry) -> Result<(), LaneError> {
-        if self.rivals.all.is_empty() || !self.follows_links() {
-            return self.check_file_is_ours(&entry.path);
-        }
-        let mut checked = self.nearby().checked.lock().expect("no holder panics");
+    /// Like `check_path`, but it resolves a file's links again only after the file has changed.
+    pub(super) fn check_entry(&self, own: &SourceSettings, entry: &Entry) -> Result<(), LaneError> {
+        let Some(overlaps) = self.overlaps(own).filter(|_| follows_links(own)) else {
+            return self.check_path(own, &entry.path);
+        };
+        let mut checked = overlaps.checked.lock().expect("no holder panics");
         let hash = checked.hasher().hash_one((&entry.path, entry.inode, entry.stamp.version));
         if !checked.contains(&hash) {
-            self.check_file_is_ours(&entry.path)?;
+            self.check_path(own, &entry.path)?;
             if checked.len() >= MAX_CHECKED {
                 checked.clear();
             }
@@ -148,81 +124,81 @@ impl Pipeline {
         Ok(())
     }
 
-    /// Fails if both we and a rival select `path`. Only `follow_links` makes it touch the disk.
-    pub(super) fn check_file_is_ours(&self, path: &str) -> Result<(), LaneError> {
-        if self.rivals.all.is_empty() {
-            return Ok(());
-        }
-        let Nearby { own, rivals, .. } = self.nearby();
-        if rivals.is_empty() {
-            return Ok(());
-        }
-        let Some(rest) = path.strip_prefix(&own.base.spelt).filter(|rest| own.selects(rest)) else {
+    /// Fails if another pipeline selects `path` too. Only `follow_links` makes it touch the disk.
+    pub(super) fn check_path(&self, own: &SourceSettings, path: &str) -> Result<(), LaneError> {
+        let Some(Overlaps { own: area, others, .. }) = self.overlaps(own) else { return Ok(()) };
+        let Some(rest) = path.strip_prefix(&area.base.written).filter(|rest| area.selects(rest))
+        else {
             return Ok(());
         };
-        let mut real_paths = vec![format!("{}{rest}", own.base.real)];
-        real_paths.extend(self.follows_links().then(|| resolve_links(path)));
+        let mut real_paths = vec![format!("{}{rest}", area.base.real)];
+        real_paths.extend(follows_links(own).then(|| resolve_links(path)));
         let selects = |area: &Area| {
             let mut rests = real_paths.iter().filter_map(|real| real.strip_prefix(&area.base.real));
             rests.any(|rest| area.selects(rest))
         };
-        let Some((rival, _)) = rivals.iter().find(|(_, area)| selects(area)) else { return Ok(()) };
-        let harm = match rival.harm {
-            Harm::Removal => "`after` would take it away before both have read it".into(),
-            Harm::SameTopic => format!("its records would reach {} twice", self.topics.data),
+        let Some((other, _)) = others.iter().find(|(_, area)| selects(area)) else { return Ok(()) };
+        let consequence = match &other.kind {
+            ConflictKind::Removal => "`after` would take it away before both have read it".into(),
+            ConflictKind::SameTopic(topic) => format!("its records would reach {topic} twice"),
         };
         Err(LaneError::Halted(format!(
-            "the pipelines \"{}\" and \"{}\" both select {path}, and {harm}; change source or \
-             exclude so that only one of them selects it",
-            self.name, rival.name
+            "the pipelines \"{}\" and \"{}\" both select {path}, and {consequence}; change source \
+             or exclude so that only one of them selects it",
+            self.own_name, other.name
         )))
     }
 
-    fn follows_links(&self) -> bool {
-        self.location.follow_links && !self.location.is_bucket()
-    }
-
-    fn nearby(&self) -> &Nearby {
-        self.rivals.nearby.get_or_init(|| {
-            let own = Base::new(&self.location, true);
-            let is_nearby = |base: &Base| {
-                self.follows_links()
-                    || Path::new(&base.real).starts_with(&own.real)
-                    || Path::new(&own.real).starts_with(&base.real)
+    /// Nothing if no other pipeline can select one of our files.
+    fn overlaps(&self, own: &SourceSettings) -> Option<&Overlaps> {
+        if self.conflicts.is_empty() {
+            return None;
+        }
+        let overlaps = self.overlaps.get_or_init(|| {
+            let base = Base::new(own, true);
+            let may_overlap = |other: &Base| {
+                follows_links(own)
+                    || Path::new(&other.real).starts_with(&base.real)
+                    || Path::new(&base.real).starts_with(&other.real)
             };
-            let rivals = (self.rivals.all.iter().zip(bases_of(&self.rivals.all)))
-                .filter(|(_, base)| is_nearby(base))
-                .map(|(rival, base)| (rival.clone(), Area::new(base, &rival.location)))
+            let others = (self.conflicts.iter().zip(bases_of(&self.conflicts)))
+                .filter(|(_, base)| may_overlap(base))
+                .map(|(other, base)| (other.clone(), Area::new(base, &other.location)))
                 .collect();
-            Nearby { own: Area::new(own, &self.location), rivals, checked: Mutex::default() }
-        })
+            Overlaps { own: Area::new(base, own), others, checked: Mutex::default() }
+        });
+        (!overlaps.others.is_empty()).then_some(overlaps)
     }
 }
 
-/// Another thread looks at the disks, so that a rival's hung mount does not hold this pipeline up.
-fn bases_of(rivals: &[Rival]) -> Vec<Base> {
+fn follows_links(location: &SourceSettings) -> bool {
+    location.follow_links && !location.is_bucket()
+}
+
+/// Another thread looks at the disks, so that another source's hung mount does not block this one.
+fn bases_of(others: &[Conflict]) -> Vec<Base> {
     let (sender, resolved) = mpsc::channel();
-    let locations = Vec::from_iter(rivals.iter().map(|rival| rival.location.clone()));
+    let locations = Vec::from_iter(others.iter().map(|other| other.location.clone()));
     thread::spawn(move || {
         locations.iter().try_for_each(|location| sender.send(Base::new(location, true)).ok())
     });
     let deadline = Instant::now() + RESOLVE_TIMEOUT;
-    let mut resolved = std::iter::from_fn(|| {
-        resolved.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
-    })
-    .fuse();
-    let base = |rival: &Rival| resolved.next().unwrap_or_else(|| Base::new(&rival.location, false));
-    rivals.iter().map(base).collect()
+    let mut bases = Vec::new();
+    while let Ok(base) = resolved.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+        bases.push(base);
+    }
+    bases.extend(others[bases.len()..].iter().map(|other| Base::new(&other.location, false)));
+    bases
 }
 
 impl Area {
     fn new(base: Base, location: &SourceSettings) -> Self {
-        Self { selection: Selection::new(&base.spelt, &base.pattern, location).ok(), base }
+        Self { selection: Selection::new(&base.written, &base.pattern, location).ok(), base }
     }
 
     /// `rest` is what follows the base in a path. It is empty for a source that is one file.
     fn selects(&self, rest: &str) -> bool {
-        let path = format!("{}{rest}", self.base.spelt);
+        let path = format!("{}{rest}", self.base.written);
         let admission = |selection: &Selection| selection.admit(&path, |_| MarkerAge::Missing);
         rest.is_empty()
             || self.selection.as_ref().map(admission).is_some_and(Admission::is_selected)
@@ -234,17 +210,17 @@ impl Base {
         let uses_disk = may_use_disk && !location.is_bucket();
         let exists = |path: &str| uses_disk && Path::new(path).exists();
         let glob = Selection::split_glob(&location.address, exists);
-        let (spelt, pattern) = glob.unwrap_or((&location.address, "**"));
-        let spelt = spelt.trim_end_matches('/');
+        let (written, pattern) = glob.unwrap_or((&location.address, "**"));
+        let written = written.trim_end_matches('/');
         let real = if uses_disk {
-            resolve_links(spelt)
+            resolve_links(written)
         } else {
             // Two services can each have a bucket of the same name.
             let names_service = |name: &str| name.contains("endpoint") || name.contains("account");
             let services = location.store.iter().filter(|(name, _)| names_service(name));
-            services.map(|(_, value)| value.as_str()).chain([spelt]).collect()
+            services.map(|(_, value)| value.as_str()).chain([written]).collect()
         };
-        Self { spelt: spelt.into(), real, pattern: pattern.into() }
+        Self { written: written.into(), real, pattern: pattern.into() }
     }
 }
 

@@ -1,13 +1,14 @@
-//! Tries out all that a pipeline will need, without writing a record or disturbing a daemon.
+//! The checks of `tailsift check`. They try all that a pipeline will need, without writing a record
+//! or disturbing a daemon.
 
 use anyhow::{Context, anyhow};
 
 use super::Pipeline;
 use super::commit::{RegisteredSchema, check_compaction};
 use crate::kafka::{
-    Delivery, Error, Operation, Producer, ReadUntil, TopicPurpose, TopicSpec, Topics,
+    Cluster, Delivery, Error, Operation, Producer, ReadUntil, TopicPurpose, TopicSpec,
 };
-use crate::pipeline::startup::first_run;
+use crate::pipeline::startup::{first_run, scope};
 use crate::progress::{Owner, ProgressState, Scope};
 use crate::source::{ErrorCause, Source};
 use crate::text::count;
@@ -15,21 +16,21 @@ use crate::text::count;
 /// A large source is judged by its first files.
 const MAX_FILES: usize = 1000;
 
-/// What was found, or what is wrong.
-pub type Verdict = anyhow::Result<String>;
+/// The result of one check: what was found, or what is wrong.
+pub type CheckResult = anyhow::Result<String>;
 
-/// Takes each result under the name of its check.
+/// A receiver of results, each under the name of its check.
 pub trait Report {
-    fn add(&mut self, check: String, verdict: Verdict);
+    fn add(&mut self, check: String, result: CheckResult);
 
-    /// For what does not keep the daemon from running.
+    /// Reports something that does not keep the daemon from running.
     fn warn(&mut self, check: String, warning: String);
 }
 
-/// Also gives a connection, if all brokers can be reached.
-pub fn brokers(pipeline: &Pipeline) -> (Verdict, Option<Topics<'_>>) {
+/// Checks that all brokers can be reached. If so, it also returns a connection.
+pub fn brokers(pipeline: &Pipeline) -> (CheckResult, Option<Cluster<'_>>) {
     let connect = || {
-        let cluster = Topics::connect(&pipeline.kafka)?;
+        let cluster = Cluster::connect(&pipeline.kafka)?;
         anyhow::Ok((cluster.reach_brokers(&pipeline.topics.data)?, cluster))
     };
     match connect() {
@@ -46,37 +47,37 @@ pub fn settings(pipeline: &Pipeline, report: &mut dyn Report) {
 }
 
 /// Without a `cluster`, it does the checks that need none.
-pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Topics>, report: &mut dyn Report) {
+pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn Report) {
     let source = pipeline.location.open();
     if let Some(cluster) = cluster {
-        let mut ledger = pipeline.ledger_here();
+        let mut state = pipeline.empty_state_here();
         for &wanted in pipeline.wanted_topics().iter() {
             let name = format!("topic {}", wanted.name);
             let mut risks = Vec::new();
-            report.add(name.clone(), topic(pipeline, cluster, wanted, &mut ledger, &mut risks));
+            report.add(name.clone(), topic(pipeline, cluster, wanted, &mut state, &mut risks));
             risks.into_iter().for_each(|risk| report.warn(name.clone(), risk));
         }
         if pipeline.kafka.delivery == Delivery::ExactlyOnce {
             report.add("transactions".into(), transactions(pipeline));
         }
         if let Ok(source) = &source {
-            let scope = pipeline.scope(&**source, &ledger);
+            let scope = scope::choose(pipeline, &**source, &state);
             if scope.as_ref().is_ok_and(|scope| scope.owner == Owner::Shared) {
                 let group = pipeline.group();
-                report.add(format!("group {group}"), rights(cluster, &[Operation::Join(&group)]));
+                report.add(format!("group {group}"), acls(cluster, &[Operation::Join(&group)]));
             }
-            let verdict = scope
+            let result = scope
                 .map_err(anyhow::Error::from)
-                .and_then(|scope| positions(pipeline, &**source, &scope, &ledger));
-            report.add("positions".into(), verdict);
+                .and_then(|scope| positions(pipeline, &**source, &scope, &state));
+            report.add("positions".into(), result);
         }
-        if let Some(warning) = possible_loss(pipeline, cluster, &ledger) {
+        if let Some(warning) = possible_loss(pipeline, cluster, &state) {
             report.warn("positions".into(), warning);
         }
     }
     if let Some(registry) = &pipeline.conversion.output.registry {
-        let verdict = RegisteredSchema::check(pipeline, registry);
-        report.add(format!("schema registry {registry}"), verdict);
+        let result = RegisteredSchema::check(pipeline, registry);
+        report.add(format!("schema registry {registry}"), result);
     }
     let name = format!("source {}", pipeline.location.address);
     let source = match source {
@@ -89,66 +90,68 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Topics>, report: &mut dyn 
     }
 }
 
-/// The progress topic is also read, into `ledger`.
+/// The progress topic is also read, into `state`.
 fn topic(
     pipeline: &Pipeline,
-    cluster: &Topics,
+    cluster: &Cluster,
     wanted: TopicSpec,
-    ledger: &mut ProgressState,
+    state: &mut ProgressState,
     risks: &mut Vec<String>,
-) -> Verdict {
+) -> CheckResult {
     let (name, may_create) = (wanted.name, pipeline.kafka.create_topics);
     let is_progress = matches!(wanted.purpose, TopicPurpose::Progress { .. });
     // The daemon adds the partitions that more lanes need.
-    let purpose = if is_progress && may_create {
-        TopicPurpose::Progress { lanes: 1 }
-    } else {
-        wanted.purpose
-    };
+    let adds_partitions = is_progress && may_create;
+    let purpose =
+        if adds_partitions { TopicPurpose::Progress { lanes: 1 } } else { wanted.purpose };
     let Some(found) = cluster.find(TopicSpec { purpose, ..wanted })? else {
         anyhow::ensure!(may_create, "it does not exist, and kafka.create_topics is false");
         cluster.check_creation(&wanted).context("it does not exist, and cannot be created")?;
         return Ok("it will be created".into());
     };
-    let tasks = [Operation::Write(name), Operation::Read(name)];
-    let rights = rights(cluster, &tasks[..if is_progress { 2 } else { 1 }])?;
+    let operations = [Operation::Write(name), Operation::Read(name)];
+    let acls = acls(cluster, &operations[..if is_progress { 2 } else { 1 }])?;
     if is_progress {
-        pipeline.journal().read(ledger, ReadUntil::Everything)?;
+        pipeline.progress_log().read(state, ReadUntil::Everything)?;
     } else if name == wanted.data_topic {
         check_compaction(pipeline, &found)?;
     }
     *risks = cluster.risks(wanted)?;
-    Ok(format!("{}, {rights}", count(found.partitions.into(), "partition")))
+    Ok(format!("{}, {acls}", count(found.partitions.into(), "partition")))
 }
 
 fn positions(
     pipeline: &Pipeline,
     source: &dyn Source,
     scope: &Scope,
-    ledger: &ProgressState,
-) -> Verdict {
+    state: &ProgressState,
+) -> CheckResult {
     let owner = match &scope.owner {
         Owner::Node(node) => format!("the node {node}"),
         Owner::Shared => "the shared source".into(),
     };
-    if !ledger.started.contains(scope) {
-        first_run::check(pipeline, source, scope, ledger)?;
-        let has_namesake = ledger.started.contains(&pipeline.scope_if(true));
-        let remark =
-            if has_namesake { "; those of a shared source of this name do not apply" } else { "" };
+    if !state.started.contains(scope) {
+        first_run::check(pipeline, source, scope, state)?;
+        let has_shared_run = state.started.contains(&pipeline.scope_if(true));
+        let remark = if has_shared_run {
+            "; those of a shared source of this name do not apply"
+        } else {
+            ""
+        };
         return Ok(format!("none yet for {owner}{remark}"));
     }
-    let stored = ledger.positions_of(scope).count() as u64;
+    let stored = state.positions_of(scope).count() as u64;
     let stored = format!("{} for {owner}", count(stored, "file"));
-    Ok(match ledger.first_runs_of(scope).next().and_then(|first| first.root.as_deref()) {
+    Ok(match state.first_runs_of(scope).next().and_then(|first| first.root.as_deref()) {
         Some(root) if root != source.root() => format!("{stored}, last read from {root}"),
         _ => stored,
     })
 }
 
-/// Only a daemon asks the brokers whether they remember an earlier run, since asking makes them.
-fn possible_loss(pipeline: &Pipeline, cluster: &Topics, ledger: &ProgressState) -> Option<String> {
-    if !ledger.started.is_empty() {
+/// Only a daemon asks the brokers whether they remember an earlier run, since the question itself
+/// makes them remember one.
+fn possible_loss(pipeline: &Pipeline, cluster: &Cluster, state: &ProgressState) -> Option<String> {
+    if !state.started.is_empty() {
         return None;
     }
     let data = cluster.find(pipeline.wanted_topics().data).ok()??;
@@ -161,14 +164,14 @@ fn possible_loss(pipeline: &Pipeline, cluster: &Topics, ledger: &ProgressState) 
     })
 }
 
-fn rights(cluster: &Topics, tasks: &[Operation]) -> Verdict {
-    let told = tasks.iter().map(|&task| cluster.check_right(task));
-    let all_told = told.collect::<Result<Vec<_>, _>>()?.into_iter().all(|told| told);
-    Ok(if all_told { "rights granted" } else { "rights unknown: the broker does not tell" }.into())
+fn acls(cluster: &Cluster, operations: &[Operation]) -> CheckResult {
+    let answers = operations.iter().map(|&operation| cluster.check_acl(operation));
+    let are_known = answers.collect::<Result<Vec<_>, _>>()?.into_iter().all(|is_known| is_known);
+    Ok(if are_known { "rights granted" } else { "rights unknown: the broker does not tell" }.into())
 }
 
 /// Taking a lane's id would fence its owner, so this takes one beside them that nothing uses.
-fn transactions(pipeline: &Pipeline) -> Verdict {
+fn transactions(pipeline: &Pipeline) -> CheckResult {
     let prefix = format!("{}/", pipeline.group());
     match Producer::fence(&pipeline.kafka, &format!("{prefix}*/check")) {
         Ok(_) => Ok(format!("ids that start with {prefix} can be used")),
@@ -180,10 +183,10 @@ fn transactions(pipeline: &Pipeline) -> Verdict {
     }
 }
 
-fn files(pipeline: &Pipeline, source: &dyn Source) -> Verdict {
-    pipeline.check_files_are_ours(source, usize::MAX)?;
+fn files(pipeline: &Pipeline, source: &dyn Source) -> CheckResult {
+    pipeline.others.check_files(&pipeline.location, source, usize::MAX)?;
     let entries = source.wanted_files(MAX_FILES)?;
-    // Each try of an object is a request, and a bucket's rights are seldom given key by key.
+    // Each try of an object is a request, and a bucket's permissions are seldom given key by key.
     let is_bucket = pipeline.location.is_bucket();
     let tries = if is_bucket { 1 } else { MAX_FILES };
     for entry in entries.iter().filter(|entry| entry.stamp.size > 0).take(tries) {

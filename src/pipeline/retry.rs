@@ -1,4 +1,4 @@
-//! Which failures are tried again, and how soon.
+//! Which errors are followed by another attempt, and how soon.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -6,44 +6,55 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::LaneError;
-use super::error::contain;
+use super::error::catch_panic;
 use crate::kafka::Error;
 use crate::monitor::{PipelineMonitor, PipelinePhase};
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(5);
-/// An attempt that lasted this long was a success, and the next failure is a new one.
+const MIN_DELAY: Duration = Duration::from_millis(100);
+const MAX_DELAY: Duration = Duration::from_secs(5);
+/// An attempt that lasted this long was a success, and the next error is a new one.
 const STEADY_AFTER: Duration = Duration::from_secs(8);
-/// Lets the group say that a lane has moved, or a one-off run finish, before it is fenced in turn.
+/// Lets the group say that a lane has moved, or a run with `--once` finish, before this process
+/// fences the new owner in turn.
 const PAUSE_WHEN_FENCED: Duration = Duration::from_millis(1500);
-const ONCE_TIMEOUT: Duration = Duration::from_secs(30);
+const LIMITED_TIMEOUT: Duration = Duration::from_secs(30);
 /// Each transaction that times out makes the next one smaller, so this many count as progress.
 const MAX_FAILED_COMMITS: u64 = 6;
 const STOP_POLL: Duration = Duration::from_millis(100);
 
+/// The choice of errors after which a pipeline tries again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RetryPolicy {
+    /// All errors that do not need a restart.
+    Forever,
+    /// Only temporary errors, and only until `LIMITED_TIMEOUT` has passed without progress.
+    Limited,
+}
+
+/// A loop that repeats a failed attempt after a growing delay.
 pub struct Retries<'a> {
     /// Tells whether a failed attempt had committed anything.
     pub monitor: &'a PipelineMonitor,
-    pub once: bool,
+    pub policy: RetryPolicy,
     pub stop: &'a CancellationToken,
 }
 
 impl Retries<'_> {
-    /// Tries until an attempt succeeds or cannot. Nothing if it was stopped first.
+    /// Tries until an attempt succeeds or the policy gives up. Returns nothing if it is stopped.
     pub fn persist<T>(
         &self,
         report: impl Fn(PipelinePhase),
         mut attempt: impl FnMut() -> Result<T, LaneError>,
     ) -> Result<Option<T>, LaneError> {
-        let mut delay = FIRST_RETRY;
+        let mut delay = MIN_DELAY;
         let mut failing_since = Instant::now();
         let mut failed_commits = 0;
         loop {
             let began = Instant::now();
             let before = self.monitor.status();
-            let failure = match contain(&mut attempt) {
+            let error = match catch_panic(&mut attempt) {
                 Ok(outcome) => return Ok(Some(outcome)),
-                Err(failure) => failure,
+                Err(error) => error,
             };
             let after = self.monitor.status();
             if after.totals.bytes > before.totals.bytes {
@@ -55,29 +66,27 @@ impl Retries<'_> {
                 failing_since = Instant::now();
                 failed_commits += 1;
             }
-            delay = if began.elapsed() > STEADY_AFTER {
-                FIRST_RETRY
-            } else {
-                (2 * delay).min(LAST_RETRY)
-            };
-            let (phase, rest) = match &failure {
-                LaneError::Halted(_) | LaneError::TakenOver => return Err(failure),
+            let was_steady = began.elapsed() > STEADY_AFTER;
+            delay = if was_steady { MIN_DELAY } else { (2 * delay).min(MAX_DELAY) };
+            let is_limited = self.policy == RetryPolicy::Limited;
+            let retrying = PipelinePhase::Retrying(error.to_string());
+            let (phase, pause) = match &error {
+                LaneError::Halted(_) | LaneError::TakenOver => return Err(error),
+                LaneError::Kafka(Error::Fenced) | LaneError::TimedOutOrFenced if !is_limited => {
+                    (retrying, PAUSE_WHEN_FENCED)
+                }
                 LaneError::Kafka(Error::Unavailable(_))
-                    if !self.once || failing_since.elapsed() < ONCE_TIMEOUT =>
+                | LaneError::Temporary(_)
+                | LaneError::TimedOutOrFenced
+                    if !is_limited || failing_since.elapsed() < LIMITED_TIMEOUT =>
                 {
-                    (
-                        PipelinePhase::Retrying(failure.to_string()),
-                        delay.saturating_sub(began.elapsed()),
-                    )
+                    (retrying, delay.saturating_sub(began.elapsed()))
                 }
-                _ if self.once => return Err(failure),
-                LaneError::Kafka(Error::Fenced) => {
-                    (PipelinePhase::Retrying(failure.to_string()), PAUSE_WHEN_FENCED)
-                }
-                _ => (PipelinePhase::Stopped(failure.to_string()), delay),
+                _ if is_limited => return Err(error),
+                _ => (PipelinePhase::Stopped(error.to_string()), delay),
             };
             report(phase);
-            if !self.pause(rest) {
+            if !self.pause(pause) {
                 return Ok(None);
             }
         }

@@ -1,20 +1,22 @@
-//! One pipeline's settings, checked and resolved.
+//! One pipeline's settings, and the names that follow from them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{OtherPipelines, TopicSet};
+use super::OtherPipelines;
+use super::overlap::{Conflict, ConflictKind};
 use crate::kafka::{self, ProgressLog, ReadUntil, TopicPurpose, TopicSpec};
-use crate::monitor::Description;
-use crate::output::avro;
-use crate::progress::{Owner, ProgressState};
-use crate::reader::ConversionSettings;
+use crate::monitor::PipelineDescription;
+use crate::output::{RegistryError, Resolutions};
+use crate::progress::{Owner, ProgressState, Scope};
+use crate::reader::{ConversionSettings, ErrorPolicy};
 use crate::record::room_within;
-use crate::source::SourceSettings;
+use crate::source::{After, SourceSettings};
 use crate::tracker::FileOrder;
 
+/// The settings of one pipeline: a source, its topics, and how its records are converted.
 #[derive(Clone)]
 pub struct Pipeline {
     pub name: Arc<str>,
@@ -23,33 +25,34 @@ pub struct Pipeline {
     pub topics: TopicSet<Arc<str>>,
     pub location: SourceSettings,
     pub conversion: ConversionSettings,
-    /// Set only if it is written out, which also says that resending is meant.
+    /// Nothing unless it is set explicitly, which also confirms that files may be sent again.
     pub start: Option<Start>,
     pub settle: Option<Duration>,
     pub scan_interval: Duration,
     pub shared: Option<bool>,
     pub lanes: u16,
     pub order: Order,
-    /// Set only if it is written out, which also asks for strict order without a key.
+    /// Nothing unless it is set explicitly, which also asks for strict order without a key.
     pub file_order: Option<FileOrder>,
     pub max_record_bytes: Option<usize>,
-    pub rivals: OtherPipelines,
+    pub others: OtherPipelines,
     /// Changes with any setting. It covers secrets, so it must not leave the process.
     pub identity: u64,
     /// Changes with the settings that could make a failed file readable. It is stored.
     pub revision: u64,
 }
 
+/// The `start` setting: what a first run does with the data that is there already.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {
     Beginning,
     End,
-    /// Like `End`, even after the progress topic was lost, when it skips what was never sent.
+    /// Like `End`, but also after the progress topic was lost. It then skips unsent data too.
     ForceEnd,
 }
 
-/// Where records without a key go.
+/// The `order` setting: which partitions the records without a key go to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
@@ -58,9 +61,66 @@ pub enum Order {
     None,
 }
 
+/// One `T` for each of the topics that a pipeline writes to.
+#[derive(Debug, Clone)]
+pub struct TopicSet<T> {
+    pub data: T,
+    pub dead_letters: T,
+    pub progress: T,
+    pub events: Option<T>,
+}
+
+impl<T> TopicSet<T> {
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        [&self.data, &self.dead_letters, &self.progress].into_iter().chain(&self.events)
+    }
+
+    /// The reverse of `iter`.
+    pub fn from_ordered(items: Vec<T>) -> Self {
+        let mut items = items.into_iter();
+        let mut next = || items.next().expect("a pipeline has at least three topics");
+        Self { data: next(), dead_letters: next(), progress: next(), events: items.next() }
+    }
+}
+
+pub fn default_progress_topic(data_topic: &str) -> Arc<str> {
+    format!("{data_topic}.progress").into()
+}
+
 impl Pipeline {
-    pub fn description(&self) -> Description {
-        Description {
+    /// Tells each pipeline with which of the others it must not share a file.
+    pub fn find_conflicts(pipelines: &mut [Self]) {
+        for index in 0..pipelines.len() {
+            let own = &pipelines[index];
+            let others = pipelines.iter().filter(|other| other.name != own.name);
+            let conflicts = others.filter_map(|other| own.conflict_with(other)).collect();
+            pipelines[index].others = OtherPipelines::new(own.name.clone(), conflicts);
+        }
+    }
+
+    fn conflict_with(&self, other: &Self) -> Option<Conflict> {
+        let removes = |pipeline: &Self| pipeline.location.after != After::Keep;
+        let drops = |Self { conversion, .. }: &Self| {
+            [conversion.on_error, conversion.on_violation].contains(&ErrorPolicy::Drop)
+        };
+        let same_records = self.conversion.format.records == other.conversion.format.records;
+        let kind = if removes(self) || removes(other) {
+            ConflictKind::Removal
+        } else if self.topics.data == other.topics.data
+            && same_records
+            && !drops(self)
+            && !drops(other)
+        {
+            ConflictKind::SameTopic(self.topics.data.clone())
+        } else {
+            return None;
+        };
+        let location = Arc::new(other.location.clone());
+        Some(Conflict { name: other.name.clone(), identity: other.identity, location, kind })
+    }
+
+    pub fn description(&self) -> PipelineDescription {
+        PipelineDescription {
             name: self.name.clone(),
             source: self.location.address.clone(),
             topic: self.topics.data.to_string(),
@@ -77,7 +137,7 @@ impl Pipeline {
         )
     }
 
-    pub fn journal(&self) -> ProgressLog {
+    pub fn progress_log(&self) -> ProgressLog {
         ProgressLog::new(&self.kafka, &self.topics.progress)
     }
 
@@ -86,50 +146,42 @@ impl Pipeline {
         &self,
         wanted: impl Fn(&Owner) -> bool + Send + 'static,
     ) -> Result<ProgressState, kafka::Error> {
-        let mut ledger = self.ledger(wanted);
-        self.journal().read_if_present(&mut ledger).map(|()| ledger)
+        let mut state = self.empty_state(wanted);
+        self.progress_log().read_if_present(&mut state).map(|()| state)
     }
 
     /// What the progress topic says up to its first open transaction, for a caller that cannot
     /// wait for that to end. `on_progress` is called for each answer and each record.
     pub fn stored_visible(&self, on_progress: impl Fn()) -> anyhow::Result<ProgressState> {
-        let log = self.journal().open()?;
+        let reader = self.progress_log().open()?;
         let topic = &self.topics.progress;
-        anyhow::ensure!(log.partitions()? > 0, "the topic {topic} does not exist yet");
+        anyhow::ensure!(reader.partitions()? > 0, "the topic {topic} does not exist yet");
         on_progress();
-        let mut ledger = self.ledger(|_| true);
-        log.read(0, 0, ReadUntil::Visible, |item| {
+        let mut state = self.empty_state(|_| true);
+        reader.read(0, 0, ReadUntil::Visible, |item| {
             on_progress();
-            anyhow::Ok(ledger.apply(item.key, item.value)?)
+            anyhow::Ok(state.apply(item.key, item.value)?)
         })?;
-        Ok(ledger)
+        Ok(state)
     }
 
-    /// With the positions that a daemon would use here. Where that takes a source to decide and
-    /// there is none, with both those of this node and the shared ones.
-    pub fn stored_here(&self) -> Result<ProgressState, kafka::Error> {
-        let mut ledger = self.ledger_here();
-        self.journal().read_if_present(&mut ledger)?;
-        let source = (!self.location.address.is_empty()).then(|| self.location.open().ok());
-        let scope = match source.flatten() {
-            Some(source) => self.scope(&*source, &ledger).ok(),
-            None => self.configured_scope(),
-        };
-        ledger.files.retain(|of, _| scope.as_ref().is_none_or(|scope| of == scope));
-        Ok(ledger)
-    }
-
-    /// An empty ledger that takes the positions of this node, and the shared ones.
-    pub(super) fn ledger_here(&self) -> ProgressState {
+    /// An empty state that takes the positions of this node, and the shared ones.
+    pub(super) fn empty_state_here(&self) -> ProgressState {
         let own = Owner::Node(self.node.clone());
-        self.ledger(move |owner| *owner == own || *owner == Owner::Shared)
+        self.empty_state(move |owner| *owner == own || *owner == Owner::Shared)
     }
 
-    fn ledger(&self, wanted: impl Fn(&Owner) -> bool + Send + 'static) -> ProgressState {
+    fn empty_state(&self, wanted: impl Fn(&Owner) -> bool + Send + 'static) -> ProgressState {
         let name = self.name.clone();
         ProgressState::new(name.clone(), move |scope, _| {
             scope.pipeline == name && wanted(&scope.owner)
         })
+    }
+
+    /// The scope of the positions, if the source is shared or if it is this node's own.
+    pub(super) fn scope_if(&self, is_shared: bool) -> Scope {
+        let owner = if is_shared { Owner::Shared } else { Owner::Node(self.node.clone()) };
+        Scope { pipeline: self.name.clone(), owner }
     }
 
     /// The consumer group's name. Every transactional id starts with it.
@@ -161,12 +213,20 @@ impl Pipeline {
         }
     }
 
-    pub fn avro_schema(&self) -> serde_json::Value {
-        avro::schema(&self.conversion.table(&[]), &self.topics.data)
+    /// The time units that the pipeline's fields keep, because they are registered already.
+    pub fn registered_resolutions(&self) -> Result<Resolutions, RegistryError> {
+        match &self.conversion.output.registry {
+            Some(registry) => registry.resolutions(&self.topics.data, &self.conversion.table(&[])),
+            None => Ok(Resolutions::new()),
+        }
     }
 
-    /// The recipe for topics that take batches of these sizes.
-    pub fn recipe_within(&self, data_bytes: usize, dead_letter_bytes: usize) -> ConversionSettings {
+    /// The conversion settings for topics that take batches of these sizes.
+    pub fn conversion_within(
+        &self,
+        data_bytes: usize,
+        dead_letter_bytes: usize,
+    ) -> ConversionSettings {
         let mut conversion = self.conversion.clone();
         conversion.limits.record_bytes =
             room_within(data_bytes).min(self.max_record_bytes.unwrap_or(usize::MAX));

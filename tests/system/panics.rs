@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tailsift::config::{Config, ConfigSource, Override, RequiredSettings};
 use tailsift::kafka::EmbeddedBroker;
 use tailsift::monitor::{Monitor, PipelinePhase, Status};
-use tailsift::pipeline::{ProcessContext, supervise};
+use tailsift::pipeline::{ProcessContext, RunMode, supervise};
 use tailsift::reader::ThreadPool;
 
 #[test]
@@ -32,7 +32,7 @@ fn a_panic_costs_one_attempt_of_one_pipeline() {
     let host = ProcessContext {
         instance: 1,
         parsers: Arc::new(ThreadPool::new("parse", 1)),
-        once: false,
+        mode: RunMode::new(false),
         pace: Some(Box::new(pace)),
     };
     let (monitor, stop) =

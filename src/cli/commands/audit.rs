@@ -56,7 +56,8 @@ impl Arguments {
         let config = self.selector.load(RequiredSettings::KafkaAndSource)?;
         let mut report = AuditReport::default();
         for pipeline in &config.pipelines {
-            let (source, state) = (pipeline.location.open()?, pipeline.stored_here()?);
+            let (source, state) =
+                (pipeline.location.open()?, crate::pipeline::stored_here(pipeline)?);
             let reading =
                 InputReader::new(&config, &counting_only(pipeline), &state.types, state.memory());
             let mut positions: Vec<_> = state.positions().map(|(_, position)| position).collect();

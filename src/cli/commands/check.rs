@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::cli::input::SourceSelector;
 use crate::cli::{CommandResult, Exit, terminal};
 use crate::config::RequiredSettings;
-use crate::pipeline::preflight::{self, Report as _, Verdict};
+use crate::pipeline::preflight::{self, CheckResult, Report as _};
 use crate::text::count;
 
 #[derive(Args)]
@@ -88,7 +88,7 @@ impl CheckLines {
 }
 
 impl preflight::Report for CheckLines {
-    fn add(&mut self, check: String, verdict: Verdict) {
+    fn add(&mut self, check: String, verdict: CheckResult) {
         let ok = verdict.is_ok();
         let message = verdict.unwrap_or_else(|error| format!("{error:#}"));
         self.push(check, ok, false, message);

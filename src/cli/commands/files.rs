@@ -164,7 +164,7 @@ fn check_source_holds(source: &str, path: &str) -> Result<(), ConfigError> {
 
 /// Cancels the position, and then fences its lane, so that a running owner reloads and sees that.
 fn rewind(pipeline: &Pipeline, path: &str) -> anyhow::Result<bool> {
-    let state = pipeline.stored_here()?;
+    let state = crate::pipeline::stored_here(pipeline)?;
     let found: Vec<_> = state
         .positions()
         .filter(|(_, position)| *position.path == *path && !position.superseded)
@@ -174,7 +174,7 @@ fn rewind(pipeline: &Pipeline, path: &str) -> anyhow::Result<bool> {
         .map(|(_, position)| ProgressRecord::rewound(&pipeline.name, position.id))
         .collect();
     if !records.is_empty() {
-        pipeline.journal().append(&records)?;
+        pipeline.progress_log().append(&records)?;
     }
     let lane_of = |(scope, position): &(&Scope, Position)| {
         pipeline.transactional_id(&scope.owner, position.id.lane(state.lanes()), state.lanes())

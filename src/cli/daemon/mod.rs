@@ -24,7 +24,9 @@ use crate::cli::terminal::PROGRESS;
 use crate::cli::{CommandResult, Exit};
 use crate::config::Config;
 use crate::monitor::{self, Monitor};
-use crate::pipeline::{LaneError, OtherPipelines, Pipeline, ProcessContext, RunResult, supervise};
+use crate::pipeline::{
+    LaneError, OtherPipelines, Pipeline, ProcessContext, RunMode, RunResult, supervise,
+};
 use crate::reader::ThreadPool;
 
 const DEFAULT_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9780));
@@ -61,7 +63,7 @@ impl Daemon {
         let process = ProcessContext {
             instance: fastrand::u64(..),
             parsers: Arc::new(ThreadPool::giving_way("parse", config.threads)),
-            once,
+            mode: RunMode::new(once),
             pace,
         };
         let (process, signals) = (Arc::new(process), Signals::catch()?);
@@ -70,7 +72,8 @@ impl Daemon {
 
     /// With `any_port`, another port stands in for the usual one if that is taken.
     pub fn listen(self, config: &Config, any_port: bool) -> anyhow::Result<Self> {
-        let Some(address) = config.listen.or((!self.process.once).then_some(DEFAULT_ADDRESS))
+        let Some(address) =
+            config.listen.or((!self.process.mode.stops_when_idle).then_some(DEFAULT_ADDRESS))
         else {
             return Ok(self);
         };
@@ -95,7 +98,7 @@ impl Daemon {
 
     /// `json` is the form of the summary that `--once` prints.
     pub fn run(self, config: Config, load: LoadConfig, json: bool) -> CommandResult {
-        if self.process.once {
+        if self.process.mode.stops_when_idle {
             self.run_once(config).report(json)
         } else {
             self.serve(config, load)
@@ -181,7 +184,7 @@ impl Daemon {
         }
         for pipeline in pipelines {
             let (name, identity) = (pipeline.name.clone(), pipeline.identity);
-            let rivals = pipeline.rivals.clone();
+            let rivals = pipeline.others.clone();
             let is_current = |running: &PipelineThread| {
                 running.identity == identity
                     && running.rivals.are_all_among(&rivals)

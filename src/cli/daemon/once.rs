@@ -36,7 +36,7 @@ pub fn start_progress() {
 
 pub fn show_progress(statuses: &[Status]) {
     let sum = |part: fn(&Status) -> u64| statuses.iter().map(part).sum();
-    PROGRESS.set_length(sum(|status| status.totals.bytes + status.census.backlog_bytes));
+    PROGRESS.set_length(sum(|status| status.totals.bytes + status.file_stats.backlog_bytes));
     PROGRESS.set_position(sum(|status| status.totals.bytes));
     PROGRESS.set_message(count(sum(|status| status.totals.counts.read()), "record"));
 }
@@ -68,8 +68,8 @@ impl RunSummary {
                 count(left.failed - failed_now, "file")
             );
         }
-        summary.files += left.open + left.troubled;
-        summary.failed_files = failed_now + left.troubled;
+        summary.files += left.open + left.with_source_errors;
+        summary.failed_files = failed_now + left.with_source_errors;
         summary.has_failed |= summary.failed_files > 0 || results.iter().any(Result::is_err);
         summary
     }

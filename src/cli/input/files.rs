@@ -132,7 +132,7 @@ impl InputReader {
         known: &[Inferred],
         memory: FormatMemory,
     ) -> Self {
-        let conversion = Arc::new(pipeline.recipe_within(
+        let conversion = Arc::new(pipeline.conversion_within(
             pipeline.max_record_bytes.map_or(USUAL_TOPIC_BYTES, |_| usize::MAX),
             USUAL_TOPIC_BYTES,
         ));

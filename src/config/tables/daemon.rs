@@ -16,7 +16,7 @@ use crate::config::place::{File, Place};
 use crate::config::source::{ConfigSource, RequiredSettings};
 use crate::config::values::{Choice, Number, Time, text_values};
 use crate::kafka::{Delivery, KafkaSettings};
-use crate::pipeline::{OtherPipelines, Pipeline};
+use crate::pipeline::Pipeline;
 
 /// The keys of `DaemonTable`. `--set` takes any other key for a pipeline's.
 const TOP_KEYS: &[&str] = &["node", "threads", "kafka", "http", "pipelines"];
@@ -128,7 +128,7 @@ impl DaemonTable {
         for (own, (_, at)) in pipelines.iter().zip(tables.entries()) {
             check_topic_purposes(own, &pipelines).map_err(|reason| at.error(reason))?;
         }
-        OtherPipelines::introduce(&mut pipelines);
+        Pipeline::find_conflicts(&mut pipelines);
         Ok(Config {
             node: global.node,
             threads: self.threads.map_or_else(cores, |threads| threads.0),
@@ -164,7 +164,7 @@ impl KafkaTable {
             KafkaSettings::check_property(name, value, settings.delivery)
                 .map_err(|reason| at.error(reason))?;
         }
-        settings.check_properties().map_err(|reason| properties.error(reason))?;
+        crate::kafka::check_properties(&settings).map_err(|reason| properties.error(reason))?;
         Ok(settings)
     }
 }

@@ -185,7 +185,7 @@ impl PipelineTable {
             file_order,
             max_record_bytes: self.max_record_bytes.as_ref().map(|size| size.0),
             conversion: self.conversion(at, global.required)?,
-            rivals: OtherPipelines::default(),
+            others: OtherPipelines::default(),
             identity: digest(at.contents(&|_| true) + &global.contents),
             revision: digest(public_contents + env!("CARGO_PKG_VERSION")),
         })

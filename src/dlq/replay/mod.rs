@@ -22,7 +22,7 @@ use self::groups::{ConvertedGroup, LetterOrigin, ReplayGroups};
 use self::superseded::{CurrentFiles, KeyHistory, check_stop};
 use super::id_set::LetterIdSet;
 use super::{DeadLetterQueue, Letter, LetterFilter, LetterSummary};
-use crate::kafka::Topics;
+use crate::kafka::Cluster;
 use crate::pipeline::{Destinations, Pipeline, Publisher, stored_types};
 use crate::progress::{LetterId, ProgressRecord, Resolution};
 use crate::reader::{
@@ -195,8 +195,8 @@ impl Replay {
         let (data, publisher, mut conversion);
         if self.is_dry {
             // Finding the destinations would register the schema.
-            data = Topics::connect(&pipeline.kafka)?.get(pipeline.wanted_topics().data)?;
-            conversion = pipeline.recipe_within(data.max_bytes, data.max_bytes);
+            data = Cluster::connect(&pipeline.kafka)?.get(pipeline.wanted_topics().data)?;
+            conversion = pipeline.conversion_within(data.max_bytes, data.max_bytes);
             conversion.output.registered_resolutions = pipeline.registered_resolutions()?;
             publisher = None;
         } else {

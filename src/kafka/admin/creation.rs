@@ -1,8 +1,8 @@
-//! The settings of a new topic, and what to ask for next if the brokers refuse them.
+//! The settings of a new topic, and what to ask for next if the brokers reject them.
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use crate::kafka::client::{NewTopic, Refusal};
+use crate::kafka::client::{AdminError, NewTopic};
 use crate::kafka::{TopicPurpose, TopicSpec};
 
 /// How long a compacted topic keeps tombstones and commit markers. A replica that is away for
@@ -14,7 +14,7 @@ const COMPACT: (&str, &str) = ("cleanup.policy", "compact");
 #[derive(Debug, Clone, Copy)]
 pub struct Replicas {
     pub wanted: u16,
-    /// Those of the data topic, if it exists.
+    /// The data topic's number of replicas, if that topic exists.
     pub min: Option<u16>,
 }
 
@@ -24,14 +24,15 @@ impl Replicas {
     }
 }
 
-/// Calls `send` with less and less, for as long as the brokers object to what is optional.
-/// Managed services allow only some topic settings, and some only one number of replicas.
+/// Calls `send` with fewer settings or replicas each time, for as long as the brokers object to
+/// what is optional. Managed services allow only some topic settings, and some only one number of
+/// replicas.
 pub fn create(
     TopicSpec { name, purpose, .. }: TopicSpec,
     replicas: Replicas,
     validate_only: bool,
-    mut send: impl FnMut(&NewTopic) -> Result<(), Refusal>,
-) -> Result<(), Refusal> {
+    mut send: impl FnMut(&NewTopic) -> Result<(), AdminError>,
+) -> Result<(), AdminError> {
     let (all, required): (&[_], &[_]) = match purpose {
         TopicPurpose::Records => (&[], &[]),
         TopicPurpose::DeadLetters => (&[("retention.ms", "2592000000")], &[]),
@@ -57,13 +58,13 @@ pub fn create(
             choices.extend([(replicas.min, all), (replicas.min, required)]);
         }
     }
-    let mut outcome: Result<(), Refusal> = Ok(());
+    let mut outcome: Result<(), AdminError> = Ok(());
     for (replicas, settings) in choices {
         let earlier = outcome.err();
         outcome = send(&NewTopic { name, partitions, replicas, settings, validate_only });
         match (&outcome, earlier) {
-            (Err(refusal), _) if is_about_the_request(refusal.code) => continue,
-            (Ok(()), Some(Refusal { reason, .. })) if !validate_only => tracing::warn!(
+            (Err(error), _) if is_about_the_request(error.code) => continue,
+            (Ok(()), Some(AdminError { reason, .. })) if !validate_only => tracing::warn!(
                 "created the topic {name} with fewer settings or replicas than usual, because the \
                  brokers refused those: {reason}"
             ),
@@ -98,7 +99,7 @@ mod tests {
             last = (topic.replicas, topic.settings.len());
             policy(topic).map_or(Ok(()), |code| Err(code.into()))
         });
-        outcome.map(|()| last).map_err(|refusal| refusal.code)
+        outcome.map(|()| last).map_err(|error| error.code)
     }
 
     #[test]
@@ -107,12 +108,12 @@ mod tests {
             |topic: &NewTopic| (topic.settings.len() > 1).then_some(Code::InvalidConfig);
         let one_replica =
             |topic: &NewTopic| (topic.replicas > Some(1)).then_some(Code::PolicyViolation);
-        let no_right =
+        let no_acl =
             |topic: &NewTopic| no_settings(topic).and(Some(Code::TopicAuthorizationFailed));
         assert_eq!(created(|_| None), Ok((Some(3), 4)));
         assert_eq!(created(no_settings), Ok((Some(3), 1)));
         assert_eq!(created(one_replica), Ok((Some(1), 4)));
-        assert_eq!(created(no_right), Err(Code::TopicAuthorizationFailed));
+        assert_eq!(created(no_acl), Err(Code::TopicAuthorizationFailed));
     }
 
     #[test]

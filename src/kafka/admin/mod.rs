@@ -1,11 +1,11 @@
-//! Finds topics, creates the missing ones, and checks that each is fit for its purpose.
+//! Finds topics, creates the missing ones, and checks that each has the settings that it needs.
 
 mod creation;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
-use std::sync::Arc;
+
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,74 +15,36 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::{Metadata, MetadataBroker};
 
 use self::creation::{DELETE_RETENTION_MS, Replicas};
-use super::client::{Client, Context, Probe, Refusal, TIMEOUT};
-use super::{Error, KafkaSettings, Operation};
+use super::client::{AdminError, Client, Context, Probe, TIMEOUT};
+use super::producer::take_id;
+use super::{Error, KafkaSettings, Operation, Topic, TopicPurpose, TopicSpec};
 use crate::kafka::client::admin_api;
-use crate::kafka::producer::earlier_run;
 use crate::record::USUAL_TOPIC_BYTES;
 use crate::text::count;
 
 const CREATION_POLL: Duration = Duration::from_millis(5);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum TopicPurpose {
-    Records,
-    DeadLetters,
-    /// The consumer group hands out one partition for each lane.
-    Progress {
-        lanes: u16,
-    },
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct TopicSpec<'a> {
-    pub name: &'a str,
-    pub purpose: TopicPurpose,
-    /// The pipeline's data topic, whose replicas the progress and dead-letter topics match.
-    pub data_topic: &'a str,
-}
-
-/// A topic that exists.
-#[derive(Debug, Clone)]
-pub struct Topic {
-    pub name: Arc<str>,
-    pub partitions: u32,
-    /// The largest batch that it takes.
-    pub max_bytes: usize,
-    /// It keeps only the last record of each key, and refuses a record without one.
-    pub is_compacted: bool,
-}
-
-pub struct Topics<'a> {
+/// A connection for finding, creating and checking topics.
+pub struct Cluster<'a> {
     settings: &'a KafkaSettings,
     probe: Probe,
     admin: Client<AdminClient<Context>>,
 }
 
-impl Topic {
-    /// For writing small records to partition 0 of a topic that is known to exist.
-    pub(super) fn assumed(name: &Arc<str>) -> Self {
-        Self { name: name.clone(), partitions: 1, max_bytes: USUAL_TOPIC_BYTES, is_compacted: true }
-    }
-}
-
-impl<'a> Topics<'a> {
+impl<'a> Cluster<'a> {
     pub fn connect(settings: &'a KafkaSettings) -> Result<Self, Error> {
-        Ok(Self {
-            settings,
-            probe: Probe::new(settings)?,
-            admin: Client::new(&settings.client_config(&[], &[]))?,
-        })
+        let probe = Probe::new(settings)?;
+        Ok(Self { settings, probe, admin: Client::new(&settings.client_config(&[], &[]))? })
     }
 
     /// Like `get`, but first creates the topic or the partitions that are missing.
-    pub fn provide(&self, wanted: TopicSpec) -> Result<Topic, Error> {
+    pub fn get_or_create(&self, wanted: TopicSpec) -> Result<Topic, Error> {
         let (name, min) = (wanted.name, wanted.min_partitions());
         let mut partitions = self.probe.partitions(name)?;
         if partitions.is_none() {
             if wanted.purpose != TopicPurpose::Records {
                 let name = wanted.data_topic;
-                self.provide(TopicSpec { name, purpose: TopicPurpose::Records, ..wanted })?;
+                self.get_or_create(TopicSpec { name, purpose: TopicPurpose::Records, ..wanted })?;
             }
             self.create(wanted, false)?;
             partitions = self.await_partitions(name, 1)?;
@@ -116,20 +78,20 @@ impl<'a> Topics<'a> {
         self.check(Operation::Create(wanted.name), outcome, Code::TopicAlreadyExists)
     }
 
-    /// `already_done` is the refusal which says that another instance was quicker.
+    /// `already_done` is the error which says that another instance was quicker.
     fn check(
         &self,
-        task: Operation,
-        outcome: Result<(), Refusal>,
+        operation: Operation,
+        outcome: Result<(), AdminError>,
         already_done: Code,
     ) -> Result<(), Error> {
         match outcome {
-            Err(Refusal { code, .. }) if code == already_done => Ok(()),
-            Err(Refusal { code: code @ Code::OperationTimedOut, .. }) => {
-                Err(self.probe.explain(task, &KafkaError::AdminOp(code)))
+            Err(AdminError { code, .. }) if code == already_done => Ok(()),
+            Err(AdminError { code: code @ Code::OperationTimedOut, .. }) => {
+                Err(self.probe.explain(operation, &KafkaError::AdminOp(code)))
             }
-            Err(Refusal { code, reason }) => {
-                Err(self.admin.inner().context().describe(task, Some(code), &reason))
+            Err(AdminError { code, reason }) => {
+                Err(self.admin.inner().context().describe(operation, Some(code), &reason))
             }
             Ok(()) => Ok(()),
         }
@@ -141,11 +103,9 @@ impl<'a> Topics<'a> {
         Ok(Replicas::new(brokers, replicas_of(&metadata)))
     }
 
-    /// What makes an existing topic more likely to lose positions or dead letters than it need be.
-    pub fn risks(
-        &self,
-        wanted @ TopicSpec { name, purpose, .. }: TopicSpec,
-    ) -> Result<Vec<String>, Error> {
+    /// Warnings about settings with which an existing topic could lose positions or dead letters.
+    pub fn risks(&self, wanted: TopicSpec) -> Result<Vec<String>, Error> {
+        let TopicSpec { name, purpose, .. } = wanted;
         let mut risks = Vec::new();
         let loss = match purpose {
             TopicPurpose::Records => return Ok(risks),
@@ -187,13 +147,13 @@ impl<'a> Topics<'a> {
     /// Says how often this transactional id has been taken. Asking takes it once more, and so
     /// fences its owner.
     pub fn take_id(&self, id: &str) -> Result<u64, Error> {
-        earlier_run::take_id(self.settings, id)
+        take_id(self.settings, id)
             .map_err(|error| self.probe.explain(Operation::TakeId(id), &error))
     }
 
     /// The addresses that the brokers advertise, all of which answer. Any `topic` will do.
     pub fn reach_brokers(&self, topic: &str) -> Result<Vec<String>, Error> {
-        let reach = |broker: &MetadataBroker| {
+        let until = |broker: &MetadataBroker| {
             let (id, host, port) = (broker.id(), broker.host(), broker.port() as u16);
             connect(host, port).map(|()| format!("{host}:{port}")).map_err(|error| {
                 Error::Unavailable(format!(
@@ -203,18 +163,19 @@ impl<'a> Topics<'a> {
                 ))
             })
         };
-        self.probe.metadata(topic)?.brokers().iter().map(reach).collect()
+        self.probe.metadata(topic)?.brokers().iter().map(until).collect()
     }
 
-    /// Fails if the brokers say that the user may not read, write or join. Says whether they told.
-    pub fn check_right(&self, task: Operation) -> Result<bool, Error> {
-        match self.probe.allows(task) {
-            Some(false) => Err(task.forbidden()),
+    /// Fails if the brokers say that the user may not read, write or join. Returns false if they do
+    /// not say.
+    pub fn check_acl(&self, operation: Operation) -> Result<bool, Error> {
+        match self.probe.allows(operation) {
+            Some(false) => Err(operation.forbidden()),
             answer => Ok(answer.is_some()),
         }
     }
 
-    /// Fails as `provide` would for a topic that does not exist, and creates nothing.
+    /// Fails as `get_or_create` would for a topic that does not exist, and creates nothing.
     pub fn check_creation(&self, wanted: &TopicSpec) -> Result<(), Error> {
         self.create(*wanted, true)
     }
@@ -223,17 +184,14 @@ impl<'a> Topics<'a> {
         self.find(wanted)?.ok_or_else(|| wanted.missing())
     }
 
-    /// Fails if the topic exists and is unfit.
+    /// Fails if the topic exists with unsuitable settings.
     pub fn find(&self, wanted: TopicSpec) -> Result<Option<Topic>, Error> {
         let partitions = self.probe.partitions(wanted.name)?;
         partitions.map(|partitions| self.inspect(wanted, partitions)).transpose()
     }
 
-    fn inspect(
-        &self,
-        wanted @ TopicSpec { name, purpose, .. }: TopicSpec,
-        partitions: u32,
-    ) -> Result<Topic, Error> {
+    fn inspect(&self, wanted: TopicSpec, partitions: u32) -> Result<Topic, Error> {
+        let TopicSpec { name, purpose, .. } = wanted;
         let is_embedded = self.settings.is_embedded;
         let settings = if is_embedded { BTreeMap::new() } else { self.describe(name)? };
         let policy = settings.get("cleanup.policy").map_or("", String::as_str);
@@ -258,10 +216,10 @@ impl<'a> Topics<'a> {
         Ok(Topic { name: name.into(), partitions, max_bytes, is_compacted })
     }
 
-    /// A topic's settings.
+    /// Reads a topic's settings.
     fn describe(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
-        // The client hides why an answer is empty: a missing right, or a broker that has yet to
+        // The client hides why an answer is empty: a missing ACL, or a broker that has yet to
         // hear of a new topic.
         for pause in [0, 20, 200, 1000] {
             thread::sleep(Duration::from_millis(pause));
@@ -277,16 +235,6 @@ impl<'a> Topics<'a> {
             }
         }
         Err(Operation::ReadSettings(name).forbidden())
-    }
-}
-
-impl TopicSpec<'_> {
-    fn missing(&self) -> Error {
-        Error::Refused(format!("the topic {} does not exist", self.name))
-    }
-
-    fn min_partitions(&self) -> u16 {
-        if let TopicPurpose::Progress { lanes } = self.purpose { lanes } else { 1 }
     }
 }
 

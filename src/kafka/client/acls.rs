@@ -1,4 +1,4 @@
-//! Asks the brokers what the user may do, which takes no right and changes nothing.
+//! Asks the brokers what the user may do, which needs no ACL and changes nothing.
 //!
 //! librdkafka's Rust wrapper lacks these requests.
 #![allow(unsafe_code)]
@@ -15,11 +15,11 @@ use super::admin_api::{Owned, ask, copy};
 use super::context::Context;
 use crate::kafka::Operation;
 
-/// Whether the user has the right to read, write or join. Nothing if the brokers do not say.
-pub fn allows(client: &Client<Context>, task: Operation) -> Option<bool> {
+/// Whether the user is allowed to read, write or join. Nothing if the brokers do not say.
+pub fn allows(client: &Client<Context>, operation: Operation) -> Option<bool> {
     const READ: AclOperation = AclOperation::RD_KAFKA_ACL_OPERATION_READ;
     const WRITE: AclOperation = AclOperation::RD_KAFKA_ACL_OPERATION_WRITE;
-    let (allowed, needed) = match task {
+    let (allowed, needed) = match operation {
         Operation::Read(topic) => (on_topic(client, topic)?, READ),
         Operation::Write(topic) => (on_topic(client, topic)?, WRITE),
         Operation::Join(group) => (on_group(client, group)?, READ),
@@ -83,7 +83,7 @@ fn describe(
     answer.ok()
 }
 
-/// A user who may not even describe a resource has no rights on it.
+/// A user who may not even describe a resource may do nothing with it.
 ///
 /// # Safety
 /// `error` is null or alive, and `operations` is fit for `copy`.

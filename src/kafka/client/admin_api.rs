@@ -1,6 +1,6 @@
 //! Administrative requests through librdkafka's C interface.
 //!
-//! Its Rust wrapper drops the broker's reason for refusing a topic, which only the broker knows.
+//! Its Rust wrapper drops the broker's reason for rejecting a topic, which only the broker knows.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_int};
@@ -15,15 +15,17 @@ use super::context::{Context, TIMEOUT};
 
 const TIMEOUT_MS: c_int = TIMEOUT.as_millis() as c_int;
 
+/// The broker's reason for rejecting an admin request.
 #[derive(Debug)]
-pub struct Refusal {
+pub struct AdminError {
     pub code: Code,
     pub reason: String,
 }
 
+/// A request to create a topic.
 pub struct NewTopic<'a> {
     pub name: &'a str,
-    /// Unset, this and `replicas` are the broker's defaults.
+    /// Where this or `replicas` is not set, the broker's default applies.
     pub partitions: Option<u16>,
     pub replicas: Option<u16>,
     pub settings: &'a [(&'a str, &'a str)],
@@ -31,7 +33,7 @@ pub struct NewTopic<'a> {
     pub validate_only: bool,
 }
 
-pub fn create_topic(client: &Client<Context>, topic: &NewTopic) -> Result<(), Refusal> {
+pub fn create_topic(client: &Client<Context>, topic: &NewTopic) -> Result<(), AdminError> {
     let name = c_string(topic.name)?;
     let or_default = |count: Option<u16>| count.map_or(-1, c_int::from);
     let partitions = or_default(topic.partitions);
@@ -57,7 +59,7 @@ pub fn create_topic(client: &Client<Context>, topic: &NewTopic) -> Result<(), Re
 }
 
 /// Raises a topic's number of partitions to `total`.
-pub fn add_partitions(client: &Client<Context>, topic: &str, total: u16) -> Result<(), Refusal> {
+pub fn add_partitions(client: &Client<Context>, topic: &str, total: u16) -> Result<(), AdminError> {
     let name = c_string(topic)?;
     // SAFETY: as in `create_topic`.
     unsafe {
@@ -73,7 +75,7 @@ pub fn add_partitions(client: &Client<Context>, topic: &str, total: u16) -> Resu
     }
 }
 
-fn c_string(text: &str) -> Result<CString, Refusal> {
+fn c_string(text: &str) -> Result<CString, AdminError> {
     CString::new(text).map_err(|_| Code::InvalidArgument.into())
 }
 
@@ -82,19 +84,15 @@ pub fn ask(
     client: &Client<Context>,
     request: Request,
     send: impl FnOnce(*mut c::rd_kafka_AdminOptions_t, *mut c::rd_kafka_queue_t),
-) -> Result<Owned<c::rd_kafka_event_t>, Refusal> {
+) -> Result<Owned<c::rd_kafka_event_t>, AdminError> {
     // SAFETY: the client is alive, and each object is destroyed once, by its `Owned`. An answer
     // that comes after its queue is gone is dropped.
     unsafe {
         let options = c::rd_kafka_AdminOptions_new(client.native_ptr(), request);
         let options =
             Owned::new(options, c::rd_kafka_AdminOptions_destroy).ok_or(Code::InvalidArgument)?;
-        c::rd_kafka_AdminOptions_set_request_timeout(
-            options.as_ptr(),
-            TIMEOUT_MS,
-            ptr::null_mut(),
-            0,
-        );
+        let no_text = ptr::null_mut();
+        c::rd_kafka_AdminOptions_set_request_timeout(options.as_ptr(), TIMEOUT_MS, no_text, 0);
         let queue = c::rd_kafka_queue_new(client.native_ptr());
         let queue = Owned::new(queue, c::rd_kafka_queue_destroy).ok_or(Code::InvalidArgument)?;
         send(options.as_ptr(), queue.as_ptr());
@@ -110,7 +108,7 @@ pub fn ask(
 /// `results` is fit for `copy`, and its items are alive.
 unsafe fn check_topics(
     results: impl FnOnce(&mut usize) -> *const *const c::rd_kafka_topic_result_t,
-) -> Result<(), Refusal> {
+) -> Result<(), AdminError> {
     // SAFETY: the caller vouches for it.
     unsafe {
         copy(results).into_iter().flatten().try_for_each(|result| {
@@ -122,7 +120,7 @@ unsafe fn check_topics(
 
 /// # Safety
 /// `reason` is null or a live string.
-unsafe fn check(code: Code, reason: *const c_char) -> Result<(), Refusal> {
+unsafe fn check(code: Code, reason: *const c_char) -> Result<(), AdminError> {
     if code == Code::NoError {
         return Ok(());
     }
@@ -131,10 +129,10 @@ unsafe fn check(code: Code, reason: *const c_char) -> Result<(), Refusal> {
     }
     // SAFETY: the caller vouches for it.
     let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy().into_owned();
-    Err(Refusal { code, reason })
+    Err(AdminError { code, reason })
 }
 
-impl From<Code> for Refusal {
+impl From<Code> for AdminError {
     fn from(code: Code) -> Self {
         Self { code, reason: code.to_string() }
     }

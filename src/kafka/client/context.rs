@@ -1,4 +1,4 @@
-//! What all clients have in common: how they are made, explained and disposed of.
+//! How a client is created and closed, and how its errors are explained.
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
@@ -8,13 +8,12 @@ use std::time::{Duration, Instant};
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::producer::{DeliveryResult, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext, Message};
+
+use rdkafka::{ClientConfig, ClientContext};
 use serde::Deserialize;
 
-use super::hints::advise;
+use super::hints::{UNVERIFIED, hint_for};
 use crate::kafka::error::unpack;
-use crate::kafka::producer::Loan;
 use crate::kafka::{Error, Operation};
 use crate::text::redact;
 
@@ -23,20 +22,22 @@ pub const TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a client that has lost all its connections gets to make a new one.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The properties whose values are sent to a server, which might repeat them in its refusal.
+/// The properties whose values are sent to a server, which might repeat them in an error.
 const SECRETS: [&str; 3] = [
     "sasl.password",
     "sasl.oauthbearer.client.secret",
     "sasl.oauthbearer.client.credentials.client.secret",
 ];
 
-/// Keeps what librdkafka reports on the side, which says far more than a call's own "timed out".
+/// A client's record of what librdkafka reports through callbacks. That usually says far more than
+/// a call's own "timed out".
 #[derive(Default)]
 pub struct Context {
     brokers: String,
     secrets: Vec<String>,
-    trouble: Mutex<Option<(Instant, Option<Code>, String)>>,
-    undelivered: OnceLock<Error>,
+    last_error: Mutex<Option<(Instant, Option<Code>, String)>>,
+    /// Why the first record that could not be delivered failed.
+    pub delivery_error: OnceLock<Error>,
     all_brokers_were_down: AtomicBool,
     responses: AtomicU64,
     eof_offset: AtomicI64,
@@ -45,45 +46,46 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn explain(&self, task: Operation, error: &KafkaError) -> Error {
+    /// Prefers the last reported error to one that only says that Kafka is unavailable.
+    pub fn explain(&self, operation: Operation, error: &KafkaError) -> Error {
         let (code, reason) = unpack(error);
-        match (self.describe(task, code, &reason), self.trouble()) {
-            (Error::Unavailable(_), Some((code, reason))) => self.describe(task, code, &reason),
+        match (self.describe(operation, code, &reason), self.last_error()) {
+            (Error::Unavailable(_), Some((code, reason))) => {
+                self.describe(operation, code, &reason)
+            }
             (own, _) => own,
         }
     }
 
-    pub fn describe(&self, task: Operation, code: Option<Code>, reason: &str) -> Error {
-        if task.is_forbidden_by(code) {
-            return task.forbidden();
+    pub fn describe(&self, operation: Operation, code: Option<Code>, reason: &str) -> Error {
+        if operation.is_forbidden_by(code) {
+            return operation.forbidden();
         }
         let brokers = &self.brokers;
         let reason = redact(reason, &self.secrets);
-        let message = match advise(&reason, brokers) {
-            Some(advice) => format!("cannot {task} at {brokers}: {advice} ({reason})"),
-            None => format!("cannot {task} at {brokers}: {reason}"),
+        let message = match hint_for(&reason, brokers) {
+            Some(hint) => format!("cannot {operation} at {brokers}: {hint} ({reason})"),
+            None => format!("cannot {operation} at {brokers}: {reason}"),
         };
         Error::new(code, message)
     }
 
-    /// The latest, unless it is stale.
-    pub fn trouble(&self) -> Option<(Option<Code>, String)> {
-        let trouble = self.trouble.lock().expect("no holder panics").clone();
-        trouble
-            .filter(|(time, ..)| time.elapsed() < 3 * TIMEOUT)
-            .map(|(_, code, reason)| (code, reason))
+    /// The last error that librdkafka reported, unless it is stale.
+    pub fn last_error(&self) -> Option<(Option<Code>, String)> {
+        let (time, code, reason) = self.last_error.lock().expect("no holder panics").clone()?;
+        (time.elapsed() < 3 * TIMEOUT).then_some((code, reason))
     }
 
-    fn note(&self, code: Option<Code>, reason: &str) {
-        // The timings at the end would make each repeat of a trouble look like a new one.
+    /// Whether the last error is a broker certificate that could not be verified.
+    pub fn has_certificate_error(&self) -> bool {
+        self.last_error().is_some_and(|(_, reason)| reason.contains(UNVERIFIED))
+    }
+
+    fn set_last_error(&self, code: Option<Code>, reason: &str) {
+        // The timings at the end would make each repeat of an error look like a new one.
         let reason = reason.split(" (after ").next().unwrap_or(reason);
-        *self.trouble.lock().expect("no holder panics") =
-            Some((Instant::now(), code, reason.into()));
-    }
-
-    /// Fails once any record has not been delivered.
-    pub fn check_deliveries(&self) -> Result<(), Error> {
-        self.undelivered.get().cloned().map_or(Ok(()), Err)
+        let error = (Instant::now(), code, reason.into());
+        *self.last_error.lock().expect("no holder panics") = Some(error);
     }
 
     /// A count that changes while brokers answer. It needs `statistics.interval.ms`.
@@ -121,8 +123,11 @@ impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("librdkafka {facility}: {}", redact(message, &self.secrets));
         // A broker that hangs up is only logged, and that is all that a wrong protocol causes.
-        if facility == "FAIL" && self.trouble().is_none() {
-            self.note(None, message.split_once("]: ").map_or(message, |(_thread, rest)| rest));
+        if facility == "FAIL" && self.last_error().is_none() {
+            self.set_last_error(
+                None,
+                message.split_once("]: ").map_or(message, |(_thread, rest)| rest),
+            );
         }
     }
 
@@ -133,7 +138,7 @@ impl ClientContext for Context {
             Some(Code::PartitionEOF) => {
                 self.eof_offset.store(parse_eof_offset(reason).unwrap_or_default(), Relaxed);
             }
-            code => self.note(code, reason),
+            code => self.set_last_error(code, reason),
         }
     }
 
@@ -156,24 +161,8 @@ impl ConsumerContext for Context {
     }
 }
 
-impl ProducerContext for Context {
-    type DeliveryOpaque = Loan;
-
-    fn delivery(&self, result: &DeliveryResult<'_>, _: Loan) {
-        // A purge only follows from some other failure.
-        let is_cause = |error: &KafkaError| {
-            !matches!(error.rdkafka_error_code(), Some(Code::PurgeQueue | Code::PurgeInflight))
-        };
-        if let Err((error, message)) = result
-            && is_cause(error)
-        {
-            self.undelivered.get_or_init(|| self.explain(Operation::Write(message.topic()), error));
-        }
-    }
-}
-
-/// Closing a client takes a tenth of a second, and far longer when a broker hangs. Nothing
-/// depends on it, so it happens on a thread of its own.
+/// An rdkafka client that is closed on a thread of its own. Closing takes a tenth of a second, and
+/// far longer when a broker hangs, and nothing depends on it.
 pub struct Client<T: Send + 'static>(Option<T>);
 
 impl<T: FromClientConfigAndContext<Context> + Send> Client<T> {
@@ -181,16 +170,16 @@ impl<T: FromClientConfigAndContext<Context> + Send> Client<T> {
         let brokers = config.get("bootstrap.servers").unwrap_or_default().into();
         let secrets =
             SECRETS.iter().filter_map(|name| config.get(name)).map(String::from).collect();
-        match config.create_with_context(Context { brokers, secrets, ..Context::default() }) {
-            Ok(client) => Ok(Self(Some(client))),
-            Err(KafkaError::ClientConfig(_, _, name, _)) => {
-                Err(Error::Refused(format!("kafka.properties: {name} has a wrong value")))
-            }
+        let context = Context { brokers, secrets, ..Context::default() };
+        let reason = match config.create_with_context(context) {
+            Ok(client) => return Ok(Self(Some(client))),
+            Err(KafkaError::ClientConfig(_, _, name, _)) => format!("{name} has a wrong value"),
             Err(KafkaError::ClientCreation(reason)) if reason.contains("system lib") => {
-                Err(Error::Refused(format!("kafka.properties: a file cannot be read ({reason})")))
+                format!("a file cannot be read ({reason})")
             }
-            Err(error) => Err(Error::Refused(format!("kafka.properties: {error}"))),
-        }
+            Err(error) => error.to_string(),
+        };
+        Err(Error::Refused(format!("kafka.properties: {reason}")))
     }
 }
 
@@ -212,8 +201,8 @@ impl<T: Send> Deref for Client<T> {
 impl<T: Send> Drop for Client<T> {
     fn drop(&mut self) {
         if let Some(client) = self.0.take() {
-            let _ =
-                std::thread::Builder::new().name("kafka-close".into()).spawn(move || drop(client));
+            let thread = std::thread::Builder::new().name("kafka-close".into());
+            let _ = thread.spawn(move || drop(client));
         }
     }
 }

@@ -1,13 +1,13 @@
-//! Turns librdkafka's account of a failed connection into its likely cause and the remedy.
+//! Turns librdkafka's text about a failed connection into its likely cause and the remedy.
 
-/// OpenSSL says this of an unknown authority, another host's name and a past date alike.
-const UNVERIFIED: &str = "certificate verify failed";
+/// OpenSSL gives this text for an unknown CA, a wrong host name and an expired certificate alike.
+pub const UNVERIFIED: &str = "certificate verify failed";
 
 pub const ANOTHER_HOST: &str = "the broker's certificate is for another host; use a name that it \
                                 lists, in kafka.brokers and in advertised.listeners";
 
-/// The first entry with one of its signs in the account applies.
-const ADVICE: [(&[&str], &str); 9] = [
+/// Phrases and their hints. The first entry with a phrase that occurs in the error's text applies.
+const HINTS: [(&[&str], &str); 9] = [
     (
         &["Failed to acquire SASL OAUTHBEARER token"],
         "check sasl.oauthbearer.token.endpoint.url, .client.id and .client.secret",
@@ -33,18 +33,14 @@ const ADVICE: [(&[&str], &str); 9] = [
     ),
 ];
 
-pub fn is_unverified(account: &str) -> bool {
-    account.contains(UNVERIFIED)
-}
-
 /// `brokers` are the addresses in the settings.
-pub fn advise(account: &str, brokers: &str) -> Option<String> {
-    let shows = |signs: &[&str]| signs.iter().any(|sign| account.contains(sign));
-    if !shows(&["Failed to resolve", "Connect to ", "Connection setup timed out"]) {
-        return ADVICE.iter().find(|(signs, _)| shows(signs)).map(|(_, advice)| (*advice).into());
+pub fn hint_for(reason: &str, brokers: &str) -> Option<String> {
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| reason.contains(phrase));
+    if !mentions(&["Failed to resolve", "Connect to ", "Connection setup timed out"]) {
+        return HINTS.iter().find(|(phrases, _)| mentions(phrases)).map(|(_, hint)| (*hint).into());
     }
-    let is_ours = |address: &str| account.contains(address.trim());
-    (!brokers.split(',').any(is_ours) && !account.contains("/bootstrap")).then(|| {
+    let is_mentioned = |address: &str| reason.contains(address.trim());
+    (!brokers.split(',').any(is_mentioned) && !reason.contains("/bootstrap")).then(|| {
         "the cluster advertises this address; if that broker is up, mend its advertised.listeners"
             .into()
     })
@@ -56,9 +52,9 @@ mod tests {
 
     #[test]
     fn only_an_address_that_the_cluster_gave_is_called_advertised() {
-        let advice = |account| advise(account, "front:9092, side:9092");
-        assert_eq!(advice("side:9092/bootstrap: Failed to resolve 'side:9092'"), None);
-        assert_eq!(advice("front:9092/1: Connect to ipv4#127.0.0.1:9092 failed"), None);
-        assert!(advice("inner:9092/1: Failed to resolve").unwrap().contains("advertised"));
+        let hint = |reason| hint_for(reason, "front:9092, side:9092");
+        assert_eq!(hint("side:9092/bootstrap: Failed to resolve 'side:9092'"), None);
+        assert_eq!(hint("front:9092/1: Connect to ipv4#127.0.0.1:9092 failed"), None);
+        assert!(hint("inner:9092/1: Failed to resolve").unwrap().contains("advertised"));
     }
 }

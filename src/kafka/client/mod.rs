@@ -6,6 +6,6 @@ mod context;
 mod hints;
 mod probe;
 
-pub use admin_api::{NewTopic, Refusal};
+pub use admin_api::{AdminError, NewTopic};
 pub use context::{Client, Context, TIMEOUT, check_connection};
 pub use probe::Probe;

@@ -1,4 +1,4 @@
-//! Questions about topics that need no administrator's client.
+//! Metadata and offsets of topics, which need no admin client.
 
 use std::time::Duration;
 
@@ -8,9 +8,10 @@ use rdkafka::metadata::Metadata;
 
 use super::acls;
 use super::context::{Client, Context, TIMEOUT};
-use super::hints::{ANOTHER_HOST, is_unverified};
+use super::hints::ANOTHER_HOST;
 use crate::kafka::{Error, KafkaSettings, Operation};
 
+/// A client that only asks questions. It also sees uncommitted offsets.
 pub struct Probe {
     client: Client<BaseConsumer<Context>>,
     settings: KafkaSettings,
@@ -23,16 +24,13 @@ impl Probe {
     }
 
     pub fn metadata(&self, topic: &str) -> Result<Metadata, Error> {
-        // A refused password or certificate shows only between tries, so the first are short.
+        // A rejected password or certificate shows only between tries, so the first are short.
         let mut waits = [250, 750, 4000].map(Duration::from_millis).into_iter().peekable();
         loop {
-            match self
-                .client
-                .fetch_metadata(Some(topic), waits.next())
-                .map_err(|error| self.explain(Operation::Connect, &error))
-            {
+            let answer = self.client.fetch_metadata(Some(topic), waits.next());
+            match answer.map_err(|error| self.explain(Operation::Connect, &error)) {
                 Err(Error::Unavailable(_)) if waits.peek().is_some() => {}
-                Err(error) if is_unverified(&error.to_string()) && self.trusts_other_host() => {
+                Err(_) if self.has_wrong_host_name() => {
                     let brokers = &self.settings.brokers;
                     return Err(Error::Refused(format!(
                         "cannot reach Kafka at {brokers}: {ANOTHER_HOST}"
@@ -43,24 +41,29 @@ impl Probe {
         }
     }
 
-    /// Whether the broker's certificate passes when its names are ignored. The connection that
-    /// finds out presents no password or token, and names no topic of ours.
-    fn trusts_other_host(&self) -> bool {
+    /// Whether the broker's certificate has failed, but passes when its host names are ignored. The
+    /// connection that finds out presents no password or token, and names no topic of ours.
+    fn has_wrong_host_name(&self) -> bool {
+        if !self.client.context().has_certificate_error() {
+            return false;
+        }
         let mut settings = self.settings.clone();
         settings.properties.retain(|name, _| !name.starts_with("sasl."));
         let lenient =
             [("security.protocol", "ssl"), ("ssl.endpoint.identification.algorithm", "none")];
         settings.properties.extend(lenient.map(|(name, value)| (name.into(), value.into())));
         let Ok(probe) = Self::new(&settings) else { return false };
-        let handshake =
-            |_| match probe.client.fetch_metadata(Some("tailsift"), Duration::from_millis(100)) {
-                Ok(_) => Some(true),
-                Err(error) => {
-                    let account = probe.explain(Operation::Connect, &error).to_string();
-                    probe.client.context().trouble().map(|_| !is_unverified(&account))
-                }
-            };
-        (0..30).find_map(handshake).unwrap_or(false)
+        let context = probe.client.context();
+        for _ in 0..30 {
+            if probe.client.fetch_metadata(Some("tailsift"), Duration::from_millis(100)).is_ok() {
+                return true;
+            }
+            probe.take_errors();
+            if context.last_error().is_some() {
+                return !context.has_certificate_error();
+            }
+        }
+        false
     }
 
     /// Nothing if there is no such topic.
@@ -79,18 +82,20 @@ impl Probe {
     /// The offset after the last record, whether or not its transaction has ended.
     pub fn high_watermark(&self, topic: &str, partition: i32) -> Result<i64, Error> {
         let watermarks = self.client.fetch_watermarks(topic, partition, TIMEOUT);
-        watermarks
-            .map(|(_, high)| high)
-            .map_err(|error| self.explain(Operation::Describe(topic), &error))
+        Ok(watermarks.map_err(|error| self.explain(Operation::Describe(topic), &error))?.1)
     }
 
-    pub fn allows(&self, task: Operation) -> Option<bool> {
-        acls::allows(self.client.client(), task)
+    pub fn allows(&self, operation: Operation) -> Option<bool> {
+        acls::allows(self.client.client(), operation)
     }
 
-    pub fn explain(&self, task: Operation, error: &KafkaError) -> Error {
-        // Polling hands the queued troubles to the context.
+    pub fn explain(&self, operation: Operation, error: &KafkaError) -> Error {
+        self.take_errors();
+        self.client.context().explain(operation, error)
+    }
+
+    /// Polling hands the queued errors to the context.
+    fn take_errors(&self) {
         while self.client.poll(Duration::from_millis(1)).is_some() {}
-        self.client.context().explain(task, error)
     }
 }

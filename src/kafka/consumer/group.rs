@@ -15,6 +15,7 @@ const SESSION_TIMEOUT_MS: usize = 10_000;
 /// How often librdkafka reports the count of responses.
 const STATISTICS_INTERVAL_MS: usize = 1000;
 
+/// This instance's membership in a pipeline's consumer group.
 pub struct ConsumerGroup {
     name: String,
     topic: String,
@@ -72,14 +73,14 @@ impl ConsumerGroup {
         let assignment = self.consumer.assignment().map_err(|error| self.explain(&error))?;
         let partitions = assignment.elements().iter().map(|element| element.partition()).collect();
         if partitions != self.partitions {
-            // The partitions are tokens. Their records are of no use here.
+            // Each partition only stands for a lane. Its records are of no use here.
             self.consumer.pause(&assignment).map_err(|error| self.explain(&error))?;
             self.partitions = partitions;
         }
         Ok(self.consumer.context().assigned.get().map(|()| &self.partitions))
     }
 
-    /// Says goodbye, so that the others need not wait for the session to time out.
+    /// Tells the group, so that the others need not wait for the session to time out.
     pub fn leave(mut self) {
         if self.is_reachable {
             self.consumer.close();

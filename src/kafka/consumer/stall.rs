@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// Measures for how long a sign of progress, such as an offset, has stayed the same.
+/// A timer for how long a sign of progress, such as an offset, has stayed the same.
 pub struct StallTimer<T> {
     progress: T,
     changed_at: Instant,

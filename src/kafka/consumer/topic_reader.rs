@@ -15,21 +15,22 @@ use crate::kafka::parallel::both;
 use crate::kafka::{Error, KafkaSettings, Operation};
 
 /// Long enough for the broker to time out a dead writer's transaction.
-const SETTLING_TIMEOUT: Duration = Duration::from_secs(40);
+const OPEN_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(40);
 /// On a slow link one fetch can take this long, and the position moves only when it is complete.
 const MAX_STALL: Duration = Duration::from_secs(60);
 /// During a stall the partition's leader must show this often that it still answers.
 const LEADER_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
-/// How far a reading goes.
+/// The point at which a read of a partition ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ReadUntil {
     /// To the first open transaction, which may hide committed records behind it.
     Visible,
-    /// Past everything that was committed before the reading began.
+    /// Past everything that was committed before the read began.
     Everything,
 }
 
+/// A record that was read from a topic.
 #[derive(Debug, Clone, Copy)]
 pub struct LogItem<'a> {
     pub key: &'a [u8],
@@ -38,6 +39,7 @@ pub struct LogItem<'a> {
     pub timestamp: Option<i64>,
 }
 
+/// A consumer of one topic that reads a range of offsets at a time.
 pub struct TopicReader {
     topic: Arc<str>,
     consumer: Client<BaseConsumer<Context>>,
@@ -66,7 +68,7 @@ impl TopicReader {
         Ok(Self { topic: topic.clone(), consumer, probe: Probe::new(settings)? })
     }
 
-    /// None if the topic does not exist.
+    /// Zero if the topic does not exist.
     pub fn partitions(&self) -> Result<u32, Error> {
         self.probe.partitions(&self.topic).map(Option::unwrap_or_default)
     }
@@ -76,10 +78,10 @@ impl TopicReader {
         &self,
         partition: i32,
         from: i64,
-        reach: ReadUntil,
+        until: ReadUntil,
         visit: impl FnMut(LogItem) -> Result<(), E>,
     ) -> Result<i64, E> {
-        let (start, end) = self.extent(partition, reach)?;
+        let (start, end) = self.extent(partition, until)?;
         let offsets = start.max(from)..end;
         if offsets.is_empty() {
             return Ok(from);
@@ -100,7 +102,8 @@ impl TopicReader {
         let mut stall = StallTimer::new(None);
         let mut leader_checked_at = Instant::now();
         loop {
-            // Markers and aborted records use up offsets, so there may be no record at `end - 1`.
+            // Commit markers and aborted records use up offsets, so there may be no record at `end
+            // - 1`.
             match self.consumer.poll(Duration::from_millis(100)) {
                 Some(Ok(message)) if message.offset() >= end => break,
                 Some(Ok(message)) => {
@@ -135,7 +138,7 @@ impl TopicReader {
         Ok(self.check(self.consumer.unassign())?)
     }
 
-    /// It moves past markers too, which `poll` does not show.
+    /// The position also moves past commit markers, which `poll` does not show.
     fn position(&self, partition: i32) -> Result<Option<Offset>, Error> {
         let positions = self.check(self.consumer.position())?;
         Ok(positions.find_partition(&self.topic, partition).map(|found| found.offset()))
@@ -143,26 +146,25 @@ impl TopicReader {
 
     /// A consumer's end is the start of the first open transaction. Positions that were committed
     /// after it stay hidden until it ends, and going on without them would send records twice.
-    fn extent(&self, partition: i32, reach: ReadUntil) -> Result<(i64, i64), Error> {
+    fn extent(&self, partition: i32, until: ReadUntil) -> Result<(i64, i64), Error> {
         let visible =
             || self.check(self.consumer.fetch_watermarks(&self.topic, partition, TIMEOUT));
-        if reach == ReadUntil::Visible {
+        if until == ReadUntil::Visible {
             return visible();
         }
-        let (extent, least) = both(visible, || self.probe.high_watermark(&self.topic, partition));
-        let (least, mut extent) = (least?, extent?);
+        let (extent, end) = both(visible, || self.probe.high_watermark(&self.topic, partition));
+        let (high_watermark, mut extent) = (end?, extent?);
         let began = Instant::now();
-        while extent.1 < least {
-            if began.elapsed() > SETTLING_TIMEOUT {
+        while extent.1 < high_watermark {
+            if began.elapsed() > OPEN_TRANSACTION_TIMEOUT {
                 return Err(Error::Unavailable(format!(
                     "an open transaction holds back the topic {}; if this lasts, see \"A hanging \
                      transaction\" in the runbook",
                     self.topic
                 )));
             }
-            thread::sleep(
-                (began.elapsed() / 4).clamp(Duration::from_millis(2), Duration::from_millis(200)),
-            );
+            let pause = began.elapsed() / 4;
+            thread::sleep(pause.clamp(Duration::from_millis(2), Duration::from_millis(200)));
             extent = visible()?;
         }
         Ok(extent)

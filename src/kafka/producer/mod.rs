@@ -1,12 +1,13 @@
-//! Writes records, and the notes that account for them, together or not at all.
+//! Writes records, and the progress records that account for them, together or not at all.
 //!
 //! After any error the producer is of no further use: whether its transaction committed may be
-//! unknown. Its successor's `own` settles that, and the progress topic then tells the outcome.
+//! unknown. Its successor's `own` ends the transaction, and the progress topic then tells the
+//! outcome.
 //!
 //! The caller's thread takes the delivery reports, while it waits. Without reports, messages would
 //! be freed by the thread that compresses them, between an acknowledgement and the next request.
 
-pub mod earlier_run;
+mod earlier_run;
 mod jam;
 mod native;
 mod tuning;
@@ -20,14 +21,14 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 use self::jam::Jam;
-use self::native::TopicHandle;
+use self::native::{Loan, TopicHandle};
 use super::client::{Client, Context, TIMEOUT, check_connection};
 use super::error::unpack;
-use super::{Delivery, Error, KafkaSettings, Operation, Topic, at_once};
+use super::{Delivery, Error, KafkaSettings, Operation, Topic, in_parallel};
 use crate::kafka::client::acls;
 use crate::progress::ProgressRecord;
 use crate::record::{Batch, Message};
-pub use native::Loan;
+pub use earlier_run::take_id;
 pub use tuning::{Capacity, Safeguard, Tuning};
 
 /// How many messages go to librdkafka in one call.
@@ -37,6 +38,7 @@ const SHORTEST_HURRY: Duration = Duration::from_millis(1);
 /// A commit that has to wait checks this often that a broker is left.
 const COMMIT_POLL: Duration = Duration::from_secs(1);
 
+/// A message to send.
 #[derive(Debug, Clone, Copy)]
 pub struct Outgoing<'a> {
     pub key: Option<&'a [u8]>,
@@ -44,6 +46,7 @@ pub struct Outgoing<'a> {
     pub headers: &'a [(&'a str, &'a str)],
 }
 
+/// A connection that writes to a pipeline's topics, usually in transactions.
 pub struct Producer {
     client: Client<BaseProducer<Context>>,
     topics: Vec<Arc<str>>,
@@ -93,7 +96,7 @@ impl Producer {
             capacity,
         };
         let began = Instant::now();
-        at_once(topics, |topic| producer.look_up(&topic.name))?;
+        in_parallel(topics, |topic| producer.look_up(&topic.name))?;
         producer.jam = Jam::new(began.elapsed());
         Ok(producer)
     }
@@ -202,16 +205,17 @@ impl Producer {
         Ok(())
     }
 
-    /// Adds `notes` to partition 0 of the progress topic, which gives them one order, and commits.
-    pub fn commit(&self, progress_topic: &str, notes: &[ProgressRecord]) -> Result<(), Error> {
+    /// Adds `records` to partition 0 of the progress topic, which gives them one order, and
+    /// commits.
+    pub fn commit(&self, progress_topic: &str, records: &[ProgressRecord]) -> Result<(), Error> {
         if !self.is_transactional {
             // Without a transaction, a position may be stored only after its records.
             self.flush()?;
         }
-        for ProgressRecord { key, value } in notes {
-            let note =
+        for ProgressRecord { key, value } in records {
+            let message =
                 Outgoing { key: Some(key.as_bytes()), value: value.as_deref(), headers: &[] };
-            self.send(progress_topic, Some(0), note)?;
+            self.send(progress_topic, Some(0), message)?;
         }
         self.flush()?;
         if !self.is_transactional {
@@ -236,16 +240,16 @@ impl Producer {
     }
 
     fn flush(&self) -> Result<(), Error> {
-        let (task, began) = (Operation::Transact("deliver records"), Instant::now());
+        let (operation, began) = (Operation::Transact("deliver records"), Instant::now());
         while self.client.in_flight_count() > 0 {
             if began.elapsed() > self.timeout {
-                return self.check(task, Err(KafkaError::Flush(Code::OperationTimedOut)));
+                return self.check(operation, Err(KafkaError::Flush(Code::OperationTimedOut)));
             }
             self.hurry(began.elapsed());
-            self.check_health(task)?;
+            self.check_health(operation)?;
             self.check_connection()?;
         }
-        self.check_health(task)
+        self.check_health(operation)
     }
 
     /// Has batches go as they are for a moment, which is longer the longer it has `waited`.
@@ -255,14 +259,16 @@ impl Producer {
     }
 
     /// A fatal error empties the queue too, with no failed delivery to show for it.
-    fn check_health(&self, task: Operation) -> Result<(), Error> {
+    fn check_health(&self, operation: Operation) -> Result<(), Error> {
         match self.client.client().fatal_error() {
-            Some((code, reason)) => Err(self.client.context().describe(task, Some(code), &reason)),
-            None => self.client.context().check_deliveries(),
+            Some((code, reason)) => {
+                Err(self.client.context().describe(operation, Some(code), &reason))
+            }
+            None => self.client.context().delivery_error.get().cloned().map_or(Ok(()), Err),
         }
     }
 
-    /// Hands the context all reports and troubles that have come.
+    /// Hands the context all reports and errors that have come.
     fn take_reports(&self) {
         let mut before = i32::MAX;
         while self.client.in_flight_count() < before {
@@ -276,17 +282,17 @@ impl Producer {
     }
 
     /// Names the first cause, since every later call only fails for the state that it left.
-    fn check<T>(&self, task: Operation, result: KafkaResult<T>) -> Result<T, Error> {
+    fn check<T>(&self, operation: Operation, result: KafkaResult<T>) -> Result<T, Error> {
         result.or_else(|error| {
             self.take_reports();
-            self.check_health(task)?;
-            self.check_rights(&error)?;
-            Err(self.client.context().explain(task, &error))
+            self.check_health(operation)?;
+            self.check_acls(&error)?;
+            Err(self.client.context().explain(operation, &error))
         })
     }
 
     /// A transaction that a topic refuses does not say which one it was.
-    fn check_rights(&self, error: &KafkaError) -> Result<(), Error> {
+    fn check_acls(&self, error: &KafkaError) -> Result<(), Error> {
         if !matches!(unpack(error).0, Some(Code::TopicAuthorizationFailed | Code::State)) {
             return Ok(());
         }

@@ -8,11 +8,13 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::IntoOpaque;
 use rdkafka::bindings as c;
 use rdkafka::client::Client;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{IntoOpaque, Message as _};
 
+use crate::kafka::Operation;
 use crate::kafka::client::Context;
 use crate::record::{Batch, Message, Span};
 
@@ -29,6 +31,23 @@ impl IntoOpaque for Loan {
     unsafe fn from_ptr(pointer: *mut c_void) -> Self {
         // SAFETY: the caller vouches that `into_ptr` made the pointer, and that it is used once.
         Self((!pointer.is_null()).then(|| unsafe { Arc::from_ptr(pointer) }))
+    }
+}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = Loan;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, _: Loan) {
+        // A purge only follows from some other failure.
+        let is_cause = |error: &KafkaError| {
+            !matches!(error.rdkafka_error_code(), Some(Code::PurgeQueue | Code::PurgeInflight))
+        };
+        if let Err((error, message)) = result
+            && is_cause(error)
+        {
+            let operation = Operation::Write(message.topic());
+            self.delivery_error.get_or_init(|| self.explain(operation, error));
+        }
     }
 }
 

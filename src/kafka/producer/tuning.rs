@@ -26,6 +26,7 @@ pub enum Safeguard<'a> {
     None,
 }
 
+/// The limits that a producer sets to the size and length of a transaction.
 #[derive(Debug, Clone, Copy)]
 pub struct Capacity {
     /// The most that waits for the brokers' acknowledgement.

@@ -1,7 +1,7 @@
 //! Turns the outbox into transactions.
 //!
-//! A batch and the position after it come in one parcel and go into one transaction, so Kafka holds
-//! both or neither. Parcels are taken in order, so what is committed is always a prefix of what was
+//! A batch and the position after it come in one item and go into one transaction, so Kafka holds
+//! both or neither. Items are taken in order, so what is committed is always a prefix of what was
 //! read. A crash, an abort or an unknown outcome therefore all leave the same thing behind: stored
 //! positions that account for exactly the committed records. The next owner goes on from those.
 
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::limits::{TransactionLimits, TransactionSize};
+use super::limits::{SharedTransactionLimits, TransactionLimits, TransactionSize};
 use super::outbox::{CommitItem, Outbox};
 use super::publisher::Publisher;
 use super::takeover::TakeoverCheck;
@@ -18,7 +18,6 @@ use crate::kafka::Error;
 use crate::monitor::{FileRow, TransactionStats};
 use crate::pipeline::LaneError;
 use crate::pipeline::context::Lane;
-use crate::pipeline::lane::{Event, Sender};
 use crate::progress::{Position, ProgressRecord};
 use crate::record::FileId;
 use crate::tracker::{Checkpoints, FileEvent, Update};
@@ -27,30 +26,32 @@ use crate::tracker::{Checkpoints, FileEvent, Update};
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 /// An idle lane checks this often that a broker is left.
 const IDLE_POLL: Duration = Duration::from_secs(1);
-/// A small parcel may be an append that someone is waiting for, so it ends the transaction sooner.
-const SMALL_PARCEL_BYTES: u64 = 256 << 10;
-const SMALL_PARCEL_TIMEOUT: Duration = Duration::from_millis(400);
-/// A large parcel is part of a backlog, so the next is worth waiting for this long.
+/// A small item may be an append that someone is waiting for, so it ends the transaction sooner.
+const SMALL_ITEM_BYTES: u64 = 256 << 10;
+const SMALL_ITEM_TIMEOUT: Duration = Duration::from_millis(400);
+/// A large item is part of a backlog, so the next is worth waiting for this long.
 const BACKLOG_TIMEOUT: Duration = Duration::from_millis(50);
 
+/// The thread that makes all of a lane's calls to the producer.
 pub struct Committer {
     lane: Arc<Lane>,
     publisher: Publisher,
-    lookout: Option<TakeoverCheck>,
+    takeover_check: Option<TakeoverCheck>,
     checkpoints: Checkpoints,
+    limits: SharedTransactionLimits,
     next_commit: Instant,
-    /// Parcels that open the next transaction.
+    /// Items that open the next transaction.
     postponed: HashMap<FileId, Vec<CommitItem>>,
 }
 
 #[derive(Default)]
 struct Transaction {
-    /// The last word on each file, which is nothing for one that is forgotten.
+    /// Each file's last position, which is nothing for a file that is forgotten.
     positions: HashMap<FileId, Option<Position>>,
-    notes: Vec<ProgressRecord>,
-    tally: TransactionStats,
+    records: Vec<ProgressRecord>,
+    stats: TransactionStats,
     size: TransactionSize,
-    allowance: TransactionLimits,
+    limits: TransactionLimits,
     /// When it should be committed, even if more is waiting.
     due: Option<Instant>,
     /// Until when more is waited for, if none is waiting.
@@ -61,72 +62,76 @@ impl Committer {
     pub fn new(
         lane: Arc<Lane>,
         publisher: Publisher,
-        lookout: Option<TakeoverCheck>,
+        takeover_check: Option<TakeoverCheck>,
         checkpoints: Checkpoints,
+        limits: SharedTransactionLimits,
     ) -> Self {
-        Self {
-            lane,
-            publisher,
-            lookout,
-            checkpoints,
-            next_commit: Instant::now(),
-            postponed: HashMap::default(),
-        }
+        let (next_commit, postponed) = (Instant::now(), HashMap::default());
+        Self { lane, publisher, takeover_check, checkpoints, limits, next_commit, postponed }
     }
 
-    /// Runs until the outbox is closed and all of it is committed.
-    pub fn run(mut self, outbox: &Outbox, events: &Sender) -> Result<(), LaneError> {
+    /// Runs until the outbox is closed and all of it is committed. `on_commit` gets the positions
+    /// in each transaction, and how many of the outbox's bytes it held.
+    pub fn run(
+        mut self,
+        outbox: &Outbox,
+        on_commit: impl Fn(Vec<Position>, u64),
+    ) -> Result<(), LaneError> {
         loop {
-            let mut first: Vec<_> =
-                self.postponed.drain().flat_map(|(_, parcels)| parcels).collect();
+            let mut first: Vec<_> = self.postponed.drain().flat_map(|(_, items)| items).collect();
             if first.is_empty() {
-                first.extend(self.wait_for_parcel(outbox)?);
+                first.extend(self.wait_for_item(outbox)?);
             }
-            if first.is_empty() && outbox.is_spent() {
+            if first.is_empty() && outbox.is_drained() {
                 return Ok(());
             }
-            let committed = self
+            let (positions, bytes) = self
                 .transact(first, outbox)
                 .inspect_err(|_| self.lane.monitor.pipeline.commit_failed())?;
-            // A loop that has gone has closed the outbox too.
-            let _ = events.send(committed);
-            self.lane.host.pace.iter().for_each(|pace| pace());
-            if self.lane.allowance.lock().restore_block_bytes() {
+            on_commit(positions, bytes);
+            self.lane.process.pace.iter().for_each(|pace| pace());
+            if self.limits.lock().restore_block_bytes() {
                 let reason = "Kafka is fast again, so reading restarts with larger batches";
-                return Err(Error::Unavailable(reason.into()).into());
+                return Err(LaneError::Temporary(reason.into()));
             }
         }
     }
 
     /// Nothing if a heartbeat is due first, or the outbox is closed and empty.
-    fn wait_for_parcel(&self, outbox: &Outbox) -> Result<Option<CommitItem>, LaneError> {
+    fn wait_for_item(&self, outbox: &Outbox) -> Result<Option<CommitItem>, LaneError> {
         let heartbeat = Instant::now() + HEARTBEAT_INTERVAL;
         loop {
-            let parcel = outbox.take(heartbeat.min(Instant::now() + IDLE_POLL));
-            if parcel.is_none() && outbox.is_spent() {
+            let item = outbox.take(heartbeat.min(Instant::now() + IDLE_POLL));
+            if item.is_none() && outbox.is_drained() {
                 return Ok(None);
             }
             self.publisher.check_connection()?;
-            if parcel.is_some() || Instant::now() >= heartbeat {
-                return Ok(parcel);
+            if item.is_some() || Instant::now() >= heartbeat {
+                return Ok(item);
             }
         }
     }
 
-    fn transact(&mut self, first: Vec<CommitItem>, outbox: &Outbox) -> Result<Event, LaneError> {
-        self.lookout.iter_mut().try_for_each(|lookout| lookout.look(&self.lane))?;
-        let allowance = *self.lane.allowance.lock();
-        let mut transaction = Transaction { allowance, ..Transaction::default() };
+    fn transact(
+        &mut self,
+        first: Vec<CommitItem>,
+        outbox: &Outbox,
+    ) -> Result<(Vec<Position>, u64), LaneError> {
+        self.takeover_check
+            .iter_mut()
+            .try_for_each(|takeover_check| takeover_check.check(&self.lane))?;
+        let limits = *self.limits.lock();
+        let mut transaction = Transaction { limits, ..Transaction::default() };
         let began = Instant::now();
         let outcome = self.publish(&mut transaction, first, outbox);
-        let Transaction { positions, tally, size, .. } = transaction;
-        let duration = outcome.map_err(|failure| self.failed(failure, size, began.elapsed()))?;
-        self.lane.monitor.pipeline.committed(tally, duration);
-        if self.lane.host.pace.is_none() {
+        let Transaction { positions, stats, size, .. } = transaction;
+        let duration = outcome.map_err(|error| self.failed(error, size, began.elapsed()))?;
+        self.lane.monitor.pipeline.committed(stats, duration);
+        if self.lane.process.pace.is_none() {
             let capacity = self.publisher.capacity();
-            self.lane.allowance.lock().committed(size.bytes, duration, capacity, Instant::now());
+            self.limits.lock().committed(size.bytes, duration, capacity, Instant::now());
         }
-        Ok(Event::Committed(positions.into_values().flatten().collect(), size.bytes))
+        Ok((positions.into_values().flatten().collect(), size.bytes))
     }
 
     /// Begins, fills and commits a transaction. Says how long the commit took.
@@ -138,65 +143,60 @@ impl Committer {
     ) -> Result<Duration, LaneError> {
         let is_heartbeat = first.is_empty();
         self.publisher.begin()?;
-        first.into_iter().try_for_each(|parcel| self.add(parcel, transaction))?;
+        first.into_iter().try_for_each(|item| self.add(item, transaction))?;
         if is_heartbeat {
-            transaction.notes.push(ProgressRecord::heartbeat(&self.lane.scope, self.lane.number));
+            transaction.records.push(ProgressRecord::heartbeat(&self.lane.scope, self.lane.number));
         } else {
             self.fill(transaction, outbox)?;
             self.next_commit = Instant::now() + self.lane.pipeline.kafka.commit_interval;
         }
 
-        transaction.notes.extend(transaction.positions.iter().map(
-            |(id, position)| match position {
+        for (id, position) in &transaction.positions {
+            transaction.records.push(match position {
                 Some(position) => ProgressRecord::position(&self.lane.scope, position),
                 None => ProgressRecord::forget(&self.lane.scope, *id),
-            },
-        ));
+            });
+        }
         let committing = Instant::now();
-        self.publisher.commit(&transaction.notes)?;
+        self.publisher.commit(&transaction.records)?;
         Ok(committing.elapsed())
     }
 
     /// A timeout shows as any of several errors, so the transaction's age tells whether it was one.
-    fn failed(&self, failure: LaneError, size: TransactionSize, age: Duration) -> LaneError {
+    fn failed(&self, error: LaneError, size: TransactionSize, age: Duration) -> LaneError {
         if age < self.publisher.capacity().spare_time / 2 {
-            return failure;
+            return error;
         }
-        let mut allowance = self.lane.allowance.lock();
-        let was_smallest = allowance.is_smallest();
-        allowance.timed_out(size, Instant::now());
-        match failure {
+        let mut limits = self.limits.lock();
+        let was_smallest = limits.is_smallest();
+        limits.timed_out(size, Instant::now());
+        match error {
             LaneError::Kafka(Error::Unavailable(reason)) if was_smallest => {
                 let remedy = "if the link is too slow for one record, raise \
                               transaction.timeout.ms in kafka.properties";
                 Error::Unavailable(format!("{reason}; {remedy}")).into()
             }
-            // A run with `once` gives way to whoever fences it, and here nobody has.
-            LaneError::Kafka(Error::Fenced) if self.lane.host.once => {
-                Error::Unavailable("a transaction timed out".into()).into()
-            }
+            LaneError::Kafka(Error::Fenced) => LaneError::TimedOutOrFenced,
             other => other,
         }
     }
 
     fn fill(&mut self, transaction: &mut Transaction, outbox: &Outbox) -> Result<(), LaneError> {
-        while transaction.size.bytes < transaction.allowance.bytes
+        while transaction.size.bytes < transaction.limits.bytes
             && transaction.due.is_some_and(|due| Instant::now() < due.max(self.next_commit))
         {
             let deadline =
                 transaction.expects_more.into_iter().fold(self.next_commit, Instant::max);
-            let Some(parcel) = outbox.take_more(deadline) else { break };
-            match parcel.file() {
+            let Some(item) = outbox.take_more(deadline) else { break };
+            match item.file() {
                 Some(id) if self.postponed.contains_key(&id) => {
-                    self.postponed.entry(id).or_default().push(parcel);
+                    self.postponed.entry(id).or_default().push(item);
                     break;
                 }
-                Some(id)
-                    if self.must_follow(&parcel) && transaction.positions.contains_key(&id) =>
-                {
-                    drop(self.postponed.insert(id, vec![parcel]))
+                Some(id) if self.must_follow(&item) && transaction.positions.contains_key(&id) => {
+                    self.postponed.insert(id, vec![item]);
                 }
-                _ => self.add(parcel, transaction)?,
+                _ => self.add(item, transaction)?,
             }
         }
         Ok(())
@@ -204,18 +204,18 @@ impl Committer {
 
     /// A transaction becomes visible on each of its partitions in turn. For an event to show only
     /// after its file's last record, it has to be in a later transaction.
-    fn must_follow(&self, parcel: &CommitItem) -> bool {
-        let CommitItem::Update(update) = parcel else { return false };
+    fn must_follow(&self, item: &CommitItem) -> bool {
+        let CommitItem::Update(update) = item else { return false };
         update.event == Some(FileEvent::FileFinished) && self.lane.pipeline.topics.events.is_some()
     }
 
-    fn add(&mut self, parcel: CommitItem, transaction: &mut Transaction) -> Result<(), LaneError> {
-        let is_small = parcel.bytes() < SMALL_PARCEL_BYTES;
-        let filling = if is_small { SMALL_PARCEL_TIMEOUT } else { transaction.allowance.filling };
-        let due = Instant::now() + filling;
+    fn add(&mut self, item: CommitItem, transaction: &mut Transaction) -> Result<(), LaneError> {
+        let is_small = item.bytes() < SMALL_ITEM_BYTES;
+        let fill_time = if is_small { SMALL_ITEM_TIMEOUT } else { transaction.limits.fill_time };
+        let due = Instant::now() + fill_time;
         transaction.due = Some(transaction.due.map_or(due, |earlier| earlier.min(due)));
-        transaction.size.bytes += parcel.bytes();
-        match parcel {
+        transaction.size.bytes += item.bytes();
+        match item {
             CommitItem::Update(update) => {
                 self.checkpoints.advance(&update)?;
                 let Update { position, batch, event, .. } = *update;
@@ -223,11 +223,11 @@ impl Committer {
                     transaction.size.input_bytes += batch.input_bytes;
                     self.publisher.send_records(&batch, position.partition)?;
                     self.publisher.send_dead_letters(&batch)?;
-                    transaction.tally.add_batch(&batch);
+                    transaction.stats.add_batch(&batch);
                 }
                 if let Some(event) = event {
                     self.publisher.send_event(event, &position)?;
-                    transaction.tally.add_ending(FileRow::from(&*position));
+                    transaction.stats.add_ended_file(FileRow::from(&*position));
                 }
                 transaction.positions.insert(position.id, Some(*position));
             }
@@ -235,7 +235,7 @@ impl Committer {
                 self.checkpoints.forget(id);
                 transaction.positions.insert(id, None);
             }
-            CommitItem::ProgressRecord(note) => transaction.notes.push(note),
+            CommitItem::ProgressRecord(record) => transaction.records.push(record),
         }
         transaction.expects_more = (!is_small).then(|| Instant::now() + BACKLOG_TIMEOUT);
         Ok(())

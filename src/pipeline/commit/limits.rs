@@ -1,12 +1,13 @@
 //! How large a transaction may grow under a backlog.
 //!
-//! A commit empties the pipe, so fewer are faster. But a transaction that times out has sent its
-//! records in vain, so the allowance starts small and follows what commits are seen to take.
+//! A commit waits for all records in flight, so fewer commits are faster. But a transaction that
+//! times out has sent its records in vain, so the limit starts small and follows what commits are
+//! seen to take.
 //!
 //! One quick commit is enough to raise it, until the link has once been slow. From then on it rises
 //! only after a whole period of quick commits, because a quota lets any short burst through.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::kafka::Capacity;
@@ -20,23 +21,26 @@ const UNLIMITED: u64 = u64::MAX;
 const MAX_GROWTH: f64 = 64.0;
 /// A timeout does not say by how much a transaction was too large, and each costs a long wait.
 const SHRINK_FACTOR: u64 = 8;
-const MIN_FILLING: Duration = Duration::from_millis(1500);
+const MIN_FILL_TIME: Duration = Duration::from_millis(1500);
 /// A transaction is filled for this many times the length of a commit, if its timeout leaves room.
-const FILLING_PER_COMMIT: u32 = 12;
+const FILL_TIME_PER_COMMIT: u32 = 12;
 /// Longer than the 11 s over which a broker measures a quota by default.
 const GROWTH_PERIOD: Duration = Duration::from_secs(15);
 
+/// The limits to the size and the length of the next transaction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TransactionLimits {
     /// A transaction takes no further batch once it holds this much.
     pub bytes: u64,
-    pub filling: Duration,
+    /// How long a transaction takes further batches under a backlog.
+    pub fill_time: Duration,
     /// Set once a single batch has been too much for the link.
     block_bytes: Option<usize>,
     /// Set once the link has been slow.
     period: Option<Period>,
 }
 
+/// The size of a transaction.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct TransactionSize {
     pub bytes: u64,
@@ -44,7 +48,7 @@ pub struct TransactionSize {
     pub input_bytes: u64,
 }
 
-/// The commits since the allowance last changed, all of which were quick.
+/// The commits since the limit last changed, all of which were quick.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Period {
     start: Instant,
@@ -60,15 +64,15 @@ impl Period {
 
 impl Default for TransactionLimits {
     fn default() -> Self {
-        Self { bytes: FIRST_BYTES, filling: MIN_FILLING, block_bytes: None, period: None }
+        Self { bytes: FIRST_BYTES, fill_time: MIN_FILL_TIME, block_bytes: None, period: None }
     }
 }
 
 impl TransactionLimits {
-    /// After a transaction of `bytes`, whose commit took `duration`.
+    /// Adjusts the limits after a transaction of `bytes`, whose commit took `duration`.
     pub fn committed(&mut self, bytes: u64, duration: Duration, capacity: Capacity, now: Instant) {
         let max_step = capacity.spare_time / 4;
-        self.filling = (duration * FILLING_PER_COMMIT).max(MIN_FILLING).min(max_step);
+        self.fill_time = (duration * FILL_TIME_PER_COMMIT).max(MIN_FILL_TIME).min(max_step);
         if duration > max_step {
             // A cluster that is slow to answer, at any size, would only get more commits to do.
             let floor = if duration > 2 * max_step { MIN_BYTES } else { FIRST_BYTES };
@@ -92,7 +96,7 @@ impl TransactionLimits {
     }
 
     pub fn timed_out(&mut self, size: TransactionSize, now: Instant) {
-        // Only its last batch can take a transaction beyond the allowance.
+        // Only its last batch can take a transaction beyond the limit.
         if size.bytes / 2 > self.bytes {
             let block_bytes = size.input_bytes.min(self.block_bytes() as u64) / SHRINK_FACTOR;
             self.block_bytes = Some((block_bytes as usize).max(MIN_BLOCK_BYTES));
@@ -117,21 +121,17 @@ impl TransactionLimits {
         self.block_bytes.take_if(|_| self.bytes == UNLIMITED).is_some()
     }
 
-    fn block_bytes(&self) -> usize {
+    /// The most bytes of a file that one batch may cover. An attempt reads this once.
+    pub fn block_bytes(&self) -> usize {
         self.block_bytes.unwrap_or(SizeLimits::default().block_bytes)
     }
 }
 
-/// What a lane has learnt about its link, which must outlast a failed attempt.
-#[derive(Debug, Default)]
-pub struct SharedTransactionLimits(Mutex<TransactionLimits>);
+/// A lane's limits, which must outlast a failed attempt.
+#[derive(Debug, Clone, Default)]
+pub struct SharedTransactionLimits(Arc<Mutex<TransactionLimits>>);
 
 impl SharedTransactionLimits {
-    /// The most bytes of a file that one batch may cover. It holds for a whole attempt.
-    pub fn block_bytes(&self) -> usize {
-        self.lock().block_bytes()
-    }
-
     pub fn lock(&self) -> MutexGuard<'_, TransactionLimits> {
         self.0.lock().expect("no holder panics")
     }
@@ -149,7 +149,7 @@ mod tests {
 
     /// A lane with an endless backlog.
     struct Model {
-        allowance: TransactionLimits,
+        limits: TransactionLimits,
         now: Instant,
         timeouts: u32,
         committed_bytes: u64,
@@ -157,24 +157,23 @@ mod tests {
 
     impl Model {
         fn new() -> Self {
-            let allowance = TransactionLimits::default();
-            Self { allowance, now: Instant::now(), timeouts: 0, committed_bytes: 0 }
+            let limits = TransactionLimits::default();
+            Self { limits, now: Instant::now(), timeouts: 0, committed_bytes: 0 }
         }
 
         /// `link` gives the seconds that it takes to send so many bytes.
         fn transact(&mut self, link: impl FnOnce(f64) -> f64) {
-            let batch_bytes = EXPANSION * self.allowance.block_bytes() as u64;
-            let bytes =
-                self.allowance.bytes.min(CAPACITY.queue_bytes).next_multiple_of(batch_bytes);
+            let batch_bytes = EXPANSION * self.limits.block_bytes() as u64;
+            let bytes = self.limits.bytes.min(CAPACITY.queue_bytes).next_multiple_of(batch_bytes);
             let duration = Duration::from_secs_f64(link(bytes as f64));
             self.now += duration.min(TIMEOUT);
             if duration < TIMEOUT {
                 self.committed_bytes += bytes;
-                self.allowance.committed(bytes, duration, CAPACITY, self.now);
+                self.limits.committed(bytes, duration, CAPACITY, self.now);
             } else {
                 self.timeouts += 1;
                 let size = TransactionSize { bytes, input_bytes: bytes / EXPANSION };
-                self.allowance.timed_out(size, self.now);
+                self.limits.timed_out(size, self.now);
             }
         }
 
@@ -190,7 +189,7 @@ mod tests {
     fn a_fast_link_lifts_the_limit_with_one_commit() {
         let mut model = Model::new();
         model.transact(|bytes| bytes / FAST);
-        assert_eq!(model.allowance.bytes, UNLIMITED);
+        assert_eq!(model.limits.bytes, UNLIMITED);
     }
 
     #[test]
@@ -238,37 +237,37 @@ mod tests {
         let mut model = Model::new();
         model.run(1, |bytes| bytes / FAST);
         model.transact(|_| 60.0);
-        assert_eq!((model.allowance.bytes, model.allowance.block_bytes), (FIRST_BYTES, None));
+        assert_eq!((model.limits.bytes, model.limits.block_bytes), (FIRST_BYTES, None));
         model.run(GROWTH_PERIOD.as_secs(), |bytes| bytes / FAST);
-        assert_eq!(model.allowance.bytes, UNLIMITED);
+        assert_eq!(model.limits.bytes, UNLIMITED);
     }
 
     #[test]
     fn a_record_that_is_too_large_for_the_link_leaves_nothing_to_shrink() {
-        let mut allowance = TransactionLimits::default();
+        let mut limits = TransactionLimits::default();
         for _ in 0..4 {
-            assert!(!allowance.is_smallest());
+            assert!(!limits.is_smallest());
             let size = TransactionSize { bytes: 900_000, input_bytes: 900_000 };
-            allowance.timed_out(size, Instant::now());
+            limits.timed_out(size, Instant::now());
         }
-        assert!(allowance.is_smallest());
+        assert!(limits.is_smallest());
     }
 
     #[test]
     fn a_slow_heartbeat_says_nothing_about_size() {
-        let mut allowance = TransactionLimits::default();
-        allowance.timed_out(TransactionSize::default(), Instant::now());
-        allowance.committed(0, TIMEOUT, CAPACITY, Instant::now());
-        assert_eq!((allowance.bytes, allowance.period), (FIRST_BYTES, None));
+        let mut limits = TransactionLimits::default();
+        limits.timed_out(TransactionSize::default(), Instant::now());
+        limits.committed(0, TIMEOUT, CAPACITY, Instant::now());
+        assert_eq!((limits.bytes, limits.period), (FIRST_BYTES, None));
     }
 
     #[test]
     fn batches_get_their_size_back_when_the_link_is_fast_again() {
         let mut model = Model::new();
         model.run(600, |bytes| bytes / 20e3);
-        assert!(!model.allowance.restore_block_bytes());
+        assert!(!model.limits.restore_block_bytes());
         model.run(2 * GROWTH_PERIOD.as_secs(), |bytes| bytes / FAST);
-        assert!(model.allowance.restore_block_bytes());
-        assert_eq!(model.allowance.block_bytes(), SizeLimits::default().block_bytes);
+        assert!(model.limits.restore_block_bytes());
+        assert_eq!(model.limits.block_bytes(), SizeLimits::default().block_bytes);
     }
 }

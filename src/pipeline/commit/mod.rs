@@ -1,4 +1,4 @@
-//! The way from a batch to Kafka: the outbox, the committer and the topics that it writes to.
+//! From a batch to Kafka: the outbox, the committer and the topics that it writes to.
 
 mod committer;
 mod destinations;

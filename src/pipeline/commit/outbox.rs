@@ -1,4 +1,4 @@
-//! The one queue in front of a lane's committer. It bounds what is in flight.
+//! The queue that bounds how much has been read and not yet sent.
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard};
@@ -9,9 +9,10 @@ use crate::record::FileId;
 use crate::tracker::Update;
 
 /// A file waits behind at most this much of the others, however large they are.
-const BUDGET_BYTES: u64 = 8 << 20;
-const PARCEL_OVERHEAD_BYTES: u64 = 1024;
+const MAX_QUEUED_BYTES: u64 = 8 << 20;
+const ITEM_OVERHEAD_BYTES: u64 = 1024;
 
+/// One thing to commit. It is never split between transactions.
 pub enum CommitItem {
     Update(Box<Update>),
     Forget(FileId),
@@ -29,10 +30,11 @@ impl CommitItem {
 
     pub fn bytes(&self) -> u64 {
         let batch = if let Self::Update(update) = self { update.batch.as_ref() } else { None };
-        PARCEL_OVERHEAD_BYTES + batch.map_or(0, |batch| batch.bytes.len() as u64)
+        ITEM_OVERHEAD_BYTES + batch.map_or(0, |batch| batch.bytes.len() as u64)
     }
 }
 
+/// The queue from the readers of a lane to its committer.
 #[derive(Default)]
 pub struct Outbox {
     queue: Mutex<Queue>,
@@ -42,7 +44,7 @@ pub struct Outbox {
 
 #[derive(Default)]
 struct Queue {
-    parcels: VecDeque<CommitItem>,
+    items: VecDeque<CommitItem>,
     /// Running totals, so that each sender can tell how much is ahead of it.
     bytes_in: u64,
     bytes_out: u64,
@@ -52,27 +54,27 @@ struct Queue {
 }
 
 impl Outbox {
-    /// Never waits, so it is only for small parcels.
-    pub fn push(&self, parcel: CommitItem) {
-        drop(self.append(parcel));
+    /// Never waits, so it is only for small items.
+    pub fn push(&self, item: CommitItem) {
+        drop(self.append(item));
     }
 
-    /// Joins the queue at once, which keeps it fair, and then waits until the parcel is near the
+    /// Joins the queue at once, which keeps it fair, and then waits until the item is near the
     /// front.
-    /// Says whether the parcel was taken.
-    pub fn send(&self, parcel: CommitItem) -> bool {
-        let Some(queue) = self.append(parcel) else { return false };
+    /// Returns false if the outbox is closed.
+    pub fn send(&self, item: CommitItem) -> bool {
+        let Some(queue) = self.append(item) else { return false };
         let own_end = queue.bytes_in;
         drop(self.drained.wait_while(queue, |queue| {
-            own_end > queue.bytes_out + BUDGET_BYTES && !queue.is_closed
+            own_end > queue.bytes_out + MAX_QUEUED_BYTES && !queue.is_closed
         }));
         true
     }
 
-    fn append(&self, parcel: CommitItem) -> Option<MutexGuard<'_, Queue>> {
+    fn append(&self, item: CommitItem) -> Option<MutexGuard<'_, Queue>> {
         let mut queue = Some(self.queue()).filter(|queue| !queue.is_closed)?;
-        queue.bytes_in += parcel.bytes();
-        queue.parcels.push_back(parcel);
+        queue.bytes_in += item.bytes();
+        queue.items.push_back(item);
         queue.is_complete = false;
         self.filled.notify_one();
         Some(queue)
@@ -88,22 +90,22 @@ impl Outbox {
         self.take_unless(deadline, |queue| queue.is_closed || queue.is_complete)
     }
 
-    pub fn mark_complete(&self) {
+    pub fn set_complete(&self) {
         self.queue().is_complete = true;
         self.filled.notify_all();
     }
 
     fn take_unless(&self, deadline: Instant, is_over: fn(&Queue) -> bool) -> Option<CommitItem> {
         let timeout = deadline.saturating_duration_since(Instant::now());
-        let is_idle = |queue: &mut Queue| queue.parcels.is_empty() && !is_over(queue);
+        let is_idle = |queue: &mut Queue| queue.items.is_empty() && !is_over(queue);
         let (mut queue, _) = self
             .filled
             .wait_timeout_while(self.queue(), timeout, is_idle)
             .expect("no holder panics");
-        let parcel = queue.parcels.pop_front()?;
-        queue.bytes_out += parcel.bytes();
+        let item = queue.items.pop_front()?;
+        queue.bytes_out += item.bytes();
         self.drained.notify_all();
-        Some(parcel)
+        Some(item)
     }
 
     /// The sum of `CommitItem::bytes` over all that was ever taken in.
@@ -111,16 +113,16 @@ impl Outbox {
         self.queue().bytes_in
     }
 
-    /// What is inside can still be taken.
+    /// The items in the queue can still be taken.
     pub fn close(&self) {
         self.queue().is_closed = true;
         self.filled.notify_all();
         self.drained.notify_all();
     }
 
-    pub fn is_spent(&self) -> bool {
+    pub fn is_drained(&self) -> bool {
         let queue = self.queue();
-        queue.is_closed && queue.parcels.is_empty()
+        queue.is_closed && queue.items.is_empty()
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {

@@ -15,12 +15,13 @@ use crate::tracker::FileEvent;
 /// Dead letters are usually few, so their topic's partitions shrink batches only this far.
 const DEAD_LETTER_SPREAD: u32 = 8;
 
+/// A producer together with the topics of its pipeline.
 pub struct Publisher {
     producer: Producer,
     topics: TopicSet<Topic>,
     pipeline: Arc<Pipeline>,
-    /// Where `order = "none"` goes on.
-    next_partition: u32,
+    /// The partition that `order = "none"` used last.
+    last_partition: u32,
 }
 
 impl Publisher {
@@ -35,10 +36,10 @@ impl Publisher {
         let spread = topics.dead_letters.partitions.min(DEAD_LETTER_SPREAD).max(data_spread);
         let all = Vec::from_iter(topics.iter());
         let producer = Producer::own(&pipeline.kafka, transactional_id, &all, spread)?;
-        Ok(Self { producer, topics, pipeline: pipeline.clone(), next_partition: fastrand::u32(..) })
+        Ok(Self { producer, topics, pipeline: pipeline.clone(), last_partition: fastrand::u32(..) })
     }
 
-    /// Of the data topic.
+    /// The data topic's number of partitions.
     pub fn partitions(&self) -> u32 {
         self.topics.data.partitions
     }
@@ -55,8 +56,8 @@ impl Publisher {
         self.producer.begin()
     }
 
-    pub fn commit(&self, notes: &[ProgressRecord]) -> Result<(), Error> {
-        self.producer.commit(&self.topics.progress.name, notes)
+    pub fn commit(&self, records: &[ProgressRecord]) -> Result<(), Error> {
+        self.producer.commit(&self.topics.progress.name, records)
     }
 
     /// `file_partition` is the same for all batches of a file.
@@ -65,21 +66,18 @@ impl Publisher {
         match self.pipeline.order {
             _ if batch.messages.is_empty() => Ok(()),
             _ if !self.pipeline.conversion.output.key.is_empty() => {
-                let (messages, key) =
-                    (batch.messages.iter().copied(), |message| key_of(batch, &message));
-                self.send_to(
-                    None,
-                    batch,
-                    &self.producer.by_partition(&self.topics.data, messages, key)?,
-                )
+                let key = |message| key_of(batch, &message);
+                let messages = batch.messages.iter().copied();
+                let messages = self.producer.by_partition(&self.topics.data, messages, key)?;
+                self.send_to(None, batch, &messages)
             }
             Order::File => self.send_to(Some(file_partition % count), batch, &batch.messages),
             Order::None => batch
                 .messages
                 .chunks(batch.messages.len().div_ceil(count as usize))
                 .try_for_each(|share| {
-                    self.next_partition = (self.next_partition % count + 1) % count;
-                    self.send_to(Some(self.next_partition), batch, share)
+                    self.last_partition = (self.last_partition % count + 1) % count;
+                    self.send_to(Some(self.last_partition), batch, share)
                 }),
         }
     }
@@ -97,11 +95,11 @@ impl Publisher {
         let mut scratches = <[String; MetadataField::COUNT]>::default();
         messages.iter().try_for_each(|message| {
             let mut headers = [("", ""); MetadataField::COUNT];
-            for ((header, fact), scratch) in
+            for ((header, field), scratch) in
                 headers.iter_mut().zip(MetadataField::VARIANTS).zip(&mut scratches)
             {
-                let value = fact.value(&batch.origin, message.place, &batch.time, scratch);
-                *header = (fact.into(), value.text().unwrap_or_default());
+                let value = field.value(&batch.origin, message.place, &batch.time, scratch);
+                *header = (field.into(), value.text().unwrap_or_default());
             }
             self.producer.send(topic, partition, outgoing(batch, message, &headers))
         })
@@ -145,12 +143,8 @@ impl Publisher {
             "error": position.failure.as_ref().map(|failure| &failure.reason),
         });
         let value = value.to_string();
-        let message = Outgoing {
-            key: Some(position.path.as_bytes()),
-            value: Some(value.as_bytes()),
-            headers: &[],
-        };
-        self.producer.send(&topic.name, None, message)
+        let (key, value) = (Some(position.path.as_bytes()), Some(value.as_bytes()));
+        self.producer.send(&topic.name, None, Outgoing { key, value, headers: &[] })
     }
 }
 

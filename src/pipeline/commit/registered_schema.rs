@@ -1,11 +1,10 @@
 //! A pipeline's Avro schema, and its place in the registry.
 
-use crate::kafka::Error;
-use crate::output::{Compatibility, Registry, RegistryError, Resolutions};
-use crate::pipeline::Pipeline;
+use crate::output::{Compatibility, Registry, RegistryError, Resolutions, avro};
+use crate::pipeline::{LaneError, Pipeline};
 use crate::reader::ConversionSettings;
 
-/// What messages need to know about the registered schema. It is empty for other outputs.
+/// The id and the time units of the registered schema. It is empty for other outputs than Avro.
 #[derive(Debug, Clone, Default)]
 pub struct RegisteredSchema {
     id: u32,
@@ -13,8 +12,8 @@ pub struct RegisteredSchema {
 }
 
 impl RegisteredSchema {
-    /// It comes before any reading, so trouble with the registry is never a record's fault.
-    pub fn register(pipeline: &Pipeline) -> Result<Self, Error> {
+    /// This runs before any file is read, so an error of the registry never makes a dead letter.
+    pub fn register(pipeline: &Pipeline) -> Result<Self, LaneError> {
         let Some(registry) = &pipeline.conversion.output.registry else {
             return Ok(Self::default());
         };
@@ -24,8 +23,8 @@ impl RegisteredSchema {
             Ok(Self { id, resolutions })
         };
         register().map_err(|error: RegistryError| match error {
-            RegistryError::Unavailable { .. } => Error::Unavailable(error.to_string()),
-            RegistryError::Refused { .. } => Error::Refused(error.to_string()),
+            RegistryError::Unavailable { .. } => LaneError::Temporary(error.to_string()),
+            RegistryError::Refused { .. } => LaneError::Blocked(error.to_string()),
         })
     }
 
@@ -47,18 +46,8 @@ impl RegisteredSchema {
     }
 }
 
-impl Pipeline {
-    /// The units that the pipeline's fields keep, because they are registered already.
-    pub fn registered_resolutions(&self) -> Result<Resolutions, RegistryError> {
-        match &self.conversion.output.registry {
-            Some(registry) => registry.resolutions(&self.topics.data, &self.conversion.table(&[])),
-            None => Ok(Resolutions::new()),
-        }
-    }
-}
-
 fn schema(pipeline: &Pipeline, resolutions: &Resolutions) -> serde_json::Value {
-    let mut pipeline = pipeline.clone();
-    pipeline.conversion.output.registered_resolutions = resolutions.clone();
-    pipeline.avro_schema()
+    let mut conversion = pipeline.conversion.clone();
+    conversion.output.registered_resolutions = resolutions.clone();
+    avro::schema(&conversion.table(&[]), &pipeline.topics.data)
 }

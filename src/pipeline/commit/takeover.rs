@@ -1,33 +1,31 @@
-//! Stands in for fencing under `at_least_once`, by looking out for a later claim or a rewind.
+//! Stands in for fencing under `at_least_once`, by checking for a later claim or a rewind.
 
 use std::time::{Duration, Instant};
 
-use crate::kafka::{Error, ProgressLog, ReadUntil, TopicReader};
+use crate::kafka::{Error, ProgressReader, ReadUntil};
 use crate::pipeline::context::Lane;
-use crate::progress::ProgressState;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
+/// A periodic read of the progress topic, which finds out that a lane has to start again.
 pub struct TakeoverCheck {
-    log: TopicReader,
-    journal: ProgressLog,
-    /// All that has been written since the lane was taken.
-    news: ProgressState,
-    next_look: Instant,
+    /// Its state holds only what was written after the lane was taken.
+    progress: ProgressReader,
+    next_read: Instant,
 }
 
 impl TakeoverCheck {
-    pub fn new(lane: &Lane, log: TopicReader, journal: ProgressLog) -> Self {
-        let news = ProgressState::without_files(lane.pipeline.name.clone());
-        Self { log, journal, news, next_look: Instant::now() }
+    pub fn new(progress: ProgressReader) -> Self {
+        Self { progress, next_read: Instant::now() }
     }
 
-    pub fn look(&mut self, lane: &Lane) -> Result<(), Error> {
-        if Instant::now() >= self.next_look {
-            self.journal.read_through(&self.log, &mut self.news, ReadUntil::Visible)?;
-            self.next_look = Instant::now() + INTERVAL;
+    pub fn check(&mut self, lane: &Lane) -> Result<(), Error> {
+        if Instant::now() >= self.next_read {
+            self.progress.read(ReadUntil::Visible)?;
+            self.next_read = Instant::now() + INTERVAL;
         }
-        let is_fenced = lane.is_claimed_by_another(&self.news) || !self.news.rewound.is_empty();
+        let state = &self.progress.state;
+        let is_fenced = lane.is_claimed_by_another(state) || !state.rewound.is_empty();
         if is_fenced { Err(Error::Fenced) } else { Ok(()) }
     }
 }

@@ -10,16 +10,17 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::events::{Event, Sender};
-use super::lister::Listener;
+use super::events::LaneEvent;
+use super::job_settings::job_context;
+use super::lister::{Listener, Lister};
 use super::stores::{stored_guesses, stored_types};
 use super::workers::Workers;
 use crate::monitor::PipelinePhase;
-use crate::pipeline::commit::{CommitItem, Committer, Outbox};
+use crate::pipeline::commit::{CommitItem, Committer, Outbox, SharedTransactionLimits};
 use crate::pipeline::context::Lane;
-use crate::pipeline::error::contain;
+use crate::pipeline::error::catch_panic;
 use crate::pipeline::startup::Ownership;
-use crate::pipeline::{LaneError, Leftovers};
+use crate::pipeline::{LaneError, UnfinishedFiles};
 use crate::progress::{FileState, FirstRun, ProgressRecord};
 use crate::reader::{ConversionSettings, ReaderContext, give_way};
 use crate::source::ListingExtent;
@@ -29,129 +30,129 @@ use crate::tracker::{Action, Checkpoints, Job, JobContext, Tracker};
 const MAX_QUEUED_OBJECTS: usize = 100_000;
 const EVENT_CAPACITY: usize = 256;
 /// The longest that the loop sleeps, and so how soon it notices a stop.
-const TURN: Duration = Duration::from_millis(100);
+const MAX_SLEEP: Duration = Duration::from_millis(100);
 /// A file that is written without pause is looked at this often.
 const HINT_INTERVAL: Duration = Duration::from_millis(10);
-const CENSUS_INTERVAL: Duration = Duration::from_millis(200);
-/// A census of many files is followed by a pause of this many times its length.
-const CENSUS_REST: u32 = 100;
+const STATS_INTERVAL: Duration = Duration::from_millis(200);
+/// Counting the files is followed by a pause of this many times its length.
+const STATS_PAUSE_FACTOR: u32 = 100;
 /// A backlog of this many jobs leaves enough freed memory to be worth returning to the system.
 const JOBS_BETWEEN_RELEASES: usize = 10_000;
 /// How long the jobs of a failed attempt get to end, before the next one touches their files.
-const WIND_DOWN: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Runs until `stop`, or under `once` until all is committed.
+/// Runs until `stop` or an error. A lane that stops when idle also ends once all is committed.
 pub fn run(
     lane: &Arc<Lane>,
+    lister: &Arc<Lister>,
+    limits: &SharedTransactionLimits,
     mut conversion: ConversionSettings,
     ownership: Ownership,
     stop: &CancellationToken,
-) -> Result<Leftovers, LaneError> {
-    let Ownership { publisher, ledger, journal, lookout, beginning, skipping } = ownership;
-    conversion.limits.block_bytes = lane.allowance.block_bytes();
-    let types = stored_types(&lane.pipeline.name, &ledger.types, journal);
+) -> Result<UnfinishedFiles, LaneError> {
+    let Ownership { publisher, state, log, takeover_check, first_run, skipping } = ownership;
+    conversion.limits.block_bytes = limits.lock().block_bytes();
+    let types = stored_types(&lane.pipeline.name, &state.types, log);
     let outbox = Arc::new(Outbox::default());
-    let guesses = stored_guesses(&lane.pipeline.name, &ledger, outbox.clone());
+    let guesses = stored_guesses(&lane.pipeline.name, &state, outbox.clone());
     let reader_context =
-        ReaderContext::new(Arc::new(conversion), types, guesses, lane.host.parsers.clone());
-    let context = lane.job_context(reader_context, publisher.partitions());
-    let tracker =
+        ReaderContext::new(Arc::new(conversion), types, guesses, lane.process.parsers.clone());
+    let context = job_context(lane, reader_context, publisher.partitions());
+    let mut tracker =
         Tracker::new(context.settings.clone(), skipping, Timestamp::now(), fastrand::Rng::new());
-    let (sender, events) = sync_channel(EVENT_CAPACITY);
-    let mut turns = Loop::new(lane.clone(), tracker, context, outbox, sender, beginning);
     let mut checkpoints = Checkpoints::default();
-    for (id, position) in ledger.files.into_values().flatten() {
+    for (id, position) in state.files.into_values().flatten() {
         let position = position.unpack();
-        if ledger.rewound.contains(&id) {
-            turns.tracker.rewind(position);
+        if state.rewound.contains(&id) {
+            tracker.rewind(position);
         } else {
             checkpoints.restore(&position);
-            turns.tracker.restore(Box::new(position));
+            tracker.restore(Box::new(position));
         }
     }
 
-    turns.start_committer(Committer::new(lane.clone(), publisher, lookout, checkpoints));
-    lane.lister.join(turns.listener.clone());
-    let outcome = turns.run(&events, stop);
-    lane.monitor.pulse.rest();
-    turns.wind_down(&events, outcome)
+    let (sender, events) = sync_channel(EVENT_CAPACITY);
+    let mut event_loop = EventLoop {
+        lane: lane.clone(),
+        tracker,
+        context: Arc::new(context),
+        outbox,
+        lister: lister.clone(),
+        listener: Listener::new(lane.number, sender),
+        workers: Workers::new(lane.source.is_service(), lane.process.parsers.threads()),
+        skipping_since: first_run.clone().filter(|first_run| first_run.skipping),
+        has_listed: false,
+        is_ready: false,
+        committed_bytes: 0,
+        jobs_since_release: 0,
+        next_hints: Instant::now(),
+        next_stats: Instant::now(),
+        has_changes: true,
+        source_errors: BTreeSet::new(),
+    };
+    if let Some(first_run) = &first_run {
+        event_loop.store_first_run(first_run);
+    }
+    event_loop.start_committer(Committer::new(
+        lane.clone(),
+        publisher,
+        takeover_check,
+        checkpoints,
+        limits.clone(),
+    ));
+    lister.join(event_loop.listener.clone());
+    let outcome = event_loop.run(&events, stop);
+    lane.monitor.liveness.suspend();
+    event_loop.shut_down(&events, outcome)
 }
 
-struct Loop {
+struct EventLoop {
     lane: Arc<Lane>,
     tracker: Tracker,
     context: Arc<JobContext>,
     outbox: Arc<Outbox>,
+    lister: Arc<Lister>,
     listener: Arc<Listener>,
     workers: Workers,
-    /// Until `start = "end"` has passed over all that existed.
+    /// It is set until `start = "end"` has skipped all that existed.
     skipping_since: Option<FirstRun>,
     has_listed: bool,
     is_ready: bool,
     committed_bytes: u64,
     jobs_since_release: usize,
     next_hints: Instant,
-    next_census: Instant,
-    has_news: bool,
-    /// Under `once`, what could not be read.
-    troubled: BTreeSet<Arc<str>>,
+    next_stats: Instant,
+    has_changes: bool,
+    /// What could not be listed, read or moved. Only a lane that stops when idle keeps this.
+    source_errors: BTreeSet<Arc<str>>,
 }
 
-impl Loop {
-    fn new(
-        lane: Arc<Lane>,
-        tracker: Tracker,
-        context: JobContext,
-        outbox: Arc<Outbox>,
-        events: Sender,
-        beginning: Option<FirstRun>,
-    ) -> Self {
-        if let Some(beginning) = &beginning {
-            outbox.push(CommitItem::ProgressRecord(ProgressRecord::first_run(
-                &lane.scope,
-                lane.number,
-                beginning,
-            )));
-        }
-        let workers = Workers::new(lane.source.is_service(), lane.host.parsers.threads());
-        Self {
-            listener: Listener::new(lane.number, events),
-            lane,
-            tracker,
-            context: Arc::new(context),
-            outbox,
-            workers,
-            skipping_since: beginning.filter(|beginning| beginning.skipping),
-            has_listed: false,
-            is_ready: false,
-            committed_bytes: 0,
-            jobs_since_release: 0,
-            next_hints: Instant::now(),
-            next_census: Instant::now(),
-            has_news: true,
-            troubled: BTreeSet::new(),
-        }
-    }
-
+impl EventLoop {
     fn start_committer(&self, committer: Committer) {
-        let (outbox, events) = (self.outbox.clone(), self.listener.events.clone());
+        let (outbox, listener) = (self.outbox.clone(), self.listener.clone());
         let run = move || {
             give_way();
-            let outcome = contain(|| committer.run(&outbox, &events));
-            let _ = events.send(outcome.map_or_else(Event::Failed, |()| Event::Drained));
+            let on_commit =
+                |positions, bytes| listener.send(LaneEvent::Committed(positions, bytes));
+            let outcome = catch_panic(|| committer.run(&outbox, on_commit));
+            listener.send(outcome.map_or_else(LaneEvent::Failed, |()| LaneEvent::Drained));
         };
         let thread = thread::Builder::new().name("commit".into());
         thread.spawn(run).expect("the system has room for a thread");
     }
 
-    fn run(&mut self, events: &Receiver<Event>, stop: &CancellationToken) -> Result<(), LaneError> {
+    fn run(
+        &mut self,
+        events: &Receiver<LaneEvent>,
+        stop: &CancellationToken,
+    ) -> Result<(), LaneError> {
         let mut timeout = Duration::ZERO;
         while !stop.is_cancelled() && !self.is_done() {
             let event = events.recv_timeout(timeout);
             self.tracker.set_time(Timestamp::now());
             event.into_iter().try_for_each(|event| self.handle(event))?;
             if !self.tracker.is_waiting_for_source() {
-                self.lane.monitor.pulse.beat();
+                self.lane.monitor.liveness.beat();
             }
             let next_hints = self.take_hints();
             self.tracker.tick();
@@ -161,17 +162,17 @@ impl Loop {
                 .map(|time| Timestamp::now().duration_until(time).try_into().unwrap_or_default());
             self.report_readiness();
             if self.has_read_all() {
-                self.outbox.mark_complete();
+                self.outbox.set_complete();
             }
-            if self.has_news && Instant::now() >= self.next_census {
-                self.take_census();
+            if self.has_changes && Instant::now() >= self.next_stats {
+                self.update_stats();
             }
-            timeout = next_hints.into_iter().chain(next_tick).fold(TURN, Duration::min);
+            timeout = next_hints.into_iter().chain(next_tick).fold(MAX_SLEEP, Duration::min);
         }
         Ok(())
     }
 
-    /// A first run under `start = "end"` is ready once it knows what there is to pass over.
+    /// A first run under `start = "end"` is ready once it knows what there is to skip.
     fn report_readiness(&mut self) {
         let knows_files = self.has_listed && !self.tracker.is_finding_files();
         if !self.is_ready && (self.skipping_since.is_none() || knows_files) {
@@ -181,42 +182,44 @@ impl Loop {
     }
 
     fn has_read_all(&self) -> bool {
-        self.lane.host.once && self.tracker.is_idle()
+        self.lane.process.mode.stops_when_idle && self.tracker.is_idle()
     }
 
     fn is_done(&self) -> bool {
         self.has_read_all() && self.committed_bytes == self.outbox.bytes_in()
     }
 
-    fn handle(&mut self, event: Event) -> Result<(), LaneError> {
-        self.has_news |= !matches!(&event, Event::Committed(positions, _) if positions.is_empty())
-            && !matches!(event, Event::Listed(_));
+    fn handle(&mut self, event: LaneEvent) -> Result<(), LaneError> {
+        self.has_changes |= !matches!(&event, LaneEvent::Committed(positions, _) if positions.is_empty())
+            && !matches!(event, LaneEvent::Listed(_));
         match event {
-            Event::Hinted | Event::Drained => {}
-            Event::Listed(entries) => {
+            LaneEvent::Hinted | LaneEvent::Drained => {}
+            LaneEvent::Listed(entries) => {
                 entries.into_iter().for_each(|entry| self.tracker.listed(entry))
             }
-            Event::ListingEnded(extent, errors) => {
+            LaneEvent::ListingEnded(extent, errors) => {
                 self.tracker.listing_ended(extent, errors.is_empty());
                 if extent == ListingExtent::Everything {
-                    errors.into_iter().for_each(|error| self.trouble(error.as_str().into(), error));
+                    errors
+                        .into_iter()
+                        .for_each(|error| self.source_error(error.as_str().into(), error));
                     self.has_listed = true;
                 }
             }
-            Event::JobEnded(kind, report) => {
+            LaneEvent::JobEnded(kind, report) => {
                 self.workers.job_ended(kind);
                 self.tracker.finish(report?);
             }
-            Event::Committed(positions, bytes) => {
+            LaneEvent::Committed(positions, bytes) => {
                 self.committed_bytes += bytes;
                 positions.iter().for_each(|position| self.tracker.committed(position));
             }
-            Event::Failed(failure) => return Err(failure),
+            LaneEvent::Failed(error) => return Err(error),
         }
         Ok(())
     }
 
-    /// Says how soon to come back for hints that have to wait.
+    /// Returns how soon to come back for hints that have to wait.
     fn take_hints(&mut self) -> Option<Duration> {
         let mut hints = Some(self.listener.hints.lock().expect("no holder panics"))
             .filter(|hints| !hints.is_empty())?;
@@ -226,26 +229,27 @@ impl Loop {
         let paths = std::mem::take(&mut *hints);
         drop(hints);
         paths.into_iter().for_each(|path| self.tracker.notice(path));
-        (self.next_hints, self.has_news) = (Instant::now() + HINT_INTERVAL, true);
+        self.next_hints = Instant::now() + HINT_INTERVAL;
+        self.has_changes = true;
         None
     }
 
     /// What the tracker stores about a file must reach the outbox before any later job's updates.
     fn dispatch(&mut self) -> Result<(), LaneError> {
         while let Some(job) = self.tracker.next_job(|kind| self.workers.has_room(kind)) {
-            self.act()?;
+            self.apply_actions()?;
             self.start(job);
         }
         // Under strict order no object is read before the listing has ended.
         let queued = self.tracker.queued() * usize::from(self.lane.pipeline.lanes);
-        let is_swamped = self.lane.source.is_service()
+        let is_overloaded = self.lane.source.is_service()
             && !self.context.settings.is_strict_order
             && queued > MAX_QUEUED_OBJECTS;
-        self.listener.is_swamped.store(is_swamped, Ordering::Relaxed);
-        self.act()
+        self.listener.is_overloaded.store(is_overloaded, Ordering::Relaxed);
+        self.apply_actions()
     }
 
-    fn act(&mut self) -> Result<(), LaneError> {
+    fn apply_actions(&mut self) -> Result<(), LaneError> {
         for action in self.tracker.take_actions() {
             match action {
                 Action::Store(update) => self.outbox.push(CommitItem::Update(update)),
@@ -253,9 +257,9 @@ impl Loop {
                 Action::Lost(path, bytes) => self.lane.monitor.pipeline.lost(&path, bytes),
                 Action::Late(path) => self.lane.monitor.pipeline.sent_late(&path),
                 Action::Error(path, reason) => {
-                    self.trouble(path.clone(), format!("{path}: {reason}"))
+                    self.source_error(path.clone(), format!("{path}: {reason}"))
                 }
-                Action::ListAgain => self.lane.lister.join(self.listener.clone()),
+                Action::ListAgain => self.lister.join(self.listener.clone()),
                 Action::Halt(reason) => return Err(LaneError::Halted(reason)),
             }
         }
@@ -263,28 +267,30 @@ impl Loop {
     }
 
     fn start(&mut self, job: Job) {
-        let (context, outbox, events) =
-            (self.context.clone(), self.outbox.clone(), self.listener.events.clone());
+        let (context, outbox) = (self.context.clone(), self.outbox.clone());
+        let listener = self.listener.clone();
         let kind = job.kind;
         self.jobs_since_release += 1;
         self.workers.spawn(kind, move || {
             let sink = &mut |update| outbox.send(CommitItem::Update(Box::new(update)));
-            let _ = events.send(Event::JobEnded(kind, contain(|| Ok(job.run(&context, sink)))));
+            listener.send(LaneEvent::JobEnded(kind, catch_panic(|| Ok(job.run(&context, sink)))));
         });
     }
 
-    fn trouble(&mut self, subject: Arc<str>, message: String) {
+    fn source_error(&mut self, subject: Arc<str>, message: String) {
         self.lane.monitor.pipeline.source_error(message);
-        self.troubled.extend(Some(subject).filter(|_| self.lane.host.once));
+        if self.lane.process.mode.stops_when_idle {
+            self.source_errors.insert(subject);
+        }
     }
 
-    fn take_census(&mut self) {
+    fn update_stats(&mut self) {
         let began = Instant::now();
         self.lane.monitor.show(self.tracker.file_stats());
         self.end_skipping();
         self.release_memory();
-        (self.next_census, self.has_news) =
-            (Instant::now() + CENSUS_INTERVAL.max(began.elapsed() * CENSUS_REST), false);
+        self.next_stats = Instant::now() + STATS_INTERVAL.max(began.elapsed() * STATS_PAUSE_FACTOR);
+        self.has_changes = false;
     }
 
     /// The allocator returns memory only while it is in use, which an idle daemon's is not.
@@ -296,22 +302,22 @@ impl Loop {
     }
 
     fn end_skipping(&mut self) {
-        if let Some(beginning) = self.skipping_since.take_if(|_| !self.tracker.is_skipping()) {
-            let beginning = FirstRun { skipping: false, ..beginning };
-            self.outbox.push(CommitItem::ProgressRecord(ProgressRecord::first_run(
-                &self.lane.scope,
-                self.lane.number,
-                &beginning,
-            )));
+        if let Some(first_run) = self.skipping_since.take_if(|_| !self.tracker.is_skipping()) {
+            self.store_first_run(&FirstRun { skipping: false, ..first_run });
         }
     }
 
+    fn store_first_run(&self, first_run: &FirstRun) {
+        let record = ProgressRecord::first_run(&self.lane.scope, self.lane.number, first_run);
+        self.outbox.push(CommitItem::ProgressRecord(record));
+    }
+
     /// Commits what has been read, unless it is committing that failed.
-    fn wind_down(
+    fn shut_down(
         mut self,
-        events: &Receiver<Event>,
+        events: &Receiver<LaneEvent>,
         mut outcome: Result<(), LaneError>,
-    ) -> Result<Leftovers, LaneError> {
+    ) -> Result<UnfinishedFiles, LaneError> {
         if self.is_done() {
             for (path, reason) in self.tracker.unfinished() {
                 self.lane.monitor.pipeline.left_unfinished(&path, reason);
@@ -323,30 +329,30 @@ impl Loop {
         self.listener.ended.cancel();
         self.outbox.close();
         let mut is_committing = matches!(outcome, Ok(()) | Err(LaneError::Halted(_)));
-        let deadline = Instant::now() + WIND_DOWN;
+        let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
         while is_committing || !self.workers.is_idle() && Instant::now() < deadline {
-            match events.recv_timeout(TURN) {
-                Ok(Event::JobEnded(kind, _)) => self.workers.job_ended(kind),
-                Ok(Event::Drained) => is_committing = false,
-                Ok(Event::Failed(failure)) => (is_committing, outcome) = (false, Err(failure)),
+            match events.recv_timeout(MAX_SLEEP) {
+                Ok(LaneEvent::JobEnded(kind, _)) => self.workers.job_ended(kind),
+                Ok(LaneEvent::Drained) => is_committing = false,
+                Ok(LaneEvent::Failed(error)) => (is_committing, outcome) = (false, Err(error)),
                 _ => {}
             }
         }
         let files = self.tracker.file_stats().files;
-        let count = |state: FileState| files[state as usize];
-        outcome.map(|()| Leftovers {
-            troubled: self.troubled.len() as u64,
-            failed: count(FileState::Failed),
-            open: count(FileState::Tailing),
+
+        outcome.map(|()| UnfinishedFiles {
+            with_source_errors: self.source_errors.len() as u64,
+            failed: files[FileState::Failed as usize],
+            open: files[FileState::Tailing as usize],
         })
     }
 }
 
 /// The other threads must not outlive the loop, even if it panics.
-impl Drop for Loop {
+impl Drop for EventLoop {
     fn drop(&mut self) {
         self.listener.ended.cancel();
         self.outbox.close();
-        self.lane.monitor.pulse.rest();
+        self.lane.monitor.liveness.suspend();
     }
 }

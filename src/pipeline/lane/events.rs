@@ -1,15 +1,12 @@
-//! What a lane's other threads tell its loop.
-
-use std::sync::mpsc::SyncSender;
+//! What a lane's other threads tell its event loop.
 
 use crate::pipeline::LaneError;
 use crate::progress::Position;
 use crate::source::{Entry, ListingExtent};
 use crate::tracker::{JobKind, JobReport};
 
-pub type Sender = SyncSender<Event>;
-
-pub enum Event {
+/// A message to a lane's event loop.
+pub enum LaneEvent {
     /// There are hints to collect.
     Hinted,
     Listed(Vec<Entry>),

@@ -1,19 +1,20 @@
 //! Finds a pipeline's files: by listing the source now and then, and by watching it in between.
 //!
-//! One listing serves all the lanes that run here. A lane that starts during a listing hears the
-//! rest of it, and another follows at once.
+//! One listing serves all the lanes that run here. A lane that starts during a listing gets the
+//! rest of it, and another listing follows at once.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::events::{Event, Sender};
+use super::events::LaneEvent;
 use crate::pipeline::Pipeline;
-use crate::pipeline::error::contain;
+use crate::pipeline::error::catch_panic;
 use crate::record::FileId;
 use crate::source::{Entry, Hint, ListingExtent, Source};
 
@@ -21,125 +22,125 @@ const CHUNK_ENTRIES: usize = 256;
 /// Beyond this, a listing is cheaper than remembering which paths changed.
 const MAX_HINTS: usize = 200_000;
 /// A full listing is followed by a pause of this many times its length.
-const MIN_REST: u32 = 9;
+const MIN_PAUSE_FACTOR: u32 = 9;
 /// While file events arrive, a listing is only a safeguard.
-const REST_WHILE_WATCHING: u32 = 150;
-const LONGEST_REST_WHILE_WATCHING: Duration = Duration::from_secs(300);
+const WATCHING_PAUSE_FACTOR: u32 = 150;
+const MAX_WATCHING_PAUSE: Duration = Duration::from_secs(300);
 /// How soon it is noticed that a lane has ended, or has room again.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// One attempt of a lane.
+/// The receiver of listings and hints for one attempt of a lane.
 pub struct Listener {
     pub lane: u16,
-    pub events: Sender,
+    events: SyncSender<LaneEvent>,
     /// Paths that may have changed. Each is there once, however often its file is written.
     pub hints: Mutex<BTreeSet<Arc<str>>>,
     /// So many files are queued that the listing should wait.
-    pub is_swamped: AtomicBool,
+    pub is_overloaded: AtomicBool,
     pub ended: CancellationToken,
 }
 
+/// The thread that lists and watches a pipeline's source.
 pub struct Lister {
     pipeline: Arc<Pipeline>,
     source: Arc<dyn Source>,
-    /// Each listener gets one full listing each time that it joins.
-    once: bool,
-    audience: Mutex<Audience>,
-    stirred: Condvar,
+    /// Without this, a listener gets only one full listing each time that it joins.
+    watches: bool,
+    state: Mutex<ListerState>,
+    changed: Condvar,
     warned: Once,
 }
 
 #[derive(Default)]
-struct Audience {
+struct ListerState {
     listeners: Vec<Arc<Listener>>,
-    /// Someone has joined since the last full listing began.
-    has_newcomer: bool,
-    /// The watch has lost track.
+    /// A listener has joined since the last full listing began.
+    has_new_listener: bool,
+    /// The watch has missed changes.
     wants_listing: bool,
     has_thread: bool,
 }
 
 impl Lister {
-    pub fn new(pipeline: Arc<Pipeline>, source: Arc<dyn Source>, once: bool) -> Arc<Self> {
-        Arc::new(Self {
-            pipeline,
-            source,
-            once,
-            audience: Mutex::default(),
-            stirred: Condvar::new(),
-            warned: Once::new(),
-        })
+    pub fn new(pipeline: Arc<Pipeline>, source: Arc<dyn Source>, watches: bool) -> Arc<Self> {
+        let (state, changed, warned) = (Mutex::default(), Condvar::new(), Once::new());
+        Arc::new(Self { pipeline, source, watches, state, changed, warned })
     }
 
     pub fn join(self: &Arc<Self>, listener: Arc<Listener>) {
-        let mut audience = self.audience();
-        audience.listeners.push(listener);
-        audience.has_newcomer = true;
-        self.stirred.notify_all();
-        if !std::mem::replace(&mut audience.has_thread, true) {
+        let mut state = self.state();
+        state.listeners.push(listener);
+        state.has_new_listener = true;
+        self.changed.notify_all();
+        if !std::mem::replace(&mut state.has_thread, true) {
             let lister = self.clone();
             let thread = thread::Builder::new().name("list".into());
             thread.spawn(move || lister.serve()).expect("the system has room for a thread");
         }
     }
 
-    fn audience(&self) -> MutexGuard<'_, Audience> {
-        let mut audience = self.audience.lock().expect("no holder panics");
-        audience.listeners.retain(|listener| !listener.ended.is_cancelled());
-        audience
+    fn state(&self) -> MutexGuard<'_, ListerState> {
+        let mut state = self.state.lock().expect("no holder panics");
+        state.listeners.retain(|listener| !listener.ended.is_cancelled());
+        state
     }
 
     fn listeners(&self) -> Vec<Arc<Listener>> {
-        self.audience().listeners.clone()
+        self.state().listeners.clone()
     }
 
     fn serve(self: Arc<Self>) {
-        let served = contain(|| {
+        let served = catch_panic(|| {
             self.run();
             Ok(())
         });
-        if let Err(failure) = served {
-            let listeners = std::mem::take(&mut *self.audience()).listeners;
-            listeners
-                .iter()
-                .for_each(|listener| drop(listener.events.send(Event::Failed(failure.clone()))));
+        if let Err(error) = served {
+            let listeners = std::mem::take(&mut *self.state()).listeners;
+            for listener in listeners {
+                listener.send(LaneEvent::Failed(error.clone()));
+            }
         }
     }
 
     /// Ends when nobody listens.
     fn run(self: &Arc<Self>) {
         let lister = self.clone();
-        let hint_taker = Box::new(move |hint| lister.take_hint(hint));
-        let mut watch = if self.once { None } else { self.source.clone().watch(hint_taker) };
+        let on_hint = Box::new(move |hint| lister.take_hint(hint));
+        let mut watch = if self.watches { self.source.clone().watch(on_hint) } else { None };
         while let Some(listeners) = self.begin_listing() {
             // The watch comes first, so that no change falls between the two.
             watch.iter_mut().for_each(|watch| watch.renew());
             let length = self.list(ListingExtent::Everything, &listeners);
-            if self.once {
+            if !self.watches {
                 // One that has joined again meanwhile is there twice.
-                let waiting = &mut self.audience().listeners;
+                let waiting = &mut self.state().listeners;
                 for served in &listeners {
-                    let index = waiting.iter().position(|listener| Arc::ptr_eq(served, listener));
-                    index.into_iter().for_each(|index| drop(waiting.remove(index)));
+                    if let Some(index) = waiting.iter().position(|other| Arc::ptr_eq(served, other))
+                    {
+                        waiting.remove(index);
+                    }
                 }
             } else {
-                self.rest(length, watch.as_ref().is_some_and(|watch| watch.is_reliable()));
+                self.wait_for_next_listing(
+                    length,
+                    watch.as_ref().is_some_and(|watch| watch.is_reliable()),
+                );
             }
         }
     }
 
-    /// Those who will hear all of the next listing.
+    /// The listeners that will get all of the next listing.
     fn begin_listing(&self) -> Option<Vec<Arc<Listener>>> {
-        let mut audience = self.audience();
-        (audience.has_newcomer, audience.wants_listing) = (false, false);
-        audience.has_thread = !audience.listeners.is_empty();
-        audience.has_thread.then(|| audience.listeners.clone())
+        let mut state = self.state();
+        (state.has_new_listener, state.wants_listing) = (false, false);
+        state.has_thread = !state.listeners.is_empty();
+        state.has_thread.then(|| state.listeners.clone())
     }
 
-    /// Between two full listings, of which the last had this length.
-    fn rest(&self, length: Duration, is_watched: bool) {
+    /// Waits between two full listings, of which the last took `length`.
+    fn wait_for_next_listing(&self, length: Duration, is_watched: bool) {
         let (ended, interval) = (Instant::now(), self.pipeline.scan_interval);
-        let earliest = ended + length * MIN_REST;
+        let earliest = ended + length * MIN_PAUSE_FACTOR;
         while self.source.is_service()
             && Instant::now() + interval < earliest
             && self.pause(Instant::now() + interval, |_| false)
@@ -147,46 +148,45 @@ impl Lister {
             self.list(ListingExtent::Recent, &self.listeners());
         }
         self.pause(earliest, |_| false);
-        let rest = if is_watched {
-            (length * REST_WHILE_WATCHING).min(LONGEST_REST_WHILE_WATCHING)
+        let pause = if is_watched {
+            (length * WATCHING_PAUSE_FACTOR).min(MAX_WATCHING_PAUSE)
         } else {
             Duration::ZERO
         };
-        self.pause(ended + rest.max(interval), |audience| audience.wants_listing);
+        self.pause(ended + pause.max(interval), |state| state.wants_listing);
     }
 
-    /// Says whether it lasted to its end. A newcomer cuts it short, as does an empty audience.
-    fn pause(&self, end: Instant, is_over: impl Fn(&Audience) -> bool) -> bool {
+    /// Returns whether it waited until `end`. It stops early if a listener joins or none is left.
+    fn pause(&self, end: Instant, is_over: impl Fn(&ListerState) -> bool) -> bool {
         loop {
-            let audience = self.audience();
-            if audience.has_newcomer || audience.listeners.is_empty() || is_over(&audience) {
+            let state = self.state();
+            if state.has_new_listener || state.listeners.is_empty() || is_over(&state) {
                 return false;
             }
             let Some(left) = end.checked_duration_since(Instant::now()) else { return true };
-            drop(self.stirred.wait_timeout(audience, left.min(POLL_INTERVAL)));
+            drop(self.changed.wait_timeout(state, left.min(POLL_INTERVAL)));
         }
     }
 
     fn take_hint(&self, hint: Hint) {
-        let hint = match hint {
-            // Only a listing tells whether it is a file, and then stops the lanes.
-            Hint::Path(path) if self.pipeline.check_file_is_ours(&path).is_err() => {
-                Hint::Everything
-            }
-            other => other,
+        // Only a listing tells whether a path that another pipeline selects is a file. If so, it
+        // stops the lanes.
+        let Pipeline { others, location, .. } = &*self.pipeline;
+        let is_taken = match &hint {
+            Hint::Path(path) => others.check_path(location, path).is_ok() && self.send_hint(path),
+            Hint::Everything => false,
         };
-        let mut audience = self.audience();
-        let is_taken = |path: &Arc<str>| {
-            audience
-                .listeners
-                .iter()
-                .filter(|listener| self.is_for(listener, path))
-                .all(|listener| listener.hint(path))
-        };
-        if !matches!(&hint, Hint::Path(path) if is_taken(path)) {
-            audience.wants_listing = true;
-            self.stirred.notify_all();
+        if !is_taken {
+            self.state().wants_listing = true;
+            self.changed.notify_all();
         }
+    }
+
+    /// Returns whether the path's lane had room for it.
+    fn send_hint(&self, path: &Arc<str>) -> bool {
+        let state = self.state();
+        let mut listeners = state.listeners.iter().filter(|listener| self.is_for(listener, path));
+        listeners.all(|listener| listener.hint(path))
     }
 
     fn is_for(&self, listener: &Listener, path: &str) -> bool {
@@ -211,28 +211,27 @@ impl Lister {
         }
         let errors = Vec::from_iter(errors.iter().map(ToString::to_string));
         for listener in first {
-            // It fails only if the lane has ended.
-            let _ = listener.events.send(Event::ListingEnded(extent, errors.clone()));
+            listener.send(LaneEvent::ListingEnded(extent, errors.clone()));
         }
         began.elapsed() - waited
     }
 
     fn hand_out(&self, entries: Vec<Entry>) {
-        let checked = entries.iter().try_for_each(|entry| self.pipeline.check_entry_is_ours(entry));
+        let Pipeline { others, location, .. } = &*self.pipeline;
+        let checked = entries.iter().try_for_each(|entry| others.check_entry(location, entry));
         for listener in self.listeners() {
-            if let Err(failure) = &checked {
-                let _ = listener.events.send(Event::Failed(failure.clone()));
-                continue;
-            }
             let own = entries.iter().filter(|entry| self.is_for(&listener, &entry.path));
-            // It fails only if the lane has ended.
-            let _ = listener.events.send(Event::Listed(own.cloned().collect()));
+            listener.send(match &checked {
+                Ok(()) => LaneEvent::Listed(own.cloned().collect()),
+                Err(error) => LaneEvent::Failed(error.clone()),
+            });
         }
     }
 
     fn await_room(&self) -> Duration {
         let began = Instant::now();
-        while self.listeners().iter().any(|listener| listener.is_swamped.load(Ordering::Relaxed)) {
+        while self.listeners().iter().any(|listener| listener.is_overloaded.load(Ordering::Relaxed))
+        {
             thread::sleep(POLL_INTERVAL);
         }
         began.elapsed()
@@ -240,14 +239,14 @@ impl Lister {
 }
 
 impl Listener {
-    pub fn new(lane: u16, events: Sender) -> Arc<Self> {
-        Arc::new(Self {
-            lane,
-            events,
-            hints: Mutex::default(),
-            is_swamped: AtomicBool::new(false),
-            ended: CancellationToken::new(),
-        })
+    pub fn new(lane: u16, events: SyncSender<LaneEvent>) -> Arc<Self> {
+        let (hints, is_overloaded, ended) = Default::default();
+        Arc::new(Self { lane, events, hints, is_overloaded, ended })
+    }
+
+    pub fn send(&self, event: LaneEvent) {
+        // This fails only if the attempt has ended.
+        let _ = self.events.send(event);
     }
 
     /// Says whether there was room.
@@ -256,7 +255,7 @@ impl Listener {
         let has_room = hints.len() < MAX_HINTS;
         if has_room && hints.insert(path.clone()) && hints.len() == 1 {
             // A full channel already holds something that will wake its reader.
-            let _ = self.events.try_send(Event::Hinted);
+            let _ = self.events.try_send(LaneEvent::Hinted);
         }
         has_room
     }

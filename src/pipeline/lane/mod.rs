@@ -2,10 +2,10 @@
 
 pub mod event_loop;
 mod events;
+mod job_settings;
 mod lister;
 mod stores;
 mod workers;
 
-pub use events::{Event, Sender};
 pub use lister::Lister;
 pub use stores::stored_types;

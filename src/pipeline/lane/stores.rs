@@ -1,5 +1,5 @@
-//! Inferred types, agreed through the progress topic. For each column the earliest record wins.
-//! The pipeline's memory is stored beside them.
+//! Stores inferred types and detected formats in the progress topic, so that all instances agree.
+//! For each column's type, the earliest record wins.
 
 use std::sync::Arc;
 
@@ -10,47 +10,50 @@ use crate::progress::{ProgressRecord, ProgressState};
 use crate::reader::{Guesses, InferredTypes, TypeStore};
 use crate::schema::Inferred;
 
-struct Store {
+struct ProgressTypeStore {
     pipeline: Arc<str>,
-    /// Stands where `ledger` ends.
-    journal: ProgressLog,
-    ledger: ProgressState,
+    /// It has been read as far as `state` goes.
+    log: ProgressLog,
+    state: ProgressState,
 }
 
-/// `journal` has been read as far as `known` goes.
+/// `log` has been read as far as `known` goes.
 pub fn stored_types(
     pipeline: &Arc<str>,
     known: &[Inferred],
-    journal: ProgressLog,
+    log: ProgressLog,
 ) -> Arc<InferredTypes> {
-    let mut ledger = ProgressState::without_files(pipeline.clone());
-    ledger.types = known.into();
-    InferredTypes::new(known, Some(Box::new(Store { pipeline: pipeline.clone(), journal, ledger })))
+    let mut state = ProgressState::without_files(pipeline.clone());
+    state.types = known.into();
+    InferredTypes::new(
+        known,
+        Some(Box::new(ProgressTypeStore { pipeline: pipeline.clone(), log, state })),
+    )
 }
 
-/// What a file teaches is committed no later than its first records.
+/// What is detected in a file is committed no later than its first records.
 pub fn stored_guesses(
     pipeline: &Arc<str>,
-    ledger: &ProgressState,
+    state: &ProgressState,
     outbox: Arc<Outbox>,
 ) -> Arc<Guesses> {
-    let (name, memory) = (pipeline.clone(), ledger.memory());
+    let (name, memory) = (pipeline.clone(), state.memory());
     let store = move |news: &FormatMemory| {
         outbox.push(CommitItem::ProgressRecord(ProgressRecord::memory(&name, news)))
     };
     // Even an empty memory is stored, since it shows that 0.1.0 did not run the pipeline.
-    if ledger.stored_memory.is_none() {
+    if state.stored_memory.is_none() {
         store(&memory);
     }
     Arc::new(Guesses::stored(pipeline.clone(), memory, store))
 }
 
-impl TypeStore for Store {
+impl TypeStore for ProgressTypeStore {
     fn propose(&mut self, new: Vec<Inferred>) -> anyhow::Result<Arc<[Inferred]>> {
-        // Opened first, it connects while the note is being written.
-        let log = self.journal.open()?;
-        self.journal.append(&[ProgressRecord::types(&self.pipeline, new)])?;
-        self.journal.read_through(&log, &mut self.ledger, ReadUntil::Everything)?;
-        Ok(self.ledger.types.as_slice().into())
+        // The reader is opened first, so that it connects while the record is being written.
+        let reader = self.log.open()?;
+        self.log.append(&[ProgressRecord::types(&self.pipeline, new)])?;
+        self.log.read_with(&reader, &mut self.state, ReadUntil::Everything)?;
+        Ok(self.state.types.as_slice().into())
     }
 }

@@ -3,13 +3,13 @@
 use crate::reader::ThreadPool;
 use crate::tracker::{JobKind, MAX_INSPECT_JOBS};
 
-/// A job on an object mostly waits, whereas one on a local file works.
+/// A job on an object mostly waits, whereas one on a local file uses the processor.
 const OBJECT_THREADS: usize = 32;
 const LARGE_JOB_THREADS: usize = 4;
 /// Small jobs end faster than the loop could hand them out one by one.
 const MAX_QUEUED_SMALL_JOBS: usize = 8;
 
-/// One pool for each `JobKind`.
+/// A lane's worker threads, in one pool for each `JobKind`.
 pub struct Workers([WorkerPool; 3]);
 
 struct WorkerPool {

@@ -1,4 +1,4 @@
-//! How a position compares with a source's files where inodes say nothing, as in a copy.
+//! Compares a position with a source's files where inodes say nothing, as in a copy.
 
 use std::io;
 use std::sync::Arc;
@@ -10,28 +10,28 @@ use crate::reader::{CompareDepth, Comparison, ReadError, Snapshot, compare};
 use crate::source::rotation::ancestry;
 use crate::source::{Entry, ListingExtent, Source};
 
-/// Less than this is too often equal in two files by chance.
+/// Fewer bytes than this are too often equal in two files by chance.
 pub const MIN_MATCHING_BYTES: u64 = 64 << 10;
 
-/// From the least alike to the most.
+/// How well a file matches a position, from the worst match to the best.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Likeness {
+pub enum FileMatch {
     Missing,
     Differs,
-    /// The file begins alike and ends early, or it was not read.
+    /// The file has the same beginning but is shorter, or it was not read.
     MayContinue,
     Continues,
 }
 
 /// One listing of a source.
-pub struct Files<'a> {
+pub struct SourceFiles<'a> {
     source: &'a dyn Source,
     /// For each path, the file that has it and those that it may have been rotated to.
     by_path: HashMap<Arc<str>, Vec<Entry>>,
     pub errors: Vec<io::Error>,
 }
 
-impl<'a> Files<'a> {
+impl<'a> SourceFiles<'a> {
     pub fn list(source: &'a dyn Source) -> Self {
         let mut by_path = HashMap::<_, Vec<_>>::default();
         let errors = source.list(ListingExtent::Everything, &mut |entry| {
@@ -52,30 +52,31 @@ impl<'a> Files<'a> {
         self.by_path.get(path).map_or(&[], Vec::as_slice)
     }
 
-    /// That of the most alike among the file at `path` and its rotations.
-    pub fn likeness(&self, path: &str, position: &Position) -> Likeness {
-        let likeness = |entry| match compare_with(self.source, entry, position) {
-            Ok(Comparison::Continues(_)) => Likeness::Continues,
-            Ok(Comparison::Differs) => Likeness::Differs,
-            Ok(Comparison::Shorter | Comparison::Unfinished) | Err(_) => Likeness::MayContinue,
+    /// The best match among the file at `path` and its rotations.
+    pub fn best_match(&self, path: &str, position: &Position) -> FileMatch {
+        let compare_entry = |entry| match compare_with(self.source, entry, position) {
+            Ok(Comparison::Continues(_)) => FileMatch::Continues,
+            Ok(Comparison::Differs) => FileMatch::Differs,
+            Ok(Comparison::Shorter | Comparison::Unfinished) | Err(_) => FileMatch::MayContinue,
         };
-        self.at(path).iter().map(likeness).max().unwrap_or(Likeness::Missing)
+        self.at(path).iter().map(compare_entry).max().unwrap_or(FileMatch::Missing)
     }
 
-    /// Like `likeness`, but it fetches no object, since that takes a request for each.
-    pub fn quick_likeness(&self, path: &str, position: &Position) -> Likeness {
+    /// Like `best_match`, but it fetches no object, since that takes a request for each.
+    pub fn quick_match(&self, path: &str, position: &Position) -> FileMatch {
         if !self.source.is_service() {
-            return self.likeness(path, position);
+            return self.best_match(path, position);
         }
-        let likeness = |entry: &Entry| {
+        let compare_entry = |entry: &Entry| {
             let is_same = entry.stamp.version == position.version;
-            if is_same { Likeness::Continues } else { Likeness::MayContinue }
+            if is_same { FileMatch::Continues } else { FileMatch::MayContinue }
         };
-        self.at(path).iter().map(likeness).max().unwrap_or(Likeness::Missing)
+        self.at(path).iter().map(compare_entry).max().unwrap_or(FileMatch::Missing)
     }
 }
 
-/// The source's file at `path`, if it begins with the bytes read and has `inode`, where that is set.
+/// The source's file at `path`, if it begins with the bytes read and has `inode`, where that is
+/// set.
 pub fn find_continuation(
     source: &dyn Source,
     path: &str,

@@ -3,35 +3,35 @@
 //! The brokers remember a transactional id apart from any topic. If they know a lane's id, the data
 //! topic has had records, and the progress topic knows nothing of the lane, then it was emptied.
 //!
-//! Asking uses the id. So the id is not touched before all other checks have passed, and each
-//! question is counted in the progress topic first. After a crash, only uses beyond that count show
-//! an earlier run.
+//! To ask the brokers, the lane has to use the id. So it asks only after all other checks have
+//! passed, and counts each question in the progress topic first. After a crash, only uses beyond
+//! that count show an earlier run.
 
 use std::thread;
 use std::time::Duration;
 
 use super::file_match::find_continuation;
-use super::ownership::Progress;
 use super::rename_guard;
-use crate::kafka::{Delivery, ProgressLog, ReadUntil, Topic, Topics};
+use crate::kafka::{Cluster, Delivery, ProgressLog, ProgressReader, ReadUntil, Topic};
 use crate::pipeline::context::Lane;
 use crate::pipeline::{LaneError, Pipeline, Start, default_progress_topic};
 use crate::progress::{Position, ProgressRecord, ProgressState, Scope};
 use crate::source::Source;
 
 /// Another instance may have just taken the id for the same first run, and be about to store that.
-const RIVAL_START_TIMEOUT: Duration = Duration::from_secs(1);
-const REMEDIES: &str = "set start = \"beginning\" to send every file again, or start = \"force_end\" \
-                        to skip all that the files hold now, whether it was sent or not";
+const OTHER_START_TIMEOUT: Duration = Duration::from_secs(1);
+const REMEDIES: &str = "set start = \"beginning\" to send every file again, or start = \
+                        \"force_end\" to skip all that the files hold now, whether it was sent or \
+                        not";
 
-/// For a lane of whose scope nothing is stored. It comes before the lane takes its id.
-pub fn begin(lane: &Lane, data: &Topic, progress: &mut Progress) -> Result<(), LaneError> {
+/// Runs the checks if nothing is stored for the lane's scope, before the lane takes its id.
+pub fn begin(lane: &Lane, data: &Topic, progress: &mut ProgressReader) -> Result<(), LaneError> {
     let pipeline = &*lane.pipeline;
-    check(pipeline, &*lane.source, &lane.scope, &progress.ledger)?;
-    if has_run_before(lane, data, &progress.ledger)? {
-        thread::sleep(RIVAL_START_TIMEOUT);
+    check(pipeline, &*lane.source, &lane.scope, &progress.state)?;
+    if has_run_before(lane, data, &progress.state)? {
+        thread::sleep(OTHER_START_TIMEOUT);
         progress.read(ReadUntil::Everything)?;
-        if progress.ledger.started.contains(&lane.scope) {
+        if progress.state.started.contains(&lane.scope) {
             return Ok(());
         }
         let consequence = match pipeline.start {
@@ -39,7 +39,7 @@ pub fn begin(lane: &Lane, data: &Topic, progress: &mut Progress) -> Result<(), L
             Some(Start::ForceEnd) => "all that the files hold now is skipped",
             Some(Start::End) | None => {
                 // This sets the count of questions back, so that it cannot catch up with the uses.
-                progress.journal.append(&[ProgressRecord::heartbeat(&lane.scope, lane.number)])?;
+                progress.log.append(&[ProgressRecord::heartbeat(&lane.scope, lane.number)])?;
                 return Err(lost_positions(pipeline));
             }
         };
@@ -49,7 +49,7 @@ pub fn begin(lane: &Lane, data: &Topic, progress: &mut Progress) -> Result<(), L
             pipeline.topics.progress
         );
     }
-    Ok(progress.journal.append(&[ProgressRecord::checks_passed(&lane.scope, lane.number)])?)
+    Ok(progress.log.append(&[ProgressRecord::checks_passed(&lane.scope, lane.number)])?)
 }
 
 /// Fails if the source's positions are stored under other names. It writes nothing.
@@ -57,9 +57,9 @@ pub fn check(
     pipeline: &Pipeline,
     source: &dyn Source,
     scope: &Scope,
-    ledger: &ProgressState,
+    state: &ProgressState,
 ) -> Result<(), LaneError> {
-    rename_guard::check(pipeline, source, ledger)?;
+    rename_guard::check(pipeline, source, state)?;
     check_default_topic(pipeline, source, scope)
 }
 
@@ -74,17 +74,17 @@ fn check_default_topic(
     if pipeline.topics.progress == default || is_decided {
         return Ok(());
     }
-    let mut ledger = pipeline.ledger_here();
-    let mut journal = ProgressLog::new(&pipeline.kafka, &default);
-    let log = journal.open()?;
-    // The pipeline needs no right to that topic, so a failure to read it stops nothing.
-    let is_read = log.partitions().is_ok_and(|partitions| partitions > 0)
-        && journal.read_through(&log, &mut ledger, ReadUntil::Everything).is_ok();
+    let mut state = pipeline.empty_state_here();
+    let mut log = ProgressLog::new(&pipeline.kafka, &default);
+    let reader = log.open()?;
+    // The pipeline needs no ACL for that topic, so a failure to read it stops nothing.
+    let is_read = reader.partitions().is_ok_and(|partitions| partitions > 0)
+        && log.read_with(&reader, &mut state, ReadUntil::Everything).is_ok();
     let is_here = |position: &Position| {
         position.has_records()
             && find_continuation(source, &position.path, position, None).is_some()
     };
-    match ledger.positions_of(scope).find(|position| is_read && is_here(position)) {
+    match state.positions_of(scope).find(|position| is_read && is_here(position)) {
         Some(Position { path, .. }) => Err(LaneError::Halted(format!(
             "progress_topic has changed, and the position of {path} is in {default}; go back to \
              that topic, or {REMEDIES}"
@@ -95,28 +95,25 @@ fn check_default_topic(
 
 pub fn lost_positions(pipeline: &Pipeline) -> LaneError {
     LaneError::Halted(format!(
-        "this pipeline has run before, but the progress topic {} holds no record of that, so it was \
-         deleted or emptied; restore it, or {REMEDIES}",
+        "this pipeline has run before, but the progress topic {} holds no record of that, so it \
+         was deleted or emptied; restore it, or {REMEDIES}",
         pipeline.topics.progress
     ))
 }
 
-fn has_run_before(lane: &Lane, data: &Topic, ledger: &ProgressState) -> Result<bool, LaneError> {
+fn has_run_before(lane: &Lane, data: &Topic, state: &ProgressState) -> Result<bool, LaneError> {
     let pipeline = &*lane.pipeline;
     // Release 0.1.0 stored its claim and took the id even if it then refused to start.
-    if pipeline.kafka.delivery == Delivery::AtLeastOnce || ledger.claims.contains_key(&lane.scope) {
+    if pipeline.kafka.delivery == Delivery::AtLeastOnce || state.claims.contains_key(&lane.scope) {
         return Ok(false);
     }
-    let cluster = Topics::connect(&pipeline.kafka)?;
+    let cluster = Cluster::connect(&pipeline.kafka)?;
     if !cluster.was_written_to(data)? {
         return Ok(false);
     }
     let asked =
-        ledger.unfinished_checks.get(&(lane.scope.clone(), lane.number)).copied().unwrap_or(0);
-    pipeline.journal().append(&[ProgressRecord::check_begun(
-        &lane.scope,
-        lane.number,
-        asked + 1,
-    )])?;
-    Ok(cluster.take_id(&lane.transactional_id(lane.number, pipeline.lanes))? > asked)
+        state.unfinished_checks.get(&(lane.scope.clone(), lane.number)).copied().unwrap_or(0);
+    let record = ProgressRecord::check_begun(&lane.scope, lane.number, asked + 1);
+    pipeline.progress_log().append(&[record])?;
+    Ok(cluster.take_id(&lane.transactional_id())? > asked)
 }

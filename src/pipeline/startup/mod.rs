@@ -5,6 +5,7 @@ pub mod first_run;
 mod ownership;
 mod relocation;
 mod rename_guard;
-mod scope;
+pub mod scope;
 
-pub use ownership::{Ownership, Progress, Tenure};
+pub use ownership::{Ownership, Startup};
+pub use scope::stored_here;

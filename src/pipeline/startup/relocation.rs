@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::file_match::{Files, Likeness, MIN_MATCHING_BYTES, find_continuation};
+use super::file_match::{FileMatch, MIN_MATCHING_BYTES, SourceFiles, find_continuation};
 use crate::kafka::{Error, ReadUntil};
 use crate::pipeline::context::Lane;
 use crate::pipeline::{LaneError, Publisher};
@@ -39,18 +39,18 @@ pub fn known_root(source: &dyn Source) -> Option<String> {
 }
 
 /// Keeps any lane but lane 0 from starting while positions have yet to be moved.
-pub fn await_move(lane: &Lane, ledger: &ProgressState) -> Result<(), Error> {
-    let Some(first) = ledger.first_runs.get(&(lane.scope.clone(), 0)).filter(|_| lane.number > 0)
+pub fn await_move(lane: &Lane, state: &ProgressState) -> Result<(), LaneError> {
+    let Some(first) = state.first_runs.get(&(lane.scope.clone(), 0)).filter(|_| lane.number > 0)
     else {
         return Ok(());
     };
     let root = lane.source.root();
     let is_due = match &first.root {
         Some(stored) => stored != root || !first.former_roots.is_empty(),
-        None => current(lane, ledger).next().is_some() && !has_position_in_root(lane, ledger),
+        None => current(lane, state).next().is_some() && !has_position_in_root(lane, state),
     };
     if is_due {
-        return Err(Error::Unavailable(format!(
+        return Err(LaneError::Temporary(format!(
             "the stored positions are for another source than {root}; the instance that has lane 0 \
              moves them, so give all instances the same source"
         )));
@@ -58,13 +58,14 @@ pub fn await_move(lane: &Lane, ledger: &ProgressState) -> Result<(), Error> {
     Ok(())
 }
 
-/// Says whether it has stored anything. `ledger` was read after `publisher` took the lane.
+/// Moves the positions if the source's root has changed. Returns whether it stored anything.
+/// `state` was read after `publisher` took the lane.
 pub fn follow_source(
     lane: &Lane,
-    ledger: &ProgressState,
+    state: &ProgressState,
     publisher: &Publisher,
 ) -> Result<bool, LaneError> {
-    let Some(stored) = ledger.first_runs.get(&(lane.scope.clone(), 0)).filter(|_| lane.number == 0)
+    let Some(stored) = state.first_runs.get(&(lane.scope.clone(), 0)).filter(|_| lane.number == 0)
     else {
         return Ok(false);
     };
@@ -72,38 +73,38 @@ pub fn follow_source(
         return Ok(false);
     }
     let Some(root) = known_root(&*lane.source) else {
-        return check_missing_source(lane, ledger).map(|()| false);
+        return check_missing_source(lane, state).map(|()| false);
     };
     let mut former_roots = stored.former_roots.clone();
     former_roots.retain(|former| *former != root);
-    let last_root = match &stored.root {
-        Some(stored) => Some(stored.clone()),
-        None if has_position_in_root(lane, ledger) => None,
-        None => guess_root(lane, &read_all_lanes(lane)?),
+    let may_have_moved = match &stored.root {
+        Some(last_root) => *last_root != root,
+        None => !has_position_in_root(lane, state),
     };
-    if let Some(last_root) = last_root.filter(|last_root| *last_root != root)
-        && Relocation::new(lane, &read_all_lanes(lane)?)?.is_copy_of(&last_root)
-    {
-        former_roots.push(last_root);
+    if may_have_moved {
+        let all = read_all_lanes(lane)?;
+        if let Some(last_root) = stored.root.clone().or_else(|| guess_root(lane, &all))
+            && last_root != root
+            && Relocation::new(lane, &all)?.is_copy_of(&last_root)
+        {
+            former_roots.push(last_root);
+        }
     }
 
-    let commit =
-        |notes: &[ProgressRecord]| publisher.begin().and_then(|()| publisher.commit(notes));
+    let commit = |records: &[_]| publisher.begin().and_then(|()| publisher.commit(records));
     let store_roots = |former_roots: &[String]| {
         let (root, former_roots) = (Some(root.clone()), former_roots.into());
-        commit(&[ProgressRecord::first_run(
-            &lane.scope,
-            0,
-            &FirstRun { root, former_roots, ..stored.clone() },
-        )])
+        let first_run = FirstRun { root, former_roots, ..stored.clone() };
+        commit(&[ProgressRecord::first_run(&lane.scope, 0, &first_run)])
     };
     if !former_roots.is_empty() {
         store_roots(&former_roots)?;
         lane.fence_lanes(1..lane.pipeline.lanes, lane.pipeline.lanes)?;
+        // The other lanes may have committed more, up to the moment when they were fenced.
         let all = read_all_lanes(lane)?;
         let mut relocation = Relocation::new(lane, &all)?;
         let positions = all.positions_of(&lane.scope);
-        let mut moves = positions.filter_map(|old| relocation.notes_for(old, &former_roots));
+        let mut moves = positions.filter_map(|old| relocation.records_for(old, &former_roots));
         let mut moved = 0;
         while let chunk = Vec::from_iter(moves.by_ref().take(POSITIONS_PER_TRANSACTION))
             && !chunk.is_empty()
@@ -113,8 +114,8 @@ pub fn follow_source(
         }
         tracing::warn!(
             pipeline = &*lane.pipeline.name,
-            "source has changed, and is taken for a copy: moved {} from {} to {root}; if a file there \
-             is another one that only begins alike, send it with `tailsift files rewind`",
+            "source has changed, and is taken for a copy: moved {} from {} to {root}; if a file \
+             there is another one that only begins alike, send it with `tailsift files rewind`",
             count(moved, "position"),
             former_roots.join(" and ")
         );
@@ -124,57 +125,57 @@ pub fn follow_source(
 }
 
 /// A new source that is missing cannot be read yet either: its files would lack their positions.
-fn check_missing_source(lane: &Lane, ledger: &ProgressState) -> Result<(), LaneError> {
+fn check_missing_source(lane: &Lane, state: &ProgressState) -> Result<(), LaneError> {
     let address = &lane.pipeline.location.address;
     let root = lane.source.root();
     let is_glob = address[root.len().min(address.len())..].contains(['*', '?', '[', '{']);
     let prefix = if is_glob { root } else { address };
-    let has_positions = current(lane, ledger).next().is_some();
-    if has_positions && !current(lane, ledger).any(|position| position.path.starts_with(prefix)) {
+    let has_positions = current(lane, state).next().is_some();
+    if has_positions && !current(lane, state).any(|position| position.path.starts_with(prefix)) {
         let reason =
             format!("source has changed, and {address} does not exist; create or mount it");
-        return Err(Error::Refused(reason).into());
+        return Err(LaneError::Blocked(reason));
     }
     Ok(())
 }
 
 struct Relocation<'a> {
     lane: &'a Lane,
-    ledger: &'a ProgressState,
+    state: &'a ProgressState,
     /// The paths under the new root that have a position.
     taken: HashSet<Arc<str>>,
-    files: Files<'a>,
+    files: SourceFiles<'a>,
 }
 
 impl<'a> Relocation<'a> {
-    fn new(lane: &'a Lane, ledger: &'a ProgressState) -> Result<Self, Error> {
-        let paths = current(lane, ledger).map(|position| position.path);
+    fn new(lane: &'a Lane, state: &'a ProgressState) -> Result<Self, LaneError> {
+        let paths = current(lane, state).map(|position| position.path);
         let taken = paths.filter(|path| path.starts_with(lane.source.root())).collect();
-        let files = Files::list(&*lane.source);
-        // A subfolder may stay unreadable for good, but a service's errors pass.
+        let files = SourceFiles::list(&*lane.source);
+        // A subfolder may stay unreadable for good, but a bucket's errors are temporary.
         if let Some(error) = files.errors.first().filter(|_| lane.source.is_service()) {
-            return Err(Error::Unavailable(format!("cannot list the new source: {error}")));
+            return Err(LaneError::Temporary(format!("cannot list the new source: {error}")));
         }
-        Ok(Self { lane, ledger, taken, files })
+        Ok(Self { lane, state, taken, files })
     }
 
     /// Tells a copy from another folder whose files have the same names, and may begin alike.
     fn is_copy_of(&self, former_root: &str) -> bool {
-        let namesakes = current(self.lane, self.ledger)
+        let with_same_name = current(self.lane, self.state)
             .filter(Position::has_records)
             .filter_map(|position| Some((self.new_path(&position, former_root)?, position)))
             .filter(|(path, _)| !self.files.at(path).is_empty());
         let mut majority = 0;
-        for (path, position) in namesakes.take(MAX_SAMPLES) {
-            // `cp -a` keeps the time. Those of objects are in whole seconds, and say little.
+        for (path, position) in with_same_name.take(MAX_SAMPLES) {
+            // `cp -a` keeps the time. An object's time is in whole seconds, and says little.
             let has_same_time =
                 |entry: &Entry| position.has_inode() && entry.stamp.modified == position.modified;
             let is_conclusive = position.offset() >= MIN_MATCHING_BYTES
                 || self.files.at(&path).iter().any(has_same_time);
-            match self.files.likeness(&path, &position) {
-                Likeness::Continues if is_conclusive => return true,
-                Likeness::Continues | Likeness::MayContinue => majority += 1,
-                Likeness::Differs | Likeness::Missing => majority -= 1,
+            match self.files.best_match(&path, &position) {
+                FileMatch::Continues if is_conclusive => return true,
+                FileMatch::Continues | FileMatch::MayContinue => majority += 1,
+                FileMatch::Differs | FileMatch::Missing => majority -= 1,
             }
         }
         // An empty source may have yet to be filled.
@@ -189,9 +190,10 @@ impl<'a> Relocation<'a> {
         (!is_taken && !position.path.starts_with(root)).then_some(path)
     }
 
-    /// What moves a position to the same file. One whose file may be the same is copied, and one
-    /// whose file differs stays. Both are then still there when `source` is changed back.
-    fn notes_for(
+    /// The records that move a position to the same file under the new root. A position whose file
+    /// may be the same is copied, and one whose file differs stays. Both are then still there when
+    /// `source` is changed back.
+    fn records_for(
         &mut self,
         mut position: Position,
         former_roots: &[String],
@@ -201,14 +203,14 @@ impl<'a> Relocation<'a> {
         let former =
             former_roots.iter().filter(|former| position.path.starts_with(*former)).max()?;
         let path = self.new_path(&position, former)?;
-        let likeness = is_current(&position).then(|| self.files.quick_likeness(&path, &position));
-        let keeps_original = match likeness {
-            Some(Likeness::Differs) => return None,
+        let file_match = is_current(&position).then(|| self.files.quick_match(&path, &position));
+        let keeps_original = match file_match {
+            Some(FileMatch::Differs) => return None,
             // A part of the old source is no copy of it.
-            Some(Likeness::Missing) | None if root.starts_with(former) => return None,
-            Some(Likeness::Continues) | None => false,
+            Some(FileMatch::Missing) | None if root.starts_with(former) => return None,
+            Some(FileMatch::Continues) | None => false,
             // A file that `after` has set aside is found by its id.
-            Some(Likeness::Missing | Likeness::MayContinue) => !position.leaving,
+            Some(FileMatch::Missing | FileMatch::MayContinue) => !position.leaving,
         };
         self.taken.extend(is_current(&position).then(|| path.clone()));
         position.path = path;
@@ -232,14 +234,14 @@ impl<'a> Relocation<'a> {
 
 /// Release 0.1.0 stored no root. It is the folder from which most relative paths lead to the same
 /// content in the new source, or else the deepest that holds all the files.
-fn guess_root(lane: &Lane, ledger: &ProgressState) -> Option<String> {
+fn guess_root(lane: &Lane, state: &ProgressState) -> Option<String> {
     // The caller has seen only lane 0's positions. One of another lane shows as well that the
     // source has not moved.
-    if has_position_in_root(lane, ledger) {
+    if has_position_in_root(lane, state) {
         return None;
     }
     let mut votes = BTreeMap::<String, usize>::new();
-    for position in current(lane, ledger).filter(Position::has_records).take(MAX_SAMPLES) {
+    for position in current(lane, state).filter(Position::has_records).take(MAX_SAMPLES) {
         for folder in folders(&position.path) {
             let path = rebase(&position.path, folder, lane.source.root())?;
             if find_continuation(&*lane.source, &path, &position, None).is_some() {
@@ -248,9 +250,9 @@ fn guess_root(lane: &Lane, ledger: &ProgressState) -> Option<String> {
         }
     }
     let common_folder = || {
-        let first = current(lane, ledger).next()?.path;
+        let first = current(lane, state).next()?.path;
         let holds_all =
-            |folder: &&str| current(lane, ledger).all(|other| other.path.starts_with(folder));
+            |folder: &&str| current(lane, state).all(|other| other.path.starts_with(folder));
         folders(&first).rfind(holds_all).map(String::from)
     };
     let best = votes.into_iter().max_by_key(|(_, votes)| *votes);
@@ -259,17 +261,17 @@ fn guess_root(lane: &Lane, ledger: &ProgressState) -> Option<String> {
 
 fn read_all_lanes(lane: &Lane) -> Result<ProgressState, Error> {
     let scope = lane.scope.clone();
-    let mut ledger = ProgressState::new(scope.pipeline.clone(), move |of, _| *of == scope);
-    lane.pipeline.journal().read(&mut ledger, ReadUntil::Everything)?;
-    Ok(ledger)
+    let mut state = ProgressState::new(scope.pipeline.clone(), move |of, _| *of == scope);
+    lane.pipeline.progress_log().read(&mut state, ReadUntil::Everything)?;
+    Ok(state)
 }
 
-fn current<'a>(lane: &'a Lane, ledger: &'a ProgressState) -> impl Iterator<Item = Position> + 'a {
-    ledger.positions_of(&lane.scope).filter(is_current)
+fn current<'a>(lane: &'a Lane, state: &'a ProgressState) -> impl Iterator<Item = Position> + 'a {
+    state.positions_of(&lane.scope).filter(is_current)
 }
 
-fn has_position_in_root(lane: &Lane, ledger: &ProgressState) -> bool {
-    current(lane, ledger).any(|position| position.path.starts_with(lane.source.root()))
+fn has_position_in_root(lane: &Lane, state: &ProgressState) -> bool {
+    current(lane, state).any(|position| position.path.starts_with(lane.source.root()))
 }
 
 /// The folders above a path, from the top, each with its last slash.

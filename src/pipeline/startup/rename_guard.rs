@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::file_match::{Files, Likeness, MIN_MATCHING_BYTES, find_continuation};
+use super::file_match::{FileMatch, MIN_MATCHING_BYTES, SourceFiles, find_continuation};
 use super::relocation::{is_current, rebase};
 use crate::kafka::{Error, ProgressLog, ReadUntil};
 use crate::pipeline::{LaneError, Pipeline};
@@ -20,14 +20,15 @@ use crate::source::Source;
 const MAX_SILENCE: Duration = Duration::from_secs(7);
 const SILENCE_POLL: Duration = Duration::from_millis(200);
 
-/// For a first run. `ledger` tells who else has written to the pipeline's topic.
+/// Fails a first run whose files were read under another name. `state` tells who else has written
+/// to the pipeline's topic.
 pub fn check(
     pipeline: &Pipeline,
     source: &dyn Source,
-    ledger: &ProgressState,
+    state: &ProgressState,
 ) -> Result<(), LaneError> {
     let topic = &*pipeline.topics.data;
-    let writers = ledger.first_runs.iter().filter(|(_, beginning)| beginning.topic == topic);
+    let writers = state.first_runs.iter().filter(|(_, first_run)| first_run.topic == topic);
     let others: BTreeSet<Scope> = writers.map(|((scope, _), _)| scope.clone()).collect();
     if others.is_empty() || pipeline.start.is_some() {
         return Ok(());
@@ -35,37 +36,37 @@ pub fn check(
     let wanted = others.clone();
     let mut theirs =
         ProgressState::new(pipeline.name.clone(), move |scope, _| wanted.contains(scope));
-    let mut journal = pipeline.journal();
-    journal.read(&mut theirs, ReadUntil::Everything)?;
+    let mut log = pipeline.progress_log();
+    log.read(&mut theirs, ReadUntil::Everything)?;
 
     let files = OnceCell::new();
     let mut with_equal_files = Vec::new();
     for scope in &others {
-        let other = Other { scope, ledger: &theirs, pipeline, source, files: &files };
+        let other = OtherOwner { scope, state: &theirs, pipeline, source, files: &files };
         if let Some(position) = other.position_in_our_file() {
-            return Err(refusal(pipeline, scope, &position.path));
+            return Err(already_read_error(pipeline, scope, &position.path));
         }
         if other.has_only_our_files() {
             with_equal_files.push(scope);
         }
     }
-    match first_silent(pipeline, journal, with_equal_files)? {
-        Some(scope) => Err(refusal(pipeline, scope, &pipeline.location.address)),
+    match first_silent(pipeline, log, with_equal_files)? {
+        Some(scope) => Err(already_read_error(pipeline, scope, &pipeline.location.address)),
         None => Ok(()),
     }
 }
 
-/// Another owner's positions, beside our files.
-struct Other<'a, 's> {
+/// Another owner's positions, for comparing with our files.
+struct OtherOwner<'a, 's> {
     scope: &'a Scope,
-    ledger: &'a ProgressState,
+    state: &'a ProgressState,
     pipeline: &'a Pipeline,
     source: &'s dyn Source,
     /// Listed when they are first needed.
-    files: &'a OnceCell<Files<'s>>,
+    files: &'a OnceCell<SourceFiles<'s>>,
 }
 
-impl Other<'_, '_> {
+impl OtherOwner<'_, '_> {
     fn position_in_our_file(&self) -> Option<Position> {
         self.positions().find(|position| {
             let inode = Some(position.inode);
@@ -74,34 +75,35 @@ impl Other<'_, '_> {
         })
     }
 
-    /// As after a move to a new machine, where no inode is the same. Files may have been rotated
+    /// This finds a move to a new machine, where no inode is the same. Files may have been rotated
     /// since, and up to half of them deleted.
     fn has_only_our_files(&self) -> bool {
-        let files = || self.files.get_or_init(|| Files::list(self.source));
+        let files = || self.files.get_or_init(|| SourceFiles::list(self.source));
         let mut bytes = 0;
         let mut majority = 0;
         for position in self.positions().filter(is_current) {
-            match self.paths_here(&position).map(|path| files().likeness(&path, &position)).max() {
-                Some(Likeness::Continues) => {
+            match self.paths_here(&position).map(|path| files().best_match(&path, &position)).max()
+            {
+                Some(FileMatch::Continues) => {
                     bytes += position.offset();
                     majority += 1;
                 }
-                Some(Likeness::Missing) => majority -= 1,
-                Some(Likeness::Differs | Likeness::MayContinue) | None => return false,
+                Some(FileMatch::Missing) => majority -= 1,
+                Some(FileMatch::Differs | FileMatch::MayContinue) | None => return false,
             }
         }
         bytes >= MIN_MATCHING_BYTES && majority >= 0
     }
 
     fn positions(&self) -> impl Iterator<Item = Position> {
-        self.ledger.positions_of(self.scope).filter(|position| position.offset() > 0)
+        self.state.positions_of(self.scope).filter(|position| position.offset() > 0)
     }
 
     /// Where in our source the position's file would be.
     fn paths_here(&self, position: &Position) -> impl Iterator<Item = Arc<str>> {
         let own_root = self.source.root();
         let root =
-            self.ledger.first_runs_of(self.scope).next().and_then(|first| first.root.as_ref());
+            self.state.first_runs_of(self.scope).next().and_then(|first| first.root.as_ref());
         // Under another pipeline name, another folder is another feed.
         let moved = root
             .filter(|root| self.scope.pipeline == self.pipeline.name && *root != own_root)
@@ -110,27 +112,28 @@ impl Other<'_, '_> {
     }
 }
 
-/// Watches the progress topic from `journal` on, which needs no clock to agree with ours.
+/// The first of `scopes` that stores nothing more in `reader`. Watching the topic needs no other
+/// host's clock to agree with ours.
 fn first_silent<'a>(
     pipeline: &Pipeline,
-    mut journal: ProgressLog,
+    mut log: ProgressLog,
     mut scopes: Vec<&'a Scope>,
 ) -> Result<Option<&'a Scope>, Error> {
     if scopes.is_empty() {
         return Ok(None);
     }
-    let log = journal.open()?;
-    let mut news = ProgressState::without_files(pipeline.name.clone());
+    let reader = log.open()?;
+    let mut new_records = ProgressState::without_files(pipeline.name.clone());
     let deadline = Instant::now() + MAX_SILENCE + pipeline.kafka.commit_interval;
     while !scopes.is_empty() && Instant::now() < deadline {
         thread::sleep(SILENCE_POLL);
-        journal.read_through(&log, &mut news, ReadUntil::Everything)?;
-        scopes.retain(|scope| !news.last_records.contains_key(*scope));
+        log.read_with(&reader, &mut new_records, ReadUntil::Everything)?;
+        scopes.retain(|scope| !new_records.last_records.contains_key(*scope));
     }
     Ok(scopes.first().copied())
 }
 
-fn refusal(own: &Pipeline, Scope { pipeline, owner }: &Scope, path: &str) -> LaneError {
+fn already_read_error(own: &Pipeline, Scope { pipeline, owner }: &Scope, path: &str) -> LaneError {
     let owner = match owner {
         Owner::Node(node) => format!("node = \"{node}\""),
         Owner::Shared => "shared = true".into(),

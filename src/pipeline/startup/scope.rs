@@ -1,84 +1,99 @@
-//! Whether a pipeline's positions are stored under this node, or shared between its instances.
+//! Chooses whether a pipeline's positions are stored under this node, or shared by its instances.
 //!
 //! The file system decides only on a first run. After that, what is stored decides too, because
 //! a share that is not mounted yet looks like an empty local folder.
 
 use super::file_match::find_continuation;
 use crate::kafka::Error;
-use crate::pipeline::Pipeline;
-use crate::progress::{Owner, Position, ProgressState, Scope};
+use crate::pipeline::{LaneError, Pipeline};
+use crate::progress::{Position, ProgressState, Scope};
 use crate::source::Source;
 
 /// How many shared positions are tried on the files here.
 const MAX_SAMPLES: usize = 100;
 
-impl Pipeline {
-    /// The scope that the settings alone decide, if they do.
-    pub fn configured_scope(&self) -> Option<Scope> {
-        let is_shared = self.shared.or(self.location.is_bucket().then_some(true))?;
-        Some(self.scope_if(is_shared))
-    }
+/// The scope that the settings alone decide, if they do.
+pub fn configured(pipeline: &Pipeline) -> Option<Scope> {
+    let is_shared = pipeline.shared.or(pipeline.location.is_bucket().then_some(true))?;
+    Some(pipeline.scope_if(is_shared))
+}
 
-    /// Whose the positions are that this process reads and writes. `ledger` is a `ledger_here`.
-    pub fn scope(&self, source: &dyn Source, ledger: &ProgressState) -> Result<Scope, Error> {
-        if let Some(scope) = self.configured_scope() {
-            return Ok(scope);
-        }
-        let has_started = |is_shared| ledger.started.contains(&self.scope_if(is_shared));
-        let is_shared = match (has_started(true), has_started(false)) {
-            (false, false) => source.is_shared(),
-            (false, true) => false,
-            (true, _) => self.is_still_shared(source, ledger)?,
-        };
-        Ok(self.scope_if(is_shared))
+/// The scope of the positions that this process uses. `state` comes from `empty_state_here`.
+pub fn choose(
+    pipeline: &Pipeline,
+    source: &dyn Source,
+    state: &ProgressState,
+) -> Result<Scope, LaneError> {
+    if let Some(scope) = configured(pipeline) {
+        return Ok(scope);
     }
+    let has_started = |is_shared| state.started.contains(&pipeline.scope_if(is_shared));
+    let is_shared = match (has_started(true), has_started(false)) {
+        (false, false) => source.is_shared(),
+        (false, true) => false,
+        (true, _) => is_still_shared(pipeline, source, state)?,
+    };
+    Ok(pipeline.scope_if(is_shared))
+}
 
-    /// Whether this node or a shared source has run, so that nothing needs to be guessed.
-    pub fn has_started_here(&self, ledger: &ProgressState) -> bool {
-        [true, false].iter().any(|&is_shared| ledger.started.contains(&self.scope_if(is_shared)))
-    }
+/// Whether this node or a shared source has run, so that nothing needs to be guessed.
+pub fn has_started_here(pipeline: &Pipeline, state: &ProgressState) -> bool {
+    [true, false].iter().any(|&is_shared| state.started.contains(&pipeline.scope_if(is_shared)))
+}
 
-    /// For a pipeline that has run as shared. Either this node reads that source, or it reads its
-    /// own disk while other hosts share a source under the same pipeline name.
-    fn is_still_shared(&self, source: &dyn Source, ledger: &ProgressState) -> Result<bool, Error> {
-        let shared = self.scope_if(true);
-        let node = self.scope_if(false);
-        if ledger.started.contains(&node)
-            && ledger.last_records.get(&shared) < ledger.last_records.get(&node)
-        {
-            return Ok(false);
-        }
-        // This comes first, so that a share which is mounted meanwhile does not pass for a disk.
-        let has_files = source.wanted_files(1).is_ok_and(|files| !files.is_empty());
-        let samples = ledger.positions_of(&shared).filter(|position| position.offset() > 0);
-        let is_here = |position: Position| {
-            find_continuation(source, &position.path, &position, Some(position.inode)).is_some()
-        };
-        if source.is_shared() || samples.take(MAX_SAMPLES).any(is_here) {
-            return Ok(true);
-        }
-        if has_files || is_elsewhere(source, ledger, &shared) {
-            return Ok(false);
-        }
-        Err(Error::Refused(format!(
-            "this pipeline has run on a shared source, and {} has no file that tells whether it is \
-             that source or a folder of the node {}; mount it, or set shared = true or shared = false",
-            self.location.address, self.node
-        )))
+/// Decides for a pipeline that has run as shared. Either this node reads that source, or it reads
+/// its own disk while other hosts share a source under the same pipeline name.
+fn is_still_shared(
+    pipeline: &Pipeline,
+    source: &dyn Source,
+    state: &ProgressState,
+) -> Result<bool, LaneError> {
+    let shared = pipeline.scope_if(true);
+    let node = pipeline.scope_if(false);
+    if state.started.contains(&node)
+        && state.last_records.get(&shared) < state.last_records.get(&node)
+    {
+        return Ok(false);
     }
+    // This comes first, so that a share which is mounted meanwhile does not pass for a disk.
+    let has_files = source.wanted_files(1).is_ok_and(|files| !files.is_empty());
+    let samples = state.positions_of(&shared).filter(|position| position.offset() > 0);
+    let is_here = |position: Position| {
+        find_continuation(source, &position.path, &position, Some(position.inode)).is_some()
+    };
+    if source.is_shared() || samples.take(MAX_SAMPLES).any(is_here) {
+        return Ok(true);
+    }
+    if has_files || is_elsewhere(source, state, &shared) {
+        return Ok(false);
+    }
+    Err(LaneError::Blocked(format!(
+        "this pipeline has run on a shared source, and {} has no file that tells whether it is \
+         that source or a folder of the node {}; mount it, or set shared = true or shared = false",
+        pipeline.location.address, pipeline.node
+    )))
+}
 
-    pub fn scope_if(&self, is_shared: bool) -> Scope {
-        let owner = if is_shared { Owner::Shared } else { Owner::Node(self.node.clone()) };
-        Scope { pipeline: self.name.clone(), owner }
-    }
+/// Reads the progress topic, and keeps the positions that a daemon would use here. If the scope
+/// depends on a source that is not available, it keeps this node's and the shared ones.
+pub fn stored_here(pipeline: &Pipeline) -> Result<ProgressState, Error> {
+    let mut state = pipeline.empty_state_here();
+    pipeline.progress_log().read_if_present(&mut state)?;
+    let source = (!pipeline.location.address.is_empty()).then(|| pipeline.location.open().ok());
+    let scope = match source.flatten() {
+        Some(source) => choose(pipeline, &*source, &state).ok(),
+        None => configured(pipeline),
+    };
+    state.files.retain(|of, _| scope.as_ref().is_none_or(|scope| of == scope));
+    Ok(state)
 }
 
 /// Whether `scope` is known to read another folder than `source`. Release 0.1.0 stored no root.
-fn is_elsewhere(source: &dyn Source, ledger: &ProgressState, scope: &Scope) -> bool {
+fn is_elsewhere(source: &dyn Source, state: &ProgressState, scope: &Scope) -> bool {
     let own = source.root();
-    if let Some(root) = ledger.first_runs_of(scope).find_map(|beginning| beginning.root.as_ref()) {
+    if let Some(root) = state.first_runs_of(scope).find_map(|first_run| first_run.root.as_ref()) {
         return !root.starts_with(own) && !own.starts_with(root);
     }
-    let mut positions = ledger.positions_of(scope).peekable();
+    let mut positions = state.positions_of(scope).peekable();
     positions.peek().is_some() && positions.all(|position| !position.path.starts_with(own))
 }

@@ -44,7 +44,7 @@ pub fn stat_all(context: &JobContext, requests: Vec<StatRequest>) -> Vec<StatAns
         if let Some(Ok(bytes)) = found.filter(|_| wants_head).map(|found| probe.head(found)) {
             head.update(&bytes);
         }
-        context.liveness.beat_unless_resting();
+        context.liveness.beat_unless_suspended();
         StatAnswer { path, entry, is_set_aside, head }
     };
     requests.into_iter().map(answer).collect()

@@ -1,0 +1,54 @@
+//! The description of a topic, as a pipeline needs it and as the brokers have it.
+
+use std::sync::Arc;
+
+use super::Error;
+use crate::record::USUAL_TOPIC_BYTES;
+
+/// What a topic is used for, which decides the settings that it needs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TopicPurpose {
+    Records,
+    DeadLetters,
+    /// The consumer group hands out one partition for each lane.
+    Progress {
+        lanes: u16,
+    },
+}
+
+/// A topic that a pipeline needs. It may not exist yet.
+#[derive(Debug, Clone, Copy)]
+pub struct TopicSpec<'a> {
+    pub name: &'a str,
+    pub purpose: TopicPurpose,
+    /// The pipeline's data topic, whose replicas the progress and dead-letter topics match.
+    pub data_topic: &'a str,
+}
+
+/// A topic that exists.
+#[derive(Debug, Clone)]
+pub struct Topic {
+    pub name: Arc<str>,
+    pub partitions: u32,
+    /// The largest batch that it takes.
+    pub max_bytes: usize,
+    /// It keeps only the last record of each key, and rejects a record without one.
+    pub is_compacted: bool,
+}
+
+impl Topic {
+    /// For writing small records to partition 0 of a topic that is known to exist.
+    pub(super) fn assumed(name: &Arc<str>) -> Self {
+        Self { name: name.clone(), partitions: 1, max_bytes: USUAL_TOPIC_BYTES, is_compacted: true }
+    }
+}
+
+impl TopicSpec<'_> {
+    pub(super) fn missing(&self) -> Error {
+        Error::Refused(format!("the topic {} does not exist", self.name))
+    }
+
+    pub(super) fn min_partitions(&self) -> u16 {
+        if let TopicPurpose::Progress { lanes } = self.purpose { lanes } else { 1 }
+    }
+}

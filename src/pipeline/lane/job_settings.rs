@@ -1,0 +1,63 @@
+//! Turns a lane's settings into those of its tracker and the tracker's jobs.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustix::process::{Resource, getrlimit};
+
+use crate::pipeline::context::Lane;
+use crate::reader::ReaderContext;
+use crate::tracker::{FileOrder, JobContext, Removals, TrackerSettings, usual_settle};
+
+const OPEN_QUOTE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The limit on file descriptors applies to the whole process.
+static OPEN_FILES: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+/// A job can outlive its attempt, and its lane too.
+static REMOVALS: LazyLock<Arc<Removals>> = LazyLock::new(Arc::default);
+
+/// `partitions` is the data topic's count.
+pub fn job_context(lane: &Lane, reader_context: ReaderContext, partitions: u32) -> JobContext {
+    JobContext {
+        source: lane.source.clone(),
+        settings: tracker_settings(lane, &reader_context, partitions),
+        reader_context,
+        pipeline: lane.pipeline.name.clone(),
+        node: lane.pipeline.node.clone(),
+        clock: Box::new(Timestamp::now),
+        liveness: lane.monitor.liveness.clone(),
+        removals: REMOVALS.clone(),
+    }
+}
+
+fn tracker_settings(
+    lane: &Lane,
+    reader_context: &ReaderContext,
+    partitions: u32,
+) -> TrackerSettings {
+    let pipeline = &lane.pipeline;
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let usual_order = if pipeline.lanes > 1 { FileOrder::Any } else { FileOrder::default() };
+    let order = pipeline.file_order.unwrap_or(usual_order);
+    let asks_for_order =
+        pipeline.file_order.is_some() || !pipeline.conversion.output.key.is_empty();
+    TrackerSettings {
+        settle: pipeline.settle,
+        record_timeout: match pipeline.conversion.format.record_start {
+            Some(_) => usual_settle(pipeline.settle),
+            None => OPEN_QUOTE_TIMEOUT,
+        },
+        policy: lane.process.mode.tracker,
+        has_markers: pipeline.location.filter.marker.is_some(),
+        after: pipeline.location.after.clone(),
+        order,
+        is_strict_order: asks_for_order && order != FileOrder::Any,
+        is_new_pipeline: reader_context.guesses.has_seen_nothing(),
+        partitions,
+        trusts_listings: lane.source.is_service(),
+        revision: pipeline.revision,
+        max_open_files: (descriptors / 4).min(1 << 16) as usize,
+        open_files: OPEN_FILES.clone(),
+    }
+}
