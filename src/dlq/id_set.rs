@@ -35,14 +35,6 @@ impl LetterIdSet {
     }
 }
 
-impl FromIterator<LetterId> for LetterIdSet {
-    fn from_iter<T: IntoIterator<Item = LetterId>>(ids: T) -> Self {
-        let mut set = Self::default();
-        ids.into_iter().for_each(|id| _ = set.insert(id));
-        set
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

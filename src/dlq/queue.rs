@@ -71,12 +71,11 @@ impl<'a> DeadLetterQueue<'a> {
         since: Option<Timestamp>,
     ) -> Vec<ProgressRecord> {
         let Pipeline { name, topics, .. } = self.pipeline;
-        let resolved = ResolvedLetters::of(how, &topics.dead_letters, ids);
         let record = |mut resolved: ResolvedLetters| {
             resolved.since = since;
             ProgressRecord::resolved(name, &resolved)
         };
-        resolved.into_iter().map(record).collect()
+        ResolvedLetters::of(how, &topics.dead_letters, ids).into_iter().map(record).collect()
     }
 
     /// For each replayed letter, the timestamps that its records can have.
@@ -99,10 +98,12 @@ impl<'a> DeadLetterQueue<'a> {
     ) -> Result<Vec<ProgressRecord>, E> {
         let (name, topic) = (&self.pipeline.name, &self.pipeline.topics.dead_letters);
         let records = || self.state.resolved.iter().flatten();
-        let resolved: LetterIdSet = records().flat_map(|(_, record)| record.letter_ids()).collect();
-        let mut seen = LetterIdSet::default();
-        // A later release may tell its letters apart in another way, so their files keep all
-        // records.
+        let (mut resolved, mut seen) = (LetterIdSet::default(), LetterIdSet::default());
+        for id in records().flat_map(|(_, record)| record.letter_ids()) {
+            resolved.insert(id);
+        }
+        // A later release may tell its letters apart in another way, so those files keep all of
+        // their progress records.
         let mut newer_files = HashSet::default();
         let (mut own, mut others, mut foreign) = (0u64, 0u64, 0u64);
 
@@ -143,10 +144,8 @@ impl<'a> DeadLetterQueue<'a> {
             info!("all dead letters on {topic} belong to other pipelines, not to {name}");
         }
         let is_needed = |id: LetterId| seen.contains(id) || newer_files.contains(&id.file);
-        let has_expired = |record: &ResolvedLetters| {
-            record.topic == *topic && !record.letter_ids().any(is_needed)
-        };
-        let expired = records().filter(|(_, record)| has_expired(record));
+        let on_topic = records().filter(|(_, record)| record.topic == *topic);
+        let expired = on_topic.filter(|(_, record)| !record.letter_ids().any(is_needed));
         Ok(expired.map(|(&number, _)| ProgressRecord::forget_resolved(name, number)).collect())
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use prometheus::{Histogram, HistogramOpts};
 use tracing::{error, info, warn};
 
-use super::samples::Groups;
+use super::samples::DeadLetterSamples;
 use super::transaction_stats::CommitTotals;
 use super::{FileRow, FileStats, Liveness, PipelinePhase, TransactionStats};
 
@@ -43,7 +43,7 @@ pub struct Status {
     pub failed_commits: u64,
     pub last_commit: Option<Timestamp>,
     pub(super) commit_durations: Histogram,
-    pub(super) groups: Groups,
+    pub(super) groups: DeadLetterSamples,
 }
 
 /// The receiver of all that happens to one pipeline.
@@ -56,7 +56,7 @@ struct PipelineState {
     /// It lacks the lanes' phases and files, which `status` adds.
     status: Status,
     lanes: BTreeMap<u16, LaneState>,
-    unlogged: Groups,
+    unlogged: DeadLetterSamples,
     next_summary: Instant,
     logged_errors: HashSet<String>,
     next_reminder: Instant,
@@ -101,12 +101,12 @@ impl PipelineMonitor {
             failed_commits: 0,
             last_commit: None,
             commit_durations: durations.expect("the name is fixed"),
-            groups: Groups::default(),
+            groups: DeadLetterSamples::default(),
         };
         let state = PipelineState {
             status,
             lanes: BTreeMap::new(),
-            unlogged: Groups::default(),
+            unlogged: DeadLetterSamples::default(),
             next_summary: Instant::now(),
             logged_errors: HashSet::default(),
             next_reminder: Instant::now() + REMINDER_INTERVAL,

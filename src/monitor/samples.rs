@@ -16,7 +16,7 @@ const EXCERPT_BYTES: usize = 160;
 
 /// Dead letters counted by kind and column, with the latest few of each group.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Groups(FaultGroups<Sample, MAX_GROUPS>);
+pub struct DeadLetterSamples(FaultGroups<Sample, MAX_GROUPS>);
 
 #[derive(Debug, Clone, Serialize)]
 struct Sample {
@@ -30,7 +30,7 @@ struct Sample {
     is_declared: bool,
 }
 
-impl Groups {
+impl DeadLetterSamples {
     pub fn of(batch: &Batch) -> Self {
         let mut groups = Self::default();
         for reject in batch.rejects.iter().rev() {
@@ -57,7 +57,7 @@ impl Groups {
 }
 
 /// The largest groups and the place of one example, on one line. It is logged, so it has no values.
-impl fmt::Display for Groups {
+impl fmt::Display for DeadLetterSamples {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MAX_NAMED: usize = 3;
         write!(f, "dead letters:")?;

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 use super::FileRow;
-use super::samples::Groups;
+use super::samples::DeadLetterSamples;
 use crate::record::{Batch, Counts, KindCounts};
 
 /// The sums of records, bytes and files over some transactions.
@@ -34,7 +34,7 @@ impl AddAssign for CommitTotals {
 #[derive(Debug, Default)]
 pub struct TransactionStats {
     pub(super) totals: CommitTotals,
-    pub(super) groups: Groups,
+    pub(super) groups: DeadLetterSamples,
     pub(super) ended: Vec<FileRow>,
 }
 
@@ -46,7 +46,7 @@ impl TransactionStats {
             for reject in &batch.rejects {
                 self.totals.dead_letters[reject.fault.kind] += 1;
             }
-            self.groups.absorb(&Groups::of(batch));
+            self.groups.absorb(&DeadLetterSamples::of(batch));
         }
     }
 

@@ -48,7 +48,7 @@ pub fn settings(pipeline: &Pipeline, report: &mut dyn Report) {
 
 /// Without a `cluster`, it does the checks that need none.
 pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn Report) {
-    let source = pipeline.location.open();
+    let source = crate::source::open(&pipeline.location);
     if let Some(cluster) = cluster {
         let mut state = pipeline.empty_state_here();
         for &wanted in pipeline.wanted_topics().iter() {

@@ -42,8 +42,8 @@ pub fn supervise(
 ) -> RunResult {
     monitor.enter(PipelinePhase::Starting);
     let result = catch_panic(|| {
-        let source =
-            pipeline.location.open().map_err(|error| LaneError::Halted(format!("{error:#}")))?;
+        let source = crate::source::open(&pipeline.location)
+            .map_err(|error| LaneError::Halted(format!("{error:#}")))?;
         Supervisor {
             lister: Lister::new(pipeline.clone(), source.clone(), process.mode.watches_source),
             pipeline,

@@ -32,12 +32,9 @@ impl Marker {
     pub fn path_for(&self, path: &str) -> String {
         let (folder, name) = split_path(path);
         let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-        let marker = if self.0.contains("{name}") {
-            self.0.replace("{name}", name)
-        } else {
-            self.0.replace("{stem}", stem)
-        };
-        format!("{folder}{marker}")
+        let (blank, text) =
+            if self.0.contains("{name}") { ("{name}", name) } else { ("{stem}", stem) };
+        format!("{folder}{}", self.0.replace(blank, text))
     }
 
     /// Whether one marker stands for a whole folder.

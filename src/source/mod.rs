@@ -1,14 +1,13 @@
 //! Which files exist, their bytes by range, and moving or deleting them.
 //!
 //! To add a kind of source, implement `Source` and `SourceFile` from `traits.rs`, and add its URL
-//! scheme to `SCHEMES` in `kinds.rs`.
+//! scheme to `SCHEMES`.
 
 mod after;
 pub mod bucket;
 mod directory;
 mod entry;
 mod error;
-mod kinds;
 mod marker;
 mod path;
 pub mod rotation;
@@ -17,8 +16,14 @@ mod settings;
 mod spool;
 mod traits;
 
+use std::sync::Arc;
+
+use anyhow::Context;
+use itertools::Itertools;
+
 use after::ASIDE_PREFIX;
 pub use after::{After, with_id};
+use bucket::Bucket;
 pub use bucket::{SMALL_FILE_BYTES, SMALL_FILES_BUDGET};
 pub use directory::Directory;
 pub use entry::{Capabilities, Entry, FileMeta, Inodes, digest};
@@ -29,3 +34,20 @@ pub use selection::{Admission, Selection};
 pub use settings::{SourceFilter, SourceSettings};
 pub use spool::Spool;
 pub use traits::{Hint, ListingExtent, Source, SourceFile, Watch, Writers};
+
+type Open = fn(&SourceSettings) -> anyhow::Result<Arc<dyn Source>>;
+
+/// An address that is not a URL is a `Directory`.
+const SCHEMES: &[(&str, Open)] =
+    &[("s3://", Bucket::open), ("gs://", Bucket::open), ("az://", Bucket::open)];
+
+/// Does no I/O that can fail: a source that is missing now may be there later.
+pub fn open(settings: &SourceSettings) -> anyhow::Result<Arc<dyn Source>> {
+    if !is_url(&settings.address) {
+        return Ok(Arc::new(Directory::new(settings)?));
+    }
+    let kind = SCHEMES.iter().find(|(scheme, _)| settings.address.starts_with(scheme));
+    let known = SCHEMES.iter().map(|(scheme, _)| scheme).join(", ");
+    let (_, open) = kind.with_context(|| format!("the URL must start with one of {known}"))?;
+    open(settings)
+}

@@ -1,6 +1,6 @@
 //! Which paths under a root belong to a source.
 
-use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
+use globset::{Error, Glob, GlobBuilder, GlobMatcher, GlobSet};
 
 use super::{ASIDE_PREFIX, Marker, MarkerAge, SourceSettings, split_path};
 
@@ -84,17 +84,12 @@ impl Selection {
         let ends = address.match_indices('/').map(|(slash, _)| slash).chain([address.len()]);
         let has_wildcard =
             |path: &&str| split_path(path).1.contains(['*', '?', '[', '{']) && !exists(path);
-        ends.map(|end| &address[..end])
-            .find(has_wildcard)
-            .map(|path| address.split_at(split_path(path).0.len()))
+        let path = ends.map(|end| &address[..end]).find(has_wildcard)?;
+        Some(address.split_at(split_path(path).0.len()))
     }
 
     /// `pattern` is a glob relative to `root`.
-    pub fn new(
-        root: &str,
-        pattern: &str,
-        settings: &SourceSettings,
-    ) -> Result<Self, globset::Error> {
+    pub fn new(root: &str, pattern: &str, settings: &SourceSettings) -> Result<Self, Error> {
         let (mut names, mut paths) = (GlobSet::builder(), GlobSet::builder());
         let default_exclusions = DEFAULT_EXCLUSIONS
             .iter()
@@ -141,10 +136,9 @@ impl Selection {
         let name = split_path(path).1;
         let is_ours = name.starts_with(ASIDE_PREFIX)
             || self.marker.as_ref().is_some_and(|marker| marker.matches(name));
+        let is_excluded = is_ours || folders.chain([path]).any(|path| self.excludes(path));
         match &self.marker {
-            _ if is_ours || folders.chain([path]).any(|path| self.excludes(path)) => {
-                Admission::Excluded
-            }
+            _ if is_excluded => Admission::Excluded,
             _ if !self.pattern.is_match(relative) => Admission::Outside,
             Some(marker) => match marker_age(&marker.path_for(path)) {
                 MarkerAge::Missing => Admission::Unmarked,
@@ -158,31 +152,28 @@ impl Selection {
 
 /// A glob that ignores letter case is compiled to a regular expression, which slows each start.
 #[derive(Debug)]
-enum NamePattern {
-    Whole(&'static str),
-    Affixes(&'static str, &'static str),
+struct NamePattern {
+    prefix: &'static str,
+    /// What follows the `*`, if there is one.
+    suffix: Option<&'static str>,
 }
 
 impl NamePattern {
     fn new(pattern: &'static str) -> Self {
-        let affixes = pattern.split_once('*');
-        affixes.map_or(Self::Whole(pattern), |(prefix, suffix)| Self::Affixes(prefix, suffix))
+        let mut parts = pattern.split('*');
+        Self { prefix: parts.next().unwrap_or_default(), suffix: parts.next() }
     }
 
     fn matches(&self, name: &str) -> bool {
-        let name = name.as_bytes();
-        match self {
-            Self::Whole(whole) => name.eq_ignore_ascii_case(whole.as_bytes()),
-            Self::Affixes(prefix, suffix) => {
-                name.len() >= prefix.len() + suffix.len()
-                    && name[..prefix.len()].eq_ignore_ascii_case(prefix.as_bytes())
-                    && name[name.len() - suffix.len()..].eq_ignore_ascii_case(suffix.as_bytes())
-            }
-        }
+        let Some(suffix) = self.suffix else { return name.eq_ignore_ascii_case(self.prefix) };
+        let (name, prefix, suffix) = (name.as_bytes(), self.prefix.as_bytes(), suffix.as_bytes());
+        name.len() >= prefix.len() + suffix.len()
+            && name[..prefix.len()].eq_ignore_ascii_case(prefix)
+            && name[name.len() - suffix.len()..].eq_ignore_ascii_case(suffix)
     }
 }
 
-fn glob(pattern: &str) -> Result<Glob, globset::Error> {
+fn glob(pattern: &str) -> Result<Glob, Error> {
     GlobBuilder::new(pattern).literal_separator(true).build()
 }
 

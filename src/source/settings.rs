@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{After, Marker};
+use super::{After, Marker, is_url};
 
 /// A pipeline's settings for where its files are.
 #[derive(Debug, Clone, Default)]
@@ -14,6 +14,12 @@ pub struct SourceSettings {
     pub after: After,
     /// A bucket's options, under object_store's names.
     pub store: BTreeMap<String, String>,
+}
+
+impl SourceSettings {
+    pub fn is_bucket(&self) -> bool {
+        is_url(&self.address)
+    }
 }
 
 /// The settings that leave files out, or hold them back until a marker file arrives.

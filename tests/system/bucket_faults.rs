@@ -1,12 +1,11 @@
 //! What only buckets do, mostly behind a proxy that counts bytes and injects faults.
 
-use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Once};
 
 use jiff::Timestamp;
-use tailsift::source::{Entry, ListingExtent, Source, Writers};
+use tailsift::source::{Entry, ErrorCause, ListingExtent, Source, Writers, open};
 
 use crate::sources::{content, entries, wanted};
 use crate::support::{
@@ -248,7 +247,7 @@ fn between_slow_listings_only_later_keys_are_listed() {
 
 /// The entries of the folder `in`, after checking that a look at each one agrees with the listing.
 fn list(store: &Store) -> (Arc<dyn Source>, Vec<Entry>) {
-    let source = store.location("in/").open().unwrap();
+    let source = open(&store.location("in/")).unwrap();
     let entries = entries(&*source, ListingExtent::Everything);
     for entry in &entries {
         let found = source.stat(&entry.path).unwrap().unwrap();
@@ -274,7 +273,7 @@ fn append_blobs_and_empty_blobs_may_still_be_written() {
     let empty = source.open(&entries[1]).unwrap();
     assert_eq!(empty.stamp().unwrap().version, entries[1].stamp.version);
     store.put("in/empty", "uploaded");
-    assert_eq!(empty.stamp().unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(ErrorCause::of(&empty.stamp().unwrap_err()), ErrorCause::Gone);
 }
 
 #[test]
@@ -304,8 +303,8 @@ fn an_append_blob_can_be_read_while_it_grows_but_not_once_it_is_replaced() {
     assert_eq!(&end, b"more");
 
     store.put_append_blob("in/a", wide('b', 0..9001));
-    assert_eq!(content(&*source, &entries[0]).unwrap_err().kind(), ErrorKind::NotFound);
-    assert_eq!(blob.stamp().unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(ErrorCause::of(&content(&*source, &entries[0]).unwrap_err()), ErrorCause::Gone);
+    assert_eq!(ErrorCause::of(&blob.stamp().unwrap_err()), ErrorCause::Gone);
 }
 
 #[test]
@@ -318,7 +317,7 @@ fn a_replaced_append_blob_is_known_by_its_head_if_its_creation_time_does_not_tel
     let blob = source.open(&entries[0]).unwrap();
     blob.read_at(&mut [0], 0).unwrap();
     store.put_append_blob("in/a", wide('b', 0..101));
-    assert_eq!(blob.read_at(&mut [0], 90_000).unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(ErrorCause::of(&blob.read_at(&mut [0], 90_000).unwrap_err()), ErrorCause::Gone);
 }
 
 #[test]
@@ -442,7 +441,7 @@ fn a_directory_bucket_is_listed_by_whole_folders() {
     });
     let mut location = store.location("in/day-*.csv");
     location.store.insert("endpoint".into(), proxy.endpoint.clone());
-    let source = location.open().unwrap();
+    let source = open(&location).unwrap();
     assert_eq!(entries(&*source, ListingExtent::Everything).len(), 1);
     store.put("in/day-2.csv", "text");
     assert_eq!(entries(&*source, ListingExtent::Recent), []);

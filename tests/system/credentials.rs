@@ -47,9 +47,12 @@ impl User {
         let (home, metadata) = (self.home.path(), &self.metadata.endpoint);
         command.env_clear().env("HOME", home).env("PATH", format!("{}:/bin", home.display()));
         command.env("AWS_METADATA_ENDPOINT", metadata).env("AZURE_MSI_ENDPOINT", metadata);
-        for name in
-            ["AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL_SSO"]
-        {
+        for name in [
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT",
+            "AWS_ENDPOINT_URL_STS",
+            "AWS_ENDPOINT_URL_SSO",
+            "AWS_ENDPOINT_URL_SSO_OIDC",
+        ] {
             command.env(name, metadata);
         }
         for name in ["GCE_METADATA_HOST", "GCE_METADATA_IP"] {

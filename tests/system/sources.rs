@@ -1,8 +1,8 @@
 //! One suite for every kind of source: first the `Source` trait, then the daemon on top of it.
 
-use std::io::ErrorKind;
-
-use tailsift::source::{Admission, Entry, ListingExtent, Marker, Source, SourceSettings};
+use tailsift::source::{
+    Admission, Entry, ErrorCause, ListingExtent, Marker, Source, SourceSettings, open,
+};
 
 use crate::support::{Store, assert_same, csv, eventually, gzip, ids, jsonl, seeded_rng, sorted};
 
@@ -62,7 +62,7 @@ fn keys(store: &Store, entries: &[Entry], admission: Admission) -> Vec<String> {
 }
 
 pub fn wanted(store: &Store, location: &SourceSettings) -> Vec<String> {
-    keys(store, &entries(&*location.open().unwrap(), ListingExtent::Everything), Admission::Wanted)
+    keys(store, &entries(&*open(location).unwrap(), ListingExtent::Everything), Admission::Wanted)
 }
 
 pub fn content(source: &dyn Source, entry: &Entry) -> std::io::Result<Vec<u8>> {
@@ -112,7 +112,7 @@ fn names_may_hold_any_printable_character(store: &Store) {
     ];
     let names = sorted(names.map(|name| format!("in/{name}")).into());
     names.iter().for_each(|name| store.put(name, name.as_str()));
-    let source = store.location("in").open().unwrap();
+    let source = open(&store.location("in")).unwrap();
     let entries = entries(&*source, ListingExtent::Everything);
     assert_eq!(keys(store, &entries, Admission::Wanted), names);
     for (entry, name) in entries.iter().zip(names) {
@@ -137,7 +137,7 @@ fn a_marker_admits_its_file(store: &Store) {
     {
         let mut location = store.location("in/**/*.csv");
         location.filter.marker = Some(Marker(marker.into()));
-        let source = location.open().unwrap();
+        let source = open(&location).unwrap();
         let entries = entries(&*source, ListingExtent::Everything);
         assert_eq!(keys(store, &entries, Admission::Marked), marked);
         assert_eq!(keys(store, &entries, Admission::Unmarked).len(), 4 - marked.len());
@@ -157,7 +157,7 @@ fn an_older_marker_does_not_vouch_for_its_file(store: &Store) {
     store.put("in/b.txt", "text");
     let mut location = store.location("in");
     location.filter.marker = Some(Marker("{stem}.ok".into()));
-    let source = location.open().unwrap();
+    let source = open(&location).unwrap();
     let entries = entries(&*source, ListingExtent::Everything);
     assert_eq!(keys(store, &entries, Admission::Marked), ["in/a.csv"]);
     assert_eq!(keys(store, &entries, Admission::Wanted), ["in/b.csv", "in/b.txt"]);
@@ -168,7 +168,7 @@ fn an_older_marker_does_not_vouch_for_its_file(store: &Store) {
 
 fn a_version_changes_with_the_content(store: &Store) {
     store.put("in/a", "one");
-    let source = store.location("in").open().unwrap();
+    let source = open(&store.location("in")).unwrap();
     let version = || source.stat(&store.address("in/a")).unwrap().map(|entry| entry.stamp.version);
     let listed = entries(&*source, ListingExtent::Everything)[0].stamp;
     assert_eq!((listed.size, Some(listed.version)), (3, version()));
@@ -186,7 +186,7 @@ fn reads_any_range(store: &Store) {
     rng.fill(&mut bytes);
     store.put("in/large", bytes.clone());
     store.put("in/nothing", "");
-    let source = store.location("in").open().unwrap();
+    let source = open(&store.location("in")).unwrap();
     let entries = entries(&*source, ListingExtent::Everything);
     assert!(content(&*source, &entries[0]).unwrap() == bytes);
     assert_eq!(content(&*source, &entries[1]).unwrap(), b"");
@@ -204,17 +204,17 @@ fn reads_any_range(store: &Store) {
 fn an_overwritten_object_is_not_read(store: &Store) {
     store.put("in/empty", "");
     store.put("in/full", "one");
-    let source = store.location("in").open().unwrap();
+    let source = open(&store.location("in")).unwrap();
     for entry in entries(&*source, ListingExtent::Everything) {
         store.put(entry.path.strip_prefix(&store.address("")).unwrap(), "two");
-        assert_eq!(content(&*source, &entry).unwrap_err().kind(), ErrorKind::NotFound);
+        assert_eq!(ErrorCause::of(&content(&*source, &entry).unwrap_err()), ErrorCause::Gone);
     }
 }
 
 fn recent_listings_go_on_after_the_greatest_key(store: &Store) {
     store.put("in/b", "text");
     store.put("in/z.tmp", "text");
-    let source = store.location("in").open().unwrap();
+    let source = open(&store.location("in")).unwrap();
     let list = |extent| keys(store, &entries(&*source, extent), Admission::Wanted);
     assert_eq!(list(ListingExtent::Everything), ["in/b"]);
     store.put("in/a", "text");

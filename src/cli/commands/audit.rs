@@ -57,7 +57,7 @@ impl Arguments {
         let mut report = AuditReport::default();
         for pipeline in &config.pipelines {
             let (source, state) =
-                (pipeline.location.open()?, crate::pipeline::stored_here(pipeline)?);
+                (crate::source::open(&pipeline.location)?, crate::pipeline::stored_here(pipeline)?);
             let reading =
                 InputReader::new(&config, &counting_only(pipeline), &state.types, state.memory());
             let mut positions: Vec<_> = state.positions().map(|(_, position)| position).collect();

@@ -91,7 +91,8 @@ impl Inputs {
 }
 
 fn find(location: &SourceSettings) -> anyhow::Result<Vec<Input>> {
-    let source = location.open().map_err(|error| ConfigError(format!("{error:#}")))?;
+    let source =
+        crate::source::open(location).map_err(|error| ConfigError(format!("{error:#}")))?;
     let address = &location.address;
     // A file that is named outright is found without listing its neighbours.
     let mut entries = Vec::from_iter(source.stat(address).unwrap_or_default());

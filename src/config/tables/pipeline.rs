@@ -225,7 +225,8 @@ impl PipelineTable {
             address,
         };
         if !source.address.is_empty() {
-            source.open().map_err(|error| at.key("source").error(format!("{error:#}")))?;
+            crate::source::open(&source)
+                .map_err(|error| at.key("source").error(format!("{error:#}")))?;
         }
         Ok(source)
     }

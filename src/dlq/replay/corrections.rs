@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use crate::dlq::letter::{Letter, parse_id};
+use crate::progress::LetterId;
 use crate::record::FileId;
 use crate::text::quote;
 
@@ -111,15 +112,14 @@ impl Corrections {
     /// Each correction goes to one letter, so one without a `length` goes to the first letter of
     /// its id.
     pub(super) fn take(&mut self, letter: &Letter) -> anyhow::Result<Option<RecordContent>> {
+        let LetterId { file, offset, variant } = letter.letter_id;
         let find = |length| {
-            let address = (letter.letter_id.file, letter.letter_id.offset, length);
+            let address = (file, offset, length);
             let index = self.entries.binary_search_by_key(&address, |entry| entry.address).ok();
-            index.filter(|&index| {
-                self.entries[index].taken_by.is_none_or(|taker| taker == letter.letter_id.variant)
-            })
+            index.filter(|&index| self.entries[index].taken_by.is_none_or(|other| other == variant))
         };
         let Some(index) = find(Some(letter.length)).or_else(|| find(None)) else { return Ok(None) };
-        self.entries[index].taken_by = Some(letter.letter_id.variant);
+        self.entries[index].taken_by = Some(variant);
         self.entries[index].content(&self.spool).map(Some)
     }
 

@@ -38,35 +38,6 @@ pub struct ConvertedGroup {
 }
 
 impl ReplayGroup {
-    /// An empty group that takes this letter.
-    fn like(letter: &Letter) -> Self {
-        let [pipeline, node, path] =
-            [&letter.pipeline, &letter.node, &letter.path].map(|text| Arc::from(&**text));
-        Self {
-            origin: Arc::new(Origin { pipeline, node, file: letter.letter_id.file, path }),
-            layout_json: letter.context.map(|context| context.get().into()),
-            letters: Vec::new(),
-        }
-    }
-
-    fn takes(&self, letter: &Letter) -> bool {
-        let Origin { file, path, node, .. } = &*self.origin;
-        (*file, &**path, &**node) == (letter.letter_id.file, &*letter.path, &*letter.node)
-            && self.layout_json.as_deref() == letter.context.map(RawValue::get)
-    }
-
-    fn add(&mut self, letter: &Letter, kind: FaultKind, correction: Option<RecordContent>) {
-        let place = RecordLocation { offset: letter.offset, line: letter.line };
-        let made = letter.time.parse().map_or(0, Timestamp::as_millisecond);
-        let origin = LetterOrigin {
-            letter_id: letter.letter_id,
-            place,
-            made,
-            sent: letter.sent.unwrap_or(made),
-        };
-        self.letters.push((origin, RecoveredRecord::of(letter, kind, correction)));
-    }
-
     /// Sorts groups into the order in which their files were read.
     fn order(&self) -> impl Ord + use<> {
         let first = self.letters.iter().map(|(origin, _)| (origin.sent, origin.made)).min();
@@ -80,13 +51,10 @@ impl ReplayGroup {
         stored: Option<&Layout>,
     ) -> anyhow::Result<ConvertedGroup> {
         let unreadable = |reason: &str| Fault::new(FaultKind::UnreadableFile, reason);
-        let own = self.layout_json.as_ref().and_then(|context| serde_json::from_str(context).ok());
+        let own = self.layout_json.as_ref().and_then(|json| serde_json::from_str(json).ok());
         let layouts = match own.as_ref().or(stored) {
             Some(then) => layout_now(then, &context.conversion).map(|now| (then, now)),
-            None => Err(
-                "the file's layout is stored neither in the dead letter nor in the file's position"
-                    .into(),
-            ),
+            None => Err("neither the dead letter nor a position has the file's layout"),
         };
 
         // The partitions of the dead-letter topic have mixed them.
@@ -131,14 +99,25 @@ impl ReplayGroups {
     const MAX_BYTES: usize = 8 << 20;
 
     pub fn add(&mut self, letter: &Letter, kind: FaultKind, correction: Option<RecordContent>) {
-        self.bytes +=
-            letter.json.len() + correction.as_ref().map_or(0, |content| content.bytes().len());
-        let groups = self.by_file.entry(letter.letter_id.file).or_default();
-        let group = match groups.iter().position(|group| group.takes(letter)) {
-            Some(index) => &mut groups[index],
-            None => groups.push_mut(ReplayGroup::like(letter)),
-        };
-        group.add(letter, kind, correction);
+        self.bytes += letter.json.len() + correction.as_ref().map_or(0, |fix| fix.bytes().len());
+        let (letter_id, layout_json) = (letter.letter_id, letter.context.map(RawValue::get));
+        let groups = self.by_file.entry(letter_id.file).or_default();
+        let index = groups.iter().position(|group| {
+            (&*group.origin.path, &*group.origin.node) == (&*letter.path, &*letter.node)
+                && group.layout_json.as_deref() == layout_json
+        });
+        let index = index.unwrap_or_else(|| {
+            let [pipeline, node, path] =
+                [&letter.pipeline, &letter.node, &letter.path].map(|text| Arc::from(&**text));
+            let origin = Arc::new(Origin { pipeline, node, file: letter_id.file, path });
+            let layout_json = layout_json.map(String::from);
+            groups.push(ReplayGroup { origin, layout_json, letters: Vec::new() });
+            groups.len() - 1
+        });
+        let place = RecordLocation { offset: letter.offset, line: letter.line };
+        let made = letter.time.parse().map_or(0, Timestamp::as_millisecond);
+        let origin = LetterOrigin { letter_id, place, made, sent: letter.sent.unwrap_or(made) };
+        groups[index].letters.push((origin, RecoveredRecord::of(letter, kind, correction)));
     }
 
     pub fn is_full(&self) -> bool {

@@ -224,12 +224,8 @@ impl Replay {
             true => InferredTypes::new(&queue.state.types, None),
             false => stored_types(&pipeline.name, &queue.state.types, queue.log.clone()),
         };
-        ReaderContext::new(
-            Arc::new(conversion),
-            types,
-            Arc::default(),
-            Arc::new(ThreadPool::new("parse", 1)),
-        )
+        let parsers = Arc::new(ThreadPool::new("parse", 1));
+        ReaderContext::new(Arc::new(conversion), types, Arc::default(), parsers)
     }
 }
 
@@ -260,31 +256,28 @@ impl ReplayRun<'_> {
         Ok(())
     }
 
-    fn add(
-        &mut self,
-        ConvertedGroup { mut batch, results }: ConvertedGroup,
-        transaction: &mut ReplayTransaction,
-    ) {
+    fn add(&mut self, group: ConvertedGroup, transaction: &mut ReplayTransaction) {
+        let ConvertedGroup { mut batch, results } = group;
         (self.progress)(results.len() as u64);
         let state = &self.queue.state;
         let is_replaced = self.current_files.is_replaced(&batch.origin, state);
         let converted = std::mem::take(&mut batch.messages);
-        for (source, result) in results {
+        for (letter, result) in results {
             match result {
                 ReplayResult::Published(range)
-                    if self.admit(&batch, &converted[range.clone()], source) =>
+                    if self.admit(&batch, &converted[range.clone()], letter) =>
                 {
                     batch.messages.extend(&converted[range]);
-                    transaction.ids.push(source.letter_id);
+                    transaction.ids.push(letter.letter_id);
                     transaction.from_replaced_files += u64::from(is_replaced);
                 }
                 ReplayResult::Published(_) => self.report.superseded += 1,
                 ReplayResult::Skipped => {
-                    transaction.ids.push(source.letter_id);
+                    transaction.ids.push(letter.letter_id);
                     transaction.skipped += 1;
                 }
                 ReplayResult::Refused(fault) => {
-                    self.report.remaining.add_fault(&batch.origin, source.place.line, &fault);
+                    self.report.remaining.add_fault(&batch.origin, letter.place.line, &fault);
                 }
             }
         }
@@ -294,7 +287,7 @@ impl ReplayRun<'_> {
         transaction.batches.push((Arc::new(batch), partition));
     }
 
-    /// Says whether a letter's messages may be published, and if so records that they are.
+    /// Returns whether a letter's messages may be published, and if so records that they are.
     fn admit(&mut self, batch: &Batch, messages: &[Message], letter: LetterOrigin) -> bool {
         let Some(history) = &mut self.history else { return true };
         if keys(batch, messages).any(|key| history.is_superseded(key, letter)) {

@@ -59,14 +59,14 @@ impl RecoveredRecord {
 }
 
 /// The layout that the file would get under today's settings, as far as `then` can tell.
-pub fn layout_now(then: &Layout, conversion: &ConversionSettings) -> Result<Layout, String> {
+pub fn layout_now(then: &Layout, conversion: &ConversionSettings) -> Result<Layout, &'static str> {
     const UNKNOWN_HEADER: &str =
         "the file was read without a header, but now needs one; use `tailsift files rewind`";
     let ConversionSettings { format, schema, .. } = conversion;
     let mut now = then.under(format);
     now.shape = match (format.kind, now.shape) {
         (None, shape) | (Some(FormatType::Csv), shape @ Shape::Csv(_)) => shape,
-        (Some(FormatType::Csv), _) => return Err(UNKNOWN_HEADER.into()),
+        (Some(FormatType::Csv), _) => return Err(UNKNOWN_HEADER),
         (Some(FormatType::Jsonl), _) => Shape::Jsonl,
         (Some(FormatType::Json), _) => Shape::Json,
         (Some(FormatType::Fixed), _) => Shape::Fixed,
@@ -75,7 +75,7 @@ pub fn layout_now(then: &Layout, conversion: &ConversionSettings) -> Result<Layo
     if let (Some(old), Shape::Csv(table)) = (then.table(), &mut now.shape) {
         table.header.take_if(|_| format.header == Some(false));
         if table.header.is_none() && format.header == Some(true) {
-            return Err(UNKNOWN_HEADER.into());
+            return Err(UNKNOWN_HEADER);
         }
         if table.header.is_none() && table.dialect != old.dialect && !schema.columns.is_empty() {
             table.width = schema.columns.len();

@@ -150,11 +150,8 @@ fn explain_missing_acl(error: anyhow::Error) -> anyhow::Error {
 }
 
 fn was_read_after(letter: LetterOrigin, other: LetterOrigin) -> bool {
-    if letter.letter_id.file == other.letter_id.file {
-        letter.letter_id.offset > other.letter_id.offset
-    } else {
-        letter.sent > other.sent
-    }
+    let (id, other_id) = (letter.letter_id, other.letter_id);
+    if id.file == other_id.file { id.offset > other_id.offset } else { letter.sent > other.sent }
 }
 
 pub fn check_stop(stop: &CancellationToken) -> anyhow::Result<()> {

@@ -79,7 +79,8 @@ fn is_still_shared(
 pub fn stored_here(pipeline: &Pipeline) -> Result<ProgressState, Error> {
     let mut state = pipeline.empty_state_here();
     pipeline.progress_log().read_if_present(&mut state)?;
-    let source = (!pipeline.location.address.is_empty()).then(|| pipeline.location.open().ok());
+    let source = (!pipeline.location.address.is_empty())
+        .then(|| crate::source::open(&pipeline.location).ok());
     let scope = match source.flatten() {
         Some(source) => choose(pipeline, &*source, &state).ok(),
         None => configured(pipeline),

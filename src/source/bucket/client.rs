@@ -63,14 +63,14 @@ pub struct Client {
 }
 
 /// What an answer's headers say about an object.
-pub struct ObjectHead {
+pub struct ObjectInfo {
     pub version: Version,
     pub blob: BlobProperties,
     object: ObjectMeta,
     route: Option<Route>,
 }
 
-impl ObjectHead {
+impl ObjectInfo {
     fn take_from(answer: &mut GetResult) -> Self {
         let object = answer.meta.clone();
         let blob: BlobProperties = answer.extensions.remove().unwrap_or_default();
@@ -161,9 +161,9 @@ impl Client {
         })
     }
 
-    pub fn head(&self, key: &str) -> io::Result<Option<ObjectHead>> {
+    pub fn head(&self, key: &str) -> io::Result<Option<ObjectInfo>> {
         match RUNTIME.block_on(self.get(key, GetOptions::new().with_head(true))) {
-            Ok(mut answer) => Ok(Some(ObjectHead::take_from(&mut answer))),
+            Ok(mut answer) => Ok(Some(ObjectInfo::take_from(&mut answer))),
             Err(error) => match ErrorCause::of(&error) {
                 ErrorCause::Gone | ErrorCause::InvalidName => Ok(None),
                 _ => Err(error),
@@ -187,8 +187,8 @@ impl Client {
             Err(error) if is_gone(&error) => return Err(changed()),
             answer => answer?,
         };
-        let meta = ObjectHead::take_from(&mut answer);
-        if !meta.continues(listed.stamp) || meta.version.stamp.size < range.end {
+        let info = ObjectInfo::take_from(&mut answer);
+        if !info.continues(listed.stamp) || info.version.stamp.size < range.end {
             return Err(changed());
         }
         let bytes = answer.bytes().await.map_err(explain)?;
@@ -196,7 +196,7 @@ impl Client {
             let reason = format!("the server sent {} of {length} bytes", bytes.len());
             return Err(io::Error::other(reason));
         }
-        Ok((bytes, meta.version.stamp))
+        Ok((bytes, info.version.stamp))
     }
 
     pub fn copy(&self, from: &str, to: &str) -> io::Result<()> {
@@ -204,8 +204,8 @@ impl Client {
     }
 
     /// Deletes this version. One that has taken its place stays, if the server keeps conditions.
-    pub fn delete(&self, meta: &ObjectHead) -> io::Result<()> {
-        let route = meta.route.as_ref().expect("the transport records every object's route");
+    pub fn delete(&self, info: &ObjectInfo) -> io::Result<()> {
+        let route = info.route.as_ref().expect("the transport records every object's route");
         let send = async |condition: Option<(&'static str, &str)>| {
             let mut request = HttpRequest::new(HttpRequestBody::empty());
             *request.method_mut() = Method::DELETE;
@@ -219,7 +219,7 @@ impl Client {
             self.store.sign(&mut request, &self.signing_name).await.map_err(explain)?;
             route.client.execute(request).await.map(drop).map_err(explain)
         };
-        let sent = match RUNTIME.block_on(send(self.store.condition(&meta.object))) {
+        let sent = match RUNTIME.block_on(send(self.store.condition(&info.object))) {
             Err(error) if ErrorCause::of(&error) == ErrorCause::Unsupported => {
                 RUNTIME.block_on(send(None))
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::client::{Client, ObjectHead, RUNTIME, name};
+use super::client::{Client, ObjectInfo, RUNTIME, name};
 use super::error::explain;
 use super::object::Object;
 use super::version::Version;
@@ -40,7 +40,7 @@ impl MoveDestination {
     /// Without the permission to list, S3 answers 403 for a key that does not exist. That must not
     /// pass for a free name: it is also the answer for an object that may be overwritten but not
     /// read.
-    fn find(&self, key: &str) -> io::Result<Option<ObjectHead>> {
+    fn find(&self, key: &str) -> io::Result<Option<ObjectInfo>> {
         self.client.head(key).map_err(|error| {
             if ErrorCause::of(&error) != ErrorCause::Denied {
                 return error;
@@ -101,10 +101,10 @@ impl MoveDestination {
     /// Azure may answer before it has copied. Until then, the copy cannot be judged.
     fn find_complete(&self, key: &str) -> io::Result<Option<Version>> {
         match self.find(key)? {
-            Some(meta) if meta.blob.is_copy_pending => {
+            Some(info) if info.blob.is_copy_pending => {
                 Err(io::Error::other(format!("{} is still being copied", self.client.path(key))))
             }
-            found => Ok(found.map(|meta| meta.version)),
+            found => Ok(found.map(|info| info.version)),
         }
     }
 

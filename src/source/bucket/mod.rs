@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, ensure};
 
 use self::address::{BucketAddress, Cloud};
-use self::client::{Client, ObjectHead, SigningStore, Store};
+use self::client::{Client, ObjectInfo, SigningStore, Store};
 use self::destination::MoveDestination;
 use self::markers::MarkerPairs;
 use self::object::Object;
@@ -92,7 +92,7 @@ impl Bucket {
         }
     }
 
-    fn head(&self, path: &str) -> io::Result<Option<ObjectHead>> {
+    fn head(&self, path: &str) -> io::Result<Option<ObjectInfo>> {
         self.client.key(path).map_or(Ok(None), |key| self.client.head(key))
     }
 
@@ -155,32 +155,32 @@ impl Bucket {
         }
         // A blob that has grown meanwhile is still there. If it passed for removed, its position
         // would be forgotten and all of it sent again.
-        let can_grow = |meta: &ObjectHead| !meta.version.capabilities.appears_whole;
+        let can_grow = |info: &ObjectInfo| !info.version.capabilities.appears_whole;
         if can_grow(&object) && self.head(path)?.as_ref().is_some_and(can_grow) {
             return Err(io::Error::other("the blob has been written to since it was read"));
         }
         Ok(())
     }
 
-    fn remove_with_marker(&self, path: &str, object: &ObjectHead, id: FileId) -> io::Result<()> {
+    fn remove_with_marker(&self, path: &str, object: &ObjectInfo, id: FileId) -> io::Result<()> {
         let selection = self.selection_of(path);
-        let remove = |path: &str, meta: &ObjectHead| {
+        let remove = |path: &str, info: &ObjectInfo| {
             if let (Some(destination), Some(key), Some(relative)) =
                 (&self.destination, self.client.key(path), selection.relative(path))
             {
-                destination.receive(&self.client, key, meta.version, relative, id)?;
+                destination.receive(&self.client, key, info.version, relative, id)?;
             }
-            self.client.delete(meta)
+            self.client.delete(info)
         };
         let Some(marker) = selection.marker.as_ref().filter(|marker| !marker.is_common()) else {
             return remove(path, object);
         };
         let marker_path = marker.path_for(path);
-        let Some(marker_meta) = self.head(&marker_path)? else { return remove(path, object) };
+        let Some(marker_info) = self.head(&marker_path)? else { return remove(path, object) };
 
         if !self.is_marker_shared(marker, path)? {
             // The marker goes first, so that it never marks the next object of this name.
-            remove(&marker_path, &marker_meta)?;
+            remove(&marker_path, &marker_info)?;
             return remove(path, object);
         }
         remove(path, object)?;
@@ -189,7 +189,7 @@ impl Bucket {
         if self.is_marker_shared(marker, path)? {
             return Ok(());
         }
-        match remove(&marker_path, &marker_meta) {
+        match remove(&marker_path, &marker_info) {
             // Both lanes saw that, and the other was faster.
             Err(error) if ErrorCause::of(&error) == ErrorCause::Gone => Ok(()),
             other => other,
@@ -242,7 +242,7 @@ impl Source for Bucket {
     }
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>> {
-        let Some(ObjectHead { version, .. }) = self.head(path)? else { return Ok(None) };
+        let Some(ObjectInfo { version, .. }) = self.head(path)? else { return Ok(None) };
         let mut marker = Ok(None);
         let admission = self.selection_of(path).admit(path, |path| {
             marker = self.head(path);
@@ -264,7 +264,7 @@ impl Source for Bucket {
     }
 
     fn aside(&self, path: &str, _: FileId) -> io::Result<Option<Entry>> {
-        Ok(self.head(path)?.map(|meta| meta.version.entry(path, Admission::Excluded)))
+        Ok(self.head(path)?.map(|info| info.version.entry(path, Admission::Excluded)))
     }
 
     fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()> {

@@ -73,7 +73,7 @@ impl Object {
     pub fn open(client: Arc<Client>, key: &str, listed: Version) -> io::Result<Self> {
         // No download will show that an empty object has been overwritten since it was listed.
         if listed.stamp.size == 0
-            && client.head(key)?.is_some_and(|meta| !meta.continues(listed.stamp))
+            && client.head(key)?.is_some_and(|info| !info.continues(listed.stamp))
         {
             return Err(changed());
         }
@@ -180,8 +180,8 @@ impl SourceFile for Object {
         if self.listed.capabilities.appears_whole {
             return Ok(self.listed.stamp);
         }
-        let meta = self.client.head(&self.key)?.filter(|meta| meta.continues(self.listed.stamp));
-        let current = meta.ok_or_else(changed)?.version.stamp;
+        let info = self.client.head(&self.key)?.filter(|info| info.continues(self.listed.stamp));
+        let current = info.ok_or_else(changed)?.version.stamp;
         if current.size < self.size.fetch_max(current.size, Ordering::Relaxed) {
             return Err(changed());
         }

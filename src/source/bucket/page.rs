@@ -69,10 +69,12 @@ impl ListingPage {
         let filled = |token: Option<String>| token.filter(|token| !token.is_empty());
         let mut page = match quick_xml::de::from_str(&xml).ok()? {
             Document::ListBucketResult { contents, is_truncated, next_continuation_token } => {
-                Self {
-                    objects: contents.into_iter().map(Content::into_object).collect(),
-                    next: if is_truncated { Some(filled(next_continuation_token)?) } else { None },
-                }
+                let objects =
+                    contents.into_iter().map(|Content { key, size, last_modified, e_tag }| {
+                        (key, Version::new(size, e_tag.as_deref(), last_modified, None))
+                    });
+                let next = if is_truncated { Some(filled(next_continuation_token)?) } else { None };
+                Self { objects: objects.collect(), next }
             }
             Document::EnumerationResults { blobs, next_marker } => Self {
                 objects: blobs.blobs.into_iter().filter_map(Blob::into_object).collect(),
@@ -83,12 +85,6 @@ impl ListingPage {
             version.stamp.size > 0 || !key.ends_with('/') && !key.ends_with("_$folder$")
         });
         Some(page)
-    }
-}
-
-impl Content {
-    fn into_object(self) -> (String, Version) {
-        (self.key, Version::new(self.size, self.e_tag.as_deref(), self.last_modified, None))
     }
 }
 

@@ -4,9 +4,9 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
 
+use super::copy::copy_file;
 use super::folder::{Folder, is_absence, unless_absent};
 use super::markers::MarkedNames;
-use super::moves;
 use super::names::to_path;
 use super::tree::Tree;
 use crate::record::FileId;
@@ -74,14 +74,17 @@ impl Remover {
         for (path, hidden) in &files {
             match after {
                 _ if unless_absent(folder.metadata(name(hidden)))?.is_none() => {}
-                After::Keep => {
-                    moves::rename_to_free_name(&folder, name(hidden), &folder, name(path), id)?
-                }
+                After::Keep => folder.move_to(name(hidden), &folder, name(path), id)?,
                 After::Delete => folder.remove(name(hidden))?,
                 After::Move(move_to) => {
                     let target = self.move_target(move_to, path)?;
-                    let open = || self.tree.resolve(hidden)?.open();
-                    moves::move_file(&folder, name(hidden), &target, name(path), id, open)?;
+                    match folder.move_to(name(hidden), &target, name(path), id) {
+                        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+                            copy_file(self.tree.resolve(hidden)?.open()?, &target, name(path), id)?;
+                            folder.remove(name(hidden))?;
+                        }
+                        other => other?,
+                    }
                 }
             }
         }

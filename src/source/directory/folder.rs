@@ -11,6 +11,8 @@ use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::names::{to_path, to_text};
+use crate::record::FileId;
+use crate::source::with_id;
 
 /// A handle on an open folder.
 pub struct Folder(File);
@@ -74,6 +76,16 @@ impl Folder {
                 Err(_) => Ok(rustix::fs::renameat(&self.0, &from, &to_folder.0, &to)?),
             },
             other => Ok(other?),
+        }
+    }
+
+    /// Renames a file to `to_name`, or to that name with its id if the name is taken.
+    pub fn move_to(&self, name: &str, to: &Self, to_name: &str, id: FileId) -> io::Result<()> {
+        match self.rename(name, to, to_name) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                self.rename(name, to, &with_id(to_name, id))
+            }
+            other => other,
         }
     }
 

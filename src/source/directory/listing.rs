@@ -70,9 +70,8 @@ impl Walker {
             }
             !(item.file_type().is_dir() && is_excluded())
         };
-        let walk =
-            WalkDir::new(to_path(&selection.root)).max_depth(selection.depth).follow_links(true);
-        for item in walk.into_iter().filter_entry(enters) {
+        let walk = WalkDir::new(to_path(&selection.root)).max_depth(selection.depth);
+        for item in walk.follow_links(true).into_iter().filter_entry(enters) {
             let entry = item.and_then(|item| {
                 let path = to_text(item.path());
                 if item.file_type().is_dir() {

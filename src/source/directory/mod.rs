@@ -1,13 +1,13 @@
 //! Files on a local or a network file system.
 
 mod after;
+mod copy;
 mod file;
 mod folder;
 mod lease;
 mod listing;
 mod markers;
 mod mounts;
-mod moves;
 mod names;
 mod tree;
 mod watch;

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use object_store::aws::{
-    AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsAuthorizer, AwsCredentialProvider,
-};
+use object_store::aws::{AmazonS3, AmazonS3Builder as Builder, AmazonS3ConfigKey as S3Key};
+use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
 use object_store::client::HttpRequest;
 
 use super::aws_profile::{Profile, ProfileCredentials};
@@ -68,15 +67,11 @@ impl AwsSettings {
         Ok(client.credentials().clone())
     }
 
-    fn build(
-        &self,
-        finish: impl FnOnce(AmazonS3Builder) -> AmazonS3Builder,
-    ) -> anyhow::Result<AmazonS3> {
+    fn build(&self, finish: impl FnOnce(Builder) -> Builder) -> anyhow::Result<AmazonS3> {
         let may_ask_metadata = variable("AWS_EC2_METADATA_DISABLED")
             .is_none_or(|value| !value.eq_ignore_ascii_case("true"));
         let connector = Connector { cloud: Cloud::Amazon, may_ask_metadata };
-        self.options
-            .build(|options| finish(configured!(AmazonS3Builder, connector, options)).build())
+        self.options.build(|options| finish(configured!(Builder, connector, options)).build())
     }
 }
 

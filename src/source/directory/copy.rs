@@ -1,4 +1,4 @@
-//! Moves that never overwrite.
+//! Copies a file to another file system, for a move that a rename cannot do.
 
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind};
@@ -8,43 +8,10 @@ use rustix::fs::OFlags;
 
 use super::folder::Folder;
 use crate::record::FileId;
-use crate::source::after::{ASIDE_PREFIX, with_id};
-
-/// Moves a file to `to_name`, or to that name with its id if it is taken.
-pub fn move_file(
-    from: &Folder,
-    name: &str,
-    to: &Folder,
-    to_name: &str,
-    id: FileId,
-    open: impl FnOnce() -> io::Result<File>,
-) -> io::Result<()> {
-    match rename_to_free_name(from, name, to, to_name, id) {
-        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-            copy_file(open()?, to, to_name, id)?;
-            from.remove(name)
-        }
-        other => other,
-    }
-}
-
-pub fn rename_to_free_name(
-    from: &Folder,
-    name: &str,
-    to: &Folder,
-    to_name: &str,
-    id: FileId,
-) -> io::Result<()> {
-    match from.rename(name, to, to_name) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            from.rename(name, to, &with_id(to_name, id))
-        }
-        other => other,
-    }
-}
+use crate::source::ASIDE_PREFIX;
 
 /// The copy has its name only once it is whole and on the disk.
-fn copy_file(mut original: File, to: &Folder, to_name: &str, id: FileId) -> io::Result<()> {
+pub fn copy_file(mut original: File, to: &Folder, to_name: &str, id: FileId) -> io::Result<()> {
     // A fixed name lets the next try reuse what a crash has left.
     let temporary = format!("{ASIDE_PREFIX}{id}.copy");
     let mut copy = to.open(&temporary, OFlags::WRONLY | OFlags::CREATE | OFlags::NONBLOCK)?;
@@ -62,7 +29,7 @@ fn copy_file(mut original: File, to: &Folder, to_name: &str, id: FileId) -> io::
         copy.set_permissions(Permissions::from_mode(metadata.mode() & 0o777))?;
         copy.sync_all()
     };
-    match fill().and_then(|()| rename_to_free_name(to, &temporary, to, to_name, id)) {
+    match fill().and_then(|()| to.move_to(&temporary, to, to_name, id)) {
         Ok(()) => to.sync(),
         // The name with the id is taken only if a crash came just after an earlier copy.
         Err(error) if error.kind() == ErrorKind::AlreadyExists => to.remove(&temporary),
