@@ -87,8 +87,9 @@ fn the_reference_describes_each_setting_as_the_code_does() {
 }
 
 #[test]
-fn the_page_on_formats_names_every_format_and_column_setting() {
-    let page = fs::read_to_string(repository("docs/formats.md")).unwrap();
+fn the_pages_on_formats_and_columns_name_all_their_settings() {
+    let read = |page| fs::read_to_string(repository(page)).unwrap();
+    let page = ["docs/formats.md", "docs/columns.md"].map(read).concat();
     for name in settings().keys() {
         if let Some(key) = name.strip_prefix("format.").or(name.strip_prefix("columns[].")) {
             assert!(

@@ -42,11 +42,11 @@ pub struct PipelineTable {
     /// unless you declare them.
     path_pattern: Option<GroupPattern>,
     /// `end` skips the data that exists at the first run, and only then. `force_end` also does so
-    /// after the [progress topic was lost](guarantees.md#a-lost-progress-topic).
+    /// after the [progress topic was lost](positions.md#a-lost-progress-topic).
     /// Default: `beginning`.
     start: Option<Choice<Start>>,
     /// How long a file must be unchanged, with no writer, to be
-    /// [complete](guarantees.md#when-a-file-is-complete).
+    /// [complete](files.md#when-a-file-is-complete).
     /// Default: `10s`, or `60s` where tailsift cannot see writers.
     settle: Option<Time<0, MAX_WAIT_SECONDS>>,
     /// A marker file, such as `"{name}.done"`, `"{stem}.ok"` or `"_SUCCESS"`. A file is not read
@@ -70,7 +70,7 @@ pub struct PipelineTable {
     /// The topic for bad records. It is created with a retention of 30 days. Default: `TOPIC.dlq`.
     dead_letter_topic: Option<Topic>,
     /// The topic for the positions. Its `cleanup.policy` must be exactly `compact`. If you change
-    /// the name, the [positions are left behind](guarantees.md#a-lost-progress-topic).
+    /// the name, the [positions are left behind](positions.md#a-lost-progress-topic).
     /// Default: `TOPIC.progress`.
     progress_topic: Option<Topic>,
     /// A topic that gets a `file_finished` or `file_failed` event for each file.
