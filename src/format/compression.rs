@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Read};
 /// zstd needs its whole window in memory: 128 MiB at most.
 const MAX_WINDOW_LOG: u32 = 27;
 
+/// A compression format that tailsift reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Compression {
@@ -50,13 +51,11 @@ impl Compression {
         })
     }
 
-    /// Says what is wrong with a member that `member` refused.
+    /// Says what is wrong with a member that could not be decompressed.
     pub fn explain(self, error: &io::Error) -> String {
         if error.to_string().contains("too much memory") {
-            format!(
-                "the zstd window is over {} MiB, which is the limit",
-                1 << (MAX_WINDOW_LOG - 20)
-            )
+            let limit = 1 << (MAX_WINDOW_LOG - 20);
+            format!("the zstd window is over {limit} MiB, which is the limit")
         } else {
             format!("the {self} data is damaged: {error}")
         }

@@ -1,17 +1,16 @@
-//! The decisions about a file that could be wrong: what was decided, why, and what overrules it.
-//!
-//! They are logged, so they quote no value.
+//! The messages about guesses. They are logged, so they quote no value.
 
 use crate::text::quote;
 
+/// A decision about a file that could be wrong: what was decided, why, and what overrules it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Guess {
     #[error(
-        "the first row is taken for names, because {0}; if it is a record, set format.header = false"
+        "the first row is read as a header, because {0}; if it is a record, set format.header = false"
     )]
     Header(&'static str),
     #[error(
-        "the first row is taken for a record, because {0}; if it holds names, set format.header = \
+        "the first row is read as a record, because {0}; if it holds names, set format.header = \
          true"
     )]
     NoHeader(&'static str),
@@ -21,20 +20,20 @@ pub enum Guess {
     )]
     Titles(u64),
     #[error(
-        "the header is taken to have {0} rows, because those below the names hold only units or \
+        "the header is read as {0} rows, because those below the names hold only units or \
          dashes; to read them as records, set format.header_rows = 1"
     )]
     HeaderRows(usize),
     #[error(
-        "a row in mid-file is taken for a new header, because it has all of the header's names; if \
+        "a row in mid-file is read as a new header, because it has all of the header's names; if \
          it is a record, set format.later_headers = false"
     )]
     NewHeader,
     #[error(
         "fields are split at {}, although {} gives even rows too; if that is wrong, set \
-         format.delimiter", quote(.chosen), quote(.rival)
+         format.delimiter", quote(.chosen), quote(.other)
     )]
-    Delimiter { chosen: String, rival: String },
+    Delimiter { chosen: String, other: String },
     #[error(
         "the file is read as one column, although its rows hold {}; if that separates fields, set \
          format.delimiter", quote(.0)

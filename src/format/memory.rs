@@ -1,21 +1,22 @@
-//! What a pipeline has seen of its files. It settles what one file leaves open.
+//! What a pipeline has seen of its files. It decides what one file leaves open.
 //!
-//! Facts are only ever added, so the memories of several lanes and hosts merge in any order.
+//! Entries are only ever added, so the memories of several lanes and hosts merge in any order.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::detect::last_extension;
-use super::split::Csv;
+use super::split::CsvSplitter;
 use super::{Layout, Shape};
 use crate::record::is_default;
 
-/// Of each kind of fact. A feed of ever new names or extensions must not fill the progress topic.
-const MAX_FACTS: usize = 256;
-const MAX_FACT_BYTES: usize = 64;
+/// For each set. A feed of ever new names or extensions must not fill the progress topic.
+const MAX_ENTRIES: usize = 256;
+const MAX_ENTRY_BYTES: usize = 64;
 const LOG: &str = "log";
 
+/// The formats, widths and names that a pipeline has seen.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FormatMemory {
@@ -32,10 +33,10 @@ pub struct FormatMemory {
     table_extensions: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     json_extensions: BTreeSet<String>,
-    /// Of the tables that had a header.
+    /// The widths of the tables that had a header.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) named_widths: BTreeSet<usize>,
-    /// Of those that had none.
+    /// The widths of those that had none.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) unnamed_widths: BTreeSet<usize>,
     #[serde(skip_serializing_if = "is_default")]
@@ -43,7 +44,7 @@ pub struct FormatMemory {
 }
 
 impl FormatMemory {
-    /// What one file teaches.
+    /// What one file adds.
     pub(super) fn of(path: &str, layout: &Layout) -> Self {
         let mut memory = Self::default();
         let extensions = match &layout.shape {
@@ -51,7 +52,7 @@ impl FormatMemory {
                 memory.has_dumps = table.dialect.quote.is_none() && table.dialect.escape.is_some();
                 if let Some(header) = &table.header {
                     memory.named_widths.insert(table.width);
-                    memory.names.extend(Csv::new(table.dialect.clone()).texts(header));
+                    memory.names.extend(CsvSplitter::new(table.dialect.clone()).texts(header));
                     memory.names.remove("");
                 } else {
                     memory.unnamed_widths.insert(table.width);
@@ -71,23 +72,24 @@ impl FormatMemory {
         Self { keeps_all_lines: true, ..Self::default() }
     }
 
-    /// The facts of `seen` that this memory lacks, and has room for.
+    /// The entries of `seen` that this memory lacks, and has room for.
     pub fn additions_in(&self, seen: Self) -> Self {
-        fn news<T: Ord>(known: &BTreeSet<T>, seen: impl IntoIterator<Item = T>) -> BTreeSet<T> {
-            let new = seen.into_iter().filter(|fact| !known.contains(fact));
-            new.take(MAX_FACTS.saturating_sub(known.len())).collect()
+        fn added<T: Ord>(known: &BTreeSet<T>, seen: impl IntoIterator<Item = T>) -> BTreeSet<T> {
+            let new = seen.into_iter().filter(|entry| !known.contains(entry));
+            new.take(MAX_ENTRIES.saturating_sub(known.len())).collect()
         }
-        let short =
-            |texts: BTreeSet<String>| texts.into_iter().filter(|text| text.len() <= MAX_FACT_BYTES);
+        let short = |texts: BTreeSet<String>| {
+            texts.into_iter().filter(|text| text.len() <= MAX_ENTRY_BYTES)
+        };
         Self {
-            line_extensions: news(&self.line_extensions, short(seen.line_extensions)),
+            line_extensions: added(&self.line_extensions, short(seen.line_extensions)),
             has_dumps: seen.has_dumps && !self.has_dumps,
             keeps_all_lines: seen.keeps_all_lines && !self.keeps_all_lines,
-            table_extensions: news(&self.table_extensions, short(seen.table_extensions)),
-            json_extensions: news(&self.json_extensions, short(seen.json_extensions)),
-            named_widths: news(&self.named_widths, seen.named_widths),
-            unnamed_widths: news(&self.unnamed_widths, seen.unnamed_widths),
-            names: news(&self.names, short(seen.names)),
+            table_extensions: added(&self.table_extensions, short(seen.table_extensions)),
+            json_extensions: added(&self.json_extensions, short(seen.json_extensions)),
+            named_widths: added(&self.named_widths, seen.named_widths),
+            unnamed_widths: added(&self.unnamed_widths, seen.unnamed_widths),
+            names: added(&self.names, short(seen.names)),
         }
     }
 

@@ -25,10 +25,8 @@ pub fn encode(text: &str, encoding: &'static Encoding) -> Option<Vec<u8>> {
 
 pub fn undecodable(encoding: &'static Encoding) -> String {
     let example = if encoding == UTF_8 { ", such as \"windows-1252\"" } else { "" };
-    format!(
-        "the bytes are not valid {}; set format.encoding to the file's encoding{example}",
-        encoding.name()
-    )
+    let name = encoding.name();
+    format!("the bytes are not valid {name}; set format.encoding to the file's encoding{example}")
 }
 
 /// A buffer as the framers see it: one byte for each code unit, and ASCII as itself.
@@ -84,7 +82,7 @@ fn without_shifted_bytes(bytes: &[u8]) -> impl Iterator<Item = u8> {
     })
 }
 
-/// Counts line ends, each of which is LF, CRLF or CR, up to ever later positions.
+/// A counter of line ends, each of which is LF, CRLF or CR, up to ever later indexes.
 #[derive(Debug, Clone, Copy)]
 pub struct LineCounter {
     pub lines: u64,

@@ -6,10 +6,10 @@
 //!
 //! - It ignores a field that it does not know.
 //! - It skips a record of an unknown kind if the value has `"optional": true`, or if the record is
-//!   a tombstone. Mark a new kind so only if a host that ignores it loses and repeats nothing.
-//! - It refuses any other record of an unknown kind, and any later `v` of a kind that it knows.
+//!   a tombstone. Make a kind optional only if a host that skips it loses and repeats nothing.
+//! - It rejects any other record of an unknown kind, and any later `v` of a kind that it knows.
 //!
-//! Release 0.1.0 refuses every unknown kind. While it may still be running, add fields instead.
+//! Release 0.1.0 rejects every unknown kind. While it may still be running, add fields instead.
 
 mod packed;
 mod position;
@@ -21,6 +21,6 @@ mod tests;
 
 pub use packed::{PackedPosition, Packer};
 pub use position::{FileFailure, FileState, FormerPath, Position};
-pub use record::{Claim, FirstRun, Owner, ProgressKey, ProgressRecord, Scope, UnreadableRecord};
+pub use record::{Claim, FirstRun, Owner, ProgressRecord, Scope, UnreadableRecord};
 pub use resolved::{LetterId, Resolution, ResolvedLetters};
 pub use state::ProgressState;

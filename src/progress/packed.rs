@@ -12,13 +12,14 @@ use super::Position;
 use crate::format::Layout;
 use crate::record::{Bookmark, Counts, Cursor, FileId, Nesting, RecordEnd};
 
+/// A position as bytes, with shared layouts.
 pub struct PackedPosition {
     bytes: Box<[u8]>,
     layout: Option<Arc<Layout>>,
     predecessor: Option<Arc<Layout>>,
 }
 
-/// Most files have the same layout, and their packed positions share one copy of it.
+/// A maker of packed positions. Most files have the same layout, and share one copy of it.
 #[derive(Default)]
 pub struct Packer {
     layouts: HashSet<Arc<Layout>>,

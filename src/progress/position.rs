@@ -1,4 +1,4 @@
-//! How far one file has been read, and how to know that file again.
+//! The stored position of a file.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::format::{Layout, names_format};
 use crate::record::{Bookmark, FileId, is_default};
 
+/// The state of a file, as it is stored and shown.
 #[derive(
     Debug,
     Clone,
@@ -35,6 +36,7 @@ pub enum FileState {
     Failed,
 }
 
+/// All that is stored of one file: how far it has been read, and how to recognise it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Position {
@@ -86,12 +88,14 @@ pub struct Position {
     pub gone: Option<Timestamp>,
 }
 
+/// The path and the inode under which a file was first seen.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FormerPath {
     pub path: Arc<str>,
     pub inode: u64,
 }
 
+/// The reason why a file is failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileFailure {
     pub reason: String,

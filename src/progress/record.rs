@@ -14,13 +14,14 @@ use crate::schema::Inferred;
 
 const VERSION: u32 = 1;
 
-/// Whose positions these are.
+/// The name under which positions are stored: a pipeline, and the owner of its files.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Scope {
     pub pipeline: Arc<str>,
     pub owner: Owner,
 }
 
+/// The host that a set of positions belongs to, or all hosts.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Owner {
     Node(Arc<str>),
@@ -28,6 +29,7 @@ pub enum Owner {
     Shared,
 }
 
+/// The key of a progress record. Its text is stored, and so differs from some of these names.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ProgressKey {
     /// A `Position`.
@@ -45,7 +47,7 @@ pub enum ProgressKey {
     Lanes(Arc<str>, u16),
     /// A file was rewound, so its position and its dead letters no longer count.
     Rewound(Arc<str>, FileId),
-    /// `ResolvedLetters` dead letters, under a number that is unique to this record.
+    /// `ResolvedLetters`, under a number that is unique to this record.
     Resolved(Arc<str>, u64),
 }
 
@@ -64,6 +66,7 @@ pub struct FirstRun {
     pub former_roots: Vec<String>,
 }
 
+/// The id of the daemon that started last under a scope.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
     pub instance: u64,
@@ -95,10 +98,11 @@ pub(super) struct Heartbeat {
 }
 
 #[derive(Serialize)]
-struct Moment {
+struct Rewound {
     time: Timestamp,
 }
 
+/// The error for a progress record that this release cannot read.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "it holds a record that this version of tailsift cannot read, with the key {key:?}: {reason}"
@@ -108,7 +112,7 @@ pub struct UnreadableRecord {
     pub reason: String,
 }
 
-/// A record to write. Without a value, it is a tombstone.
+/// A record to write to the progress topic. Without a value, it is a tombstone.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ProgressRecord {
     pub key: String,
@@ -159,10 +163,8 @@ impl ProgressRecord {
     }
 
     pub fn types(pipeline: &Arc<str>, columns: Vec<Inferred>) -> Self {
-        Self::new(
-            &ProgressKey::InferredTypes(pipeline.clone(), fastrand::u64(..)),
-            &Columns { columns, memory: None },
-        )
+        let body = Columns { columns, memory: None };
+        Self::new(&ProgressKey::InferredTypes(pipeline.clone(), fastrand::u64(..)), &body)
     }
 
     pub fn memory(pipeline: &Arc<str>, additions: &FormatMemory) -> Self {
@@ -183,7 +185,7 @@ impl ProgressRecord {
     }
 
     pub fn rewound(pipeline: &Arc<str>, id: FileId) -> Self {
-        Self::new(&ProgressKey::Rewound(pipeline.clone(), id), &Moment { time: Timestamp::now() })
+        Self::new(&ProgressKey::Rewound(pipeline.clone(), id), &Rewound { time: Timestamp::now() })
     }
 }
 
@@ -206,10 +208,10 @@ pub(super) fn decode<T: DeserializeOwned>(value: &[u8]) -> Result<T, String> {
 /// Whether a release that does not know the kind of this value may skip it.
 pub(super) fn is_optional(value: &[u8]) -> bool {
     #[derive(Deserialize)]
-    struct Marked {
+    struct Flag {
         optional: bool,
     }
-    serde_json::from_slice(value).is_ok_and(|Marked { optional }| optional)
+    serde_json::from_slice(value).is_ok_and(|Flag { optional }| optional)
 }
 
 impl fmt::Display for Scope {

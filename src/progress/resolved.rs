@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::FileId;
 
-/// Names a dead letter by what it is about. A Kafka offset would not do: a letter can be on its
-/// topic twice, and a topic can be made anew.
+/// The identity of a dead letter, by what it is about. A Kafka offset would not do: a letter can be
+/// on its topic twice, and a topic can be made anew.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LetterId {
     pub file: FileId,
@@ -18,6 +18,7 @@ pub struct LetterId {
     pub variant: u64,
 }
 
+/// The way in which a dead letter was resolved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Resolution {
@@ -28,6 +29,7 @@ pub enum Resolution {
     Other,
 }
 
+/// Dead letters that were resolved together.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ResolvedLetters {
     pub how: Resolution,
@@ -42,10 +44,10 @@ pub struct ResolvedLetters {
 }
 
 impl ResolvedLetters {
-    /// Keeps a note under 64 KiB, however the letters are spread.
+    /// Keeps a progress record under 64 KiB, however the letters are spread.
     const MAX_LETTERS: usize = 1000;
 
-    /// As many as the letters need.
+    /// Gives as many values as the letters need.
     pub fn of(how: Resolution, topic: &Arc<str>, mut ids: Vec<LetterId>) -> Vec<Self> {
         ids.sort_unstable();
         let steps = |ids: &[LetterId]| {
@@ -102,7 +104,7 @@ mod tests {
     }
 
     #[test]
-    fn scattered_letters_come_back_from_small_notes() {
+    fn scattered_letters_come_back_from_small_records() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut ids: Vec<_> = (0..5000)
             .map(|_| LetterId {

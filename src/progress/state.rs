@@ -6,10 +6,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use serde::de::IgnoredAny;
 
-use super::record::{Columns, Heartbeat, Lanes, decode, is_optional};
+use super::record::{Columns, Heartbeat, Lanes, ProgressKey, decode, is_optional};
 use super::{
-    Claim, FirstRun, PackedPosition, Packer, Position, ProgressKey, ResolvedLetters, Scope,
-    UnreadableRecord,
+    Claim, FirstRun, PackedPosition, Packer, Position, ResolvedLetters, Scope, UnreadableRecord,
 };
 use crate::format::FormatMemory;
 use crate::record::FileId;
@@ -17,18 +16,19 @@ use crate::schema::Inferred;
 
 type Wanted = Box<dyn Fn(&Scope, FileId) -> bool + Send>;
 
-/// What the topic says about one pipeline, and the positions that were asked for.
+/// The state of one pipeline that the progress topic holds, with the positions that were asked for.
+#[derive(Default)]
 pub struct ProgressState {
     pipeline: Arc<str>,
-    wanted: Wanted,
+    wanted: Option<Wanted>,
     pub files: BTreeMap<Scope, BTreeMap<FileId, PackedPosition>>,
-    /// Of all pipelines.
+    /// The first runs of all pipelines, by lane.
     pub first_runs: BTreeMap<(Scope, u16), FirstRun>,
-    /// Those that have begun, or have passed the checks before a first run.
+    /// The scopes that have begun, or have passed the checks before a first run.
     pub started: HashSet<Scope>,
     /// How often each lane has asked the brokers about an earlier run, and stored no answer.
     pub unfinished_checks: HashMap<(Scope, u16), u64>,
-    /// The number of each scope's last record, counted from where this ledger began.
+    /// The number of each scope's last record, counted from where this state began.
     pub last_records: HashMap<Scope, u64>,
     records: u64,
     pub claims: BTreeMap<Scope, Claim>,
@@ -48,28 +48,12 @@ impl ProgressState {
         pipeline: Arc<str>,
         wanted: impl Fn(&Scope, FileId) -> bool + Send + 'static,
     ) -> Self {
-        Self {
-            pipeline,
-            wanted: Box::new(wanted),
-            files: BTreeMap::new(),
-            first_runs: BTreeMap::new(),
-            started: HashSet::default(),
-            unfinished_checks: HashMap::default(),
-            last_records: HashMap::default(),
-            records: 0,
-            claims: BTreeMap::new(),
-            types: Vec::new(),
-            stored_memory: None,
-            lane_counts: BTreeMap::new(),
-            rewound: HashSet::default(),
-            resolved: None,
-            packer: Packer::default(),
-        }
+        Self { pipeline, wanted: Some(Box::new(wanted)), ..Self::default() }
     }
 
     /// For callers that need none of the positions.
     pub fn without_files(pipeline: Arc<str>) -> Self {
-        Self::new(pipeline, |_, _| false)
+        Self { pipeline, ..Self::default() }
     }
 
     pub fn with_resolved(self) -> Self {
@@ -87,20 +71,24 @@ impl ProgressState {
             .map_err(|reason| UnreadableRecord { key: String::from_utf8_lossy(key).into(), reason })
     }
 
+    fn wants(&self, scope: &Scope, id: FileId) -> bool {
+        self.wanted.as_ref().is_some_and(|wanted| wanted(scope, id))
+    }
+
     fn apply_known(&mut self, key: ProgressKey, value: Option<&[u8]>) -> Result<(), String> {
         self.records += 1;
         if let Some(scope) = key.scope() {
             self.last_records.insert(scope.clone(), self.records);
         }
         match (key, value) {
-            (ProgressKey::File(scope, id), _) if !(self.wanted)(&scope, id) => {}
+            (ProgressKey::File(scope, id), _) if !self.wants(&scope, id) => {}
             (ProgressKey::File(scope, id), None) => {
-                drop(self.files.entry(scope).or_default().remove(&id))
+                self.files.entry(scope).or_default().remove(&id);
             }
             (ProgressKey::File(scope, id), Some(value)) => {
                 let position = Position { id, ..decode(value)? };
                 if position.path.is_empty() || position.bookmark.cursor.offset > position.offset() {
-                    return Err("it is not a position".into());
+                    return Err("its value is not a valid position".into());
                 }
                 self.files.entry(scope).or_default().insert(id, self.packer.pack(&position));
             }
@@ -123,9 +111,9 @@ impl ProgressState {
                     self.types.iter().map(|inferred| inferred.name.clone()).collect();
                 let Columns { columns, memory } = decode(value)?;
                 self.types.extend(columns.into_iter().filter(|new| !known.contains(&new.name)));
-                memory.into_iter().for_each(|additions| {
-                    self.stored_memory.get_or_insert_default().merge(additions)
-                });
+                if let Some(additions) = memory {
+                    self.stored_memory.get_or_insert_default().merge(additions);
+                }
             }
             (ProgressKey::Lanes(pipeline, count), Some(value)) if pipeline == self.pipeline => {
                 self.lane_counts.insert(count, decode::<Lanes>(value)?.retired);
@@ -152,13 +140,11 @@ impl ProgressState {
     /// What the pipeline has seen. Only 0.1.0 has run one without storing that.
     pub fn memory(&self) -> FormatMemory {
         let has_run = self.first_runs.keys().any(|(scope, _)| scope.pipeline == self.pipeline);
-        self.stored_memory
-            .clone()
-            .or(has_run.then(FormatMemory::of_first_release))
-            .unwrap_or_default()
+        let assumed = has_run.then(FormatMemory::of_first_release);
+        self.stored_memory.clone().or(assumed).unwrap_or_default()
     }
 
-    /// The beginnings of all lanes of `scope`.
+    /// The first runs of all lanes of `scope`.
     pub fn first_runs_of(&self, scope: &Scope) -> impl Iterator<Item = &FirstRun> {
         let lanes = (scope.clone(), 0)..=(scope.clone(), u16::MAX);
         self.first_runs.range(lanes).map(|(_, first_run)| first_run)

@@ -1,6 +1,7 @@
 //! Holds the code to a topic as it was written by the first release. Never edit that fixture: a
 //! new version of the format gets one of its own.
 
+use super::record::ProgressKey;
 use super::*;
 use crate::format::{Head, Input, detect};
 use crate::record::{FileId, Fingerprint};
@@ -30,7 +31,7 @@ fn node_scope() -> Scope {
 }
 
 #[test]
-fn every_kind_of_note_opens() {
+fn every_kind_of_record_opens() {
     let state = read(records()).unwrap();
     let paths: Vec<_> = state.positions().map(|(_, position)| position.path.to_string()).collect();
     assert_eq!(paths, ["/in/a.csv.1.gz", "s3://in/tailing", "s3://in/finished"]);
@@ -84,8 +85,8 @@ fn stored_checksums_still_match_their_files() {
 fn a_later_version_or_an_unknown_kind_is_refused() {
     for (key, value) in records().filter_map(|(key, value)| Some((key, value?))) {
         let later = value.replacen(r#""v":1"#, r#""v":2"#, 1);
-        let refusal = read([(key, Some(&*later))]).err().expect(key);
-        assert_eq!((&*refusal.key, &*refusal.reason), (key, "its format is version 2"));
+        let error = read([(key, Some(&*later))]).err().expect(key);
+        assert_eq!((&*error.key, &*error.reason), (key, "its format is version 2"));
     }
     assert!(read([("lease/orders/edge-1", Some(r#"{"v":1}"#))]).is_err());
 }

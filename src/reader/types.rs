@@ -62,8 +62,8 @@ impl InferredTypes {
             None => plan.inferred.iter().cloned().chain(new).collect(),
         };
         let pipeline = store.is_some().then_some(&*plan.envelope.origin.pipeline);
-        for TypeChoice { inferred, close_call } in verdicts {
-            if let Some(reason) = close_call.filter(|_| known.contains(&inferred)) {
+        for TypeChoice { inferred, warning } in verdicts {
+            if let Some(reason) = warning.filter(|_| known.contains(&inferred)) {
                 let Inferred { name: column, kind, .. } = inferred;
                 guesses.say(&plan.envelope.origin.path, &Guess::Type { column, kind, reason });
             }

@@ -1,31 +1,16 @@
-//! A column, and how it turns a field into a value.
+//! A column: how it turns a field into a value, and how it explains a field that does not fit.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::number::{self, Notation, NotationSource, Number};
+use super::syntax::{Type, ValueSyntax, trim};
 use super::temporal::{self, DateFormat, Zone};
 use super::{ColumnRules, Spelling, json};
 use crate::record::{Field, Value};
+use crate::text::{quote, steers_terminal};
 
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Type {
-    String,
-    Integer,
-    Number,
-    Decimal,
-    Boolean,
-    Date,
-    Time,
-    Timestamp,
-    Json,
-}
-
+/// A declared or inferred column: its name, its type and its rules.
 #[derive(Debug, Clone, Default)]
 pub struct Column {
     pub name: Arc<str>,
@@ -37,7 +22,7 @@ pub struct Column {
     pub zone: Zone,
     pub precision: Option<u32>,
     pub scale: Option<u32>,
-    /// How many of the last digits are a fraction, when a number has no decimal mark.
+    /// How many of the last digits are a fraction, when a number has no decimal separator.
     pub implied_scale: u32,
     /// Stands in for null. It is written as the column's values are published.
     pub default: Option<String>,
@@ -49,65 +34,16 @@ pub struct Column {
     pub spelling: Spelling,
 }
 
-/// How one file writes its values.
-#[derive(Debug, Clone, Default)]
-pub struct ValueSyntax {
-    pub notation: Notation,
-    pub null_values: Option<Arc<[String]>>,
-    pub trim: bool,
-    /// A spreadsheet may have written it.
-    pub is_table: bool,
-    pub is_comma_separated: bool,
-}
-
-/// Room for values that have to be rewritten, kept between fields to save allocations.
+/// The buffers for values that have to be rewritten, kept between fields to save allocations.
 #[derive(Debug, Default)]
 pub struct ParseBuffers {
     unquoted: String,
     pub rewritten: String,
 }
 
-/// A field is not of its column's type. `Column::explain` has the words.
+/// The error for a field that is not of its column's type. `Column::explain` gives its message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TypeMismatch;
-
-impl ValueSyntax {
-    /// Whether trimmed `text` means null in a column that is not text.
-    pub fn is_null(&self, text: &str) -> bool {
-        const SPELLINGS: [&str; 7] = ["NA", "N/A", "#N/A", "NULL", "None", "NaN", "\\N"];
-        match &self.null_values {
-            Some(spellings) => spellings.iter().any(|spelling| spelling == text),
-            None => {
-                text.chars().all(stands_for_nothing)
-                    || SPELLINGS.iter().any(|spelling| spelling.eq_ignore_ascii_case(text))
-            }
-        }
-    }
-
-    /// `text` trimmed, unless it means null in a column that is not text.
-    #[inline]
-    pub(super) fn unless_null<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let text = trim(text);
-        // No usual spelling of null ends in a digit.
-        let is_plain =
-            self.null_values.is_none() && text.ends_with(|last: char| last.is_ascii_digit());
-        (is_plain || !text.is_empty() && !self.is_null(text)).then_some(text)
-    }
-
-    /// `="00123"` is how a table keeps a spreadsheet from taking a code for a number.
-    #[inline]
-    fn without_formula<'a>(&self, text: &'a str) -> &'a str {
-        let inner = text.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
-        inner.filter(|inner| self.is_table && !inner.contains('"')).unwrap_or(text)
-    }
-
-    #[inline]
-    fn text<'a>(&self, text: &'a str) -> Value<'a> {
-        let text = self.without_formula(if self.trim { text.trim() } else { text });
-        let is_null = if self.null_values.is_some() { self.is_null(text) } else { text.is_empty() };
-        if is_null { Value::Null } else { Value::Text(text) }
-    }
-}
 
 impl Column {
     pub fn named(name: &str, kind: Option<Type>) -> Self {
@@ -159,7 +95,7 @@ impl Column {
     ) -> Result<Value<'a>, TypeMismatch> {
         let text = trim(text);
         let text = if self.inferred { text } else { syntax.without_formula(text) };
-        // The usual spellings of null fit no type, so they need a look only after a misfit.
+        // The usual spellings of null fit no type, so they need a look only after a mismatch.
         if text.is_empty() || syntax.null_values.is_some() && syntax.is_null(text) {
             return Ok(Value::Null);
         }
@@ -196,7 +132,7 @@ impl Column {
             }
             Type::Date | Type::Time | Type::Timestamp => {
                 let parsed = temporal::parse(text, kind, &self.format, out);
-                parsed.filter(|_| self.spelling.settles_date(text)).map(Value::Temporal)
+                parsed.filter(|_| self.spelling.is_clear_date(text)).map(Value::Temporal)
             }
             Type::Json => {
                 json::check(text).ok().map(|()| Value::Json(json::on_one_line(text, out)))
@@ -204,7 +140,8 @@ impl Column {
         }
     }
 
-    /// Whether a misfit shows that its file has day and month in the other order than was inferred.
+    /// Whether a mismatch shows that its file has day and month in the other order than was
+    /// inferred.
     pub fn is_contradicted_by(&self, text: &str) -> bool {
         let other = match self.format {
             DateFormat::DayFirst => DateFormat::MonthFirst,
@@ -228,7 +165,7 @@ impl Column {
         let number = Number::parse(text, notation)
             .filter(|number| !(had_no_exponent && number.has_bare_exponent()))
             .filter(|number| !(may_be_code && number.looks_like_code()))
-            .filter(|_| self.spelling.settles_number(text, notation))?;
+            .filter(|_| self.spelling.is_clear_number(text, notation))?;
         let shift = if number.is_whole() { self.implied_scale } else { 0 };
         let scale = match kind {
             Type::Integer if !self.inferred => Some(0),
@@ -253,11 +190,8 @@ impl Column {
             return Some(truth);
         }
         let words = if self.inferred { &WORDS[..1] } else { &WORDS };
-        words
-            .as_flattened()
-            .iter()
-            .position(|word| word.eq_ignore_ascii_case(text))
-            .map(|index| index % 2 == 1)
+        let index = words.as_flattened().iter().position(|word| word.eq_ignore_ascii_case(text))?;
+        Some(index % 2 == 1)
     }
 
     fn parse_json<'a>(
@@ -287,20 +221,99 @@ impl Column {
             (_, Some(kind)) => self.fit(json, kind, Notation::JSON, rewritten).ok_or(TypeMismatch),
         }
     }
-}
 
-/// Tables mark a missing value with dashes, dots and the like. `+` and `<` say something.
-fn stands_for_nothing(mark: char) -> bool {
-    mark.is_ascii_punctuation() && !"+<>=!$%&@^~".contains(mark) || "–—…".contains(mark)
-}
-
-/// Nearly all text has nothing to trim, which two bytes show.
-#[inline(always)]
-fn trim(text: &str) -> &str {
-    let is_bare = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
-    if is_bare(text.as_bytes().first()) && is_bare(text.as_bytes().last()) {
-        text
-    } else {
-        text.trim()
+    /// Why `text` is a mismatch, and what would fix that.
+    pub fn explain(&self, text: &str, syntax: &ValueSyntax) -> String {
+        let kind = self.kind.unwrap_or(Type::String);
+        let expected: Cow<str> = match (kind, &self.format, self.precision.zip(self.scale)) {
+            (Type::Integer, ..) => "an integer".into(),
+            (Type::Json, ..) => "JSON".into(),
+            (Type::Decimal, _, Some((precision, scale))) => {
+                format!("a decimal of {precision} digits, {scale} of them in the fraction").into()
+            }
+            (Type::Date | Type::Time | Type::Timestamp, format, _)
+                if *format != DateFormat::YearFirst =>
+            {
+                format!("a {kind} as {format}").into()
+            }
+            _ => ["a ", kind.into()].concat().into(),
+        };
+        let mut reason = ["expected ", &expected, ", found ", &quote(text)].concat();
+        let is_amount = matches!(kind, Type::Integer | Type::Number | Type::Decimal);
+        if is_amount
+            && number::is_numeric(text.trim())
+            && (Number::parse(text.trim(), syntax.notation).is_none()
+                || !self.spelling.is_clear_number(text.trim(), syntax.notation))
+        {
+            reason.push_str("; set format.decimal to the file's decimal separator");
+        } else if matches!(self.zone, Zone::Named(_))
+            && temporal::parse(text.trim(), kind, &self.format, &mut String::new()).is_some()
+        {
+            reason.push_str(", which the clocks in the column's time_zone skipped or showed twice");
+        } else if !self.spelling.is_clear_date(text.trim()) {
+            let declaration = self.declaration();
+            reason += &format!(
+                "; day and month cannot be told apart in this file, and {declaration} in columns \
+                 would set their order"
+            );
+        } else if self.inferred {
+            let name = toml_string(&self.name);
+            let remedy = ", type = \"string\" } in columns would take any text";
+            reason = [&reason, "; the type was inferred, and { name = ", &name, remedy].concat();
+        } else if matches!(kind, Type::Date | Type::Timestamp)
+            && self.format == DateFormat::YearFirst
+            && text.contains(|c: char| c.is_ascii_digit())
+            && !text.trim().get(..5).is_some_and(is_year_and_separator)
+        {
+            reason.push_str("; if the year does not come first, set the column's format");
+        }
+        reason
     }
+
+    /// An entry for `columns` in the configuration, without the rules.
+    pub fn declaration(&self) -> String {
+        let number = |number: Option<u32>| number.map(|number| number.to_string());
+        let format = (self.format != DateFormat::YearFirst).then(|| self.format.to_string());
+        let zone = match &self.zone {
+            Zone::Unstated => None,
+            Zone::None => Some("none"),
+            Zone::Named(zone) => zone.iana_name(),
+        };
+        let settings = [
+            ("name", Some(toml_string(&self.name))),
+            ("type", self.kind.map(|kind| format!("\"{kind}\""))),
+            ("from", self.from.as_deref().map(toml_string)),
+            ("format", format.as_deref().map(toml_string)),
+            ("time_zone", zone.map(toml_string)),
+            ("precision", number(self.precision)),
+            ("scale", number(self.scale)),
+            ("start", self.extent.as_ref().map(|extent| (extent.start + 1).to_string())),
+            ("width", self.extent.as_ref().map(|extent| extent.len().to_string())),
+            ("implied_scale", number(Some(self.implied_scale).filter(|&scale| scale > 0))),
+        ];
+        let written =
+            settings.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}", value?)));
+        format!("{{ {} }}", written.collect::<Vec<_>>().join(", "))
+    }
+}
+
+fn is_year_and_separator(start: &str) -> bool {
+    start.strip_suffix(['-', '/', '.']).is_some_and(|year| year.parse::<u16>().is_ok())
+}
+
+/// Safe on a terminal, and from the expansion of variables.
+fn toml_string(text: &str) -> String {
+    let mut string = String::with_capacity(text.len() + 2);
+    string.push('"');
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => string.extend(['\\', character]),
+            '{' if string.ends_with('$') => string.push_str("${"),
+            _ if steers_terminal(character) => {
+                string += &format!("\\u{:04x}", u32::from(character))
+            }
+            _ => string.push(character),
+        }
+    }
+    string + "\""
 }

@@ -5,19 +5,20 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::number::{self, Notation, Number};
-use super::spelling::{NumberDoubt, SpellingEvidence};
+use super::spelling::SpellingEvidence;
 use super::temporal::DateFormat;
 use super::{Column, Spelling, Type, ValueSyntax, json};
 use crate::record::{Field, Value};
 
 /// More digits than this do not fit the 64-bit integers of most consumers.
 const MAX_INTEGER_DIGITS: usize = 18;
-const MAX_DISTINCT_MISFITS: usize = 3;
+const MAX_DISTINCT_MISMATCHES: usize = 3;
 /// The only one of a spreadsheet's error values that has a digit.
 const SPREADSHEET_ERROR: &str = "#DIV/0!";
-const FEWEST_FITS_TO_OUTVOTE: u64 = 4;
+/// A type needs this many values that fit it to win in spite of some that do not.
+const MIN_FITS: u64 = 4;
 /// Without it, a column of two words would be tried as every type to the end of the sample.
-const MAX_MISFITS_BEFORE_A_FIT: u64 = 2000;
+const MAX_UNTIL_A_FIT: u64 = 2000;
 
 /// The types to try, the first that wins being taken.
 static CANDIDATES: LazyLock<Vec<Column>> = LazyLock::new(|| {
@@ -59,19 +60,20 @@ impl Inferred {
     }
 }
 
+/// The type that was chosen for a column, with any doubt about it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TypeChoice {
     pub inferred: Inferred,
-    /// Why another type was near, with the configuration that settles it. It is logged, so it
+    /// Why another type was near, with the configuration that decides it. It is logged, so it
     /// quotes no value.
-    pub close_call: Option<String>,
+    pub warning: Option<String>,
 }
 
-/// What the values of one column have shown so far.
+/// The evidence that the values of one column have given about its type.
 #[derive(Debug)]
 pub struct ColumnProfile {
     /// The candidates that can still win.
-    tallies: Vec<Tally>,
+    trials: Vec<TypeTrial>,
     values: u64,
     has_fraction: bool,
     has_structure: bool,
@@ -83,20 +85,17 @@ pub struct ColumnProfile {
 }
 
 #[derive(Debug)]
-struct Tally {
+struct TypeTrial {
     candidate: &'static Column,
-    misfits: u64,
+    mismatches: u64,
     distinct: Vec<String>,
 }
 
 impl Default for ColumnProfile {
     fn default() -> Self {
-        let tallies = CANDIDATES
-            .iter()
-            .map(|candidate| Tally { candidate, misfits: 0, distinct: Vec::new() })
-            .collect();
+        let untried = |candidate| TypeTrial { candidate, mismatches: 0, distinct: Vec::new() };
         Self {
-            tallies,
+            trials: CANDIDATES.iter().map(untried).collect(),
             values: 0,
             has_fraction: false,
             has_structure: false,
@@ -125,7 +124,7 @@ impl ColumnProfile {
         match field {
             Field::Absent | Field::Json("null") => {}
             // It is text for good.
-            Field::Text(_) if self.tallies.is_empty() && !self.all_numeric => {}
+            Field::Text(_) if self.trials.is_empty() && !self.all_numeric => {}
             Field::Text(text) => self.add_written(text, syntax),
             Field::Json(json) if json.starts_with('"') => {
                 self.add_written(json::text(json, &mut String::new()), syntax);
@@ -146,13 +145,13 @@ impl ColumnProfile {
     fn add_text(&mut self, text: &str, notation: Notation, syntax: &ValueSyntax) {
         self.values += 1;
         let mut is_amount = false;
-        self.tallies.retain_mut(|tally| {
-            if tally.distinct.iter().any(|seen| seen == text) {
-                tally.misfits += 1;
-                return tally.misfits < self.values || tally.misfits < MAX_MISFITS_BEFORE_A_FIT;
+        self.trials.retain_mut(|trial| {
+            if trial.distinct.iter().any(|seen| seen == text) {
+                trial.mismatches += 1;
+                return trial.mismatches < self.values || trial.mismatches < MAX_UNTIL_A_FIT;
             }
-            let kind = tally.candidate.kind.unwrap_or(Type::String);
-            match tally.candidate.fit(text, kind, notation, &mut self.buffer) {
+            let kind = trial.candidate.kind.unwrap_or(Type::String);
+            match trial.candidate.fit(text, kind, notation, &mut self.buffer) {
                 Some(Value::Number(number)) => {
                     let is_whole = !number.bytes().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
                     self.has_fraction |= !is_whole;
@@ -163,7 +162,7 @@ impl ColumnProfile {
                 // Without seconds it may as well be a duration or a score.
                 Some(_) if kind == Type::Time => text.matches(':').count() == 2,
                 Some(_) => true,
-                None => tally.survives(text),
+                None => trial.add_mismatch(text),
             }
         });
         if is_amount {
@@ -189,66 +188,50 @@ impl ColumnProfile {
             Column { format: format.clone(), ..Column::named(name, Some(kind)) }.declaration()
         };
         let plain = &DateFormat::YearFirst;
-        let mut winners = self.tallies.iter().filter(|tally| tally.wins(self.values));
-        let (kind, format, close_call) = match (winners.next(), winners.next()) {
+        let mut winners = self.trials.iter().filter(|trial| trial.wins(self.values));
+        let (kind, format, warning) = match (winners.next(), winners.next()) {
             _ if self.values == 0 => return None,
             _ if self.has_structure => (Type::Json, plain, None),
-            (Some(first), rival)
-                if first.has_order() && (rival.is_some() || !self.spelling.settles_dates()) =>
+            (Some(first), second)
+                if first.has_order() && (second.is_some() || !self.spelling.has_clear_dates()) =>
             {
                 let declaration = declare(first.candidate.kind?, &DateFormat::DayFirst);
-                (
-                    Type::String,
-                    plain,
-                    Some(format!(
-                        "day and month cannot be told apart; to read the day first, declare \
-                         {declaration}"
-                    )),
-                )
+                let problem = "day and month cannot be told apart";
+                let warning = format!("{problem}; to read the day first, declare {declaration}");
+                (Type::String, plain, Some(warning))
             }
             (Some(winner), _)
                 if winner.candidate.kind == Some(Type::Number)
-                    && let Some(doubt) = self.spelling.number_doubt() =>
+                    && let Some((kind, reason)) = self.spelling.number_doubt() =>
             {
-                let (kind, reason) = doubt.outcome();
                 (kind, plain, Some(reason.into()))
             }
             (Some(winner), _) => {
-                let close_call = (winner.misfits > 0).then(|| {
-                    format!(
-                        "{} of {} values do not fit; to keep them, declare {}",
-                        winner.misfits,
-                        self.values,
-                        declare(Type::String, plain)
-                    )
+                let (count, values) = (winner.mismatches, self.values);
+                let warning = (count > 0).then(|| {
+                    let text = declare(Type::String, plain);
+                    format!("{count} of {values} values do not fit; to keep them, declare {text}")
                 });
                 let kind = winner.candidate.kind?;
-                (
-                    if kind == Type::Number && !self.has_fraction { Type::Integer } else { kind },
-                    &winner.candidate.format,
-                    close_call,
-                )
+                let is_integer = kind == Type::Number && !self.has_fraction;
+                (if is_integer { Type::Integer } else { kind }, &winner.candidate.format, warning)
             }
             (None, _) => {
-                let near = self
-                    .tallies
-                    .iter()
-                    .find(|tally| self.values - tally.misfits >= FEWEST_FITS_TO_OUTVOTE);
-                let close_call = match (self.doubt.filter(|_| self.all_numeric), near) {
-                    (Some(doubt), _) => Some(format!(
-                        "{doubt}; to read numbers, declare {}",
-                        declare(Type::Number, plain)
-                    )),
+                let is_near = |trial: &&TypeTrial| self.values - trial.mismatches >= MIN_FITS;
+                let near = self.trials.iter().find(is_near);
+                let number = declare(Type::Number, plain);
+                let warning = match (self.doubt.filter(|_| self.all_numeric), near) {
+                    (Some(doubt), _) => Some(format!("{doubt}; to read numbers, declare {number}")),
                     (None, Some(near)) => Some(format!(
                         "{} of {} values are of another type than the rest, which is too many to \
-                         be mistakes; to refuse them, declare {}",
-                        near.misfits,
+                         be mistakes; to make them dead letters, declare {}",
+                        near.mismatches,
                         self.values,
                         declare(near.candidate.kind?, &near.candidate.format)
                     )),
                     (None, None) => None,
                 };
-                (Type::String, plain, close_call)
+                (Type::String, plain, warning)
             }
         };
         let spelling = match (kind, format) {
@@ -256,65 +239,35 @@ impl ColumnProfile {
             (_, DateFormat::DayFirst | DateFormat::MonthFirst) => self.spelling.of_dates(),
             _ => Spelling::default(),
         };
-        Some(TypeChoice {
-            inferred: Inferred { name: name.into(), kind, format: format.clone(), spelling },
-            close_call,
-        })
+        let inferred = Inferred { name: name.into(), kind, format: format.clone(), spelling };
+        Some(TypeChoice { inferred, warning })
     }
 }
 
-impl NumberDoubt {
-    fn outcome(self) -> (Type, &'static str) {
-        match self {
-            Self::BorrowedMark => (
-                Type::String,
-                "its separators can be read in two ways, and none of its own values says which; \
-                 to read numbers, set format.decimal",
-            ),
-            Self::BareExponent => (
-                Type::String,
-                "an exponent among whole numbers looks like a code; to read numbers, declare the \
-                 column",
-            ),
-            Self::MayBeLists => (
-                Type::String,
-                "its commas may be decimal marks, or part the items of lists; to read numbers, set \
-                 format.decimal = \",\"",
-            ),
-            Self::UnlikelyLists => (
-                Type::Number,
-                "its commas are taken for decimal marks; if they part the items of lists, set \
-                 format.decimal = \".\"",
-            ),
-        }
-    }
-}
-
-impl Tally {
+impl TypeTrial {
     fn has_order(&self) -> bool {
         matches!(self.candidate.format, DateFormat::DayFirst | DateFormat::MonthFirst)
     }
 
-    /// Notes a new misfit, and says whether the candidate can still win.
-    fn survives(&mut self, text: &str) -> bool {
-        self.misfits += 1;
-        // A sign such as `+` is a grade, not a slip.
+    /// Counts a new mismatch, and says whether the candidate can still win.
+    fn add_mismatch(&mut self, text: &str) -> bool {
+        self.mismatches += 1;
+        // A sign such as `+` is a grade, not a mistake.
         let is_word = text.contains(char::is_alphabetic) && !text.contains(char::is_numeric);
         if !is_word && text != SPREADSHEET_ERROR {
             return false;
         }
         self.distinct.push(text.into());
-        self.distinct.len() <= MAX_DISTINCT_MISFITS
+        self.distinct.len() <= MAX_DISTINCT_MISMATCHES
     }
 
     fn wins(&self, values: u64) -> bool {
-        // A word that fills more than a fifth of a column is one of its values, not a slip.
-        let outvoted = if self.distinct.len() == 1 {
-            self.misfits * 5 <= values
-        } else {
-            self.misfits * 100 < values
+        // A word that fills more than a fifth of a column is one of its values, not a mistake.
+        let are_few = match self.distinct.len() {
+            1 => self.mismatches * 5 <= values,
+            _ => self.mismatches * 100 < values,
         };
-        self.misfits == 0 || values - self.misfits >= FEWEST_FITS_TO_OUTVOTE && outvoted
+        self.mismatches == 0 || values - self.mismatches >= MIN_FITS && are_few
     }
 }
 

@@ -4,6 +4,7 @@ use serde::de::IgnoredAny;
 
 pub const MAX_DEPTH: usize = 128;
 
+/// The reason why text is not accepted as JSON.
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
     #[error("{0}")]

@@ -8,20 +8,21 @@ pub mod number;
 mod rules;
 mod spelling;
 mod summary;
+mod syntax;
 pub mod temporal;
-mod wording;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use column::{Column, ParseBuffers, Type, TypeMismatch, ValueSyntax};
+pub use column::{Column, ParseBuffers, TypeMismatch};
 pub use infer::{ColumnProfile, Inferred, TypeChoice};
 pub use names::{ColumnNames, match_names};
 pub use number::{Decimal, Notation, NotationSource};
 pub use rules::ColumnRules;
 pub use spelling::Spelling;
 pub use summary::ValueSummary;
+pub use syntax::{Type, ValueSyntax};
 
 /// The most columns that a file or a JSON object may have.
 pub const MAX_COLUMNS: usize = 10_000;
@@ -55,19 +56,12 @@ impl Schema {
     pub fn find_declared(&self, styled: &[String], written: &[String]) -> Vec<Option<usize>> {
         let find =
             |names| match_names(self.columns.iter().map(|column| column.name_in_file()), names);
-        find(styled)
-            .into_iter()
-            .zip(find(written))
-            .map(|(styled, written)| styled.or(written))
-            .collect()
+        let both = find(styled).into_iter().zip(find(written));
+        both.map(|(styled, written)| styled.or(written)).collect()
     }
 
     pub fn value_syntax(&self, notation: Notation) -> ValueSyntax {
-        ValueSyntax {
-            notation,
-            null_values: self.null_values.clone(),
-            trim: self.trim,
-            ..ValueSyntax::default()
-        }
+        let null_values = self.null_values.clone();
+        ValueSyntax { notation, null_values, trim: self.trim, ..ValueSyntax::default() }
     }
 }

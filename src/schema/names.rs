@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 use heck::ToSnakeCase;
 use serde::Deserialize;
 
+/// The style in which names are published.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ColumnNames {
@@ -46,7 +47,7 @@ impl ColumnNames {
 }
 
 /// For each wanted name, its index in `found`. The same spelling wins over another letter case,
-/// and a name is matched loosely only if nothing has claimed it.
+/// and a name is matched in another case only if nothing has claimed it.
 pub fn match_names<'a>(
     wanted: impl IntoIterator<Item = &'a str>,
     found: &[impl AsRef<str>],
@@ -64,12 +65,12 @@ pub fn match_names<'a>(
     }
     let claimed: HashSet<usize> = matches.iter().filter_map(|(_, index)| *index).collect();
     let unclaimed = indexed().filter(|(index, _)| !claimed.contains(index));
-    let mut loose: HashMap<String, usize> =
+    let mut lowered: HashMap<String, usize> =
         unclaimed.map(|(index, name)| (name.to_lowercase(), index)).collect();
-    matches
-        .into_iter()
-        .map(|(name, index)| index.or_else(|| loose.remove(&name.to_lowercase())))
-        .collect()
+    let resolve = |(name, index): (&str, Option<usize>)| {
+        index.or_else(|| lowered.remove(&name.to_lowercase()))
+    };
+    matches.into_iter().map(resolve).collect()
 }
 
 #[cfg(test)]

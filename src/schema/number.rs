@@ -5,19 +5,20 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
-/// What is known about a file's decimal mark.
+/// A file's decimal separator, as far as it is known.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decimal {
     Point,
     Comma,
-    /// Nothing speaks for a comma: `1.234` is a fraction, but `1,234` could be anything.
+    /// Nothing suggests a comma: `1.234` is a fraction, but `1,234` could be anything.
     #[default]
     AssumedPoint,
     /// Only numbers that can be read in just one way are accepted.
     Unknown,
 }
 
+/// The separators with which a file writes numbers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Notation {
     pub decimal: Decimal,
@@ -28,7 +29,7 @@ pub struct Notation {
     pub source: NotationSource,
 }
 
-/// Where a notation comes from.
+/// The origin of a notation.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum NotationSource {
     #[default]
@@ -81,9 +82,9 @@ pub fn plain(text: &str, notation: Notation) -> Option<bool> {
     }
 }
 
-/// The decimal mark that `text` gives away by being a number in only one notation.
-pub fn evident_mark(text: &str) -> Option<Decimal> {
-    match (Number::with_mark(text, b'.', None), Number::with_mark(text, b',', None)) {
+/// The decimal separator that `text` shows by being a number in only one notation.
+pub fn evident_separator(text: &str) -> Option<Decimal> {
+    match (Number::with_decimal(text, b'.', None), Number::with_decimal(text, b',', None)) {
         (Some(_), None) => Some(Decimal::Point),
         (None, Some(number)) if !number.is_address() => Some(Decimal::Comma),
         _ => None,
@@ -92,18 +93,18 @@ pub fn evident_mark(text: &str) -> Option<Decimal> {
 
 /// Whether `text` is one number with a decimal point, and another with a decimal comma.
 pub fn is_ambiguous(text: &str) -> bool {
-    let [point, comma] = [b'.', b','].map(|mark| Number::with_mark(text, mark, None));
+    let [point, comma] = [b'.', b','].map(|decimal| Number::with_decimal(text, decimal, None));
     point.zip(comma).is_some_and(|(point, comma)| point != comma)
 }
 
 /// Whether `text` is a number in some notation.
 pub fn is_numeric(text: &str) -> bool {
-    [b'.', b','].into_iter().any(|mark| Number::with_mark(text, mark, None).is_some())
+    [b'.', b','].into_iter().any(|decimal| Number::with_decimal(text, decimal, None).is_some())
 }
 
 impl<'a> Number<'a> {
     pub fn parse(text: &'a str, notation: Notation) -> Option<Self> {
-        let with = |mark| Self::with_mark(text, mark, notation.thousands);
+        let with = |decimal| Self::with_decimal(text, decimal, notation.thousands);
         let is_ambiguous = |number: &Self| with(b',').is_some_and(|other| other != *number);
         match notation.decimal {
             Decimal::Point => with(b'.'),
@@ -118,7 +119,7 @@ impl<'a> Number<'a> {
         }
     }
 
-    fn with_mark(text: &'a str, mark: u8, thousands: Option<char>) -> Option<Self> {
+    fn with_decimal(text: &'a str, decimal: u8, thousands: Option<char>) -> Option<Self> {
         let all_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         let (sign, unsigned) = match text.as_bytes() {
             [b'(', .., b')'] => (Sign::Debit, &text[1..text.len() - 1]),
@@ -128,14 +129,13 @@ impl<'a> Number<'a> {
                 text.strip_prefix(['-', '−']).map_or((Sign::None, text), |rest| (Sign::Minus, rest))
             }
         };
-        let (mantissa, exponent) = unsigned.split_at(
-            unsigned.bytes().position(|byte| byte | 0x20 == b'e').unwrap_or(unsigned.len()),
-        );
+        let exponent_start = unsigned.bytes().position(|byte| byte | 0x20 == b'e');
+        let (mantissa, exponent) = unsigned.split_at(exponent_start.unwrap_or(unsigned.len()));
         if let Some(power) = exponent.get(1..) {
             let digits = power.strip_prefix(['-', '+']).unwrap_or(power);
             ((1..=4).contains(&digits.len()) && all_digits(digits)).then_some(())?;
         }
-        let (whole, fraction) = match mantissa.bytes().position(|byte| byte == mark) {
+        let (whole, fraction) = match mantissa.bytes().position(|byte| byte == decimal) {
             Some(at) => (&mantissa[..at], &mantissa[at + 1..]),
             None => (mantissa, ""),
         };
@@ -170,7 +170,7 @@ impl<'a> Number<'a> {
         matches!(self.sign, Sign::Minus | Sign::Debit)
     }
 
-    /// The digits before the mark, without leading zeros.
+    /// The digits before the separator, without leading zeros.
     pub fn whole_digits(&self) -> impl Iterator<Item = u8> + Clone {
         self.whole.bytes().filter(u8::is_ascii_digit).skip_while(|&digit| digit == b'0')
     }
@@ -185,7 +185,7 @@ impl<'a> Number<'a> {
     }
 
     /// Writes the number divided by ten to the `shift`, with exactly `scale` digits after the
-    /// mark. Returns the count of digits before it, or nothing if that would need rounding.
+    /// separator. Returns the count of digits before it, or nothing if that would need rounding.
     pub fn write_scaled(&self, shift: u32, scale: u32, out: &mut String) -> Option<usize> {
         let (digits, point) = self.significant();
         let (point, scale) = (point - i64::from(shift), i64::from(scale));
@@ -214,7 +214,7 @@ impl<'a> Number<'a> {
         }
     }
 
-    /// The digits from the first that is not zero, and how many of them stand before the mark.
+    /// The digits from the first that is not zero, and how many of them stand before the separator.
     fn significant(&self) -> (impl Iterator<Item = u8> + Clone, i64) {
         let power: i64 = self.exponent.get(1..).and_then(|power| power.parse().ok()).unwrap_or(0);
         let digits = self.whole_digits().chain(self.fraction.bytes());
@@ -246,8 +246,8 @@ impl<'a> Number<'a> {
 
 /// Compares two numbers in JSON's syntax.
 pub fn compare(left: &str, right: &str) -> Ordering {
-    // Of two positive numbers with equally many digits before the mark, the text tells.
-    if let (Some(ours), Some(theirs)) = (mark_position(left), mark_position(right))
+    // Of two positive numbers with equally many digits before the separator, the text tells.
+    if let (Some(ours), Some(theirs)) = (point_index(left), point_index(right))
         && (ours != theirs || left.len() == right.len())
     {
         return ours.cmp(&theirs).then_with(|| left.cmp(right));
@@ -264,9 +264,9 @@ pub fn compare(left: &str, right: &str) -> Ordering {
     }
 }
 
-/// Where the mark is or would be in a JSON number, unless that has a sign or an exponent.
+/// Where the separator is or would be in a JSON number, unless that has a sign or an exponent.
 #[inline]
-fn mark_position(number: &str) -> Option<usize> {
+fn point_index(number: &str) -> Option<usize> {
     let mut position = number.len();
     for (at, byte) in number.bytes().enumerate() {
         match byte {
@@ -278,14 +278,12 @@ fn mark_position(number: &str) -> Option<usize> {
     Some(position)
 }
 
-/// How many digits a JSON number needs before its mark, and has after it.
+/// How many digits a JSON number needs before its separator, and has after it.
 pub fn digits(number: &str) -> (usize, usize) {
     let number = number.trim_start_matches('-');
-    if let Some(mark) = mark_position(number) {
-        return (
-            mark - usize::from(number.starts_with('0')),
-            (number.len() - mark).saturating_sub(1),
-        );
+    if let Some(decimal) = point_index(number) {
+        let whole = decimal - usize::from(number.starts_with('0'));
+        return (whole, (number.len() - decimal).saturating_sub(1));
     }
     Number::parse(number, Notation::JSON).map_or((0, 0), |number| {
         let (digits, point) = number.significant();
@@ -301,10 +299,9 @@ fn is_grouped(whole: &str, thousands: Option<char>) -> bool {
         return false;
     };
     let is_group = |(index, group): (usize, &str)| {
-        let fits = if index == 0 {
-            (1..=3).contains(&group.len()) && !group.starts_with('0')
-        } else {
-            group.len() == 3
+        let fits = match index {
+            0 => (1..=3).contains(&group.len()) && !group.starts_with('0'),
+            _ => group.len() == 3,
         };
         fits && group.bytes().all(|byte| byte.is_ascii_digit())
     };

@@ -1,7 +1,5 @@
 //! What a column demands of a value beyond its type.
 
-use std::cmp::Ordering;
-
 use foldhash::HashSet;
 use regex::Regex;
 
@@ -9,7 +7,7 @@ use super::{number, temporal};
 use crate::record::Value;
 use crate::text::quote;
 
-/// Bounds and choices are written as the column's values are published.
+/// The rules of one column. Bounds and choices are written as its values are published.
 #[derive(Debug, Clone, Default)]
 pub struct ColumnRules {
     pub required: bool,
@@ -43,21 +41,17 @@ impl ColumnRules {
             Value::Temporal(_) => temporal::compare(text, other),
             _ => text.cmp(other),
         };
-        let expected = if let Some(min) =
-            self.min.as_ref().filter(|min| compare(min) == Ordering::Less)
-        {
+        let is_too_long = |&max: &usize| text.len() > max && text.chars().count() > max;
+        let expected = if let Some(min) = self.min.as_ref().filter(|min| compare(min).is_lt()) {
             format!("at least {min}")
-        } else if let Some(max) = self.max.as_ref().filter(|max| compare(max) == Ordering::Greater)
-        {
+        } else if let Some(max) = self.max.as_ref().filter(|max| compare(max).is_gt()) {
             format!("at most {max}")
-        } else if let Some(least) = self.min_length.filter(|&least| text.chars().count() < least) {
-            format!("at least {least} characters")
-        } else if let Some(most) =
-            self.max_length.filter(|&most| text.len() > most && text.chars().count() > most)
-        {
-            format!("at most {most} characters")
-        } else if let Some((pattern, _)) =
-            self.pattern.as_ref().filter(|(_, regex)| !regex.is_match(text))
+        } else if let Some(min) = self.min_length.filter(|&min| text.chars().count() < min) {
+            format!("at least {min} characters")
+        } else if let Some(max) = self.max_length.filter(is_too_long) {
+            format!("at most {max} characters")
+        } else if let Some((pattern, regex)) = &self.pattern
+            && !regex.is_match(text)
         {
             format!("a match of {pattern}")
         } else if let Some(choices) = &self.one_of

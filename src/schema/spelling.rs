@@ -6,14 +6,23 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::ValueSyntax;
 use super::number::{self, Decimal, Notation, NotationSource, Number};
+use super::{Type, ValueSyntax};
 
 /// This many values with one comma each are unlikely to be lists that all have two items.
 const MIN_COMMAS_TO_RULE_OUT_LISTS: u64 = 20;
 
-/// What a column's sample has proved. Declared columns, and types that 0.1.0 stored, have neither
-/// fact, and take any spelling.
+const UNPROVEN_SEPARATOR: &str = "its separators can be read in two ways, and none of its own \
+                                  values says which; to read numbers, set format.decimal";
+const BARE_EXPONENT: &str =
+    "an exponent among whole numbers looks like a code; to read numbers, declare the column";
+const MAY_BE_LISTS: &str = "its commas may be decimal separators, or separate the items of lists; \
+                            to read numbers, set format.decimal = \",\"";
+const UNLIKELY_LISTS: &str = "its commas are read as decimal separators; if they separate the \
+                              items of lists, set format.decimal = \".\"";
+
+/// The spellings that a column's sample has proved. Declared columns, and types that 0.1.0 stored,
+/// have neither field, and take any spelling.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spelling {
     /// Those for which the order of day and month is known.
@@ -25,7 +34,7 @@ pub struct Spelling {
 
 impl Spelling {
     #[inline]
-    pub fn settles_date(&self, text: &str) -> bool {
+    pub fn is_clear_date(&self, text: &str) -> bool {
         self.date_separators.as_ref().is_none_or(|known| {
             ShortDate::parse(text)
                 .is_none_or(|date| !date.is_ambiguous() || known.contains(date.separator))
@@ -39,12 +48,12 @@ impl Spelling {
         })
     }
 
-    pub fn settles_number(&self, text: &str, notation: Notation) -> bool {
+    pub fn is_clear_number(&self, text: &str, notation: Notation) -> bool {
         self.decimal.is_none_or(|own| own == notation.decimal) || !depends_on_guess(text, notation)
     }
 }
 
-/// Whether a mark that was not configured decides how `text` is rewritten.
+/// Whether a separator that was not configured decides how `text` is rewritten.
 fn depends_on_guess(text: &str, notation: Notation) -> bool {
     let is_rewritten = text.contains(',') || notation.decimal == Decimal::Comma;
     notation.source == NotationSource::Detected && is_rewritten && number::is_ambiguous(text)
@@ -58,7 +67,7 @@ struct ShortDate {
 
 impl ShortDate {
     fn parse(text: &str) -> Option<Self> {
-        let separator = text.chars().take(3).find(|mark| "./-".contains(*mark))?;
+        let separator = text.chars().take(3).find(|c| "./-".contains(*c))?;
         let mut parts = text.split(separator).map(|part| part.parse().ok());
         Some(Self { numbers: [parts.next()??, parts.next()??], separator })
     }
@@ -72,13 +81,13 @@ impl ShortDate {
     }
 }
 
-/// What the values of a column have shown so far.
+/// The evidence that the values of a column have given about its spelling.
 #[derive(Debug, Default)]
 pub struct SpellingEvidence {
     proven_separators: BTreeSet<char>,
     ambiguous_separators: BTreeSet<char>,
-    /// That of the file, once a value of this column has given it away too.
-    mark: Option<Decimal>,
+    /// The file's separator, once a value of this column has shown it too.
+    decimal: Option<Decimal>,
     has_guessed_number: bool,
     has_bare_exponent: bool,
     has_separator: bool,
@@ -87,16 +96,6 @@ pub struct SpellingEvidence {
     with_comma: u64,
     with_cents: u64,
     rules_out_lists: bool,
-}
-
-/// Why a column of numbers may be something else.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum NumberDoubt {
-    /// Only another column says what its separators mean.
-    BorrowedMark,
-    BareExponent,
-    MayBeLists,
-    UnlikelyLists,
 }
 
 impl SpellingEvidence {
@@ -118,8 +117,8 @@ impl SpellingEvidence {
         if notation.source != NotationSource::Detected || !has_separator {
             return;
         }
-        if self.mark.is_none() {
-            self.mark = number::evident_mark(text);
+        if self.decimal.is_none() {
+            self.decimal = number::evident_separator(text);
             self.has_guessed_number |= depends_on_guess(text, notation);
         }
         if syntax.is_comma_separated
@@ -136,21 +135,22 @@ impl SpellingEvidence {
         }
     }
 
-    pub fn settles_dates(&self) -> bool {
+    pub fn has_clear_dates(&self) -> bool {
         self.ambiguous_separators.is_subset(&self.proven_separators)
     }
 
-    pub fn number_doubt(&self) -> Option<NumberDoubt> {
-        if self.mark.is_none() && self.has_guessed_number {
-            Some(NumberDoubt::BorrowedMark)
+    /// If a column of numbers may be something else: the type to infer, and the warning.
+    pub fn number_doubt(&self) -> Option<(Type, &'static str)> {
+        if self.decimal.is_none() && self.has_guessed_number {
+            Some((Type::String, UNPROVEN_SEPARATOR))
         } else if self.has_bare_exponent && !self.has_separator {
-            Some(NumberDoubt::BareExponent)
+            Some((Type::String, BARE_EXPONENT))
         } else if self.with_comma == 0 || self.rules_out_lists || self.with_cents == self.numbers {
             None
         } else if self.with_comma < MIN_COMMAS_TO_RULE_OUT_LISTS {
-            Some(NumberDoubt::MayBeLists)
+            Some((Type::String, MAY_BE_LISTS))
         } else {
-            Some(NumberDoubt::UnlikelyLists)
+            Some((Type::Number, UNLIKELY_LISTS))
         }
     }
 
@@ -160,6 +160,6 @@ impl SpellingEvidence {
     }
 
     pub fn of_numbers(&self) -> Spelling {
-        Spelling { decimal: Some(self.mark.unwrap_or(Decimal::Unknown)), ..Spelling::default() }
+        Spelling { decimal: Some(self.decimal.unwrap_or(Decimal::Unknown)), ..Spelling::default() }
     }
 }

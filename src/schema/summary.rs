@@ -9,10 +9,12 @@ const MAX_EXAMPLES: usize = 3;
 
 type Order = fn(&str, &str) -> Ordering;
 
+/// The counts, the range and some examples of a column's values.
 #[derive(Debug, Clone, Default)]
 pub struct ValueSummary {
     /// Those that are not null.
     pub values: u64,
+    /// The values that are not of the column's type, under the name that `infer` prints.
     pub misfits: u64,
     /// In characters.
     pub longest: usize,
@@ -20,7 +22,7 @@ pub struct ValueSummary {
     pub examples: Vec<String>,
     /// The least and the greatest, if the values have an order.
     pub range: Option<(String, String)>,
-    /// The most digits before the decimal mark and after it, if the values are numbers.
+    /// The most digits before the decimal separator and after it, if the values are numbers.
     pub digits: Option<(usize, usize)>,
     /// Whether a time or a timestamp has more than three digits after the seconds.
     pub is_finer_than_milliseconds: bool,

@@ -5,7 +5,8 @@
 //! file, and a simulation can drive it.
 //!
 //! Two questions each have one answer: `completeness` says whether a file is complete, and
-//! `jobs::identify` whether it has been seen before. `docs/architecture.md` has the diagram of states.
+//! `jobs::identify` whether it has been seen before. `docs/architecture.md` has the diagram of
+//! states.
 
 mod completeness;
 mod files;

@@ -61,7 +61,8 @@ pub struct TrackerSettings {
     pub order: FileOrder,
     /// One file's records must all be sent before the next file's.
     pub is_strict_order: bool,
-    /// The pipeline has yet to read a file, and its first decides the types and headers for the rest.
+    /// The pipeline has yet to read a file, and its first decides the types and headers for the
+    /// rest.
     pub is_new_pipeline: bool,
     /// The number of partitions of the data topic.
     pub partitions: u32,

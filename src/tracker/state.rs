@@ -101,7 +101,7 @@ impl TrackerState {
     pub fn forget(&mut self, id: FileId) {
         self.release_waiters(id);
         self.queue.remove_sorted(id);
-        self.strict_order.end_check(id);
+        self.strict_order.checks.remove(&id);
         self.timers.cancel(&Wake::Track(id));
         self.tracks.remove(id);
         self.actions.push(Action::Forget(id));

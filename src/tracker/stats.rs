@@ -14,9 +14,8 @@ pub fn file_stats(tracker: &TrackerState) -> FileStats {
     let mut shown = Vec::new();
     for track in tracker.tracks.iter() {
         if has_backlog(track) {
-            let since = track
-                .read_state()
-                .map_or(track.position.modified, |state| state.entry.stamp.changed);
+            let changed = track.read_state().map(|state| state.entry.stamp.changed);
+            let since = changed.unwrap_or(track.position.modified);
             stats.add_backlog(size(track).saturating_sub(track.committed.stored_offset), since);
         }
         if !track.is_attached() {
@@ -57,8 +56,8 @@ pub fn unfinished(tracker: &TrackerState) -> Vec<(Arc<str>, &'static str)> {
         Admission::Unmarked => (entry.path.clone(), "its done_marker is missing"),
         _ => (entry.path.clone(), "it has not settled, or a process has it open for writing"),
     };
-    let mut files =
-        Vec::from_iter(tracked.map(|state| &state.entry).chain(waiting_files(tracker)).map(reason));
+    let entries = tracked.map(|state| &state.entry).chain(waiting_files(tracker));
+    let mut files = Vec::from_iter(entries.map(reason));
     files.sort();
     files
 }

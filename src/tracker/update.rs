@@ -1,5 +1,5 @@
-//! The changes that the tracker hands to the committer, and the check that a file's changes join up.
-//! With it, a bug stops the lane before it loses or repeats a record.
+//! The changes that the tracker hands to the committer, and the check that a file's changes join
+//! up. With it, a bug stops the lane before it loses or repeats a record.
 
 use foldhash::HashMap;
 

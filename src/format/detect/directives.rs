@@ -1,12 +1,12 @@
 //! Logs that name their columns in a `#Fields:` line, as those of IIS, CloudFront and Zeek do.
 
-use super::{Found, Head, Text, Undetected, skip_lines};
-use crate::format::split::{Csv, header_in_directive};
+use super::head::{Head, HeadText, Proposal, Undetected, skip_lines};
+use crate::format::split::{CsvSplitter, header_in_directive};
 use crate::format::{Dialect, Format, Input, Shape, Table, decode};
-use crate::schema::{Decimal, MAX_COLUMNS, Notation};
+use crate::schema::{Decimal, MAX_COLUMNS};
 
 /// Nothing for any other file.
-pub fn find(head: &Head, text: &Text) -> Result<Option<Found>, Undetected> {
+pub fn find(head: &Head, text: &HeadText) -> Result<Option<Proposal>, Undetected> {
     let Format { header, header_rows, skip_rows, comment, .. } = head.format;
     let is_overruled =
         *header == Some(false) || header_rows.or(*skip_rows).is_some() || comment.is_some();
@@ -38,14 +38,16 @@ pub fn find(head: &Head, text: &Text) -> Result<Option<Found>, Undetected> {
     };
     let dialect = dialect_of(head.format, &names, &record);
     let header = header_in_directive(&names, &dialect.delimiter);
-    let width = Csv::new(dialect.clone()).texts(header.as_deref().unwrap_or_default()).len();
+    let width =
+        CsvSplitter::new(dialect.clone()).texts(header.as_deref().unwrap_or_default()).len();
     if width > MAX_COLUMNS {
         return Err(super::table::too_wide());
     }
     let table = Table { dialect, header, width, ragged: false, has_directives: true };
-    let notation = Notation { decimal: Decimal::Point, ..Notation::default() };
     // Reading starts at the top, where the directives are skipped like any later ones.
-    Ok(Some(Found { notation, ..Found::new(text, Shape::Csv(table)) }))
+    let mut proposal = Proposal::new(text, Shape::Csv(table));
+    proposal.layout.notation.decimal = Decimal::Point;
+    Ok(Some(proposal))
 }
 
 fn dialect_of(format: &Format, names: &str, record: &str) -> Dialect {

@@ -13,6 +13,11 @@ pub fn format_extension(path: &str) -> Option<String> {
     }
 }
 
+/// Whether a file's name says which format it has.
+pub fn names_format(path: &str) -> bool {
+    format_extension(path).is_some()
+}
+
 fn final_extension(name: &str) -> Option<String> {
     let name = name.to_ascii_lowercase();
     let is_rotation = |character: char| character.is_ascii_digit() || "-_.:t".contains(character);

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 use serde::de::IgnoredAny;
 
-use super::Text;
+use super::head::HeadText;
 
 /// Plain members, and then a key whose value is an array of objects.
 static WRAPPED_ARRAY: LazyLock<Regex> = LazyLock::new(|| {
@@ -38,7 +38,7 @@ pub fn is_array_of_objects(content: &[u8]) -> bool {
             .is_none_or(|rest| matches!(rest.trim_ascii_start(), [] | [b'[', ..]))
 }
 
-pub fn is_mostly_objects(text: &Text) -> bool {
+pub fn is_mostly_objects(text: &HeadText) -> bool {
     let is_object = |line: &&[u8]| line.starts_with(b"{\"") && line.ends_with(b"}");
     text.lines().filter(is_object).count() * 2 > text.lines().count()
 }

@@ -1,28 +1,27 @@
 //! Which format a file has.
 
-use super::delimiter::Choice;
 use super::extension::{format_extension, last_extension};
-use super::names::{Evidence, judge};
-use super::sample::{Sample, SampleRow};
-use super::titles::MAX_TITLE_ROWS;
-use super::units::unit_rows;
-use super::{Found, Head, Text, Undetected, delimiter, directives, foreign, is_lf, json, table};
+use super::head::{Head, HeadText, Proposal, Undetected, is_lf};
+use super::table::delimiter::{self, Candidate};
+use super::table::names::{Evidence, header_evidence};
+use super::table::sample::{SampleRow, TableSample};
+use super::table::{MAX_TITLE_ROWS, row_labels, unit_rows};
+use super::{directives, json, table, unsupported};
 use crate::format::{FormatType, Guess, Input, Shape};
-use crate::schema::Notation;
 
-const STRAY: &str = "the file is not a table, as the pipeline's other files are; add it to \
+const NOT_A_TABLE: &str = "the file is not a table, as the pipeline's other files are; add it to \
                      exclude, or read it in a pipeline with format.type = \"lines\"";
 /// After this many lines, a log has shown whether it is JSON.
 const MAX_BANNER_LINES: usize = 10;
 
-pub fn find(head: &Head, text: &Text) -> Result<Found, Undetected> {
+pub fn find(head: &Head, text: &HeadText) -> Result<Proposal, Undetected> {
     let kind = match head.format.kind {
         Some(kind) => Some(kind),
         None => by_name_and_opening(head, text)?,
     };
     match kind {
         Some(FormatType::Csv) => {
-            foreign::refuse_markup(text.content())?;
+            unsupported::reject_markup(text.content())?;
             directives::find(head, text)?
                 .map_or_else(|| table::find(head, text, delimiter::choose(head, text)), Ok)
         }
@@ -34,7 +33,7 @@ pub fn find(head: &Head, text: &Text) -> Result<Found, Undetected> {
     }
 }
 
-fn by_name_and_opening(head: &Head, text: &Text) -> Result<Option<FormatType>, Undetected> {
+fn by_name_and_opening(head: &Head, text: &HeadText) -> Result<Option<FormatType>, Undetected> {
     let content = text.content().trim_ascii_start();
     let mut tokens = content.iter().filter(|unit| !unit.is_ascii_whitespace() && **unit != 0);
     let opening = (tokens.next(), tokens.next());
@@ -57,7 +56,7 @@ fn by_name_and_opening(head: &Head, text: &Text) -> Result<Option<FormatType>, U
 }
 
 /// For a file whose name says nothing, and that does not begin with a JSON object.
-fn by_content(head: &Head, text: &Text) -> Result<Found, Undetected> {
+fn by_content(head: &Head, text: &HeadText) -> Result<Proposal, Undetected> {
     let extension = last_extension(head.path);
     if head.memory.keeps_all_lines || text.lines().next().is_none() {
         return as_lines(head, text, Shape::Lines);
@@ -71,8 +70,8 @@ fn by_content(head: &Head, text: &Text) -> Result<Found, Undetected> {
     if json::is_mostly_objects(text) {
         return Ok(as_json(head, text, Shape::Jsonl)?.with(Guess::JsonLines));
     }
-    if let Some(found) = directives::find(head, text)? {
-        return Ok(found);
+    if let Some(proposal) = directives::find(head, text)? {
+        return Ok(proposal);
     }
     let may_be_banner =
         head.memory.has_json(&extension) && text.lines().count() <= MAX_BANNER_LINES;
@@ -82,7 +81,7 @@ fn by_content(head: &Head, text: &Text) -> Result<Found, Undetected> {
     if extension == "log" {
         return as_lines(head, text, Shape::Lines);
     }
-    foreign::refuse_markup(text.content())?;
+    unsupported::reject_markup(text.content())?;
     let choice = delimiter::choose(head, text);
     let sample = &choice.sample;
     if let Some(reason) = reason_for_table(head, &choice, &extension) {
@@ -94,24 +93,27 @@ fn by_content(head: &Head, text: &Text) -> Result<Found, Undetected> {
         return Err(Undetected::NotYet);
     }
     if is_feed_of_tables {
-        return Err(STRAY.into());
+        return Err(NOT_A_TABLE.into());
     }
     as_lines_with_hint(head, text, sample)
 }
 
-fn as_lines_with_hint(head: &Head, text: &Text, sample: &Sample) -> Result<Found, Undetected> {
-    let mut found = as_lines(head, text, Shape::Lines)?;
+fn as_lines_with_hint(
+    head: &Head,
+    text: &HeadText,
+    sample: &TableSample,
+) -> Result<Proposal, Undetected> {
+    let mut proposal = as_lines(head, text, Shape::Lines)?;
     let is_delimited = sample.rows.len() > 1 && sample.usual_width() > 1 && sample.is_even();
-    found.guesses.extend(is_delimited.then(|| Guess::Lines(sample.dialect.delimiter.clone())));
-    Ok(found)
+    proposal.guesses.extend(is_delimited.then(|| Guess::Lines(sample.dialect.delimiter.clone())));
+    Ok(proposal)
 }
 
-fn reason_for_table(head: &Head, choice: &Choice, extension: &str) -> Option<&'static str> {
+fn reason_for_table(head: &Head, choice: &Candidate, extension: &str) -> Option<&'static str> {
     let sample = &choice.sample;
     let rows = &sample.rows[choice.titles..];
     let (first, rest) = rows.split_first()?;
-    // R has no name for its column of labels.
-    let has_labels = rest.iter().all(|row| row.cells.len() == first.cells.len() + 1);
+    let has_labels = row_labels::are_possible(first, rest);
     let width = first.cells.len();
     let is_even = |row: &&SampleRow| (has_labels || row.cells.len() == width) && row.is_well_quoted;
     let even = rows.iter().filter(is_even).count();
@@ -121,61 +123,45 @@ fn reason_for_table(head: &Head, choice: &Choice, extension: &str) -> Option<&'s
         return None;
     }
     let is_control = |delimiter: &str| delimiter == "\x01" || delimiter == "\t" && even > 1;
-    match judge(head, first, &rest[unit_rows(rest)..]) {
+    match header_evidence(head, first, &rest[unit_rows(rest)..]) {
         Evidence::KnownNames => Some("its first row has the pipeline's names"),
-        _ if head.memory.has_tables(extension) => Some("earlier files of its kind were tables"),
+        _ if head.memory.has_tables(extension) => {
+            Some("earlier files with its extension were tables")
+        }
         Evidence::TextAboveValues if !sample.dialect.is_spaced() || first.starts_quoted() => {
-            Some("a row of names stands above values")
+            Some("its first row has names and the later rows have values")
         }
         _ if is_control(&sample.dialect.delimiter) && even * 10 >= rows.len() * 9 => {
-            Some("tabs or control characters part its rows evenly")
+            Some("tabs or control characters split its rows evenly")
         }
         _ => None,
     }
 }
 
 /// Whether the only row so far could be a header, or the first of a dump.
-fn may_become_table(sample: &Sample) -> bool {
+fn may_become_table(sample: &TableSample) -> bool {
     matches!(&sample.rows[..], [row] if row.cells.len() > 1
         && !sample.dialect.padded
         && (sample.dialect.delimiter == "\t" || !row.has_values()))
 }
 
-fn as_json(head: &Head, text: &Text, shape: Shape) -> Result<Found, Undetected> {
-    foreign::refuse_markup(text.content())?;
-    let mut found = Found::new(text, shape);
+fn as_json(head: &Head, text: &HeadText, shape: Shape) -> Result<Proposal, Undetected> {
+    unsupported::reject_markup(text.content())?;
+    let mut proposal = Proposal::new(text, shape);
     // Each line of a growing log, and of a file that is named so, is meant to be a record.
-    let may_be_document = found.shape == Shape::Json
+    let may_be_document = proposal.layout.shape == Shape::Json
         || head.input == Input::Sealed && format_extension(head.path).is_none();
     if may_be_document && head.format.records.is_empty() {
-        found.guesses.extend(json::wrapped_array(text.content()).map(Guess::OneDocument));
+        proposal.guesses.extend(json::wrapped_array(text.content()).map(Guess::OneDocument));
     }
-    Ok(found)
+    Ok(proposal)
 }
 
-fn as_lines(head: &Head, text: &Text, shape: Shape) -> Result<Found, Undetected> {
+fn as_lines(head: &Head, text: &HeadText, shape: Shape) -> Result<Proposal, Undetected> {
     let content = text.content();
     let first_end = memchr::memchr2(b'\n', b'\r', content).unwrap_or(content.len());
     let has_lines = head.format.record_bytes.is_none();
-    let ends_lines_with_lf = has_lines && is_lf(head, &content[first_end..])?;
-    Ok(Found { ends_lines_with_lf, ..Found::new(text, shape) })
-}
-
-impl Found {
-    pub(super) fn new(text: &Text, shape: Shape) -> Self {
-        Self {
-            shape,
-            notation: Notation::default(),
-            ends_lines_with_lf: false,
-            records_start: text.start,
-            skipped: 0,
-            guesses: Vec::new(),
-            is_worth_remembering: text.lines().next().is_some(),
-        }
-    }
-
-    fn with(mut self, guess: Guess) -> Self {
-        self.guesses.insert(0, guess);
-        self
-    }
+    let mut proposal = Proposal::new(text, shape);
+    proposal.layout.ends_lines_with_lf = has_lines && is_lf(head, &content[first_end..])?;
+    Ok(proposal)
 }

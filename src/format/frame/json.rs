@@ -1,7 +1,7 @@
 //! Records inside JSON documents, found by counting brackets. Checking them is left to the workers.
 
 use super::{FrameKind, Framed, Input};
-use crate::format::marks::{Marks, Positions};
+use crate::format::search::{ByteFinder, Matches};
 use crate::record::Nesting;
 use crate::schema::json::unquote;
 
@@ -10,13 +10,13 @@ pub fn frame(
     path: &[String],
     units: &[u8],
     input: Input,
-    most: usize,
-    marks: &mut Marks,
+    limit: usize,
+    finder: &mut ByteFinder,
     framed: &mut Framed,
 ) {
-    let mut positions = marks.find(units, *b"\"\\{}[]\n");
+    let mut matches = finder.find(units, *b"\"\\{}[]\n");
     let steps = path.len() as u8;
-    while framed.frames.len() < most {
+    while framed.frames.len() < limit {
         let is_filler = |unit: &&u8| {
             unit.is_ascii_whitespace() || matches!(unit, b',' | b':' | b'\0' | b'\x1e')
         };
@@ -44,24 +44,21 @@ pub fn frame(
             found: found || leads_on && on_path == steps,
             ..framed.nesting
         };
-        positions.seek(start + 1);
+        matches.seek(start + 1);
         let end = match first {
             _ if closes => {
                 nesting = Nesting { depth: depth - 1, on_path: on_path.min(depth - 1), ..nesting };
                 Some(start + 1)
             }
             b'}' | b']' => Some(start + 1),
-            b'{' | b'[' if is_record => container_end(units, start, &mut positions),
+            b'{' | b'[' if is_record => container_end(units, start, &mut matches),
             b'{' | b'[' => {
                 let enters = leads_on && (first == b'[') == (on_path == steps);
-                nesting = Nesting {
-                    depth: depth.saturating_add(1),
-                    on_path: on_path + u8::from(enters),
-                    ..nesting
-                };
+                nesting.depth = depth.saturating_add(1);
+                nesting.on_path += u8::from(enters);
                 Some(start + 1)
             }
-            b'"' => string_end(units, &mut positions),
+            b'"' => string_end(units, &mut matches),
             // Outside any document, a whole line of other text is one bad record.
             _ if depth == 0 => {
                 memchr::memchr2(b'\n', b'\r', &units[start..]).map(|length| start + length)
@@ -73,11 +70,8 @@ pub fn frame(
         };
         let Some(end) = end else {
             if input == Input::Sealed && is_record {
-                framed.push(
-                    start,
-                    start + units[start..].trim_ascii_end().len(),
-                    FrameKind::Record,
-                );
+                let length = units[start..].trim_ascii_end().len();
+                framed.push(start, start + length, FrameKind::Record);
             }
             return;
         };
@@ -102,12 +96,12 @@ fn is_key(string: &[u8], key: &str) -> bool {
 
 /// JSON has no line breaks in strings, so one ends a string that lacks its quote.
 #[inline]
-fn string_end(units: &[u8], positions: &mut Positions) -> Option<usize> {
+fn string_end(units: &[u8], matches: &mut Matches) -> Option<usize> {
     loop {
-        let at = positions.next()?;
+        let at = matches.next()?;
         match units[at] {
             b'"' | b'\n' => return Some(at + 1),
-            b'\\' if units.get(at + 1) != Some(&b'\n') => positions.seek(at + 2),
+            b'\\' if units.get(at + 1) != Some(&b'\n') => matches.seek(at + 2),
             _ => {}
         }
     }
@@ -115,14 +109,14 @@ fn string_end(units: &[u8], positions: &mut Positions) -> Option<usize> {
 
 /// An object that opens where no value can stand shows that the record before it was cut short.
 #[inline]
-fn container_end(units: &[u8], start: usize, positions: &mut Positions) -> Option<usize> {
+fn container_end(units: &[u8], start: usize, matches: &mut Matches) -> Option<usize> {
     let mut depth = 1_usize;
     // One bit for each open container, set for an array.
     let mut arrays = u128::from(units[start] == b'[');
     loop {
-        let at = positions.next()?;
+        let at = matches.next()?;
         match units[at] {
-            b'"' => drop(string_end(units, positions)?),
+            b'"' => drop(string_end(units, matches)?),
             open @ (b'{' | b'[') => {
                 let before = units[start..at].trim_ascii_end();
                 let in_array = arrays & 1 == 1 || depth >= 128;
@@ -147,7 +141,7 @@ fn container_end(units: &[u8], start: usize, positions: &mut Positions) -> Optio
     }
 }
 
-/// Finds the end of one value that arrives in pieces.
+/// A search for the end of one value that arrives in pieces.
 #[derive(Debug, Default)]
 pub struct Skipper {
     depth: u64,

@@ -4,11 +4,12 @@ use encoding_rs::Encoding;
 use regex::bytes::Regex;
 
 use super::{FrameKind, Framed, Input};
-use crate::format::marks::{Marks, Positions};
-use crate::format::{CodeUnits, Dialect, Format};
+use crate::format::search::{ByteFinder, Matches};
+use crate::format::{CodeUnits, Dialect, Format, Layout};
 
+/// A framer for records that end with a line end.
 #[derive(Debug)]
-pub struct Rules {
+pub struct LineFramer {
     quoting: Option<Quoting>,
     /// Where there are no quotes: it makes a line end after it data.
     escape: Option<u8>,
@@ -49,13 +50,10 @@ fn as_units(text: &str, encoding: &'static Encoding) -> Vec<u8> {
     }
 }
 
-impl Rules {
-    pub fn new(
-        dialect: Option<&Dialect>,
-        encoding: &'static Encoding,
-        ends_lines_with_lf: bool,
-        format: &Format,
-    ) -> Self {
+impl LineFramer {
+    pub fn new(layout: &Layout, format: &Format) -> Self {
+        let &Layout { encoding, ends_lines_with_lf, .. } = layout;
+        let dialect = layout.table().map(|table| &table.dialect);
         let quoting = dialect.filter(|dialect| dialect.quote.is_some()).map(|dialect| {
             let [quote, escape] = dialect.special_bytes();
             let escape = if dialect.escape.is_some() { escape } else { quote };
@@ -71,39 +69,30 @@ impl Rules {
         let comment = format.comment.as_ref().map(|comment| as_units(comment, encoding));
         let escape = dialect.and_then(|dialect| dialect.escape).filter(|_| quoting.is_none());
         let escape = escape.map(|escape| escape as u8);
-        Self {
-            quoting,
-            escape,
-            ends_lines_with_lf,
-            comment,
-            record_start: format.record_start.clone(),
-        }
+        let record_start = format.record_start.clone();
+        Self { quoting, escape, ends_lines_with_lf, comment, record_start }
     }
 
     pub fn frame(
         &self,
         units: &[u8],
         input: Input,
-        most: usize,
-        marks: &mut Marks,
+        limit: usize,
+        finder: &mut ByteFinder,
         framed: &mut Framed,
     ) {
-        let mut positions = match (&self.quoting, self.escape) {
-            (Some(quoting), _) => marks.find(units, [b'\n', b'\r', quoting.quote, quoting.escape]),
-            (None, Some(escape)) => marks.find(units, [b'\n', b'\r', escape]),
-            (None, None) => marks.find(units, [b'\n', b'\r']),
+        let mut matches = match (&self.quoting, self.escape) {
+            (Some(quoting), _) => finder.find(units, [b'\n', b'\r', quoting.quote, quoting.escape]),
+            (None, Some(escape)) => finder.find(units, [b'\n', b'\r', escape]),
+            (None, None) => finder.find(units, [b'\n', b'\r']),
         };
-        let lines = Lines {
-            units,
-            ends_with_lf: self.ends_lines_with_lf,
-            is_sealed: input == Input::Sealed,
-        };
+        let is_sealed = input == Input::Sealed;
+        let lines = Lines { units, ends_with_lf: self.ends_lines_with_lf, is_sealed };
         let first = framed.consumed;
-        while framed.frames.len() < most {
+        while framed.frames.len() < limit {
             let nuls = units[framed.consumed..].iter().take_while(|&&unit| unit == 0).count();
             let start = framed.consumed + nuls;
-            let gives_up =
-                input == Input::Sealed || input == Input::Stalled && framed.consumed == first;
+            let gives_up = is_sealed || input == Input::Stalled && framed.consumed == first;
             if start == units.len() {
                 return;
             }
@@ -111,19 +100,19 @@ impl Rules {
                 framed.skipped += 1;
                 framed.consumed = start;
             }
-            positions.seek(start);
+            matches.seek(start);
             let is_comment =
                 self.comment.as_ref().is_some_and(|comment| units[start..].starts_with(comment));
             let scan = match (&self.quoting, &self.record_start) {
                 // Some programs end their lines with LF and then CR.
                 _ if units[start] == b'\r' => Scan::Line(start, FrameKind::Record),
-                _ if is_comment => lines.next(&mut positions, FrameKind::Record),
-                (Some(quoting), _) => quoting.scan(lines, start, &mut positions, gives_up),
+                _ if is_comment => lines.next(&mut matches, FrameKind::Record),
+                (Some(quoting), _) => quoting.scan(lines, start, &mut matches, gives_up),
                 (None, Some(record_start)) => {
-                    join_lines(lines, start, &mut positions, record_start, gives_up)
+                    join_lines(lines, start, &mut matches, record_start, gives_up)
                 }
-                _ if let Some(escape) = self.escape => lines.next_unescaped(&mut positions, escape),
-                (None, None) => lines.next(&mut positions, FrameKind::Record),
+                _ if let Some(escape) = self.escape => lines.next_unescaped(&mut matches, escape),
+                (None, None) => lines.next(&mut matches, FrameKind::Record),
             };
             match scan {
                 Scan::Line(end, kind) => {
@@ -134,7 +123,7 @@ impl Rules {
                         framed.push(start, end, kind);
                     }
                 }
-                Scan::Open(kind) if input == Input::Sealed && !is_comment => {
+                Scan::Open(kind) if is_sealed && !is_comment => {
                     return framed.push(start, units.len(), kind);
                 }
                 Scan::Open(_) => return,
@@ -171,14 +160,14 @@ impl Lines<'_> {
     }
 
     #[inline]
-    fn next(self, positions: &mut Positions, kind: FrameKind) -> Scan {
-        positions.find(|&at| self.end_at(at)).map_or(Scan::Open(kind), |end| Scan::Line(end, kind))
+    fn next(self, matches: &mut Matches, kind: FrameKind) -> Scan {
+        matches.find(|&at| self.end_at(at)).map_or(Scan::Open(kind), |end| Scan::Line(end, kind))
     }
 
-    fn next_unescaped(self, positions: &mut Positions, escape: u8) -> Scan {
-        while let Some(at) = positions.next() {
+    fn next_unescaped(self, matches: &mut Matches, escape: u8) -> Scan {
+        while let Some(at) = matches.next() {
             if self.units[at] == escape {
-                positions.seek(at + 2);
+                matches.seek(at + 2);
             } else if self.end_at(at) {
                 return Scan::Line(at, FrameKind::Record);
             }
@@ -191,22 +180,19 @@ impl Lines<'_> {
 fn join_lines(
     lines @ Lines { units, .. }: Lines,
     start: usize,
-    positions: &mut Positions,
+    matches: &mut Matches,
     record_start: &Regex,
     gives_up: bool,
 ) -> Scan {
-    let mut record = lines.next(positions, FrameKind::Record);
-    let mut last_line_end = if let Scan::Line(end, _) = record
-        && end > start
-    {
-        end
-    } else {
-        return record;
+    let mut record = lines.next(matches, FrameKind::Record);
+    let mut last_line_end = match record {
+        Scan::Line(end, _) if end > start => end,
+        _ => return record,
     };
     loop {
         let line_start = after_line_end(units, last_line_end);
-        positions.seek(line_start);
-        match lines.next(positions, FrameKind::Record) {
+        matches.seek(line_start);
+        match lines.next(matches, FrameKind::Record) {
             Scan::Line(end, _) if record_start.is_match(&units[line_start..end]) => return record,
             Scan::Line(end, kind) => {
                 last_line_end = end;
@@ -233,28 +219,28 @@ impl Quoting {
         &self,
         lines @ Lines { units, .. }: Lines,
         start: usize,
-        positions: &mut Positions,
+        matches: &mut Matches,
         gives_up: bool,
     ) -> Scan {
-        while let Some(at) = positions.next() {
+        while let Some(at) = matches.next() {
             if lines.end_at(at) {
                 return Scan::Line(at, FrameKind::Record);
             }
             if units[at] != self.quote || !self.opens_field(&units[start..at]) {
                 continue;
             }
-            match self.close(units, positions, gives_up) {
+            match self.close(units, matches, gives_up) {
                 // A CR after a closing quote cannot be data.
                 Close::At(after) if units.get(after) == Some(&b'\r') => {
                     return Scan::Line(after, FrameKind::Record);
                 }
-                Close::At(after) => positions.seek(after),
+                Close::At(after) => matches.seek(after),
                 Close::NotYet if !gives_up => break,
                 // A stray quote costs only its own line, however far the search for its partner
                 // went.
                 Close::Badly | Close::NotYet => {
-                    positions.seek(at);
-                    return lines.next(positions, FrameKind::BadQuoting);
+                    matches.seek(at);
+                    return lines.next(matches, FrameKind::BadQuoting);
                 }
             }
         }
@@ -276,8 +262,8 @@ impl Quoting {
     }
 
     #[inline]
-    fn close(&self, units: &[u8], positions: &mut Positions, is_final: bool) -> Close {
-        while let Some(at) = positions.next() {
+    fn close(&self, units: &[u8], matches: &mut Matches, is_final: bool) -> Close {
+        while let Some(at) = matches.next() {
             if units[at] == self.quote && units.get(at + 1) != Some(&self.quote) {
                 let after = self.dialect.skip_padding(units, at + 1);
                 return match (&units[after..], &self.delimiter[..]) {
@@ -290,7 +276,7 @@ impl Quoting {
                 };
             }
             if units[at] == self.quote || units[at] == self.escape {
-                positions.seek(at + 2);
+                matches.seek(at + 2);
             }
         }
         Close::NotYet

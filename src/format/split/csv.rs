@@ -1,29 +1,30 @@
 //! Splits rows that the framer has found to be well quoted.
 
-use super::header::{LaterHeader, Names, header_in_directive};
-use super::{Fields, Row, Slot};
-use crate::format::marks::{Marks, Positions};
+use super::header::{HeaderNames, LaterHeader, header_in_directive};
+use super::{FieldSlot, Fields, Row};
+use crate::format::search::{ByteFinder, Matches};
 use crate::format::{Dialect, Table};
-use crate::record::{Fault, FaultKind, Field, Span};
+use crate::record::{Fault, FaultKind, Field};
 use crate::schema::MAX_COLUMNS;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
+/// A splitter for delimited rows.
 #[derive(Debug)]
-pub struct Csv {
+pub struct CsvSplitter {
     dialect: Dialect,
-    marks: Marks,
-    names: Names,
+    finder: ByteFinder,
+    names: HeaderNames,
 }
 
-impl Csv {
+impl CsvSplitter {
     pub fn new(dialect: Dialect) -> Self {
-        Self { dialect, marks: Marks::default(), names: Names::default() }
+        Self { dialect, finder: ByteFinder::default(), names: HeaderNames::default() }
     }
 
     /// Makes a row of these names count as a header.
     pub(super) fn watch_for(&mut self, names: &[String]) {
-        self.names = Names::new(names);
+        self.names = HeaderNames::new(names);
     }
 
     #[inline]
@@ -65,9 +66,8 @@ impl Csv {
         }
         self.split(row, fields);
         if has_directives {
-            let is_unset =
-                |slot: &&mut Slot| matches!(slot, Slot::Text(span) if &row[span.range()] == "-");
-            fields.slots.iter_mut().filter(is_unset).for_each(|slot| *slot = Slot::Absent);
+            let is_unset = |slot: &&mut FieldSlot| matches!(slot, FieldSlot::Text(span) if &row[span.range()] == "-");
+            fields.slots.iter_mut().filter(is_unset).for_each(|slot| *slot = FieldSlot::Absent);
         }
         let is_empty = |index| match fields.get(index, row) {
             Field::Text(text) => text.bytes().all(|byte| byte == b' '),
@@ -78,20 +78,15 @@ impl Csv {
         if (0..found).all(is_empty) && (found > 1 || width > 1) && found <= MAX_COLUMNS {
             Ok(Row::Skipped)
         } else if found > MAX_COLUMNS + 1 {
-            Err(Fault::new(
-                FaultKind::FieldCount,
-                format!("expected {width} fields, found over {MAX_COLUMNS}, which is the limit"),
-            ))
+            let message =
+                format!("expected {width} fields, found over {MAX_COLUMNS}, which is the limit");
+            Err(Fault::new(FaultKind::FieldCount, message))
         } else if found < width && !ragged || !(width..found).all(is_empty) {
-            let hint = if found < width {
-                "; if rows leave out empty last fields, set format.ragged"
-            } else {
-                ""
-            };
-            Err(Fault::new(
-                FaultKind::FieldCount,
-                format!("expected {width} fields, found {found}{hint}"),
-            ))
+            let mut message = format!("expected {width} fields, found {found}");
+            if found < width {
+                message += "; if rows leave out empty last fields, set format.ragged";
+            }
+            Err(Fault::new(FaultKind::FieldCount, message))
         } else {
             Ok(Row::Record)
         }
@@ -102,25 +97,25 @@ impl Csv {
     fn split(&mut self, row: &str, fields: &mut Fields) {
         let (bytes, delimiter) = (row.as_bytes(), self.dialect.delimiter.as_bytes());
         let [quote, escape] = self.dialect.special_bytes();
-        let mut positions = self.marks.find(bytes, [delimiter[0], quote, escape]);
+        let mut matches = self.finder.find(bytes, [delimiter[0], quote, escape]);
         if self.dialect.quote.is_none() && self.dialect.escape.is_some() {
-            return split_escaped(row, delimiter, escape, positions, fields);
+            return split_escaped(row, delimiter, escape, matches, fields);
         }
         let mut start = 0;
         while fields.slots.len() < MAX_COLUMNS + 2 {
             if self.dialect.padded {
                 start = self.dialect.skip_padding(bytes, start);
-                positions.seek(start);
+                matches.seek(start);
             }
             let is_quoted = bytes.get(start) == Some(&quote);
             if is_quoted {
-                push_quoted(row, start + 1, [quote, escape], &mut positions, fields);
+                push_quoted(row, start + 1, [quote, escape], &mut matches, fields);
             }
             let is_delimiter = |&at: &usize| {
                 bytes[at] == delimiter[0]
                     && (delimiter.len() == 1 || at >= start && bytes[at..].starts_with(delimiter))
             };
-            let end = positions.find(is_delimiter);
+            let end = matches.find(is_delimiter);
             if !is_quoted {
                 fields.push_text(start..end.unwrap_or(bytes.len()));
             }
@@ -130,20 +125,20 @@ impl Csv {
     }
 }
 
-/// Leaves `positions` after the closing quote.
+/// Leaves `matches` after the closing quote.
 #[inline]
 fn push_quoted(
     row: &str,
     start: usize,
     [quote, escape]: [u8; 2],
-    positions: &mut Positions,
+    matches: &mut Matches,
     fields: &mut Fields,
 ) {
     let bytes = row.as_bytes();
     let rewritten_start = fields.rewritten.len();
     let (mut copied, mut end) = (start, bytes.len());
-    positions.seek(start);
-    while let Some(at) = positions.next() {
+    matches.seek(start);
+    while let Some(at) = matches.next() {
         let next = bytes.get(at + 1).copied();
         if bytes[at] == quote && next != Some(quote) {
             end = at;
@@ -154,14 +149,14 @@ fn push_quoted(
         {
             fields.rewritten.push_str(&row[copied..at]);
             copied = at + 1;
-            positions.seek(at + 2);
+            matches.seek(at + 2);
         }
     }
     if copied == start {
         fields.push_text(start..end);
     } else {
         fields.rewritten.push_str(&row[copied..end]);
-        fields.slots.push(Slot::Rewritten(Span::new(rewritten_start, fields.rewritten.len())));
+        fields.push_rewritten(rewritten_start);
     }
 }
 
@@ -170,18 +165,18 @@ fn split_escaped(
     row: &str,
     delimiter: &[u8],
     escape: u8,
-    mut positions: Positions,
+    mut matches: Matches,
     fields: &mut Fields,
 ) {
     let (bytes, mut start) = (row.as_bytes(), 0);
     while fields.slots.len() < MAX_COLUMNS + 2 {
         let (mut has_escape, mut end) = (false, None);
         while end.is_none()
-            && let Some(at) = positions.next()
+            && let Some(at) = matches.next()
         {
             if bytes[at] == escape {
                 has_escape = true;
-                positions.seek(at + 2);
+                matches.seek(at + 2);
             } else if bytes[at..].starts_with(delimiter) {
                 end = Some(at);
             }
@@ -194,13 +189,13 @@ fn split_escaped(
         }
         let Some(end) = end else { return };
         start = end + delimiter.len();
-        positions.seek(start);
+        matches.seek(start);
     }
 }
 
 fn push_unescaped(field: &str, escape: char, fields: &mut Fields) {
     if field.strip_prefix(escape) == Some("N") {
-        return fields.slots.push(Slot::Absent);
+        return fields.slots.push(FieldSlot::Absent);
     }
     let (start, mut characters) = (fields.rewritten.len(), field.chars());
     while let Some(character) = characters.next() {
@@ -217,5 +212,5 @@ fn push_unescaped(field: &str, escape: char, fields: &mut Fields) {
             Some(other) => other,
         });
     }
-    fields.slots.push(Slot::Rewritten(Span::new(start, fields.rewritten.len())));
+    fields.push_rewritten(start);
 }

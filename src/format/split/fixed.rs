@@ -1,15 +1,19 @@
-//! Fields at fixed places.
+//! Fixed-width records.
 
 use std::ops::Range;
 
 use encoding_rs::Encoding;
 
-use super::{Fields, Slot};
+use super::Fields;
 use crate::format::{Format, WidthUnit, decode};
-use crate::record::{Fault, FaultKind, Span};
+use crate::record::{Fault, FaultKind};
 
+const CUT_CHARACTER: &str =
+    "a field ends inside a character; check format.width_unit and format.encoding";
+
+/// A splitter for fields at fixed places.
 #[derive(Debug)]
-pub struct Fixed {
+pub struct FixedSplitter {
     extents: Vec<Range<usize>>,
     encoding: &'static Encoding,
     counts_bytes: bool,
@@ -18,24 +22,17 @@ pub struct Fixed {
     boundaries: Vec<usize>,
 }
 
-impl Fixed {
+impl FixedSplitter {
     pub fn new(extents: Vec<Range<usize>>, encoding: &'static Encoding, format: &Format) -> Self {
         let counts_bytes = format.width_unit == WidthUnit::Bytes || format.record_bytes.is_some();
-        Self {
-            extents,
-            encoding,
-            counts_bytes,
-            record_bytes: format.record_bytes,
-            boundaries: Vec::new(),
-        }
+        let record_bytes = format.record_bytes;
+        Self { extents, encoding, counts_bytes, record_bytes, boundaries: Vec::new() }
     }
 
     pub fn split(&mut self, record: &str, raw: &[u8], fields: &mut Fields) -> Result<(), Fault> {
         if let Some(expected) = self.record_bytes.filter(|&expected| expected != raw.len()) {
-            return Err(Fault::new(
-                FaultKind::FieldCount,
-                format!("expected a record of {expected} bytes, found {}", raw.len()),
-            ));
+            let message = format!("expected a record of {expected} bytes, found {}", raw.len());
+            return Err(Fault::new(FaultKind::FieldCount, message));
         }
         // Editors trim the padding at the end of a line, so a field may be short or missing.
         let within =
@@ -46,31 +43,18 @@ impl Fixed {
                 .for_each(|extent| push_trimmed(record, within(extent, record.len()), fields));
         } else if self.counts_bytes {
             for extent in &self.extents {
-                let cut = || {
-                    Fault::new(
-                        FaultKind::InvalidEncoding,
-                        "a field ends inside a character; check format.width_unit and \
-                         format.encoding",
-                    )
-                };
+                let text = decode(&raw[within(extent, raw.len())], self.encoding)
+                    .ok_or_else(|| Fault::new(FaultKind::InvalidEncoding, CUT_CHARACTER))?;
                 let start = fields.rewritten.len();
-                fields.rewritten.push_str(
-                    decode(&raw[within(extent, raw.len())], self.encoding)
-                        .ok_or_else(cut)?
-                        .trim_matches(is_padding),
-                );
-                fields.slots.push(Slot::Rewritten(Span::new(start, fields.rewritten.len())));
+                fields.rewritten.push_str(text.trim_matches(is_padding));
+                fields.push_rewritten(start);
             }
         } else {
             self.boundaries.clear();
             self.boundaries.extend(record.char_indices().map(|(at, _)| at).chain([record.len()]));
             for extent in &self.extents {
-                let characters = within(extent, self.boundaries.len() - 1);
-                push_trimmed(
-                    record,
-                    self.boundaries[characters.start]..self.boundaries[characters.end],
-                    fields,
-                );
+                let Range { start, end } = within(extent, self.boundaries.len() - 1);
+                push_trimmed(record, self.boundaries[start]..self.boundaries[end], fields);
             }
         }
         Ok(())

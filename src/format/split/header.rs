@@ -22,7 +22,7 @@ pub enum LaterHeader {
 
 /// The names of the header that is in force, with ASCII letters in lower case.
 #[derive(Debug, Default)]
-pub struct Names {
+pub struct HeaderNames {
     in_order: Vec<String>,
     all: HashSet<String>,
     /// One bit for each byte that a name begins with, in either case.
@@ -33,7 +33,7 @@ fn lowered(cells: &[String]) -> Vec<String> {
     cells.iter().filter(|cell| !cell.is_empty()).map(|cell| cell.to_ascii_lowercase()).collect()
 }
 
-impl Names {
+impl HeaderNames {
     pub fn new(names: &[String]) -> Self {
         let in_order = lowered(names);
         // Single letters and numbers are as likely to be values.

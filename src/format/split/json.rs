@@ -3,7 +3,7 @@
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Fields, Slot};
+use super::{FieldSlot, Fields};
 use crate::record::{Fault, FaultKind, Span};
 use crate::schema::MAX_COLUMNS;
 use crate::schema::json::{self, JsonError};
@@ -14,10 +14,8 @@ pub fn check(record: &str) -> Result<(), Fault> {
     if is_object(record) {
         return Ok(());
     }
-    Err(Fault::new(
-        FaultKind::NotAnObject,
-        format!("expected a JSON object, found {}", quote(record)),
-    ))
+    let message = format!("expected a JSON object, found {}", quote(record));
+    Err(Fault::new(FaultKind::NotAnObject, message))
 }
 
 pub fn split(record: &str, fields: &mut Fields) -> Result<(), Fault> {
@@ -60,7 +58,7 @@ impl<'de> Visitor<'de> for Members<'_> {
                 )));
             }
             let start = value.get().as_ptr().addr() - self.record.as_ptr().addr();
-            self.fields.slots.push(Slot::Json(Span::new(start, start + value.get().len())));
+            self.fields.slots.push(FieldSlot::Json(Span::new(start, start + value.get().len())));
             self.fields.keys.push_str(key.get());
         }
         Ok(())

@@ -1,104 +1,23 @@
 //! One record's text to its fields.
 
 mod csv;
+mod fields;
 mod fixed;
 mod header;
 mod json;
 
-use std::ops::Range;
-
 use regex::{CaptureLocations, Regex};
 
-pub(super) use self::csv::Csv;
+pub(super) use self::csv::CsvSplitter;
+use self::fields::FieldSlot;
+pub use self::fields::{Fields, Row};
 use self::header::LaterHeader;
 pub(super) use self::header::header_in_directive;
 use super::{Format, Layout, Shape, Table};
-use crate::record::{Fault, FaultKind, Field, Span};
+use crate::record::{Fault, FaultKind, Span};
 use crate::schema::{ColumnNames, Schema};
 
-/// What a frame turned out to be.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Row {
-    Record,
-    /// Blank, or a repeat of the header.
-    Skipped,
-    /// Another header than the one in force.
-    Header,
-}
-
-/// The fields of one record, as places in its text. Reused from record to record.
-#[derive(Debug, Default)]
-pub struct Fields {
-    slots: Vec<Slot>,
-    /// Holds the fields whose text is not in the record as it stands.
-    rewritten: String,
-    /// A JSON object's keys, each a JSON string, one after another.
-    keys: String,
-}
-
-#[derive(Debug, Clone, Copy)]
-enum Slot {
-    Absent,
-    Text(Span),
-    Rewritten(Span),
-    Json(Span),
-}
-
-impl Fields {
-    #[inline(always)]
-    pub fn get<'a>(&'a self, index: usize, record: &'a str) -> Field<'a> {
-        match self.slots.get(index) {
-            Some(Slot::Text(span)) => Field::Text(&record[span.range()]),
-            Some(Slot::Rewritten(span)) => Field::Text(&self.rewritten[span.range()]),
-            Some(Slot::Json(span)) => Field::Json(&record[span.range()]),
-            Some(Slot::Absent) | None => Field::Absent,
-        }
-    }
-
-    pub fn span(&self, index: usize) -> Option<Span> {
-        match self.slots.get(index)? {
-            Slot::Text(span) | Slot::Json(span) => Some(*span),
-            Slot::Absent | Slot::Rewritten(_) => None,
-        }
-    }
-
-    /// The same for all JSON objects that have the same keys in the same order.
-    pub fn signature(&self) -> &str {
-        &self.keys
-    }
-
-    pub fn keys(&self) -> Result<Vec<String>, Fault> {
-        let keys =
-            serde_json::Deserializer::from_str(&self.keys).into_iter().collect::<Result<_, _>>();
-        keys.map_err(|error| {
-            Fault::new(FaultKind::InvalidJson, format!("a key is not valid: {error}"))
-        })
-    }
-
-    pub(super) fn texts(&self, record: &str) -> Vec<String> {
-        let text = |index| {
-            if let Field::Text(text) = self.get(index, record) {
-                text.trim().into()
-            } else {
-                String::new()
-            }
-        };
-        (0..self.slots.len()).map(text).collect()
-    }
-
-    #[inline]
-    fn clear(&mut self) {
-        self.slots.clear();
-        self.rewritten.clear();
-        self.keys.clear();
-    }
-
-    #[inline]
-    fn push_text(&mut self, range: Range<usize>) {
-        self.slots.push(Slot::Text(Span::new(range.start, range.end)));
-    }
-}
-
+/// A splitter of records into fields, for one layout.
 #[derive(Debug)]
 pub struct Splitter {
     kind: Kind,
@@ -108,9 +27,9 @@ pub struct Splitter {
 
 #[derive(Debug)]
 enum Kind {
-    Csv(Csv, Table),
+    Csv(CsvSplitter, Table),
     Json,
-    Fixed(fixed::Fixed),
+    Fixed(fixed::FixedSplitter),
     Line,
     Pattern { pattern: Regex, groups: Vec<usize>, locations: CaptureLocations },
 }
@@ -123,18 +42,15 @@ impl Splitter {
         let declared = || schema.columns.iter().map(|column| column.name_in_file().to_owned());
         let (kind, names) = match (&layout.shape, &format.pattern) {
             (Shape::Csv(table), _) => {
-                let mut csv = Csv::new(table.dialect.clone());
-                let mut names = table
-                    .header
-                    .as_ref()
-                    .map_or_else(|| declared().collect(), |header| csv.texts(header));
+                let mut csv = CsvSplitter::new(table.dialect.clone());
+                let header = table.header.as_ref().map(|header| csv.texts(header));
+                let mut names = header.unwrap_or_else(|| declared().collect());
                 if table.header.is_some() && format.later_headers != Some(false) {
                     csv.watch_for(&names);
                 }
                 names.resize(table.width, String::new());
-                for (index, name) in
-                    names.iter_mut().enumerate().filter(|(_, name)| name.is_empty())
-                {
+                let unnamed = names.iter_mut().enumerate().filter(|(_, name)| name.is_empty());
+                for (index, name) in unnamed {
                     *name = ColumnNames::unnamed(index);
                 }
                 (Kind::Csv(csv, table.clone()), Some(names))
@@ -145,23 +61,16 @@ impl Splitter {
                     Some((column.name_in_file().to_owned(), column.extent.clone()?))
                 });
                 let (names, extents) = placed.unzip();
-                (Kind::Fixed(fixed::Fixed::new(extents, layout.encoding, format)), Some(names))
+                let fixed = fixed::FixedSplitter::new(extents, layout.encoding, format);
+                (Kind::Fixed(fixed), Some(names))
             }
             (Shape::Lines, None) => (Kind::Line, Some(vec![Self::LINE.into()])),
             (Shape::Lines, Some(pattern)) => {
-                let named = pattern
-                    .capture_names()
-                    .enumerate()
-                    .filter_map(|(group, name)| Some((group, name?.to_owned())));
+                let all = pattern.capture_names().enumerate();
+                let named = all.filter_map(|(group, name)| Some((group, name?.to_owned())));
                 let (groups, names) = named.unzip();
-                (
-                    Kind::Pattern {
-                        pattern: pattern.clone(),
-                        groups,
-                        locations: pattern.capture_locations(),
-                    },
-                    Some(names),
-                )
+                let locations = pattern.capture_locations();
+                (Kind::Pattern { pattern: pattern.clone(), groups, locations }, Some(names))
             }
         };
         Self { kind, names }
@@ -185,17 +94,12 @@ impl Splitter {
             Kind::Line => fields.push_text(0..record.len()),
             Kind::Pattern { pattern, groups, locations } => {
                 if pattern.captures_read(locations, record).is_none() {
-                    return Err(Fault::new(
-                        FaultKind::NoMatch,
-                        "the line does not match format.pattern",
-                    ));
+                    let message = "the line does not match format.pattern";
+                    return Err(Fault::new(FaultKind::NoMatch, message));
                 }
-                let slot = |&group| {
-                    locations
-                        .get(group)
-                        .map_or(Slot::Absent, |(start, end)| Slot::Text(Span::new(start, end)))
-                };
-                fields.slots.extend(groups.iter().map(slot));
+                let text = |(start, end)| FieldSlot::Text(Span::new(start, end));
+                let places = groups.iter().map(|&group| locations.get(group));
+                fields.slots.extend(places.map(|place| place.map_or(FieldSlot::Absent, text)));
             }
         }
         Ok(Row::Record)

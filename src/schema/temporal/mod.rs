@@ -1,5 +1,6 @@
 //! Dates and times as people write them, rewritten in ISO 8601. No time zone is invented.
 
+mod format;
 mod scanner;
 
 use std::cmp::Ordering;
@@ -8,31 +9,12 @@ use std::fmt::Write;
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
-use serde::{Deserialize, Serialize};
 
+pub use self::format::DateFormat;
+use self::format::{write_date, write_pairs};
 use super::Type;
 
-/// How a column writes its dates.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DateFormat {
-    /// ISO 8601 and its relatives with `/` or `.`, or with a space before the time.
-    #[default]
-    YearFirst,
-    DayFirst,
-    MonthFirst,
-    /// Directives as for `strptime`.
-    #[serde(untagged)]
-    Pattern(String),
-}
-
-impl std::fmt::Display for DateFormat {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// What a column's timestamps mean when they name no time zone.
+/// The time zone of those timestamps of a column that name none.
 #[derive(Debug, Clone, Default)]
 pub enum Zone {
     #[default]
@@ -180,29 +162,11 @@ fn by_pattern(text: &str, kind: Type, pattern: &str, out: &mut String) -> Option
                 write!(out, "{}", parsed.to_timestamp().ok()?.display_with_offset(offset))
             }
             // A literal Z at the end of a pattern still means UTC.
-            None => write!(
-                out,
-                "{}{}",
-                parsed.to_datetime().ok()?,
-                if pattern.ends_with('Z') { "Z" } else { "" }
-            ),
+            None if pattern.ends_with('Z') => write!(out, "{}Z", parsed.to_datetime().ok()?),
+            None => write!(out, "{}", parsed.to_datetime().ok()?),
         },
     };
     written.ok()
-}
-
-fn write_date(date: Date, out: &mut String) -> Option<()> {
-    let year = u16::try_from(date.year()).ok()?;
-    write_pairs(&[year / 100], "", out);
-    write_pairs(&[year % 100, date.month() as u16, date.day() as u16], "-", out);
-    Some(())
-}
-
-fn write_pairs(pairs: &[u16], separator: &str, out: &mut String) {
-    for (index, pair) in pairs.iter().enumerate() {
-        out.push_str(if index > 0 { separator } else { "" });
-        out.extend([pair / 10, pair % 10].map(|digit| char::from(b'0' + digit as u8)));
-    }
 }
 
 /// Compares two values that `parse` wrote for one column. A timestamp without a zone counts as UTC.

@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use super::{DateFormat, write_date, write_pairs};
+use super::format::{DateFormat, write_date, write_pairs};
 use crate::schema::Type;
 
 pub fn by_order(text: &str, kind: Type, order: &DateFormat, out: &mut String) -> Option<()> {
@@ -35,20 +35,17 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    fn digits(&mut self, fewest: usize, most: usize) -> Option<&'a str> {
+    fn digits(&mut self, min: usize, max: usize) -> Option<&'a str> {
         let (digits, rest) =
-            self.0.split_at(self.0.bytes().take(most).take_while(u8::is_ascii_digit).count());
+            self.0.split_at(self.0.bytes().take(max).take_while(u8::is_ascii_digit).count());
         self.0 = rest;
-        (digits.len() >= fewest).then_some(digits)
+        (digits.len() >= min).then_some(digits)
     }
 
     #[inline]
-    fn number(&mut self, fewest: usize, most: usize) -> Option<u16> {
-        Some(
-            self.digits(fewest, most)?
-                .bytes()
-                .fold(0, |number, digit| number * 10 + u16::from(digit - b'0')),
-        )
+    fn number(&mut self, min: usize, max: usize) -> Option<u16> {
+        let digits = self.digits(min, max)?.bytes();
+        Some(digits.fold(0, |number, digit| number * 10 + u16::from(digit - b'0')))
     }
 
     fn date(&mut self, order: &DateFormat) -> Option<Date> {
@@ -103,11 +100,8 @@ impl<'a> Scanner<'a> {
         }
         out.push_str(self.take_any(&["+", "-"])?);
         let hours = self.number(2, 2)?;
-        let minutes = if self.take_any(&[":"]).is_none() && self.0.is_empty() {
-            0
-        } else {
-            self.number(2, 2)?
-        };
+        let has_minutes = self.take_any(&[":"]).is_some() || !self.0.is_empty();
+        let minutes = if has_minutes { self.number(2, 2)? } else { 0 };
         (hours < 24 && minutes < 60).then(|| write_pairs(&[hours, minutes], ":", out))
     }
 }

@@ -23,7 +23,7 @@ pub struct Listing {
     /// Entries of a listing are arriving, or the first listing has yet to begin.
     pub is_receiving: bool,
     /// Since when a listing has shown files whose place in the order is not known yet.
-    pub unsorted_since: Option<Timestamp>,
+    pub sorts_since: Option<Timestamp>,
     pub absence_check: Option<AbsenceCheck>,
     pub skipping: Skipping,
     /// Files of the first listing that `start = "end"` has yet to identify.
@@ -51,13 +51,7 @@ pub enum AbsenceCheck {
 
 impl Listing {
     pub fn new(skipping: Skipping, now: Timestamp) -> Self {
-        Self {
-            number: 1,
-            is_receiving: true,
-            unsorted_since: Some(now),
-            skipping,
-            ..Self::default()
-        }
+        Self { number: 1, is_receiving: true, sorts_since: Some(now), skipping, ..Self::default() }
     }
 
     pub fn is_in_progress(&self) -> bool {
@@ -65,11 +59,11 @@ impl Listing {
     }
 
     pub fn has_unsorted_files(&self) -> bool {
-        self.unsorted_since.is_some()
+        self.sorts_since.is_some()
     }
 
     pub fn sorts_until(&self) -> Option<Timestamp> {
-        self.unsorted_since.map(|since| since + MAX_SORT_WAIT)
+        self.sorts_since.map(|since| since + MAX_SORT_WAIT)
     }
 
     /// Whether `start = "end"` passes over what a new file holds now.

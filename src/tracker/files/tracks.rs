@@ -138,7 +138,8 @@ impl Tracks {
         ids_under(&self.by_inode, inode).map(|id| &self[id])
     }
 
-    /// The tracks of plain files with a stem that the name in `path` begins with. One may come twice.
+    /// The tracks of plain files with a stem that the name in `path` begins with. One may come
+    /// twice.
     pub fn with_stem_of(&self, path: &str) -> impl Iterator<Item = &Track> {
         let name = split_path(path).1;
         let whole_stem = stem(path).len();

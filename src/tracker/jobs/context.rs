@@ -34,11 +34,7 @@ pub struct JobContext {
 pub struct Removals(Mutex<HashSet<FileId>>);
 
 impl Removals {
-    pub(super) fn alone<T>(
-        &self,
-        id: FileId,
-        step: impl FnOnce() -> io::Result<T>,
-    ) -> io::Result<T> {
+    pub fn alone<T>(&self, id: FileId, step: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         struct Guard<'a>(&'a Removals, FileId);
         impl Drop for Guard<'_> {
             fn drop(&mut self) {

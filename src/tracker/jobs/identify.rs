@@ -67,7 +67,8 @@ struct Identifier<'a> {
 
 impl Identifier<'_> {
     fn identify(&self) -> IdentifyResult {
-        // Rotation comes after copies: once an original is seen not to hold one, it never will again.
+        // Rotation comes after copies: once an original is seen not to hold one, it never will
+        // again.
         let checks: [fn(&Self) -> IdentifyResult; 4] = match self.entry.capabilities.inodes {
             // A copy can be given an inode that its content had earlier.
             Inodes::Reused => [Self::departure, Self::as_copy, Self::by_inode, Self::by_rotation],

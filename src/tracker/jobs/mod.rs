@@ -12,7 +12,7 @@ use std::io;
 
 pub use self::context::{JobContext, Removals, Sink};
 pub use self::identify::Identity;
-pub use self::read::ReadOutcome;
+pub use self::read::{ReadOutcome, has_moved};
 pub use self::remove::RemoveOutcome;
 pub use self::stat::{FolderEntry, StatAnswer, StatRequest};
 pub use self::turn::{Turn, Turns};

@@ -18,15 +18,14 @@ pub enum CopyMatch {
     Other,
 }
 
-fn ask<T>(
-    file: &dyn SourceFile,
-    question: impl FnOnce(&Snapshot) -> Result<T, ReadError>,
-) -> Result<T, ReadError> {
+type Answer<T> = Result<T, ReadError>;
+
+fn ask<T>(file: &dyn SourceFile, question: impl FnOnce(&Snapshot) -> Answer<T>) -> Answer<T> {
     question(&Snapshot::new(file, file.stamp()?.size))
 }
 
 impl ContentProbe<'_> {
-    pub fn head(&self, entry: &Entry) -> Result<Vec<u8>, ReadError> {
+    pub fn head(&self, entry: &Entry) -> Answer<Vec<u8>> {
         ask(&*self.0.open(entry)?, reader::head)
     }
 
@@ -35,15 +34,15 @@ impl ContentProbe<'_> {
         entry: &Entry,
         read: &Bookmark,
         depth: CompareDepth,
-    ) -> Result<Comparison, ReadError> {
+    ) -> Answer<Comparison> {
         ask(&*self.0.open(entry)?, |snapshot| reader::compare(snapshot, read, depth))
     }
 
-    pub fn continues(&self, entry: &Entry, read: &Bookmark) -> Result<bool, ReadError> {
+    pub fn continues(&self, entry: &Entry, read: &Bookmark) -> Answer<bool> {
         Ok(self.compare(entry, read, CompareDepth::Full)?.continues())
     }
 
-    pub fn writers(&self, entry: &Entry) -> Result<Writers, ReadError> {
+    pub fn writers(&self, entry: &Entry) -> Answer<Writers> {
         Ok(self.0.open(entry)?.writers())
     }
 
@@ -53,7 +52,7 @@ impl ContentProbe<'_> {
         !matches!(self.0.aside(path, id), Ok(None))
     }
 
-    pub fn match_copy(&self, copy: &Entry, original: &Entry) -> Result<CopyMatch, ReadError> {
+    pub fn match_copy(&self, copy: &Entry, original: &Entry) -> Answer<CopyMatch> {
         let head = self.head(copy)?;
         if !self.head(original)?.starts_with(&head) {
             return Ok(CopyMatch::Other);
@@ -73,7 +72,7 @@ impl ContentProbe<'_> {
         Ok(if is_copy { CopyMatch::Copy(whole.fingerprint.length) } else { CopyMatch::Other })
     }
 
-    pub fn begins_with(&self, entry: &Entry, other: &dyn SourceFile) -> Result<bool, ReadError> {
+    pub fn begins_with(&self, entry: &Entry, other: &dyn SourceFile) -> Answer<bool> {
         match ask(other, reader::cover) {
             Err(ReadError::CutShort(_) | ReadError::Unreadable(_)) => Ok(false),
             whole => self.continues(entry, &whole?),

@@ -87,6 +87,15 @@ pub fn may_be_partial_copy(settings: &TrackerSettings, entry: &Entry, now: Times
         || now < entry.stamp.changed + usual_settle(settings.settle)
 }
 
+/// Whether the file changed or went while a job looked at it.
+pub fn has_moved(error: &ReadError) -> bool {
+    matches!(error, ReadError::Changed) || has_cause(error, ErrorCause::Gone)
+}
+
+fn has_cause(error: &ReadError, cause: ErrorCause) -> bool {
+    matches!(error, ReadError::Io(error) if ErrorCause::of(error) == cause)
+}
+
 pub fn run(
     context: &JobContext,
     position: &mut Position,
@@ -105,8 +114,7 @@ pub fn run(
         Err(Stop::OutOfTurn) => return ReadOutcome::OutOfTurn,
         Err(Stop::Error(error)) => error,
     };
-    let kind = if let ReadError::Io(error) = &error { Some(ErrorCause::of(error)) } else { None };
-    let has_moved = matches!(error, ReadError::Changed) || kind == Some(ErrorCause::Gone);
+    let has_moved = has_moved(&error);
     let misses = if state.misses.0 == version { state.misses.1 } else { 0 };
     state.misses = (version, misses.saturating_add(has_moved.into()));
     match error {
@@ -115,7 +123,7 @@ pub fn run(
         _ => {
             let (settings, now) = (&context.settings, (context.clock)());
             let keeps_place = settings.is_strict_order
-                && kind != Some(ErrorCause::Denied)
+                && !has_cause(&error, ErrorCause::Denied)
                 && now < *state.failing_since.get_or_insert(now) + MAX_ERROR_WAIT
                 && settings.waits_until(now, state.first_seen);
             ReadOutcome::Error { reason: error.to_string(), keeps_place }
@@ -159,12 +167,12 @@ impl Read<'_> {
             && capabilities.inodes == Inodes::Reused
             && !self.position.has_records()
             && ancestry(&self.position.path).is_some();
-        let is_version_pinned = is_doubtful || self.state.skip == Some(Skip::Copy);
+        let is_pinned = is_doubtful || self.state.skip == Some(Skip::Copy);
         let file = match self.state.open_file.take() {
             Some(file) => file,
             None => OpenFile { handle: self.context.source.open(&self.state.entry)?, permit: None },
         };
-        let outcome = self.run_on(&*file.handle, is_version_pinned);
+        let outcome = self.run_on(&*file.handle, is_pinned);
         let is_usable =
             matches!(outcome, Ok(_) | Err(Stop::OutOfTurn | Stop::Error(ReadError::Changed)));
         if is_usable && capabilities.inodes != Inodes::None {
@@ -186,15 +194,11 @@ impl Read<'_> {
         Ok(ReadOutcome::Done(complete.ok()))
     }
 
-    fn run_on(
-        &mut self,
-        file: &dyn SourceFile,
-        is_version_pinned: bool,
-    ) -> Result<ReadOutcome, Stop> {
+    fn run_on(&mut self, file: &dyn SourceFile, is_pinned: bool) -> Result<ReadOutcome, Stop> {
         let stamp = file.stamp()?;
         let entry = &mut self.state.entry;
         if stamp.version != entry.stamp.version {
-            if is_version_pinned {
+            if is_pinned {
                 return Err(ReadError::Changed.into());
             }
             entry.stamp = stamp;
@@ -208,16 +212,12 @@ impl Read<'_> {
             Some(Skip::Existing(size)) => size.min(stamp.size),
             Some(Skip::Copy) | None => stamp.size,
         };
-        let snapshot = Snapshot::new(file, size);
+        let (snapshot, settings) = (Snapshot::new(file, size), &self.context.settings);
         match self.compare(&snapshot, stamp)? {
             Comparison::Continues(bookmark) => self.resume_from(bookmark)?,
             Comparison::Shorter | Comparison::Unfinished
                 if let Err(reason) = completeness
-                    && may_be_partial_copy(
-                        &self.context.settings,
-                        &self.state.entry,
-                        self.began,
-                    ) =>
+                    && may_be_partial_copy(settings, &self.state.entry, self.began) =>
             {
                 return Ok(ReadOutcome::Shorter(self.next_check(file, reason)));
             }
@@ -423,7 +423,8 @@ impl Read<'_> {
         })
     }
 
-    /// Many programs end a file without a line end. A log that is open for writing holds up nothing.
+    /// Many programs end a file without a line end. A log that is open for writing holds up
+    /// nothing.
     fn holds_order(&self, file: &dyn SourceFile, reader: &Reader, reason: Incomplete) -> bool {
         self.context.settings.is_strict_order
             && reader.has_leftover()

@@ -22,10 +22,10 @@ pub struct StrictOrder {
     turns: Turns,
     running: HashMap<FileId, RunningRead>,
     /// Finished files that have changed, and are being compared with what was read.
-    checks: HashSet<FileId>,
+    pub checks: HashSet<FileId>,
     /// A file that keeps its place is tried again at this time.
     pub paused_until: Timestamp,
-    /// Of the last file in order that has sent its first records.
+    /// The key of the last file in order that has sent its first records.
     latest: Option<SortKey>,
 }
 
@@ -44,18 +44,6 @@ impl StrictOrder {
                 self.latest = key;
             }
         }
-    }
-
-    pub fn begin_check(&mut self, id: FileId) {
-        self.checks.insert(id);
-    }
-
-    pub fn end_check(&mut self, id: FileId) {
-        self.checks.remove(&id);
-    }
-
-    pub fn is_checking(&self) -> bool {
-        !self.checks.is_empty()
     }
 
     /// A large file is parsed in parallel by itself, so two never run side by side.
@@ -78,7 +66,7 @@ impl StrictOrder {
 
     /// Says whether the read sent records late. What was appended to a file is never late.
     pub fn end(&mut self, before: &Position, after: &Position, passed_turn: bool) -> bool {
-        self.end_check(after.id);
+        self.checks.remove(&after.id);
         let Some(RunningRead { read, is_behind }) = self.running.remove(&after.id) else {
             return false;
         };

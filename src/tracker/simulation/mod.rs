@@ -1,10 +1,11 @@
 //! Checks the promise against random histories of files, faults and restarts.
 //!
-//! A `World` plans what other programs do to files, and keeps a `ExpectedRecords` of the records that must
-//! arrive. The `Disk` plays that plan one system call at a time, also in between the tracker's own
-//! calls. A `Driver` runs the real tracker, jobs and reader on it, in any order that threads could.
-//! After each round the faults stop, and what was committed is compared with the model. The
-//! tracker's invariants are checked after every call, and the updates' continuity at every commit.
+//! A `World` plans what other programs do to files, and keeps a `ExpectedRecords` of the records
+//! that must arrive. The `Disk` plays that plan one system call at a time, also in between the
+//! tracker's own calls. A `Driver` runs the real tracker, jobs and reader on it, in any order that
+//! threads could. After each round the faults stop, and what was committed is compared with the
+//! model. The tracker's invariants are checked after every call, and the updates' continuity at
+//! every commit.
 //!
 //! `TAILSIFT_SEEDS=7` replays one seed, and `TAILSIFT_SEEDS=0..100000` runs many.
 

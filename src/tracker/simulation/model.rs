@@ -24,7 +24,8 @@ pub struct ExpectedRecords {
     pub split_records: usize,
     /// Bytes that the daemon has seen, and that were destroyed before it could publish them.
     pub lost_bytes: u64,
-    /// The records in each must arrive in this order, as they must for a key to end on its last value.
+    /// The records in each must arrive in this order, as they must for a key to end on its last
+    /// value.
     pub sequences: Vec<Vec<String>>,
 }
 

@@ -15,7 +15,7 @@ use crate::tracker::jobs::{Job, JobKind, StatRequest, Task, Turn};
 use crate::tracker::queues::kind_for;
 use crate::tracker::state::TrackerState;
 
-/// Appends go first. One job in this many is a removal and one a sorted read all the same.
+/// Appends go first. Still, one job in this many is a removal, and one is a sorted read.
 const FAIR_SHARE: u64 = 8;
 
 /// A first file has given its types and header after its first batches.
@@ -46,16 +46,13 @@ pub fn next_dispatch(tracker: &TrackerState) -> Option<Timestamp> {
 
 fn next_inspection(tracker: &mut TrackerState) -> Option<Task> {
     if let Some(paths) = tracker.inspections.start_stat(tracker.listing.is_receiving) {
-        return Some(Task::Stat(
-            paths.into_iter().map(|path| stat_request(tracker, path)).collect(),
-        ));
+        let requests = paths.into_iter().map(|path| stat_request(tracker, path));
+        return Some(Task::Stat(requests.collect()));
     }
     while let Some(path) = tracker.inspections.start_identify() {
         if let Some(file) = tracker.untracked.get(&path) {
-            return Some(Task::Identify(
-                file.entry.clone(),
-                Box::new(find_relatives(tracker, file)),
-            ));
+            let relatives = Box::new(find_relatives(tracker, file));
+            return Some(Task::Identify(file.entry.clone(), relatives));
         }
         tracker.inspections.identify_ended(&path);
     }
@@ -66,16 +63,13 @@ fn stat_request(tracker: &TrackerState, path: Arc<str>) -> StatRequest {
     let track = tracker.tracks.attached_at(&path);
     let finished = track
         .map(|track| &track.position)
-        .filter(|position| position.state == FileState::Finished && position.has_inode());
+        .filter(|position| position.state == FileState::Finished && position.has_inode())
+        .map(|position| (position.id, position.inode));
     let wants_head = track.is_none()
         && !tracker.settings.trusts_listings
         && ancestry(&path).is_some_and(|names| names.may_be_moved_copy())
         && tracker.tracks.with_stem_of(&path).next().is_some();
-    StatRequest {
-        finished: finished.map(|position| (position.id, position.inode)),
-        wants_head,
-        path,
-    }
+    StatRequest { path, finished, wants_head }
 }
 
 fn next_unsorted(tracker: &mut TrackerState, kind: JobKind) -> Option<Task> {
@@ -85,11 +79,8 @@ fn next_unsorted(tracker: &mut TrackerState, kind: JobKind) -> Option<Task> {
     while let Some(id) = tracker.queue.pop_unsorted(kind) {
         if tracker.tracks.get(id).is_some() && begin_read(tracker, id) {
             let is_strict = tracker.settings.is_strict_order;
-            return read_task(
-                tracker,
-                id,
-                if is_strict { Turn::cancelled() } else { Turn::granted() },
-            );
+            let turn = if is_strict { Turn::cancelled() } else { Turn::granted() };
+            return read_task(tracker, id, turn);
         }
     }
     None
@@ -139,7 +130,7 @@ fn next_sorted(tracker: &mut TrackerState, kind: JobKind) -> Option<Task> {
 
 fn may_find_earlier_file(tracker: &TrackerState) -> bool {
     tracker.listing.has_unsorted_files()
-        || tracker.strict_order.is_checking()
+        || !tracker.strict_order.checks.is_empty()
         || tracker.inspections.may_find_records()
         || tracker.searches.may_find_records(|id| tracker.inspections.has_waiters(id))
 }
@@ -175,7 +166,7 @@ fn begin_read(tracker: &mut TrackerState, id: FileId) -> bool {
     let is_readable = track.has_handle() || track.is_attached() && !track.lacks_marker();
     tracker.tracks[id].set_step(if is_readable { Step::Running } else { Step::Waiting });
     if !is_readable {
-        tracker.strict_order.end_check(id);
+        tracker.strict_order.checks.remove(&id);
         tracker.release_waiters(id);
     }
     is_readable

@@ -16,7 +16,7 @@ use crate::tracker::state::TrackerState;
 /// Each rewrite of a file leaves a position with its inode. Only the latest are tried.
 const MAX_OWNERS: usize = 4;
 const MAX_SAME_STEM: usize = 16;
-/// Of the positions that rewrites have left at one path.
+/// The most positions that are tried of those that rewrites have left at one path.
 const MAX_GENERATIONS: usize = 32;
 
 pub fn find_relatives(tracker: &TrackerState, file: &UntrackedFile) -> Relatives {
@@ -46,10 +46,12 @@ pub fn find_relatives(tracker: &TrackerState, file: &UntrackedFile) -> Relatives
     relatives.is_held_open = tracker.tracks.with_inode(entry.inode).any(Track::has_handle);
     add_owners(tracker, entry, &mut relatives);
     if let Some(ancestry) = followed {
-        add_generations(tracker, entry, ancestry, &mut relatives);
+        relatives.generations = generations(tracker, entry, ancestry);
+        let originals = ancestry.originals.iter().filter(|_| relatives.would_be_read);
+        relatives.originals = originals.map(|path| original(tracker, path)).collect();
     }
     if let Some(ancestry) = by_name.as_ref().filter(|names| names.may_be_moved_copy()) {
-        add_same_stem(tracker, file, ancestry, &mut relatives);
+        relatives.same_stem = same_stem(tracker, file, ancestry);
     }
     Relatives { ancestry: by_name, ..relatives }
 }
@@ -87,7 +89,7 @@ fn add_owners(tracker: &TrackerState, entry: &Entry, relatives: &mut Relatives) 
     let is_elsewhere = |track: &Track| track.position.path != entry.path;
     let is_unique = entry.capabilities.inodes == Inodes::Unique;
     // A link such as `current` can be switched away from a file and back. A file that was
-    // rewritten in place has several positions, and going back to old content is news.
+    // rewritten in place has several positions, and old content that comes back is new.
     let has_returned = |track @ Track { position, .. }: &Track| {
         let is_other = |other: &&Track| {
             other.position.id != position.id && other.position.inode == entry.inode
@@ -98,37 +100,27 @@ fn add_owners(tracker: &TrackerState, entry: &Entry, relatives: &mut Relatives) 
         position.superseded && position.inode == entry.inode && is_same_file
     };
     // Without a record, nothing shows that the file is ours and not the inode's next owner.
-    let may_continue = |track: &&&Track| match is_elsewhere(track) {
+    let may_continue = |track @ Track { position, .. }: &Track| {
         // The file that takes the path has the first chance, as it would without a backup.
-        true if !entry.admission.is_selected()
-            && is_backup_of(&entry.path, &track.position.path)
-            && !track.position.superseded =>
-        {
-            false
+        let is_backup = !entry.admission.is_selected() && is_backup_of(&entry.path, &position.path);
+        let is_held = track.has_handle() && track.inode() == entry.inode;
+        match is_elsewhere(track) {
+            true if is_backup && !position.superseded => false,
+            true => position.has_records() || is_unique || is_held,
+            false => has_returned(track),
         }
-        true => {
-            track.position.has_records()
-                || is_unique
-                || track.has_handle() && track.inode() == entry.inode
-        }
-        false => has_returned(track),
     };
     let may_have_it = |track: &&&Track| {
         let may_be_there = track.is_attached() || !track.position.superseded;
         is_elsewhere(track) && may_be_there || track.is_busy()
     };
-    let owners = tracks.iter().filter(may_continue).take(MAX_OWNERS);
+    let owners = tracks.iter().filter(|track| may_continue(track)).take(MAX_OWNERS);
     relatives.owners = owners.map(|track| relative(tracker, track)).collect();
     let other_names = tracks.iter().filter(may_have_it);
     relatives.other_names = other_names.map(|track| relative(tracker, track)).collect();
 }
 
-fn add_generations(
-    tracker: &TrackerState,
-    entry: &Entry,
-    ancestry: &Ancestry,
-    relatives: &mut Relatives,
-) {
+fn generations(tracker: &TrackerState, entry: &Entry, ancestry: &Ancestry) -> Vec<Relative> {
     let is_old_enough = |track: &&Track| {
         track.is_attached()
             || track.has_handle()
@@ -142,26 +134,19 @@ fn add_generations(
         }
         tracks
     };
-    relatives.generations =
-        ancestry.paths().flat_map(latest_at).map(|track| relative(tracker, track)).collect();
-    let original = |path: &String| Original {
-        path: path.clone(),
+    ancestry.paths().flat_map(latest_at).map(|track| relative(tracker, track)).collect()
+}
+
+fn original(tracker: &TrackerState, path: &str) -> Original {
+    Original {
+        path: path.into(),
         track: tracker.tracks.attached_at(path).map(|track| relative(tracker, track)),
         is_undecided: tracker.untracked.get(path).is_some(),
-        generation_since: crate::source::rotation::ancestry(path)
-            .and_then(|ancestry| generation_since(tracker, &ancestry)),
-    };
-    if relatives.would_be_read {
-        relatives.originals = ancestry.originals.iter().map(original).collect();
+        generation_since: ancestry(path).and_then(|names| generation_since(tracker, &names)),
     }
 }
 
-fn add_same_stem(
-    tracker: &TrackerState,
-    file: &UntrackedFile,
-    ancestry: &Ancestry,
-    relatives: &mut Relatives,
-) {
+fn same_stem(tracker: &TrackerState, file: &UntrackedFile, ancestry: &Ancestry) -> Vec<Relative> {
     let entry = &file.entry;
     let appeared = entry.stamp.modified.min(file.first_seen);
     // An archive is begun before its plain file goes, or soon after that file was moved away.
@@ -190,5 +175,5 @@ fn add_same_stem(
     });
     tracks.dedup_by_key(|track| track.position.id);
     tracks.truncate(MAX_SAME_STEM);
-    relatives.same_stem = tracks.into_iter().map(|track| relative(tracker, track)).collect();
+    tracks.into_iter().map(|track| relative(tracker, track)).collect()
 }

@@ -39,7 +39,7 @@ pub fn listed(tracker: &mut TrackerState, entry: Entry) {
         is_new &= tracker.tracks[id].read_state().is_none();
     }
     if is_new {
-        tracker.listing.unsorted_since.get_or_insert(tracker.now);
+        tracker.listing.sorts_since.get_or_insert(tracker.now);
     }
     if tracker.settings.trusts_listings && !tracker.listing.removed.remove(&path) {
         return take_listed_object(tracker, &path, Some(entry));
@@ -106,7 +106,7 @@ fn look_for_unlisted(tracker: &mut TrackerState) {
 
 pub fn advance_listing(tracker: &mut TrackerState) {
     if !tracker.listing.is_receiving && !tracker.inspections.may_find_records() {
-        tracker.listing.unsorted_since = None;
+        tracker.listing.sorts_since = None;
     }
     while tracker.is_done_inspecting()
         && let Some(check) = tracker.listing.absence_check.take()

@@ -12,12 +12,12 @@ use crate::progress::{FormerPath, Position};
 use crate::reader::ReadError;
 use crate::record::{FileId, Fingerprint, RestartPoint};
 use crate::source::rotation::{ancestry, is_archive};
-use crate::source::{Admission, Entry, ErrorCause, Inodes, split_path};
+use crate::source::{Admission, Entry, Inodes, split_path};
 use crate::tracker::completeness::with_first_sighting;
 use crate::tracker::files::{
-    Attachment, Committed, Phase, ReadState, Relatives, Skip, Step, Track, UntrackedFile,
+    Attachment, Committed, Phase, ReadState, Relative, Relatives, Skip, Step, Track, UntrackedFile,
 };
-use crate::tracker::jobs::{FolderEntry, Identity, StatAnswer};
+use crate::tracker::jobs::{FolderEntry, Identity, StatAnswer, has_moved};
 use crate::tracker::queues::{Priority, Wake};
 use crate::tracker::state::{Action, TrackerState};
 
@@ -45,15 +45,7 @@ pub fn stat_ended(tracker: &mut TrackerState, mut answers: Vec<StatAnswer>) {
     tracker.inspections.stat_ended();
 }
 
-pub fn folder_listed(
-    tracker: &mut TrackerState,
-    folder: String,
-    entries: io::Result<Vec<FolderEntry>>,
-) {
-    let entries = entries.unwrap_or_else(|error| {
-        cannot_see(tracker, folder.as_str().into(), &error);
-        Vec::new()
-    });
+pub fn folder_listed(tracker: &mut TrackerState, folder: &str, entries: Vec<FolderEntry>) {
     let names = entries.len();
     let may_have_moved = |entry: &FolderEntry| {
         if split_path(&entry.path).0 == folder {
@@ -64,10 +56,10 @@ pub fn folder_listed(
     };
     let paths = Vec::from_iter(entries.into_iter().filter(may_have_moved).map(|entry| entry.path));
     paths.iter().for_each(|path| tracker.inspections.stat(path.clone(), Priority::Listed));
-    tracker.searches.listed(&folder, paths, names, tracker.now);
+    tracker.searches.listed(folder, paths, names, tracker.now);
 }
 
-fn cannot_see(tracker: &mut TrackerState, path: Arc<str>, error: &io::Error) {
+pub fn cannot_see(tracker: &mut TrackerState, path: Arc<str>, error: &io::Error) {
     tracker.listing.has_errors = true;
     tracker.actions.push(Action::Error(path, error.to_string()));
 }
@@ -101,15 +93,12 @@ pub fn reconcile(
         }
         return;
     };
-    classify(
-        tracker,
-        match earlier.filter(|earlier| earlier.entry.inode == entry.inode) {
-            Some(earlier) => {
-                UntrackedFile { entry: with_first_sighting(entry, &earlier.entry), head, ..earlier }
-            }
-            None => UntrackedFile { entry, first_seen: tracker.now, head },
-        },
-    );
+    let mut file = UntrackedFile { entry, first_seen: tracker.now, head };
+    if let Some(earlier) = earlier.filter(|earlier| earlier.entry.inode == file.entry.inode) {
+        file.entry = with_first_sighting(file.entry, &earlier.entry);
+        file.first_seen = earlier.first_seen;
+    }
+    classify(tracker, file);
 }
 
 /// A file that has given no record may yet turn out to be a copy, if it has a rotation name.
@@ -170,10 +159,7 @@ pub fn identified(
     let file = UntrackedFile { entry, ..file };
     let identity = match identity {
         Ok(identity) => identity,
-        Err(ReadError::Changed) => return look_again(tracker, file),
-        Err(ReadError::Io(error)) if ErrorCause::of(&error) == ErrorCause::Gone => {
-            return look_again(tracker, file);
-        }
+        Err(error) if has_moved(&error) => return look_again(tracker, file),
         Err(error) => {
             tracker.actions.push(Action::Error(path, error.to_string()));
             return wait(tracker, file, RETRY_DELAY, None);
@@ -196,14 +182,13 @@ pub fn identified(
             detach(tracker, id);
             look_again(tracker, file);
         }
-        (Some(Identity::Continues(id, restart)), _) => match snapshot.find(id) {
-            Some(compared)
-                if compared.position.bookmark == tracker.tracks[id].position.bookmark =>
-            {
-                relocate(tracker, id, file.entry, restart, compared.is_exhausted);
+        (Some(Identity::Continues(id, restart)), _) => {
+            let bookmark = tracker.tracks[id].position.bookmark;
+            match snapshot.find(id).filter(|compared| compared.position.bookmark == bookmark) {
+                Some(compared) => relocate(tracker, compared, file.entry, restart),
+                None => look_again(tracker, file),
             }
-            _ => look_again(tracker, file),
-        },
+        }
         (Some(Identity::Alias), _) => add_alias(tracker, file.entry),
         (Some(Identity::SpareCopy) | None, Some(id)) => wait_for(tracker, id, file),
         (Some(Identity::SpareCopy), None) => begin(tracker, file.entry, Some(Skip::Copy)),
@@ -268,16 +253,11 @@ fn wait_for(tracker: &mut TrackerState, id: FileId, file: UntrackedFile) {
     }
 }
 
-fn wait(
-    tracker: &mut TrackerState,
-    file: UntrackedFile,
-    at_least: Duration,
-    decisive: Option<Timestamp>,
-) {
+fn wait(tracker: &mut TrackerState, file: UntrackedFile, min: Duration, until: Option<Timestamp>) {
     // The longer a file has stayed unclear, the less often it is compared.
     let age = tracker.now.duration_since(file.entry.stamp.changed).unsigned_abs();
-    let poll = tracker.now + age.clamp(at_least, 20 * at_least);
-    let time = match decisive {
+    let poll = tracker.now + age.clamp(min, 20 * min);
+    let time = match until {
         Some(time) if tracker.settings.waits_until(time, file.first_seen) => Some(time.min(poll)),
         _ => tracker.settings.policy.follows_files.then_some(poll),
     };
@@ -308,13 +288,8 @@ fn try_by_path(tracker: &mut TrackerState, id: FileId, entry: Entry) {
 }
 
 /// Attaches a track to a file that is known to continue it.
-fn relocate(
-    tracker: &mut TrackerState,
-    id: FileId,
-    entry: Entry,
-    restart: RestartPoint,
-    is_exhausted: bool,
-) {
+fn relocate(tracker: &mut TrackerState, compared: &Relative, entry: Entry, restart: RestartPoint) {
+    let id = compared.position.id;
     let track = &tracker.tracks[id];
     let old_path = track.position.path.clone();
     let is_new_archive = is_archive(&entry.path) && track.position.inode != entry.inode;
@@ -351,7 +326,7 @@ fn relocate(
         track.phase = Phase::Following(Step::Waiting, ReadState::new(entry.clone(), tracker.now));
     }
     if let Some(state) = track.read_state_mut() {
-        state.expects_no_record = is_new_archive && is_exhausted;
+        state.expects_no_record = is_new_archive && compared.is_exhausted;
     }
     let version = entry.stamp.version;
     refresh(tracker, id, entry);

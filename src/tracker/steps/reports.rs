@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::reconcile::{RETRY_DELAY, folder_listed, identified, stat_ended, supersede};
+use super::reconcile::{RETRY_DELAY, cannot_see, folder_listed, identified, stat_ended, supersede};
 use super::schedule::{advance, read_at};
 use crate::progress::Position;
 use crate::record::FileId;
@@ -18,7 +18,11 @@ pub fn finish(tracker: &mut TrackerState, JobReport(result): JobReport) {
     tracker.running_jobs -= 1;
     match result {
         TaskResult::Stat(answers) => stat_ended(tracker, answers),
-        TaskResult::ListFolder(folder, entries) => folder_listed(tracker, folder, entries),
+        TaskResult::ListFolder(folder, Ok(entries)) => folder_listed(tracker, &folder, entries),
+        TaskResult::ListFolder(folder, Err(error)) => {
+            cannot_see(tracker, folder.as_str().into(), &error);
+            folder_listed(tracker, &folder, Vec::new());
+        }
         TaskResult::Identify(entry, relatives, identity) => {
             identified(tracker, entry, &relatives, identity);
         }
@@ -57,9 +61,8 @@ fn limit_open_files(tracker: &TrackerState, mut state: Box<ReadState>) -> Box<Re
     let open_files = &tracker.settings.open_files;
     if let Some(OpenFile { permit: permit @ None, .. }) = &mut state.open_file {
         *permit = Some(open_files.clone());
-        state
-            .open_file
-            .take_if(|_| Arc::strong_count(open_files) > tracker.settings.max_open_files);
+        let is_over_limit = Arc::strong_count(open_files) > tracker.settings.max_open_files;
+        state.open_file.take_if(|_| is_over_limit);
     }
     state
 }

@@ -29,7 +29,7 @@ pub fn refresh(tracker: &mut TrackerState, id: FileId, entry: Entry) {
         // such files share one search.
         if tracker.settings.is_strict_order && track.position.has_inode() && is_finished {
             state.expects_no_record = true;
-            tracker.strict_order.begin_check(id);
+            tracker.strict_order.checks.insert(id);
         }
         track.phase = Phase::Following(Step::Waiting, state);
     }
@@ -48,7 +48,7 @@ pub fn refresh(tracker: &mut TrackerState, id: FileId, entry: Entry) {
     state.entry = with_first_sighting(entry, &state.entry);
     let time = state.not_before;
     if track.lacks_marker() {
-        tracker.strict_order.end_check(id);
+        tracker.strict_order.checks.remove(&id);
     } else {
         read_at(tracker, id, time);
     }

@@ -5,8 +5,9 @@ use super::vocabulary::is_calendar_word;
 use crate::schema::ValueSyntax;
 use crate::schema::number::is_numeric;
 
+/// The kind of value that a cell seems to hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Look {
+pub enum CellKind {
     /// Empty, or a usual spelling of null.
     Null,
     /// Also with a currency or a percent sign.
@@ -23,7 +24,7 @@ pub enum Look {
     Text,
 }
 
-impl Look {
+impl CellKind {
     pub fn of(cell: &str) -> Self {
         let has_digit = cell.bytes().any(|byte| byte.is_ascii_digit());
         let is_word = !cell.contains(' ');
@@ -60,19 +61,19 @@ fn is_amount(cell: &str) -> bool {
     };
     // Spreadsheets write a code as a formula, to keep its leading zeros.
     let figures = figures.trim_start_matches('=').trim_matches('"');
-    is_numeric(figures) || is_numeric(&figures.replace(|mark| SIGNS.contains(mark), ""))
+    is_numeric(figures) || is_numeric(&figures.replace(|c| SIGNS.contains(c), ""))
 }
 
 fn is_date(cell: &str) -> bool {
-    let words = cell.split(|mark: char| !mark.is_alphabetic()).filter(|word| !word.is_empty());
-    let numbers = cell.split(|mark: char| !mark.is_ascii_digit()).filter(|run| !run.is_empty());
+    let words = cell.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+    let numbers = cell.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty());
     let parts = words.clone().filter(|word| word.len() > 2).count() + numbers.count();
     let has_time = cell.contains(':');
     // A comma alone parts two fields, or the items of a list.
-    let is_in_date = |mark: char| {
-        mark.is_alphanumeric()
-            || " -/.:+()".contains(mark)
-            || mark == ',' && (has_time && cell.matches(',').count() == 1 || cell.contains(", "))
+    let is_in_date = |c: char| {
+        c.is_alphanumeric()
+            || " -/.:+()".contains(c)
+            || c == ',' && (has_time && cell.matches(',').count() == 1 || cell.contains(", "))
     };
     parts >= 2 && cell.chars().all(is_in_date) && words.into_iter().all(is_calendar_word)
 }
@@ -95,17 +96,20 @@ mod tests {
 
     #[test]
     fn values_are_told_from_what_could_be_a_name() {
-        for (look, cells) in [
-            (Look::Null, "|NULL|-|n/a"),
-            (Look::Number, "7|-$12.50|1 234,5|12 %|3,50 EUR|=\"007\""),
-            (Look::Date, "03/04/26|2026-03-14T08:00:00Z|8:05 PM|1-Jan-26|March 14, 2026|10.0.0.1"),
-            (Look::Boolean, "TRUE"),
-            (Look::Identifier, "123e4567-e89b-12d3-a456-426614174000"),
-            (Look::Address, "al@example.com|https://example.com/a"),
-            (Look::Code, "q1|SKU-17|t2"),
-            (Look::Text, "May|unit price|top 10|@timestamp|1,2,3"),
+        for (kind, cells) in [
+            (CellKind::Null, "|NULL|-|n/a"),
+            (CellKind::Number, "7|-$12.50|1 234,5|12 %|3,50 EUR|=\"007\""),
+            (
+                CellKind::Date,
+                "03/04/26|2026-03-14T08:00:00Z|8:05 PM|1-Jan-26|March 14, 2026|10.0.0.1",
+            ),
+            (CellKind::Boolean, "TRUE"),
+            (CellKind::Identifier, "123e4567-e89b-12d3-a456-426614174000"),
+            (CellKind::Address, "al@example.com|https://example.com/a"),
+            (CellKind::Code, "q1|SKU-17|t2"),
+            (CellKind::Text, "May|unit price|top 10|@timestamp|1,2,3"),
         ] {
-            cells.split('|').for_each(|cell| assert_eq!(Look::of(cell), look, "{cell}"));
+            cells.split('|').for_each(|cell| assert_eq!(CellKind::of(cell), kind, "{cell}"));
         }
     }
 }

@@ -1,27 +1,27 @@
 //! Finds the rows that stand above a table.
 
-use super::Head;
-use super::look::Look;
-use super::names::{Evidence, judge, known_names};
-use super::sample::{Sample, SampleRow, evenness, usual_width};
+use super::cell_kind::CellKind;
+use super::names::{Evidence, header_evidence, known_names};
+use super::sample::{SampleRow, TableSample, evenness, usual_width};
 use super::units::unit_rows;
+use crate::format::Head;
 
 pub const MAX_TITLE_ROWS: usize = 30;
 
 /// How many rows stand above the table.
-pub fn title_rows(head: &Head, sample: &Sample) -> usize {
+pub fn title_rows(head: &Head, sample: &TableSample) -> usize {
     if head.format.header == Some(false) || head.format.skip_rows.is_some() {
         return 0;
     }
-    let ways = [above_known_names, above_names, above_records];
-    ways.iter().find_map(|way| way(head, sample)).unwrap_or(0)
+    let methods = [above_known_names, above_names, above_records];
+    methods.iter().find_map(|method| method(head, sample)).unwrap_or(0)
 }
 
-fn candidates(sample: &Sample) -> std::ops::Range<usize> {
+fn candidates(sample: &TableSample) -> std::ops::Range<usize> {
     0..sample.rows.len().min(MAX_TITLE_ROWS)
 }
 
-fn above_known_names(head: &Head, sample: &Sample) -> Option<usize> {
+fn above_known_names(head: &Head, sample: &TableSample) -> Option<usize> {
     let rows = &sample.rows;
     let first = rows.first()?;
     if known_names(head, first) == first.cells.len() && first.cells.len() >= sample.usual_width() {
@@ -34,8 +34,8 @@ fn above_known_names(head: &Head, sample: &Sample) -> Option<usize> {
     let is_record = |row: &SampleRow| {
         row.cells.len() == width
             && row.filled().count() * 2 > width
-            && !is_remark(row)
-            && (below.is_empty() || !judge(head, row, below).is_for_names())
+            && !is_comment(row)
+            && (below.is_empty() || !header_evidence(head, row, below).is_for_names())
     };
     // Rows under a header of their own are records too, whatever header follows them.
     let has_own_header = at > 1 && first.cells.len() == width && !is_title(first, &rows[at]);
@@ -43,14 +43,14 @@ fn above_known_names(head: &Head, sample: &Sample) -> Option<usize> {
 }
 
 /// The first row of names that is as wide as the table, and has only titles above it.
-fn above_names(head: &Head, sample: &Sample) -> Option<usize> {
+fn above_names(head: &Head, sample: &TableSample) -> Option<usize> {
     let rows = &sample.rows;
     candidates(sample).skip(1).find(|&at| {
         let (above, names, below) = (&rows[..at], &rows[at], &rows[at + 1..]);
         let width = names.cells.len();
         let heads_table = width > 1
             && names.filled().count() * 2 > names.filled_width()
-            && !is_remark(names)
+            && !is_comment(names)
             && below.first().is_some_and(|next| next.cells.len() > 1)
             && usual_width(below).abs_diff(width) <= 1;
         if !heads_table || !above.iter().all(|row| is_title(row, names)) {
@@ -61,14 +61,14 @@ fn above_names(head: &Head, sample: &Sample) -> Option<usize> {
         let is_plain = |row: &SampleRow| row.cells.len() * 2 <= width || is_sparse(row);
         let is_word = above[0].cells.len() == 1 && !above[0].written().contains(' ');
         let may_name_lists = is_word && evenness(&rows[at..]) < 1.0;
-        let may_be_header = at == 1 && !is_remark(&above[0]) && (width == 2 || may_name_lists);
-        match judge(head, names, &below[unit_rows(below)..]) {
+        let may_be_header = at == 1 && !is_comment(&above[0]) && (width == 2 || may_name_lists);
+        match header_evidence(head, names, &below[unit_rows(below)..]) {
             Evidence::KnownNames | Evidence::TextAboveValues | Evidence::UsualNames => true,
             Evidence::Labels | Evidence::MostlyNames | Evidence::FewNames => {
                 above.iter().all(is_plain)
             }
             Evidence::Nothing | Evidence::SomeName => {
-                above.iter().all(|row| is_plain(row) || is_remark(row))
+                above.iter().all(|row| is_plain(row) || is_comment(row))
                     && names.filled().count() * 2 > width
                     && !may_be_header
             }
@@ -78,11 +78,11 @@ fn above_names(head: &Head, sample: &Sample) -> Option<usize> {
 }
 
 /// Prose and pairs above a table that has no header.
-fn above_records(head: &Head, sample: &Sample) -> Option<usize> {
+fn above_records(head: &Head, sample: &TableSample) -> Option<usize> {
     let width = sample.rows.iter().take(MAX_TITLE_ROWS).map(SampleRow::filled_width).max()?;
     let is_short = |row: &&SampleRow| {
         let is_pair = row.filled_width() == 2 && width > 2;
-        is_remark(row) || row.looks()[0] == Look::Text && (row.filled_width() == 1 || is_pair)
+        is_comment(row) || row.kinds()[0] == CellKind::Text && (row.filled_width() == 1 || is_pair)
     };
     let at = sample.rows.iter().take(MAX_TITLE_ROWS).take_while(is_short).count();
     let (above, records) = sample.rows.split_at(at);
@@ -92,12 +92,12 @@ fn above_records(head: &Head, sample: &Sample) -> Option<usize> {
         let is_word = !row.cells[0].contains(' ');
         let differs = |index: usize| {
             let is_alike =
-                |record: &SampleRow| record.looks().get(index) == Some(&row.looks()[index]);
+                |record: &SampleRow| record.kinds().get(index) == Some(&row.kinds()[index]);
             !records.iter().any(is_alike)
         };
         match row.filled_width() {
-            // A remark as wide as the table is its header, and so is one word above lists.
-            _ if is_remark(row) => !is_as_wide,
+            // A comment as wide as the table is its header, and so is one word above lists.
+            _ if is_comment(row) => !is_as_wide,
             1 if is_word => !is_as_wide && first.cells.len() > 2,
             1 => {
                 !is_as_wide
@@ -106,8 +106,8 @@ fn above_records(head: &Head, sample: &Sample) -> Option<usize> {
                         .iter()
                         .all(|record| record.filled_width() > 2 && !record.cells[0].contains(' '))
             }
-            _ if !is_as_wide => row.looks()[1].is_value() || row.cells[0].ends_with(':'),
-            _ => row.looks()[1].is_value() && (differs(0) || differs(1)),
+            _ if !is_as_wide => row.kinds()[1].is_value() || row.cells[0].ends_with(':'),
+            _ => row.kinds()[1].is_value() && (differs(0) || differs(1)),
         }
     };
     // `1,50` and `March 14, 2026` are one value each.
@@ -117,11 +117,11 @@ fn above_records(head: &Head, sample: &Sample) -> Option<usize> {
         && usual_width(records) == first.cells.len()
         && !records.iter().all(is_one_value);
     let has_titles = is_table && above.iter().all(is_title);
-    (has_titles && !judge(head, first, rest).is_for_names()).then_some(at)
+    (has_titles && !header_evidence(head, first, rest).is_for_names()).then_some(at)
 }
 
 /// Such as `# station 12`. A cell of `#` alone names a column of numbers.
-fn is_remark(row: &SampleRow) -> bool {
+fn is_comment(row: &SampleRow) -> bool {
     row.cells[0].len() > 1 && row.written().starts_with('#')
 }
 
@@ -132,5 +132,5 @@ fn is_title(row: &SampleRow, names: &SampleRow) -> bool {
     let describes_device = row.cells[0] == "TOA5" || row.filled_width() > names.cells.len() + 1;
     let is_pair = filled == 2 && (row.filled_width() < width || row.cells[0].ends_with(':'));
     let is_narrower = row.cells.len() + 1 < names.cells.len();
-    is_remark(row) || describes_device || is_pair || is_narrower || filled * 2 <= width
+    is_comment(row) || describes_device || is_pair || is_narrower || filled * 2 <= width
 }

@@ -1,9 +1,9 @@
 //! Files that hold no records, whatever their names say.
 
-const REMEDY: &str = "to publish its lines all the same, set format.type = \"lines\"";
+const REMEDY: &str = "to publish its lines anyway, set format.type = \"lines\"";
 
 /// Such as the error page that a download has saved under the name of the data.
-pub fn refuse_markup(units: &[u8]) -> Result<(), String> {
+pub fn reject_markup(units: &[u8]) -> Result<(), String> {
     let content = units.trim_ascii_start();
     let opening = content[..content.len().min(512)].to_ascii_lowercase();
     let opens_with =
@@ -34,7 +34,7 @@ fn is_element(content: &[u8]) -> bool {
         && (is_one_element || holds_element && memchr::memmem::find(tag, b"</").is_some())
 }
 
-pub fn refuse_binary(bytes: &[u8], units: &[u8]) -> Result<(), String> {
+pub fn reject_binary(bytes: &[u8], units: &[u8]) -> Result<(), String> {
     const SIGNATURES: [(&[u8], &str); 8] = [
         (b"PK\x03\x04", "a zip archive or a spreadsheet"),
         (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
@@ -48,11 +48,8 @@ pub fn refuse_binary(bytes: &[u8], units: &[u8]) -> Result<(), String> {
     let is_tar = bytes
         .get(257..263)
         .is_some_and(|magic| magic == b"ustar\0" || magic == b"ustar " && bytes[99] == 0);
-    let signature = SIGNATURES
-        .iter()
-        .find(|(signature, _)| bytes.starts_with(signature))
-        .map(|(_, what)| *what);
-    if let Some(what) = signature.or(is_tar.then_some("a tar archive")) {
+    let signature = SIGNATURES.iter().find(|(signature, _)| bytes.starts_with(signature));
+    if let Some(what) = signature.map(|(_, what)| *what).or(is_tar.then_some("a tar archive")) {
         return Err(format!(
             "the file is {what}; tailsift reads text, plain or compressed with gzip or zstd"
         ));

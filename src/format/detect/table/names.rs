@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use super::Head;
-use super::look::Look;
+use super::cell_kind::CellKind;
 use super::sample::SampleRow;
 use super::vocabulary::is_usual_name;
 use crate::format::Guess;
+use crate::format::Head;
 use crate::record::Field;
 use crate::schema::number::is_numeric;
 use crate::schema::{Column, ColumnNames, ParseBuffers, Type, ValueSyntax, match_names};
@@ -49,8 +49,8 @@ impl Evidence {
                 return None;
             }
             Self::Labels => Guess::Header("its numbers are years, months or a count"),
-            Self::MostlyNames => Guess::Header("it has text above values, though values too"),
-            Self::FewNames => Guess::Header("it has text above values, though many gaps"),
+            Self::MostlyNames => Guess::Header("it has text above values, but also some values"),
+            Self::FewNames => Guess::Header("it has text above values, but many empty cells"),
             Self::SomeName => Guess::Header("one of its cells is a known or a common name"),
             Self::Nothing => Guess::Header("all columns are text, and most tables have a header"),
             Self::LikeRowsBelow => Guess::NoHeader("its cells are like those below"),
@@ -63,7 +63,7 @@ impl Evidence {
 
 /// What one column says about its first cell.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Vote {
+enum CellRole {
     Name,
     Value,
     LikeBelow,
@@ -71,7 +71,7 @@ enum Vote {
     Repeated,
 }
 
-pub fn judge(head: &Head, first: &SampleRow, rest: &[SampleRow]) -> Evidence {
+pub fn header_evidence(head: &Head, first: &SampleRow, rest: &[SampleRow]) -> Evidence {
     let known = known_names(head, first);
     let declared = &head.schema.columns;
 
@@ -93,13 +93,13 @@ fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Ev
     let below = rest.iter().filter(|row| row.cells.len() >= width && !is_repeat(row));
     let below = below.take(MAX_ROWS_BELOW);
     let below = Vec::from_iter(below);
-    let vote = |index| {
+    let of_column = |index| {
         let by_type = declared.get(index).and_then(|column| by_type(first, index, column));
-        by_type.or_else(|| by_look(first, index, &below))
+        by_type.or_else(|| by_kind(first, index, &below))
     };
-    let votes = Vec::from_iter((0..first.cells.len()).map(vote));
-    let count = |vote| votes.iter().filter(|own| **own == Some(vote)).count();
-    let (names, values) = (count(Vote::Name), count(Vote::Value));
+    let by_column = Vec::from_iter((0..first.cells.len()).map(of_column));
+    let count = |wanted| by_column.iter().filter(|own| **own == Some(wanted)).count();
+    let (names, values) = (count(CellRole::Name), count(CellRole::Value));
     // A title that a spreadsheet has filled up looks like this too.
     let is_sparse = first.cells.len() > 2 && first.filled_width() <= 2;
     if values == 0 && names > 0 {
@@ -108,15 +108,15 @@ fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Ev
     let share = share_of_usual_names(first, below.first().copied());
     let is_usual = share >= 0.5;
     if values == 0 {
-        let is_repeated = count(Vote::Repeated) * 2 >= first.cells.len();
-        return match count(Vote::LikeBelow) + usize::from(is_repeated) {
+        let is_repeated = count(CellRole::Repeated) * 2 >= first.cells.len();
+        return match count(CellRole::LikeBelow) + usize::from(is_repeated) {
             0 if share > 0.5 && first.filled_width() > 1 && !is_sparse => Evidence::UsualNames,
             _ if is_usual => Evidence::SomeName,
             0 => Evidence::Nothing,
             _ => Evidence::LikeRowsBelow,
         };
     }
-    let columns = Vec::from_iter(votes.iter().positions(|vote| *vote == Some(Vote::Value)));
+    let columns = Vec::from_iter(by_column.iter().positions(|own| *own == Some(CellRole::Value)));
     let years = || columns.iter().all(|&index| is_year_above_others(first, index, &below));
     if is_from_pandas(first)
         || are_labels(first, &columns, &below, is_usual)
@@ -133,9 +133,9 @@ fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Ev
     }
 }
 
-fn by_type(first: &SampleRow, index: usize, column: &Column) -> Option<Vote> {
-    let (cell, look) = (&first.cells[index], first.looks()[index]);
-    if matches!(column.kind, None | Some(Type::String)) || look == Look::Null {
+fn by_type(first: &SampleRow, index: usize, column: &Column) -> Option<CellRole> {
+    let (cell, kind) = (&first.cells[index], first.kinds()[index]);
+    if matches!(column.kind, None | Some(Type::String)) || kind == CellKind::Null {
         return None;
     }
     let is_amount = matches!(column.kind, Some(Type::Integer | Type::Number | Type::Decimal));
@@ -143,45 +143,49 @@ fn by_type(first: &SampleRow, index: usize, column: &Column) -> Option<Vote> {
         || column
             .parse(Field::Text(cell), &ValueSyntax::default(), &mut ParseBuffers::default())
             .is_ok();
-    if fits { Some(Vote::Value) } else { (!look.is_value()).then_some(Vote::Name) }
+    if fits { Some(CellRole::Value) } else { (!kind.is_value()).then_some(CellRole::Name) }
 }
 
-fn by_look(first: &SampleRow, index: usize, below: &[&SampleRow]) -> Option<Vote> {
-    let (cell, top) = (&first.cells[index], first.looks()[index]);
-    let looks = below.iter().filter_map(|row| row.looks().get(index).copied());
-    let counts = looks.filter(|look| *look != Look::Null).counts();
+fn by_kind(first: &SampleRow, index: usize, below: &[&SampleRow]) -> Option<CellRole> {
+    let (cell, top) = (&first.cells[index], first.kinds()[index]);
+    let kinds = below.iter().filter_map(|row| row.kinds().get(index).copied());
+    let counts = kinds.filter(|kind| *kind != CellKind::Null).counts();
     let total: usize = counts.values().sum();
-    let usual = counts.iter().find(|(_, count)| **count * 2 > total).map(|(look, _)| *look);
+    let usual = counts.iter().find(|(_, count)| **count * 2 > total).map(|(kind, _)| *kind);
     let alike = counts.get(&top).copied().unwrap_or(0);
     let cells = || below.iter().filter_map(|row| row.cells.get(index));
     let is_inside = index > 0 && index + 1 < first.filled_width();
     match (top, usual) {
         // pandas and R give their first column no name.
-        (Look::Null, _) if index == 0 && cell.is_empty() => None,
-        (Look::Null, Some(_)) => Some(Vote::LikeBelow),
-        (Look::Null, None) => (below.is_empty() && is_inside).then_some(Vote::LikeBelow),
+        (CellKind::Null, _) if index == 0 && cell.is_empty() => None,
+        (CellKind::Null, Some(_)) => Some(CellRole::LikeBelow),
+        (CellKind::Null, None) => (below.is_empty() && is_inside).then_some(CellRole::LikeBelow),
         // Days and ranges of ages name columns of numbers.
-        (Look::Date, Some(Look::Number)) if alike == 0 => Some(Vote::Name),
-        (Look::Number, Some(_))
+        (CellKind::Date, Some(CellKind::Number)) if alike == 0 => Some(CellRole::Name),
+        (CellKind::Number, Some(_))
             if cell.ends_with('%') && !cells().any(|other| other.ends_with('%')) =>
         {
-            Some(Vote::Name)
+            Some(CellRole::Name)
         }
-        _ if top.is_value() && (alike > 0 || total == 0) => Some(Vote::Value),
-        (Look::Identifier | Look::Address, _) => Some(Vote::Value),
-        (Look::Code | Look::Text, Some(usual)) if usual.is_value() && alike * 4 <= total => {
-            Some(Vote::Name)
+        _ if top.is_value() && (alike > 0 || total == 0) => Some(CellRole::Value),
+        (CellKind::Identifier | CellKind::Address, _) => Some(CellRole::Value),
+        (CellKind::Code | CellKind::Text, Some(usual))
+            if usual.is_value() && alike * 4 <= total =>
+        {
+            Some(CellRole::Name)
         }
-        (Look::Code, _) if cells().any(|other| is_like_code(cell, other)) => Some(Vote::LikeBelow),
-        _ => cells().contains(cell).then_some(Vote::Repeated),
+        (CellKind::Code, _) if cells().any(|other| is_like_code(cell, other)) => {
+            Some(CellRole::LikeBelow)
+        }
+        _ => cells().contains(cell).then_some(CellRole::Repeated),
     }
 }
 
 /// Whether two codes differ only in their digits, or are both long runs of capitals and digits.
 fn is_like_code(left: &str, right: &str) -> bool {
-    let letters = |code: &str| code.replace(|mark: char| mark.is_ascii_digit(), "");
+    let letters = |code: &str| code.replace(|c: char| c.is_ascii_digit(), "");
     let is_capitals = |code: &str| code.len() >= 4 && !code.contains(char::is_lowercase);
-    Look::of(right) == Look::Code
+    CellKind::of(right) == CellKind::Code
         && (letters(left) == letters(right)
             || left.len() == right.len() && is_capitals(left) && is_capitals(right))
 }
@@ -189,10 +193,10 @@ fn is_like_code(left: &str, right: &str) -> bool {
 /// Among the row's words. It is zero if the next row has as many.
 fn share_of_usual_names(first: &SampleRow, next: Option<&SampleRow>) -> f64 {
     let count = |row: &SampleRow| {
-        let cells = row.cells.iter().zip(row.looks()).filter(|(_, look)| !look.is_value());
+        let cells = row.cells.iter().zip(row.kinds()).filter(|(_, kind)| !kind.is_value());
         cells.filter(|(cell, _)| cell.contains('_') || is_usual_name(cell)).count()
     };
-    let words = first.looks().iter().filter(|look| matches!(look, Look::Code | Look::Text));
+    let words = first.kinds().iter().filter(|kind| matches!(kind, CellKind::Code | CellKind::Text));
     let usual = count(first);
     if usual > next.map_or(0, count) { usual as f64 / words.count().max(1) as f64 } else { 0.0 }
 }
@@ -268,10 +272,9 @@ fn declared_names(head: &Head, row: &SampleRow) -> usize {
         match_names(declared(), &style.apply(&row.cells)).iter().flatten().count()
     };
     if declared().next().is_none() {
-        0
-    } else {
-        count(head.schema.column_names).max(count(ColumnNames::Keep))
+        return 0;
     }
+    count(head.schema.column_names).max(count(ColumnNames::Keep))
 }
 
 #[cfg(test)]

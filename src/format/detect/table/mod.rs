@@ -1,14 +1,26 @@
 //! Finds a table's header, its width, and where its records begin.
 
-use super::delimiter::Choice;
-use super::look::Look;
-use super::names::{Evidence, judge};
-use super::sample::{Sample, SampleRow, usual_width};
-use super::titles::MAX_TITLE_ROWS;
-use super::units::{may_hold_units, unit_rows};
-use super::{Found, Head, Text, Undetected, is_lf, notation, skip_lines};
+mod cell_kind;
+pub mod delimiter;
+pub mod names;
+mod notation;
+mod quoting;
+pub mod row_labels;
+pub mod sample;
+mod titles;
+mod units;
+mod vocabulary;
+
+use self::cell_kind::CellKind;
+use self::delimiter::Candidate;
+use self::names::{Evidence, header_evidence};
+use self::sample::{SampleRow, TableSample, usual_width};
+pub use self::titles::MAX_TITLE_ROWS;
+use self::units::may_hold_units;
+pub use self::units::unit_rows;
+use super::head::{Head, HeadText, Proposal, Undetected, is_lf, skip_lines};
 use crate::format::{
-    Dialect, Guess, Input, LineCounter, MAX_FRAME_BYTES, Shape, Table, undecodable,
+    Dialect, Guess, Input, Layout, LineCounter, MAX_FRAME_BYTES, Shape, Table, undecodable,
 };
 use crate::schema::{ColumnNames, MAX_COLUMNS};
 
@@ -21,8 +33,8 @@ pub fn too_wide() -> Undetected {
     format!("the file has over {MAX_COLUMNS} columns, which is the limit").into()
 }
 
-pub fn find(head: &Head, text: &Text, choice: Choice) -> Result<Found, Undetected> {
-    let Choice { sample, titles, mut guesses } = choice;
+pub fn find(head: &Head, text: &HeadText, choice: Candidate) -> Result<Proposal, Undetected> {
+    let Candidate { sample, titles, mut guesses } = choice;
     let units = &text.units.bytes;
     let is_trailer = |row: &SampleRow| head.format.trailer_count(row.written()).is_some();
     if sample.is_whole && sample.rows.iter().all(is_trailer) {
@@ -39,8 +51,8 @@ pub fn find(head: &Head, text: &Text, choice: Choice) -> Result<Found, Undetecte
         None if configured == Some(false) => 0,
         None => unit_rows(rest),
     };
-    let evidence = configured.is_none().then(|| judge(head, first, &rest[extra_rows..]));
-    if head.awaits_rows() && sample.is_whole && !is_clear(head, &sample, rows, evidence) {
+    let evidence = configured.is_none().then(|| header_evidence(head, first, &rest[extra_rows..]));
+    if head.awaits_rows() && sample.is_whole && !is_clear(head, &sample, titles, evidence) {
         return Err(Undetected::NotYet);
     }
     let has_header = match evidence {
@@ -56,22 +68,15 @@ pub fn find(head: &Head, text: &Text, choice: Choice) -> Result<Found, Undetecte
     guesses.extend((titles > 0).then_some(Guess::Titles(skipped + 1)));
 
     let (table, records_start) = if has_header {
-        let Some(names_end) = skip_lines(&units[first.range.end..], 1) else {
-            let is_sealed = head.input == Input::Sealed;
-            return Err(if is_sealed {
-                Undetected::OnlyHeader(guesses)
-            } else {
-                Undetected::NotYet
-            });
+        let after_lines = |start: usize, count| Some(start + skip_lines(&units[start..], count)?);
+        let names_end = match after_lines(first.range.end, 1) {
+            Some(end) => end,
+            None if head.input == Input::Sealed => return Err(Undetected::OnlyHeader(guesses)),
+            None => return Err(Undetected::NotYet),
         };
-        let names_end = first.range.end + names_end;
         let records_start = match (head.format.header_rows, rest[..extra_rows].last()) {
-            (Some(count), _) => {
-                skip_lines(&units[names_end..], count - 1).map(|end| names_end + end)
-            }
-            (None, Some(last)) => {
-                skip_lines(&units[last.range.end..], 1).map(|end| last.range.end + end)
-            }
+            (Some(count), _) => after_lines(names_end, count - 1),
+            (None, Some(last)) => after_lines(last.range.end, 1),
             (None, None) => Some(names_end),
         };
         let records_start = records_start.ok_or(Undetected::NotYet)?;
@@ -92,23 +97,21 @@ pub fn find(head: &Head, text: &Text, choice: Choice) -> Result<Found, Undetecte
         && sample.dialect.delimiter == ","
         && (!has_header || first.written().contains(", "))
         && table.width > 1
-        && records.iter().all(|row| Look::of(row.written()) == Look::Number);
+        && records.iter().all(|row| CellKind::of(row.written()) == CellKind::Number);
     guesses.extend((may_be_numbers && !records.is_empty()).then_some(Guess::SplitNumbers));
     let width = if has_header { first.filled_width() } else { table.width };
-    Ok(Found {
+    let layout = Layout {
         notation: notation::find(head.format, &sample.dialect, width.min(table.width), records),
-        shape: Shape::Csv(table),
         ends_lines_with_lf: sample.ends_lines_with_lf && is_lf(head, &units[first.range.end..])?,
-        records_start,
-        skipped,
-        guesses,
-        is_worth_remembering: !records.is_empty() || evidence.is_none_or(Evidence::is_strong),
-    })
+        ..Layout::new(text.encoding, Shape::Csv(table))
+    };
+    let is_worth_remembering = !records.is_empty() || evidence.is_none_or(Evidence::is_strong);
+    Ok(Proposal { layout, records_start, skipped, guesses, is_worth_remembering })
 }
 
-/// Whether more rows could hardly change the outcome. `rows` are those below the titles, and there
-/// is no `evidence` if the header is configured.
-fn is_clear(head: &Head, sample: &Sample, rows: &[SampleRow], evidence: Option<Evidence>) -> bool {
+/// Whether more rows could hardly change the outcome. A configured header has no `evidence`.
+fn is_clear(head: &Head, sample: &TableSample, titles: usize, evidence: Option<Evidence>) -> bool {
+    let rows = &sample.rows[titles..];
     let (first, width) = (&rows[0], rows[0].cells.len());
     let has_no_titles = head.format.skip_rows.is_some() || head.format.header == Some(false);
     let is_full = width > 1 && first.filled().count() * 2 > width;
@@ -153,8 +156,8 @@ fn has_header(
             Ok(false)
         }
         Evidence::TextAboveValues | Evidence::UsualNames if had_none => {
-            guesses
-                .push(Guess::Header("it looks so, although earlier files of its width had none"));
+            let reason = "it looks like one, although earlier files of its width had none";
+            guesses.push(Guess::Header(reason));
             Ok(true)
         }
         Evidence::Nothing if had_names || head.schema.columns.len() == width => {
@@ -168,15 +171,14 @@ fn has_header(
 }
 
 fn with_header(
-    text: &Text,
+    text: &HeadText,
     dialect: &Dialect,
     names: &SampleRow,
     records: &[SampleRow],
 ) -> Result<Table, Undetected> {
     if !names.is_well_quoted {
-        return Err(
-            "a quote in the header is not closed; set format.quote or format.skip_rows".into()
-        );
+        let reason = "a quote in the header is not closed; set format.quote or format.skip_rows";
+        return Err(reason.into());
     }
     let header = names.text.as_ref();
     let header = header.ok_or_else(|| format!("in the header, {}", undecodable(text.encoding)))?;
@@ -184,25 +186,11 @@ fn with_header(
     let mut as_wide = records.iter().filter(|row| row.cells.len() == names.cells.len());
     let is_surplus = names.filled_width() + 1 == names.cells.len()
         && as_wide.all(|row| row.filled_width() < row.cells.len());
-    let unnamed = usize::from(has_row_names(names, records, dialect));
-    Ok(Table {
-        header: Some(format!("\"\"{}", dialect.delimiter).repeat(unnamed) + header),
-        width: names.cells.len() - usize::from(is_surplus) + unnamed,
-        ragged: is_ragged(names, records),
-        dialect: dialect.clone(),
-        has_directives: false,
-    })
-}
-
-/// R quotes all names, and has none for a first column that holds each row's quoted label.
-fn has_row_names(header: &SampleRow, rows: &[SampleRow], dialect: &Dialect) -> bool {
-    let is_labelled =
-        |row: &SampleRow| row.starts_quoted() && row.filled_width() == header.cells.len() + 1;
-    let counts_up = rows.iter().zip(1..).all(|(row, number)| row.cells[0].parse() == Ok(number));
-    header.starts_quoted()
-        && !rows.is_empty()
-        && rows.iter().all(is_labelled)
-        && (counts_up || dialect.is_spaced())
+    let unnamed = usize::from(row_labels::are_certain(names, records, dialect));
+    let header = format!("\"\"{}", dialect.delimiter).repeat(unnamed) + header;
+    let width = names.cells.len() - usize::from(is_surplus) + unnamed;
+    let ragged = is_ragged(names, records);
+    Ok(Table { ragged, ..Table::new(dialect.clone(), Some(header), width) })
 }
 
 /// Whether the writer leaves out empty last fields. Most rows must be short, by varying amounts,
@@ -211,11 +199,11 @@ fn is_ragged(header: &SampleRow, rows: &[SampleRow]) -> bool {
     const MIN_SHORT_ROWS: usize = 10;
     let short: Vec<_> = rows.iter().filter(|row| row.cells.len() < header.filled_width()).collect();
     let ends_in_place = |row: &&SampleRow| {
-        let (last, look) = (row.cells.len() - 1, row.looks()[row.cells.len() - 1]);
-        let column = rows.iter().filter_map(|other| other.looks().get(last));
-        let filled = column.filter(|other| **other != Look::Null);
-        look.is_value()
-            && filled.clone().filter(|other| **other == look).count() * 2 > filled.count()
+        let (last, kind) = (row.cells.len() - 1, row.kinds()[row.cells.len() - 1]);
+        let column = rows.iter().filter_map(|other| other.kinds().get(last));
+        let filled = column.filter(|other| **other != CellKind::Null);
+        kind.is_value()
+            && filled.clone().filter(|other| **other == kind).count() * 2 > filled.count()
     };
     short.len() >= MIN_SHORT_ROWS
         && short.len() * 2 > rows.len()
@@ -253,5 +241,5 @@ fn without_header(head: &Head, dialect: &Dialect, rows: &[SampleRow]) -> Result<
             (None, filled.max(declared.min(width)))
         }
     };
-    Ok(Table { dialect: dialect.clone(), header, width, ragged: false, has_directives: false })
+    Ok(Table::new(dialect.clone(), header, width))
 }

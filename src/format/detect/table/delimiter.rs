@@ -1,12 +1,13 @@
 //! Finds a table's delimiter, by reading its head with each likely one.
 
-use super::extension::format_extension;
-use super::look::Look;
-use super::quoting::Reader;
-use super::sample::{Sample, SampleRow, evenness, usual_width};
+use super::cell_kind::CellKind;
+use super::quoting::DialectFinder;
+use super::row_labels;
+use super::sample::{SampleRow, TableSample, evenness, usual_width};
 use super::titles::title_rows;
-use super::{Head, Text, skip_lines};
 use crate::format::Guess;
+use crate::format::detect::extension::format_extension;
+use crate::format::detect::head::{Head, HeadText, skip_lines};
 use crate::schema::Notation;
 use crate::schema::number::{Number, is_numeric};
 
@@ -15,29 +16,23 @@ const DELIMITERS: [&str; 7] = ["\x01", "\t", ";", "|", ",", "^", "~"];
 /// These count only if they part every row alike.
 const UNUSUAL: [&str; 2] = ["^", "~"];
 
-pub struct Choice {
-    pub sample: Sample,
+/// A delimiter, with the rows that it gives.
+pub struct Candidate {
+    pub sample: TableSample,
     /// How many of its rows are titles.
     pub titles: usize,
     pub guesses: Vec<Guess>,
 }
 
-struct Candidate {
-    sample: Sample,
-    guess: Option<Guess>,
-    /// How many of its rows are titles.
-    titles: usize,
-}
-
-/// What speaks for a delimiter that gives a table. The first field that differs decides.
+/// The evidence for a delimiter that gives a table. The first field that differs decides.
 #[derive(PartialEq, PartialOrd)]
-struct Evidence {
+struct DelimiterEvidence {
     /// No row that would be skipped is a row of another delimiter's table.
     has_plain_titles: bool,
     /// A row of names is as wide as the table, and holds no other delimiter.
     has_names: bool,
     /// The other delimiters occur only inside numbers, or before a space as in prose.
-    explains_rivals: bool,
+    explains_others: bool,
     /// Text seldom holds a tab or a control character.
     is_control: bool,
     evenness: f64,
@@ -45,11 +40,12 @@ struct Evidence {
     value_bytes: usize,
 }
 
-pub fn choose(head: &Head, text: &Text) -> Choice {
+pub fn choose(head: &Head, text: &HeadText) -> Candidate {
     let (named, skipped) = sep_line(text.content()).unzip();
-    let reader = Reader { head, text, start: text.start + skipped.unwrap_or(0) };
+    let text = &HeadText { start: text.start + skipped.unwrap_or(0), ..*text };
+    let finder = DialectFinder { head, text };
     if let Some(delimiter) = head.format.delimiter.as_ref().or(named.as_ref()) {
-        return Candidate::new(&reader, delimiter).chosen(None);
+        return Candidate::new(&finder, delimiter);
     }
     let usual = match format_extension(head.path).as_deref() {
         Some("tsv") => "\t",
@@ -57,42 +53,43 @@ pub fn choose(head: &Head, text: &Text) -> Choice {
         _ => ",",
     };
     let occurs =
-        |delimiter: &&str| memchr::memchr(delimiter.as_bytes()[0], reader.units()).is_some();
+        |delimiter: &&str| memchr::memchr(delimiter.as_bytes()[0], text.content()).is_some();
     let mut delimiters =
         Vec::from_iter(DELIMITERS.into_iter().filter(|own| *own == usual || occurs(own)));
     delimiters.sort_by_key(|delimiter| *delimiter != usual || usual == ",");
-    let candidates = delimiters.into_iter().map(|delimiter| Candidate::new(&reader, delimiter));
+    let candidates = delimiters.into_iter().map(|delimiter| Candidate::new(&finder, delimiter));
     let (tables, others): (Vec<_>, Vec<_>) = candidates.partition(Candidate::is_table);
-    best_table(tables).unwrap_or_else(|| without_table(&reader, others, usual))
+    best_table(tables).unwrap_or_else(|| without_table(&finder, others, usual))
 }
 
-fn best_table(mut tables: Vec<Candidate>) -> Option<Choice> {
+fn best_table(mut tables: Vec<Candidate>) -> Option<Candidate> {
     if tables.len() < 2 {
-        return tables.pop().map(|table| table.chosen(None));
+        return tables.pop();
     }
     let delimiters = Vec::from_iter(tables.iter().map(|table| table.delimiter().to_owned()));
     let weigh = |table: Candidate| (table.evidence(&delimiters), table);
     let mut ranking = Vec::from_iter(tables.into_iter().map(weigh));
     ranking.sort_by(|(left, _), (right, _)| right.partial_cmp(left).expect("a share is a number"));
     let mut ranking = ranking.into_iter();
-    let ((ours, best), (theirs, rival)) = (ranking.next()?, ranking.next()?);
+    let ((ours, mut best), (theirs, other)) = (ranking.next()?, ranking.next()?);
     let is_clear = ours.has_names && !theirs.has_names
-        || ours.explains_rivals && !theirs.explains_rivals
+        || ours.explains_others && !theirs.explains_others
         || ours.is_control
         || ours.evenness > theirs.evenness;
     let guess =
-        Guess::Delimiter { chosen: best.delimiter().into(), rival: rival.delimiter().into() };
-    Some(best.chosen((!is_clear).then_some(guess)))
+        Guess::Delimiter { chosen: best.delimiter().into(), other: other.delimiter().into() };
+    best.guesses.splice(..0, (!is_clear).then_some(guess));
+    Some(best)
 }
 
 /// The file has one column, or rows that are too uneven to tell much.
-fn without_table(reader: &Reader, mut candidates: Vec<Candidate>, usual: &str) -> Choice {
+fn without_table(finder: &DialectFinder, mut candidates: Vec<Candidate>, usual: &str) -> Candidate {
     let is_unusual = |candidate: &Candidate| UNUSUAL.contains(&candidate.delimiter());
     candidates.retain(|candidate| !is_unusual(candidate));
     let splits_most = |candidate: &&Candidate| candidate.sample.usual_width() > 1;
-    let passed_over = candidates.iter().find(splits_most).map(|rival| rival.delimiter().to_owned());
+    let passed_over = candidates.iter().find(splits_most).map(|other| other.delimiter().to_owned());
     let rank = |candidate: &Candidate| {
-        let Sample { rows, has_empty_rows, .. } = &candidate.sample;
+        let TableSample { rows, has_empty_rows, .. } = &candidate.sample;
         let splits_first_row = rows.first().is_some_and(|row| row.cells.len() > 1);
         let whole_rows =
             rows.iter().filter(|row| row.is_well_quoted && row.cells.len() == 1).count();
@@ -106,28 +103,29 @@ fn without_table(reader: &Reader, mut candidates: Vec<Candidate>, usual: &str) -
     };
     let mut best = candidates.into_iter().max_by_key(rank).expect("one delimiter is always tried");
     if best.sample.rows.first().is_some_and(|row| row.cells.len() > 1) {
-        return best.chosen(None);
+        return best;
     }
-    if best.sample.usual_width() == 1 && reader.units().contains(&b' ') {
-        let spaced = Candidate::new(reader, " ");
+    if best.sample.usual_width() == 1 && finder.text.content().contains(&b' ') {
+        let spaced = Candidate::new(finder, " ");
         if is_table_of_numbers(&spaced.sample) {
-            return spaced.chosen(None);
+            return spaced;
         }
     }
     // A spreadsheet with decimal commas does not quote a lone column of them.
-    let Sample { rows, .. } = &best.sample;
+    let TableSample { rows, .. } = &best.sample;
     if best.delimiter() == "," && usual_width(rows) > 1 && rows.iter().all(SampleRow::is_one_value)
     {
-        best = Candidate::new(reader, ";");
+        best = Candidate::new(finder, ";");
     }
     let passed_over = passed_over.filter(|_| best.sample.usual_width() == 1);
-    best.chosen(passed_over.map(Guess::OneColumn))
+    best.guesses.splice(..0, passed_over.map(Guess::OneColumn));
+    best
 }
 
 impl Candidate {
-    fn new(reader: &Reader, delimiter: &str) -> Self {
-        let (sample, guess) = reader.read(delimiter);
-        Self { titles: title_rows(reader.head, &sample), sample, guess }
+    fn new(finder: &DialectFinder, delimiter: &str) -> Self {
+        let (sample, guess) = finder.read(delimiter);
+        Self { titles: title_rows(finder.head, &sample), sample, guesses: Vec::from_iter(guess) }
     }
 
     fn delimiter(&self) -> &str {
@@ -152,34 +150,29 @@ impl Candidate {
     }
 
     /// `delimiters` are all that give a table.
-    fn evidence(&self, delimiters: &[String]) -> Evidence {
+    fn evidence(&self, delimiters: &[String]) -> DelimiterEvidence {
         let rows = self.rows();
-        let rivals = || delimiters.iter().filter(|rival| *rival != self.delimiter());
-        let cells = |row| SampleRow::looks(row).iter().zip(&row.cells);
-        let is_name = |(look, cell): (&Look, &String)| {
-            !look.is_value() && !rivals().any(|rival| cell.contains(rival.as_str()))
+        let others = || delimiters.iter().filter(|other| *other != self.delimiter());
+        let cells = |row| SampleRow::kinds(row).iter().zip(&row.cells);
+        let is_name = |(kind, cell): (&CellKind, &String)| {
+            !kind.is_value() && !others().any(|other| cell.contains(other.as_str()))
         };
-        let is_explained = |(look, cell): (&Look, &String)| {
-            look.is_value()
-                || rivals().all(|rival| {
-                    cell.split(rival.as_str()).skip(1).all(|after| after.starts_with(' '))
+        let is_explained = |(kind, cell): (&CellKind, &String)| {
+            kind.is_value()
+                || others().all(|other| {
+                    cell.split(other.as_str()).skip(1).all(|after| after.starts_with(' '))
                 })
         };
-        let values = rows.iter().flat_map(cells).filter(|(look, _)| look.is_value());
+        let values = rows.iter().flat_map(cells).filter(|(kind, _)| kind.is_value());
         let titles = &self.sample.rows[..self.titles];
-        Evidence {
+        DelimiterEvidence {
             has_plain_titles: titles.iter().flat_map(cells).all(is_explained),
             has_names: !rows[0].written().starts_with("# ") && cells(&rows[0]).all(is_name),
-            explains_rivals: rows.iter().flat_map(cells).all(is_explained),
+            explains_others: rows.iter().flat_map(cells).all(is_explained),
             is_control: matches!(self.delimiter(), "\t" | "\x01"),
             evenness: evenness(rows),
             value_bytes: values.map(|(_, cell)| cell.len()).sum(),
         }
-    }
-
-    fn chosen(self, guess: Option<Guess>) -> Choice {
-        let guesses = guess.into_iter().chain(self.guess).collect();
-        Choice { sample: self.sample, titles: self.titles, guesses }
     }
 }
 
@@ -192,12 +185,12 @@ fn sep_line(units: &[u8]) -> Option<(String, usize)> {
     line[4..].trim_start_matches(delimiter).is_empty().then(|| (delimiter.into(), next))
 }
 
-/// Spaces are in most text, so only even rows of amounts, or R's labels, show them to be a delimiter.
-fn is_table_of_numbers(sample: &Sample) -> bool {
+/// Spaces are in most text, so only even rows of amounts, or R's labels, show them to be a
+/// delimiter.
+fn is_table_of_numbers(sample: &TableSample) -> bool {
     let Some((first, rest)) = sample.rows.split_first() else { return false };
-    // R has no name for its column of labels.
     let width = rest.first().map_or(0, SampleRow::filled_width);
-    let has_labels = first.starts_quoted() && first.filled_width() + 1 == width;
+    let has_labels = row_labels::are_likely(first, rest);
     let even = || rest.iter().filter(|row| row.filled_width() == width);
     let cells = || even().flat_map(|row| &row.cells[..width]);
     let is_amount = |cell: &&String| {

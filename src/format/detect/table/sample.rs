@@ -1,18 +1,17 @@
-//! The first rows of a file under one dialect.
+//! The rows that a table is detected from.
 
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use super::look::Look;
-use super::{Head, Text};
-use crate::format::split::Csv;
-use crate::format::{Dialect, Frame, FrameKind, Framer, decode};
+use super::cell_kind::CellKind;
+use crate::format::detect::head::{Head, HeadText, MAX_ROWS};
+use crate::format::split::CsvSplitter;
+use crate::format::{Dialect, Frame, FrameKind, Framer, Layout, Shape, Table, decode};
 use crate::record::Cursor;
 use crate::schema::MAX_COLUMNS;
 
-pub const MAX_ROWS: usize = 200;
-
-pub struct Sample {
+/// The first rows of a file under one dialect.
+pub struct TableSample {
     pub dialect: Dialect,
     /// A CR that no LF follows was read as data.
     pub ends_lines_with_lf: bool,
@@ -23,6 +22,7 @@ pub struct Sample {
     pub has_empty_rows: bool,
 }
 
+/// One row of a sample, split into cells.
 pub struct SampleRow {
     /// In code units.
     pub range: Range<usize>,
@@ -30,7 +30,7 @@ pub struct SampleRow {
     pub text: Option<String>,
     pub cells: Vec<String>,
     pub is_well_quoted: bool,
-    looks: OnceCell<Vec<Look>>,
+    kinds: OnceCell<Vec<CellKind>>,
 }
 
 impl SampleRow {
@@ -38,16 +38,16 @@ impl SampleRow {
     pub fn of(line: &str) -> Self {
         let cells = line.split(',').map(String::from).collect();
         let text = Some(line.into());
-        Self { range: 0..0, text, cells, is_well_quoted: true, looks: OnceCell::new() }
+        Self { range: 0..0, text, cells, is_well_quoted: true, kinds: OnceCell::new() }
     }
 
-    /// Of each cell.
-    pub fn looks(&self) -> &[Look] {
-        self.looks.get_or_init(|| self.cells.iter().map(|cell| Look::of(cell)).collect())
+    /// The kind of each cell.
+    pub fn kinds(&self) -> &[CellKind] {
+        self.kinds.get_or_init(|| self.cells.iter().map(|cell| CellKind::of(cell)).collect())
     }
 
     pub fn has_values(&self) -> bool {
-        self.looks().iter().any(|look| look.is_value())
+        self.kinds().iter().any(|kind| kind.is_value())
     }
 
     /// Whether its commas could as well be those of an amount, a date or a sentence.
@@ -55,10 +55,10 @@ impl SampleRow {
         let written = self.written();
         let is_prose =
             self.cells.len() < 4 && written.split(',').skip(1).all(|rest| rest.starts_with(' '));
-        is_prose || Look::of(written).is_value()
+        is_prose || CellKind::of(written).is_value()
     }
 
-    /// It is empty if the row does not decode.
+    /// The row as it is written. It is empty if the row does not decode.
     pub fn written(&self) -> &str {
         self.text.as_deref().unwrap_or_default()
     }
@@ -83,19 +83,13 @@ impl SampleRow {
     }
 }
 
-impl Sample {
-    /// Of the rows from `start` on.
-    pub fn new(
-        head: &Head,
-        text: &Text,
-        start: usize,
-        dialect: Dialect,
-        ends_lines_with_lf: bool,
-    ) -> Self {
-        let mut framer =
-            Framer::for_rows(Some(&dialect), text.encoding, ends_lines_with_lf, head.format);
-        let units = &text.units.bytes[start..];
-        let mut csv = Csv::new(dialect.clone());
+impl TableSample {
+    pub fn new(head: &Head, text: &HeadText, dialect: Dialect, ends_lines_with_lf: bool) -> Self {
+        let shape = Shape::Csv(Table::new(dialect.clone(), None, 0));
+        let layout = Layout { ends_lines_with_lf, ..Layout::new(text.encoding, shape) };
+        let mut framer = Framer::new(&layout, head.format);
+        let (start, units) = (text.start, text.content());
+        let mut csv = CsvSplitter::new(dialect.clone());
         let mut row = |frame: &Frame| {
             let range = start + frame.span.range().start..start + frame.span.range().end;
             let raw = &text.raw[range.start * text.units.width..range.end * text.units.width];
@@ -105,7 +99,7 @@ impl Sample {
                 text: decode(raw, text.encoding).map(String::from),
                 cells,
                 is_well_quoted: frame.kind == FrameKind::Record,
-                looks: OnceCell::new(),
+                kinds: OnceCell::new(),
             }
         };
         let rows = Vec::new();

@@ -50,13 +50,12 @@ pub fn is_usual_name(cell: &str) -> bool {
 pub fn is_unit(cell: &str) -> bool {
     const MAX_UNIT_BYTES: usize = 24;
     let is_bracketed = matches!(cell.as_bytes(), [b'[', .., b']'] | [b'(', .., b')']);
-    let words =
-        cell.split(|mark: char| !mark.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+    let words = cell.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
     let is_sign = !cell.contains(char::is_alphanumeric) && cell.contains(['%', '$', '€', '£', '°']);
     let is_made_of_units = words.clone().next().is_some()
         && words.into_iter().all(|word| has(UNIT_WORDS, word))
         && !cell.starts_with(|first: char| first.is_ascii_digit())
-        && (!cell.contains(|mark: char| mark.is_ascii_digit()) || cell.contains(['/', '^']));
+        && (!cell.contains(|c: char| c.is_ascii_digit()) || cell.contains(['/', '^']));
     cell.len() <= MAX_UNIT_BYTES && (is_bracketed || is_sign || is_made_of_units)
 }
 

@@ -1,26 +1,21 @@
 //! Finds how a table with a given delimiter is quoted, padded and escaped, and how its lines end.
 
-use super::sample::{Sample, SampleRow};
-use super::{Head, Text};
+use super::sample::{SampleRow, TableSample};
+use crate::format::detect::head::{Head, HeadText};
 use crate::format::{Dialect, Guess};
 
 /// What follows a backslash in the text dumps of MySQL and PostgreSQL.
 const DUMP_ESCAPES: &[u8] = b"0NZbfnrtv\\\t\n\r";
 
-pub struct Reader<'a> {
+/// A file's head, which is read under one dialect after another.
+pub struct DialectFinder<'a> {
     pub head: &'a Head<'a>,
-    pub text: &'a Text<'a>,
-    /// In code units.
-    pub start: usize,
+    pub text: &'a HeadText<'a>,
 }
 
-impl Reader<'_> {
-    pub fn units(&self) -> &[u8] {
-        &self.text.units.bytes[self.start..]
-    }
-
+impl DialectFinder<'_> {
     /// The rows under the likeliest dialect that has this delimiter.
-    pub fn read(&self, delimiter: &str) -> (Sample, Option<Guess>) {
+    pub fn read(&self, delimiter: &str) -> (TableSample, Option<Guess>) {
         let format = self.head.format;
         let mut best = self.sample(Dialect {
             delimiter: delimiter.into(),
@@ -65,13 +60,13 @@ impl Reader<'_> {
     }
 
     fn has(&self, bytes: &[u8]) -> bool {
-        memchr::memmem::find(self.units(), bytes).is_some()
+        memchr::memmem::find(self.text.content(), bytes).is_some()
     }
 
     /// The first line end outside quotes decides whether a bare CR ends a line. A file that mixes
     /// line ends shows that by being more even if it does.
-    fn sample(&self, dialect: Dialect) -> Sample {
-        let mut sample = Sample::new(self.head, self.text, self.start, dialect, false);
+    fn sample(&self, dialect: Dialect) -> TableSample {
+        let mut sample = TableSample::new(self.head, self.text, dialect, false);
         let units = &self.text.units.bytes;
         let is_bare_cr =
             |row: &SampleRow| matches!(units[row.range.end..], [b'\r', next, ..] if next != b'\n');
@@ -82,19 +77,20 @@ impl Reader<'_> {
             sample.ends_lines_with_lf = true;
             return sample;
         }
-        let joined = Sample::new(self.head, self.text, self.start, sample.dialect.clone(), true);
+        let joined = TableSample::new(self.head, self.text, sample.dialect.clone(), true);
         let is_mixed =
             sample.evenness() > joined.evenness() || joined.rows.len() <= 2 && sample.is_even();
         if is_mixed { sample } else { joined }
     }
 
-    fn more_even(&self, rival: Dialect, best: Sample) -> Sample {
-        Some(self.sample(rival)).filter(|rival| rival.evenness() > best.evenness()).unwrap_or(best)
+    fn more_even(&self, other: Dialect, best: TableSample) -> TableSample {
+        Some(self.sample(other)).filter(|other| other.evenness() > best.evenness()).unwrap_or(best)
     }
 
     /// Whether the head has backslashes that could all be a dump's escapes, and few quotes.
-    fn has_only_escapes(&self, quoted: &Sample, is_control: bool) -> bool {
-        let (mut units, delimiter) = (self.units().iter(), quoted.dialect.delimiter.as_bytes());
+    fn has_only_escapes(&self, quoted: &TableSample, is_control: bool) -> bool {
+        let (mut units, delimiter) =
+            (self.text.content().iter(), quoted.dialect.delimiter.as_bytes());
         let is_escaped = |next: &u8| DUMP_ESCAPES.contains(next) || *next == delimiter[0];
         let mut escaped =
             std::iter::from_fn(|| units.any(|unit| *unit == b'\\').then(|| units.next())?);
@@ -105,7 +101,7 @@ impl Reader<'_> {
         self.has(b"\\") && escaped.all(is_escaped) && !has_quotes()
     }
 
-    fn without_quotes(&self, quoted: &Sample) -> Option<Sample> {
+    fn without_quotes(&self, quoted: &TableSample) -> Option<TableSample> {
         // A quoted field that holds whole rows was made by two stray quotes.
         let holds_rows = |cell: &String| {
             cell.contains(['\n', '\r']) && cell.contains(quoted.dialect.delimiter.as_str())
@@ -120,14 +116,14 @@ impl Reader<'_> {
 }
 
 /// The rows that have a field which is properly quoted.
-fn count_quoted(sample: &Sample) -> usize {
+fn count_quoted(sample: &TableSample) -> usize {
     let opening = format!("{}\"", sample.dialect.delimiter);
     let is_quoted = |row: &&SampleRow| row.starts_quoted() || row.written().contains(&opening);
     sample.rows.iter().filter(|row| row.is_well_quoted).filter(is_quoted).count()
 }
 
 /// Whether every name in the first row is in single quotes.
-fn has_single_quotes(sample: &Sample) -> bool {
+fn has_single_quotes(sample: &TableSample) -> bool {
     let is_quoted =
         |cell: &String| cell.len() > 1 && cell.starts_with('\'') && cell.ends_with('\'');
     sample.rows.first().is_some_and(|row| {
@@ -136,7 +132,7 @@ fn has_single_quotes(sample: &Sample) -> bool {
 }
 
 /// Whether the writer puts a space after its delimiters, as people do by hand.
-fn has_padding(sample: &Sample) -> bool {
+fn has_padding(sample: &TableSample) -> bool {
     let Dialect { delimiter, quote, .. } = &sample.dialect;
     let padded = format!("{delimiter} ");
     let is_padded = |row: &SampleRow| {

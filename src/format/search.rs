@@ -5,22 +5,22 @@ use fearless_simd::{Level, Simd, dispatch, u8x64};
 
 const SCALAR_BYTES: usize = 12;
 
-/// One bit for each byte of a buffer.
+/// A vectorised search, whose result is one bit for each byte of a buffer.
 #[derive(Debug)]
-pub struct Marks {
+pub struct ByteFinder {
     words: Vec<u64>,
     level: Level,
-    /// Marks every byte, which makes the framers scalar. That defines their behaviour.
+    /// Matches every byte, which makes the framers scalar. That defines their behaviour.
     every_byte: bool,
 }
 
-impl Default for Marks {
+impl Default for ByteFinder {
     fn default() -> Self {
         Self { words: Vec::new(), level: Level::new(), every_byte: false }
     }
 }
 
-impl Marks {
+impl ByteFinder {
     #[cfg(test)]
     pub fn every_byte() -> Self {
         Self { every_byte: true, ..Self::default() }
@@ -28,28 +28,28 @@ impl Marks {
 
     /// The positions in `bytes` of any of `needles`.
     #[inline]
-    pub fn find<const N: usize>(&mut self, bytes: &[u8], needles: [u8; N]) -> Positions<'_> {
+    pub fn find<const N: usize>(&mut self, bytes: &[u8], needles: [u8; N]) -> Matches<'_> {
         self.words.clear();
         if self.every_byte {
             self.words.extend(bytes.chunks(64).map(|chunk| u64::MAX >> (64 - chunk.len())));
         } else {
-            dispatch!(self.level, simd => mark(simd, bytes, needles, &mut self.words));
+            dispatch!(self.level, simd => scan(simd, bytes, needles, &mut self.words));
         }
-        Positions { words: &self.words, index: 0, word: self.words.first().copied().unwrap_or(0) }
+        Matches { words: &self.words, index: 0, word: self.words.first().copied().unwrap_or(0) }
     }
 }
 
 #[inline(always)]
-fn mark<S: Simd, const N: usize>(simd: S, bytes: &[u8], needles: [u8; N], words: &mut Vec<u64>) {
+fn scan<S: Simd, const N: usize>(simd: S, bytes: &[u8], needles: [u8; N], words: &mut Vec<u64>) {
     let (chunks, rest) = bytes.as_chunks::<64>();
     words.reserve(chunks.len() + 1);
     for chunk in chunks {
-        words.push(mark_chunk(simd, chunk, needles));
+        words.push(scan_chunk(simd, chunk, needles));
     }
     // Padding is the last resort, since a vector that was just written in pieces is slow to load.
     words.push(match (rest.len(), bytes.last_chunk()) {
         (0, _) => return,
-        (length, Some(last)) => mark_chunk(simd, last, needles) >> (64 - length),
+        (length, Some(last)) => scan_chunk(simd, last, needles) >> (64 - length),
         (..=SCALAR_BYTES, None) => rest.iter().rev().fold(0, |word, &byte| {
             word << 1
                 | u64::from(needles.iter().fold(false, |found, &needle| found | (byte == needle)))
@@ -57,13 +57,13 @@ fn mark<S: Simd, const N: usize>(simd: S, bytes: &[u8], needles: [u8; N], words:
         (length, None) => {
             let mut padded = [0; 64];
             padded[..length].copy_from_slice(rest);
-            mark_chunk(simd, &padded, needles) & u64::MAX >> (64 - length)
+            scan_chunk(simd, &padded, needles) & u64::MAX >> (64 - length)
         }
     });
 }
 
 #[inline(always)]
-fn mark_chunk<S: Simd, const N: usize>(simd: S, chunk: &[u8; 64], needles: [u8; N]) -> u64 {
+fn scan_chunk<S: Simd, const N: usize>(simd: S, chunk: &[u8; 64], needles: [u8; N]) -> u64 {
     let chunk = u8x64::from_slice(simd, chunk);
     let mut found = chunk.simd_eq(needles[0]);
     for &needle in &needles[1..] {
@@ -72,14 +72,14 @@ fn mark_chunk<S: Simd, const N: usize>(simd: S, chunk: &[u8; 64], needles: [u8; 
     found.to_bitmask()
 }
 
-/// The marked positions, in rising order.
-pub struct Positions<'a> {
+/// The indexes of the bytes that were found, in rising order.
+pub struct Matches<'a> {
     words: &'a [u64],
     index: usize,
     word: u64,
 }
 
-impl Positions<'_> {
+impl Matches<'_> {
     /// Goes on from `position`, which may lie behind or ahead.
     #[inline]
     pub fn seek(&mut self, position: usize) {
@@ -88,7 +88,7 @@ impl Positions<'_> {
     }
 }
 
-impl Iterator for Positions<'_> {
+impl Iterator for Matches<'_> {
     type Item = usize;
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Finds the rows between the names and the records: rules of dashes, units, and types.
 
-use super::look::Look;
+use super::cell_kind::CellKind;
 use super::sample::SampleRow;
 use super::vocabulary::is_unit;
 
@@ -8,17 +8,17 @@ const MAX_UNIT_ROWS: usize = 3;
 
 /// How many of the `rows` below a header are no records.
 pub fn unit_rows(rows: &[SampleRow]) -> usize {
-    let wordy = rows.iter().take(MAX_UNIT_ROWS).take_while(|row| !row.has_values()).count();
+    let text_rows = rows.iter().take(MAX_UNIT_ROWS).take_while(|row| !row.has_values()).count();
     // Above a column of text, a unit cannot be told from a value.
-    let records = &rows[wordy..];
+    let records = &rows[text_rows..];
     let is_above_values = |index: usize| {
-        let looks = records.iter().take(20).filter_map(|row| row.looks().get(index));
-        let (values, others): (Vec<Look>, Vec<Look>) =
-            looks.filter(|look| **look != Look::Null).partition(|look| look.is_value());
+        let kinds = records.iter().take(20).filter_map(|row| row.kinds().get(index));
+        let (values, others): (Vec<CellKind>, Vec<CellKind>) =
+            kinds.filter(|kind| **kind != CellKind::Null).partition(|kind| kind.is_value());
         values.len() > others.len()
     };
     let holds_units = |row: &SampleRow| {
-        let is_word = |index: &usize| row.looks()[*index] != Look::Null;
+        let is_word = |index: &usize| row.kinds()[*index] != CellKind::Null;
         let (above_values, above_text): (Vec<usize>, Vec<usize>) =
             (0..row.cells.len()).filter(is_word).partition(|index| is_above_values(*index));
         let cells = above_values.iter().map(|index| &row.cells[*index]);
@@ -31,13 +31,12 @@ pub fn unit_rows(rows: &[SampleRow]) -> usize {
             && !is_letter
             && units.len() * 2 >= above_values.len()
     };
-    rows[..wordy].iter().take_while(|row| is_rule(row) || holds_units(row)).count()
+    rows[..text_rows].iter().take_while(|row| is_rule(row) || holds_units(row)).count()
 }
 
 /// Such as `--,----`, as sqlcmd writes it. Single dashes alone are nulls.
 fn is_rule(row: &SampleRow) -> bool {
-    row.filled()
-        .all(|cell| cell.chars().all(|mark| "-=:+".contains(mark)) && cell.contains(['-', '=']))
+    row.filled().all(|cell| cell.chars().all(|c| "-=:+".contains(c)) && cell.contains(['-', '=']))
         && row.filled().any(|cell| cell.len() > 1)
 }
 

@@ -1,0 +1,85 @@
+//! The `format` settings of a pipeline.
+
+use encoding_rs::Encoding;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::schema::Decimal;
+
+/// The `format.type` setting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum FormatType {
+    Csv,
+    Jsonl,
+    Json,
+    Fixed,
+    Lines,
+}
+
+/// A pipeline's `format` settings. What is not set is found for each file.
+#[derive(Debug, Clone, Default)]
+pub struct Format {
+    pub kind: Option<FormatType>,
+    pub encoding: Option<&'static Encoding>,
+    pub delimiter: Option<String>,
+    /// `Some(None)` turns quoting off.
+    pub quote: Option<Option<u8>>,
+    /// `Some(None)` says that quotes are doubled.
+    pub escape: Option<Option<u8>>,
+    pub decimal: Option<Decimal>,
+    pub thousands: Option<char>,
+    pub header: Option<bool>,
+    /// The row of names, and those between it and the records.
+    pub header_rows: Option<usize>,
+    /// A row in mid-file that has all of the header's names is a header.
+    pub later_headers: Option<bool>,
+    pub ragged: Option<bool>,
+    /// If it is set, no further row is taken for a title.
+    pub skip_rows: Option<usize>,
+    pub comment: Option<String>,
+    pub trailer: Option<Regex>,
+    /// The keys that lead to the array of records in a JSON document.
+    pub records: Vec<String>,
+    pub width_unit: WidthUnit,
+    pub record_bytes: Option<usize>,
+    pub pattern: Option<Regex>,
+    pub record_start: Option<regex::bytes::Regex>,
+}
+
+impl Format {
+    const COUNT_GROUP: &str = "count";
+
+    /// Nothing unless `record` is a trailer. Then the count in it, if it has one.
+    #[inline]
+    pub fn trailer_count(&self, record: &str) -> Option<Option<u64>> {
+        let trailer = self.trailer.as_ref().filter(|trailer| trailer.is_match(record))?;
+        let count = trailer.captures(record)?.name(Self::COUNT_GROUP);
+        Some(count.and_then(|count| {
+            count.as_str().trim().replace([',', '.', '\'', ' '], "").parse().ok()
+        }))
+    }
+
+    /// Whether a file must have a trailer that says how many records it has.
+    pub fn counts_records(&self) -> bool {
+        let mut groups = self.trailer.iter().flat_map(Regex::capture_names);
+        groups.any(|name| name == Some(Self::COUNT_GROUP))
+    }
+
+    /// The sum of the trailers' counts in a file that has no layout, since it has no record.
+    pub fn announced_in(&self, content: &[u8]) -> Option<u64> {
+        let (text, ..) = self.encoding.unwrap_or(encoding_rs::UTF_8).decode(content);
+        let lines = text.split(['\r', '\n', '\x1a']);
+        lines.filter_map(|line| self.trailer_count(line)?).reduce(u64::saturating_add)
+    }
+}
+
+/// The unit in which fixed widths are counted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WidthUnit {
+    #[default]
+    Characters,
+    Bytes,
+}
