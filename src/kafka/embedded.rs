@@ -6,14 +6,14 @@ use rdkafka::error::KafkaError;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 
-use super::{Error, KafkaSettings};
+use super::{Error, KafkaSettings, Result};
 
 /// A broker that runs inside this process.
 pub struct EmbeddedBroker(MockCluster<'static, DefaultProducerContext>);
 
 impl EmbeddedBroker {
     /// Each topic gets one partition.
-    pub fn start<'a>(topics: impl IntoIterator<Item = &'a str>) -> Result<Self, Error> {
+    pub fn start<'a>(topics: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         let failed = |error: KafkaError| {
             Error::Refused(format!("cannot start the embedded broker: {error}"))
         };

@@ -2,6 +2,9 @@
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
+/// The result of a request to Kafka.
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
 /// An error from Kafka, classed by what can end it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

@@ -18,7 +18,7 @@ mod validation;
 pub use admin::Cluster;
 pub use consumer::{ConsumerGroup, LogItem, ReadUntil, TopicReader};
 pub use embedded::EmbeddedBroker;
-pub use error::Error;
+pub use error::{Error, Result};
 pub use operation::Operation;
 pub use parallel::in_parallel;
 pub use producer::{Capacity, Outgoing, Producer};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::producer::Safeguard;
-use super::{Error, KafkaSettings, Producer, ReadUntil, Topic, TopicReader};
+use super::{Error, KafkaSettings, Producer, ReadUntil, Result, Topic, TopicReader};
 use crate::progress::{ProgressRecord, ProgressState};
 
 /// The progress topic, and the offset up to which it has been read. It holds no connection, so it
@@ -21,17 +21,17 @@ impl ProgressLog {
         Self { settings: settings.clone(), topic: topic.clone(), next_offset: 0 }
     }
 
-    pub fn open(&self) -> Result<TopicReader, Error> {
+    pub fn open(&self) -> Result<TopicReader> {
         TopicReader::open(&self.settings, &self.topic)
     }
 
     /// Applies what has been written since the last read.
-    pub fn read(&mut self, state: &mut ProgressState, until: ReadUntil) -> Result<(), Error> {
+    pub fn read(&mut self, state: &mut ProgressState, until: ReadUntil) -> Result {
         self.read_with(&self.open()?, state, until)
     }
 
     /// For commands that only look. Before a pipeline's first run there is no topic to read.
-    pub fn read_if_present(&mut self, state: &mut ProgressState) -> Result<(), Error> {
+    pub fn read_if_present(&mut self, state: &mut ProgressState) -> Result {
         let reader = self.open()?;
         match reader.partitions()? {
             0 => tracing::warn!("the topic {} does not exist, so nothing is stored", self.topic),
@@ -46,7 +46,7 @@ impl ProgressLog {
         reader: &TopicReader,
         state: &mut ProgressState,
         until: ReadUntil,
-    ) -> Result<(), Error> {
+    ) -> Result {
         let unreadable = |error| {
             Error::Refused(format!("cannot use the progress topic {}: {error}", self.topic))
         };
@@ -57,7 +57,7 @@ impl ProgressLog {
     }
 
     /// Stores records that are true whatever becomes of any transaction.
-    pub fn append(&self, records: &[ProgressRecord]) -> Result<(), Error> {
+    pub fn append(&self, records: &[ProgressRecord]) -> Result {
         let topic = Topic::assumed(&self.topic);
         Producer::new(&self.settings, Safeguard::None, &[&topic], 1)?.commit(&self.topic, records)
     }
@@ -72,23 +72,20 @@ pub struct ProgressReader {
 }
 
 impl ProgressReader {
-    pub fn open(log: ProgressLog, state: ProgressState) -> Result<Self, Error> {
+    pub fn open(log: ProgressLog, state: ProgressState) -> Result<Self> {
         let reader = log.open()?;
         // This waits for a connection. Asked for offsets without one, librdkafka pauses for 0.7 s.
         reader.partitions()?;
         Ok(Self { state, log, reader })
     }
 
-    pub fn read(&mut self, until: ReadUntil) -> Result<(), Error> {
+    pub fn read(&mut self, until: ReadUntil) -> Result {
         self.log.read_with(&self.reader, &mut self.state, until)
     }
 
     /// Reads before fencing, when the last owner may have a transaction open. It waits for that
     /// transaction only if what is visible is not enough.
-    pub fn read_unfenced(
-        &mut self,
-        is_enough: impl Fn(&ProgressState) -> bool,
-    ) -> Result<(), Error> {
+    pub fn read_unfenced(&mut self, is_enough: impl Fn(&ProgressState) -> bool) -> Result {
         self.read(ReadUntil::Visible)?;
         if is_enough(&self.state) { Ok(()) } else { self.read(ReadUntil::Everything) }
     }

@@ -44,7 +44,7 @@ impl Monitor {
         self.pipelines().iter().fold(false, |any, pipeline| pipeline.check_liveness(silence) | any)
     }
 
-    fn pipelines(&self) -> MutexGuard<'_, Vec<Arc<PipelineMonitor>>> {
+    pub(super) fn pipelines(&self) -> MutexGuard<'_, Vec<Arc<PipelineMonitor>>> {
         self.pipelines.lock().expect("no holder panics")
     }
 }

@@ -1,28 +1,31 @@
 //! Writes the pipelines' statuses in Prometheus's text format.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
 use strum::VariantArray;
 
-use super::Status;
+use super::{PipelineMonitor, Status};
 use crate::progress::FileState;
 use crate::record::KindCounts;
 
-pub fn render(statuses: &[Status]) -> Result<String> {
+pub fn render(pipelines: &[Arc<PipelineMonitor>]) -> Result<String> {
     let registry = Registry::new();
     #[cfg(target_os = "linux")]
     registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
     let build = Series { registry: &registry, label: ("version", env!("CARGO_PKG_VERSION")) };
     build.gauge("build_info", "Always 1, with the version as a label.", 1.0)?;
-    for status in statuses {
-        let label = ("pipeline", &*status.description.name);
-        add_pipeline(&Series { registry: &registry, label }, status)?;
+    for pipeline in pipelines {
+        let label = ("pipeline", &**pipeline.name());
+        add_pipeline(&Series { registry: &registry, label }, pipeline)?;
     }
     TextEncoder::new().encode_to_string(&registry.gather())
 }
 
-fn add_pipeline(series: &Series, status: &Status) -> Result<()> {
-    let Status { totals, file_stats, commit_durations, lost_bytes, late_files, .. } = status;
+fn add_pipeline(series: &Series, pipeline: &PipelineMonitor) -> Result<()> {
+    let (status, commit_durations) = (pipeline.status(), &pipeline.commit_durations);
+    let Status { totals, file_stats, lost_bytes, late_files, .. } = &status;
     for (name, help, count) in [
         ("records_read_total", "Records read.", totals.counts.read()),
         ("records_published_total", "Records sent to the data topic.", totals.counts.published),

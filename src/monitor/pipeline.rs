@@ -29,7 +29,7 @@ pub struct PipelineDescription {
 }
 
 /// A snapshot of a pipeline's phase and counts.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Status {
     pub description: PipelineDescription,
     pub phase: PipelinePhase,
@@ -42,13 +42,13 @@ pub struct Status {
     pub last_source_error: Option<(Timestamp, String)>,
     pub failed_commits: u64,
     pub last_commit: Option<Timestamp>,
-    pub(super) commit_durations: Histogram,
     pub(super) groups: DeadLetterSamples,
 }
 
 /// The receiver of all that happens to one pipeline.
 pub struct PipelineMonitor {
     name: Arc<str>,
+    pub(super) commit_durations: Histogram,
     state: Mutex<PipelineState>,
 }
 
@@ -87,31 +87,17 @@ impl PipelineMonitor {
     pub(super) fn new(name: Arc<str>) -> Self {
         let help = "The time that a commit takes.";
         let options = HistogramOpts::new("tailsift_commit_duration_seconds", help);
-        let durations = Histogram::with_opts(options.const_label("pipeline", &*name));
-        let status = Status {
-            description: PipelineDescription::default(),
-            phase: PipelinePhase::Starting,
-            totals: CommitTotals::default(),
-            file_stats: FileStats::default(),
-            lanes_owned: 0,
-            lost_bytes: 0,
-            late_files: 0,
-            source_errors: 0,
-            last_source_error: None,
-            failed_commits: 0,
-            last_commit: None,
-            commit_durations: durations.expect("the name is fixed"),
-            groups: DeadLetterSamples::default(),
-        };
+        let options = options.const_label("pipeline", &*name);
+        let commit_durations = Histogram::with_opts(options).expect("the name is fixed");
         let state = PipelineState {
-            status,
+            status: Status::default(),
             lanes: BTreeMap::new(),
             unlogged: DeadLetterSamples::default(),
             next_summary: Instant::now(),
             logged_errors: HashSet::default(),
             next_reminder: Instant::now() + REMINDER_INTERVAL,
         };
-        Self { name, state: Mutex::new(state) }
+        Self { name, commit_durations, state: Mutex::new(state) }
     }
 
     pub fn name(&self) -> &Arc<str> {
@@ -188,7 +174,7 @@ impl PipelineMonitor {
         let mut state = self.state();
         state.status.totals += totals;
         state.status.last_commit = Some(Timestamp::now());
-        state.status.commit_durations.observe(duration.as_secs_f64());
+        self.commit_durations.observe(duration.as_secs_f64());
         state.status.groups.absorb(&groups);
         state.unlogged.absorb(&groups);
         if Instant::now() >= state.next_summary {

@@ -1,8 +1,9 @@
 //! What the threads of a process, and those of a lane, have in common.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::transaction_limits::TransactionLimits;
 use super::{Pipeline, RunMode};
 use crate::kafka::{Error, Producer};
 use crate::monitor::LaneMonitor;
@@ -26,13 +27,17 @@ pub struct Lane {
     pub pipeline: Arc<Pipeline>,
     pub process: Arc<ProcessContext>,
     pub source: Arc<dyn Source>,
-
     pub scope: Scope,
     pub number: u16,
     pub monitor: LaneMonitor,
+    pub limits: Mutex<TransactionLimits>,
 }
 
 impl Lane {
+    pub fn limits(&self) -> MutexGuard<'_, TransactionLimits> {
+        self.limits.lock().expect("no holder panics")
+    }
+
     pub fn transactional_id(&self) -> String {
         self.pipeline.transactional_id(&self.scope.owner, self.number, self.pipeline.lanes)
     }

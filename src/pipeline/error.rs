@@ -4,6 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::tracker::Discontinuity;
 
+/// The result of a step that can end an attempt.
+pub type LaneResult<T = ()> = Result<T, LaneError>;
 /// The result of a lane or a pipeline that has ended.
 pub type RunResult = Result<UnfinishedFiles, LaneError>;
 
@@ -55,7 +57,7 @@ pub enum LaneError {
 }
 
 /// Turns a panic into an error, so that it ends only one attempt of one lane.
-pub fn catch_panic<T>(work: impl FnOnce() -> Result<T, LaneError>) -> Result<T, LaneError> {
+pub fn catch_panic<T>(work: impl FnOnce() -> LaneResult<T>) -> LaneResult<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<&str>().copied();
         let text = text.or(panic.downcast_ref::<String>().map(String::as_str));

@@ -15,6 +15,10 @@ mod retry;
 mod settings;
 mod startup;
 mod supervisor;
+mod transaction_limits;
+
+use context::Lane;
+use error::{LaneResult, catch_panic};
 
 pub use commit::{Destinations, Publisher};
 pub use context::ProcessContext;

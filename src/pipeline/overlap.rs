@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
-use super::LaneError;
+use super::{LaneError, LaneResult};
 use crate::source::{
     Admission, Directory, Entry, ListingExtent, MarkerAge, Selection, Source, SourceSettings,
 };
@@ -39,14 +39,8 @@ pub struct Conflict {
     pub name: Arc<str>,
     pub identity: u64,
     pub location: Arc<SourceSettings>,
-    pub kind: ConflictKind,
-}
-
-/// The reason why two pipelines must not share a file.
-#[derive(Clone)]
-pub enum ConflictKind {
-    Removal,
-    SameTopic(Arc<str>),
+    /// It completes the error message.
+    pub consequence: String,
 }
 
 /// The conflicting pipelines whose sources lie inside or around ours.
@@ -91,7 +85,7 @@ impl OtherPipelines {
         own: &SourceSettings,
         source: &dyn Source,
         max: usize,
-    ) -> Result<(), LaneError> {
+    ) -> LaneResult {
         if self.overlaps(own).is_none() {
             return Ok(());
         }
@@ -108,7 +102,7 @@ impl OtherPipelines {
     }
 
     /// Like `check_path`, but it resolves a file's links again only after the file has changed.
-    pub(super) fn check_entry(&self, own: &SourceSettings, entry: &Entry) -> Result<(), LaneError> {
+    pub(super) fn check_entry(&self, own: &SourceSettings, entry: &Entry) -> LaneResult {
         let Some(overlaps) = self.overlaps(own).filter(|_| follows_links(own)) else {
             return self.check_path(own, &entry.path);
         };
@@ -125,7 +119,7 @@ impl OtherPipelines {
     }
 
     /// Fails if another pipeline selects `path` too. Only `follow_links` makes it touch the disk.
-    pub(super) fn check_path(&self, own: &SourceSettings, path: &str) -> Result<(), LaneError> {
+    pub(super) fn check_path(&self, own: &SourceSettings, path: &str) -> LaneResult {
         let Some(Overlaps { own: area, others, .. }) = self.overlaps(own) else { return Ok(()) };
         let Some(rest) = path.strip_prefix(&area.base.written).filter(|rest| area.selects(rest))
         else {
@@ -138,14 +132,10 @@ impl OtherPipelines {
             rests.any(|rest| area.selects(rest))
         };
         let Some((other, _)) = others.iter().find(|(_, area)| selects(area)) else { return Ok(()) };
-        let consequence = match &other.kind {
-            ConflictKind::Removal => "`after` would take it away before both have read it".into(),
-            ConflictKind::SameTopic(topic) => format!("its records would reach {topic} twice"),
-        };
         Err(LaneError::Halted(format!(
-            "the pipelines \"{}\" and \"{}\" both select {path}, and {consequence}; change source \
+            "the pipelines \"{}\" and \"{}\" both select {path}, and {}; change source \
              or exclude so that only one of them selects it",
-            self.own_name, other.name
+            self.own_name, other.name, other.consequence
         )))
     }
 

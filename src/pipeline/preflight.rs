@@ -4,7 +4,7 @@
 use anyhow::{Context, anyhow};
 
 use super::Pipeline;
-use super::commit::{RegisteredSchema, check_compaction};
+use super::commit::{check_compaction, check_schema};
 use crate::kafka::{
     Cluster, Delivery, Error, Operation, Producer, ReadUntil, TopicPurpose, TopicSpec,
 };
@@ -76,7 +76,7 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn
         }
     }
     if let Some(registry) = &pipeline.conversion.output.registry {
-        let result = RegisteredSchema::check(pipeline, registry);
+        let result = check_schema(pipeline, registry);
         report.add(format!("schema registry {registry}"), result);
     }
     let name = format!("source {}", pipeline.location.address);

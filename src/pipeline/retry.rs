@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::LaneError;
-use super::error::catch_panic;
+use super::{LaneError, LaneResult, catch_panic};
 use crate::kafka::Error;
 use crate::monitor::{PipelineMonitor, PipelinePhase};
 
@@ -44,8 +43,8 @@ impl Retries<'_> {
     pub fn persist<T>(
         &self,
         report: impl Fn(PipelinePhase),
-        mut attempt: impl FnMut() -> Result<T, LaneError>,
-    ) -> Result<Option<T>, LaneError> {
+        mut attempt: impl FnMut() -> LaneResult<T>,
+    ) -> LaneResult<Option<T>> {
         let mut delay = MIN_DELAY;
         let mut failing_since = Instant::now();
         let mut failed_commits = 0;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::OtherPipelines;
-use super::overlap::{Conflict, ConflictKind};
+use super::overlap::Conflict;
 use crate::kafka::{self, ProgressLog, ReadUntil, TopicPurpose, TopicSpec};
 use crate::monitor::PipelineDescription;
 use crate::output::{RegistryError, Resolutions};
@@ -103,20 +103,18 @@ impl Pipeline {
         let drops = |Self { conversion, .. }: &Self| {
             [conversion.on_error, conversion.on_violation].contains(&ErrorPolicy::Drop)
         };
-        let same_records = self.conversion.format.records == other.conversion.format.records;
-        let kind = if removes(self) || removes(other) {
-            ConflictKind::Removal
-        } else if self.topics.data == other.topics.data
-            && same_records
-            && !drops(self)
-            && !drops(other)
-        {
-            ConflictKind::SameTopic(self.topics.data.clone())
+        let filters = drops(self)
+            || drops(other)
+            || self.conversion.format.records != other.conversion.format.records;
+        let consequence = if removes(self) || removes(other) {
+            "`after` would take it away before both have read it".into()
+        } else if self.topics.data == other.topics.data && !filters {
+            format!("its records would reach {} twice", self.topics.data)
         } else {
             return None;
         };
         let location = Arc::new(other.location.clone());
-        Some(Conflict { name: other.name.clone(), identity: other.identity, location, kind })
+        Some(Conflict { name: other.name.clone(), identity: other.identity, location, consequence })
     }
 
     pub fn description(&self) -> PipelineDescription {

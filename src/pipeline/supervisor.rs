@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::{self, ScopedJoinHandle};
 
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::commit::SharedTransactionLimits;
-use super::context::Lane;
-use super::error::catch_panic;
 use super::lane::Lister;
 use super::retry::Retries;
 use super::startup::Startup;
-use super::{Destinations, LaneError, Pipeline, ProcessContext, RunResult, UnfinishedFiles};
+use super::{
+    Destinations, Lane, LaneError, LaneResult, Pipeline, ProcessContext, RunResult,
+    UnfinishedFiles, catch_panic,
+};
 use crate::kafka::{ConsumerGroup, ProgressReader};
 use crate::monitor::{PipelineMonitor, PipelinePhase};
 use crate::pipeline::lane::event_loop;
@@ -20,8 +20,7 @@ use crate::pipeline::startup::scope;
 use crate::progress::{Owner, Scope};
 use crate::source::Source;
 
-/// These usually show an overlap with another pipeline before any topic is created. The lister
-/// checks every file.
+/// These files usually show an overlap before any topic is created. The lister checks every file.
 const FILES_CHECKED_AT_START: usize = 1000;
 
 struct Supervisor {
@@ -60,11 +59,8 @@ pub fn supervise(
 impl Supervisor {
     fn run(&self) -> RunResult {
         let (retries, report) = (self.retries(&self.stop), |phase| self.monitor.enter(phase));
-        self.pipeline.others.check_files(
-            &self.pipeline.location,
-            &*self.source,
-            FILES_CHECKED_AT_START,
-        )?;
+        let Pipeline { others, location, .. } = &*self.pipeline;
+        others.check_files(location, &*self.source, FILES_CHECKED_AT_START)?;
         if let Some(warning) = self.pipeline.order_warning() {
             tracing::warn!(pipeline = &*self.pipeline.name, "{warning}");
         }
@@ -95,9 +91,8 @@ impl Supervisor {
         })
     }
 
-    /// Also returns what it had to read from the progress topic. Only a source with one lane needs
-    /// that read.
-    fn choose_scope(&self) -> Result<(Scope, Option<ProgressReader>), LaneError> {
+    /// Also returns what it had to read for that, which only a source with one lane needs.
+    fn choose_scope(&self) -> LaneResult<(Scope, Option<ProgressReader>)> {
         let pipeline = &*self.pipeline;
         if let Some(scope) = scope::configured(pipeline) {
             return Ok((scope, None));
@@ -121,7 +116,7 @@ impl Supervisor {
         Retries { monitor: &self.monitor, policy: self.process.mode.retry, stop }
     }
 
-    fn follow_group(&self, scope: &Scope) -> Result<(), LaneError> {
+    fn follow_group(&self, scope: &Scope) -> LaneResult {
         let Pipeline { kafka, topics, .. } = &*self.pipeline;
         let mut group = ConsumerGroup::join(kafka, &self.pipeline.group(), &topics.progress)?;
         let outcome = thread::scope(|threads| {
@@ -131,9 +126,9 @@ impl Supervisor {
                 let Some(partitions) = group.poll()? else { continue };
                 let is_ours = |number: u16| partitions.contains(&number.into());
                 for (_, lane) in lanes.iter().filter(|(number, _)| !is_ours(**number)) {
-                    lane.stop.cancel();
+                    lane.stop.token().cancel();
                 }
-                for (_, lane) in lanes.extract_if(.., |_, lane| lane.has_ended()) {
+                for (_, lane) in lanes.extract_if(.., |_, lane| lane.thread.is_finished()) {
                     lane.join()?;
                 }
                 for number in (0..self.pipeline.lanes).filter(|number| is_ours(*number)) {
@@ -161,24 +156,22 @@ impl Supervisor {
             pipeline: self.pipeline.clone(),
             process: self.process.clone(),
             source: self.source.clone(),
-
             scope: scope.clone(),
             number,
             monitor: self.monitor.lane(number),
+            limits: Default::default(),
         });
         let stop = self.stop.child_token();
         let own_stop = stop.clone();
         let run = move || {
             let mut startup = Startup::new(progress);
-            let limits = SharedTransactionLimits::default();
             let attempt = || {
                 // A topic's limit or its partitions may be why the last attempt failed.
-                let topics = fresh_topics
-                    .take()
-                    .map_or_else(|| Destinations::find(&lane.pipeline, false), Ok)?;
-                let conversion = topics.conversion(&lane.pipeline);
-                let ownership = startup.take_ownership(&lane, topics)?;
-                event_loop::run(&lane, &self.lister, &limits, conversion, ownership, &own_stop)
+                let find = || Destinations::find(&lane.pipeline, false);
+                let Destinations { topics, conversion } =
+                    fresh_topics.take().map_or_else(find, Ok)?;
+                let ownership = startup.own(&lane, topics)?;
+                event_loop::run(&lane, &self.lister, conversion, ownership, &own_stop)
             };
             let result =
                 self.retries(&own_stop).persist(|phase| lane.monitor.enter(phase), attempt);
@@ -194,29 +187,19 @@ impl Supervisor {
             result.map(Option::unwrap_or_default)
         };
         let thread = thread::Builder::new().name("lane".into()).spawn_scoped(threads, run);
-        RunningLane { thread: Some(thread.expect("the system has room for a thread")), stop }
+        let thread = thread.expect("the system has room for a thread");
+        RunningLane { thread, stop: stop.drop_guard() }
     }
 }
 
 /// A lane's thread. Dropping this stops the lane.
 struct RunningLane<'s> {
-    thread: Option<ScopedJoinHandle<'s, RunResult>>,
-    stop: CancellationToken,
+    thread: ScopedJoinHandle<'s, RunResult>,
+    stop: DropGuard,
 }
 
 impl RunningLane<'_> {
-    fn has_ended(&self) -> bool {
-        self.thread.as_ref().is_none_or(ScopedJoinHandle::is_finished)
-    }
-
-    fn join(mut self) -> RunResult {
-        let thread = self.thread.take().expect("a lane is joined once");
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    }
-}
-
-impl Drop for RunningLane<'_> {
-    fn drop(&mut self) {
-        self.stop.cancel();
+    fn join(self) -> RunResult {
+        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }

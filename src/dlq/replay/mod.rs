@@ -200,11 +200,11 @@ impl Replay {
             conversion.output.registered_resolutions = pipeline.registered_resolutions()?;
             publisher = None;
         } else {
-            let topics = Destinations::find(pipeline, false)?;
-            data = topics.topics.data.clone();
-            conversion = topics.conversion(pipeline);
+            let found = Destinations::find(pipeline, false)?;
+            data = found.topics.data.clone();
+            conversion = found.conversion;
             let id = pipeline.replay_id();
-            publisher = Some(Publisher::own(&Arc::new(pipeline.clone()), topics, &id)?);
+            publisher = Some(Publisher::own(&Arc::new(pipeline.clone()), found.topics, &id)?);
         }
         conversion.limits.requires_key = data.is_compacted;
         Ok((publisher, conversion))

@@ -15,9 +15,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::{Metadata, MetadataBroker};
 
 use self::creation::{DELETE_RETENTION_MS, Replicas};
-use super::client::{AdminError, Client, Context, Probe, TIMEOUT};
+use super::client::{AdminError, Context, KafkaClient, Probe, TIMEOUT};
 use super::producer::take_id;
-use super::{Error, KafkaSettings, Operation, Topic, TopicPurpose, TopicSpec};
+use super::{Error, KafkaSettings, Operation, Result, Topic, TopicPurpose, TopicSpec};
 use crate::kafka::client::admin_api;
 use crate::record::USUAL_TOPIC_BYTES;
 use crate::text::count;
@@ -28,17 +28,17 @@ const CREATION_POLL: Duration = Duration::from_millis(5);
 pub struct Cluster<'a> {
     settings: &'a KafkaSettings,
     probe: Probe,
-    admin: Client<AdminClient<Context>>,
+    admin: KafkaClient<AdminClient<Context>>,
 }
 
 impl<'a> Cluster<'a> {
-    pub fn connect(settings: &'a KafkaSettings) -> Result<Self, Error> {
+    pub fn connect(settings: &'a KafkaSettings) -> Result<Self> {
         let probe = Probe::new(settings)?;
-        Ok(Self { settings, probe, admin: Client::new(&settings.client_config(&[], &[]))? })
+        Ok(Self { settings, probe, admin: KafkaClient::new(&settings.client_config(&[], &[]))? })
     }
 
     /// Like `get`, but first creates the topic or the partitions that are missing.
-    pub fn get_or_create(&self, wanted: TopicSpec) -> Result<Topic, Error> {
+    pub fn get_or_create(&self, wanted: TopicSpec) -> Result<Topic> {
         let (name, min) = (wanted.name, wanted.min_partitions());
         let mut partitions = self.probe.partitions(name)?;
         if partitions.is_none() {
@@ -59,7 +59,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// The topic's partitions, once there are `min` or the time is up.
-    fn await_partitions(&self, name: &str, min: u16) -> Result<Option<u32>, Error> {
+    fn await_partitions(&self, name: &str, min: u16) -> Result<Option<u32>> {
         let began = Instant::now();
         loop {
             thread::sleep(CREATION_POLL);
@@ -70,7 +70,7 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    fn create(&self, wanted: TopicSpec, validate_only: bool) -> Result<(), Error> {
+    fn create(&self, wanted: TopicSpec, validate_only: bool) -> Result {
         let replicas = self.replicas_for(wanted)?;
         let outcome = creation::create(wanted, replicas, validate_only, |topic| {
             admin_api::create_topic(self.admin.inner(), topic)
@@ -84,7 +84,7 @@ impl<'a> Cluster<'a> {
         operation: Operation,
         outcome: Result<(), AdminError>,
         already_done: Code,
-    ) -> Result<(), Error> {
+    ) -> Result {
         match outcome {
             Err(AdminError { code, .. }) if code == already_done => Ok(()),
             Err(AdminError { code: code @ Code::OperationTimedOut, .. }) => {
@@ -97,14 +97,14 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    fn replicas_for(&self, wanted: TopicSpec) -> Result<Replicas, Error> {
+    fn replicas_for(&self, wanted: TopicSpec) -> Result<Replicas> {
         let metadata = self.probe.metadata(wanted.data_topic)?;
         let brokers = metadata.brokers().len().try_into().unwrap_or(u16::MAX);
         Ok(Replicas::new(brokers, replicas_of(&metadata)))
     }
 
     /// Warnings about settings with which an existing topic could lose positions or dead letters.
-    pub fn risks(&self, wanted: TopicSpec) -> Result<Vec<String>, Error> {
+    pub fn risks(&self, wanted: TopicSpec) -> Result<Vec<String>> {
         let TopicSpec { name, purpose, .. } = wanted;
         let mut risks = Vec::new();
         let loss = match purpose {
@@ -135,7 +135,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// Whether anything was ever written to the topic, even if it has expired since.
-    pub fn was_written_to(&self, topic: &Topic) -> Result<bool, Error> {
+    pub fn was_written_to(&self, topic: &Topic) -> Result<bool> {
         for partition in 0..topic.partitions {
             if self.probe.high_watermark(&topic.name, partition.cast_signed())? > 0 {
                 return Ok(true);
@@ -146,13 +146,13 @@ impl<'a> Cluster<'a> {
 
     /// Says how often this transactional id has been taken. Asking takes it once more, and so
     /// fences its owner.
-    pub fn take_id(&self, id: &str) -> Result<u64, Error> {
+    pub fn take_id(&self, id: &str) -> Result<u64> {
         take_id(self.settings, id)
             .map_err(|error| self.probe.explain(Operation::TakeId(id), &error))
     }
 
     /// The addresses that the brokers advertise, all of which answer. Any `topic` will do.
-    pub fn reach_brokers(&self, topic: &str) -> Result<Vec<String>, Error> {
+    pub fn reach_brokers(&self, topic: &str) -> Result<Vec<String>> {
         let until = |broker: &MetadataBroker| {
             let (id, host, port) = (broker.id(), broker.host(), broker.port() as u16);
             connect(host, port).map(|()| format!("{host}:{port}")).map_err(|error| {
@@ -168,7 +168,7 @@ impl<'a> Cluster<'a> {
 
     /// Fails if the brokers say that the user may not read, write or join. Returns false if they do
     /// not say.
-    pub fn check_acl(&self, operation: Operation) -> Result<bool, Error> {
+    pub fn check_acl(&self, operation: Operation) -> Result<bool> {
         match self.probe.allows(operation) {
             Some(false) => Err(operation.forbidden()),
             answer => Ok(answer.is_some()),
@@ -176,21 +176,21 @@ impl<'a> Cluster<'a> {
     }
 
     /// Fails as `get_or_create` would for a topic that does not exist, and creates nothing.
-    pub fn check_creation(&self, wanted: &TopicSpec) -> Result<(), Error> {
+    pub fn check_creation(&self, wanted: &TopicSpec) -> Result {
         self.create(*wanted, true)
     }
 
-    pub fn get(&self, wanted: TopicSpec) -> Result<Topic, Error> {
+    pub fn get(&self, wanted: TopicSpec) -> Result<Topic> {
         self.find(wanted)?.ok_or_else(|| wanted.missing())
     }
 
     /// Fails if the topic exists with unsuitable settings.
-    pub fn find(&self, wanted: TopicSpec) -> Result<Option<Topic>, Error> {
+    pub fn find(&self, wanted: TopicSpec) -> Result<Option<Topic>> {
         let partitions = self.probe.partitions(wanted.name)?;
         partitions.map(|partitions| self.inspect(wanted, partitions)).transpose()
     }
 
-    fn inspect(&self, wanted: TopicSpec, partitions: u32) -> Result<Topic, Error> {
+    fn inspect(&self, wanted: TopicSpec, partitions: u32) -> Result<Topic> {
         let TopicSpec { name, purpose, .. } = wanted;
         let is_embedded = self.settings.is_embedded;
         let settings = if is_embedded { BTreeMap::new() } else { self.describe(name)? };
@@ -217,7 +217,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// Reads a topic's settings.
-    fn describe(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
+    fn describe(&self, name: &str) -> Result<BTreeMap<String, String>> {
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
         // The client hides why an answer is empty: a missing ACL, or a broker that has yet to
         // hear of a new topic.

@@ -8,13 +8,12 @@ use std::time::{Duration, Instant};
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-
 use rdkafka::{ClientConfig, ClientContext};
 use serde::Deserialize;
 
 use super::hints::{UNVERIFIED, hint_for};
 use crate::kafka::error::unpack;
-use crate::kafka::{Error, Operation};
+use crate::kafka::{Error, Operation, Result};
 use crate::text::redact;
 
 /// How long a request may take.
@@ -101,10 +100,7 @@ impl Context {
 
 /// Fails if a client that is being polled has lost all brokers and cannot get one back. librdkafka
 /// itself would go on waiting in silence. Any `topic` that the user may describe will do.
-pub fn check_connection(
-    client: &rdkafka::client::Client<Context>,
-    topic: &str,
-) -> Result<(), Error> {
+pub fn check_connection(client: &rdkafka::client::Client<Context>, topic: &str) -> Result {
     let context = client.context();
     if context.all_brokers_were_down.swap(false, Relaxed) {
         let answer = client.fetch_metadata(Some(topic), RECONNECT_TIMEOUT);
@@ -124,10 +120,8 @@ impl ClientContext for Context {
         tracing::debug!("librdkafka {facility}: {}", redact(message, &self.secrets));
         // A broker that hangs up is only logged, and that is all that a wrong protocol causes.
         if facility == "FAIL" && self.last_error().is_none() {
-            self.set_last_error(
-                None,
-                message.split_once("]: ").map_or(message, |(_thread, rest)| rest),
-            );
+            let reason = message.split_once("]: ").map_or(message, |(_thread, rest)| rest);
+            self.set_last_error(None, reason);
         }
     }
 
@@ -163,10 +157,10 @@ impl ConsumerContext for Context {
 
 /// An rdkafka client that is closed on a thread of its own. Closing takes a tenth of a second, and
 /// far longer when a broker hangs, and nothing depends on it.
-pub struct Client<T: Send + 'static>(Option<T>);
+pub struct KafkaClient<T: Send + 'static>(Option<T>);
 
-impl<T: FromClientConfigAndContext<Context> + Send> Client<T> {
-    pub fn new(config: &ClientConfig) -> Result<Self, Error> {
+impl<T: FromClientConfigAndContext<Context> + Send> KafkaClient<T> {
+    pub fn new(config: &ClientConfig) -> Result<Self> {
         let brokers = config.get("bootstrap.servers").unwrap_or_default().into();
         let secrets =
             SECRETS.iter().filter_map(|name| config.get(name)).map(String::from).collect();
@@ -183,14 +177,14 @@ impl<T: FromClientConfigAndContext<Context> + Send> Client<T> {
     }
 }
 
-impl<T: Send> Client<T> {
+impl<T: Send> KafkaClient<T> {
     /// Closes it on this thread.
     pub fn close(&mut self) {
         self.0 = None;
     }
 }
 
-impl<T: Send> Deref for Client<T> {
+impl<T: Send> Deref for KafkaClient<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -198,7 +192,7 @@ impl<T: Send> Deref for Client<T> {
     }
 }
 
-impl<T: Send> Drop for Client<T> {
+impl<T: Send> Drop for KafkaClient<T> {
     fn drop(&mut self) {
         if let Some(client) = self.0.take() {
             let thread = std::thread::Builder::new().name("kafka-close".into());

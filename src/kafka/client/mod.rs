@@ -7,5 +7,5 @@ mod hints;
 mod probe;
 
 pub use admin_api::{AdminError, NewTopic};
-pub use context::{Client, Context, TIMEOUT, check_connection};
+pub use context::{Context, KafkaClient, TIMEOUT, check_connection};
 pub use probe::Probe;

@@ -7,23 +7,23 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::Metadata;
 
 use super::acls;
-use super::context::{Client, Context, TIMEOUT};
+use super::context::{Context, KafkaClient, TIMEOUT};
 use super::hints::ANOTHER_HOST;
-use crate::kafka::{Error, KafkaSettings, Operation};
+use crate::kafka::{Error, KafkaSettings, Operation, Result};
 
 /// A client that only asks questions. It also sees uncommitted offsets.
 pub struct Probe {
-    client: Client<BaseConsumer<Context>>,
+    client: KafkaClient<BaseConsumer<Context>>,
     settings: KafkaSettings,
 }
 
 impl Probe {
-    pub fn new(settings: &KafkaSettings) -> Result<Self, Error> {
+    pub fn new(settings: &KafkaSettings) -> Result<Self> {
         let config = settings.client_config(&[], &[("isolation.level", "read_uncommitted")]);
-        Ok(Self { client: Client::new(&config)?, settings: settings.clone() })
+        Ok(Self { client: KafkaClient::new(&config)?, settings: settings.clone() })
     }
 
-    pub fn metadata(&self, topic: &str) -> Result<Metadata, Error> {
+    pub fn metadata(&self, topic: &str) -> Result<Metadata> {
         // A rejected password or certificate shows only between tries, so the first are short.
         let mut waits = [250, 750, 4000].map(Duration::from_millis).into_iter().peekable();
         loop {
@@ -32,9 +32,8 @@ impl Probe {
                 Err(Error::Unavailable(_)) if waits.peek().is_some() => {}
                 Err(_) if self.has_wrong_host_name() => {
                     let brokers = &self.settings.brokers;
-                    return Err(Error::Refused(format!(
-                        "cannot reach Kafka at {brokers}: {ANOTHER_HOST}"
-                    )));
+                    let reason = format!("cannot reach Kafka at {brokers}: {ANOTHER_HOST}");
+                    return Err(Error::Refused(reason));
                 }
                 other => return other,
             }
@@ -67,7 +66,7 @@ impl Probe {
     }
 
     /// Nothing if there is no such topic.
-    pub fn partitions(&self, topic: &str) -> Result<Option<u32>, Error> {
+    pub fn partitions(&self, topic: &str) -> Result<Option<u32>> {
         let metadata = self.metadata(topic)?;
         let Some(found) = metadata.topics().first() else { return Ok(None) };
         match found.error().map(Code::from) {
@@ -80,7 +79,7 @@ impl Probe {
     }
 
     /// The offset after the last record, whether or not its transaction has ended.
-    pub fn high_watermark(&self, topic: &str, partition: i32) -> Result<i64, Error> {
+    pub fn high_watermark(&self, topic: &str, partition: i32) -> Result<i64> {
         let watermarks = self.client.fetch_watermarks(topic, partition, TIMEOUT);
         Ok(watermarks.map_err(|error| self.explain(Operation::Describe(topic), &error))?.1)
     }

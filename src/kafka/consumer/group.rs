@@ -8,8 +8,8 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use super::stall::StallTimer;
-use crate::kafka::client::{Client, Context, check_connection};
-use crate::kafka::{Error, KafkaSettings, Operation};
+use crate::kafka::client::{Context, KafkaClient, check_connection};
+use crate::kafka::{Error, KafkaSettings, Operation, Result};
 
 const SESSION_TIMEOUT_MS: usize = 10_000;
 /// How often librdkafka reports the count of responses.
@@ -19,7 +19,7 @@ const STATISTICS_INTERVAL_MS: usize = 1000;
 pub struct ConsumerGroup {
     name: String,
     topic: String,
-    consumer: Client<BaseConsumer<Context>>,
+    consumer: KafkaClient<BaseConsumer<Context>>,
     partitions: BTreeSet<i32>,
     silence: StallTimer<u64>,
     /// A longer silence has ended the session.
@@ -28,7 +28,7 @@ pub struct ConsumerGroup {
 }
 
 impl ConsumerGroup {
-    pub fn join(settings: &KafkaSettings, name: &str, topic: &str) -> Result<Self, Error> {
+    pub fn join(settings: &KafkaSettings, name: &str, topic: &str) -> Result<Self> {
         let session_ms = settings.number("session.timeout.ms").unwrap_or(SESSION_TIMEOUT_MS);
         let defaults = [
             ("session.timeout.ms", &*session_ms.to_string()),
@@ -51,7 +51,7 @@ impl ConsumerGroup {
         let group = Self {
             name: name.into(),
             topic: topic.into(),
-            consumer: Client::new(&settings.client_config(&defaults, &fixed))?,
+            consumer: KafkaClient::new(&settings.client_config(&defaults, &fixed))?,
             partitions: BTreeSet::new(),
             silence: StallTimer::new(0),
             max_silence: Duration::from_millis((session_ms + 2 * STATISTICS_INTERVAL_MS) as u64),
@@ -63,7 +63,7 @@ impl ConsumerGroup {
 
     /// Takes part in the group for a moment, and gives the partitions that are ours now.
     /// Nothing until the group has first answered. It fails when no broker answers any more.
-    pub fn poll(&mut self) -> Result<Option<&BTreeSet<i32>>, Error> {
+    pub fn poll(&mut self) -> Result<Option<&BTreeSet<i32>>> {
         if let Some(Err(error)) = self.consumer.poll(Duration::from_millis(100))
             && let refusal @ Error::Refused(_) = self.explain(&error)
         {
@@ -88,7 +88,7 @@ impl ConsumerGroup {
     }
 
     /// A standby sends nothing else, so only this shows that it could not take a lane.
-    fn check_brokers(&mut self) -> Result<(), Error> {
+    fn check_brokers(&mut self) -> Result {
         check_connection(self.consumer.client(), &self.topic)?;
         let context = self.consumer.context();
         if self.silence.stalled_for(context.responses()) > self.max_silence {

@@ -10,9 +10,9 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::stall::StallTimer;
-use crate::kafka::client::{Client, Context, Probe, TIMEOUT};
+use crate::kafka::client::{Context, KafkaClient, Probe, TIMEOUT};
 use crate::kafka::parallel::both;
-use crate::kafka::{Error, KafkaSettings, Operation};
+use crate::kafka::{Error, KafkaSettings, Operation, Result};
 
 /// Long enough for the broker to time out a dead writer's transaction.
 const OPEN_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(40);
@@ -42,12 +42,12 @@ pub struct LogItem<'a> {
 /// A consumer of one topic that reads a range of offsets at a time.
 pub struct TopicReader {
     topic: Arc<str>,
-    consumer: Client<BaseConsumer<Context>>,
+    consumer: KafkaClient<BaseConsumer<Context>>,
     probe: Probe,
 }
 
 impl TopicReader {
-    pub fn open(settings: &KafkaSettings, topic: &Arc<str>) -> Result<Self, Error> {
+    pub fn open(settings: &KafkaSettings, topic: &Arc<str>) -> Result<Self> {
         let defaults = [
             ("fetch.wait.max.ms", "5"),
             ("fetch.queue.backoff.ms", "2"),
@@ -64,12 +64,12 @@ impl TopicReader {
             ("auto.offset.reset", "earliest"),
             ("isolation.level", "read_committed"),
         ];
-        let consumer = Client::new(&settings.client_config(&defaults, &fixed))?;
+        let consumer = KafkaClient::new(&settings.client_config(&defaults, &fixed))?;
         Ok(Self { topic: topic.clone(), consumer, probe: Probe::new(settings)? })
     }
 
     /// Zero if the topic does not exist.
-    pub fn partitions(&self) -> Result<u32, Error> {
+    pub fn partitions(&self) -> Result<u32> {
         self.probe.partitions(&self.topic).map(Option::unwrap_or_default)
     }
 
@@ -139,14 +139,14 @@ impl TopicReader {
     }
 
     /// The position also moves past commit markers, which `poll` does not show.
-    fn position(&self, partition: i32) -> Result<Option<Offset>, Error> {
+    fn position(&self, partition: i32) -> Result<Option<Offset>> {
         let positions = self.check(self.consumer.position())?;
         Ok(positions.find_partition(&self.topic, partition).map(|found| found.offset()))
     }
 
     /// A consumer's end is the start of the first open transaction. Positions that were committed
     /// after it stay hidden until it ends, and going on without them would send records twice.
-    fn extent(&self, partition: i32, until: ReadUntil) -> Result<(i64, i64), Error> {
+    fn extent(&self, partition: i32, until: ReadUntil) -> Result<(i64, i64)> {
         let visible =
             || self.check(self.consumer.fetch_watermarks(&self.topic, partition, TIMEOUT));
         if until == ReadUntil::Visible {
@@ -170,7 +170,7 @@ impl TopicReader {
         Ok(extent)
     }
 
-    fn check<T>(&self, result: KafkaResult<T>) -> Result<T, Error> {
+    fn check<T>(&self, result: KafkaResult<T>) -> Result<T> {
         result.map_err(|error| self.probe.explain(Operation::Read(&self.topic), &error))
     }
 }
@@ -219,7 +219,7 @@ mod tests {
                 }
                 write("late");
             });
-            let visit = |item: LogItem| -> Result<(), Error> {
+            let visit = |item: LogItem| -> Result {
                 keys.push(String::from_utf8_lossy(item.key).into_owned());
                 Ok(())
             };

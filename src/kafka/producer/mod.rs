@@ -22,9 +22,9 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 use self::jam::Jam;
 use self::native::{Loan, TopicHandle};
-use super::client::{Client, Context, TIMEOUT, check_connection};
+use super::client::{Context, KafkaClient, TIMEOUT, check_connection};
 use super::error::unpack;
-use super::{Delivery, Error, KafkaSettings, Operation, Topic, in_parallel};
+use super::{Delivery, KafkaSettings, Operation, Result, Topic, in_parallel};
 use crate::kafka::client::acls;
 use crate::progress::ProgressRecord;
 use crate::record::{Batch, Message};
@@ -48,7 +48,7 @@ pub struct Outgoing<'a> {
 
 /// A connection that writes to a pipeline's topics, usually in transactions.
 pub struct Producer {
-    client: Client<BaseProducer<Context>>,
+    client: KafkaClient<BaseProducer<Context>>,
     topics: Vec<Arc<str>>,
     is_transactional: bool,
     timeout: Duration,
@@ -61,12 +61,7 @@ impl Producer {
     /// that one left open. Under `at_least_once` nobody is fenced.
     ///
     /// `spread` is the most partitions that the records of one file go to.
-    pub fn own(
-        settings: &KafkaSettings,
-        id: &str,
-        topics: &[&Topic],
-        spread: u32,
-    ) -> Result<Self, Error> {
+    pub fn own(settings: &KafkaSettings, id: &str, topics: &[&Topic], spread: u32) -> Result<Self> {
         if settings.delivery == Delivery::AtLeastOnce {
             return Self::new(settings, Safeguard::Idempotence, topics, spread);
         }
@@ -76,7 +71,7 @@ impl Producer {
     }
 
     /// Takes over a transactional id only to end what its last owner was doing.
-    pub fn fence(settings: &KafkaSettings, id: &str) -> Result<(), Error> {
+    pub fn fence(settings: &KafkaSettings, id: &str) -> Result {
         Self::own(settings, id, &[], 1).map(drop)
     }
 
@@ -85,10 +80,10 @@ impl Producer {
         safeguard: Safeguard,
         topics: &[&Topic],
         spread: u32,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let Tuning { config, timeout, capacity } = Tuning::new(settings, safeguard, topics, spread);
         let mut producer = Self {
-            client: Client::new(&config)?,
+            client: KafkaClient::new(&config)?,
             topics: topics.iter().map(|topic| topic.name.clone()).collect(),
             is_transactional: matches!(safeguard, Safeguard::Transactions(_)),
             timeout,
@@ -103,7 +98,7 @@ impl Producer {
 
     /// Until librdkafka knows a topic's partitions it parks messages, which later ones can
     /// overtake.
-    fn look_up(&self, topic: &str) -> Result<(), Error> {
+    fn look_up(&self, topic: &str) -> Result {
         let client = self.client.client();
         let found = TopicHandle::new(client, topic)
             .and_then(|_handle| client.fetch_metadata(Some(topic), TIMEOUT));
@@ -111,12 +106,12 @@ impl Producer {
     }
 
     /// Fails if all brokers have gone. It is quick while they have not.
-    pub fn check_connection(&self) -> Result<(), Error> {
+    pub fn check_connection(&self) -> Result {
         self.take_reports();
         self.topics.first().map_or(Ok(()), |topic| check_connection(self.client.client(), topic))
     }
 
-    pub fn begin(&self) -> Result<(), Error> {
+    pub fn begin(&self) -> Result {
         if !self.is_transactional {
             return Ok(());
         }
@@ -124,12 +119,7 @@ impl Producer {
     }
 
     /// Without a partition, the key chooses one. It waits while the broker is behind.
-    pub fn send(
-        &self,
-        topic: &str,
-        partition: Option<i32>,
-        message: Outgoing,
-    ) -> Result<(), Error> {
+    pub fn send(&self, topic: &str, partition: Option<i32>, message: Outgoing) -> Result {
         let Outgoing { key, value: payload, headers } = message;
         let add = |all: OwnedHeaders, &(key, value): &(&str, &str)| {
             all.insert(Header { key, value: Some(value) })
@@ -152,7 +142,7 @@ impl Producer {
         partition: Option<i32>,
         batch: &Arc<Batch>,
         messages: &[Message],
-    ) -> Result<(), Error> {
+    ) -> Result {
         let handle = self.check_write(topic, TopicHandle::new(self.client.client(), topic))?;
         // One waiting message holds all of a lent batch, and the queue's limit counts only its own
         // bytes. So the messages must be most of the batch, and leave together.
@@ -174,7 +164,7 @@ impl Producer {
         Topic { name, partitions, .. }: &Topic,
         items: impl Iterator<Item = T>,
         key: impl Fn(T) -> &'a [u8],
-    ) -> Result<Vec<T>, Error> {
+    ) -> Result<Vec<T>> {
         let handle = self.check_write(name, TopicHandle::new(self.client.client(), name))?;
         let count =
             u16::try_from(*partitions).and_then(NonZero::try_from).unwrap_or(NonZero::<u16>::MIN);
@@ -183,11 +173,7 @@ impl Producer {
         Ok(groups.concat())
     }
 
-    fn until_queued(
-        &self,
-        topic: &str,
-        mut attempt: impl FnMut() -> KafkaResult<bool>,
-    ) -> Result<(), Error> {
+    fn until_queued(&self, topic: &str, mut attempt: impl FnMut() -> KafkaResult<bool>) -> Result {
         let mut full_since = None;
         while !self.check_write(topic, attempt())? {
             let full_for = full_since.get_or_insert_with(Instant::now).elapsed();
@@ -207,7 +193,7 @@ impl Producer {
 
     /// Adds `records` to partition 0 of the progress topic, which gives them one order, and
     /// commits.
-    pub fn commit(&self, progress_topic: &str, records: &[ProgressRecord]) -> Result<(), Error> {
+    pub fn commit(&self, progress_topic: &str, records: &[ProgressRecord]) -> Result {
         if !self.is_transactional {
             // Without a transaction, a position may be stored only after its records.
             self.flush()?;
@@ -225,7 +211,7 @@ impl Producer {
     }
 
     /// A commit that times out goes on in the background, and the next call waits for the same one.
-    fn end_transaction(&self) -> Result<(), Error> {
+    fn end_transaction(&self) -> Result {
         let began = Instant::now();
         loop {
             match self.client.commit_transaction(COMMIT_POLL) {
@@ -239,7 +225,7 @@ impl Producer {
         }
     }
 
-    fn flush(&self) -> Result<(), Error> {
+    fn flush(&self) -> Result {
         let (operation, began) = (Operation::Transact("deliver records"), Instant::now());
         while self.client.in_flight_count() > 0 {
             if began.elapsed() > self.timeout {
@@ -259,7 +245,7 @@ impl Producer {
     }
 
     /// A fatal error empties the queue too, with no failed delivery to show for it.
-    fn check_health(&self, operation: Operation) -> Result<(), Error> {
+    fn check_health(&self, operation: Operation) -> Result {
         match self.client.client().fatal_error() {
             Some((code, reason)) => {
                 Err(self.client.context().describe(operation, Some(code), &reason))
@@ -277,12 +263,12 @@ impl Producer {
         }
     }
 
-    fn check_write<T>(&self, topic: &str, result: KafkaResult<T>) -> Result<T, Error> {
+    fn check_write<T>(&self, topic: &str, result: KafkaResult<T>) -> Result<T> {
         result.or_else(|error| self.check(Operation::Write(topic), Err(error)))
     }
 
     /// Names the first cause, since every later call only fails for the state that it left.
-    fn check<T>(&self, operation: Operation, result: KafkaResult<T>) -> Result<T, Error> {
+    fn check<T>(&self, operation: Operation, result: KafkaResult<T>) -> Result<T> {
         result.or_else(|error| {
             self.take_reports();
             self.check_health(operation)?;
@@ -292,7 +278,7 @@ impl Producer {
     }
 
     /// A transaction that a topic refuses does not say which one it was.
-    fn check_acls(&self, error: &KafkaError) -> Result<(), Error> {
+    fn check_acls(&self, error: &KafkaError) -> Result {
         if !matches!(unpack(error).0, Some(Code::TopicAuthorizationFailed | Code::State)) {
             return Ok(());
         }

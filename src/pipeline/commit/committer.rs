@@ -10,14 +10,13 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::limits::{SharedTransactionLimits, TransactionLimits, TransactionSize};
 use super::outbox::{CommitItem, Outbox};
 use super::publisher::Publisher;
 use super::takeover::TakeoverCheck;
 use crate::kafka::Error;
 use crate::monitor::{FileRow, TransactionStats};
-use crate::pipeline::LaneError;
-use crate::pipeline::context::Lane;
+use crate::pipeline::transaction_limits::{TransactionLimits, TransactionSize};
+use crate::pipeline::{Lane, LaneError, LaneResult};
 use crate::progress::{Position, ProgressRecord};
 use crate::record::FileId;
 use crate::tracker::{Checkpoints, FileEvent, Update};
@@ -38,11 +37,13 @@ pub struct Committer {
     publisher: Publisher,
     takeover_check: Option<TakeoverCheck>,
     checkpoints: Checkpoints,
-    limits: SharedTransactionLimits,
     next_commit: Instant,
     /// Items that open the next transaction.
     postponed: HashMap<FileId, Vec<CommitItem>>,
 }
+
+/// The positions in a committed transaction, and how many of the outbox's bytes it held.
+pub type Committed = (Vec<Position>, u64);
 
 #[derive(Default)]
 struct Transaction {
@@ -64,19 +65,13 @@ impl Committer {
         publisher: Publisher,
         takeover_check: Option<TakeoverCheck>,
         checkpoints: Checkpoints,
-        limits: SharedTransactionLimits,
     ) -> Self {
         let (next_commit, postponed) = (Instant::now(), HashMap::default());
-        Self { lane, publisher, takeover_check, checkpoints, limits, next_commit, postponed }
+        Self { lane, publisher, takeover_check, checkpoints, next_commit, postponed }
     }
 
-    /// Runs until the outbox is closed and all of it is committed. `on_commit` gets the positions
-    /// in each transaction, and how many of the outbox's bytes it held.
-    pub fn run(
-        mut self,
-        outbox: &Outbox,
-        on_commit: impl Fn(Vec<Position>, u64),
-    ) -> Result<(), LaneError> {
+    /// Runs until the outbox is closed and all of it is committed.
+    pub fn run(mut self, outbox: &Outbox, on_commit: impl Fn(Committed)) -> LaneResult {
         loop {
             let mut first: Vec<_> = self.postponed.drain().flat_map(|(_, items)| items).collect();
             if first.is_empty() {
@@ -85,12 +80,10 @@ impl Committer {
             if first.is_empty() && outbox.is_drained() {
                 return Ok(());
             }
-            let (positions, bytes) = self
-                .transact(first, outbox)
-                .inspect_err(|_| self.lane.monitor.pipeline.commit_failed())?;
-            on_commit(positions, bytes);
+            let result = self.transact(first, outbox);
+            on_commit(result.inspect_err(|_| self.lane.monitor.pipeline.commit_failed())?);
             self.lane.process.pace.iter().for_each(|pace| pace());
-            if self.limits.lock().restore_block_bytes() {
+            if self.lane.limits().restore_block_bytes() {
                 let reason = "Kafka is fast again, so reading restarts with larger batches";
                 return Err(LaneError::Temporary(reason.into()));
             }
@@ -98,29 +91,23 @@ impl Committer {
     }
 
     /// Nothing if a heartbeat is due first, or the outbox is closed and empty.
-    fn wait_for_item(&self, outbox: &Outbox) -> Result<Option<CommitItem>, LaneError> {
+    fn wait_for_item(&self, outbox: &Outbox) -> LaneResult<Option<CommitItem>> {
         let heartbeat = Instant::now() + HEARTBEAT_INTERVAL;
         loop {
             let item = outbox.take(heartbeat.min(Instant::now() + IDLE_POLL));
             if item.is_none() && outbox.is_drained() {
                 return Ok(None);
             }
-            self.publisher.check_connection()?;
+            self.publisher.producer.check_connection()?;
             if item.is_some() || Instant::now() >= heartbeat {
                 return Ok(item);
             }
         }
     }
 
-    fn transact(
-        &mut self,
-        first: Vec<CommitItem>,
-        outbox: &Outbox,
-    ) -> Result<(Vec<Position>, u64), LaneError> {
-        self.takeover_check
-            .iter_mut()
-            .try_for_each(|takeover_check| takeover_check.check(&self.lane))?;
-        let limits = *self.limits.lock();
+    fn transact(&mut self, first: Vec<CommitItem>, outbox: &Outbox) -> LaneResult<Committed> {
+        self.takeover_check.iter_mut().try_for_each(|takeover| takeover.check(&self.lane))?;
+        let limits = *self.lane.limits();
         let mut transaction = Transaction { limits, ..Transaction::default() };
         let began = Instant::now();
         let outcome = self.publish(&mut transaction, first, outbox);
@@ -128,8 +115,8 @@ impl Committer {
         let duration = outcome.map_err(|error| self.failed(error, size, began.elapsed()))?;
         self.lane.monitor.pipeline.committed(stats, duration);
         if self.lane.process.pace.is_none() {
-            let capacity = self.publisher.capacity();
-            self.limits.lock().committed(size.bytes, duration, capacity, Instant::now());
+            let capacity = self.publisher.producer.capacity;
+            self.lane.limits().committed(size.bytes, duration, capacity, Instant::now());
         }
         Ok((positions.into_values().flatten().collect(), size.bytes))
     }
@@ -140,7 +127,7 @@ impl Committer {
         transaction: &mut Transaction,
         first: Vec<CommitItem>,
         outbox: &Outbox,
-    ) -> Result<Duration, LaneError> {
+    ) -> LaneResult<Duration> {
         let is_heartbeat = first.is_empty();
         self.publisher.begin()?;
         first.into_iter().try_for_each(|item| self.add(item, transaction))?;
@@ -164,10 +151,10 @@ impl Committer {
 
     /// A timeout shows as any of several errors, so the transaction's age tells whether it was one.
     fn failed(&self, error: LaneError, size: TransactionSize, age: Duration) -> LaneError {
-        if age < self.publisher.capacity().spare_time / 2 {
+        if age < self.publisher.producer.capacity.spare_time / 2 {
             return error;
         }
-        let mut limits = self.limits.lock();
+        let mut limits = self.lane.limits();
         let was_smallest = limits.is_smallest();
         limits.timed_out(size, Instant::now());
         match error {
@@ -181,7 +168,7 @@ impl Committer {
         }
     }
 
-    fn fill(&mut self, transaction: &mut Transaction, outbox: &Outbox) -> Result<(), LaneError> {
+    fn fill(&mut self, transaction: &mut Transaction, outbox: &Outbox) -> LaneResult {
         while transaction.size.bytes < transaction.limits.bytes
             && transaction.due.is_some_and(|due| Instant::now() < due.max(self.next_commit))
         {
@@ -209,7 +196,7 @@ impl Committer {
         update.event == Some(FileEvent::FileFinished) && self.lane.pipeline.topics.events.is_some()
     }
 
-    fn add(&mut self, item: CommitItem, transaction: &mut Transaction) -> Result<(), LaneError> {
+    fn add(&mut self, item: CommitItem, transaction: &mut Transaction) -> LaneResult {
         let is_small = item.bytes() < SMALL_ITEM_BYTES;
         let fill_time = if is_small { SMALL_ITEM_TIMEOUT } else { transaction.limits.fill_time };
         let due = Instant::now() + fill_time;

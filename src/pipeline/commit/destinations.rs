@@ -1,43 +1,38 @@
 //! Finds or creates the topics of a pipeline, and registers its schema.
 
-use super::registered_schema::RegisteredSchema;
 use crate::kafka::{Cluster, Error, Topic, in_parallel};
-use crate::pipeline::{LaneError, Pipeline, TopicSet};
+use crate::output::{Compatibility, Registry, RegistryError, Resolutions, avro};
+use crate::pipeline::{LaneError, LaneResult, Pipeline, TopicSet};
 use crate::reader::ConversionSettings;
 use crate::record::room_within;
 
-/// A pipeline's topics as they are now, and its registered schema.
-#[derive(Debug, Clone)]
+/// A pipeline's topics as they are now, and how records are converted for them.
+#[derive(Clone)]
 pub struct Destinations {
     pub topics: TopicSet<Topic>,
-    schema: RegisteredSchema,
+    /// The pipeline's settings, with these topics' limits and the registered schema's id.
+    pub conversion: ConversionSettings,
 }
 
 impl Destinations {
-    pub fn find(pipeline: &Pipeline, may_create: bool) -> Result<Self, LaneError> {
+    pub fn find(pipeline: &Pipeline, may_create: bool) -> LaneResult<Self> {
         let (cluster, wanted) = (Cluster::connect(&pipeline.kafka)?, pipeline.wanted_topics());
         let get = if may_create { Cluster::get_or_create } else { Cluster::get };
         let topics =
             TopicSet::from_ordered(in_parallel(wanted.iter(), |spec| get(&cluster, *spec))?);
         check_compaction(pipeline, &topics.data)?;
-        Ok(Self { topics, schema: RegisteredSchema::register(pipeline)? })
-    }
-
-    /// The pipeline's conversion settings, with the limits of these topics.
-    pub fn conversion(&self, pipeline: &Pipeline) -> ConversionSettings {
-        let TopicSet { data, dead_letters, progress, .. } = &self.topics;
+        let TopicSet { data, dead_letters, progress, .. } = &topics;
         let mut conversion = pipeline.conversion_within(data.max_bytes, dead_letters.max_bytes);
         conversion.limits.position_bytes = room_within(progress.max_bytes);
         conversion.limits.requires_key = data.is_compacted;
-        self.schema.apply_to(&mut conversion);
-        conversion
+        register_schema(pipeline, &mut conversion)?;
+        Ok(Self { topics, conversion })
     }
 }
 
 /// A compacted data topic keeps each key's last record, so it needs keys, and their order.
 ///
-/// The other topics may be compacted: a dead letter's key is its own id, and an event's is its
-/// path.
+/// The other topics may be compacted: a dead letter's key is its id, and an event's is its path.
 pub fn check_compaction(pipeline: &Pipeline, data: &Topic) -> Result<(), Error> {
     let reason = if !data.is_compacted {
         return Ok(());
@@ -50,4 +45,35 @@ pub fn check_compaction(pipeline: &Pipeline, data: &Topic) -> Result<(), Error> 
         return Ok(());
     };
     Err(Error::Refused(format!("the topic {} is compacted, and {reason}", data.name)))
+}
+
+/// Stores the schema's id and time units in `conversion`. This runs before any file is read, so an
+/// error of the registry never makes a dead letter.
+fn register_schema(pipeline: &Pipeline, conversion: &mut ConversionSettings) -> LaneResult {
+    let Some(registry) = &pipeline.conversion.output.registry else { return Ok(()) };
+    let classify = |error: RegistryError| match error {
+        RegistryError::Unavailable { .. } => LaneError::Temporary(error.to_string()),
+        RegistryError::Refused { .. } => LaneError::Blocked(error.to_string()),
+    };
+    let resolutions = pipeline.registered_resolutions().map_err(classify)?;
+    let id = registry.register(&pipeline.topics.data, &schema(pipeline, &resolutions));
+    conversion.output.schema_id = id.map_err(classify)?;
+    conversion.output.registered_resolutions = resolutions;
+    Ok(())
+}
+
+/// Says what registering would do, and changes nothing.
+pub fn check_schema(pipeline: &Pipeline, registry: &Registry) -> anyhow::Result<String> {
+    let schema = schema(pipeline, &pipeline.registered_resolutions()?);
+    Ok(match registry.check(&pipeline.topics.data, &schema)? {
+        Compatibility::Registered(id) => format!("the schema is registered, with the id {id}"),
+        Compatibility::NewVersion => "the schema is compatible, and will be a new version".into(),
+        Compatibility::NewSubject => "the schema will be the first of its subject".into(),
+    })
+}
+
+fn schema(pipeline: &Pipeline, resolutions: &Resolutions) -> serde_json::Value {
+    let mut conversion = pipeline.conversion.clone();
+    conversion.output.registered_resolutions = resolutions.clone();
+    avro::schema(&conversion.table(&[]), &pipeline.topics.data)
 }

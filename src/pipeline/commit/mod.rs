@@ -2,16 +2,12 @@
 
 mod committer;
 mod destinations;
-mod limits;
 mod outbox;
 mod publisher;
-mod registered_schema;
 mod takeover;
 
-pub use committer::Committer;
-pub use destinations::{Destinations, check_compaction};
-pub use limits::SharedTransactionLimits;
+pub use committer::{Committed, Committer};
+pub use destinations::{Destinations, check_compaction, check_schema};
 pub use outbox::{CommitItem, Outbox};
 pub use publisher::Publisher;
-pub use registered_schema::RegisteredSchema;
 pub use takeover::TakeoverCheck;

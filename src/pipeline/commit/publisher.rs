@@ -5,8 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use strum::{EnumCount, VariantArray};
 
-use super::destinations::Destinations;
-use crate::kafka::{Capacity, Error, Outgoing, Producer, Topic};
+use crate::kafka::{Error, Outgoing, Producer, Topic};
 use crate::pipeline::{Order, Pipeline, TopicSet};
 use crate::progress::{Position, ProgressRecord};
 use crate::record::{Batch, Message, MetadataField, Reject};
@@ -17,7 +16,7 @@ const DEAD_LETTER_SPREAD: u32 = 8;
 
 /// A producer together with the topics of its pipeline.
 pub struct Publisher {
-    producer: Producer,
+    pub(super) producer: Producer,
     topics: TopicSet<Topic>,
     pipeline: Arc<Pipeline>,
     /// The partition that `order = "none"` used last.
@@ -25,31 +24,19 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// Fences whoever had the transactional id.
-    pub fn own(
-        pipeline: &Arc<Pipeline>,
-        Destinations { topics, .. }: Destinations,
-        transactional_id: &str,
-    ) -> Result<Self, Error> {
+    /// Fences whoever had the transactional `id`.
+    pub fn own(pipeline: &Arc<Pipeline>, topics: TopicSet<Topic>, id: &str) -> Result<Self, Error> {
         let is_spread = pipeline.order == Order::None || !pipeline.conversion.output.key.is_empty();
         let data_spread = if is_spread { topics.data.partitions } else { 1 };
         let spread = topics.dead_letters.partitions.min(DEAD_LETTER_SPREAD).max(data_spread);
         let all = Vec::from_iter(topics.iter());
-        let producer = Producer::own(&pipeline.kafka, transactional_id, &all, spread)?;
+        let producer = Producer::own(&pipeline.kafka, id, &all, spread)?;
         Ok(Self { producer, topics, pipeline: pipeline.clone(), last_partition: fastrand::u32(..) })
     }
 
     /// The data topic's number of partitions.
     pub fn partitions(&self) -> u32 {
         self.topics.data.partitions
-    }
-
-    pub fn capacity(&self) -> Capacity {
-        self.producer.capacity
-    }
-
-    pub fn check_connection(&self) -> Result<(), Error> {
-        self.producer.check_connection()
     }
 
     pub fn begin(&self) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::kafka::{Error, ProgressReader, ReadUntil};
-use crate::pipeline::context::Lane;
+use crate::pipeline::Lane;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 

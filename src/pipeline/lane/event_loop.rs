@@ -10,17 +10,15 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::events::LaneEvent;
+use super::events::Event;
 use super::job_settings::job_context;
 use super::lister::{Listener, Lister};
 use super::stores::{stored_guesses, stored_types};
 use super::workers::Workers;
 use crate::monitor::PipelinePhase;
-use crate::pipeline::commit::{CommitItem, Committer, Outbox, SharedTransactionLimits};
-use crate::pipeline::context::Lane;
-use crate::pipeline::error::catch_panic;
+use crate::pipeline::commit::{CommitItem, Committer, Outbox};
 use crate::pipeline::startup::Ownership;
-use crate::pipeline::{LaneError, UnfinishedFiles};
+use crate::pipeline::{Lane, LaneError, LaneResult, RunResult, UnfinishedFiles, catch_panic};
 use crate::progress::{FileState, FirstRun, ProgressRecord};
 use crate::reader::{ConversionSettings, ReaderContext, give_way};
 use crate::source::ListingExtent;
@@ -45,13 +43,12 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 pub fn run(
     lane: &Arc<Lane>,
     lister: &Arc<Lister>,
-    limits: &SharedTransactionLimits,
     mut conversion: ConversionSettings,
     ownership: Ownership,
     stop: &CancellationToken,
-) -> Result<UnfinishedFiles, LaneError> {
+) -> RunResult {
     let Ownership { publisher, state, log, takeover_check, first_run, skipping } = ownership;
-    conversion.limits.block_bytes = limits.lock().block_bytes();
+    conversion.limits.block_bytes = lane.limits().block_bytes();
     let types = stored_types(&lane.pipeline.name, &state.types, log);
     let outbox = Arc::new(Outbox::default());
     let guesses = stored_guesses(&lane.pipeline.name, &state, outbox.clone());
@@ -93,13 +90,8 @@ pub fn run(
     if let Some(first_run) = &first_run {
         event_loop.store_first_run(first_run);
     }
-    event_loop.start_committer(Committer::new(
-        lane.clone(),
-        publisher,
-        takeover_check,
-        checkpoints,
-        limits.clone(),
-    ));
+    let committer = Committer::new(lane.clone(), publisher, takeover_check, checkpoints);
+    event_loop.start_committer(committer);
     lister.join(event_loop.listener.clone());
     let outcome = event_loop.run(&events, stop);
     lane.monitor.liveness.suspend();
@@ -132,20 +124,15 @@ impl EventLoop {
         let (outbox, listener) = (self.outbox.clone(), self.listener.clone());
         let run = move || {
             give_way();
-            let on_commit =
-                |positions, bytes| listener.send(LaneEvent::Committed(positions, bytes));
+            let on_commit = |committed| listener.send(Event::Committed(committed));
             let outcome = catch_panic(|| committer.run(&outbox, on_commit));
-            listener.send(outcome.map_or_else(LaneEvent::Failed, |()| LaneEvent::Drained));
+            listener.send(outcome.map_or_else(Event::Failed, |()| Event::Drained));
         };
         let thread = thread::Builder::new().name("commit".into());
         thread.spawn(run).expect("the system has room for a thread");
     }
 
-    fn run(
-        &mut self,
-        events: &Receiver<LaneEvent>,
-        stop: &CancellationToken,
-    ) -> Result<(), LaneError> {
+    fn run(&mut self, events: &Receiver<Event>, stop: &CancellationToken) -> LaneResult {
         let mut timeout = Duration::ZERO;
         while !stop.is_cancelled() && !self.is_done() {
             let event = events.recv_timeout(timeout);
@@ -189,32 +176,33 @@ impl EventLoop {
         self.has_read_all() && self.committed_bytes == self.outbox.bytes_in()
     }
 
-    fn handle(&mut self, event: LaneEvent) -> Result<(), LaneError> {
-        self.has_changes |= !matches!(&event, LaneEvent::Committed(positions, _) if positions.is_empty())
-            && !matches!(event, LaneEvent::Listed(_));
+    fn handle(&mut self, event: Event) -> LaneResult {
+        let is_heartbeat =
+            matches!(&event, Event::Committed((positions, _)) if positions.is_empty());
+        self.has_changes |= !is_heartbeat && !matches!(event, Event::Listed(_));
         match event {
-            LaneEvent::Hinted | LaneEvent::Drained => {}
-            LaneEvent::Listed(entries) => {
+            Event::Hinted | Event::Drained => {}
+            Event::Listed(entries) => {
                 entries.into_iter().for_each(|entry| self.tracker.listed(entry))
             }
-            LaneEvent::ListingEnded(extent, errors) => {
+            Event::ListingEnded(extent, errors) => {
                 self.tracker.listing_ended(extent, errors.is_empty());
                 if extent == ListingExtent::Everything {
-                    errors
-                        .into_iter()
-                        .for_each(|error| self.source_error(error.as_str().into(), error));
+                    for error in errors {
+                        self.source_error(error.as_str().into(), error);
+                    }
                     self.has_listed = true;
                 }
             }
-            LaneEvent::JobEnded(kind, report) => {
+            Event::JobEnded(kind, report) => {
                 self.workers.job_ended(kind);
                 self.tracker.finish(report?);
             }
-            LaneEvent::Committed(positions, bytes) => {
+            Event::Committed((positions, bytes)) => {
                 self.committed_bytes += bytes;
                 positions.iter().for_each(|position| self.tracker.committed(position));
             }
-            LaneEvent::Failed(error) => return Err(error),
+            Event::Failed(error) => return Err(error),
         }
         Ok(())
     }
@@ -235,7 +223,7 @@ impl EventLoop {
     }
 
     /// What the tracker stores about a file must reach the outbox before any later job's updates.
-    fn dispatch(&mut self) -> Result<(), LaneError> {
+    fn dispatch(&mut self) -> LaneResult {
         while let Some(job) = self.tracker.next_job(|kind| self.workers.has_room(kind)) {
             self.apply_actions()?;
             self.start(job);
@@ -249,7 +237,7 @@ impl EventLoop {
         self.apply_actions()
     }
 
-    fn apply_actions(&mut self) -> Result<(), LaneError> {
+    fn apply_actions(&mut self) -> LaneResult {
         for action in self.tracker.take_actions() {
             match action {
                 Action::Store(update) => self.outbox.push(CommitItem::Update(update)),
@@ -273,7 +261,7 @@ impl EventLoop {
         self.jobs_since_release += 1;
         self.workers.spawn(kind, move || {
             let sink = &mut |update| outbox.send(CommitItem::Update(Box::new(update)));
-            listener.send(LaneEvent::JobEnded(kind, catch_panic(|| Ok(job.run(&context, sink)))));
+            listener.send(Event::JobEnded(kind, catch_panic(|| Ok(job.run(&context, sink)))));
         });
     }
 
@@ -313,11 +301,7 @@ impl EventLoop {
     }
 
     /// Commits what has been read, unless it is committing that failed.
-    fn shut_down(
-        mut self,
-        events: &Receiver<LaneEvent>,
-        mut outcome: Result<(), LaneError>,
-    ) -> Result<UnfinishedFiles, LaneError> {
+    fn shut_down(mut self, events: &Receiver<Event>, mut outcome: LaneResult) -> RunResult {
         if self.is_done() {
             for (path, reason) in self.tracker.unfinished() {
                 self.lane.monitor.pipeline.left_unfinished(&path, reason);
@@ -332,14 +316,13 @@ impl EventLoop {
         let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
         while is_committing || !self.workers.is_idle() && Instant::now() < deadline {
             match events.recv_timeout(MAX_SLEEP) {
-                Ok(LaneEvent::JobEnded(kind, _)) => self.workers.job_ended(kind),
-                Ok(LaneEvent::Drained) => is_committing = false,
-                Ok(LaneEvent::Failed(error)) => (is_committing, outcome) = (false, Err(error)),
+                Ok(Event::JobEnded(kind, _)) => self.workers.job_ended(kind),
+                Ok(Event::Drained) => is_committing = false,
+                Ok(Event::Failed(error)) => (is_committing, outcome) = (false, Err(error)),
                 _ => {}
             }
         }
         let files = self.tracker.file_stats().files;
-
         outcome.map(|()| UnfinishedFiles {
             with_source_errors: self.source_errors.len() as u64,
             failed: files[FileState::Failed as usize],

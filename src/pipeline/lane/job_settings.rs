@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rustix::process::{Resource, getrlimit};
 
-use crate::pipeline::context::Lane;
+use crate::pipeline::Lane;
 use crate::reader::ReaderContext;
 use crate::tracker::{FileOrder, JobContext, Removals, TrackerSettings, usual_settle};
 

@@ -12,9 +12,8 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::events::LaneEvent;
-use crate::pipeline::Pipeline;
-use crate::pipeline::error::catch_panic;
+use super::events::Event;
+use crate::pipeline::{Pipeline, catch_panic};
 use crate::record::FileId;
 use crate::source::{Entry, Hint, ListingExtent, Source};
 
@@ -32,7 +31,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// The receiver of listings and hints for one attempt of a lane.
 pub struct Listener {
     pub lane: u16,
-    events: SyncSender<LaneEvent>,
+    events: SyncSender<Event>,
     /// Paths that may have changed. Each is there once, however often its file is written.
     pub hints: Mutex<BTreeSet<Arc<str>>>,
     /// So many files are queued that the listing should wait.
@@ -97,7 +96,7 @@ impl Lister {
         if let Err(error) = served {
             let listeners = std::mem::take(&mut *self.state()).listeners;
             for listener in listeners {
-                listener.send(LaneEvent::Failed(error.clone()));
+                listener.send(Event::Failed(error.clone()));
             }
         }
     }
@@ -115,16 +114,13 @@ impl Lister {
                 // One that has joined again meanwhile is there twice.
                 let waiting = &mut self.state().listeners;
                 for served in &listeners {
-                    if let Some(index) = waiting.iter().position(|other| Arc::ptr_eq(served, other))
-                    {
+                    if let Some(index) = waiting.iter().position(|next| Arc::ptr_eq(served, next)) {
                         waiting.remove(index);
                     }
                 }
             } else {
-                self.wait_for_next_listing(
-                    length,
-                    watch.as_ref().is_some_and(|watch| watch.is_reliable()),
-                );
+                let is_watched = watch.as_ref().is_some_and(|watch| watch.is_reliable());
+                self.wait_for_next_listing(length, is_watched);
             }
         }
     }
@@ -169,8 +165,7 @@ impl Lister {
     }
 
     fn take_hint(&self, hint: Hint) {
-        // Only a listing tells whether a path that another pipeline selects is a file. If so, it
-        // stops the lanes.
+        // A path that another pipeline selects needs a listing, which tells whether it is a file.
         let Pipeline { others, location, .. } = &*self.pipeline;
         let is_taken = match &hint {
             Hint::Path(path) => others.check_path(location, path).is_ok() && self.send_hint(path),
@@ -211,7 +206,7 @@ impl Lister {
         }
         let errors = Vec::from_iter(errors.iter().map(ToString::to_string));
         for listener in first {
-            listener.send(LaneEvent::ListingEnded(extent, errors.clone()));
+            listener.send(Event::ListingEnded(extent, errors.clone()));
         }
         began.elapsed() - waited
     }
@@ -222,16 +217,15 @@ impl Lister {
         for listener in self.listeners() {
             let own = entries.iter().filter(|entry| self.is_for(&listener, &entry.path));
             listener.send(match &checked {
-                Ok(()) => LaneEvent::Listed(own.cloned().collect()),
-                Err(error) => LaneEvent::Failed(error.clone()),
+                Ok(()) => Event::Listed(own.cloned().collect()),
+                Err(error) => Event::Failed(error.clone()),
             });
         }
     }
 
     fn await_room(&self) -> Duration {
         let began = Instant::now();
-        while self.listeners().iter().any(|listener| listener.is_overloaded.load(Ordering::Relaxed))
-        {
+        while self.listeners().iter().any(|lane| lane.is_overloaded.load(Ordering::Relaxed)) {
             thread::sleep(POLL_INTERVAL);
         }
         began.elapsed()
@@ -239,12 +233,12 @@ impl Lister {
 }
 
 impl Listener {
-    pub fn new(lane: u16, events: SyncSender<LaneEvent>) -> Arc<Self> {
+    pub fn new(lane: u16, events: SyncSender<Event>) -> Arc<Self> {
         let (hints, is_overloaded, ended) = Default::default();
         Arc::new(Self { lane, events, hints, is_overloaded, ended })
     }
 
-    pub fn send(&self, event: LaneEvent) {
+    pub fn send(&self, event: Event) {
         // This fails only if the attempt has ended.
         let _ = self.events.send(event);
     }
@@ -255,7 +249,7 @@ impl Listener {
         let has_room = hints.len() < MAX_HINTS;
         if has_room && hints.insert(path.clone()) && hints.len() == 1 {
             // A full channel already holds something that will wake its reader.
-            let _ = self.events.try_send(LaneEvent::Hinted);
+            let _ = self.events.try_send(Event::Hinted);
         }
         has_room
     }

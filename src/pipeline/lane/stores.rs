@@ -25,10 +25,8 @@ pub fn stored_types(
 ) -> Arc<InferredTypes> {
     let mut state = ProgressState::without_files(pipeline.clone());
     state.types = known.into();
-    InferredTypes::new(
-        known,
-        Some(Box::new(ProgressTypeStore { pipeline: pipeline.clone(), log, state })),
-    )
+    let store = ProgressTypeStore { pipeline: pipeline.clone(), log, state };
+    InferredTypes::new(known, Some(Box::new(store)))
 }
 
 /// What is detected in a file is committed no later than its first records.

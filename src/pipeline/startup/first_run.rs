@@ -13,8 +13,7 @@ use std::time::Duration;
 use super::file_match::find_continuation;
 use super::rename_guard;
 use crate::kafka::{Cluster, Delivery, ProgressLog, ProgressReader, ReadUntil, Topic};
-use crate::pipeline::context::Lane;
-use crate::pipeline::{LaneError, Pipeline, Start, default_progress_topic};
+use crate::pipeline::{Lane, LaneError, LaneResult, Pipeline, Start, default_progress_topic};
 use crate::progress::{Position, ProgressRecord, ProgressState, Scope};
 use crate::source::Source;
 
@@ -25,7 +24,7 @@ const REMEDIES: &str = "set start = \"beginning\" to send every file again, or s
                         not";
 
 /// Runs the checks if nothing is stored for the lane's scope, before the lane takes its id.
-pub fn begin(lane: &Lane, data: &Topic, progress: &mut ProgressReader) -> Result<(), LaneError> {
+pub fn begin(lane: &Lane, data: &Topic, progress: &mut ProgressReader) -> LaneResult {
     let pipeline = &*lane.pipeline;
     check(pipeline, &*lane.source, &lane.scope, &progress.state)?;
     if has_run_before(lane, data, &progress.state)? {
@@ -58,17 +57,9 @@ pub fn check(
     source: &dyn Source,
     scope: &Scope,
     state: &ProgressState,
-) -> Result<(), LaneError> {
+) -> LaneResult {
     rename_guard::check(pipeline, source, state)?;
-    check_default_topic(pipeline, source, scope)
-}
-
-/// Transactional ids change with `progress_topic`, so only the default topic can be found again.
-fn check_default_topic(
-    pipeline: &Pipeline,
-    source: &dyn Source,
-    scope: &Scope,
-) -> Result<(), LaneError> {
+    // Transactional ids change with `progress_topic`, so only the default topic can be found again.
     let default = default_progress_topic(&pipeline.topics.data);
     let is_decided = matches!(pipeline.start, Some(Start::Beginning | Start::ForceEnd));
     if pipeline.topics.progress == default || is_decided {
@@ -77,7 +68,7 @@ fn check_default_topic(
     let mut state = pipeline.empty_state_here();
     let mut log = ProgressLog::new(&pipeline.kafka, &default);
     let reader = log.open()?;
-    // The pipeline needs no ACL for that topic, so a failure to read it stops nothing.
+    // The pipeline needs no ACL for that topic, so an error in reading it stops nothing.
     let is_read = reader.partitions().is_ok_and(|partitions| partitions > 0)
         && log.read_with(&reader, &mut state, ReadUntil::Everything).is_ok();
     let is_here = |position: &Position| {
@@ -101,7 +92,7 @@ pub fn lost_positions(pipeline: &Pipeline) -> LaneError {
     ))
 }
 
-fn has_run_before(lane: &Lane, data: &Topic, state: &ProgressState) -> Result<bool, LaneError> {
+fn has_run_before(lane: &Lane, data: &Topic, state: &ProgressState) -> LaneResult<bool> {
     let pipeline = &*lane.pipeline;
     // Release 0.1.0 stored its claim and took the id even if it then refused to start.
     if pipeline.kafka.delivery == Delivery::AtLeastOnce || state.claims.contains_key(&lane.scope) {

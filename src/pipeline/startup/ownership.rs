@@ -8,15 +8,13 @@
 use jiff::Timestamp;
 
 use super::{first_run, relocation};
-use crate::kafka::{Delivery, ProgressLog, ProgressReader, ReadUntil};
+use crate::kafka::{Delivery, ProgressLog, ProgressReader, ReadUntil, Topic};
 use crate::pipeline::commit::TakeoverCheck;
-use crate::pipeline::context::Lane;
-use crate::pipeline::{Destinations, LaneError, Publisher, Start};
+use crate::pipeline::{Lane, LaneError, LaneResult, Publisher, Start, TopicSet};
 use crate::progress::{Claim, FirstRun, Owner, ProgressRecord, ProgressState};
 use crate::tracker::Skipping;
 
 /// What a lane's start-up remembers from one attempt to the next.
-
 pub struct Startup {
     has_claimed: bool,
     has_started: bool,
@@ -41,11 +39,7 @@ impl Startup {
         Self { has_claimed: false, has_started: false, earlier_read }
     }
 
-    pub fn take_ownership(
-        &mut self,
-        lane: &Lane,
-        topics: Destinations,
-    ) -> Result<Ownership, LaneError> {
+    pub fn own(&mut self, lane: &Lane, topics: TopicSet<Topic>) -> LaneResult<Ownership> {
         let mut progress = match self.earlier_read.take() {
             Some(progress) => progress,
             None => ProgressReader::open(lane.pipeline.progress_log(), empty_state(lane))?,
@@ -56,7 +50,7 @@ impl Startup {
             if self.has_started {
                 return Err(first_run::lost_positions(&lane.pipeline));
             }
-            first_run::begin(lane, &topics.topics.data, &mut progress)?;
+            first_run::begin(lane, &topics.data, &mut progress)?;
         }
         self.has_started = true;
         relocation::await_move(lane, &progress.state)?;
@@ -98,7 +92,7 @@ fn empty_state(lane: &Lane) -> ProgressState {
     })
 }
 
-fn check_claim(lane: &Lane, state: &ProgressState) -> Result<(), LaneError> {
+fn check_claim(lane: &Lane, state: &ProgressState) -> LaneResult {
     let is_taken_over = lane.claims_node() && lane.is_claimed_by_another(state);
     if is_taken_over { Err(LaneError::TakenOver) } else { Ok(()) }
 }
@@ -108,7 +102,7 @@ fn check_claim(lane: &Lane, state: &ProgressState) -> Result<(), LaneError> {
 ///
 /// The number is stored before the lanes of a smaller one are fenced. Their owners are thus
 /// either fenced, or find the greater number when they next start, and stop.
-fn advance_lane_count(lane: &Lane, progress: &ProgressReader) -> Result<bool, LaneError> {
+fn advance_lane_count(lane: &Lane, progress: &ProgressReader) -> LaneResult<bool> {
     let state = &progress.state;
     let (lanes, stored) = (lane.pipeline.lanes, state.lanes());
     if stored > lanes {

@@ -19,8 +19,7 @@ use foldhash::HashSet;
 
 use super::file_match::{FileMatch, MIN_MATCHING_BYTES, SourceFiles, find_continuation};
 use crate::kafka::{Error, ReadUntil};
-use crate::pipeline::context::Lane;
-use crate::pipeline::{LaneError, Publisher};
+use crate::pipeline::{Lane, LaneError, LaneResult, Publisher};
 use crate::progress::{FirstRun, Position, ProgressRecord, ProgressState};
 use crate::record::FileId;
 use crate::source::{Entry, Source};
@@ -39,7 +38,7 @@ pub fn known_root(source: &dyn Source) -> Option<String> {
 }
 
 /// Keeps any lane but lane 0 from starting while positions have yet to be moved.
-pub fn await_move(lane: &Lane, state: &ProgressState) -> Result<(), LaneError> {
+pub fn await_move(lane: &Lane, state: &ProgressState) -> LaneResult {
     let Some(first) = state.first_runs.get(&(lane.scope.clone(), 0)).filter(|_| lane.number > 0)
     else {
         return Ok(());
@@ -64,7 +63,7 @@ pub fn follow_source(
     lane: &Lane,
     state: &ProgressState,
     publisher: &Publisher,
-) -> Result<bool, LaneError> {
+) -> LaneResult<bool> {
     let Some(stored) = state.first_runs.get(&(lane.scope.clone(), 0)).filter(|_| lane.number == 0)
     else {
         return Ok(false);
@@ -125,7 +124,7 @@ pub fn follow_source(
 }
 
 /// A new source that is missing cannot be read yet either: its files would lack their positions.
-fn check_missing_source(lane: &Lane, state: &ProgressState) -> Result<(), LaneError> {
+fn check_missing_source(lane: &Lane, state: &ProgressState) -> LaneResult {
     let address = &lane.pipeline.location.address;
     let root = lane.source.root();
     let is_glob = address[root.len().min(address.len())..].contains(['*', '?', '[', '{']);
@@ -148,7 +147,7 @@ struct Relocation<'a> {
 }
 
 impl<'a> Relocation<'a> {
-    fn new(lane: &'a Lane, state: &'a ProgressState) -> Result<Self, LaneError> {
+    fn new(lane: &'a Lane, state: &'a ProgressState) -> LaneResult<Self> {
         let paths = current(lane, state).map(|position| position.path);
         let taken = paths.filter(|path| path.starts_with(lane.source.root())).collect();
         let files = SourceFiles::list(&*lane.source);

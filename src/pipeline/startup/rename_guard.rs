@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::file_match::{FileMatch, MIN_MATCHING_BYTES, SourceFiles, find_continuation};
 use super::relocation::{is_current, rebase};
 use crate::kafka::{Error, ProgressLog, ReadUntil};
-use crate::pipeline::{LaneError, Pipeline};
+use crate::pipeline::{LaneError, LaneResult, Pipeline};
 use crate::progress::{Owner, Position, ProgressState, Scope};
 use crate::source::Source;
 
@@ -22,11 +22,7 @@ const SILENCE_POLL: Duration = Duration::from_millis(200);
 
 /// Fails a first run whose files were read under another name. `state` tells who else has written
 /// to the pipeline's topic.
-pub fn check(
-    pipeline: &Pipeline,
-    source: &dyn Source,
-    state: &ProgressState,
-) -> Result<(), LaneError> {
+pub fn check(pipeline: &Pipeline, source: &dyn Source, state: &ProgressState) -> LaneResult {
     let topic = &*pipeline.topics.data;
     let writers = state.first_runs.iter().filter(|(_, first_run)| first_run.topic == topic);
     let others: BTreeSet<Scope> = writers.map(|((scope, _), _)| scope.clone()).collect();

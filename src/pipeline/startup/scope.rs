@@ -5,7 +5,7 @@
 
 use super::file_match::find_continuation;
 use crate::kafka::Error;
-use crate::pipeline::{LaneError, Pipeline};
+use crate::pipeline::{LaneError, LaneResult, Pipeline};
 use crate::progress::{Position, ProgressState, Scope};
 use crate::source::Source;
 
@@ -23,7 +23,7 @@ pub fn choose(
     pipeline: &Pipeline,
     source: &dyn Source,
     state: &ProgressState,
-) -> Result<Scope, LaneError> {
+) -> LaneResult<Scope> {
     if let Some(scope) = configured(pipeline) {
         return Ok(scope);
     }
@@ -47,7 +47,7 @@ fn is_still_shared(
     pipeline: &Pipeline,
     source: &dyn Source,
     state: &ProgressState,
-) -> Result<bool, LaneError> {
+) -> LaneResult<bool> {
     let shared = pipeline.scope_if(true);
     let node = pipeline.scope_if(false);
     if state.started.contains(&node)

@@ -7,7 +7,6 @@
 //! One quick commit is enough to raise it, until the link has once been slow. From then on it rises
 //! only after a whole period of quick commits, because a quota lets any short burst through.
 
-use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::kafka::Capacity;
@@ -124,16 +123,6 @@ impl TransactionLimits {
     /// The most bytes of a file that one batch may cover. An attempt reads this once.
     pub fn block_bytes(&self) -> usize {
         self.block_bytes.unwrap_or(SizeLimits::default().block_bytes)
-    }
-}
-
-/// A lane's limits, which must outlast a failed attempt.
-#[derive(Debug, Clone, Default)]
-pub struct SharedTransactionLimits(Arc<Mutex<TransactionLimits>>);
-
-impl SharedTransactionLimits {
-    pub fn lock(&self) -> MutexGuard<'_, TransactionLimits> {
-        self.0.lock().expect("no holder panics")
     }
 }
 
