@@ -91,7 +91,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: tailsift, pipeline: orders}
             exp_annotations:
-              summary: Every instance of orders stands by
+              summary: Every instance of orders is on standby, so none reads its source
               runbook: docs/runbook.md#tailsiftpipelineunowned
 
   - name: Commits that keep failing, but not one failure
@@ -168,7 +168,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: tailsift, instance: a, pipeline: orders}
             exp_annotations:
-              summary: orders on a refuses 5% of its records
+              summary: orders on a sends 5% of its records to the dead-letter topic
               runbook: docs/runbook.md#tailsiftdeadlettershare
 
   - name: Files that stay failed, but not one that is mended
@@ -204,7 +204,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: tailsift, instance: a, pipeline: orders}
             exp_annotations:
-              summary: orders on a keeps failing to reach its files
+              summary: orders on a keeps failing to list, read, move or delete files
               runbook: docs/runbook.md#tailsiftsourceerrors
 
   - name: Bytes lost while running

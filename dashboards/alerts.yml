@@ -37,7 +37,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "Every instance of {{ $labels.pipeline }} stands by"
+          summary: "Every instance of {{ $labels.pipeline }} is on standby, so none reads its source"
           runbook: docs/runbook.md#tailsiftpipelineunowned
 
       # One failure, as when a broker restarts, leaves the window before this fires.
@@ -69,7 +69,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.pipeline }} on {{ $labels.instance }} refuses {{ $value | humanizePercentage }} of its records"
+          summary: "{{ $labels.pipeline }} on {{ $labels.instance }} sends {{ $value | humanizePercentage }} of its records to the dead-letter topic"
           runbook: docs/runbook.md#tailsiftdeadlettershare
 
       - alert: TailsiftFilesFailed
@@ -85,10 +85,10 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.pipeline }} on {{ $labels.instance }} keeps failing to reach its files"
+          summary: "{{ $labels.pipeline }} on {{ $labels.instance }} keeps failing to list, read, move or delete files"
           runbook: docs/runbook.md#tailsiftsourceerrors
 
-      # What vanished while the daemon was stopped is counted before the first scrape,
+      # Data that was lost while the daemon was stopped is counted before the first scrape,
       # where increase() cannot see it.
       - alert: TailsiftBytesLost
         expr: |

@@ -2,7 +2,6 @@
 //!
 //! It keeps only the last few megabytes of a partition, fences nobody and shows aborted records.
 
-use rdkafka::error::KafkaError;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 
@@ -14,9 +13,7 @@ pub struct EmbeddedBroker(MockCluster<'static, DefaultProducerContext>);
 impl EmbeddedBroker {
     /// Each topic gets one partition.
     pub fn start<'a>(topics: impl IntoIterator<Item = &'a str>) -> Result<Self> {
-        let failed = |error: KafkaError| {
-            Error::Refused(format!("cannot start the embedded broker: {error}"))
-        };
+        let failed = |error| Error::Refused(format!("cannot start the embedded broker: {error}"));
         let cluster = MockCluster::new(1).map_err(failed)?;
         for topic in topics.into_iter().collect::<std::collections::BTreeSet<_>>() {
             cluster.create_topic(topic, 1, 1).map_err(failed)?;

@@ -25,7 +25,7 @@ impl Operation<'_> {
     /// The ACL that the request needs, and the error code if that ACL is missing.
     fn acl(self) -> Option<(String, Code)> {
         let on_topic = |operation, topic| {
-            (format!("{operation} on the topic {topic}"), Code::TopicAuthorizationFailed)
+            (format!("{operation} on topic {topic}"), Code::TopicAuthorizationFailed)
         };
         Some(match self {
             Self::Describe(topic) => on_topic("Describe (which Write includes)", topic),
@@ -35,12 +35,10 @@ impl Operation<'_> {
             Self::Read(topic) => on_topic("Read", topic),
             Self::Write(topic) => on_topic("Write", topic),
             Self::TakeId(id) => (
-                format!("Write on the transactional id {id}"),
+                format!("Write on transactional id {id}"),
                 Code::TransactionalIdAuthorizationFailed,
             ),
-            Self::Join(group) => {
-                (format!("Read on the group {group}"), Code::GroupAuthorizationFailed)
-            }
+            Self::Join(group) => (format!("Read on group {group}"), Code::GroupAuthorizationFailed),
             Self::Connect | Self::Transact(_) => return None,
         })
     }
@@ -51,8 +49,8 @@ impl Operation<'_> {
 
     pub(super) fn forbidden(self) -> Error {
         Error::Refused(match self.acl() {
-            Some((acl, _)) => format!("the right {acl} is missing"),
-            None => format!("a right to {self} is missing"),
+            Some((acl, _)) => format!("missing ACL: {acl}"),
+            None => format!("missing ACL: not authorized to {self}"),
         })
     }
 }

@@ -80,7 +80,7 @@ impl KafkaSettings {
             Err(KafkaError::ClientConfig(_, reason, ..)) => {
                 Err(reason.replace(&format!("\"{value}\" "), ""))
             }
-            Err(_) => Err("the value holds a NUL character".into()),
+            Err(_) => Err("the value contains a NUL character".into()),
         }
     }
 

@@ -46,6 +46,6 @@ async fn answer(stream: TcpStream, routes: Router) {
     let exchange = http1::Builder::new()
         .keep_alive(false)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
-    // A failure concerns only the client, which sees its connection close.
+    // An error concerns only the client, which sees its connection close.
     let _ = tokio::time::timeout(CONNECTION_TIMEOUT, exchange).await;
 }

@@ -58,7 +58,10 @@ async fn guard_page(State(is_loopback): State<bool>, request: Request, next: Nex
             || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     });
     if is_loopback && !names_loopback {
-        return (StatusCode::FORBIDDEN, "the status page answers only to a loopback Host\n")
+        return (
+            StatusCode::FORBIDDEN,
+            "the Host header must be localhost or a loopback address\n",
+        )
             .into_response();
     }
     let headers = [

@@ -16,7 +16,8 @@ pub enum PipelinePhase {
 }
 
 impl PipelinePhase {
-    pub(super) const WHY_STUCK: &str = "its source may hang";
+    pub(super) const WHY_STUCK: &str =
+        "a call to its source does not return; check the mount or the bucket";
 
     pub fn is_up(&self) -> bool {
         *self <= Self::Running

@@ -120,8 +120,7 @@ impl PipelineMonitor {
         let lanes = || state.lanes.values();
         Status {
             phase: state.phase().clone(),
-            file_stats: lanes()
-                .fold(FileStats::default(), |file_stats, lane| file_stats.merge(&lane.file_stats)),
+            file_stats: lanes().fold(FileStats::default(), |sum, lane| sum.merge(&lane.file_stats)),
             lanes_owned: lanes().filter(|lane| lane.phase.is_up()).count(),
             ..state.status.clone()
         }
@@ -137,8 +136,7 @@ impl PipelineMonitor {
         *self.state().phase() == PipelinePhase::Stuck
     }
 
-    /// Sets the phase of the pipeline apart from its lanes. `Standby` says that it is ready to run
-    /// lanes.
+    /// Sets the pipeline's own phase. `Standby` means that it is ready to run lanes.
     pub fn enter(&self, phase: PipelinePhase) {
         self.change_phase(|state| state.status.phase = phase);
     }
@@ -147,8 +145,8 @@ impl PipelineMonitor {
         let mut state = self.state();
         let before = state.phase().clone();
         change(&mut state);
-        let (pipeline, PipelineDescription { source, topic, .. }) =
-            (&*self.name, &state.status.description);
+        let PipelineDescription { source, topic, .. } = &state.status.description;
+        let pipeline = &*self.name;
         match state.phase() {
             phase if *phase == before => {}
             PipelinePhase::Starting => {}

@@ -48,9 +48,9 @@ pub enum LaneError {
     /// Trying again under the same settings would end in the same way.
     #[error("{0}")]
     Halted(String),
-    #[error("a bug in tailsift made it panic: {0}")]
+    #[error("tailsift panicked, which is a bug: {0}")]
     Panicked(String),
-    #[error("a bug in tailsift was caught before it did harm: {0}")]
+    #[error("an internal check found a bug in tailsift before anything wrong was committed: {0}")]
     Discontinuity(#[from] Discontinuity),
     #[error("another daemon has taken over for this node")]
     TakenOver,

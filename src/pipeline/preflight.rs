@@ -66,10 +66,8 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn
                 let group = pipeline.group();
                 report.add(format!("group {group}"), acls(cluster, &[Operation::Join(&group)]));
             }
-            let result = scope
-                .map_err(anyhow::Error::from)
-                .and_then(|scope| positions(pipeline, &**source, &scope, &state));
-            report.add("positions".into(), result);
+            let check = |scope| positions(pipeline, &**source, &scope, &state);
+            report.add("positions".into(), scope.map_err(Into::into).and_then(check));
         }
         if let Some(warning) = possible_loss(pipeline, cluster, &state) {
             report.warn("positions".into(), warning);
@@ -133,11 +131,8 @@ fn positions(
     if !state.started.contains(scope) {
         first_run::check(pipeline, source, scope, state)?;
         let has_shared_run = state.started.contains(&pipeline.scope_if(true));
-        let remark = if has_shared_run {
-            "; those of a shared source of this name do not apply"
-        } else {
-            ""
-        };
+        let unused = "; the positions stored for this pipeline as a shared source are not used";
+        let remark = if has_shared_run { unused } else { "" };
         return Ok(format!("none yet for {owner}{remark}"));
     }
     let stored = state.positions_of(scope).count() as u64;
@@ -157,8 +152,8 @@ fn possible_loss(pipeline: &Pipeline, cluster: &Cluster, state: &ProgressState) 
     let data = cluster.find(pipeline.wanted_topics().data).ok()??;
     cluster.was_written_to(&data).ok()?.then(|| {
         format!(
-            "{} has had records, but {} shows no run; if this pipeline has run before, its \
-             positions were deleted",
+            "the topic {} has had records, but {} has no record of a run; if this pipeline has run \
+             before, its positions were deleted",
             data.name, pipeline.topics.progress
         )
     })
@@ -167,19 +162,21 @@ fn possible_loss(pipeline: &Pipeline, cluster: &Cluster, state: &ProgressState) 
 fn acls(cluster: &Cluster, operations: &[Operation]) -> CheckResult {
     let answers = operations.iter().map(|&operation| cluster.check_acl(operation));
     let are_known = answers.collect::<Result<Vec<_>, _>>()?.into_iter().all(|is_known| is_known);
-    Ok(if are_known { "rights granted" } else { "rights unknown: the broker does not tell" }.into())
+    Ok(if are_known { "ACLs granted" } else { "the broker does not report ACLs" }.into())
 }
 
 /// Taking a lane's id would fence its owner, so this takes one beside them that nothing uses.
 fn transactions(pipeline: &Pipeline) -> CheckResult {
     let prefix = format!("{}/", pipeline.group());
+    let ids = format!("transactional ids that start with {prefix}");
     match Producer::fence(&pipeline.kafka, &format!("{prefix}*/check")) {
-        Ok(_) => Ok(format!("ids that start with {prefix} can be used")),
+        Ok(_) => Ok(format!("{ids} can be used")),
         Err(Error::Unavailable(reason)) => Err(anyhow!(
             "{reason}; check that transaction.state.log.replication.factor is not above the number \
-             of brokers, or set kafka.delivery = \"at_least_once\" if they have no transactions"
+             of brokers, or set kafka.delivery = \"at_least_once\" if the brokers do not support \
+             transactions"
         )),
-        Err(error) => Err(error).context(format!("ids that start with {prefix} cannot be used")),
+        Err(error) => Err(error).context(format!("{ids} cannot be used")),
     }
 }
 
@@ -187,8 +184,7 @@ fn files(pipeline: &Pipeline, source: &dyn Source) -> CheckResult {
     pipeline.others.check_files(&pipeline.location, source, usize::MAX)?;
     let entries = source.wanted_files(MAX_FILES)?;
     // Each try of an object is a request, and a bucket's permissions are seldom given key by key.
-    let is_bucket = pipeline.location.is_bucket();
-    let tries = if is_bucket { 1 } else { MAX_FILES };
+    let tries = if pipeline.location.is_bucket() { 1 } else { MAX_FILES };
     for entry in entries.iter().filter(|entry| entry.stamp.size > 0).take(tries) {
         match source.open(entry).and_then(|file| file.read_at(&mut [0], 0)) {
             Err(error) if ErrorCause::of(&error) != ErrorCause::Gone => {

@@ -107,7 +107,7 @@ impl Pipeline {
             || drops(other)
             || self.conversion.format.records != other.conversion.format.records;
         let consequence = if removes(self) || removes(other) {
-            "`after` would take it away before both have read it".into()
+            "`after` would move or delete it before both have read it".into()
         } else if self.topics.data == other.topics.data && !filters {
             format!("its records would reach {} twice", self.topics.data)
         } else {
@@ -130,7 +130,7 @@ impl Pipeline {
     pub fn order_warning(&self) -> Option<&'static str> {
         let has_key = !self.conversion.output.key.is_empty();
         (has_key && self.lanes > 1 && self.file_order.is_none()).then_some(
-            "order does not hold between lanes, so a key's records from two files can arrive in \
+            "order is not kept between lanes, so a key's records from two files can arrive in \
              either order; set lanes = 1, or file_order = \"any\" to accept that",
         )
     }

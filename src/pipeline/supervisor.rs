@@ -79,15 +79,13 @@ impl Supervisor {
             return result.map(|_| UnfinishedFiles::default());
         }
         thread::scope(|threads| {
-            let lanes: Vec<_> = (0..self.pipeline.lanes)
-                .map(|number| {
-                    self.start_lane(threads, &scope, number, progress.take(), Some(topics.clone()))
-                })
-                .collect();
+            let start = |number| {
+                self.start_lane(threads, &scope, number, progress.take(), Some(topics.clone()))
+            };
+            let lanes: Vec<_> = (0..self.pipeline.lanes).map(start).collect();
             self.monitor.enter(PipelinePhase::Standby);
-            lanes
-                .into_iter()
-                .try_fold(UnfinishedFiles::default(), |sum, lane| Ok(sum + lane.join()?))
+            let add = |sum, lane: RunningLane| Ok(sum + lane.join()?);
+            lanes.into_iter().try_fold(UnfinishedFiles::default(), add)
         })
     }
 
@@ -104,8 +102,8 @@ impl Supervisor {
         if scope.owner == Owner::Shared && !self.source.is_shared() {
             tracing::warn!(
                 pipeline = &*pipeline.name,
-                "{} is not on a shared file system now, but the pipeline has run as shared and \
-                 goes on so; set shared = false if these files are this host's own",
+                "{} is not on a shared file system now, but the pipeline has run as shared before \
+                 and stays shared; set shared = false if only this host has these files",
                 pipeline.location.address
             );
         }
@@ -132,9 +130,8 @@ impl Supervisor {
                     lane.join()?;
                 }
                 for number in (0..self.pipeline.lanes).filter(|number| is_ours(*number)) {
-                    lanes
-                        .entry(number)
-                        .or_insert_with(|| self.start_lane(threads, scope, number, None, None));
+                    let start = || self.start_lane(threads, scope, number, None, None);
+                    lanes.entry(number).or_insert_with(start);
                 }
                 self.monitor.enter(PipelinePhase::Standby);
             }

@@ -168,7 +168,10 @@ fn a_new_host_with_its_own_files_does_not_join_a_shared_pipeline() {
     fs::rename(pipeline.inbox(), pipeline.directory().join("share")).unwrap();
     pipeline.write("b.csv", csv(10..20));
     let report = pipeline.tailsift(&["check"]).success().stdout;
-    assert!(report.contains("none yet for the node") && report.contains("not apply"), "{report}");
+    assert!(
+        report.contains("none yet for the node") && report.contains("are not used"),
+        "{report}"
+    );
     pipeline.run_once();
     assert!(pipeline.tailsift(&["check"]).success().stdout.contains("1 file for the node"));
     pipeline.expect_ids(0..20);

@@ -95,10 +95,10 @@ fn the_least_rights_are_enough_and_each_is_named_when_it_is_missing() {
         grant(&broker, rights.iter().filter(|right| *right != missing));
         pipeline.set(&format!("shared = {}", *resource == "group"));
         // A topic that cannot be seen at all is said to lack "Describe (which Write includes)".
-        let place = format!(" on the {resource} {}", name.trim_end_matches('*'));
+        let place = format!(" on {resource} {}", name.trim_end_matches('*'));
         let names_it = |output: &str| {
             output.lines().any(|line| {
-                line.contains("is missing") && line.contains(operation) && line.contains(&place)
+                line.contains("missing ACL") && line.contains(operation) && line.contains(&place)
             })
         };
         let report = tailsift(&pipeline, &["check"]).exited_with(1).stdout;
@@ -124,7 +124,7 @@ fn the_least_rights_are_enough_and_each_is_named_when_it_is_missing() {
     pipeline.set(&format!("dead_letter_topic = '{}.new'", pipeline.topic));
     let new = ("Write", "topic", format!("{}.new", pipeline.topic));
     grant(&broker, rights.iter().chain([&new]));
-    assert_refused(&pipeline, &format!("Create on the topic {} is missing", new.2));
+    assert_refused(&pipeline, &format!("missing ACL: Create on topic {}", new.2));
 }
 
 /// Both `check` and the daemon must say it.
@@ -185,16 +185,16 @@ fn each_way_to_sign_in_works_and_says_what_is_wrong_when_it_does_not() {
     let wrong_password = format!("'sasl.password' = '{WRONG_PASSWORD}'");
     let wrong_plain = format!("'sasl.mechanism' = 'PLAIN'\n{wrong_password}");
     let mistakes: [(u16, &str, &str); 9] = [
-        (SASL_PORT, &wrong_password, "refuses sasl.username or sasl.password"),
-        (SASL_PORT, &wrong_plain, "refuses sasl.username or sasl.password"),
+        (SASL_PORT, &wrong_password, "rejected sasl.username or sasl.password"),
+        (SASL_PORT, &wrong_plain, "rejected sasl.username or sasl.password"),
         (SASL_PORT, &oidc(WRONG_PASSWORD), ".client.secret"),
-        (SASL_PORT, "'ssl.ca.location' = 'ca.pem'", "signed by an authority in ssl.ca.location"),
+        (SASL_PORT, "'ssl.ca.location' = 'ca.pem'", "signed by a CA in ssl.ca.location"),
         (SASL_PORT, "'security.protocol' = 'PLAINTEXT'", "security.protocol is what this port"),
         (SASL_PORT, "'security.protocol' = 'SSL'", "security.protocol is what this port"),
         // The broker hangs up, which librdkafka may or may not call a failed handshake.
         (0, "", "security.protocol"),
-        (CERTIFICATE_PORT, "'security.protocol' = 'SSL'", "wants a client certificate"),
-        (CERTIFICATE_PORT, &certificate(pipeline.directory()), "wants a client certificate"),
+        (CERTIFICATE_PORT, "'security.protocol' = 'SSL'", "requires a client certificate"),
+        (CERTIFICATE_PORT, &certificate(pipeline.directory()), "requires a client certificate"),
     ];
     for (port, properties, words) in mistakes {
         connect(&pipeline, &broker, "127.0.0.1", port, properties);
@@ -216,7 +216,7 @@ fn preview_goes_on_without_the_right_or_the_password_to_read_stored_types() {
         assert!(run.stderr.lines().count() == 1 && run.stderr.contains(cause), "{}", run.stderr);
         assert_no_secret(&run.stderr);
     };
-    warns_of("is missing");
+    warns_of("missing ACL");
     let password = format!("'sasl.password' = '{WRONG_PASSWORD}'");
     connect(&pipeline, &broker, "127.0.0.1", SASL_PORT, &password);
     warns_of("password");

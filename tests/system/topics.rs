@@ -158,7 +158,7 @@ fn a_compacted_topic_needs_a_key() {
 
 #[test]
 fn lanes_with_a_key_are_warned_of_and_refused_on_a_compacted_topic() {
-    const WORDS: &str = "order does not hold between lanes";
+    const WORDS: &str = "order is not kept between lanes";
     let store = Store::s3();
     store.put("in/a.csv", csv(0..10));
     let pipeline = store.pipeline("lanes = 2\nkey = 'id'");

@@ -66,7 +66,7 @@ pub fn create(
             (Err(error), _) if is_about_the_request(error.code) => continue,
             (Ok(()), Some(AdminError { reason, .. })) if !validate_only => tracing::warn!(
                 "created the topic {name} with fewer settings or replicas than usual, because the \
-                 brokers refused those: {reason}"
+                 brokers rejected the usual ones: {reason}"
             ),
             _ => {}
         }

@@ -5,7 +5,6 @@ mod creation;
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
-
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -85,15 +84,13 @@ impl<'a> Cluster<'a> {
         outcome: Result<(), AdminError>,
         already_done: Code,
     ) -> Result {
-        match outcome {
-            Err(AdminError { code, .. }) if code == already_done => Ok(()),
-            Err(AdminError { code: code @ Code::OperationTimedOut, .. }) => {
+        let Err(AdminError { code, reason }) = outcome else { return Ok(()) };
+        match code {
+            _ if code == already_done => Ok(()),
+            Code::OperationTimedOut => {
                 Err(self.probe.explain(operation, &KafkaError::AdminOp(code)))
             }
-            Err(AdminError { code, reason }) => {
-                Err(self.admin.inner().context().describe(operation, Some(code), &reason))
-            }
-            Ok(()) => Ok(()),
+            _ => Err(self.admin.inner().context().describe(operation, Some(code), &reason)),
         }
     }
 
@@ -116,8 +113,8 @@ impl<'a> Cluster<'a> {
         let advised = self.replicas_for(wanted)?.wanted;
         if found < advised {
             risks.push(format!(
-                "it has {} and should have {advised}, so that {loss} outlive a broker; add \
-                 replicas with kafka-reassign-partitions.sh",
+                "it has {} and should have {advised}, so that {loss} survive the loss of a broker; \
+                 add replicas with kafka-reassign-partitions.sh",
                 count(found.into(), "replica")
             ));
         }
@@ -127,7 +124,7 @@ impl<'a> Cluster<'a> {
             && retention.parse::<u64>().ok() < DELETE_RETENTION_MS.parse().ok()
         {
             risks.push(format!(
-                "a replica that is away for longer than delete.retention.ms={retention} misses \
+                "a replica that is offline for longer than delete.retention.ms={retention} misses \
                  deletions and commit markers; set it to {DELETE_RETENTION_MS}"
             ));
         }
@@ -153,21 +150,20 @@ impl<'a> Cluster<'a> {
 
     /// The addresses that the brokers advertise, all of which answer. Any `topic` will do.
     pub fn reach_brokers(&self, topic: &str) -> Result<Vec<String>> {
-        let until = |broker: &MetadataBroker| {
+        let reach = |broker: &MetadataBroker| {
             let (id, host, port) = (broker.id(), broker.host(), broker.port() as u16);
             connect(host, port).map(|()| format!("{host}:{port}")).map_err(|error| {
                 Error::Unavailable(format!(
                     "{} answers, but broker {id} advertises {host}:{port}, which cannot be reached \
-                     from here ({error}); mend its advertised.listeners",
+                     from here ({error}); fix its advertised.listeners",
                     self.settings.brokers
                 ))
             })
         };
-        self.probe.metadata(topic)?.brokers().iter().map(until).collect()
+        self.probe.metadata(topic)?.brokers().iter().map(reach).collect()
     }
 
-    /// Fails if the brokers say that the user may not read, write or join. Returns false if they do
-    /// not say.
+    /// Fails if the brokers say that the ACL is missing. Returns false if they do not report ACLs.
     pub fn check_acl(&self, operation: Operation) -> Result<bool> {
         match self.probe.allows(operation) {
             Some(false) => Err(operation.forbidden()),
@@ -197,8 +193,8 @@ impl<'a> Cluster<'a> {
         let policy = settings.get("cleanup.policy").map_or("", String::as_str);
         if matches!(purpose, TopicPurpose::Progress { .. }) && policy != "compact" && !is_embedded {
             return Err(Error::Refused(format!(
-                "the progress topic {name} has cleanup.policy={policy}, under which positions \
-                 would vanish and files be sent again; set it to compact"
+                "the progress topic {name} has cleanup.policy={policy}, so Kafka would delete \
+                 positions and files would be sent again; set it to compact"
             )));
         }
         let lanes = wanted.min_partitions();
@@ -209,9 +205,8 @@ impl<'a> Cluster<'a> {
             )));
         }
         let max_bytes = settings.get("max.message.bytes").and_then(|bytes| bytes.parse().ok());
-        let max_bytes = max_bytes
-            .unwrap_or(USUAL_TOPIC_BYTES)
-            .min(self.settings.number("message.max.bytes").unwrap_or(usize::MAX));
+        let client_limit = self.settings.number("message.max.bytes").unwrap_or(usize::MAX);
+        let max_bytes = max_bytes.unwrap_or(USUAL_TOPIC_BYTES).min(client_limit);
         let is_compacted = policy.contains("compact");
         Ok(Topic { name: name.into(), partitions, max_bytes, is_compacted })
     }

@@ -3,8 +3,8 @@
 /// OpenSSL gives this text for an unknown CA, a wrong host name and an expired certificate alike.
 pub const UNVERIFIED: &str = "certificate verify failed";
 
-pub const ANOTHER_HOST: &str = "the broker's certificate is for another host; use a name that it \
-                                lists, in kafka.brokers and in advertised.listeners";
+pub const ANOTHER_HOST: &str = "the broker's certificate is for another host; use a host name from \
+                                the certificate in kafka.brokers and in advertised.listeners";
 
 /// Phrases and their hints. The first entry with a phrase that occurs in the error's text applies.
 const HINTS: [(&[&str], &str); 9] = [
@@ -12,21 +12,21 @@ const HINTS: [(&[&str], &str); 9] = [
         &["Failed to acquire SASL OAUTHBEARER token"],
         "check sasl.oauthbearer.token.endpoint.url, .client.id and .client.secret",
     ),
-    (&["not valid in current SASL state"], "this port takes no SASL; check security.protocol"),
+    (&["not valid in current SASL state"], "this port does not use SASL; check security.protocol"),
     (&["mechanism handshake failed"], "set sasl.mechanism to one that the broker offers"),
-    (&["invalid_token", "OAUTHBEARER authentication failed"], "the broker refuses the token"),
-    (&["SASL authentication error"], "the broker refuses sasl.username or sasl.password"),
+    (&["invalid_token", "OAUTHBEARER authentication failed"], "the broker rejected the token"),
+    (&["SASL authentication error"], "the broker rejected sasl.username or sasl.password"),
     (
         &[UNVERIFIED],
-        "the broker's certificate cannot be verified; check that it is in date, lists this host, \
-         and is signed by an authority in ssl.ca.location",
+        "the broker's certificate cannot be verified; check that it has not expired, lists the \
+         broker's host name, and is signed by a CA in ssl.ca.location",
     ),
     (
         &["certificate required", "bad certificate", "unknown ca", "certificate unknown"],
-        "the broker wants a client certificate from an authority that it trusts; check \
+        "the broker requires a client certificate from a CA that it trusts; check \
          ssl.certificate.location and ssl.key.location",
     ),
-    (&["SSL handshake failed"], "check that this port speaks TLS, as security.protocol says"),
+    (&["SSL handshake failed"], "check that this port uses TLS, as security.protocol says"),
     (
         &["Disconnected", "Invalid response size"],
         "check that security.protocol is what this port expects",
@@ -41,7 +41,7 @@ pub fn hint_for(reason: &str, brokers: &str) -> Option<String> {
     }
     let is_mentioned = |address: &str| reason.contains(address.trim());
     (!brokers.split(',').any(is_mentioned) && !reason.contains("/bootstrap")).then(|| {
-        "the cluster advertises this address; if that broker is up, mend its advertised.listeners"
+        "the cluster advertises this address; if that broker is up, fix its advertised.listeners"
             .into()
     })
 }

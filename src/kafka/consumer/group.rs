@@ -65,9 +65,9 @@ impl ConsumerGroup {
     /// Nothing until the group has first answered. It fails when no broker answers any more.
     pub fn poll(&mut self) -> Result<Option<&BTreeSet<i32>>> {
         if let Some(Err(error)) = self.consumer.poll(Duration::from_millis(100))
-            && let refusal @ Error::Refused(_) = self.explain(&error)
+            && let error @ Error::Refused(_) = self.explain(&error)
         {
-            return Err(refusal);
+            return Err(error);
         }
         self.check_brokers().inspect_err(|_| self.is_reachable = false)?;
         let assignment = self.consumer.assignment().map_err(|error| self.explain(&error))?;

@@ -158,8 +158,8 @@ impl TopicReader {
         while extent.1 < high_watermark {
             if began.elapsed() > OPEN_TRANSACTION_TIMEOUT {
                 return Err(Error::Unavailable(format!(
-                    "an open transaction holds back the topic {}; if this lasts, see \"A hanging \
-                     transaction\" in the runbook",
+                    "an open transaction blocks reading the topic {}; if this continues, see \"A \
+                     hanging transaction\" in the runbook",
                     self.topic
                 )));
             }

@@ -12,7 +12,7 @@ const RATE_MS = 3000;
 const SOURCE_ERROR_MS = 120_000;
 const FILE_STATES = ["finished", "tailing", "reading", "waiting", "failed"];
 const HEALTHY_STATES = ["running", "standby"];
-// Controls other than tab and line feed, and the marks that reorder text.
+// Controls other than tab and line feed, and the characters that reorder text.
 const INVISIBLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
 // Words and numbers
@@ -201,7 +201,7 @@ function createPipeline() {
     ...view,
     history: new History(),
     rateChart: new Chart(view),
-    tallyList: new List(view.tally, () => ({ root: document.createElement("span") })),
+    stateBarList: new List(view.stateBar, () => ({ root: document.createElement("span") })),
     legendList: new List(view.legend, () => instantiate("legend-entry")),
     fileList: new List(view.files, () => instantiate("file")),
     groupList: new List(view.groups, createGroup),
@@ -224,11 +224,11 @@ function drawPipeline(view, pipeline, now) {
   setText(view.topic, pipeline.topic);
   setText(view.commit, pipeline.last_commit ? `committed ${ago(pipeline.last_commit, now)}` : "no commit yet");
   setOptionalText(view.error, pipeline.error);
-  const trouble = pipeline.source_error;
-  const isTroubled = trouble && now - Date.parse(trouble.time) < SOURCE_ERROR_MS;
-  setOptionalText(view.sourceError, isTroubled && `${trouble.message} · ${ago(trouble.time, now)}`);
+  const sourceError = pipeline.source_error;
+  const isRecent = sourceError && now - Date.parse(sourceError.time) < SOURCE_ERROR_MS;
+  setOptionalText(view.sourceError, isRecent && `${sourceError.message} · ${ago(sourceError.time, now)}`);
   const lost = pipeline.lost_bytes;
-  setOptionalText(view.lost, lost && `${bytes(lost)} vanished unread. The log names the files.`);
+  setOptionalText(view.lost, lost && `${bytes(lost)} of data was deleted or truncated before it was read. The log names the files.`);
 
   view.history.add(now, pipeline);
   const points = view.history.rated;
@@ -241,7 +241,7 @@ function drawPipeline(view, pipeline, now) {
 function drawFigures(view, pipeline, rates) {
   const { read, dropped, skipped, dead_lettered: dead, backlog_bytes: backlog } = pipeline;
   setText(view.rate, rates ? perSecond(rates.published + rates.dead) : "–");
-  setText(view.rateNote, sentence(rates && `${bytes(rates.bytes)}/s`, `${bytes(pipeline.bytes)} in all`));
+  setText(view.rateNote, sentence(rates && `${bytes(rates.bytes)}/s`, `${bytes(pipeline.bytes)} in total`));
   setText(view.published, whole(pipeline.published));
   setText(
     view.publishedNote,
@@ -266,7 +266,7 @@ function drawFiles(view, { files, shown_files: shown, source, state }) {
   const reasons = { running: "No files yet.", standby: "Another instance reads this source." };
   const reason = reasons[state] ?? "Files are shown while the pipeline runs.";
   setOptionalText(view.noFiles, total === 0 && reason);
-  view.tallyList.show(states, String, ({ root }, name) => {
+  view.stateBarList.show(states, String, ({ root }, name) => {
     root.dataset.state = name;
     root.style.flexGrow = files[name];
   });
@@ -338,10 +338,10 @@ function drawIndexEntry(entry, pipeline) {
   setText(entry.note, pipeline.state === "running" ? brief(pipeline.published) : pipeline.state);
 }
 
-/** The tab's title and icon tell of trouble while another tab is in front. */
-function drawTab(title, troubled) {
+/** The tab's title and icon show an error while another tab is in front. */
+function drawTab(title, hasError) {
   document.title = `${title} · tailsift`;
-  const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><path d="M3 5h18M6.5 12h11M10 19h4" stroke="${troubled ? "#e5485f" : "#16a589"}" stroke-width="4" stroke-linecap="round"/></svg>`;
+  const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><path d="M3 5h18M6.5 12h11M10 19h4" stroke="${hasError ? "#e5485f" : "#16a589"}" stroke-width="4" stroke-linecap="round"/></svg>`;
   const icon = `data:image/svg+xml,${encodeURIComponent(svg)}`;
   if (byId("icon").href !== icon) byId("icon").href = icon;
 }

@@ -37,10 +37,10 @@ pub fn check_compaction(pipeline: &Pipeline, data: &Topic) -> Result<(), Error> 
     let reason = if !data.is_compacted {
         return Ok(());
     } else if pipeline.conversion.output.key.is_empty() {
-        "refuses records without a key; set key, or use a topic with cleanup.policy=delete"
+        "rejects records without a key; set key, or use a topic with cleanup.policy=delete"
     } else if pipeline.lanes > 1 && pipeline.file_order.is_none() {
-        "order does not hold between lanes, so a key could end on an older value; set lanes = 1, \
-         or file_order = \"any\" to accept that"
+        "order is not kept between lanes, so compaction could keep an older value of a key; set \
+         lanes = 1, or file_order = \"any\" to accept that"
     } else {
         return Ok(());
     };

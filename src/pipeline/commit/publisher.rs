@@ -59,13 +59,13 @@ impl Publisher {
                 self.send_to(None, batch, &messages)
             }
             Order::File => self.send_to(Some(file_partition % count), batch, &batch.messages),
-            Order::None => batch
-                .messages
-                .chunks(batch.messages.len().div_ceil(count as usize))
-                .try_for_each(|share| {
+            Order::None => {
+                let share = batch.messages.len().div_ceil(count as usize);
+                batch.messages.chunks(share).try_for_each(|messages| {
                     self.last_partition = (self.last_partition % count + 1) % count;
-                    self.send_to(Some(self.last_partition), batch, share)
-                }),
+                    self.send_to(Some(self.last_partition), batch, messages)
+                })
+            }
         }
     }
 
@@ -98,17 +98,15 @@ impl Publisher {
         }
         let topic = &self.topics.dead_letters;
         let key = |reject: &Reject| key_of(batch, &reject.message);
-        self.producer.by_partition(topic, batch.rejects.iter(), key)?.into_iter().try_for_each(
-            |reject| {
-                let headers = [
-                    ("__connect.errors.connector.name", &*self.pipeline.name),
-                    ("__connect.errors.exception.class.name", reject.fault.kind.into()),
-                    ("__connect.errors.exception.message", &reject.fault.message),
-                ];
-                let letter = outgoing(batch, &reject.message, &headers);
-                self.producer.send(&topic.name, None, letter)
-            },
-        )
+        for reject in self.producer.by_partition(topic, batch.rejects.iter(), key)? {
+            let headers = [
+                ("__connect.errors.connector.name", &*self.pipeline.name),
+                ("__connect.errors.exception.class.name", reject.fault.kind.into()),
+                ("__connect.errors.exception.message", &reject.fault.message),
+            ];
+            self.producer.send(&topic.name, None, outgoing(batch, &reject.message, &headers))?;
+        }
+        Ok(())
     }
 
     pub fn send_event(&self, event: FileEvent, position: &Position) -> Result<(), Error> {
@@ -136,11 +134,8 @@ impl Publisher {
 }
 
 fn outgoing<'a>(batch: &'a Batch, message: &Message, headers: &'a [(&str, &str)]) -> Outgoing<'a> {
-    Outgoing {
-        key: message.key.map(|key| batch.slice(key)),
-        value: Some(batch.slice(message.value)),
-        headers,
-    }
+    let key = message.key.map(|key| batch.slice(key));
+    Outgoing { key, value: Some(batch.slice(message.value)), headers }
 }
 
 fn key_of<'a>(batch: &'a Batch, message: &Message) -> &'a [u8] {

@@ -20,8 +20,8 @@ use crate::source::Source;
 /// Another instance may have just taken the id for the same first run, and be about to store that.
 const OTHER_START_TIMEOUT: Duration = Duration::from_secs(1);
 const REMEDIES: &str = "set start = \"beginning\" to send every file again, or start = \
-                        \"force_end\" to skip all that the files hold now, whether it was sent or \
-                        not";
+                        \"force_end\" to skip all data that is in the files now, whether it was \
+                        sent or not";
 
 /// Runs the checks if nothing is stored for the lane's scope, before the lane takes its id.
 pub fn begin(lane: &Lane, data: &Topic, progress: &mut ProgressReader) -> LaneResult {
@@ -35,7 +35,7 @@ pub fn begin(lane: &Lane, data: &Topic, progress: &mut ProgressReader) -> LaneRe
         }
         let consequence = match pipeline.start {
             Some(Start::Beginning) => "every file is sent again",
-            Some(Start::ForceEnd) => "all that the files hold now is skipped",
+            Some(Start::ForceEnd) => "all data that is in the files now is skipped",
             Some(Start::End) | None => {
                 // This sets the count of questions back, so that it cannot catch up with the uses.
                 progress.log.append(&[ProgressRecord::heartbeat(&lane.scope, lane.number)])?;
@@ -44,7 +44,8 @@ pub fn begin(lane: &Lane, data: &Topic, progress: &mut ProgressReader) -> LaneRe
         };
         tracing::warn!(
             pipeline = &*pipeline.name,
-            "the positions of an earlier run are missing from {}; as start says, {consequence}",
+            "the positions of an earlier run are missing from {}; because of the start setting, \
+             {consequence}",
             pipeline.topics.progress
         );
     }

@@ -107,7 +107,7 @@ fn advance_lane_count(lane: &Lane, progress: &ProgressReader) -> LaneResult<bool
     let (lanes, stored) = (lane.pipeline.lanes, state.lanes());
     if stored > lanes {
         return Err(LaneError::Halted(format!(
-            "lanes is {lanes}, but this pipeline has run with {stored}; it can only be raised"
+            "lanes is {lanes}, but this pipeline has run with {stored}; lanes can only be raised"
         )));
     }
     let record = match state.lane_counts.range(..lanes).find(|(_, is_retired)| !**is_retired) {

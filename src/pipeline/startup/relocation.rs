@@ -50,8 +50,8 @@ pub fn await_move(lane: &Lane, state: &ProgressState) -> LaneResult {
     };
     if is_due {
         return Err(LaneError::Temporary(format!(
-            "the stored positions are for another source than {root}; the instance that has lane 0 \
-             moves them, so give all instances the same source"
+            "the stored positions are for a source other than {root}; the instance that owns lane \
+             0 moves them, so give all instances the same source"
         )));
     }
     Ok(())
@@ -113,8 +113,9 @@ pub fn follow_source(
         }
         tracing::warn!(
             pipeline = &*lane.pipeline.name,
-            "source has changed, and is taken for a copy: moved {} from {} to {root}; if a file \
-             there is another one that only begins alike, send it with `tailsift files rewind`",
+            "source has changed, and the new source looks like a copy of the old one: moved {} \
+             from {} to {root}; if a file there is a different file with the same beginning, send \
+             it with `tailsift files rewind`",
             count(moved, "position"),
             former_roots.join(" and ")
         );

@@ -136,8 +136,8 @@ fn already_read_error(own: &Pipeline, Scope { pipeline, owner }: &Scope, path: &
     };
     LaneError::Halted(format!(
         "{path} was already read into {} by the pipeline \"{pipeline}\" with {owner}; go back to \
-         those names to carry on from there, or set start = \"end\" to skip what exists, or \
-         start = \"beginning\" to send it all again",
+         those names to continue from the stored positions, or set start = \"end\" to skip what \
+         exists, or start = \"beginning\" to send it all again",
         own.topics.data
     ))
 }

@@ -68,8 +68,9 @@ fn is_still_shared(
         return Ok(false);
     }
     Err(LaneError::Blocked(format!(
-        "this pipeline has run on a shared source, and {} has no file that tells whether it is \
-         that source or a folder of the node {}; mount it, or set shared = true or shared = false",
+        "this pipeline has run on a shared source, and {} has no file that shows whether it is \
+         that source or a local folder of the node {}; mount it, or set shared = true or shared = \
+         false",
         pipeline.location.address, pipeline.node
     )))
 }
