@@ -107,7 +107,7 @@ impl OtherPipelines {
             return self.check_path(own, &entry.path);
         };
         let mut checked = overlaps.checked.lock().expect("no holder panics");
-        let hash = checked.hasher().hash_one((&entry.path, entry.inode, entry.stamp.version));
+        let hash = checked.hasher().hash_one((&entry.path, entry.inode, entry.meta.version));
         if !checked.contains(&hash) {
             self.check_path(own, &entry.path)?;
             if checked.len() >= MAX_CHECKED {

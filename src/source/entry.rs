@@ -12,7 +12,7 @@ pub struct Entry {
     pub path: Arc<str>,
     /// Stays with a file when it is renamed. Zero where there is no such thing.
     pub inode: u64,
-    pub stamp: FileMeta,
+    pub meta: FileMeta,
     pub admission: Admission,
     pub capabilities: Capabilities,
 }

@@ -16,7 +16,7 @@ pub enum Writers {
 
 /// An open file. It stays the same file when its name is taken away.
 pub trait SourceFile: ReadAt {
-    fn stamp(&self) -> io::Result<FileMeta>;
+    fn meta(&self) -> io::Result<FileMeta>;
     fn writers(&self) -> Writers;
 }
 

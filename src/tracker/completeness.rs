@@ -41,7 +41,7 @@ pub fn check(
     now: Timestamp,
     writers: impl FnOnce() -> Writers,
 ) -> Result<Complete, Incomplete> {
-    let complete = Complete { version: entry.stamp.version };
+    let complete = Complete { version: entry.meta.version };
     if entry.capabilities.appears_whole {
         return Ok(complete);
     }
@@ -51,13 +51,13 @@ pub fn check(
         Writers::Some => Err(Incomplete::HasWriter),
         Writers::None => Ok(complete),
         // The file belongs to another user, so the kernel denies the lease.
-        Writers::Unknown => wait_until(entry.stamp.changed + quiet_time(settings, entry, false)),
+        Writers::Unknown => wait_until(entry.meta.changed + quiet_time(settings, entry, false)),
     }
 }
 
 /// The earliest time at which a file that does not change can be complete.
 pub fn settles_at(settings: &TrackerSettings, entry: &Entry) -> Timestamp {
-    entry.stamp.changed + quiet_time(settings, entry, entry.capabilities.sees_writers)
+    entry.meta.changed + quiet_time(settings, entry, entry.capabilities.sees_writers)
 }
 
 /// `settle` for a daemon that sees writers.
@@ -79,8 +79,8 @@ fn quiet_time(settings: &TrackerSettings, entry: &Entry, sees_writers: bool) -> 
 /// A new entry for the same version keeps the old one's time of change. On a network mount that
 /// time is when the version was first seen.
 pub fn with_first_sighting(mut entry: Entry, earlier: &Entry) -> Entry {
-    if entry.stamp.version == earlier.stamp.version {
-        entry.stamp = earlier.stamp;
+    if entry.meta.version == earlier.meta.version {
+        entry.meta = earlier.meta;
     }
     entry
 }
@@ -94,8 +94,8 @@ mod tests {
     /// The seconds after its last change at which a file is first complete.
     fn seconds(settings: &TrackerSettings, admission: Admission, writers: Writers) -> Option<i64> {
         let capabilities = Capabilities::file(Inodes::Unique, true);
-        let stamp = FileMeta::default();
-        let entry = Entry { path: "a".into(), inode: 1, stamp, admission, capabilities };
+        let meta = FileMeta::default();
+        let entry = Entry { path: "a".into(), inode: 1, meta, admission, capabilities };
         let time = |second| Timestamp::from_second(second).unwrap();
         (0..100).find(|&second| check(settings, &entry, time(second), || writers).is_ok())
     }
@@ -128,10 +128,9 @@ mod tests {
     #[test]
     fn no_lease_is_taken_before_a_file_has_otherwise_settled() {
         let capabilities = Capabilities::file(Inodes::Unique, true);
-        let (stamp, admission) = (FileMeta::default(), Admission::Wanted);
-        let entry = Entry { path: "a".into(), inode: 1, stamp, admission, capabilities };
-        let result =
-            check(&TrackerSettings::default(), &entry, stamp.changed, || panic!("a lease"));
-        assert_eq!(result, Err(Incomplete::Until(stamp.changed + DEFAULT_SETTLE)));
+        let (meta, admission) = (FileMeta::default(), Admission::Wanted);
+        let entry = Entry { path: "a".into(), inode: 1, meta, admission, capabilities };
+        let result = check(&TrackerSettings::default(), &entry, meta.changed, || panic!("a lease"));
+        assert_eq!(result, Err(Incomplete::Until(meta.changed + DEFAULT_SETTLE)));
     }
 }

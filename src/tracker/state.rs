@@ -117,11 +117,11 @@ impl TrackerState {
     pub fn is_up_to_date(&self, track: &Track, entry: &Entry) -> bool {
         let is_unchanged = match track.read_state() {
             Some(ReadState { entry: seen, .. }) => {
-                (seen.stamp.version, seen.admission) == (entry.stamp.version, entry.admission)
+                (seen.meta.version, seen.admission) == (entry.meta.version, entry.admission)
             }
             None => {
                 let failure = track.position.failure.as_ref();
-                track.position.version == entry.stamp.version
+                track.position.version == entry.meta.version
                     && failure.is_none_or(|failure| failure.settings == self.settings.revision)
             }
         };

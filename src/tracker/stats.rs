@@ -14,7 +14,7 @@ pub fn file_stats(tracker: &TrackerState) -> FileStats {
     let mut shown = Vec::new();
     for track in tracker.tracks.iter() {
         if has_backlog(track) {
-            let changed = track.read_state().map(|state| state.entry.stamp.changed);
+            let changed = track.read_state().map(|state| state.entry.meta.changed);
             let since = changed.unwrap_or(track.position.modified);
             stats.add_backlog(size(track).saturating_sub(track.committed.stored_offset), since);
         }
@@ -32,15 +32,15 @@ pub fn file_stats(tracker: &TrackerState) -> FileStats {
     for entry in waiting_files(tracker) {
         stats.files[FileState::Waiting as usize] += 1;
         if entry.admission == Admission::Unmarked {
-            stats.add_backlog(entry.stamp.size, entry.stamp.changed);
+            stats.add_backlog(entry.meta.size, entry.meta.changed);
         }
     }
     stats.files[FileState::Finished as usize] += tracker.finished_objects.present;
     let objects = tracker.finished_objects.newest().map(|position| FileRow::from(&position));
     let waiting = waiting_files(tracker).take(FileStats::MAX_SHOWN).map(|entry| FileRow {
         path: entry.path.clone(),
-        size: entry.stamp.size,
-        modified: entry.stamp.modified,
+        size: entry.meta.size,
+        modified: entry.meta.modified,
         ..FileRow::default()
     });
     stats.show(shown.into_iter().map(|(_, track)| row(track)).chain(objects).chain(waiting));
@@ -67,7 +67,7 @@ fn waiting_files(tracker: &TrackerState) -> impl Iterator<Item = &Entry> {
 }
 
 fn size(track: &Track) -> u64 {
-    track.read_state().map_or(track.position.size, |state| state.entry.stamp.size)
+    track.read_state().map_or(track.position.size, |state| state.entry.meta.size)
 }
 
 fn has_uncommitted_bytes(track: &Track) -> bool {
@@ -78,7 +78,7 @@ fn has_uncommitted_bytes(track: &Track) -> bool {
 fn has_backlog(track: &Track) -> bool {
     let has_unread_bytes = match &track.phase {
         Phase::Following(Step::Waiting, state) => {
-            track.is_attached() && state.verified != Some(state.entry.stamp.version)
+            track.is_attached() && state.verified != Some(state.entry.meta.version)
         }
         Phase::Following(Step::Queued | Step::Running, _) => track.is_attached(),
         Phase::Idle | Phase::Removing(_) => false,

@@ -271,9 +271,9 @@ fn append_blobs_and_empty_blobs_may_still_be_written() {
     );
 
     let empty = source.open(&entries[1]).unwrap();
-    assert_eq!(empty.stamp().unwrap().version, entries[1].stamp.version);
+    assert_eq!(empty.meta().unwrap().version, entries[1].meta.version);
     store.put("in/empty", "uploaded");
-    assert_eq!(ErrorCause::of(&empty.stamp().unwrap_err()), ErrorCause::Gone);
+    assert_eq!(ErrorCause::of(&empty.meta().unwrap_err()), ErrorCause::Gone);
 }
 
 #[test]
@@ -297,14 +297,14 @@ fn an_append_blob_can_be_read_while_it_grows_but_not_once_it_is_replaced() {
     assert!(content(&*source, &entries[0]).unwrap() == text.as_bytes());
 
     let blob = source.open(&entries[0]).unwrap();
-    assert_eq!(blob.stamp().unwrap().size, text.len() as u64 + 4);
+    assert_eq!(blob.meta().unwrap().size, text.len() as u64 + 4);
     let mut end = [0; 4];
     blob.fill_at(&mut end, text.len() as u64).unwrap();
     assert_eq!(&end, b"more");
 
     store.put_append_blob("in/a", wide('b', 0..9001));
     assert_eq!(ErrorCause::of(&content(&*source, &entries[0]).unwrap_err()), ErrorCause::Gone);
-    assert_eq!(ErrorCause::of(&blob.stamp().unwrap_err()), ErrorCause::Gone);
+    assert_eq!(ErrorCause::of(&blob.meta().unwrap_err()), ErrorCause::Gone);
 }
 
 #[test]
@@ -313,7 +313,7 @@ fn a_replaced_append_blob_is_known_by_its_head_if_its_creation_time_does_not_tel
     store.put_append_blob("in/a", wide('a', 0..100));
     let (source, mut entries) = list(&store);
     // Any creation time now seems to be before the listing.
-    entries[0].stamp.modified = Timestamp::MAX;
+    entries[0].meta.modified = Timestamp::MAX;
     let blob = source.open(&entries[0]).unwrap();
     blob.read_at(&mut [0], 0).unwrap();
     store.put_append_blob("in/a", wide('b', 0..101));

@@ -66,7 +66,7 @@ pub fn wanted(store: &Store, location: &SourceSettings) -> Vec<String> {
 }
 
 pub fn content(source: &dyn Source, entry: &Entry) -> std::io::Result<Vec<u8>> {
-    let mut bytes = vec![0; entry.stamp.size as usize + 1];
+    let mut bytes = vec![0; entry.meta.size as usize + 1];
     let count = source.open(entry)?.fill_at(&mut bytes, 0)?;
     bytes.truncate(count);
     Ok(bytes)
@@ -169,8 +169,8 @@ fn an_older_marker_does_not_vouch_for_its_file(store: &Store) {
 fn a_version_changes_with_the_content(store: &Store) {
     store.put("in/a", "one");
     let source = open(&store.location("in")).unwrap();
-    let version = || source.stat(&store.address("in/a")).unwrap().map(|entry| entry.stamp.version);
-    let listed = entries(&*source, ListingExtent::Everything)[0].stamp;
+    let version = || source.stat(&store.address("in/a")).unwrap().map(|entry| entry.meta.version);
+    let listed = entries(&*source, ListingExtent::Everything)[0].meta;
     assert_eq!((listed.size, Some(listed.version)), (3, version()));
     eventually("another version", || {
         store.put("in/a", "two");

@@ -114,9 +114,9 @@ fn check(
     let Some(entry) = entry else { return Ok(AuditResult::Gone) };
     let file = source.open(&entry)?;
     let stored = &position.bookmark;
-    let comparison = compare(&Snapshot::new(&*file, entry.stamp.size), stored, CompareDepth::Full)?;
+    let comparison = compare(&Snapshot::new(&*file, entry.meta.size), stored, CompareDepth::Full)?;
     // A writer that adds records writes the closing brackets or the trailer again.
-    let has_grown = entry.stamp.size > position.size;
+    let has_grown = entry.meta.size > position.size;
     let length = match comparison {
         Comparison::Continues(resumed) if has_grown || comparison.is_unchanged(stored) => {
             resumed.fingerprint.length
@@ -128,7 +128,7 @@ fn check(
         }
     };
     // A daemon can stop inside an archive's member, where no second reading can.
-    let is_whole = position.state == FileState::Finished && entry.stamp.size == position.size;
+    let is_whole = position.state == FileState::Finished && entry.meta.size == position.size;
     if position.uncounted || length == 0 || position.compressed && !is_whole {
         return Ok(AuditResult::Matches);
     }

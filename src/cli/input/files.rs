@@ -117,7 +117,7 @@ impl Input {
 
     fn open(&self) -> io::Result<(Arc<dyn ReadAt>, u64)> {
         Ok(match self {
-            Self::Stored(source, entry) => (source.open(entry)?, entry.stamp.size),
+            Self::Stored(source, entry) => (source.open(entry)?, entry.meta.size),
             Self::Stream(path) if path == Path::new("-") => {
                 (Arc::new(Spool::new(io::stdin())?), u64::MAX)
             }

@@ -68,7 +68,7 @@ impl<'a> SourceFiles<'a> {
             return self.best_match(path, position);
         }
         let compare_entry = |entry: &Entry| {
-            let is_same = entry.stamp.version == position.version;
+            let is_same = entry.meta.version == position.version;
             if is_same { FileMatch::Continues } else { FileMatch::MayContinue }
         };
         self.at(path).iter().map(compare_entry).max().unwrap_or(FileMatch::Missing)
@@ -96,5 +96,5 @@ fn compare_with(
     position: &Position,
 ) -> Result<Comparison, ReadError> {
     let file = source.open(entry)?;
-    compare(&Snapshot::new(&*file, entry.stamp.size), &position.bookmark, CompareDepth::Windows)
+    compare(&Snapshot::new(&*file, entry.meta.size), &position.bookmark, CompareDepth::Windows)
 }

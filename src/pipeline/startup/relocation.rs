@@ -169,7 +169,7 @@ impl<'a> Relocation<'a> {
         for (path, position) in with_same_name.take(MAX_SAMPLES) {
             // `cp -a` keeps the time. An object's time is in whole seconds, and says little.
             let has_same_time =
-                |entry: &Entry| position.has_inode() && entry.stamp.modified == position.modified;
+                |entry: &Entry| position.has_inode() && entry.meta.modified == position.modified;
             let is_conclusive = position.offset() >= MIN_MATCHING_BYTES
                 || self.files.at(&path).iter().any(has_same_time);
             match self.files.best_match(&path, &position) {

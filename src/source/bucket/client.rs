@@ -82,7 +82,7 @@ impl ObjectInfo {
 
     /// Whether this is the `earlier` version, or an append blob that has only grown since then.
     pub fn continues(&self, earlier: FileMeta) -> bool {
-        let current = self.version.stamp;
+        let current = self.version.meta;
         let has_grown = (1..=current.size).contains(&earlier.size)
             && self.blob.is_append_blob_older_than(earlier.modified);
         current.version == earlier.version || has_grown
@@ -181,14 +181,14 @@ impl Client {
         range: Range<u64>,
     ) -> io::Result<(Bytes, FileMeta)> {
         let length = range.end - range.start;
-        let is_whole_object = listed.capabilities.appears_whole && length == listed.stamp.size;
+        let is_whole_object = listed.capabilities.appears_whole && length == listed.meta.size;
         let options = GetOptions::new().with_range((!is_whole_object).then_some(range.clone()));
         let mut answer = match self.get(key, options).await {
             Err(error) if is_gone(&error) => return Err(changed()),
             answer => answer?,
         };
         let info = ObjectInfo::take_from(&mut answer);
-        if !info.continues(listed.stamp) || info.version.stamp.size < range.end {
+        if !info.continues(listed.meta) || info.version.meta.size < range.end {
             return Err(changed());
         }
         let bytes = answer.bytes().await.map_err(explain)?;
@@ -196,7 +196,7 @@ impl Client {
             let reason = format!("the server sent {} of {length} bytes", bytes.len());
             return Err(io::Error::other(reason));
         }
-        Ok((bytes, info.version.stamp))
+        Ok((bytes, info.version.meta))
     }
 
     pub fn copy(&self, from: &str, to: &str) -> io::Result<()> {

@@ -63,7 +63,7 @@ impl MoveDestination {
         id: FileId,
     ) -> io::Result<()> {
         let is_same_bucket = Arc::ptr_eq(from, &self.client);
-        let size = version.stamp.size;
+        let size = version.meta.size;
         let original = || Object::open(from.clone(), key, version);
         let mut to = format!("{}{relative}", self.folder);
         if is_same_bucket && to == key {
@@ -73,8 +73,8 @@ impl MoveDestination {
         // does S3 to one that is encrypted or uploaded in parts.
         let is_copy = |key: &str, existing: Version| {
             io::Result::Ok(
-                existing.stamp.version == version.stamp.version
-                    || existing.stamp.size == size
+                existing.meta.version == version.meta.version
+                    || existing.meta.size == size
                         && checksum(original()?)?
                             == checksum(Object::open(self.client.clone(), key, existing)?)?,
             )
@@ -93,7 +93,7 @@ impl MoveDestination {
             self.upload(&original()?, size, &to)?;
         }
         match self.find_complete(&to)? {
-            Some(copy) if copy.stamp.size == size => Ok(()),
+            Some(copy) if copy.meta.size == size => Ok(()),
             _ => Err(io::Error::other(format!("its copy {} is incomplete", self.client.path(&to)))),
         }
     }

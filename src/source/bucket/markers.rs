@@ -30,7 +30,7 @@ impl<'a> MarkerPairs<'a> {
                 (marker, uploaded)
             }
             _ if self.marker.matches(split_path(&entry.path).1) => {
-                (entry.path.to_string(), entry.stamp.modified)
+                (entry.path.to_string(), entry.meta.modified)
             }
             _ => return Vec::new(),
         };
@@ -41,7 +41,7 @@ impl<'a> MarkerPairs<'a> {
             self.markers.insert(marker, uploaded);
         }
         for file in &mut files {
-            let age = MarkerAge::new(Some(uploaded), file.stamp.modified);
+            let age = MarkerAge::new(Some(uploaded), file.meta.modified);
             file.admission = self.selection.admit(&file.path, |_| age);
         }
         files

@@ -150,7 +150,7 @@ impl Bucket {
     /// Only the version that was read is deleted, and only once its copy is complete.
     fn remove(&self, path: &str, id: FileId, version: u64) -> io::Result<()> {
         let Some(object) = self.head(path)? else { return Ok(()) };
-        if object.version.stamp.version == version {
+        if object.version.meta.version == version {
             self.remove_with_marker(path, &object, id)?;
         }
         // A blob that has grown meanwhile is still there. If it passed for removed, its position
@@ -247,8 +247,8 @@ impl Source for Bucket {
         let admission = self.selection_of(path).admit(path, |path| {
             marker = self.head(path);
             let found = marker.as_ref().ok().and_then(Option::as_ref);
-            let uploaded = found.map(|marker| marker.version.stamp.modified);
-            MarkerAge::new(uploaded, version.stamp.modified)
+            let uploaded = found.map(|marker| marker.version.meta.modified);
+            MarkerAge::new(uploaded, version.meta.modified)
         });
         marker?;
         Ok(Some(version.entry(path, admission)))

@@ -39,7 +39,7 @@ pub struct Object {
     client: Arc<Client>,
     key: Arc<str>,
     listed: Version,
-    /// How far it can be read: the listed size, until `stamp` finds that an append blob has grown.
+    /// How far it can be read: the listed size, until `meta` finds that an append blob has grown.
     size: AtomicU64,
     held: Mutex<Held>,
     _memory: OwnedSemaphorePermit,
@@ -64,22 +64,22 @@ enum Content {
 }
 
 /// An append blob's head is always short, because it is fetched again whenever the blob has grown.
-fn head_bytes(Version { stamp, capabilities }: Version) -> u64 {
-    let is_small = stamp.size <= SMALL_FILE_BYTES && capabilities.appears_whole;
-    if is_small { stamp.size } else { stamp.size.min(HEAD_BYTES) }
+fn head_bytes(Version { meta, capabilities }: Version) -> u64 {
+    let is_small = meta.size <= SMALL_FILE_BYTES && capabilities.appears_whole;
+    if is_small { meta.size } else { meta.size.min(HEAD_BYTES) }
 }
 
 impl Object {
     pub fn open(client: Arc<Client>, key: &str, listed: Version) -> io::Result<Self> {
         // No download will show that an empty object has been overwritten since it was listed.
-        if listed.stamp.size == 0
-            && client.head(key)?.is_some_and(|info| !info.continues(listed.stamp))
+        if listed.meta.size == 0
+            && client.head(key)?.is_some_and(|info| !info.continues(listed.meta))
         {
             return Err(changed());
         }
         let memory = client.memory.clone().acquire_many_owned(head_bytes(listed) as u32);
         let memory = RUNTIME.block_on(memory).expect("the semaphore is never closed");
-        let size = listed.stamp.size.into();
+        let size = listed.meta.size.into();
         Ok(Self { client, key: key.into(), listed, size, held: Mutex::default(), _memory: memory })
     }
 
@@ -106,7 +106,7 @@ impl Object {
         let download = RUNTIME.spawn(async move {
             let (bytes, current) = client.fetch(&key, listed, wanted).await?;
             if let Some(expected) = expected_head
-                && current.version != listed.stamp.version
+                && current.version != listed.meta.version
             {
                 let (head, _) = client.fetch(&key, listed, 0..expected.len() as u64).await?;
                 if head != expected {
@@ -176,12 +176,12 @@ impl ReadAt for Object {
 
 impl SourceFile for Object {
     /// Fails with `ErrorCause::Gone` once an object that could still change is replaced or deleted.
-    fn stamp(&self) -> io::Result<FileMeta> {
+    fn meta(&self) -> io::Result<FileMeta> {
         if self.listed.capabilities.appears_whole {
-            return Ok(self.listed.stamp);
+            return Ok(self.listed.meta);
         }
-        let info = self.client.head(&self.key)?.filter(|info| info.continues(self.listed.stamp));
-        let current = info.ok_or_else(changed)?.version.stamp;
+        let info = self.client.head(&self.key)?.filter(|info| info.continues(self.listed.meta));
+        let current = info.ok_or_else(changed)?.version.meta;
         if current.size < self.size.fetch_max(current.size, Ordering::Relaxed) {
             return Err(changed());
         }

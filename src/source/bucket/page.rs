@@ -82,7 +82,7 @@ impl ListingPage {
             },
         };
         page.objects.retain(|(key, version)| {
-            version.stamp.size > 0 || !key.ends_with('/') && !key.ends_with("_$folder$")
+            version.meta.size > 0 || !key.ends_with('/') && !key.ends_with("_$folder$")
         });
         Some(page)
     }

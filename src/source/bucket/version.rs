@@ -14,7 +14,7 @@ const TIME_RESOLUTION: Duration = Duration::from_secs(1);
 /// The metadata of one version of an object.
 #[derive(Debug, Clone, Copy)]
 pub struct Version {
-    pub stamp: FileMeta,
+    pub meta: FileMeta,
     pub capabilities: Capabilities,
 }
 
@@ -32,7 +32,7 @@ impl Version {
             etag.map_or(modified.as_second() as u64, |etag| crc_fast::crc64_nvme(etag.as_bytes()));
         let latest_change = modified.checked_add(TIME_RESOLUTION).unwrap_or(modified);
         Self {
-            stamp: FileMeta {
+            meta: FileMeta {
                 size,
                 version: digest(&[size, content]),
                 modified,
@@ -48,12 +48,12 @@ impl Version {
     }
 
     pub fn of(entry: &Entry) -> Self {
-        Self { stamp: entry.stamp, capabilities: entry.capabilities }
+        Self { meta: entry.meta, capabilities: entry.capabilities }
     }
 
     pub fn entry(self, path: &str, admission: Admission) -> Entry {
-        let Self { stamp, capabilities } = self;
-        Entry { path: path.into(), inode: 0, stamp, admission, capabilities }
+        let Self { meta, capabilities } = self;
+        Entry { path: path.into(), inode: 0, meta, admission, capabilities }
     }
 }
 
@@ -98,8 +98,8 @@ mod tests {
     #[test]
     fn a_change_is_dated_by_the_end_of_its_second() {
         let modified = Timestamp::from_second(1000).unwrap();
-        let stamp = Version::new(1, None, modified, None).stamp;
-        assert_eq!([stamp.modified.as_second(), stamp.changed.as_second()], [1000, 1001]);
+        let meta = Version::new(1, None, modified, None).meta;
+        assert_eq!([meta.modified.as_second(), meta.changed.as_second()], [1000, 1001]);
     }
 
     #[test]

@@ -33,7 +33,7 @@ pub fn ctime(metadata: &Metadata) -> Timestamp {
     time(metadata.ctime(), metadata.ctime_nsec())
 }
 
-pub fn stamp(metadata: &Metadata, is_remote: bool) -> FileMeta {
+pub fn meta(metadata: &Metadata, is_remote: bool) -> FileMeta {
     let (modified, changed) = (time(metadata.mtime(), metadata.mtime_nsec()), ctime(metadata));
     let version =
         digest(&[metadata.len(), modified.as_nanosecond() as u64, changed.as_nanosecond() as u64]);
@@ -67,8 +67,8 @@ impl ReadAt for LocalFile {
 }
 
 impl SourceFile for LocalFile {
-    fn stamp(&self) -> io::Result<FileMeta> {
-        Ok(stamp(&self.file.metadata()?, self.is_remote))
+    fn meta(&self) -> io::Result<FileMeta> {
+        Ok(meta(&self.file.metadata()?, self.is_remote))
     }
 
     fn writers(&self) -> Writers {

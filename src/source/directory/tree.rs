@@ -107,7 +107,7 @@ impl Tree {
         Some(Entry {
             path: path.into(),
             inode: file::inode(metadata),
-            stamp: file::stamp(metadata, !is_local),
+            meta: file::meta(metadata, !is_local),
             admission: self.selection().admit(path, marker_age),
             capabilities: Capabilities::file(inodes, is_local),
         })

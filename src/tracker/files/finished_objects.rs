@@ -73,7 +73,7 @@ impl FinishedObjects {
             return false;
         };
         let Position { path, version, gone, .. } = item.position.unpack();
-        let is_unchanged = path == entry.path && version == entry.stamp.version && gone.is_none();
+        let is_unchanged = path == entry.path && version == entry.meta.version && gone.is_none();
         if is_unchanged {
             item.listed = listing;
         }

@@ -74,7 +74,7 @@ impl Listing {
             || match self.skipping {
                 Skipping::Nothing => false,
                 Skipping::AllListed => true,
-                Skipping::Before(time) => entry.stamp.changed + margin < time,
+                Skipping::Before(time) => entry.meta.changed + margin < time,
             }
     }
 

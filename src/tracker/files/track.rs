@@ -229,7 +229,7 @@ impl Track {
     pub fn lacks_marker(&self) -> bool {
         self.read_state().is_some_and(|ReadState { entry, .. }| {
             let is_as_finished = self.position.state == FileState::Finished
-                && self.position.version == entry.stamp.version;
+                && self.position.version == entry.meta.version;
             entry.admission == Admission::Unmarked && !is_as_finished
         })
     }
@@ -268,11 +268,11 @@ impl Track {
     /// When the first read of a file that has just appeared may begin.
     pub fn arrives_at(&self) -> Option<Timestamp> {
         let state = self.read_state().filter(|state| state.skip.is_none())?;
-        let Entry { stamp, admission, capabilities, .. } = state.entry;
+        let Entry { meta, admission, capabilities, .. } = state.entry;
         let may_be_arriving = self.position.offset() == 0
             && !capabilities.appears_whole
             && admission != Admission::Marked;
         may_be_arriving
-            .then(|| (stamp.changed + ARRIVAL_QUIET_TIME).min(state.first_seen + MAX_ARRIVAL_WAIT))
+            .then(|| (meta.changed + ARRIVAL_QUIET_TIME).min(state.first_seen + MAX_ARRIVAL_WAIT))
     }
 }

@@ -72,7 +72,7 @@ impl UntrackedFiles {
     pub fn other_name_of(&self, position: &Position) -> Option<&Arc<str>> {
         let is_link = |path: &&Arc<str>| {
             self.get(path).is_none_or(|UntrackedFile { entry, .. }| {
-                entry.admission.is_selected() && entry.stamp.modified == position.modified
+                entry.admission.is_selected() && entry.meta.modified == position.modified
             })
         };
         let from = self.by_inode.range((position.inode, Arc::default())..);

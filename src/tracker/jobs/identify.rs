@@ -109,10 +109,10 @@ impl Identifier<'_> {
         for Relative { position, is_verified, .. } in &self.relatives.owners {
             let depth = if position.path == entry.path {
                 // A read may just have found this file to differ, so this look must be as deep.
-                depth_for(position, false, entry.stamp.version == position.version)
+                depth_for(position, false, entry.meta.version == position.version)
             } else {
                 let is_plain_change =
-                    entry.stamp.size > position.size || entry.stamp.modified == position.modified;
+                    entry.meta.size > position.size || entry.meta.modified == position.modified;
                 depth_for(position, *is_verified, is_plain_change)
             };
             if let Comparison::Continues(from) =
@@ -145,7 +145,7 @@ impl Identifier<'_> {
     fn as_copy_of(&self, original: &Original) -> IdentifyResult {
         let is_followed = |found: &Entry| {
             let is_generation = found.admission == Admission::Outside
-                && original.generation_since.is_some_and(|since| found.stamp.modified >= since);
+                && original.generation_since.is_some_and(|since| found.meta.modified >= since);
             original.track.is_some()
                 || original.is_undecided
                 || found.admission.is_wanted()
@@ -219,7 +219,7 @@ impl Identifier<'_> {
                 Comparison::Shorter
                     if is_surely_rotated
                         && (position.since - ROTATION_LAG..=position.modified + ROTATION_LAG)
-                            .contains(&self.entry.stamp.modified)
+                            .contains(&self.entry.meta.modified)
                         && self.probe.writers(self.entry)? != Writers::Some =>
                 {
                     fallback = fallback.or(Some(Identity::SpareCopy));
@@ -266,7 +266,7 @@ impl Identifier<'_> {
             _ if track.position.has_records() => Ok(!self.has_its_file(track)?),
             Some(held)
                 if !track.is_attached
-                    && held.stamp()?.size > track.position.offset()
+                    && held.meta()?.size > track.position.offset()
                     && held.writers() != Writers::Some =>
             {
                 self.probe.begins_with(self.entry, &**held)
@@ -280,7 +280,7 @@ impl Identifier<'_> {
         let position = &track.position;
         let found = self.context.source.stat(&position.path)?;
         Ok(match found.filter(|found| track.is_attached && found.inode == position.inode) {
-            Some(found) if found.stamp.version == position.version => true,
+            Some(found) if found.meta.version == position.version => true,
             Some(found) => {
                 let depth = depth_for(position, true, true);
                 self.probe.compare(&found, &position.bookmark, depth)?.continues()
@@ -296,7 +296,7 @@ impl Identifier<'_> {
 
     /// Whether whoever made the file has had the time to remove its original too.
     fn is_left_alone(&self) -> Result<bool, ReadError> {
-        Ok(self.now >= self.entry.stamp.changed + ROTATION_LAG && self.completeness()?.is_ok())
+        Ok(self.now >= self.entry.meta.changed + ROTATION_LAG && self.completeness()?.is_ok())
     }
 
     fn may_be_partial_copy(&self) -> Result<bool, ReadError> {
@@ -305,7 +305,7 @@ impl Identifier<'_> {
     }
 
     fn unclear(&self) -> Result<Identity, ReadError> {
-        let lag_ends = self.entry.stamp.changed + ROTATION_LAG;
+        let lag_ends = self.entry.meta.changed + ROTATION_LAG;
         let time = match self.completeness()? {
             Err(Incomplete::Until(time)) => time.max(lag_ends),
             Ok(_) | Err(Incomplete::HasWriter) => lag_ends,

@@ -21,7 +21,7 @@ pub enum CopyMatch {
 type Answer<T> = Result<T, ReadError>;
 
 fn ask<T>(file: &dyn SourceFile, question: impl FnOnce(&Snapshot) -> Answer<T>) -> Answer<T> {
-    question(&Snapshot::new(file, file.stamp()?.size))
+    question(&Snapshot::new(file, file.meta()?.size))
 }
 
 impl ContentProbe<'_> {
@@ -59,7 +59,7 @@ impl ContentProbe<'_> {
         }
         // An archive's first byte is not yet known for one, and has no content.
         let is_archive_begun =
-            head.is_empty() && (1..Compression::MAGIC_BYTES as u64).contains(&copy.stamp.size);
+            head.is_empty() && (1..Compression::MAGIC_BYTES as u64).contains(&copy.meta.size);
         if is_archive_begun || self.writers(copy)? == Writers::Some {
             return Ok(CopyMatch::CopyInProgress);
         }

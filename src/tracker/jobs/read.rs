@@ -82,9 +82,9 @@ pub fn depth_for(position: &Position, is_verified: bool, is_plain_change: bool) 
 /// For a file that is not complete, and is shorter than what was read. A very short one that has
 /// stopped growing cannot be a stalled copy of much, and its writer may hold it open for ever.
 pub fn may_be_partial_copy(settings: &TrackerSettings, entry: &Entry, now: Timestamp) -> bool {
-    entry.stamp.size >= Fingerprint::HEAD_BYTES
+    entry.meta.size >= Fingerprint::HEAD_BYTES
         || !settings.policy.follows_files
-        || now < entry.stamp.changed + usual_settle(settings.settle)
+        || now < entry.meta.changed + usual_settle(settings.settle)
 }
 
 /// Whether the file changed or went while a job looked at it.
@@ -103,7 +103,7 @@ pub fn run(
     turn: &mut Turn,
     sink: Sink,
 ) -> ReadOutcome {
-    let (began, version) = ((context.clock)(), state.entry.stamp.version);
+    let (began, version) = ((context.clock)(), state.entry.meta.version);
     let mut read =
         Read { context, began, position: position.clone(), sent: position, state, turn, sink };
     let error = match read.run() {
@@ -183,7 +183,7 @@ impl Read<'_> {
 
     /// A file that cannot grow is passed over without finding its last record.
     fn skip_unread(&mut self) -> Result<ReadOutcome, Stop> {
-        self.take_meta(self.state.entry.stamp);
+        self.take_meta(self.state.entry.meta);
         self.position.state = FileState::Finished;
         self.position.incomplete = true;
         self.position.uncounted = true;
@@ -195,13 +195,13 @@ impl Read<'_> {
     }
 
     fn run_on(&mut self, file: &dyn SourceFile, is_pinned: bool) -> Result<ReadOutcome, Stop> {
-        let stamp = file.stamp()?;
+        let meta = file.meta()?;
         let entry = &mut self.state.entry;
-        if stamp.version != entry.stamp.version {
+        if meta.version != entry.meta.version {
             if is_pinned {
                 return Err(ReadError::Changed.into());
             }
-            entry.stamp = stamp;
+            entry.meta = meta;
             // The marker was compared with an earlier version.
             if entry.admission == Admission::Marked {
                 entry.admission = Admission::Wanted;
@@ -209,11 +209,11 @@ impl Read<'_> {
         }
         let completeness = self.check_completeness(file)?;
         let size = match self.state.skip {
-            Some(Skip::Existing(size)) => size.min(stamp.size),
-            Some(Skip::Copy) | None => stamp.size,
+            Some(Skip::Existing(size)) => size.min(meta.size),
+            Some(Skip::Copy) | None => meta.size,
         };
         let (snapshot, settings) = (Snapshot::new(file, size), &self.context.settings);
-        match self.compare(&snapshot, stamp)? {
+        match self.compare(&snapshot, meta)? {
             Comparison::Continues(bookmark) => self.resume_from(bookmark)?,
             Comparison::Shorter | Comparison::Unfinished
                 if let Err(reason) = completeness
@@ -223,14 +223,14 @@ impl Read<'_> {
             }
             _ => return Ok(ReadOutcome::Differs),
         }
-        self.state.verified = Some(stamp.version);
+        self.state.verified = Some(meta.version);
         self.state.is_short = false;
-        self.state.known_size = stamp.size;
-        self.take_meta(stamp);
+        self.state.known_size = meta.size;
+        self.take_meta(meta);
 
         // `start = "end"` passes over less than the file has by now.
         let completeness = match completeness {
-            _ if size < stamp.size => Err(Incomplete::Until(self.began)),
+            _ if size < meta.size => Err(Incomplete::Until(self.began)),
             other => other,
         };
         let request = self.request(self.input(completeness.ok()));
@@ -248,7 +248,7 @@ impl Read<'_> {
         let (settings, entry) = (&self.context.settings, &self.state.entry);
         Ok(match completeness::check(settings, entry, now, || file.writers()) {
             // A writer may have added its last bytes and left since the size was taken.
-            Ok(complete) if !complete.covers(file.stamp()?.version) => Err(Incomplete::Until(now)),
+            Ok(complete) if !complete.covers(file.meta()?.version) => Err(Incomplete::Until(now)),
             other => other,
         })
     }
@@ -285,21 +285,21 @@ impl Read<'_> {
         }
     }
 
-    fn compare(&self, snapshot: &Snapshot, stamp: FileMeta) -> Result<Comparison, ReadError> {
+    fn compare(&self, snapshot: &Snapshot, meta: FileMeta) -> Result<Comparison, ReadError> {
         let (position, entry) = (&self.position, &self.state.entry);
-        let is_same_version = stamp.version == self.state.verified.unwrap_or(position.version);
+        let is_same_version = meta.version == self.state.verified.unwrap_or(position.version);
         // A file's times are coarse, so a small one is compared even if it looks unchanged.
         let is_large_archive =
             position.compressed && position.offset() > FULL_CHECK_BYTES_WHILE_TAILING;
         let is_trusted = is_same_version
-            && stamp.version == position.version
+            && meta.version == position.version
             && (entry.capabilities.inodes == Inodes::None || is_large_archive);
         if position.offset() == 0 || is_trusted {
             return Ok(Comparison::Continues(position.bookmark));
         }
         let is_verified = self.state.verified.is_some() || is_same_version;
         let is_same_file = entry.inode == position.inode && !entry.capabilities.appears_whole;
-        let is_plain_change = is_same_file && (is_same_version || stamp.size > position.size);
+        let is_plain_change = is_same_file && (is_same_version || meta.size > position.size);
         let depth = depth_for(position, is_verified, is_plain_change);
         reader::compare(snapshot, &position.bookmark, depth)
     }
@@ -377,8 +377,7 @@ impl Read<'_> {
         while let Some(batch) = reader.next_batch()? {
             // A file that is rewritten while it is read may seem to end in the middle of a line.
             let Bookmark { cursor, fingerprint, .. } = reader.bookmark();
-            if fingerprint.length > cursor.offset && file.stamp()?.version != self.position.version
-            {
+            if fingerprint.length > cursor.offset && file.meta()?.version != self.position.version {
                 return Err(ReadError::Changed.into());
             }
             self.position.state = FileState::Reading;

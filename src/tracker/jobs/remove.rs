@@ -57,8 +57,7 @@ fn set_aside(
     complete: Option<Complete>,
 ) -> io::Result<RemoveOutcome> {
     let (source, path, id) = (&context.source, &position.path, position.id);
-    let is_complete =
-        |entry: Entry| complete.is_some_and(|proof| proof.covers(entry.stamp.version));
+    let is_complete = |entry: Entry| complete.is_some_and(|proof| proof.covers(entry.meta.version));
     if source.aside(path, id)?.is_none() && source.stat(path)?.is_some_and(is_complete) {
         source.set_aside(path, id)?;
     }
@@ -73,7 +72,7 @@ fn remove(context: &JobContext, position: &Position) -> io::Result<RemoveOutcome
     match source.aside(&position.path, position.id)? {
         // An object cannot be set aside, so this may be a new one that came after the removal.
         Some(found)
-            if found.capabilities.appears_whole && found.stamp.version != position.version =>
+            if found.capabilities.appears_whole && found.meta.version != position.version =>
         {
             Ok(RemoveOutcome::Removed)
         }
@@ -99,12 +98,12 @@ fn is_as_read(
     compares_content: bool,
 ) -> io::Result<bool> {
     if !position.has_inode() {
-        return Ok(aside.stamp.version == position.version);
+        return Ok(aside.meta.version == position.version);
     }
     let file = context.source.open(aside)?;
     if file.writers() == Writers::Some
         || aside.inode != position.inode
-        || file.stamp()?.size != position.size
+        || file.meta()?.size != position.size
     {
         return Ok(false);
     }

@@ -75,7 +75,7 @@ pub struct Inode {
 }
 
 impl Inode {
-    pub fn stamp(&self) -> FileMeta {
+    pub fn meta(&self) -> FileMeta {
         let Self { modified, changed, .. } = *self;
         let size = self.bytes.len() as u64;
         let version =

@@ -59,9 +59,9 @@ fn selection(scenario: &Scenario) -> Arc<Selection> {
     SELECTIONS.lock().unwrap().entry((pattern, scenario.marker)).or_insert_with_key(compile).clone()
 }
 
-fn stamp(scenario: &Scenario, disk: &Disk, node: usize) -> FileMeta {
-    let stamp = disk.nodes[node].stamp();
-    if scenario.is_remote { FileMeta { changed: disk.now, ..stamp } } else { stamp }
+fn meta(scenario: &Scenario, disk: &Disk, node: usize) -> FileMeta {
+    let meta = disk.nodes[node].meta();
+    if scenario.is_remote { FileMeta { changed: disk.now, ..meta } } else { meta }
 }
 
 impl Memory {
@@ -78,16 +78,16 @@ impl Memory {
         let index = disk.find(path)?;
         let node = &disk.nodes[index];
         let admission = self.selection.admit(path, |marker| {
-            let arrived = disk.find(marker).map(|marker| disk.nodes[marker].stamp().changed);
-            MarkerAge::new(arrived, node.stamp().changed)
+            let arrived = disk.find(marker).map(|marker| disk.nodes[marker].meta().changed);
+            MarkerAge::new(arrived, node.meta().changed)
         });
         let inodes = if self.scenario.reuses_inodes { Inodes::Reused } else { Inodes::Unique };
         let (inode, capabilities) = match self.scenario.is_bucket {
             true => (0, Capabilities { appears_whole: node.is_whole, ..Capabilities::OBJECT }),
             false => (node.inode, Capabilities::file(inodes, !self.scenario.is_remote)),
         };
-        let stamp = stamp(&self.scenario, disk, index);
-        Some(Entry { path: path.into(), inode, stamp, admission, capabilities })
+        let meta = meta(&self.scenario, disk, index);
+        Some(Entry { path: path.into(), inode, meta, admission, capabilities })
     }
 
     /// A file's own marker, with its hidden name.
@@ -149,7 +149,7 @@ impl Source for Memory {
         let is_same = |found: Entry| {
             found.inode == entry.inode
                 && found.capabilities == entry.capabilities
-                && (!found.capabilities.appears_whole || found.stamp.version == entry.stamp.version)
+                && (!found.capabilities.appears_whole || found.meta.version == entry.meta.version)
         };
         let node =
             disk.find(&entry.path).filter(|_| self.entry(&disk, &entry.path).is_some_and(is_same));
@@ -182,7 +182,7 @@ impl Source for Memory {
         if self.scenario.is_bucket {
             let mut disk = self.disk.call()?;
             let is_as_read =
-                self.entry(&disk, path).is_some_and(|found| found.stamp.version == version);
+                self.entry(&disk, path).is_some_and(|found| found.meta.version == version);
             if is_as_read && *after != After::Keep {
                 self.marker(path, id)
                     .into_iter()
@@ -230,8 +230,8 @@ impl ReadAt for File {
 }
 
 impl SourceFile for File {
-    fn stamp(&self) -> io::Result<FileMeta> {
-        Ok(stamp(&self.scenario, &*self.call()?, self.node))
+    fn meta(&self) -> io::Result<FileMeta> {
+        Ok(meta(&self.scenario, &*self.call()?, self.node))
     }
 
     fn writers(&self) -> Writers {

@@ -34,7 +34,7 @@ pub fn find_relatives(tracker: &TrackerState, file: &UntrackedFile) -> Relatives
     relatives.would_be_read |= entry.admission == Admission::Outside
         && followed
             .and_then(|ancestry| generation_since(tracker, ancestry))
-            .is_some_and(|since| entry.stamp.modified >= since);
+            .is_some_and(|since| entry.meta.modified >= since);
 
     let predecessor = tracker.tracks.last_at(&entry.path);
     let is_back =
@@ -96,7 +96,7 @@ fn add_owners(tracker: &TrackerState, entry: &Entry, relatives: &mut Relatives) 
         };
         let is_only_owner = is_unique && !tracks.iter().any(is_other);
         let is_same_file = track.has_handle()
-            || position.has_records() && (position.version == entry.stamp.version || is_only_owner);
+            || position.has_records() && (position.version == entry.meta.version || is_only_owner);
         position.superseded && position.inode == entry.inode && is_same_file
     };
     // Without a record, nothing shows that the file is ours and not the inode's next owner.
@@ -124,7 +124,7 @@ fn generations(tracker: &TrackerState, entry: &Entry, ancestry: &Ancestry) -> Ve
     let is_old_enough = |track: &&Track| {
         track.is_attached()
             || track.has_handle()
-            || track.position.gone.is_none_or(|gone| entry.stamp.modified <= gone)
+            || track.position.gone.is_none_or(|gone| entry.meta.modified <= gone)
     };
     let latest_at = |path| {
         let mut tracks = Vec::from_iter(tracker.tracks.at(path).filter(is_old_enough));
@@ -148,7 +148,7 @@ fn original(tracker: &TrackerState, path: &str) -> Original {
 
 fn same_stem(tracker: &TrackerState, file: &UntrackedFile, ancestry: &Ancestry) -> Vec<Relative> {
     let entry = &file.entry;
-    let appeared = entry.stamp.modified.min(file.first_seen);
+    let appeared = entry.meta.modified.min(file.first_seen);
     // An archive is begun before its plain file goes, or soon after that file was moved away.
     let has_just_vanished = |track: &Track| {
         let vanished = match track.attachment {

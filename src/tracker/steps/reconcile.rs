@@ -108,9 +108,9 @@ fn is_provisional(tracker: &TrackerState, track: &Track, entry: &Entry) -> bool 
     if position.has_records() || position.incomplete || !position.has_inode() {
         return false;
     }
-    let version = track.read_state().map_or(position.version, |state| state.entry.stamp.version);
+    let version = track.read_state().map_or(position.version, |state| state.entry.meta.version);
     let may_be_copy = position.failure.is_none()
-        && version != entry.stamp.version
+        && version != entry.meta.version
         && ancestry(&entry.path).is_some();
     let is_other = |other: &Track| {
         other.is_attached() && other.inode() == entry.inode && other.position.id != position.id
@@ -203,8 +203,7 @@ fn classify_by_path(tracker: &mut TrackerState, file: UntrackedFile, would_be_re
         tracker.untracked.insert(file);
         return;
     }
-    let has_read_it =
-        |track: &Track| track.position.earlier_versions.contains(&entry.stamp.version);
+    let has_read_it = |track: &Track| track.position.earlier_versions.contains(&entry.meta.version);
     if would_be_read && tracker.tracks.detached_at(&entry.path).any(has_read_it) {
         return begin(tracker, file.entry, Some(Skip::Copy));
     }
@@ -232,7 +231,7 @@ fn classify_by_path(tracker: &mut TrackerState, file: UntrackedFile, would_be_re
         }
     }
     if would_be_read {
-        let skip = tracker.listing.skips(entry).then_some(Skip::Existing(entry.stamp.size));
+        let skip = tracker.listing.skips(entry).then_some(Skip::Existing(entry.meta.size));
         begin(tracker, file.entry, skip);
     }
 }
@@ -255,7 +254,7 @@ fn wait_for(tracker: &mut TrackerState, id: FileId, file: UntrackedFile) {
 
 fn wait(tracker: &mut TrackerState, file: UntrackedFile, min: Duration, until: Option<Timestamp>) {
     // The longer a file has stayed unclear, the less often it is compared.
-    let age = tracker.now.duration_since(file.entry.stamp.changed).unsigned_abs();
+    let age = tracker.now.duration_since(file.entry.meta.changed).unsigned_abs();
     let poll = tracker.now + age.clamp(min, 20 * min);
     let time = match until {
         Some(time) if tracker.settings.waits_until(time, file.first_seen) => Some(time.min(poll)),
@@ -328,7 +327,7 @@ fn relocate(tracker: &mut TrackerState, compared: &Relative, entry: Entry, resta
     if let Some(state) = track.read_state_mut() {
         state.expects_no_record = is_new_archive && compared.is_exhausted;
     }
-    let version = entry.stamp.version;
+    let version = entry.meta.version;
     refresh(tracker, id, entry);
     if let Some(state) = tracker.tracks[id].read_state_mut() {
         state.verified = Some(version);
@@ -358,9 +357,9 @@ fn begin(tracker: &mut TrackerState, entry: Entry, skip: Option<Skip>) {
         id,
         path,
         inode: entry.inode,
-        size: entry.stamp.size,
-        since: entry.stamp.modified,
-        modified: entry.stamp.modified,
+        size: entry.meta.size,
+        since: entry.meta.modified,
+        modified: entry.meta.modified,
         predecessor,
         partition,
         ..Position::default()
@@ -446,7 +445,7 @@ pub fn supersede(tracker: &mut TrackerState, id: FileId) {
         if let Some(state) = track.read_state_mut() {
             state.open_file = None;
             // A size that the new content has reached says nothing about the old.
-            if state.known_size <= state.entry.stamp.size {
+            if state.known_size <= state.entry.meta.size {
                 state.known_size = 0;
             }
         }

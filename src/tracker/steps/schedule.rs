@@ -43,7 +43,7 @@ pub fn refresh(tracker: &mut TrackerState, id: FileId, entry: Entry) {
         state.skip = None;
         state.holes = Default::default();
     } else if entry.inode == track.position.inode && !state.is_short {
-        state.known_size = state.known_size.max(entry.stamp.size);
+        state.known_size = state.known_size.max(entry.meta.size);
     }
     state.entry = with_first_sighting(entry, &state.entry);
     let time = state.not_before;
@@ -72,9 +72,9 @@ pub fn enqueue_read(tracker: &mut TrackerState, id: FileId) {
     if *step == Step::Running || *step == Step::Queued && !may_move {
         return;
     }
-    let (bytes, stamp) = (bytes_to_read(track, state), state.entry.stamp);
+    let (bytes, meta) = (bytes_to_read(track, state), state.entry.meta);
     let is_append = matches!(position.state, FileState::Tailing | FileState::Finished)
-        && stamp.version != position.version;
+        && meta.version != position.version;
     let is_strict = tracker.settings.is_strict_order;
     let needs_no_place = match is_strict {
         true => state.expects_no_record || state.skip.is_some(),
@@ -91,9 +91,9 @@ pub fn enqueue_read(tracker: &mut TrackerState, id: FileId) {
             _ if has_had_turn && (is_append || !is_strict) => Round::Next,
             _ => Round::Current,
         };
-        let key = tracker.settings.order.key(&position.path, stamp.modified, tracker.now);
+        let key = tracker.settings.order.key(&position.path, meta.modified, tracker.now);
         let log = is_strict.then(|| live_log_of(track)).flatten();
-        let generation_of = log.map(|log| (log, stamp.modified));
+        let generation_of = log.map(|log| (log, meta.modified));
         let ticket = tracker.inspections.next_ticket();
         tracker.queue.push_sorted(id, round, SortedRead { key, bytes, ticket, generation_of });
     }
@@ -162,7 +162,7 @@ pub fn wake(tracker: &mut TrackerState, id: FileId) {
 
 /// About how many bytes the next read has to go through.
 fn bytes_to_read(Track { position, .. }: &Track, state: &ReadState) -> u64 {
-    let size = state.entry.stamp.size;
+    let size = state.entry.meta.size;
     let has_only_grown = state.verified.is_some()
         && state.entry.inode == position.inode
         && size >= position.size
