@@ -18,6 +18,7 @@ use crate::progress::{Owner, Position, ProgressRecord, Scope};
 use crate::record::FileId;
 use crate::source::Selection;
 
+/// The subcommands of `files`.
 #[derive(Subcommand)]
 pub enum FilesCommand {
     /// List each file with its state, position, size and counts
@@ -26,6 +27,7 @@ pub enum FilesCommand {
     Rewind(Rewind),
 }
 
+/// The options of `files list`.
 #[derive(Args)]
 pub struct List {
     /// Print one JSON object for each file
@@ -35,6 +37,7 @@ pub struct List {
     selector: SourceSelector,
 }
 
+/// The options of `files rewind`.
 #[derive(Args)]
 #[command(allow_missing_positional = true)]
 pub struct Rewind {

@@ -71,10 +71,10 @@ impl Arguments {
         let (reading, inputs) = self.inputs.load_with(|conversion| {
             (conversion.schema.infer, conversion.output) = (Some(true), Output::default());
         })?;
-        let mut survey = ColumnStats::default();
+        let mut stats = ColumnStats::default();
         let mut files = Vec::new();
         for input in &inputs {
-            let (format, failure) = match reading.read(input, |reader| reader.survey(&mut survey)) {
+            let (format, failure) = match reading.read(input, |reader| reader.survey(&mut stats)) {
                 Ok(format) => (format, None),
                 Err(error) => {
                     tracing::error!("{}: {error}", input.path());
@@ -83,7 +83,7 @@ impl Arguments {
             };
             files.push(InferredFile { path: input.path(), format, failure });
         }
-        let report = InferReport::new(files, &survey, reading.context.guesses.decisions());
+        let report = InferReport::new(files, &stats, reading.context.guesses.decisions());
         if self.json { terminal::print_json([&report]) } else { report.print() }?;
         let has_failed = report.files.iter().any(|file| file.failure.is_some());
         Ok(if has_failed { Exit::Failed } else { Exit::Done })
@@ -91,15 +91,15 @@ impl Arguments {
 }
 
 impl<'a> InferReport<'a> {
-    fn new(files: Vec<InferredFile>, survey: &'a ColumnStats, decisions: Vec<Decision>) -> Self {
+    fn new(files: Vec<InferredFile>, stats: &'a ColumnStats, decisions: Vec<Decision>) -> Self {
         let inferred = |(column, summary): &'a (Arc<Column>, ValueSummary)| {
-            InferredColumn::new(column, summary, survey.records)
+            InferredColumn::new(column, summary, stats.records)
         };
-        let columns: Vec<_> = survey.columns.entries.iter().map(inferred).collect();
+        let columns: Vec<_> = stats.columns.entries.iter().map(inferred).collect();
         let entries: String =
             columns.iter().map(|column| format!("  {},\n", column.declaration)).collect();
         let configuration = format!("columns = [\n{entries}]");
-        let ColumnStats { records, unreadable, .. } = *survey;
+        let ColumnStats { records, unreadable, .. } = *stats;
         Self { files, records, unreadable, decisions, columns, configuration }
     }
 

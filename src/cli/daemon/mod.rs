@@ -47,7 +47,7 @@ pub struct Daemon {
 /// A pipeline's thread.
 struct PipelineThread {
     identity: u64,
-    rivals: OtherPipelines,
+    others: OtherPipelines,
     stop: CancellationToken,
     thread: JoinHandle<RunResult>,
 }
@@ -184,10 +184,10 @@ impl Daemon {
         }
         for pipeline in pipelines {
             let (name, identity) = (pipeline.name.clone(), pipeline.identity);
-            let rivals = pipeline.others.clone();
+            let others = pipeline.others.clone();
             let is_current = |running: &PipelineThread| {
                 running.identity == identity
-                    && running.rivals.are_all_among(&rivals)
+                    && running.others.are_all_among(&others)
                     && !running.stop.is_cancelled()
                     && !running.thread.is_finished()
             };
@@ -203,7 +203,7 @@ impl Daemon {
                 predecessor.into_iter().for_each(|running| drop(running.thread.join()));
                 supervise(Arc::new(pipeline), process, monitor, own_stop)
             });
-            self.threads.insert(name, PipelineThread { identity, rivals, stop, thread });
+            self.threads.insert(name, PipelineThread { identity, others, stop, thread });
         }
     }
 

@@ -21,6 +21,7 @@ use crate::record::{FileId, Origin, ReadAt, USUAL_TOPIC_BYTES};
 use crate::schema::Inferred;
 use crate::source::{Directory, Entry, Source, SourceFilter, SourceSettings, Spool};
 
+/// The options that name the files to read.
 #[derive(Args)]
 pub struct Inputs {
     /// Files, directories, globs or URLs; - is stdin [default: the pipeline's source]
@@ -40,14 +41,14 @@ pub struct InputReader {
 }
 
 /// One file that a command reads.
-pub enum Input {
+pub enum InputFile {
     Stored(Arc<dyn Source>, Entry),
     /// A pipe or a device, or stdin under the name `-`.
     Stream(PathBuf),
 }
 
 impl Inputs {
-    pub fn load(&self) -> anyhow::Result<(InputReader, Vec<Input>)> {
+    pub fn load(&self) -> anyhow::Result<(InputReader, Vec<InputFile>)> {
         self.load_with(|_| {})
     }
 
@@ -55,7 +56,7 @@ impl Inputs {
     pub fn load_with(
         &self,
         adjust: impl Fn(&mut ConversionSettings),
-    ) -> anyhow::Result<(InputReader, Vec<Input>)> {
+    ) -> anyhow::Result<(InputReader, Vec<InputFile>)> {
         let mut config = self.selector.load(RequiredSettings::Nothing)?;
         config.pipelines.iter_mut().for_each(|pipeline| adjust(&mut pipeline.conversion));
         let pipeline = config.only_pipeline()?;
@@ -64,7 +65,7 @@ impl Inputs {
         for file in &self.files {
             let is_special = file.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
             if is_special || file.as_os_str() == "-" {
-                inputs.push(Input::Stream(file.clone()));
+                inputs.push(InputFile::Stream(file.clone()));
             } else {
                 let address = address_of(file)?;
                 inputs.extend(find(&SourceSettings {
@@ -90,7 +91,7 @@ impl Inputs {
     }
 }
 
-fn find(location: &SourceSettings) -> anyhow::Result<Vec<Input>> {
+fn find(location: &SourceSettings) -> anyhow::Result<Vec<InputFile>> {
     let source =
         crate::source::open(location).map_err(|error| ConfigError(format!("{error:#}")))?;
     let address = &location.address;
@@ -104,10 +105,10 @@ fn find(location: &SourceSettings) -> anyhow::Result<Vec<Input>> {
     }
     entries.sort_by(|a, b| a.path.cmp(&b.path));
     ensure!(!entries.is_empty(), "there is no file to read at {address}");
-    Ok(entries.into_iter().map(|entry| Input::Stored(source.clone(), entry)).collect())
+    Ok(entries.into_iter().map(|entry| InputFile::Stored(source.clone(), entry)).collect())
 }
 
-impl Input {
+impl InputFile {
     pub fn path(&self) -> Arc<str> {
         match self {
             Self::Stored(_, entry) => entry.path.clone(),
@@ -155,7 +156,7 @@ impl InputReader {
     /// Gives `consume` a reader at the start of the file.
     pub fn read<T>(
         &self,
-        input: &Input,
+        input: &InputFile,
         consume: impl FnOnce(&mut Reader) -> Result<T, ReadError>,
     ) -> Result<T, ReadError> {
         let (file, size) = input.open()?;

@@ -7,6 +7,7 @@ use clap::Args;
 use crate::config::{Config, ConfigError, ConfigSource, Override, RequiredSettings};
 use crate::source::Directory;
 
+/// The options that name a configuration, and override it.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Pipeline")]
 pub struct PipelineSelector {

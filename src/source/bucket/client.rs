@@ -46,11 +46,11 @@ pub trait Store: ObjectStore + PaginatedListStore {
     }
 }
 
-/// A store, and the `signing_name` of its `Client`.
+/// A store, and the `signing_name` of its `BucketClient`.
 pub type SigningStore = (Box<dyn Store>, String);
 
 /// A client for one bucket.
-pub struct Client {
+pub struct BucketClient {
     pub store: Box<dyn Store>,
     /// What a signature names: the region in S3, the account in Azure.
     pub signing_name: String,
@@ -109,7 +109,7 @@ fn is_gone(error: &io::Error) -> bool {
     ErrorCause::of(error) == ErrorCause::Gone
 }
 
-impl Client {
+impl BucketClient {
     pub fn path(&self, key: &str) -> String {
         format!("{}{key}", self.base)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::client::{Client, ObjectInfo, RUNTIME, name};
+use super::client::{BucketClient, ObjectInfo, RUNTIME, name};
 use super::error::explain;
 use super::object::Object;
 use super::version::Version;
@@ -21,13 +21,13 @@ const CHECKSUM_BLOCK_BYTES: usize = 64 << 10;
 
 /// The `move_to` folder.
 pub struct MoveDestination {
-    client: Arc<Client>,
+    client: Arc<BucketClient>,
     /// Empty, or ends with a slash.
     folder: String,
 }
 
 impl MoveDestination {
-    pub fn new(client: Arc<Client>, folder: &str) -> Self {
+    pub fn new(client: Arc<BucketClient>, folder: &str) -> Self {
         let slash = if folder.is_empty() || folder.ends_with('/') { "" } else { "/" };
         Self { client, folder: format!("{folder}{slash}") }
     }
@@ -56,7 +56,7 @@ impl MoveDestination {
 
     pub fn receive(
         &self,
-        from: &Arc<Client>,
+        from: &Arc<BucketClient>,
         key: &str,
         version: Version,
         relative: &str,

@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, ensure};
 
 use self::address::{BucketAddress, Cloud};
-use self::client::{Client, ObjectInfo, SigningStore, Store};
+use self::client::{BucketClient, ObjectInfo, SigningStore, Store};
 use self::destination::MoveDestination;
 use self::markers::MarkerPairs;
 use self::object::Object;
@@ -38,7 +38,7 @@ type Found<'a> = &'a mut dyn FnMut(Entry) -> bool;
 
 /// A source in a bucket: a folder, a glob or one object.
 pub struct Bucket {
-    client: Arc<Client>,
+    client: Arc<BucketClient>,
     /// A glob, or everything in the folder that the address names.
     selection: Selection,
     /// What all selected paths and their markers start with.

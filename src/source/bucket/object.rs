@@ -18,7 +18,7 @@ use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::task::JoinHandle;
 
-use super::client::{Client, RUNTIME, SMALL_FILE_BYTES, changed};
+use super::client::{BucketClient, RUNTIME, SMALL_FILE_BYTES, changed};
 use super::version::Version;
 use crate::record::ReadAt;
 use crate::source::{FileMeta, SourceFile, Writers};
@@ -36,7 +36,7 @@ static RANGES_AHEAD: Semaphore = Semaphore::const_new(8);
 
 /// An open object, with the ranges that have been fetched.
 pub struct Object {
-    client: Arc<Client>,
+    client: Arc<BucketClient>,
     key: Arc<str>,
     listed: Version,
     /// How far it can be read: the listed size, until `meta` finds that an append blob has grown.
@@ -70,7 +70,7 @@ fn head_bytes(Version { meta, capabilities }: Version) -> u64 {
 }
 
 impl Object {
-    pub fn open(client: Arc<Client>, key: &str, listed: Version) -> io::Result<Self> {
+    pub fn open(client: Arc<BucketClient>, key: &str, listed: Version) -> io::Result<Self> {
         // No download will show that an empty object has been overwritten since it was listed.
         if listed.meta.size == 0
             && client.head(key)?.is_some_and(|info| !info.continues(listed.meta))

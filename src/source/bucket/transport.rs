@@ -2,7 +2,7 @@
 //!
 //! - One odd key makes it drop a whole page of a listing, so pages are parsed here.
 //! - Its errors quote the server's answer, which can quote a session token. Here such an answer is
-//! reduced to a `RequestError`.
+//!   reduced to a `RequestError`.
 
 use object_store::ClientOptions;
 use object_store::client::{

@@ -100,10 +100,11 @@ impl Printer {
             {
                 let print = |LogItem { value, .. }: LogItem| {
                     let value = value.unwrap_or_default();
-                    anyhow::Ok(match holds_dead_letters {
+                    match holds_dead_letters {
                         true => describe(value)?,
                         false => self.lines.print_message(value, decoder.as_ref())?,
-                    })
+                    }
+                    anyhow::Ok(())
                 };
                 *next_offset = reader.read(0, *next_offset, ReadUntil::Visible, print)?;
                 self.lines.flush()?;

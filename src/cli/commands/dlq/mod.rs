@@ -10,6 +10,7 @@ use clap::Subcommand;
 
 use crate::cli::CommandResult;
 
+/// The subcommands of `dlq`.
 #[derive(Subcommand)]
 pub enum DlqCommand {
     /// List the open dead letters, each with its file, line, fault and record

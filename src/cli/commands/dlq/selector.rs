@@ -13,7 +13,7 @@ use crate::dlq::{LetterFilter, PathPattern};
 use crate::pipeline::Pipeline;
 use crate::record::FaultKind;
 
-// The options of the commands that resolve letters. A doc comment would become their help.
+/// The options of the commands that resolve letters.
 #[derive(Args)]
 pub struct ResolveOptions {
     /// Only count the dead letters; change nothing
@@ -26,6 +26,7 @@ pub struct ResolveOptions {
     pub letters: LetterSelector,
 }
 
+/// The options that filter dead letters.
 #[derive(Args)]
 #[command(next_help_heading = "Filters")]
 pub struct LetterSelector {

@@ -8,7 +8,7 @@ use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
 use object_store::client::HttpRequest;
 
 use super::aws_profile::{Profile, ProfileCredentials};
-use super::options::{OptionKey, Options, StoreSettings, configured, variable};
+use super::options::{CloudOptions, OptionKey, StoreSettings, configured, variable};
 use crate::source::bucket::{Cloud, Connector, SigningStore, Store};
 
 impl OptionKey for S3Key {
@@ -27,7 +27,7 @@ impl OptionKey for S3Key {
 /// The options of `store`, completed from the environment and from an AWS profile.
 pub struct AwsSettings {
     pub region: String,
-    options: Options<S3Key>,
+    options: CloudOptions<S3Key>,
     /// The name of the profile, if the credentials come from one.
     profile: Option<String>,
 }
@@ -37,17 +37,17 @@ impl AwsSettings {
     /// profile. This makes no request.
     pub fn resolve(mut store: StoreSettings) -> anyhow::Result<Self> {
         let named = store.remove("profile");
-        let mut given = Options::<S3Key>::from_store(&store)?;
+        let mut given = CloudOptions::<S3Key>::from_store(&store)?;
         if given.get(S3Key::RoleArn).is_some() {
             require_web_identity(&mut given)?;
         }
         let is_preferred = named.is_some() && !given.has_credentials();
-        let options = given.or(Options::from_environment());
+        let options = given.or(CloudOptions::from_environment());
         options.check_needs(&store)?;
         let uses_profile = is_preferred || !options.has_credentials();
         let profile = Profile::load(named, uses_profile)?;
         let inherited = [(S3Key::Region, profile.region), (S3Key::Endpoint, profile.endpoint)];
-        let options = options.or(Options::new(inherited));
+        let options = options.or(CloudOptions::new(inherited));
         let region = options.get(S3Key::Region).or(options.get(S3Key::DefaultRegion));
         Ok(Self {
             region: region.unwrap_or("us-east-1").into(),
@@ -85,7 +85,7 @@ pub(super) fn connect(bucket: &str, store: StoreSettings) -> anyhow::Result<Sign
 
 /// object_store assumes a role only with a token file, and only if it has no keys. With the file
 /// among the given options, no keys are taken from the environment or from a profile.
-fn require_web_identity(given: &mut Options<S3Key>) -> anyhow::Result<()> {
+fn require_web_identity(given: &mut CloudOptions<S3Key>) -> anyhow::Result<()> {
     const ADVICE: &str = "to assume the role with other credentials, put role_arn in an AWS \
                           profile and name that in store.profile";
     ensure!(

@@ -8,7 +8,7 @@ use object_store::azure::{
 };
 use object_store::client::HttpRequest;
 
-use super::options::{OptionKey, Options, StoreSettings, configured, variable};
+use super::options::{CloudOptions, OptionKey, StoreSettings, configured, variable};
 use crate::source::bucket::{Cloud, Connector, SigningStore, Store};
 
 impl OptionKey for AzureKey {
@@ -38,8 +38,10 @@ impl OptionKey for AzureKey {
 pub fn connect(container: &str, mut store: StoreSettings) -> anyhow::Result<SigningStore> {
     let given = connection_string(store.remove("connection_string"));
     let inherited = connection_string(variable("AZURE_STORAGE_CONNECTION_STRING"));
-    let options =
-        Options::from_store(&store)?.or(given).or(Options::from_environment()).or(inherited);
+    let options = CloudOptions::from_store(&store)?
+        .or(given)
+        .or(CloudOptions::from_environment())
+        .or(inherited);
     options.check_needs(&store)?;
     let account = options
         .get(AzureKey::AccountName)
@@ -54,7 +56,7 @@ pub fn connect(container: &str, mut store: StoreSettings) -> anyhow::Result<Sign
     Ok((Box::new(store), account))
 }
 
-fn connection_string(text: Option<String>) -> Options<AzureKey> {
+fn connection_string(text: Option<String>) -> CloudOptions<AzureKey> {
     let fields = text.iter().flat_map(|text| text.split(';'));
     let fields = BTreeMap::from_iter(fields.filter_map(|field| field.trim().split_once('=')));
     let field = |name| fields.get(name).map(|value| value.to_string());
@@ -62,7 +64,7 @@ fn connection_string(text: Option<String>) -> Options<AzureKey> {
         || Some(format!("https://{}.blob.{}", field("AccountName")?, field("EndpointSuffix")?));
     let by_endpoint =
         || Some(field("BlobEndpoint")?.split_once("://")?.1.split_once(".blob.")?.0.into());
-    Options::new([
+    CloudOptions::new([
         (AzureKey::AccountName, field("AccountName").or_else(by_endpoint)),
         (AzureKey::AccessKey, field("AccountKey")),
         (AzureKey::SasKey, field("SharedAccessSignature")),

@@ -7,7 +7,7 @@ use object_store::gcp::{
 };
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 
-use super::options::{OptionKey, Options, StoreSettings, configured};
+use super::options::{CloudOptions, OptionKey, StoreSettings, configured};
 use crate::source::bucket::{Cloud, Connector, SigningStore, Store};
 
 impl OptionKey for GoogleKey {
@@ -26,7 +26,8 @@ pub fn connect(bucket: &str, mut store: StoreSettings) -> anyhow::Result<Signing
     if let Some(endpoint) = store.remove("endpoint") {
         store.insert("base_url".into(), endpoint);
     }
-    let options = Options::<GoogleKey>::from_store(&store)?.or(Options::from_environment());
+    let options =
+        CloudOptions::<GoogleKey>::from_store(&store)?.or(CloudOptions::from_environment());
     let connector = Connector { cloud: Cloud::Google, may_ask_metadata: true };
     let store = options.build(|options| {
         configured!(GoogleCloudStorageBuilder, connector, options).with_bucket_name(bucket).build()

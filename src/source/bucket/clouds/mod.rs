@@ -12,16 +12,19 @@ use tokio::sync::Semaphore;
 
 use self::options::StoreSettings;
 use super::address::{BucketAddress, Cloud};
-use super::client::{Client, SMALL_FILES_BUDGET};
+use super::client::{BucketClient, SMALL_FILES_BUDGET};
 
 /// Makes no request.
-pub(super) fn connect(address: &BucketAddress, store: &StoreSettings) -> anyhow::Result<Client> {
+pub(super) fn connect(
+    address: &BucketAddress,
+    store: &StoreSettings,
+) -> anyhow::Result<BucketClient> {
     let (store, signing_name) = match address.cloud {
         Cloud::Amazon => aws::connect(address.bucket, store.clone())?,
         Cloud::Google => google::connect(address.bucket, store.clone())?,
         Cloud::Azure => azure::connect(address.bucket, store.clone())?,
     };
-    Ok(Client {
+    Ok(BucketClient {
         store,
         signing_name,
         base: address.base(),

@@ -41,7 +41,7 @@ pub trait OptionKey: FromStr + AsRef<str> + Copy + Eq + Hash + 'static {
 pub type StoreSettings = BTreeMap<String, String>;
 
 /// One cloud's options, under object_store's keys. They hold secrets, so they are not `Debug`.
-pub struct Options<K>(HashMap<K, String>);
+pub struct CloudOptions<K>(HashMap<K, String>);
 
 pub fn client_defaults() -> (RetryConfig, ClientOptions) {
     let backoff = BackoffConfig { max_backoff: MAX_BACKOFF, ..BackoffConfig::default() };
@@ -64,7 +64,7 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-impl<K: OptionKey> Options<K> {
+impl<K: OptionKey> CloudOptions<K> {
     pub fn new(pairs: impl IntoIterator<Item = (K, Option<String>)>) -> Self {
         Self(
             pairs
