@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::record::is_default;
 
 /// The dialect and the header of a delimited file.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Table {
     #[serde(flatten)]
     pub dialect: Dialect,
@@ -22,7 +22,7 @@ pub struct Table {
 }
 
 /// The characters that separate, quote and escape fields.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Dialect {
     pub delimiter: String,
     /// An ASCII character, like `escape`.

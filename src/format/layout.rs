@@ -3,10 +3,14 @@
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use super::split::CsvSplitter;
+use super::decoder::Decoder;
+use super::formats::Shape;
+use super::formats::csv::CsvSplitter;
+use super::frame::Framer;
+use super::settings::FileSettings;
 use super::{Format, Table, decode, encode};
 use crate::record::is_default;
-use crate::schema::Notation;
+use crate::schema::{Notation, Schema};
 
 /// A description of how one file is written.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -25,18 +29,6 @@ pub struct Layout {
     pub mixed_dates: Vec<String>,
     #[serde(flatten)]
     pub shape: Shape,
-}
-
-/// A file's format, with the details of a table.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
-#[serde(tag = "type", rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Shape {
-    Csv(Table),
-    Jsonl,
-    Json,
-    Fixed,
-    Lines,
 }
 
 impl Layout {
@@ -90,6 +82,19 @@ impl Layout {
         if table.dialect != old.dialect {
             table.width = count_names(table);
         }
+    }
+
+    pub fn decoder(&self, format: &Format, schema: &Schema) -> Box<dyn Decoder> {
+        self.shape.decoder(self.file_settings(format, schema))
+    }
+
+    pub fn framer(&self, format: &Format, schema: &Schema) -> Framer {
+        self.decoder(format, schema).framer(self.file_settings(format, schema))
+    }
+
+    fn file_settings<'a>(&self, format: &'a Format, schema: &'a Schema) -> FileSettings<'a> {
+        let Self { encoding, ends_lines_with_lf, .. } = *self;
+        FileSettings { format, schema, encoding, ends_lines_with_lf }
     }
 
     pub fn is_json(&self) -> bool {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::detect::last_extension;
-use super::split::CsvSplitter;
+use super::formats::csv::CsvSplitter;
 use super::{Layout, Shape};
 use crate::record::is_default;
 
@@ -61,7 +61,7 @@ impl FormatMemory {
             }
             Shape::Json | Shape::Jsonl => &mut memory.json_extensions,
             Shape::Lines => &mut memory.line_extensions,
-            Shape::Fixed => return memory,
+            _ => return memory,
         };
         extensions.insert(last_extension(path));
         memory

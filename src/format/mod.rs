@@ -1,27 +1,32 @@
 //! Bytes to records to fields. Nothing here does I/O.
 //!
-//! `detect` looks at a file's head once and gives a `Layout`. Under it, a `Framer` finds the
-//! records and a `Splitter` their fields.
+//! `detect` looks at a file's head once and gives a `Layout`. Under it, the format's
+//! `Decoder` frames the records and splits each into a `Row`.
 
 mod compression;
+mod decoder;
 mod detect;
 mod dialect;
+mod formats;
 mod frame;
 mod guess;
 mod layout;
 mod memory;
+mod row;
 mod search;
 mod settings;
-mod split;
 mod text;
 
 pub use compression::Compression;
+pub use decoder::{Decoder, RowKind};
 pub use detect::{Detected, Head, detect, names_format};
 pub use dialect::{Dialect, Table};
+pub use formats::json::check_json_object;
+pub use formats::{FormatType, Shape};
 pub use frame::{Frame, FrameKind, Framer, Input, MAX_FRAME_BYTES};
 pub use guess::Guess;
-pub use layout::{Layout, Shape};
+pub use layout::Layout;
 pub use memory::FormatMemory;
-pub use settings::{Format, FormatType, WidthUnit};
-pub use split::{Fields, Row, Splitter};
+pub use row::Row;
+pub use settings::{Format, WidthUnit};
 pub use text::{CodeUnits, LineCounter, decode, encode, undecodable};

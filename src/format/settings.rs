@@ -2,21 +2,10 @@
 
 use encoding_rs::Encoding;
 use regex::Regex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use crate::schema::Decimal;
-
-/// The `format.type` setting.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum FormatType {
-    Csv,
-    Jsonl,
-    Json,
-    Fixed,
-    Lines,
-}
+use super::FormatType;
+use crate::schema::{Decimal, Schema};
 
 /// A pipeline's `format` settings. What is not set is found for each file.
 #[derive(Debug, Clone, Default)]
@@ -82,4 +71,13 @@ pub enum WidthUnit {
     #[default]
     Characters,
     Bytes,
+}
+
+/// The settings and the findings that a decoder is made from.
+#[derive(Clone, Copy)]
+pub struct FileSettings<'a> {
+    pub format: &'a Format,
+    pub schema: &'a Schema,
+    pub encoding: &'static Encoding,
+    pub ends_lines_with_lf: bool,
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::record::{
-    Batch, Fault, FaultKind, Message, Origin, RecordLocation, Reject, Span, is_default,
+    Batch, Destination, Fault, FaultKind, Message, Origin, RecordLocation, Reject, Span, is_default,
 };
 
 /// What a replay needs besides the record. It is opaque here, and encoded once for each file.
@@ -128,6 +128,7 @@ impl DeadLetterWriter {
         }
         batch.truncated |= letter.truncated;
         let message = Message {
+            destination: Destination::DeadLetters,
             key: Some(key),
             value: Span::new(key.range().end, batch.bytes.len()),
             place: refused.place,

@@ -53,6 +53,7 @@ pub fn write_key(name: &str, is_first: bool, out: &mut Vec<u8>) {
 }
 
 /// Ends an object of `members`, or writes all of an empty one.
+#[inline]
 pub fn end_object(members: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(if members == 0 { b"{}" } else { b"}" });
 }

@@ -1,7 +1,7 @@
 //! `CREATE TABLE` statements, with the names and the types that the warehouses' sinks write to.
 
 use super::OutputType;
-use super::table::{Kind, OutputSchema, TableField, plain_name};
+use crate::output::schema::{FieldKind, OutputField, OutputSchema, plain_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Warehouse {
@@ -16,13 +16,13 @@ impl Warehouse {
         } else {
             table.distinct_names(|name| name.replace(char::is_control, "_"))
         };
-        let column = |(field, name): (&TableField, String)| {
+        let column = |(field, name): (&OutputField, String)| {
             let kind = match self {
                 Self::Snowflake => snowflake_type(field.kind, output),
                 Self::BigQuery => bigquery_type(field.kind, output),
             };
             let constraint =
-                if field.nullable || field.kind == Kind::Map { "" } else { " NOT NULL" };
+                if field.nullable || field.kind == FieldKind::Map { "" } else { " NOT NULL" };
             format!("  {} {kind}{constraint}", self.quote(&name))
         };
         let mut columns: Vec<String> = table.fields().zip(names).map(column).collect();
@@ -44,44 +44,44 @@ impl Warehouse {
     }
 }
 
-fn snowflake_type(kind: Kind, output: OutputType) -> String {
+fn snowflake_type(kind: FieldKind, output: OutputType) -> String {
     match kind {
-        Kind::Decimal { precision: precision @ ..=38, scale: scale @ ..=37 } => {
+        FieldKind::Decimal { precision: precision @ ..=38, scale: scale @ ..=37 } => {
             return format!("NUMBER({precision}, {scale})");
         }
-        Kind::Json if !output.is_typed() => "VARIANT",
-        Kind::String | Kind::Json | Kind::Decimal { .. } => "VARCHAR",
-        Kind::Integer => "NUMBER(38, 0)",
-        Kind::Number => "DOUBLE",
-        Kind::Boolean => "BOOLEAN",
-        Kind::Date => "DATE",
-        Kind::Time => "TIME",
-        Kind::Instant => "TIMESTAMP_TZ",
-        Kind::LocalTimestamp => "TIMESTAMP_NTZ",
-        Kind::Map => "VARIANT",
+        FieldKind::Json if !output.is_typed() => "VARIANT",
+        FieldKind::String | FieldKind::Json | FieldKind::Decimal { .. } => "VARCHAR",
+        FieldKind::Integer => "NUMBER(38, 0)",
+        FieldKind::Number => "DOUBLE",
+        FieldKind::Boolean => "BOOLEAN",
+        FieldKind::Date => "DATE",
+        FieldKind::Time => "TIME",
+        FieldKind::Instant => "TIMESTAMP_TZ",
+        FieldKind::LocalTimestamp => "TIMESTAMP_NTZ",
+        FieldKind::Map => "VARIANT",
     }
     .into()
 }
 
-fn bigquery_type(kind: Kind, output: OutputType) -> String {
+fn bigquery_type(kind: FieldKind, output: OutputType) -> String {
     match kind {
-        Kind::Decimal { precision, scale } => {
+        FieldKind::Decimal { precision, scale } => {
             return match (precision.saturating_sub(scale), scale) {
                 (..=29, ..=9) => format!("NUMERIC({precision}, {scale})"),
                 (..=38, ..=38) => format!("BIGNUMERIC({precision}, {scale})"),
                 _ => "STRING".into(),
             };
         }
-        Kind::Json | Kind::Map if !output.is_typed() => "JSON",
-        Kind::String | Kind::Json => "STRING",
-        Kind::Integer => "INT64",
-        Kind::Number => "FLOAT64",
-        Kind::Boolean => "BOOL",
-        Kind::Date => "DATE",
-        Kind::Time => "TIME",
-        Kind::Instant => "TIMESTAMP",
-        Kind::LocalTimestamp => "DATETIME",
-        Kind::Map => "ARRAY<STRUCT<`key` STRING, `value` STRING>>",
+        FieldKind::Json | FieldKind::Map if !output.is_typed() => "JSON",
+        FieldKind::String | FieldKind::Json => "STRING",
+        FieldKind::Integer => "INT64",
+        FieldKind::Number => "FLOAT64",
+        FieldKind::Boolean => "BOOL",
+        FieldKind::Date => "DATE",
+        FieldKind::Time => "TIME",
+        FieldKind::Instant => "TIMESTAMP",
+        FieldKind::LocalTimestamp => "DATETIME",
+        FieldKind::Map => "ARRAY<STRUCT<`key` STRING, `value` STRING>>",
     }
     .into()
 }

@@ -1,29 +1,34 @@
-//! One block to one batch. This is the only place where `on_error` is applied.
+//! One block to one batch. This is the only place where a bad record's policy is carried out.
 
-use super::cutter::Block;
-use super::faults::Faults;
-use super::parser::{Decoder, Parser, Record, Undecided};
-use super::plan::{Binding, FilePlan, Slot};
-use super::{ColumnStats, ConversionSettings, ErrorPolicy, ReplayResult};
-use crate::format::{Guess, Layout, Row, Splitter};
-use crate::output::{BadRecord, OutputType, json};
-use crate::record::{Batch, Fault, FaultKind, Field, Message, RecordLocation, Span, Value};
-use crate::schema::{self, ParseBuffers, TypeMismatch};
+use std::ops::Range;
 
-/// Room for the facts in headers, apart from the path and the node.
+use bumpalo::Bump;
+
+use super::blocks::Block;
+use super::decode::{BlockText, Interruption, Record, RowDecoder, check_json};
+use super::faults::{Faults, Ruling, WHOLE_RECORD};
+use super::plan::FilePlan;
+use super::settings::{ConversionSettings, ErrorPolicy};
+use super::stages::{Stage, stages};
+use super::typed_row::{MixedDates, Scratch, TypedRow};
+use crate::format::{Guess, RowKind};
+use crate::output::{BadRecord, OutputRecord, OutputType, Unencodable};
+use crate::record::{Batch, Destination, Fault, FaultKind, Message, RecordLocation, Span};
+use crate::schema::ParseBuffers;
+
+/// Room for the headers of a message, apart from the path and the node.
 const HEADER_BYTES: usize = 200;
 /// Room for a last record that is written before it is known to stay, so that the buffer need not
 /// double for it.
 const SPARE_BYTES: usize = 4096;
 
+/// A block's batch, and what the block says about the end of its file.
 #[derive(Debug)]
 pub struct Converted {
     pub batch: Batch,
     /// The count in a trailer.
     pub announced: Option<u64>,
     pub last_record: Option<LastRecord>,
-    /// Empty, unless the block was surveyed instead.
-    pub survey: ColumnStats,
 }
 
 /// The last of a block's frames that is a record.
@@ -36,7 +41,7 @@ pub struct LastRecord {
 
 impl From<Batch> for Converted {
     fn from(batch: Batch) -> Self {
-        Self { batch, announced: None, last_record: None, survey: ColumnStats::default() }
+        Self { batch, announced: None, last_record: None }
     }
 }
 
@@ -45,78 +50,63 @@ pub fn add_announced(earlier: Option<u64>, later: Option<u64>) -> Option<u64> {
     earlier.into_iter().chain(later).reduce(u64::saturating_add)
 }
 
-/// Why a block could not be converted as a whole.
-#[derive(Debug)]
-pub enum Interruption {
-    /// A column whose type is still to be inferred has a value.
-    Undecided,
-    /// The frame at this index is bad, and the policy is to fail.
-    Halt(usize, RecordLocation, Fault),
-    /// The frames from this index on are to be read under another layout.
-    NewLayout(usize, Box<Layout>, Option<Guess>),
+/// The outcome of converting one detached record.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ReplayResult {
+    /// It became these of the batch's messages.
+    Published(Range<usize>),
+    /// It is not a record, but a comment, a trailer or the like.
+    Skipped,
+    /// Nothing of it is among the batch's messages.
+    Refused(Fault),
 }
 
-/// Why a record was not converted.
-enum Pause {
-    Undecided,
-    Header,
-    /// The slot at this index has a date with day and month in the other order.
-    MixedDates(usize),
-}
-
-impl From<Undecided> for Pause {
-    fn from(_: Undecided) -> Self {
-        Self::Undecided
-    }
-}
-
-pub type Conversion = Result<Converted, Interruption>;
-
-pub fn convert(plan: &FilePlan, block: &Block) -> Conversion {
+pub fn convert(plan: &FilePlan, block: &Block) -> Result<Converted, Interruption> {
     let mut converter = Converter::new(plan, block);
-    converter.convert_frames()?;
-    let Converter { mut batch, announced, last_record, .. } = converter;
+    converter.convert_block(block)?;
+    let mut converted = converter.output;
+    let batch = &mut converted.batch;
     batch.counts.published = batch.messages.len() as u64;
     batch.counts.dead_lettered = batch.rejects.len() as u64;
-    Ok(Converted { announced, last_record, ..batch.into() })
+    Ok(converted)
 }
 
 /// Only finds the last record, and any new header. The batch stays empty.
-pub fn skip(plan: &FilePlan, block: &Block) -> Conversion {
-    let decoder = Decoder::new(plan, block);
-    let mut parser = Parser::new(plan);
+pub fn skip(plan: &FilePlan, block: &Block) -> Result<Converted, Interruption> {
+    let block_text = BlockText::new(plan, block);
+    let mut decoder = RowDecoder::new(plan);
     let mut tidied = String::new();
     if plan.layout.table().is_some_and(|table| table.header.is_some()) {
         for (index, &frame) in block.frames.iter().enumerate() {
-            let record = decoder.record(frame);
+            let record = block_text.record(frame);
             let text = record.readable(plan, &mut tidied).unwrap_or_default();
-            parser.new_header(index, text).map_or(Ok(()), Err)?;
+            decoder.new_header(index, text).map_or(Ok(()), Err)?;
         }
     }
     let is_record = |&frame| {
-        let record = decoder.record(frame);
+        let record = block_text.record(frame);
         let Ok(text) = record.readable(plan, &mut tidied) else { return true };
         plan.conversion.format.trailer_count(text).is_none()
-            && parser.parse(text, record.raw) != Ok(Row::Skipped)
+            && decoder.decode(text, record.raw) != Ok(RowKind::Skipped)
     };
     let index = block.frames.iter().rposition(is_record);
     let last_record = index.map(|index| LastRecord { index, announced: None });
-    Ok(Converted { last_record, ..Batch::new(plan.envelope.origin.clone()).into() })
+    Ok(Converted { last_record, ..Batch::new(plan.origin().clone()).into() })
 }
 
 /// Many small blocks to one batch, which has no counts. Each block passes whole or not at all.
-pub fn convert_apart(
+pub fn convert_each(
     plan: &FilePlan,
     blocks: &[Block],
 ) -> Result<(Batch, Vec<ReplayResult>), Interruption> {
-    let (nothing, mut fates) = (Block::default(), Vec::with_capacity(blocks.len()));
-    let mut converter = Converter::new(plan, &nothing);
+    let mut converter = Converter::new(plan, &Block::default());
+    let mut results = Vec::with_capacity(blocks.len());
     for block in blocks {
-        let (bytes, messages) = (converter.batch.bytes.len(), converter.batch.messages.len());
-        (converter.block, converter.decoder) = (block, Decoder::new(plan, block));
-        converter.convert_frames()?;
-        let batch = &mut converter.batch;
-        fates.push(match batch.rejects.drain(..).next() {
+        let before = &converter.output.batch;
+        let (bytes, messages) = (before.bytes.len(), before.messages.len());
+        converter.convert_block(block)?;
+        let batch = &mut converter.output.batch;
+        results.push(match batch.rejects.drain(..).next() {
             Some(reject) => {
                 batch.bytes.truncate(bytes);
                 batch.messages.truncate(messages);
@@ -126,321 +116,287 @@ pub fn convert_apart(
             None => ReplayResult::Published(messages..batch.messages.len()),
         });
     }
-    Ok((converter.batch, fates))
+    Ok((converter.output.batch, results))
 }
 
+/// What became of one frame.
 enum Outcome {
-    Skipped,
-    /// It may still have faults.
+    NotARecord,
+    /// The record may still have faults.
     Encoded(Message),
-    Refused,
+    /// The record has a fault that leaves nothing to publish.
+    Bad,
 }
 
 struct Converter<'a> {
     plan: &'a FilePlan,
-    block: &'a Block,
-    decoder: Decoder<'a>,
-    parser: Parser<'a>,
-    batch: Batch,
+    decoder: RowDecoder<'a>,
+    stages: Vec<Box<dyn Stage>>,
+    output: Converted,
     faults: Faults,
-    scratch: ParseBuffers,
-    announced: Option<u64>,
-    last_record: Option<LastRecord>,
-    leaves_json_alone: bool,
+    column_buffers: Vec<ParseBuffers>,
+    scratch: Scratch,
+    arena: Bump,
+    /// Each record is JSON that is published as it was written.
+    keeps_json: bool,
     shows_lines: bool,
-    /// The most bytes of key and value.
-    room: usize,
+    /// The limit for a key and a value together.
+    max_message_bytes: usize,
 }
 
 impl<'a> Converter<'a> {
-    fn new(plan: &'a FilePlan, block: &'a Block) -> Self {
+    /// The batch has room for the messages of `block`.
+    fn new(plan: &'a FilePlan, block: &Block) -> Self {
         let (ConversionSettings { output, limits, .. }, origin) =
-            (&*plan.conversion, &plan.envelope.origin);
-        let binding = plan.binding.as_ref().filter(|_| output.kind != OutputType::Raw);
-        let fixed_bytes =
-            binding.map_or(0, |binding| binding.template.fixed_bytes() + binding.slots.len());
-        let mut batch = Batch {
-            bytes: Vec::with_capacity(
-                block.bytes.len() + block.frames.len() * fixed_bytes + SPARE_BYTES,
-            ),
-            messages: Vec::with_capacity(block.frames.len()),
-            ..Batch::new(origin.clone())
-        };
+            (&*plan.conversion, plan.origin());
+        let fixed_bytes = plan
+            .binding
+            .as_ref()
+            .map_or(0, |binding| binding.encoder.fixed_bytes() + binding.slots.len());
+        let mut batch = Batch::new(origin.clone());
+        batch.bytes.reserve(block.bytes.len() + block.frames.len() * fixed_bytes + SPARE_BYTES);
+        batch.messages.reserve(block.frames.len());
         batch.counts.skipped = block.skipped;
         let header_bytes = if output.headers {
             HEADER_BYTES + 2 * origin.path.len() + origin.node.len()
         } else {
             0
         };
+        let stages = stages(&plan.conversion);
         Self {
             plan,
-            block,
-            decoder: Decoder::new(plan, block),
-            parser: Parser::new(plan),
-            batch,
+            decoder: RowDecoder::new(plan),
+            keeps_json: plan.keeps_json() && !stages.iter().any(|stage| stage.uses_values()),
+            stages,
+            output: batch.into(),
             faults: Faults::default(),
-            scratch: ParseBuffers::default(),
-            announced: None,
-            last_record: None,
-            leaves_json_alone: plan.leaves_json_alone(),
+            column_buffers: Vec::new(),
+            scratch: Scratch::default(),
+            arena: Bump::new(),
             shows_lines: output.shows_lines(),
-            room: limits.record_bytes.saturating_sub(header_bytes),
+            max_message_bytes: limits.record_bytes.saturating_sub(header_bytes),
         }
     }
 
-    fn convert_frames(&mut self) -> Result<(), Interruption> {
-        let (plan, mut tidied) = (self.plan, String::new());
-        for (index, &frame) in self.block.frames.iter().enumerate() {
-            let record = self.decoder.record(frame);
-            let start = self.batch.bytes.len();
-            let outcome = match record.readable(plan, &mut tidied) {
-                Ok(text) => match self.encode(&record, text) {
-                    Ok(outcome) => outcome,
-                    Err(pause) => return Err(self.interruption(pause, index, text)),
-                },
-                Err(fault) => self.refuse(fault),
+    fn convert_block(&mut self, block: &Block) -> Result<(), Interruption> {
+        let mut block_text = BlockText::new(self.plan, block);
+        let mut tidied = String::new();
+        for (index, &frame) in block.frames.iter().enumerate() {
+            let record = block_text.record(frame);
+            let location = match self.shows_lines {
+                true => block_text.location(&record),
+                false => RecordLocation { offset: record.offset, line: 0 },
             };
-            if !matches!(outcome, Outcome::Skipped) {
-                self.last_record = Some(LastRecord { index, announced: self.announced });
-            }
+            let start = self.output.batch.bytes.len();
+            let outcome = match record.readable(self.plan, &mut tidied) {
+                Ok(text) => self.convert_record(index, text, record.raw, location)?,
+                Err(fault) => self.bad_record(fault),
+            };
             match outcome {
-                Outcome::Skipped => self.batch.counts.skipped += 1,
-                Outcome::Encoded(message) if self.faults.all.is_empty() => {
-                    self.batch.messages.push(message)
+                Outcome::NotARecord => {
+                    self.output.batch.counts.skipped += 1;
+                    continue;
                 }
-                outcome => self
-                    .apply_policy(outcome, &record, start)
-                    .map_err(|(place, fault)| Interruption::Halt(index, place, fault))?,
+                Outcome::Encoded(message) if self.faults.is_empty() => {
+                    self.output.batch.messages.push(message);
+                }
+                outcome => {
+                    let location = block_text.location(&record);
+                    let length = block.overflow.unwrap_or(record.raw.len() as u64);
+                    self.apply_policy(outcome, start, &record, location, length)
+                        .map_err(|fault| Interruption::Halt(index, location, fault))?;
+                }
             }
+            self.output.last_record = Some(LastRecord { index, announced: self.output.announced });
         }
         Ok(())
     }
 
-    #[cold]
-    fn interruption(&mut self, pause: Pause, index: usize, text: &str) -> Interruption {
-        match pause {
-            Pause::Undecided => Interruption::Undecided,
-            Pause::Header => self.parser.new_header(index, text).expect("the row is a header"),
-            // The dates above it in this block have not been published yet, and are as doubtful.
-            Pause::MixedDates(slot) => {
-                let column = self.parser.binding().slots[slot].column.name.to_string();
-                let mut layout = self.plan.layout.clone();
-                layout.mixed_dates.push(column.clone());
-                Interruption::NewLayout(0, Box::new(layout), Some(Guess::MixedDates(column)))
-            }
+    /// Decodes the frame at `index`, runs the stages on it, and encodes it.
+    #[inline]
+    fn convert_record(
+        &mut self,
+        index: usize,
+        text: &str,
+        raw: &[u8],
+        location: RecordLocation,
+    ) -> Result<Outcome, Interruption> {
+        let ConversionSettings { format, output, .. } = &*self.plan.conversion;
+        if let Some(count) = format.trailer_count(text) {
+            self.output.announced = add_announced(self.output.announced, count);
+            return Ok(Outcome::NotARecord);
         }
+        let needs_fields = !self.keeps_json || !self.stages.is_empty();
+        match if needs_fields { self.decoder.decode(text, raw) } else { check_json(text) } {
+            Ok(RowKind::Record) => {}
+            Ok(RowKind::Skipped) => return Ok(Outcome::NotARecord),
+            Ok(RowKind::Header) => {
+                return Err(self.decoder.new_header(index, text).expect("the row is a header"));
+            }
+            Err(fault) => return Ok(self.bad_record(fault)),
+        }
+        let out = &mut self.output.batch.bytes;
+        let start = out.len();
+        if self.keeps_json {
+            out.extend_from_slice(if output.kind == OutputType::Raw {
+                raw
+            } else {
+                text.as_bytes()
+            });
+        }
+        let value = Span::new(start, out.len());
+        let mut message =
+            Message { destination: Destination::Data, key: None, value, place: location };
+        if needs_fields {
+            self.convert_fields(text, raw, &mut message)?;
+        }
+        Ok(self.check_limits(message, text))
     }
 
     #[inline]
-    fn encode(&mut self, record: &Record, text: &str) -> Result<Outcome, Pause> {
-        let ConversionSettings { format, output, limits, .. } = &*self.plan.conversion;
-        if let Some(count) = format.trailer_count(text) {
-            self.announced = add_announced(self.announced, count);
-            return Ok(Outcome::Skipped);
+    fn convert_fields(
+        &mut self,
+        text: &str,
+        raw: &[u8],
+        message: &mut Message,
+    ) -> Result<(), Interruption> {
+        let decoded = self.decoder.decoded(text);
+        if decoded.is_undecided() {
+            return Err(Interruption::Undecided);
         }
-        let needs_fields = !self.leaves_json_alone || !output.key.is_empty();
-        let row = match needs_fields {
-            true => self.parser.parse(text, record.raw),
-            false => Splitter::check_object(text),
+        self.arena.reset();
+        let Batch { bytes: out, time, .. } = &mut self.output.batch;
+        let mut row = TypedRow {
+            decoded,
+            values: bumpalo::collections::Vec::new_in(&self.arena),
+            key: None,
+            destination: message.destination,
+            location: message.place,
+            time,
+            faults: &mut self.faults,
+            scratch: &mut self.scratch,
+            arena: &self.arena,
         };
-        match row {
-            Ok(Row::Record) => {}
-            Ok(Row::Skipped) => return Ok(Outcome::Skipped),
-            Ok(Row::Header) => return Err(Pause::Header),
-            Err(fault) => return Ok(self.refuse(fault)),
+        if !self.keeps_json
+            && let Err(MixedDates(slot)) = row.parse_fields(&mut self.column_buffers)
+        {
+            return Err(mixed_dates(self.plan, &decoded.binding.slots[slot].column.name));
         }
-        let place = if self.shows_lines {
-            self.decoder.place(record)
-        } else {
-            RecordLocation { offset: record.offset, line: 0 }
-        };
-        let start = self.batch.bytes.len();
-        if !self.leaves_json_alone {
-            self.write_fields(text, place)?;
+        self.stages.iter().for_each(|stage| stage.apply(&mut row));
+        if !self.keeps_json {
+            encode(&mut row, raw, out);
         }
-        if output.kind == OutputType::Raw {
-            // Its fields were written only to be checked.
-            self.batch.bytes.truncate(start);
-            self.batch.bytes.extend_from_slice(record.raw);
-        } else if self.leaves_json_alone {
-            self.batch.bytes.extend_from_slice(text.as_bytes());
+        let value_end = out.len();
+        message.value = Span::new(message.value.range().start, value_end);
+        message.destination = row.destination;
+        message.key = row.key.map(|key| {
+            out.extend_from_slice(key);
+            Span::new(value_end, out.len())
+        });
+        Ok(())
+    }
+
+    /// Checks that the topic accepts `message`, which ends the batch's buffer.
+    #[inline]
+    fn check_limits(&mut self, message: Message, text: &str) -> Outcome {
+        if message.key.is_none() && self.plan.conversion.limits.requires_key {
+            return self.missing_key(text);
         }
-        let value = Span::new(start, self.batch.bytes.len());
-        let key = if output.key.is_empty() { None } else { self.write_key(text)? };
-        if key.is_none() && limits.requires_key {
-            return Ok(self.refuse_without_key());
-        }
-        let size = self.batch.bytes.len() - start;
-        if size > self.room {
+        let size = self.output.batch.bytes.len() - message.value.range().start;
+        if size > self.max_message_bytes {
             let reason = format!(
                 "the message would be {size} bytes, and max_record_bytes or the topic allows {}{}",
-                self.room,
+                self.max_message_bytes,
                 self.plan.remedy_for_size()
             );
-            return Ok(self.refuse(Fault::new(FaultKind::TooLarge, reason)));
+            return self.bad_record(Fault::new(FaultKind::TooLarge, reason));
         }
-        Ok(Outcome::Encoded(Message { key, value, place }))
-    }
-
-    #[inline]
-    fn write_fields(&mut self, text: &str, place: RecordLocation) -> Result<(), Pause> {
-        let Self { plan, parser, batch, faults, scratch, .. } = self;
-        let (Binding { slots, template, .. }, conversion) = (parser.binding(), &*plan.conversion);
-        let out = &mut batch.bytes;
-        for (index, slot) in slots.iter().enumerate() {
-            let field = parser.decided_field(slot, text)?;
-            let (kind, reason, value) = match slot.column.parse(field, &plan.reading, scratch) {
-                Ok(value)
-                    if slot.has_rules
-                        && let Err(reason) = slot.column.rules.check(value) =>
-                {
-                    (FaultKind::RuleViolation, reason, value)
-                }
-                Ok(value) => match template.write(index, value, out) {
-                    Ok(()) => continue,
-                    Err(reason) => (FaultKind::TypeMismatch, reason, Value::Null),
-                },
-                Err(TypeMismatch) => {
-                    let value = shown(field);
-                    if !plan.keeps_layout && slot.column.is_contradicted_by(&value) {
-                        return Err(Pause::MixedDates(index));
-                    }
-                    let reason = slot.column.explain(&value, &plan.reading);
-                    (FaultKind::TypeMismatch, reason, Value::Null)
-                }
-            };
-            let (name, policy) = (&slot.column.name, conversion.policy_for(kind));
-            faults.note(Fault::in_column(kind, name, &reason), policy, parser.span(slot.from));
-            let stand_in = match policy {
-                ErrorPolicy::Warn => value,
-                ErrorPolicy::Permissive => {
-                    faults.rescued.push((name.clone(), shown(field)));
-                    Value::Null
-                }
-                ErrorPolicy::Drop | ErrorPolicy::DeadLetter | ErrorPolicy::Fail => continue,
-            };
-            if let Err(reason) = template.write_out_of_line(index, stand_in, out) {
-                faults.refuse_value(name, &reason, conversion.on_error);
-            }
-        }
-        for (index, (name, fact)) in (slots.len()..).zip(&conversion.output.fields) {
-            let value = fact.value(&batch.origin, place, &batch.time, &mut scratch.rewritten);
-            if let Err(reason) = template.write_out_of_line(index, value, out) {
-                faults.refuse_value(&name.as_str().into(), &reason, conversion.on_error);
-            }
-        }
-        template.finish(&faults.rescued, out);
-        Ok(())
-    }
-
-    /// One column's key is its text. Several make a JSON array.
-    fn write_key(&mut self, text: &str) -> Result<Option<Span>, Undecided> {
-        let Self { plan, parser, batch, scratch, .. } = self;
-        let (slots, start): (&[Slot], _) = (&parser.binding().key, batch.bytes.len());
-        for (index, slot) in slots.iter().enumerate() {
-            let field = parser.decided_field(slot, text)?;
-            let unescaped;
-            let value = match slot.column.parse(field, &plan.reading, scratch) {
-                // Equal strings are one key, however they were escaped.
-                Ok(Value::Json(string)) if string.starts_with('"') => {
-                    unescaped = shown(Field::Json(string));
-                    Value::Text(&unescaped)
-                }
-                parsed => parsed.unwrap_or(Value::Null),
-            };
-            match value {
-                value if slots.len() > 1 => {
-                    batch.bytes.push(if index == 0 { b'[' } else { b',' });
-                    json::write_value(value, &mut batch.bytes);
-                }
-                value => match value.text() {
-                    Some(key) => batch.bytes.extend_from_slice(key.as_bytes()),
-                    None => return Ok(None),
-                },
-            }
-        }
-        batch.bytes.extend((slots.len() > 1).then_some(b']'));
-        Ok(Some(Span::new(start, batch.bytes.len())))
+        Outcome::Encoded(message)
     }
 
     #[cold]
-    fn refuse(&mut self, fault: Fault) -> Outcome {
-        self.faults.refuse(fault, self.plan.conversion.on_error);
-        Outcome::Refused
+    fn bad_record(&mut self, fault: Fault) -> Outcome {
+        let policy = self.plan.conversion.on_error.without_publishing();
+        self.faults.add(WHOLE_RECORD, fault, policy, None);
+        Outcome::Bad
     }
 
     #[cold]
-    fn refuse_without_key(&mut self) -> Outcome {
-        // The fault that refuses the record already may be why it has no key.
-        if self.faults.policy.is_some_and(|policy| !policy.publishes()) {
-            return Outcome::Refused;
+    fn missing_key(&mut self, text: &str) -> Outcome {
+        // An earlier fault may be the reason why the record has no key.
+        if !self.faults.allow_publishing() {
+            return Outcome::Bad;
         }
         let ConversionSettings { output, on_violation, .. } = &*self.plan.conversion;
         let kind = FaultKind::RuleViolation;
         let (fault, field) = if output.key.is_empty() {
             (Fault::new(kind, "the topic is compacted, so each record needs a key; set key"), None)
         } else {
-            let Slot { column, from, .. } = &self.parser.binding().key[0];
+            let decoded = self.decoder.decoded(text);
+            let slot = &decoded.binding.key[0];
             let reason = "a value is required, since this is the key and the topic is compacted";
-            (Fault::in_column(kind, &column.name, reason), self.parser.span(*from))
+            (Fault::in_column(kind, &slot.column.name, reason), decoded.span(slot.from))
         };
-        self.faults.note(fault, on_violation.without_publishing(), field);
-        Outcome::Refused
+        self.faults.add(WHOLE_RECORD, fault, on_violation.without_publishing(), field);
+        Outcome::Bad
     }
 
-    /// Decides the fate of a record with faults, whose message starts at `start`.
+    /// Publishes, drops or dead-letters a record with faults, whose message starts at `start`.
+    /// Returns the fault if the policy is to fail.
     #[cold]
     fn apply_policy(
         &mut self,
         outcome: Outcome,
-        record: &Record,
         start: usize,
-    ) -> Result<(), (RecordLocation, Fault)> {
-        let Faults { all, policy, field, .. } = &mut self.faults;
-        if let Some(Fault { column: Some(name), is_declared, .. }) = all.first_mut() {
-            *is_declared =
-                self.plan.conversion.schema.columns.iter().any(|column| column.name == *name);
+        record: &Record,
+        place: RecordLocation,
+        length: u64,
+    ) -> Result<(), Fault> {
+        let Ruling { policy, mut faults, field } = self.faults.take_ruling();
+        if let Fault { column: Some(name), is_declared, .. } = &mut faults[0] {
+            let columns = &self.plan.conversion.schema.columns;
+            *is_declared = columns.iter().any(|column| column.name == *name);
         }
-        match (*policy, outcome) {
-            (Some(ErrorPolicy::Fail), _) => {
-                return Err((self.decoder.place(record), all.swap_remove(0)));
+        let batch = &mut self.output.batch;
+        match (policy, outcome) {
+            (ErrorPolicy::Fail, _) => return Err(faults.swap_remove(0)),
+            (ErrorPolicy::Warn | ErrorPolicy::Permissive, Outcome::Encoded(message)) => {
+                batch.warnings[faults[0].kind] += 1;
+                batch.messages.push(message);
             }
-            (Some(ErrorPolicy::Warn | ErrorPolicy::Permissive), Outcome::Encoded(message)) => {
-                self.batch.warnings[all[0].kind] += 1;
-                self.batch.messages.push(message);
-            }
-            (Some(ErrorPolicy::Drop), _) => {
-                self.batch.bytes.truncate(start);
-                self.batch.dropped[all[0].kind] += 1;
-                self.batch.counts.dropped += 1;
+            (ErrorPolicy::Drop, _) => {
+                batch.bytes.truncate(start);
+                batch.dropped[faults[0].kind] += 1;
+                batch.counts.dropped += 1;
             }
             _ => {
-                self.batch.bytes.truncate(start);
-                let (place, length) = (
-                    self.decoder.place(record),
-                    self.block.overflow.unwrap_or(record.raw.len() as u64),
-                );
-                let refused = BadRecord {
-                    place,
-                    length,
-                    raw: record.raw,
-                    text: record.text.as_deref(),
-                    faults: all,
-                    field: *field,
-                };
-                self.plan.envelope.add(refused, &mut self.batch);
+                batch.bytes.truncate(start);
+                let (raw, text) = (record.raw, record.text.as_deref());
+                let bad = BadRecord { place, length, raw, text, faults: &faults, field };
+                self.plan.dead_letters.add(bad, batch);
             }
         }
-        self.faults.clear();
         Ok(())
     }
 }
 
-/// A field's text, without JSON's quoting.
-fn shown(field: Field) -> String {
-    match field {
-        Field::Absent => String::new(),
-        Field::Text(text) => text.into(),
-        Field::Json(json) => schema::json::text(json, &mut String::new()).into(),
+/// Goes on after a value that the output cannot hold, so that all faults are found.
+#[inline]
+fn encode(row: &mut TypedRow, raw: &[u8], out: &mut Vec<u8>) {
+    let mut next = 0;
+    loop {
+        let record = OutputRecord { values: &row.values, rescued: &row.faults.rescued, raw };
+        let encoded = row.decoded.binding.encoder.encode(&record, next, out);
+        let Err(Unencodable { index, reason }) = encoded else { return };
+        next = if row.add_encoding_fault(index, &reason) { index } else { index + 1 };
     }
+}
+
+/// The new layout applies from the block's first frame: the dates above have not been published
+/// yet, and are as doubtful.
+#[cold]
+fn mixed_dates(plan: &FilePlan, column: &str) -> Interruption {
+    let mut layout = plan.layout.clone();
+    layout.mixed_dates.push(column.into());
+    Interruption::NewLayout(0, Box::new(layout), Some(Guess::MixedDates(column.into())))
 }

@@ -1,8 +1,9 @@
-//! Why the reading of a file stops early.
+//! The errors of the reader.
 
 use crate::format::Compression;
 use crate::record::{Fault, RecordLocation, fault_label};
 
+/// The reason why the reading of a file stopped early.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error(transparent)]

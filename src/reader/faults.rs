@@ -1,46 +1,66 @@
 //! What is wrong with one record, and so which policy it falls under.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use super::ErrorPolicy;
-use crate::record::{Fault, FaultKind, Span};
+use super::settings::ErrorPolicy;
+use crate::output::Rescued;
+use crate::record::{Fault, Span};
 
+/// Stands in for a column's index in a fault of the whole record.
+pub const WHOLE_RECORD: usize = usize::MAX;
+
+/// The faults of one record.
 #[derive(Default)]
 pub struct Faults {
-    /// The one that decides the record's fate comes first.
-    pub all: Vec<Fault>,
-    /// The policy for that fault, and the place of its field.
-    pub policy: Option<ErrorPolicy>,
+    /// The key is the column's index and a serial number, so the order of the steps does not show.
+    entries: BTreeMap<(usize, usize), (Fault, ErrorPolicy, Option<Span>)>,
+    pub rescued: Rescued,
+}
+
+/// The strictest policy among a record's faults.
+pub struct Ruling {
+    pub policy: ErrorPolicy,
+    /// The fault that has the policy comes first.
+    pub faults: Vec<Fault>,
+    /// The place of that fault's field in the record's text.
     pub field: Option<Span>,
-    /// The name and the text of each unfit field of a record that may be published without them.
-    pub rescued: Vec<(Arc<str>, String)>,
 }
 
 impl Faults {
     #[cold]
-    pub fn note(&mut self, fault: Fault, policy: ErrorPolicy, field: Option<Span>) {
-        if Some(policy) > self.policy {
-            (self.policy, self.field) = (Some(policy), field);
-            self.all.insert(0, fault);
-        } else {
-            self.all.push(fault);
+    pub fn add(&mut self, column: usize, fault: Fault, policy: ErrorPolicy, field: Option<Span>) {
+        self.entries.insert((column, self.entries.len()), (fault, policy, field));
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The policy for the last fault of a column, if the column has a fault.
+    #[inline]
+    pub fn policy_in(&self, column: usize) -> Option<ErrorPolicy> {
+        let mut entries = self.entries.range((column, 0)..=(column, usize::MAX));
+        entries.next_back().map(|(_, (_, policy, _))| *policy)
+    }
+
+    pub fn allow_publishing(&self) -> bool {
+        self.entries.values().all(|(_, policy, _)| policy.publishes())
+    }
+
+    /// Leaves no fault behind.
+    pub fn take_ruling(&mut self) -> Ruling {
+        let mut ruling = Ruling { policy: ErrorPolicy::Warn, faults: Vec::new(), field: None };
+        while let Some((_, (fault, policy, field))) = self.entries.pop_first() {
+            if ruling.faults.is_empty() || policy > ruling.policy {
+                ruling.policy = policy;
+                ruling.field = field;
+                ruling.faults.insert(0, fault);
+            } else {
+                ruling.faults.push(fault);
+            }
         }
-    }
-
-    /// Notes a fault that leaves nothing to publish.
-    pub fn refuse(&mut self, fault: Fault, on_error: ErrorPolicy) {
-        self.note(fault, on_error.without_publishing(), None);
-    }
-
-    /// For a value that the output cannot hold, and that the record cannot do without.
-    #[cold]
-    pub fn refuse_value(&mut self, name: &Arc<str>, reason: &str, on_error: ErrorPolicy) {
-        self.refuse(Fault::in_column(FaultKind::TypeMismatch, name, reason), on_error);
-    }
-
-    pub fn clear(&mut self) {
-        self.all.clear();
         self.rescued.clear();
-        self.policy = None;
+        ruling
     }
 }

@@ -1,20 +1,20 @@
 //! The reading of one file: its blocks go to the parsers, and their batches come back in order.
 
-use super::blocks::Blocks;
-use super::content::Content;
-use super::convert::{
-    Conversion, Converted, Interruption, LastRecord, add_announced, convert, skip,
-};
-use super::cutter::Block;
-use super::cutter::Cutter;
-use super::plan::FilePlan;
-use super::pool::Task;
-use super::reader_context::EXPANSION_BYTES;
-use super::{ColumnStats, ConversionSettings, ReadError, ReaderContext, Snapshot, survey, types};
-use crate::format::{self, FormatMemory, Guess, Head, Input, Layout, Shape};
-use crate::record::{Batch, Bookmark, Origin, RecordEnd};
 use std::collections::VecDeque;
 use std::sync::Arc;
+
+use super::blocks::{Block, BlockReader, Cutter};
+use super::context::{EXPANSION_BYTES, ReaderContext};
+use super::convert::{Converted, LastRecord, add_announced, convert, skip};
+use super::decode::Interruption;
+use super::error::ReadError;
+use super::inference::{ColumnStats, SAMPLE_BYTES, SAMPLE_RECORDS, collect_stats};
+use super::plan::FilePlan;
+use super::pool::Task;
+use super::settings::ConversionSettings;
+use super::unwrap::{Content, Snapshot};
+use crate::format::{self, FormatMemory, Guess, Head, Input, Layout, Shape};
+use crate::record::{Batch, Bookmark, Origin, RecordEnd};
 
 /// Handing a smaller block to another thread would cost more than converting it.
 const INLINE_BYTES: usize = 64 << 10;
@@ -22,7 +22,7 @@ const MAX_BLOCKS_AHEAD: usize = 8;
 const MISSING_TRAILER: &str = "the file ends without a trailer that matches format.trailer and \
                                has a count; if it was cut short, deliver it again";
 
-/// Which file to read, and from where.
+/// The file to read, and the place to start from.
 #[derive(Debug, Clone)]
 pub struct ReadRequest {
     pub origin: Arc<Origin>,
@@ -55,17 +55,21 @@ impl ReadRequest {
     }
 }
 
+/// The result for one block. Only `column_stats` fills the second part.
+type Conversion = Result<(Converted, ColumnStats), Interruption>;
+
+/// A reader of one file, which gives out its batches in order.
 pub struct Reader<'a> {
-    reader_context: &'a ReaderContext,
+    context: &'a ReaderContext,
     request: ReadRequest,
-    blocks: Blocks<'a>,
-    /// Nothing until the layout is known.
-    tools: Option<(Cutter, Arc<FilePlan>)>,
+    blocks: BlockReader<'a>,
+    /// They exist once the layout is known.
+    cutter_and_plan: Option<(Cutter, Arc<FilePlan>)>,
     work: fn(&FilePlan, &Block) -> Conversion,
-    /// Read, but not yet given to a worker.
+    /// The blocks that are read, but not yet given to a thread.
     waiting: VecDeque<Arc<Block>>,
     converting: VecDeque<(Arc<Block>, Task<Conversion>)>,
-    /// Comes out after the batches before it.
+    /// It is returned after the batches before it.
     failure: Option<ReadError>,
     /// Rows above the header, which go into the first batch.
     skipped: u64,
@@ -74,28 +78,33 @@ pub struct Reader<'a> {
     /// The next block begins with a row that has changed the layout.
     has_new_layout: bool,
     /// Until the bookmark moves from here, a layout that was just found does not go with it.
-    unshaped: Option<Bookmark>,
+    detected_at: Option<Bookmark>,
 }
 
-impl ReaderContext {
-    pub fn open<'a>(
-        &'a self,
+impl<'a> Reader<'a> {
+    pub fn open(
+        context: &'a ReaderContext,
         snapshot: &'a Snapshot<'a>,
         mut request: ReadRequest,
-    ) -> Result<Reader<'a>, ReadError> {
-        let ConversionSettings { format, schema, limits, .. } = &*self.conversion;
+    ) -> Result<Self, ReadError> {
+        let ConversionSettings { format, schema, limits, .. } = &*context.conversion;
         let content =
             Content::open(snapshot, request.bookmark.restart, request.bookmark.cursor.offset)?;
         // Records of a fixed size may be padded with NULs.
         let holes_from = request.holes_from.filter(|_| format.record_bytes.is_none());
-        let mut blocks =
-            Blocks::new(content, request.bookmark, request.input, limits.block_bytes, holes_from);
+        let mut blocks = BlockReader::new(
+            content,
+            request.bookmark,
+            request.input,
+            limits.block_bytes,
+            holes_from,
+        );
         let (mut skipped, mut lesson) = (0, None);
-        let unshaped = request.layout.is_none().then_some(request.bookmark);
-        if unshaped.is_some() {
+        let detected_at = request.layout.is_none().then_some(request.bookmark);
+        if detected_at.is_some() {
             let (path, predecessor) = (&*request.name, request.predecessor.as_deref());
             let (inferred, memory, may_wait) =
-                (self.types.known(), self.guesses.memory(), request.may_wait);
+                (context.types.known(), context.guesses.memory(), request.may_wait);
             let detect = |bytes: &[u8], input| {
                 format::detect(
                     Head {
@@ -109,50 +118,52 @@ impl ReaderContext {
                         memory: &memory,
                         predecessor,
                     },
-                    |guess| self.guesses.say(&request.origin.path, guess),
+                    |guess| context.guesses.report(&request.origin.path, guess),
                 )
             };
             if let Some(detected) = blocks.find_start(format.record_bytes.is_none(), detect)? {
-                self.check_size(&detected.layout)?;
+                context.check_size(&detected.layout)?;
                 (skipped, lesson) = (detected.skipped, Some(detected.observed));
-                request.layout = Some(self.recent.share(detected.layout));
+                request.layout = Some(context.cache.share(detected.layout));
             }
         }
-        let plan = request.layout.as_ref().map(|layout| self.plan(layout, &request.origin));
-        let tools = plan.transpose()?.map(|plan| (self.cutter(&plan), Arc::new(plan)));
+        let plan = request.layout.as_ref().map(|layout| context.plan(layout, &request.origin));
+        let cutter_and_plan = plan.transpose()?.map(|plan| (context.cutter(&plan), Arc::new(plan)));
         let path = &request.origin.path;
-        if unshaped.is_some()
-            && tools.is_some()
-            && self.conversion.path_pattern.as_ref().is_some_and(|pattern| !pattern.is_match(path))
+        if detected_at.is_some()
+            && cutter_and_plan.is_some()
+            && context
+                .conversion
+                .path_pattern
+                .as_ref()
+                .is_some_and(|pattern| !pattern.is_match(path))
         {
-            self.guesses.say(path, &Guess::PathPattern);
+            context.guesses.report(path, &Guess::PathPattern);
         }
-        Ok(Reader {
-            reader_context: self,
+        Ok(Self {
+            context,
             request,
             blocks,
-            tools,
-            work: convert,
+            cutter_and_plan,
+            work: |plan, block| Ok((convert(plan, block)?, ColumnStats::default())),
             waiting: VecDeque::new(),
             converting: VecDeque::new(),
             failure: None,
             skipped,
             lesson,
             has_new_layout: false,
-            unshaped,
+            detected_at,
         })
     }
-}
 
-impl Reader<'_> {
-    /// Stands after the last batch that was given out.
+    /// The place after the last batch that was given out.
     pub fn bookmark(&self) -> Bookmark {
         self.request.bookmark
     }
 
     /// The layout that goes with `bookmark`. Before the first byte there is none to keep.
     pub fn layout(&self) -> Option<&Arc<Layout>> {
-        self.request.layout.as_ref().filter(|_| self.unshaped != Some(self.request.bookmark))
+        self.request.layout.as_ref().filter(|_| self.detected_at != Some(self.request.bookmark))
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -170,26 +181,33 @@ impl Reader<'_> {
     }
 
     pub fn next_batch(&mut self) -> Result<Option<Batch>, ReadError> {
-        Ok(self.next()?.map(|converted| converted.batch))
+        Ok(self.next()?.map(|(converted, _)| converted.batch))
     }
 
-    /// Adds all records to `survey` instead of converting them, and gives the file's layout.
-    pub fn survey(&mut self, survey: &mut ColumnStats) -> Result<Option<Arc<Layout>>, ReadError> {
-        self.work = survey::survey;
-        // A survey neither counts records nor reads trailers.
+    /// Adds all records to `total` instead of converting them, and gives the file's layout.
+    pub fn column_stats(
+        &mut self,
+        total: &mut ColumnStats,
+    ) -> Result<Option<Arc<Layout>>, ReadError> {
+        self.work = |plan, block| {
+            Ok((Batch::new(plan.origin().clone()).into(), collect_stats(plan, block)?))
+        };
+        // Records are not counted here, and trailers are not read.
         self.request.bookmark.uncounted = true;
-        while let Some(converted) = self.next()? {
-            survey.merge(converted.survey);
+        while let Some((_, stats)) = self.next()? {
+            total.merge(stats);
         }
         Ok(self.request.layout.clone())
     }
 
-    fn next(&mut self) -> Result<Option<Converted>, ReadError> {
+    fn next(&mut self) -> Result<Option<(Converted, ColumnStats)>, ReadError> {
         loop {
             self.look_ahead();
-            let Some((block, task)) = self.converting.pop_front() else { return self.finish() };
+            let Some((block, task)) = self.converting.pop_front() else {
+                return Ok(self.finish()?.map(|rest| (rest, ColumnStats::default())));
+            };
             match task.wait() {
-                Ok(converted) => return Ok(Some(self.pass(&block, converted))),
+                Ok((converted, stats)) => return Ok(Some((self.pass(&block, converted), stats))),
                 Err(Interruption::Undecided) => self.infer(block)?,
                 Err(Interruption::NewLayout(index, layout, guess)) => {
                     self.change_layout(block, index, *layout, guess)?;
@@ -197,7 +215,7 @@ impl Reader<'_> {
                 Err(Interruption::Halt(index, place, fault)) => {
                     self.converting.clear();
                     self.waiting = self
-                        .tools
+                        .cutter_and_plan
                         .iter_mut()
                         .map(|(cutter, _)| Arc::new(cutter.cut_before(&block, index)))
                         .collect();
@@ -213,7 +231,7 @@ impl Reader<'_> {
         self.skipped = 0;
         let mut has_records = false;
         while let Some(block) = self.waiting.pop_front().or_else(|| self.read_block())
-            && let Some((_, plan)) = &self.tools
+            && let Some((_, plan)) = &self.cutter_and_plan
         {
             let converted = match skip(plan, &block) {
                 Ok(converted) => converted,
@@ -233,20 +251,20 @@ impl Reader<'_> {
     }
 
     fn read_block(&mut self) -> Option<Arc<Block>> {
-        let (cutter, _) = self.tools.as_mut().filter(|_| self.failure.is_none())?;
+        let (cutter, _) = self.cutter_and_plan.as_mut().filter(|_| self.failure.is_none())?;
         self.blocks.next(cutter).map_err(|error| self.failure = Some(error)).ok()?.map(Arc::new)
     }
 
     fn look_ahead(&mut self) {
         let mut bytes_ahead: usize =
             self.converting.iter().map(|(block, _)| block.bytes.len()).sum();
-        while self.converting.len() <= self.reader_context.pool.threads().min(MAX_BLOCKS_AHEAD)
+        while self.converting.len() <= self.context.pool.threads().min(MAX_BLOCKS_AHEAD)
             && bytes_ahead < 2 * EXPANSION_BYTES
         {
             let Some(block) = self.waiting.pop_front().or_else(|| self.read_block()) else {
                 return;
             };
-            let Some((_, plan)) = &self.tools else { return };
+            let Some((_, plan)) = &self.cutter_and_plan else { return };
             let job = {
                 let (work, plan, block) = (self.work, plan.clone(), block.clone());
                 move || work(&plan, &block)
@@ -255,7 +273,7 @@ impl Reader<'_> {
             bytes_ahead += block.bytes.len();
             self.converting.push_back((
                 block,
-                if is_small { Task::Done(job()) } else { self.reader_context.pool.spawn(job) },
+                if is_small { Task::Done(job()) } else { self.context.pool.spawn(job) },
             ));
         }
     }
@@ -276,17 +294,17 @@ impl Reader<'_> {
         guess: Option<Guess>,
     ) -> Result<(), ReadError> {
         self.take_back();
-        let Some((cutter, plan)) = &mut self.tools else { return Ok(()) };
+        let Some((cutter, plan)) = &mut self.cutter_and_plan else { return Ok(()) };
         if index > 0 {
             let parts = cutter.split(&block, index).map(Arc::new);
             parts.into_iter().rev().for_each(|part| self.waiting.push_front(part));
             return Ok(());
         }
-        self.reader_context.check_size(&layout)?;
+        self.context.check_size(&layout)?;
         guess
             .iter()
-            .for_each(|guess| self.reader_context.guesses.say(&self.request.origin.path, guess));
-        *plan = Arc::new(self.reader_context.plan(&layout, &self.request.origin)?);
+            .for_each(|guess| self.context.guesses.report(&self.request.origin.path, guess));
+        *plan = Arc::new(self.context.plan(&layout, &self.request.origin)?);
         self.request.layout = Some(Arc::new(layout));
         self.has_new_layout = true;
         self.waiting.push_front(block);
@@ -300,19 +318,19 @@ impl Reader<'_> {
         let sum = |sample: &VecDeque<Arc<Block>>, size: fn(&Block) -> usize| {
             sample.iter().map(|block| size(block)).sum::<usize>()
         };
-        while sum(&sample, |block| block.frames.len()) < types::SAMPLE_RECORDS
-            && sum(&sample, |block| block.bytes.len()) < types::SAMPLE_BYTES
+        while sum(&sample, |block| block.frames.len()) < SAMPLE_RECORDS
+            && sum(&sample, |block| block.bytes.len()) < SAMPLE_BYTES
             && let Some(block) = self.read_block()
         {
             sample.push_back(block);
         }
-        if let Some((_, plan)) = &mut self.tools {
-            self.reader_context.types.learn(
+        if let Some((_, plan)) = &mut self.cutter_and_plan {
+            self.context.types.learn(
                 plan,
                 sample.iter().map(Arc::as_ref),
-                &self.reader_context.guesses,
+                &self.context.guesses,
             )?;
-            *plan = Arc::new(self.reader_context.plan(&plan.layout, &self.request.origin)?);
+            *plan = Arc::new(self.context.plan(&plan.layout, &self.request.origin)?);
         }
         self.waiting = sample;
         Ok(())
@@ -320,10 +338,7 @@ impl Reader<'_> {
 
     /// Moves the bookmark past `block`.
     fn pass(&mut self, block: &Block, mut converted: Converted) -> Converted {
-        self.lesson
-            .take()
-            .into_iter()
-            .for_each(|lesson| self.reader_context.guesses.remember(lesson));
+        self.lesson.take().into_iter().for_each(|lesson| self.context.guesses.remember(lesson));
         let before = self.request.bookmark;
         let batch = &mut converted.batch;
         batch.counts.skipped += std::mem::take(&mut self.skipped);
@@ -333,7 +348,7 @@ impl Reader<'_> {
         let header = LastRecord { index: 0, announced: None };
         let header = (std::mem::take(&mut self.has_new_layout) && !block.frames.is_empty())
             .then_some(header);
-        let record_end = match (converted.last_record.or(header), &mut self.tools) {
+        let record_end = match (converted.last_record.or(header), &mut self.cutter_and_plan) {
             (Some(LastRecord { index, announced }), Some((cutter, _))) => {
                 let Bookmark { cursor, fingerprint, .. } = cutter.after_frame(block, index);
                 let announced = add_announced(before.announced, announced);
@@ -386,7 +401,7 @@ impl Reader<'_> {
             Ok(())
         } else if nesting.depth > 0 {
             Err("the file ends before its JSON does".into())
-        } else if !nesting.found && !self.reader_context.conversion.format.records.is_empty() {
+        } else if !nesting.found && !self.context.conversion.format.records.is_empty() {
             Err("the file has nothing at format.records".into())
         } else {
             Ok(())
@@ -394,14 +409,14 @@ impl Reader<'_> {
     }
 
     fn check_trailer(&self) -> Result<(), String> {
-        let format = &self.reader_context.conversion.format;
+        let format = &self.context.conversion.format;
         let read = &self.request.bookmark;
         let records = read.counts.read();
         let is_exempt = read.fingerprint.length == 0 || read.uncounted && records == 0;
         if !format.counts_records() || is_exempt {
             return Ok(());
         }
-        let announced = match self.tools {
+        let announced = match self.cutter_and_plan {
             Some(_) => read.announced,
             None => format.announced_in(self.blocks.head()),
         };

@@ -1,41 +1,39 @@
 //! One file's bytes to ordered batches, converted in parallel.
 //!
+//! ```text
+//! unwrap ─▶ blocks ─▶ decode ─▶ typed_row ─▶ stages ─▶ encoder
+//! └─ in order ───┘    └─ `convert`: each block on any thread ─┘
+//! ```
+//!
 //! Every command that reads goes through here, so a record that previews well is published with
 //! the same bytes. Reading can stop after any batch and go on from its bookmark.
 
 mod blocks;
-mod compare;
-mod content;
-mod conversion;
+mod context;
 mod convert;
-mod cutter;
+mod decode;
+mod detached;
 mod error;
 mod faults;
 mod file;
 #[cfg(test)]
 mod generated;
-mod guesses;
-mod holes;
-mod loose;
-mod parser;
+mod inference;
 mod plan;
 mod pool;
 #[cfg(test)]
 mod properties;
-mod reader_context;
-mod recent;
-mod snapshot;
-mod survey;
-mod types;
+mod settings;
+mod stages;
+mod typed_row;
+mod unwrap;
 
-pub use compare::{CompareDepth, Comparison, compare, cover, head};
-pub use conversion::{ConversionSettings, ErrorPolicy, SizeLimits};
+pub use context::ReaderContext;
+pub use convert::ReplayResult;
+pub use detached::{DetachedRecord, convert_detached};
 pub use error::ReadError;
 pub use file::{ReadRequest, Reader};
-pub use guesses::{Decision, Guesses};
-pub use loose::{DetachedRecord, ReplayResult};
+pub use inference::{ColumnStats, Decision, Guesses, InferredTypes, TypeStore};
 pub use pool::{ThreadPool, give_way};
-pub use reader_context::ReaderContext;
-pub use snapshot::Snapshot;
-pub use survey::ColumnStats;
-pub use types::{InferredTypes, TypeStore};
+pub use settings::{ConversionSettings, ErrorPolicy, SizeLimits};
+pub use unwrap::{CompareDepth, Comparison, Snapshot, compare, cover, head};

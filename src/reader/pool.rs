@@ -4,6 +4,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 
 use tokio::runtime::{Builder, Runtime};
 
+/// A bounded set of threads.
 #[derive(Debug)]
 pub struct ThreadPool {
     runtime: Option<Runtime>,

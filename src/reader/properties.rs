@@ -12,7 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{
-    CompareDepth, Comparison, ConversionSettings, ErrorPolicy, ReadError, ReadRequest,
+    CompareDepth, Comparison, ConversionSettings, ErrorPolicy, ReadError, ReadRequest, Reader,
     ReaderContext, Snapshot, ThreadPool, compare,
 };
 use crate::format::{Dialect, Format, Framer, Input, Layout, LineCounter, Shape, Table};
@@ -51,8 +51,11 @@ impl Reading {
     /// Takes one batch and forgets all that was read ahead, as a crash would.
     fn step(&mut self, file: &Vec<u8>, size: usize, input: Input) -> Result<bool, ReadError> {
         let snapshot = Snapshot::new(file, size as u64);
-        let mut reader =
-            self.reader_context.open(&snapshot, ReadRequest { input, ..self.request.clone() })?;
+        let mut reader = Reader::open(
+            &self.reader_context,
+            &snapshot,
+            ReadRequest { input, ..self.request.clone() },
+        )?;
         let Some(batch) = reader.next_batch()? else { return Ok(false) };
         if reader.bookmark() == self.request.bookmark {
             // A halt at the first record comes after an empty batch.
@@ -287,7 +290,7 @@ proptest! {
         for (ConversionSettings { format, .. }, layout) in framings() {
             for input in [Input::Growing, Input::Stalled, Input::Sealed] {
                 let frame = |mut framer: Framer| framer.frame(&bytes, &Cursor::default(), input, usize::MAX);
-                let framer = || Framer::new(&layout, &format);
+                let framer = || layout.framer(&format, &Default::default());
                 prop_assert_eq!(frame(framer()), frame(framer().scalar()));
             }
         }

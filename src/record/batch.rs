@@ -63,8 +63,17 @@ impl Span {
     }
 }
 
+/// The topic that a message is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Destination {
+    Data,
+    DeadLetters,
+}
+
+/// One Kafka message, as ranges of its batch's buffer.
 #[derive(Debug, Clone, Copy)]
 pub struct Message {
+    pub destination: Destination,
     pub key: Option<Span>,
     pub value: Span,
     /// The line is filled in only where the output shows it.

@@ -25,6 +25,19 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
+    /// The same value, with its text moved to wherever `copy` puts it.
+    #[inline]
+    pub fn map_text<'b>(self, copy: impl FnOnce(&str) -> &'b str) -> Value<'b> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Boolean(truth) => Value::Boolean(truth),
+            Self::Number(text) => Value::Number(copy(text)),
+            Self::Temporal(text) => Value::Temporal(copy(text)),
+            Self::Text(text) => Value::Text(copy(text)),
+            Self::Json(text) => Value::Json(copy(text)),
+        }
+    }
+
     pub fn text(self) -> Option<&'a str> {
         match self {
             Self::Null => None,

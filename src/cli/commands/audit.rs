@@ -14,7 +14,7 @@ use crate::output::Output;
 use crate::pipeline::Pipeline;
 use crate::progress::{FileState, Position};
 use crate::reader::{
-    CompareDepth, Comparison, ErrorPolicy, ReadError, ReadRequest, Snapshot, compare,
+    CompareDepth, Comparison, ErrorPolicy, ReadError, ReadRequest, Reader, Snapshot, compare,
 };
 use crate::source::Source;
 use crate::text::count;
@@ -165,7 +165,7 @@ fn recount(
     position: &Position,
 ) -> Result<u64, ReadError> {
     let request = ReadRequest { predecessor: position.layout.clone(), ..request };
-    let mut reader = reading.context.open(snapshot, request)?;
+    let mut reader = Reader::open(&reading.context, snapshot, request)?;
     loop {
         match reader.next_batch() {
             Ok(Some(_)) => {}

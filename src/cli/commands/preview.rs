@@ -78,7 +78,7 @@ impl Arguments {
                 match error {
                     ReadError::Halted(..) => break,
                     ReadError::Unreadable(_) | ReadError::CutShort(_) if printer.writes_json => {
-                        printer.print(&reading.context.refuse_file(
+                        printer.print(&reading.context.failed_file_letter(
                             reading.origin(input.path()).into(),
                             &bookmark,
                             &error.to_string(),

@@ -162,6 +162,6 @@ impl InputReader {
         let (file, size) = input.open()?;
         let snapshot = Snapshot::new(&*file, size);
         let request = ReadRequest::whole(self.origin(input.path()));
-        consume(&mut self.context.open(&snapshot, request)?)
+        consume(&mut Reader::open(&self.context, &snapshot, request)?)
     }
 }

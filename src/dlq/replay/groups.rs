@@ -11,7 +11,7 @@ use super::recovery::{RecoveredRecord, layout_now};
 use crate::dlq::Letter;
 use crate::format::Layout;
 use crate::progress::{LetterId, ProgressState};
-use crate::reader::{DetachedRecord, ReadError, ReaderContext, ReplayResult};
+use crate::reader::{DetachedRecord, ReadError, ReaderContext, ReplayResult, convert_detached};
 use crate::record::{Batch, Fault, FaultKind, FileId, Origin, RecordLocation};
 
 struct ReplayGroup {
@@ -75,7 +75,7 @@ impl ReplayGroup {
         }
         let empty = Batch::new(self.origin.clone());
         let Ok((_, layout)) = layouts else { return Ok(ConvertedGroup { batch: empty, results }) };
-        let (batch, converted) = match context.convert_loose(&self.origin, &layout, &records) {
+        let (batch, converted) = match convert_detached(context, &self.origin, &layout, &records) {
             Ok(converted) => converted,
             Err(ReadError::Unreadable(reason)) => {
                 (empty, vec![ReplayResult::Refused(unreadable(&reason)); records.len()])

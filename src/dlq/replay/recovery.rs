@@ -66,11 +66,7 @@ pub fn layout_now(then: &Layout, conversion: &ConversionSettings) -> Result<Layo
     let mut now = then.under(format);
     now.shape = match (format.kind, now.shape) {
         (None, shape) | (Some(FormatType::Csv), shape @ Shape::Csv(_)) => shape,
-        (Some(FormatType::Csv), _) => return Err(UNKNOWN_HEADER),
-        (Some(FormatType::Jsonl), _) => Shape::Jsonl,
-        (Some(FormatType::Json), _) => Shape::Json,
-        (Some(FormatType::Fixed), _) => Shape::Fixed,
-        (Some(FormatType::Lines), _) => Shape::Lines,
+        (Some(kind), _) => kind.shape().ok_or(UNKNOWN_HEADER)?,
     };
     if let (Some(old), Shape::Csv(table)) = (then.table(), &mut now.shape) {
         table.header.take_if(|_| format.header == Some(false));

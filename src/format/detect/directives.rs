@@ -1,7 +1,8 @@
 //! Logs that name their columns in a `#Fields:` line, as those of IIS, CloudFront and Zeek do.
 
 use super::head::{Head, HeadText, Proposal, Undetected, skip_lines};
-use crate::format::split::{CsvSplitter, header_in_directive};
+use crate::format::formats::csv::CsvSplitter;
+use crate::format::formats::later_header::header_in_directive;
 use crate::format::{Dialect, Format, Input, Shape, Table, decode};
 use crate::schema::{Decimal, MAX_COLUMNS};
 

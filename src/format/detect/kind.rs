@@ -19,17 +19,15 @@ pub fn find(head: &Head, text: &HeadText) -> Result<Proposal, Undetected> {
         Some(kind) => Some(kind),
         None => by_name_and_opening(head, text)?,
     };
-    match kind {
-        Some(FormatType::Csv) => {
+    let Some(kind) = kind else { return by_content(head, text) };
+    match kind.shape() {
+        Some(shape @ (Shape::Json | Shape::Jsonl)) => as_json(head, text, shape),
+        Some(shape) => as_lines(head, text, shape),
+        None => {
             unsupported::reject_markup(text.content())?;
             directives::find(head, text)?
                 .map_or_else(|| table::find(head, text, delimiter::choose(head, text)), Ok)
         }
-        Some(FormatType::Jsonl) => as_json(head, text, Shape::Jsonl),
-        Some(FormatType::Json) => as_json(head, text, Shape::Json),
-        Some(FormatType::Fixed) => as_lines(head, text, Shape::Fixed),
-        Some(FormatType::Lines) => as_lines(head, text, Shape::Lines),
-        None => by_content(head, text),
     }
 }
 

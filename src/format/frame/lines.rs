@@ -5,7 +5,8 @@ use regex::bytes::Regex;
 
 use super::{FrameKind, Framed, Input};
 use crate::format::search::{ByteFinder, Matches};
-use crate::format::{CodeUnits, Dialect, Format, Layout};
+use crate::format::settings::FileSettings;
+use crate::format::{CodeUnits, Dialect};
 
 /// A framer for records that end with a line end.
 #[derive(Debug)]
@@ -51,9 +52,8 @@ fn as_units(text: &str, encoding: &'static Encoding) -> Vec<u8> {
 }
 
 impl LineFramer {
-    pub fn new(layout: &Layout, format: &Format) -> Self {
-        let &Layout { encoding, ends_lines_with_lf, .. } = layout;
-        let dialect = layout.table().map(|table| &table.dialect);
+    pub fn new(dialect: Option<&Dialect>, file: FileSettings) -> Self {
+        let FileSettings { format, encoding, ends_lines_with_lf, .. } = file;
         let quoting = dialect.filter(|dialect| dialect.quote.is_some()).map(|dialect| {
             let [quote, escape] = dialect.special_bytes();
             let escape = if dialect.escape.is_some() { escape } else { quote };

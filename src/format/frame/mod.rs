@@ -5,8 +5,9 @@ mod json;
 mod lines;
 
 pub use self::frames::{Frame, FrameKind, Framed, Input, MAX_FRAME_BYTES};
+use super::Dialect;
 use super::search::ByteFinder;
-use super::{Format, Layout, Shape};
+use super::settings::FileSettings;
 use crate::record::Cursor;
 
 /// A finder of record ends, for one layout.
@@ -24,12 +25,22 @@ enum Method {
 }
 
 impl Framer {
-    pub fn new(layout: &Layout, format: &Format) -> Self {
-        let method = match (&layout.shape, format.record_bytes) {
-            (Shape::Json, _) => Method::Json(format.records.clone()),
-            (Shape::Fixed, Some(bytes)) => Method::Sized(bytes),
-            _ => Method::Lines(lines::LineFramer::new(layout, format)),
-        };
+    /// For records that end with a line end, unless `dialect` quotes it.
+    pub(super) fn for_lines(dialect: Option<&Dialect>, file: FileSettings) -> Self {
+        Self::new(Method::Lines(lines::LineFramer::new(dialect, file)))
+    }
+
+    /// For the objects under the keys `path` of a JSON document.
+    pub(super) fn for_json(path: &[String]) -> Self {
+        Self::new(Method::Json(path.into()))
+    }
+
+    /// For records that all have this many bytes, and no line end.
+    pub(super) fn for_size(bytes: usize) -> Self {
+        Self::new(Method::Sized(bytes))
+    }
+
+    fn new(method: Method) -> Self {
         Self { method, finder: ByteFinder::default() }
     }
 

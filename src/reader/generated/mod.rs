@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use self::table::{Cell, Table};
-use super::{ReadError, ReadRequest, ReaderContext, Snapshot, ThreadPool};
+use super::{ReadError, ReadRequest, Reader, ReaderContext, Snapshot, ThreadPool};
 use crate::record::Origin;
 use crate::seeds::seeds;
 
@@ -38,7 +38,7 @@ fn read(table: &Table, pool: &Arc<ThreadPool>) -> Outcome {
     let request = ReadRequest::whole(Origin { path: table.name.into(), ..Origin::default() });
     let mut outcome = Outcome::default();
     let mut read_all = || {
-        let mut reader = reader_context.open(&snapshot, request.clone())?;
+        let mut reader = Reader::open(&reader_context, &snapshot, request.clone())?;
         while let Some(batch) = reader.next_batch()? {
             let values = batch.messages.iter().map(|message| batch.slice(message.value));
             outcome.records.extend(values.map(|value| String::from_utf8_lossy(value).into()));

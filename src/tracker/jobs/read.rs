@@ -234,7 +234,8 @@ impl Read<'_> {
             other => other,
         };
         let request = self.request(self.input(completeness.ok()));
-        let reader = self.context.reader_context.open(&snapshot, request).map_err(Stop::from);
+        let reader =
+            Reader::open(&self.context.reader_context, &snapshot, request).map_err(Stop::from);
         match reader.and_then(|reader| self.read(file, reader, completeness)) {
             Err(Stop::Error(error @ (ReadError::Unreadable(_) | ReadError::CutShort(_)))) => {
                 self.fail(error.to_string(), completeness.ok())
@@ -470,8 +471,9 @@ impl Read<'_> {
         }
         let is_new = self.position.failure.as_ref().is_none_or(|failure| failure.reason != reason);
         let reader_context = &self.context.reader_context;
-        let letter = is_new
-            .then(|| reader_context.refuse_file(self.origin(), &self.position.bookmark, &reason));
+        let letter = is_new.then(|| {
+            reader_context.failed_file_letter(self.origin(), &self.position.bookmark, &reason)
+        });
         let settings = self.context.settings.revision;
         self.position.state = FileState::Failed;
         self.position.failure = Some(Box::new(FileFailure { reason, settings }));

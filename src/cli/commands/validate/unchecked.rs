@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use crate::format::{Layout, Splitter};
+use crate::format::Layout;
 use crate::reader::{ConversionSettings, ReaderContext};
 use crate::schema::{ExtraColumns, Type, match_names};
 use crate::text::{count, quote};
@@ -54,7 +54,7 @@ fn text_columns(context: &ReaderContext, layout: &Layout) -> Vec<String> {
     let infers = context.conversion.infers(layout);
     let inferred = context.types.known();
     let inferred_names: Vec<String> = inferred.iter().map(|column| column.name.clone()).collect();
-    let names = match Splitter::new(layout, format, schema).names() {
+    let names = match layout.decoder(format, schema).field_names() {
         Some(written) if !context.conversion.is_plain_text(layout) => {
             undeclared(&context.conversion, written)
         }

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use super::cell_kind::CellKind;
 use crate::format::detect::head::{Head, HeadText, MAX_ROWS};
-use crate::format::split::CsvSplitter;
-use crate::format::{Dialect, Frame, FrameKind, Framer, Layout, Shape, Table, decode};
+use crate::format::formats::csv::CsvSplitter;
+use crate::format::settings::FileSettings;
+use crate::format::{Dialect, Frame, FrameKind, Framer, decode};
 use crate::record::Cursor;
 use crate::schema::MAX_COLUMNS;
 
@@ -85,9 +86,9 @@ impl SampleRow {
 
 impl TableSample {
     pub fn new(head: &Head, text: &HeadText, dialect: Dialect, ends_lines_with_lf: bool) -> Self {
-        let shape = Shape::Csv(Table::new(dialect.clone(), None, 0));
-        let layout = Layout { ends_lines_with_lf, ..Layout::new(text.encoding, shape) };
-        let mut framer = Framer::new(&layout, head.format);
+        let Head { format, schema, .. } = *head;
+        let file = FileSettings { format, schema, encoding: text.encoding, ends_lines_with_lf };
+        let mut framer = Framer::for_lines(Some(&dialect), file);
         let (start, units) = (text.start, text.content());
         let mut csv = CsvSplitter::new(dialect.clone());
         let mut row = |frame: &Frame| {

@@ -1,0 +1,54 @@
+//! The table of formats. `CONTRIBUTING.md` shows how to add one.
+
+pub(super) mod csv;
+mod fixed;
+pub(super) mod json;
+pub(super) mod later_header;
+mod lines;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumDiscriminants, EnumIter, IntoEnumIterator};
+
+use super::decoder::Decoder;
+use super::dialect::Table;
+use super::settings::FileSettings;
+
+/// A file's format, with whatever the format keeps about the file. The names are stored.
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumDiscriminants, EnumIter,
+)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[strum_discriminants(
+    name(FormatType),
+    doc = "A value of the setting `format.type`.",
+    derive(Serialize, Deserialize, Display),
+    serde(rename_all = "snake_case"),
+    strum(serialize_all = "snake_case")
+)]
+pub enum Shape {
+    Csv(Table),
+    Jsonl,
+    Json,
+    Fixed,
+    Lines,
+}
+
+impl Shape {
+    pub fn decoder(&self, file: FileSettings) -> Box<dyn Decoder> {
+        match self {
+            Self::Csv(table) => Box::new(csv::Csv::new(table, file)),
+            Self::Jsonl => Box::new(json::Json::Lines),
+            Self::Json => Box::new(json::Json::Document),
+            Self::Fixed => Box::new(fixed::Fixed::new(file)),
+            Self::Lines => Box::new(lines::Lines::new(file)),
+        }
+    }
+}
+
+impl FormatType {
+    /// The shape of all files of this format. CSV has none, because each file has its own dialect.
+    pub fn shape(self) -> Option<Shape> {
+        Shape::iter().find(|shape| Self::from(shape) == self && self != Self::Csv)
+    }
+}

@@ -1,0 +1,21 @@
+//! One JSON object for each record.
+
+use super::template::{Placeholder, Syntax, Template};
+use crate::output::encoder::{Encoder, EncoderSettings};
+use crate::output::json;
+use crate::record::Value;
+
+pub(super) fn encoder(settings: EncoderSettings) -> impl Encoder + use<> {
+    Template::<Json>::new(Vec::new(), settings)
+}
+
+#[derive(Debug)]
+struct Json;
+
+impl Syntax for Json {
+    #[inline(always)]
+    fn write_value(value: Value, _: &Placeholder, out: &mut Vec<u8>) -> Result<(), String> {
+        json::write_value(value, out);
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! The `output` table of a pipeline, and the schema that follows from it.
+
+use super::encoders::OutputType;
+use super::registry::Registry;
+use super::schema::{
+    EXTRA, FieldKind, OutputField, OutputSchema, RESCUED, Resolution, Resolutions,
+};
+use crate::record::MetadataField;
+use crate::schema::Column;
+
+/// A pipeline's settings for what it publishes.
+#[derive(Debug, Clone, Default)]
+pub struct Output {
+    pub kind: OutputType,
+    /// Added to every record, each under its name.
+    pub fields: Vec<(String, MetadataField)>,
+    pub headers: bool,
+    /// The columns of the message key.
+    pub key: Vec<String>,
+    pub registry: Option<Registry>,
+    /// The Avro schema's id in the registry. It stays 0 where nothing is published.
+    pub schema_id: u32,
+    pub registered_resolutions: Resolutions,
+}
+
+/// The ways in which a pipeline's settings change the fields of a message.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PolicyEffects {
+    pub extra_columns: bool,
+    pub rescued_text: bool,
+    pub null_when_required: bool,
+}
+
+impl Output {
+    /// The fields of a message that has these columns.
+    pub fn schema<'a>(
+        &self,
+        columns: impl IntoIterator<Item = &'a Column>,
+        effects: PolicyEffects,
+    ) -> OutputSchema {
+        let is_typed = self.kind.is_typed();
+        let field = |name: &str, kind, nullable| OutputField {
+            name: name.into(),
+            kind,
+            nullable,
+            resolution: None,
+        };
+        let columns = columns.into_iter().map(|column| {
+            let nullable = !column.rules.required || effects.null_when_required;
+            let kind = FieldKind::of_column(column);
+            let digits = column.precision.filter(|_| kind.has_clock());
+            let resolution = digits.and_then(Resolution::of_digits);
+            OutputField { resolution, ..field(&column.name, kind, nullable) }
+        });
+        let extra =
+            (is_typed && effects.extra_columns).then(|| field(EXTRA, FieldKind::Map, false));
+        // Nullable, so that adding one is a compatible change.
+        let metadata =
+            self.fields.iter().map(|(name, source)| field(name, FieldKind::of(*source), true));
+        let rescued = effects.rescued_text.then(|| field(RESCUED, FieldKind::Map, !is_typed));
+        let mut schema = OutputSchema {
+            columns: columns.collect(),
+            extra,
+            metadata: metadata.collect(),
+            rescued,
+        };
+        for field in schema.columns.iter_mut().chain(&mut schema.metadata) {
+            let registered = self.registered_resolutions.get(&field.name);
+            field.resolution = field.resolution.or(registered.copied());
+        }
+        schema
+    }
+
+    /// Whether good records need their line number, which is not free to count.
+    pub fn shows_lines(&self) -> bool {
+        self.headers || self.fields.iter().any(|(_, source)| *source == MetadataField::Line)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_names_are_legal_and_distinct_and_leave_legal_ones_alone() {
+        let columns = ["a b", "a_b", "a_b_2", "A_B", "1st", "", "größe", " extra"]
+            .map(|name| Column::named(name, None));
+        let output = Output { kind: OutputType::Avro, ..Output::default() };
+        let effects = PolicyEffects { extra_columns: true, ..PolicyEffects::default() };
+        assert_eq!(
+            output.schema(&columns, effects).plain_names(),
+            ["a_b_4", "a_b", "a_b_2", "A_B_3", "_1st", "_", "gr__e", "_extra_2", "_extra"]
+        );
+    }
+}

@@ -1,0 +1,280 @@
+//! Matches the names in a file with the columns of the pipeline.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+use super::binding::{Binding, FieldSource, Slot};
+use super::cache::PlanCache;
+use crate::format::{Decoder, Layout};
+use crate::output::{DeadLetterWriter, Encoder, EncoderSettings, OutputSchema, OutputType};
+use crate::reader::settings::{ConversionSettings, DEFAULT_MESSAGE_BYTES};
+use crate::record::{Fault, FaultKind, Origin};
+use crate::schema::{
+    Column, ColumnNames, ExtraColumns, Inferred, MAX_COLUMNS, Notation, NotationSource, Type,
+    ValueSyntax, match_names,
+};
+
+/// JSON records can bring new keys without end. Columns beyond these limits get no type.
+pub const MAX_INFERRED_COLUMNS: usize = 2 * MAX_COLUMNS;
+const MAX_INFERRED_NAME_BYTES: usize = 4096;
+
+/// Such a header may be a row of data, and a failed file's reason is logged, so it quotes no name.
+const NO_NAME_MATCHES: &str =
+    "the file's header has none of the names in columns; `tailsift infer FILE` shows its names";
+
+/// All that is needed to convert the records of one file under one layout.
+#[derive(Debug)]
+pub struct FilePlan {
+    pub conversion: Arc<ConversionSettings>,
+    pub layout: Layout,
+    pub syntax: ValueSyntax,
+    pub dead_letters: DeadLetterWriter,
+    pub inferred: Arc<[Inferred]>,
+    /// The indexes in `inferred` under each name in lower case.
+    inferred_indexes: OnceLock<HashMap<String, Vec<usize>>>,
+    output_schema: OutputSchema,
+    /// The names and the values of the groups of `path_pattern`.
+    pub path_fields: Vec<(String, Option<String>)>,
+    /// It is `None` if each record has its own names, as in JSON.
+    pub binding: Option<Arc<Binding>>,
+    /// No row changes the layout of the rows after it.
+    pub keeps_layout: bool,
+}
+
+impl FilePlan {
+    /// Fails if no record of the file could pass.
+    pub fn new(
+        conversion: Arc<ConversionSettings>,
+        layout: &Layout,
+        origin: Arc<Origin>,
+        inferred: Arc<[Inferred]>,
+        cache: &PlanCache,
+    ) -> Result<Self, Fault> {
+        let layout = layout.under(&conversion.format);
+        let path_fields = conversion.path_pattern.iter().flat_map(|pattern| {
+            let groups = pattern.captures(&origin.path);
+            let field = move |name: &str| {
+                (
+                    name.into(),
+                    groups.as_ref().and_then(|groups| Some(groups.name(name)?.as_str().into())),
+                )
+            };
+            pattern.capture_names().flatten().map(field)
+        });
+        let path_fields = path_fields.collect();
+        let context = serde_json::value::to_raw_value(&layout).ok();
+        let dead_letters =
+            DeadLetterWriter { origin, context, max_bytes: conversion.limits.dead_letter_bytes };
+        let syntax = syntax(&conversion, &layout);
+        let output_schema = conversion.table(&[]);
+        let mut plan = Self {
+            conversion,
+            layout,
+            syntax,
+            dead_letters,
+            inferred,
+            inferred_indexes: OnceLock::new(),
+            output_schema,
+            path_fields,
+            binding: None,
+            keeps_layout: false,
+        };
+        plan.binding = cache.binding(&plan.layout, &plan.inferred, || {
+            plan.decoder().field_names().map(|names| plan.bind_header(names)).transpose()
+        })?;
+        Ok(plan)
+    }
+
+    fn bind_header(&self, names: &[String]) -> Result<Binding, Fault> {
+        let binding = self.bind(names)?;
+        let declared = self.conversion.schema.columns.len();
+        let is_needed = |slot: &&Slot| slot.column.rules.required && slot.column.default.is_none();
+        let mut needed = binding
+            .slots
+            .iter()
+            .filter(is_needed)
+            .chain(binding.key.iter().filter(|slot| slot.column.default.is_none()));
+        if let Some(Slot { column, .. }) = needed.find(|slot| slot.from == FieldSource::Nowhere) {
+            let reason = if binding.slots[..declared].iter().any(Slot::is_from_file) {
+                let names = crate::text::quote(&names.join(", "));
+                format!("this required column is missing; the file has {names}")
+            } else {
+                format!("this required column is missing; {NO_NAME_MATCHES}")
+            };
+            return Err(Fault::in_column(FaultKind::UnreadableFile, &column.name, &reason));
+        }
+        Ok(binding)
+    }
+
+    pub fn origin(&self) -> &Arc<Origin> {
+        &self.dead_letters.origin
+    }
+
+    pub fn decoder(&self) -> Box<dyn Decoder> {
+        self.layout.decoder(&self.conversion.format, &self.conversion.schema)
+    }
+
+    /// The room for the types that are stored at one time. They are one progress record, of which
+    /// half is left for the key and the framing.
+    pub fn proposal_bytes(&self) -> usize {
+        self.conversion.limits.position_bytes.min(DEFAULT_MESSAGE_BYTES) / 2
+    }
+
+    /// Whether there is room to store a type for one more column of this name.
+    fn can_learn(&self, name: &str) -> bool {
+        const MAX_ESCAPE_BYTES: usize = r"\u0000".len();
+        let max_name_bytes = MAX_INFERRED_NAME_BYTES.min(self.proposal_bytes() / MAX_ESCAPE_BYTES);
+        self.inferred.len() < MAX_INFERRED_COLUMNS && name.len() <= max_name_bytes
+    }
+
+    /// What to add to the reason for a record that is too large.
+    pub fn remedy_for_size(&self) -> &'static str {
+        match self.layout.is_json() && self.conversion.format.records.is_empty() {
+            true => "; if it holds an array of records, point format.records at that",
+            false => "",
+        }
+    }
+
+    fn infers(&self) -> bool {
+        self.conversion.infers(&self.layout)
+    }
+
+    /// Whether the records are JSON, and the columns and the output change nothing in them.
+    pub fn keeps_json(&self) -> bool {
+        let ConversionSettings { schema, output, .. } = &*self.conversion;
+        let keeps_names =
+            schema.column_names == ColumnNames::Keep && schema.extra_columns == ExtraColumns::Keep;
+        let keeps_values = schema.columns.is_empty()
+            && !schema.trim
+            && schema.null_values.is_none()
+            && !self.infers();
+        let is_plain = matches!(output.kind, OutputType::Json | OutputType::Raw);
+        self.layout.is_json()
+            && is_plain
+            && keeps_names
+            && keeps_values
+            && self.path_fields.is_empty()
+    }
+
+    /// Binds the names of a header, or of one JSON object.
+    pub fn bind(&self, written: &[String]) -> Result<Binding, Fault> {
+        let ConversionSettings { schema, output, .. } = &*self.conversion;
+        let mut names = schema.column_names.apply(written);
+        names.extend(self.path_fields.iter().map(|(name, _)| name.clone()));
+        let source_of = |index: usize| {
+            index.checked_sub(written.len()).map_or(FieldSource::Field(index), FieldSource::Path)
+        };
+
+        let mut is_declared = vec![false; names.len()];
+        let mut slots = Vec::with_capacity(names.len());
+        for (column, index) in schema.columns.iter().zip(schema.find_declared(&names, written)) {
+            let index = index.inspect(|&index| is_declared[index] = true);
+            slots.push(Slot::new(column.clone(), index.map_or(FieldSource::Nowhere, source_of)));
+        }
+        let undeclared = names.iter().enumerate().filter(|(index, _)| !is_declared[*index]);
+        slots.extend(self.undeclared_slots(
+            undeclared.map(|(index, name)| (name.as_str(), source_of(index))).collect(),
+        ));
+
+        let slot_names: Vec<&str> = slots.iter().map(|slot| &*slot.column.name).collect();
+        let key =
+            output.key.iter().zip(match_names(output.key.iter().map(String::as_str), &slot_names));
+        let absent = |name| Slot::new(Column::named(name, None).into(), FieldSource::Nowhere);
+        let key: Vec<_> = key
+            .map(|(name, index)| index.map_or_else(|| absent(name), |index| slots[index].clone()))
+            .collect();
+
+        let mut extras = slots.split_off(schema.columns.len());
+        match (schema.extra_columns, extras.iter().find(|slot| slot.is_from_file())) {
+            (ExtraColumns::Drop, _) => extras.retain(|slot| !slot.is_from_file()),
+            (ExtraColumns::Fail, Some(_))
+                if !self.layout.is_json() && !slots.iter().any(Slot::is_from_file) =>
+            {
+                let reason = format!("extra_columns is \"fail\", and {NO_NAME_MATCHES}");
+                return Err(Fault::new(FaultKind::FieldCount, reason));
+            }
+            (ExtraColumns::Fail, Some(extra)) => {
+                let reason = "this column is not in columns, and extra_columns is \"fail\"";
+                return Err(Fault::in_column(FaultKind::FieldCount, &extra.column.name, reason));
+            }
+            _ => {}
+        }
+        let encoder = self.encoder(&extras);
+        slots.append(&mut extras);
+        let undecided = slots.iter().chain(&key).filter(|slot| slot.is_undecided);
+        let undecided = undecided.map(|slot| slot.from).collect();
+        Ok(Binding { slots, key, undecided, encoder })
+    }
+
+    fn undeclared_slots(&self, undeclared: Vec<(&str, FieldSource)>) -> impl Iterator<Item = Slot> {
+        let known = self.inferred_among(undeclared.iter().map(|(name, _)| *name));
+        let known_names: Vec<&str> = known.iter().map(|inferred| inferred.name.as_str()).collect();
+        let matches = match_names(undeclared.iter().map(|(name, _)| *name), &known_names);
+        undeclared.into_iter().zip(matches).map(move |((name, from), index)| match (from, index) {
+            // One path says too little about a type: month 12 would rule out month 01.
+            (FieldSource::Path(_), _) => {
+                Slot::new(Column::named(name, Some(Type::String)).into(), from)
+            }
+            (_, Some(index)) => {
+                let mut column = known[index].column();
+                if self.layout.mixed_dates.contains(&known[index].name) {
+                    column.spelling.date_separators = Some(String::new());
+                }
+                Slot::new(column.into(), from)
+            }
+            (_, None) => Slot {
+                is_undecided: self.infers() && self.can_learn(name),
+                ..Slot::new(Column::named(name, None).into(), from)
+            },
+        })
+    }
+
+    /// The inferred columns that have one of `names`, in any case. Each JSON record can need
+    /// binding, so the cost must not grow with the number of inferred columns.
+    fn inferred_among<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&Inferred> {
+        if !self.infers() {
+            return Vec::new();
+        }
+        let by_name = self.inferred_indexes.get_or_init(|| {
+            let mut by_name = HashMap::<_, Vec<_>>::default();
+            for (index, inferred) in self.inferred.iter().enumerate() {
+                by_name.entry(inferred.name.to_lowercase()).or_default().push(index);
+            }
+            by_name
+        });
+        let indexes = names.filter_map(|name| by_name.get(&name.to_lowercase())).flatten();
+        BTreeSet::from_iter(indexes).into_iter().map(|&index| &self.inferred[index]).collect()
+    }
+
+    /// A column of the file is renamed if the settings use its name for another field.
+    fn encoder(&self, extras: &[Slot]) -> Box<dyn Encoder> {
+        let output = &self.conversion.output;
+        // Typed messages keep other columns in a map, where no name is taken.
+        let chosen = self.output_schema.fields().filter(|_| !output.kind.is_typed());
+        let chosen = chosen.map(|field| field.name.as_str());
+        let names: Vec<String> =
+            chosen.chain(extras.iter().map(|slot| &*slot.column.name)).map(String::from).collect();
+        let names = ColumnNames::Keep.apply(&names);
+        let extra_columns = &names[names.len() - extras.len()..];
+        output.kind.encoder(EncoderSettings {
+            schema: &self.output_schema,
+            extra_columns,
+            schema_id: output.schema_id,
+        })
+    }
+}
+
+fn syntax(
+    ConversionSettings { format, schema, .. }: &ConversionSettings,
+    layout: &Layout,
+) -> ValueSyntax {
+    let is_configured = format.decimal.is_some() || matches!(format.thousands, Some('.' | ','));
+    let source = if is_configured { NotationSource::Configured } else { NotationSource::Detected };
+    ValueSyntax {
+        is_table: layout.table().is_some(),
+        is_comma_separated: layout.table().is_some_and(|table| table.dialect.delimiter == ","),
+        ..schema.value_syntax(Notation { source, ..layout.notation })
+    }
+}

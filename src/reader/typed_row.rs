@@ -1,0 +1,112 @@
+//! From a record's fields to values of their columns' types. Stages work on the result.
+
+use bumpalo::Bump;
+
+use super::decode::DecodedRow;
+use super::faults::Faults;
+use super::plan::Slot;
+use super::settings::ErrorPolicy;
+use crate::record::{Destination, Fault, FaultKind, Field, RecordLocation, Value};
+use crate::schema::{self, ParseBuffers, TypeMismatch};
+
+/// One record on its way from the decoder to the encoder.
+pub struct TypedRow<'a> {
+    pub decoded: DecodedRow<'a>,
+    /// One value for each slot of the binding. A stage may change them, or add more.
+    pub values: bumpalo::collections::Vec<'a, Value<'a>>,
+    pub key: Option<&'a [u8]>,
+    pub destination: Destination,
+    pub location: RecordLocation,
+    /// When the record was read, in RFC 3339.
+    pub time: &'a str,
+    pub faults: &'a mut Faults,
+    pub scratch: &'a mut Scratch,
+    /// Holds whatever a stage makes, until the next record.
+    pub arena: &'a Bump,
+}
+
+/// Buffers that any stage may use while it runs.
+#[derive(Default)]
+pub struct Scratch {
+    pub parse: ParseBuffers,
+    pub text: String,
+    pub bytes: Vec<u8>,
+}
+
+/// The slot at this index has a date with day and month in the other order than was inferred.
+pub struct MixedDates(pub usize);
+
+impl<'a> TypedRow<'a> {
+    /// Fills `values`. Each slot has its own buffer, since its value may be rewritten into it.
+    #[inline]
+    pub fn parse_fields(&mut self, buffers: &'a mut Vec<ParseBuffers>) -> Result<(), MixedDates> {
+        let DecodedRow { plan, binding, .. } = self.decoded;
+        if buffers.len() < binding.slots.len() {
+            buffers.resize_with(binding.slots.len(), ParseBuffers::default);
+        }
+        self.values.reserve(binding.slots.len() + plan.conversion.output.fields.len());
+        for (slot, buffer) in binding.slots.iter().zip(buffers) {
+            match slot.column.parse(self.decoded.field(slot.from), &plan.syntax, buffer) {
+                Ok(value) => self.values.push(value),
+                Err(TypeMismatch) => self.push_mismatch(slot)?,
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn push_mismatch(&mut self, slot: &Slot) -> Result<(), MixedDates> {
+        let (plan, index) = (self.decoded.plan, self.values.len());
+        let text = unquoted(self.decoded.field(slot.from));
+        if !plan.keeps_layout && slot.column.is_contradicted_by(&text) {
+            return Err(MixedDates(index));
+        }
+        self.values.push(Value::Null);
+        self.add_fault(index, FaultKind::TypeMismatch, &slot.column.explain(&text, &plan.syntax));
+        Ok(())
+    }
+
+    /// Reports a fault in the slot at `index`. Under `permissive`, its value becomes null.
+    #[cold]
+    pub fn add_fault(&mut self, index: usize, kind: FaultKind, reason: &str) {
+        let Slot { column, from, .. } = &self.decoded.binding.slots[index];
+        let policy = self.decoded.plan.conversion.policy_for(kind);
+        let fault = Fault::in_column(kind, &column.name, reason);
+        self.faults.add(index, fault, policy, self.decoded.span(*from));
+        if policy == ErrorPolicy::Permissive {
+            let text = unquoted(self.decoded.field(*from));
+            self.faults.rescued.insert(index, (column.name.clone(), text));
+            self.values[index] = Value::Null;
+        }
+    }
+
+    /// Reports that the output cannot hold the value at `index`. Returns whether the encoder
+    /// should try null in its place.
+    #[cold]
+    pub fn add_encoding_fault(&mut self, index: usize, reason: &str) -> bool {
+        let DecodedRow { plan, binding, .. } = self.decoded;
+        let (kind, settings) = (FaultKind::TypeMismatch, &plan.conversion);
+        let name = match (binding.slots.get(index), self.faults.policy_in(index)) {
+            (Some(_), None) => {
+                self.add_fault(index, kind, reason);
+                self.values[index] = Value::Null;
+                return settings.on_error.publishes();
+            }
+            (_, Some(policy)) if !policy.publishes() => return false,
+            (Some(slot), Some(_)) => slot.column.name.clone(),
+            (None, _) => settings.output.fields[index - binding.slots.len()].0.as_str().into(),
+        };
+        let fault = Fault::in_column(kind, &name, reason);
+        self.faults.add(index, fault, settings.on_error.without_publishing(), None);
+        false
+    }
+}
+
+/// A field's text, without JSON's quoting.
+pub fn unquoted(field: Field) -> String {
+    match field {
+        Field::Absent => String::new(),
+        Field::Text(text) => text.into(),
+        Field::Json(json) => schema::json::text(json, &mut String::new()).into(),
+    }
+}

@@ -1,0 +1,146 @@
+//! Whether a file begins with all the records that were read.
+
+use std::io::{BufReader, Read};
+
+use super::content::Content;
+use super::snapshot::{Snapshot, Stream};
+use crate::format::Compression;
+use crate::reader::ReadError;
+use crate::record::{Bookmark, Fingerprint, RestartPoint};
+
+/// The amount of a file that `compare` reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CompareDepth {
+    /// The head and the last bytes read. This is enough for a file that only grew.
+    Windows,
+    Full,
+}
+
+/// The answer to whether a file begins with all the records that were read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(clippy::large_enum_variant, reason = "it is only ever a return value")]
+pub enum Comparison {
+    /// It does. Reading goes on from this bookmark, even if the file was compressed anew. If what
+    /// followed the last record has changed, the bookmark has gone back to that record's end.
+    Continues(Bookmark),
+    /// It starts alike, but ends early.
+    Shorter,
+    /// It is an archive that is still being written.
+    Unfinished,
+    Differs,
+}
+
+impl Comparison {
+    pub fn continues(self) -> bool {
+        matches!(self, Self::Continues(_))
+    }
+
+    /// Whether the file begins with every byte of `read`, also those after the last record.
+    pub fn is_unchanged(self, read: &Bookmark) -> bool {
+        matches!(self, Self::Continues(resumed) if resumed.fingerprint.matches(&read.fingerprint))
+    }
+}
+
+pub fn compare(
+    snapshot: &Snapshot,
+    read: &Bookmark,
+    depth: CompareDepth,
+) -> Result<Comparison, ReadError> {
+    match (compare_bytes(snapshot, read, depth)?, read.without_ending()) {
+        (Comparison::Differs | Comparison::Shorter, Some(records)) => {
+            compare_bytes(snapshot, &records, depth)
+        }
+        (comparison, _) => Ok(comparison),
+    }
+}
+
+fn compare_bytes(
+    snapshot: &Snapshot,
+    read: &Bookmark,
+    depth: CompareDepth,
+) -> Result<Comparison, ReadError> {
+    match compare_content(snapshot, read, depth) {
+        Err(ReadError::CutShort(_)) => Ok(Comparison::Unfinished),
+        Err(ReadError::Unreadable(_)) if depth == CompareDepth::Windows => {
+            compare_bytes(snapshot, read, CompareDepth::Full)
+        }
+        Err(ReadError::Unreadable(_)) => Ok(Comparison::Differs),
+        other => other,
+    }
+}
+
+fn compare_content(
+    snapshot: &Snapshot,
+    read: &Bookmark,
+    depth: CompareDepth,
+) -> Result<Comparison, ReadError> {
+    let (expected, mut found) = (&read.fingerprint, Fingerprint::default());
+    let head = head(snapshot)?;
+    found.update(&head[..head.len().min(expected.length as usize)]);
+    if !found.shares_head(expected) || found.length == expected.length && !found.matches(expected) {
+        return Ok(Comparison::Differs);
+    }
+    let mut content = Content::open(snapshot, RestartPoint::default(), 0)?;
+    let mut found = Fingerprint::default();
+    if !content.is_compressed() && snapshot.size < expected.length {
+        return Ok(Comparison::Shorter);
+    }
+    let window = expected.before_last_window();
+    if depth == CompareDepth::Windows && window.length > 0 {
+        if !content.is_compressed() {
+            (content, found) =
+                (Content::open(snapshot, RestartPoint::default(), window.length)?, window);
+        } else if has_member_at_restart(snapshot, read)? {
+            // A sound member that starts exactly where the last one ended shows that the rest is unchanged.
+            Content::open(snapshot, read.restart, read.restart.decompressed + 1)?;
+            return Ok(Comparison::Continues(*read));
+        }
+    }
+    content.pass(read.cursor.offset, |bytes| found.update(bytes))?;
+    let restart = content.restart_before(read.cursor.offset);
+    content.pass(expected.length, |bytes| found.update(bytes))?;
+    Ok(match found.length < expected.length {
+        true => Comparison::Shorter,
+        false if found.matches(expected) => Comparison::Continues(Bookmark { restart, ..*read }),
+        false => Comparison::Differs,
+    })
+}
+
+/// Whether the archive ends at the bookmark's restart, or has a member that starts there. If it was
+/// compressed anew, the bytes there could pass for padding or for a member that is cut short.
+fn has_member_at_restart(snapshot: &Snapshot, read: &Bookmark) -> Result<bool, ReadError> {
+    let RestartPoint { stored, decompressed } = read.restart;
+    let holds_ending = read.last_record_end.is_some() && decompressed < read.fingerprint.length;
+    if stored == 0 || holds_ending {
+        return Ok(false);
+    }
+    let magic = &mut [0; Compression::MAGIC_BYTES];
+    let count = snapshot.read_at(magic, stored)?;
+    Ok(stored == snapshot.size || Compression::of(&magic[..count]).is_some())
+}
+
+/// A bookmark that covers a file's whole content, to compare another file with.
+pub fn cover(snapshot: &Snapshot) -> Result<Bookmark, ReadError> {
+    let mut bookmark = Bookmark::default();
+    Content::open(snapshot, RestartPoint::default(), 0)?
+        .pass(u64::MAX, |bytes| bookmark.fingerprint.update(bytes))?;
+    Ok(bookmark)
+}
+
+/// The first bytes of a file's content, at little cost. Those of an archive are not checked.
+pub fn head(snapshot: &Snapshot) -> Result<Vec<u8>, ReadError> {
+    let mut head = vec![0; Fingerprint::HEAD_BYTES as usize];
+    let count = snapshot.read_at(&mut head, 0)?;
+    head.truncate(count);
+    if Compression::may_follow(&head) {
+        head.clear();
+    } else if let Some(compression) = Compression::of(&head) {
+        head.clear();
+        let member = compression.member(BufReader::new(Stream { snapshot, offset: 0 }))?;
+        // Damage only shortens the head. Whoever reads on will meet it again.
+        if let Err(error) = member.take(Fingerprint::HEAD_BYTES).read_to_end(&mut head) {
+            error.downcast::<ReadError>().map_or(Ok(()), Err)?;
+        }
+    }
+    Ok(head)
+}

@@ -1,0 +1,75 @@
+//! A file as it was when it was opened.
+
+use std::io;
+use std::sync::Mutex;
+
+use crate::reader::ReadError;
+use crate::record::ReadAt;
+use crate::source::ErrorCause;
+
+const LOOK_BACK_BYTES: usize = 1024;
+
+/// A file with a known size. It notices when the file is truncated or rewritten during a read.
+pub struct Snapshot<'a> {
+    file: &'a dyn ReadAt,
+    /// `u64::MAX` for a stream.
+    pub size: u64,
+    /// The offset and the bytes of the end of an earlier read.
+    previous: Mutex<(u64, Vec<u8>)>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(file: &'a dyn ReadAt, size: u64) -> Self {
+        Self { file, size, previous: Mutex::default() }
+    }
+
+    pub(super) fn expect_rereads(&self, from: u64) {
+        self.file.expect_rereads(from);
+    }
+
+    /// Fills `buffer`, unless the end comes first.
+    pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, ReadError> {
+        let wanted = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        let count = self.file.fill_at(&mut buffer[..wanted], offset).map_err(|error| {
+            match ErrorCause::of(&error) {
+                // No later attempt can succeed under this name.
+                ErrorCause::InvalidName => ReadError::Unreadable(error.to_string()),
+                _ => error.into(),
+            }
+        })?;
+        if count == 0 && wanted == 0 || !self.file.is_mutable() {
+            return Ok(count);
+        }
+        // A file can be truncated and grow past the offset between two reads. Looking back after
+        // a read shows that its bytes belong with the ones before.
+        let (previous_offset, previous) =
+            &mut *self.previous.lock().expect("no reader panics with the lock");
+        let again = &mut [0; LOOK_BACK_BYTES][..previous.len()];
+        if count < wanted
+            || self.file.fill_at(again, *previous_offset)? < again.len()
+            || again != previous
+        {
+            return Err(ReadError::Changed);
+        }
+        if count >= previous.len() {
+            let start = count.saturating_sub(LOOK_BACK_BYTES);
+            *previous_offset = offset + start as u64;
+            buffer[start..count].clone_into(previous);
+        }
+        Ok(count)
+    }
+}
+
+/// A snapshot from an offset on, for a decompressor. Its errors wrap a `ReadError`.
+pub(super) struct Stream<'a> {
+    pub snapshot: &'a Snapshot<'a>,
+    pub offset: u64,
+}
+
+impl io::Read for Stream<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.snapshot.read_at(buffer, self.offset).map_err(io::Error::other)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
