@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::number::{self, Notation, NotationSource, Number};
+use super::number::{self, Notation, NotationSource, NumberParts};
 use super::syntax::{Type, ValueSyntax, trim};
 use super::temporal::{self, DateFormat, Zone};
 use super::{ColumnRules, Spelling, json};
@@ -162,7 +162,7 @@ impl Column {
         let may_be_code = self.inferred && notation.source != NotationSource::Json;
         let had_no_exponent =
             may_be_code && kind == Type::Integer && self.spelling.decimal.is_some();
-        let number = Number::parse(text, notation)
+        let number = NumberParts::parse(text, notation)
             .filter(|number| !(had_no_exponent && number.has_bare_exponent()))
             .filter(|number| !(may_be_code && number.looks_like_code()))
             .filter(|_| self.spelling.is_clear_number(text, notation))?;
@@ -242,7 +242,7 @@ impl Column {
         let is_amount = matches!(kind, Type::Integer | Type::Number | Type::Decimal);
         if is_amount
             && number::is_numeric(text.trim())
-            && (Number::parse(text.trim(), syntax.notation).is_none()
+            && (NumberParts::parse(text.trim(), syntax.notation).is_none()
                 || !self.spelling.is_clear_number(text.trim(), syntax.notation))
         {
             reason.push_str("; set format.decimal to the file's decimal separator");

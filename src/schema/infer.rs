@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::number::{self, Notation, Number};
+use super::number::{self, Notation, NumberParts};
 use super::spelling::SpellingEvidence;
 use super::temporal::DateFormat;
 use super::{Column, Spelling, Type, ValueSyntax, json};
@@ -172,7 +172,7 @@ impl ColumnProfile {
         }
         if !is_amount && self.all_numeric {
             self.all_numeric = number::is_numeric(text);
-            self.doubt.get_or_insert_with(|| match Number::parse(text, notation) {
+            self.doubt.get_or_insert_with(|| match NumberParts::parse(text, notation) {
                 None => "its separators can be read in two ways; set format.decimal",
                 Some(number) if number.looks_like_code() => {
                     "a value looks like a code, by its sign or a leading zero"

@@ -40,7 +40,7 @@ pub struct Schema {
     pub trim: bool,
 }
 
-/// What to do with a column that `columns` lacks.
+/// The treatment of a column that `columns` lacks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ExtraColumns {

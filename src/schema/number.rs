@@ -46,7 +46,7 @@ impl Notation {
 
 /// A number taken apart. `whole` may still hold group separators.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Number<'a> {
+pub struct NumberParts<'a> {
     sign: Sign,
     whole: &'a str,
     pub fraction: &'a str,
@@ -84,7 +84,8 @@ pub fn plain(text: &str, notation: Notation) -> Option<bool> {
 
 /// The decimal separator that `text` shows by being a number in only one notation.
 pub fn evident_separator(text: &str) -> Option<Decimal> {
-    match (Number::with_decimal(text, b'.', None), Number::with_decimal(text, b',', None)) {
+    match (NumberParts::with_decimal(text, b'.', None), NumberParts::with_decimal(text, b',', None))
+    {
         (Some(_), None) => Some(Decimal::Point),
         (None, Some(number)) if !number.is_address() => Some(Decimal::Comma),
         _ => None,
@@ -93,16 +94,16 @@ pub fn evident_separator(text: &str) -> Option<Decimal> {
 
 /// Whether `text` is one number with a decimal point, and another with a decimal comma.
 pub fn is_ambiguous(text: &str) -> bool {
-    let [point, comma] = [b'.', b','].map(|decimal| Number::with_decimal(text, decimal, None));
+    let [point, comma] = [b'.', b','].map(|decimal| NumberParts::with_decimal(text, decimal, None));
     point.zip(comma).is_some_and(|(point, comma)| point != comma)
 }
 
 /// Whether `text` is a number in some notation.
 pub fn is_numeric(text: &str) -> bool {
-    [b'.', b','].into_iter().any(|decimal| Number::with_decimal(text, decimal, None).is_some())
+    [b'.', b','].into_iter().any(|decimal| NumberParts::with_decimal(text, decimal, None).is_some())
 }
 
-impl<'a> Number<'a> {
+impl<'a> NumberParts<'a> {
     pub fn parse(text: &'a str, notation: Notation) -> Option<Self> {
         let with = |decimal| Self::with_decimal(text, decimal, notation.thousands);
         let is_ambiguous = |number: &Self| with(b',').is_some_and(|other| other != *number);
@@ -223,7 +224,7 @@ impl<'a> Number<'a> {
     }
 
     /// Compares exactly, however many digits there are.
-    pub fn compare(&self, other: &Number) -> Ordering {
+    pub fn compare(&self, other: &NumberParts) -> Ordering {
         let ((mut ours, our_point), (mut theirs, their_point)) =
             (self.significant(), other.significant());
         let signum =
@@ -258,7 +259,7 @@ pub fn compare(left: &str, right: &str) -> Ordering {
     {
         return left.total_cmp(&right);
     }
-    match (Number::parse(left, Notation::JSON), Number::parse(right, Notation::JSON)) {
+    match (NumberParts::parse(left, Notation::JSON), NumberParts::parse(right, Notation::JSON)) {
         (Some(left), Some(right)) => left.compare(&right),
         _ => Ordering::Equal,
     }
@@ -285,7 +286,7 @@ pub fn digits(number: &str) -> (usize, usize) {
         let whole = decimal - usize::from(number.starts_with('0'));
         return (whole, (number.len() - decimal).saturating_sub(1));
     }
-    Number::parse(number, Notation::JSON).map_or((0, 0), |number| {
+    NumberParts::parse(number, Notation::JSON).map_or((0, 0), |number| {
         let (digits, point) = number.significant();
         (point.max(0) as usize, (digits.count() as i64 - point).max(0) as usize)
     })
@@ -315,7 +316,7 @@ mod tests {
 
     fn rewritten(text: &str, decimal: Decimal) -> Option<String> {
         let mut out = String::new();
-        Number::parse(text, Notation { decimal, ..Notation::default() })?.write(&mut out);
+        NumberParts::parse(text, Notation { decimal, ..Notation::default() })?.write(&mut out);
         Some(out)
     }
 
@@ -355,8 +356,9 @@ mod tests {
             ("0.004", 0, 1, None),
         ] {
             let mut out = String::new();
-            let fits =
-                Number::parse(text, Notation::JSON).unwrap().write_scaled(shift, scale, &mut out);
+            let fits = NumberParts::parse(text, Notation::JSON)
+                .unwrap()
+                .write_scaled(shift, scale, &mut out);
             assert_eq!(fits.map(|_| out.as_str()), expected, "{text}");
         }
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::number::{self, Decimal, Notation, NotationSource, Number};
+use super::number::{self, Decimal, Notation, NotationSource, NumberParts};
 use super::{Type, ValueSyntax};
 
 /// This many values with one comma each are unlikely to be lists that all have two items.
@@ -113,7 +113,7 @@ impl SpellingEvidence {
         self.has_separator |= has_separator;
         self.has_bare_exponent |= notation.source != NotationSource::Json
             && text.contains(['e', 'E'])
-            && Number::parse(text, notation).is_some_and(|number| number.has_bare_exponent());
+            && NumberParts::parse(text, notation).is_some_and(|number| number.has_bare_exponent());
         if notation.source != NotationSource::Detected || !has_separator {
             return;
         }
@@ -123,7 +123,7 @@ impl SpellingEvidence {
         }
         if syntax.is_comma_separated
             && notation.decimal == Decimal::Comma
-            && let Some(number) = Number::parse(text, notation)
+            && let Some(number) = NumberParts::parse(text, notation)
             && !number.fraction.is_empty()
         {
             self.with_comma += 1;

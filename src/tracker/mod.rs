@@ -26,7 +26,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use self::completeness::usual_settle;
-use self::files::{Committed, Listing};
+use self::files::{CommittedPart, Listing};
 pub use self::jobs::{Job, JobContext, JobKind, JobReport, Removals};
 pub use self::order::FileOrder;
 pub use self::queues::MAX_INSPECT_JOBS;
@@ -143,7 +143,7 @@ impl Tracker {
     /// Takes a position that has been committed.
     pub fn committed(&mut self, position: &Position) {
         if let Some(track) = self.0.tracks.get_mut(position.id) {
-            track.committed = Committed::of(position);
+            track.committed = CommittedPart::of(position);
             schedule::advance(&mut self.0, position.id);
         }
     }

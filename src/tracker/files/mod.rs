@@ -10,6 +10,6 @@ mod untracked;
 pub use finished_objects::FinishedObjects;
 pub use listing::{AbsenceCheck, Listing};
 pub use relatives::{Original, Relative, Relatives, is_rotation_of};
-pub use track::{Attachment, Committed, Hole, OpenFile, Phase, ReadState, Skip, Step, Track};
+pub use track::{Attachment, CommittedPart, Hole, OpenFile, Phase, ReadState, Skip, Step, Track};
 pub use tracks::Tracks;
 pub use untracked::{UntrackedFile, UntrackedFiles};

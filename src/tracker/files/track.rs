@@ -20,7 +20,7 @@ const ARRIVAL_QUIET_TIME: Duration = Duration::from_millis(20);
 pub struct Track {
     /// What has been handed to the committer.
     pub position: Box<Position>,
-    pub committed: Committed,
+    pub committed: CommittedPart,
     pub attachment: Attachment,
     pub phase: Phase,
     /// The file must be read even if it looks unchanged.
@@ -62,7 +62,7 @@ pub enum Step {
 
 /// The part of a position that Kafka has acknowledged.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Committed {
+pub struct CommittedPart {
     pub state: FileState,
     pub version: u64,
     pub leaving: bool,
@@ -71,7 +71,7 @@ pub struct Committed {
     pub counts: Counts,
 }
 
-impl Committed {
+impl CommittedPart {
     pub fn of(position: &Position) -> Self {
         Self {
             state: position.state,
@@ -173,7 +173,7 @@ impl Track {
     /// For a position that is committed.
     pub fn new(position: Box<Position>, attachment: Attachment) -> Self {
         Self {
-            committed: Committed::of(&position),
+            committed: CommittedPart::of(&position),
             needs_read: !matches!(position.state, FileState::Finished | FileState::Failed),
             position,
             attachment,
@@ -262,7 +262,7 @@ impl Track {
     /// Whether it is finished, and Kafka has all of it.
     pub fn is_committed_to_its_end(&self) -> bool {
         self.position.state == FileState::Finished
-            && self.committed == Committed::of(&self.position)
+            && self.committed == CommittedPart::of(&self.position)
     }
 
     /// When the first read of a file that has just appeared may begin.

@@ -33,10 +33,11 @@ pub enum JobKind {
 /// One piece of I/O that the tracker needs done.
 pub struct Job {
     pub kind: JobKind,
-    pub(super) task: Task,
+    pub(super) task: JobTask,
 }
 
-pub(super) enum Task {
+/// The work of a job, with its input.
+pub(super) enum JobTask {
     Stat(Vec<StatRequest>),
     ListFolder(String),
     Identify(Entry, Box<Relatives>),
@@ -50,7 +51,7 @@ pub(super) enum Task {
 /// The result of a job, for `Tracker::finish`.
 pub struct JobReport(pub(super) TaskResult);
 
-/// A position in it is the last that was given to the sink.
+/// The output of a job. A position in it is the last that was given to the sink.
 pub(super) enum TaskResult {
     Stat(Vec<StatAnswer>),
     ListFolder(String, io::Result<Vec<FolderEntry>>),
@@ -65,25 +66,25 @@ impl Job {
     /// must start in the order in which they were issued.
     pub fn run(self, context: &JobContext, sink: Sink) -> JobReport {
         JobReport(match self.task {
-            Task::Stat(requests) => TaskResult::Stat(stat::stat_all(context, requests)),
-            Task::ListFolder(folder) => {
+            JobTask::Stat(requests) => TaskResult::Stat(stat::stat_all(context, requests)),
+            JobTask::ListFolder(folder) => {
                 let entries = stat::list_folder(context, &folder);
                 TaskResult::ListFolder(folder, entries)
             }
-            Task::Identify(mut entry, relatives) => {
+            JobTask::Identify(mut entry, relatives) => {
                 let identity = identify::run(context, &mut entry, &relatives);
                 TaskResult::Identify(entry, relatives, identity)
             }
-            Task::Read(mut position, mut state, mut turn) => {
+            JobTask::Read(mut position, mut state, mut turn) => {
                 let outcome = read::run(context, &mut position, &mut state, &mut turn, sink);
                 let passed_turn = outcome.ends_turn() && turn.pass_on();
                 TaskResult::Read { position, state, outcome, passed_turn }
             }
-            Task::Remove(mut position, complete) => {
+            JobTask::Remove(mut position, complete) => {
                 let outcome = remove::run(context, &mut position, complete, sink);
                 TaskResult::Remove(position, outcome)
             }
-            Task::PutBack(position) => {
+            JobTask::PutBack(position) => {
                 let outcome = remove::put_back_rewound(context, &position);
                 TaskResult::PutBack(position, outcome)
             }

@@ -18,14 +18,14 @@ pub enum CopyMatch {
     Other,
 }
 
-type Answer<T> = Result<T, ReadError>;
+type Probed<T> = Result<T, ReadError>;
 
-fn ask<T>(file: &dyn SourceFile, question: impl FnOnce(&Snapshot) -> Answer<T>) -> Answer<T> {
+fn ask<T>(file: &dyn SourceFile, question: impl FnOnce(&Snapshot) -> Probed<T>) -> Probed<T> {
     question(&Snapshot::new(file, file.meta()?.size))
 }
 
 impl ContentProbe<'_> {
-    pub fn head(&self, entry: &Entry) -> Answer<Vec<u8>> {
+    pub fn head(&self, entry: &Entry) -> Probed<Vec<u8>> {
         ask(&*self.0.open(entry)?, reader::head)
     }
 
@@ -34,15 +34,15 @@ impl ContentProbe<'_> {
         entry: &Entry,
         read: &Bookmark,
         depth: CompareDepth,
-    ) -> Answer<Comparison> {
+    ) -> Probed<Comparison> {
         ask(&*self.0.open(entry)?, |snapshot| reader::compare(snapshot, read, depth))
     }
 
-    pub fn continues(&self, entry: &Entry, read: &Bookmark) -> Answer<bool> {
+    pub fn continues(&self, entry: &Entry, read: &Bookmark) -> Probed<bool> {
         Ok(self.compare(entry, read, CompareDepth::Full)?.continues())
     }
 
-    pub fn writers(&self, entry: &Entry) -> Answer<Writers> {
+    pub fn writers(&self, entry: &Entry) -> Probed<Writers> {
         Ok(self.0.open(entry)?.writers())
     }
 
@@ -52,7 +52,7 @@ impl ContentProbe<'_> {
         !matches!(self.0.aside(path, id), Ok(None))
     }
 
-    pub fn match_copy(&self, copy: &Entry, original: &Entry) -> Answer<CopyMatch> {
+    pub fn match_copy(&self, copy: &Entry, original: &Entry) -> Probed<CopyMatch> {
         let head = self.head(copy)?;
         if !self.head(original)?.starts_with(&head) {
             return Ok(CopyMatch::Other);
@@ -72,7 +72,7 @@ impl ContentProbe<'_> {
         Ok(if is_copy { CopyMatch::Copy(whole.fingerprint.length) } else { CopyMatch::Other })
     }
 
-    pub fn begins_with(&self, entry: &Entry, other: &dyn SourceFile) -> Answer<bool> {
+    pub fn begins_with(&self, entry: &Entry, other: &dyn SourceFile) -> Probed<bool> {
         match ask(other, reader::cover) {
             Err(ReadError::CutShort(_) | ReadError::Unreadable(_)) => Ok(false),
             whole => self.continues(entry, &whole?),

@@ -18,7 +18,7 @@ use crate::reader::{ConversionSettings, ReaderContext, ThreadPool};
 use crate::record::FileId;
 use crate::schema::Schema;
 use crate::source::{Entry, ListingExtent};
-use crate::tracker::jobs::Task;
+use crate::tracker::jobs::JobTask;
 use crate::tracker::{
     Action, Checkpoints, Job, JobContext, JobKind, JobReport, RunPolicy, Skipping, Tracker,
     TrackerSettings, Update,
@@ -399,7 +399,7 @@ impl Driver {
         };
         let Some(mut index) = self.random.choice(0..jobs.len()) else { return false };
         // A read would block this thread until the turns before it have ended.
-        let is_read = |job: &Job| matches!(job.task, Task::Read(..));
+        let is_read = |job: &Job| matches!(job.task, JobTask::Read(..));
         if context.settings.is_strict_order && is_read(&jobs[index]) {
             index = jobs.iter().position(is_read).unwrap();
         }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::FOLDER;
 use super::disk::{Data, DiskStep};
-use super::world::{File, Log, World, WorldOperation};
+use super::world::{Log, PlannedFile, World, WorldOperation};
 use crate::source::{After, Marker};
 use crate::tracker::FileOrder;
 
@@ -75,7 +75,7 @@ impl World {
     /// A file of new records takes the name of an earlier one, whose marker may still be there.
     fn upload_over(&mut self, log: &mut Log) -> Option<()> {
         // Otherwise `after` could take the new file's marker, or the new file in mid-upload.
-        let is_sent = |file: &mut File| self.model.texts[file.text].confirmed > 0;
+        let is_sent = |file: &mut PlannedFile| self.model.texts[file.text].confirmed > 0;
         let earlier =
             log.uploaded.take_if(|file| is_sent(file) && self.scenario.after == After::Keep)?;
         let file = self.new_upload(&earlier.path, false);
@@ -135,7 +135,7 @@ impl World {
         Some(())
     }
 
-    fn new_upload(&mut self, path: &str, ends_line: bool) -> File {
+    fn new_upload(&mut self, path: &str, ends_line: bool) -> PlannedFile {
         let mut file = self.new_file(path, Vec::new());
         for _ in 0..self.random.u8(1..4) {
             let record = self.new_record();
@@ -145,7 +145,7 @@ impl World {
         file
     }
 
-    fn put(&mut self, file: &File) {
+    fn put(&mut self, file: &PlannedFile) {
         self.steps.push(DiskStep::Put(file.path.clone(), Data(file.bytes.clone())));
     }
 
@@ -155,7 +155,7 @@ impl World {
     }
 
     /// The pieces are cut anywhere. In a bucket this is an append blob.
-    fn write_in_pieces(&mut self, file: &File, pause: Duration) {
+    fn write_in_pieces(&mut self, file: &PlannedFile, pause: Duration) {
         // By default, `--once` takes a file for complete as soon as its writer has closed it.
         let may_close = self.scenario.settle.is_some() || !self.scenario.sees_writers;
         let mut writer = self.next_serial();

@@ -58,11 +58,11 @@ const WHEN_KEPT: &[(&str, WorldOperation)] = &[
 pub struct Log {
     pub path: String,
     is_dated: bool,
-    live: Option<File>,
+    live: Option<PlannedFile>,
     /// The newest comes first.
-    generations: Vec<File>,
+    generations: Vec<PlannedFile>,
     /// It was renamed, and its writer has not noticed.
-    late: Option<File>,
+    late: Option<PlannedFile>,
     /// What `after` has removed from this path.
     removed: Option<usize>,
     /// The daemon has a position at this path.
@@ -70,11 +70,11 @@ pub struct Log {
     /// Nothing happens to it until the daemon has caught up.
     is_resting: bool,
     /// The last file that was uploaded beside it.
-    pub uploaded: Option<File>,
+    pub uploaded: Option<PlannedFile>,
 }
 
 #[derive(Default, Clone)]
-pub struct File {
+pub struct PlannedFile {
     pub path: String,
     /// Its index in the model.
     pub text: usize,
@@ -231,9 +231,9 @@ impl World {
     /// Rotates into an archive whose name or folder does not lead back to the plain file.
     fn archive(&mut self, log: &mut Log) -> Option<()> {
         // An archive that comes long after a file has vanished would be a new export.
-        let can_rotate = |file: &File| !file.is_linked && !self.has_had_outage;
+        let can_rotate = |file: &PlannedFile| !file.is_linked && !self.has_had_outage;
         // With a new inode and an unrelated name, a file would be a lookalike.
-        let keeps_inode = |file: &File| file.is_first_content || file.seen.is_some();
+        let keeps_inode = |file: &PlannedFile| file.is_first_content || file.seen.is_some();
         let mut file = log.live.take_if(|file| can_rotate(file) && keeps_inode(file))?;
         self.release(&mut file);
         let (stem, extension) = log.path[FOLDER.len()..].split_once('.')?;
@@ -273,7 +273,7 @@ impl World {
     /// A `current` link leads to another release for a while.
     fn switch_link(&mut self, log: &mut Log) -> Option<()> {
         // Otherwise it would look like a file that was rewritten with its earlier content.
-        let is_known_by_inode = |file: &&mut File| {
+        let is_known_by_inode = |file: &&mut PlannedFile| {
             !self.scenario.reuses_inodes && file.is_first_content && !file.is_linked
         };
         let file = log.live.as_mut().filter(is_known_by_inode)?;
@@ -333,7 +333,12 @@ impl World {
         let mut file = log.live.take_if(|file| !file.is_linked)?;
         self.finish_record(&mut file);
         let path = self.make_room(log);
-        let copy = File { path, text: file.text, bytes: file.bytes.clone(), ..File::default() };
+        let copy = PlannedFile {
+            path,
+            text: file.text,
+            bytes: file.bytes.clone(),
+            ..PlannedFile::default()
+        };
         self.write_whole(&copy.path, &copy.bytes);
         self.leave_source(&copy, log.is_known);
         log.generations.insert(0, copy);
@@ -345,15 +350,20 @@ impl World {
         }
         self.steps.push(DiskStep::Truncate(file.path.clone()));
         let text = self.new_text(RecordText::default());
-        log.live =
-            Some(File { text, bytes: Vec::new(), seen: None, is_first_content: false, ..file });
+        log.live = Some(PlannedFile {
+            text,
+            bytes: Vec::new(),
+            seen: None,
+            is_first_content: false,
+            ..file
+        });
         self.random.bool().then(|| self.append(log));
         Some(())
     }
 
     fn compress(&mut self, log: &mut Log) -> Option<()> {
         // Under its other name a linked file stays, so the archive would be a second file.
-        let is_plain = |file: &&mut File| !file.path.ends_with(".gz") && !file.is_linked;
+        let is_plain = |file: &&mut PlannedFile| !file.path.ends_with(".gz") && !file.is_linked;
         let file = log.generations.iter_mut().rev().find(is_plain)?;
         self.release(file);
         let archive = format!("{}.gz", file.path);
@@ -468,7 +478,8 @@ impl World {
         }
         self.text(&file).is_out_of_reach = true;
         self.steps.push(DiskStep::Truncate(log.path.clone()));
-        log.live = Some(File { writer: file.writer, ..self.new_file(&log.path, Vec::new()) });
+        log.live =
+            Some(PlannedFile { writer: file.writer, ..self.new_file(&log.path, Vec::new()) });
         Some(())
     }
 
@@ -526,11 +537,11 @@ impl World {
         self.model.texts.len() - 1
     }
 
-    fn text(&mut self, file: &File) -> &mut RecordText {
+    fn text(&mut self, file: &PlannedFile) -> &mut RecordText {
         &mut self.model.texts[file.text]
     }
 
-    fn is_known_by_inode(&self, file: &File) -> bool {
+    fn is_known_by_inode(&self, file: &PlannedFile) -> bool {
         file.seen.is_some()
             && (!self.scenario.reuses_inodes || self.model.texts[file.text].confirmed > 0)
     }
@@ -541,41 +552,41 @@ impl World {
         format!("{label},{}", label.repeat(repeats))
     }
 
-    fn header_for(&self, file: &File) -> &'static str {
+    fn header_for(&self, file: &PlannedFile) -> &'static str {
         if self.scenario.is_csv && file.bytes.is_empty() { HEADER } else { "" }
     }
 
     /// A file that is not on the disk yet.
-    pub fn new_file(&mut self, path: &str, records: Vec<String>) -> File {
-        let mut file = File {
+    pub fn new_file(&mut self, path: &str, records: Vec<String>) -> PlannedFile {
+        let mut file = PlannedFile {
             path: path.into(),
             text: self.new_text(RecordText::default()),
-            ..File::default()
+            ..PlannedFile::default()
         };
         records.into_iter().for_each(|record| self.add_record(&mut file, record));
         file
     }
 
-    pub fn add_record(&mut self, file: &mut File, record: String) {
+    pub fn add_record(&mut self, file: &mut PlannedFile, record: String) {
         file.bytes.extend([self.header_for(file), &record, "\n"].concat().bytes());
         self.text(file).records.push(record);
     }
 
-    fn add_records(&mut self, file: &mut File) {
+    fn add_records(&mut self, file: &mut PlannedFile) {
         for _ in 0..self.random.u8(..4) {
             let record = self.new_record();
             self.add_record(file, record);
         }
     }
 
-    fn create(&mut self, path: &str) -> File {
+    fn create(&mut self, path: &str) -> PlannedFile {
         let mut file = self.new_file(path, Vec::new());
         self.write(&mut file, b"");
         file.is_first_content = true;
         file
     }
 
-    fn write(&mut self, file: &mut File, bytes: &[u8]) {
+    fn write(&mut self, file: &mut PlannedFile, bytes: &[u8]) {
         let writer = *file.writer.get_or_insert_with(|| {
             let writer = self.next_serial();
             self.steps.push(DiskStep::Open(writer, file.path.clone()));
@@ -589,13 +600,13 @@ impl World {
     }
 
     fn write_whole(&mut self, path: &str, bytes: &[u8]) {
-        let mut file = File { path: path.into(), ..File::default() };
+        let mut file = PlannedFile { path: path.into(), ..PlannedFile::default() };
         self.write(&mut file, bytes);
         self.release(&mut file);
     }
 
     /// Appends some records, and perhaps the beginning of another.
-    fn extend(&mut self, file: &mut File) {
+    fn extend(&mut self, file: &mut PlannedFile) {
         self.finish_record(file);
         let start = file.bytes.len();
         file.bytes.extend(self.header_for(file).bytes());
@@ -611,14 +622,14 @@ impl World {
         self.write(file, &added);
     }
 
-    fn finish_record(&mut self, file: &mut File) {
+    fn finish_record(&mut self, file: &mut PlannedFile) {
         if let Some((record, cut)) = file.half_written.take() {
             self.write(file, [&record[cut..], "\n"].concat().as_bytes());
             self.text(file).records.push(record);
         }
     }
 
-    fn release(&mut self, file: &mut File) {
+    fn release(&mut self, file: &mut PlannedFile) {
         self.finish_record(file);
         self.steps.extend(file.writer.take().map(DiskStep::Close));
         file.has_written = false;
@@ -626,14 +637,14 @@ impl World {
     }
 
     /// Readies a file for its destruction.
-    fn abandon(&mut self, mut file: File) -> File {
+    fn abandon(&mut self, mut file: PlannedFile) -> PlannedFile {
         self.release(&mut file);
         self.text(&file).is_out_of_reach = true;
         file
     }
 
     /// Puts a file's bytes at its path, as rsync or as `cp` does.
-    fn install(&mut self, file: &mut File) {
+    fn install(&mut self, file: &mut PlannedFile) {
         if self.random.bool() {
             let temporary = format!("{FOLDER}.temporary");
             self.write_whole(&temporary, &file.bytes);
@@ -662,7 +673,7 @@ impl World {
     }
 
     /// A file outside the source is owed only if the daemon has something to find it by.
-    fn leave_source(&mut self, file: &File, is_traceable: bool) {
+    fn leave_source(&mut self, file: &PlannedFile, is_traceable: bool) {
         self.text(file).is_out_of_reach |= self.scenario.is_glob && !is_traceable;
     }
 }

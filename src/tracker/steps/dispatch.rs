@@ -11,7 +11,7 @@ use crate::record::FileId;
 use crate::source::rotation::ancestry;
 use crate::tracker::FileOrder;
 use crate::tracker::files::{Phase, Step};
-use crate::tracker::jobs::{Job, JobKind, StatRequest, Task, Turn};
+use crate::tracker::jobs::{Job, JobKind, JobTask, StatRequest, Turn};
 use crate::tracker::queues::kind_for;
 use crate::tracker::state::TrackerState;
 
@@ -44,19 +44,19 @@ pub fn next_dispatch(tracker: &TrackerState) -> Option<Timestamp> {
     starts.filter(|time| *time > tracker.now).min()
 }
 
-fn next_inspection(tracker: &mut TrackerState) -> Option<Task> {
+fn next_inspection(tracker: &mut TrackerState) -> Option<JobTask> {
     if let Some(paths) = tracker.inspections.start_stat(tracker.listing.is_receiving) {
         let requests = paths.into_iter().map(|path| stat_request(tracker, path));
-        return Some(Task::Stat(requests.collect()));
+        return Some(JobTask::Stat(requests.collect()));
     }
     while let Some(path) = tracker.inspections.start_identify() {
         if let Some(file) = tracker.untracked.get(&path) {
             let relatives = Box::new(find_relatives(tracker, file));
-            return Some(Task::Identify(file.entry.clone(), relatives));
+            return Some(JobTask::Identify(file.entry.clone(), relatives));
         }
         tracker.inspections.identify_ended(&path);
     }
-    tracker.searches.start(tracker.now).map(Task::ListFolder)
+    tracker.searches.start(tracker.now).map(JobTask::ListFolder)
 }
 
 fn stat_request(tracker: &TrackerState, path: Arc<str>) -> StatRequest {
@@ -72,9 +72,9 @@ fn stat_request(tracker: &TrackerState, path: Arc<str>) -> StatRequest {
     StatRequest { path, finished, wants_head }
 }
 
-fn next_unsorted(tracker: &mut TrackerState, kind: JobKind) -> Option<Task> {
+fn next_unsorted(tracker: &mut TrackerState, kind: JobKind) -> Option<JobTask> {
     if let Some(position) = tracker.rewound.pop_if(|_| kind == JobKind::Small) {
-        return Some(Task::PutBack(Box::new(position)));
+        return Some(JobTask::PutBack(Box::new(position)));
     }
     while let Some(id) = tracker.queue.pop_unsorted(kind) {
         if tracker.tracks.get(id).is_some() && begin_read(tracker, id) {
@@ -86,7 +86,7 @@ fn next_unsorted(tracker: &mut TrackerState, kind: JobKind) -> Option<Task> {
     None
 }
 
-fn next_removal(tracker: &mut TrackerState, kind: JobKind) -> Option<Task> {
+fn next_removal(tracker: &mut TrackerState, kind: JobKind) -> Option<JobTask> {
     // A path that is yet to be looked at may be a hard link, which must get the position.
     if tracker.listing.has_unsorted_files() && !tracker.settings.trusts_listings {
         return None;
@@ -95,13 +95,13 @@ fn next_removal(tracker: &mut TrackerState, kind: JobKind) -> Option<Task> {
         let Some(track) = tracker.tracks.get_mut(id) else { continue };
         if let Phase::Removing(step @ Step::Queued) = &mut track.phase {
             *step = Step::Running;
-            return Some(Task::Remove(track.position.clone(), track.complete));
+            return Some(JobTask::Remove(track.position.clone(), track.complete));
         }
     }
     None
 }
 
-fn next_sorted(tracker: &mut TrackerState, kind: JobKind) -> Option<Task> {
+fn next_sorted(tracker: &mut TrackerState, kind: JobKind) -> Option<JobTask> {
     let is_strict = tracker.settings.is_strict_order;
     loop {
         if is_strict && may_find_earlier_file(tracker) {
@@ -172,7 +172,7 @@ fn begin_read(tracker: &mut TrackerState, id: FileId) -> bool {
     is_readable
 }
 
-fn read_task(tracker: &TrackerState, id: FileId, turn: Turn) -> Option<Task> {
+fn read_task(tracker: &TrackerState, id: FileId, turn: Turn) -> Option<JobTask> {
     let track = &tracker.tracks[id];
-    Some(Task::Read(track.position.clone(), Box::new(track.read_state()?.clone()), turn))
+    Some(JobTask::Read(track.position.clone(), Box::new(track.read_state()?.clone()), turn))
 }

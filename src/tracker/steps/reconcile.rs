@@ -15,7 +15,8 @@ use crate::source::rotation::{ancestry, is_archive};
 use crate::source::{Admission, Entry, Inodes, split_path};
 use crate::tracker::completeness::with_first_sighting;
 use crate::tracker::files::{
-    Attachment, Committed, Phase, ReadState, Relative, Relatives, Skip, Step, Track, UntrackedFile,
+    Attachment, CommittedPart, Phase, ReadState, Relative, Relatives, Skip, Step, Track,
+    UntrackedFile,
 };
 use crate::tracker::jobs::{FolderEntry, Identity, StatAnswer, has_moved};
 use crate::tracker::queues::{Priority, Wake};
@@ -367,7 +368,7 @@ fn begin(tracker: &mut TrackerState, entry: Entry, skip: Option<Skip>) {
     let mut state = ReadState::new(entry.clone(), tracker.now);
     state.skip = skip;
     tracker.tracks.insert(Track {
-        committed: Committed::default(),
+        committed: CommittedPart::default(),
         phase: Phase::Following(Step::Waiting, state),
         ..Track::new(Box::new(position), Attachment::Attached { listing: 0 })
     });

@@ -9,7 +9,7 @@ use crate::format::Guess;
 use crate::format::detect::extension::format_extension;
 use crate::format::detect::head::{Head, HeadText, skip_lines};
 use crate::schema::Notation;
-use crate::schema::number::{Number, is_numeric};
+use crate::schema::number::{NumberParts, is_numeric};
 
 /// Among equals the earlier wins, since the later are commoner in text.
 const DELIMITERS: [&str; 7] = ["\x01", "\t", ";", "|", ",", "^", "~"];
@@ -194,7 +194,7 @@ fn is_table_of_numbers(sample: &TableSample) -> bool {
     let even = || rest.iter().filter(|row| row.filled_width() == width);
     let cells = || even().flat_map(|row| &row.cells[..width]);
     let is_amount = |cell: &&String| {
-        Number::parse(cell, Notation::JSON).is_some_and(|number| !number.looks_like_code())
+        NumberParts::parse(cell, Notation::JSON).is_some_and(|number| !number.looks_like_code())
     };
     // Whole numbers alone, under no names, may be one number in groups of digits.
     let is_one_number = |cell: &String| is_numeric(cell) && !cell.contains('.');
