@@ -24,5 +24,5 @@ pub use parallel::in_parallel;
 pub use producer::{Capacity, Outgoing, Producer};
 pub use progress_log::{ProgressLog, ProgressReader};
 pub use settings::{Delivery, KafkaSettings};
-pub use topic::{Topic, TopicPurpose, TopicSpec};
+pub use topic::{Topic, TopicPurpose, TopicSpec, USUAL_TOPIC_BYTES, room_within};
 pub use validation::check_properties;

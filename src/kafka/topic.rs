@@ -3,7 +3,14 @@
 use std::sync::Arc;
 
 use super::Error;
-use crate::record::USUAL_TOPIC_BYTES;
+
+/// Kafka's default for a topic's `max.message.bytes`.
+pub const USUAL_TOPIC_BYTES: usize = 1_048_588;
+
+/// What fits a topic's limit, with room for a batch's framing and for compression that grows it.
+pub const fn room_within(topic_bytes: usize) -> usize {
+    topic_bytes.saturating_sub(160 + topic_bytes / 200)
+}
 
 /// What a topic is used for, which decides the settings that it needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

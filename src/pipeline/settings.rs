@@ -7,12 +7,11 @@ use serde::Deserialize;
 
 use super::OtherPipelines;
 use super::overlap::Conflict;
-use crate::kafka::{self, ProgressLog, ReadUntil, TopicPurpose, TopicSpec};
+use crate::kafka::{self, ProgressLog, ReadUntil, TopicPurpose, TopicSpec, room_within};
 use crate::monitor::PipelineDescription;
 use crate::output::{RegistryError, Resolutions};
 use crate::progress::{Owner, ProgressState, Scope};
 use crate::reader::{ConversionSettings, ErrorPolicy};
-use crate::record::room_within;
 use crate::source::{After, SourceSettings};
 use crate::tracker::FileOrder;
 

@@ -7,14 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fault, KindCounts, Origin, RecordLocation, is_default};
 
-/// Kafka's default for a topic's `max.message.bytes`.
-pub const USUAL_TOPIC_BYTES: usize = 1_048_588;
-
-/// What fits a topic's limit, with room for a batch's framing and for compression that grows it.
-pub const fn room_within(topic_bytes: usize) -> usize {
-    topic_bytes.saturating_sub(160 + topic_bytes / 200)
-}
-
 /// What became of rows. The records read are the sum of the first three, so none can go missing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

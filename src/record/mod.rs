@@ -9,9 +9,7 @@ mod origin;
 mod read_at;
 mod value;
 
-pub use batch::{
-    Batch, Counts, Destination, Message, Reject, Span, USUAL_TOPIC_BYTES, room_within,
-};
+pub use batch::{Batch, Counts, Destination, Message, Reject, Span};
 pub use bookmark::{Bookmark, Cursor, Nesting, RecordEnd, RestartPoint};
 pub use fault::{Fault, FaultKind, KindCounts, fault_label};
 pub use fault_groups::{FaultGroup, FaultGroups};

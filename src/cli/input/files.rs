@@ -12,12 +12,13 @@ use super::selector::PipelineSelector;
 use super::stored::StoredTypes;
 use crate::config::{Config, ConfigError, RequiredSettings, address_of};
 use crate::format::FormatMemory;
+use crate::kafka::USUAL_TOPIC_BYTES;
 use crate::pipeline::Pipeline;
 use crate::reader::{
     ConversionSettings, Guesses, InferredTypes, ReadError, ReadRequest, Reader, ReaderContext,
     Snapshot, ThreadPool,
 };
-use crate::record::{FileId, Origin, ReadAt, USUAL_TOPIC_BYTES};
+use crate::record::{FileId, Origin, ReadAt};
 use crate::schema::Inferred;
 use crate::source::{Directory, Entry, Source, SourceFilter, SourceSettings, Spool};
 

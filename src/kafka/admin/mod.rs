@@ -16,9 +16,10 @@ use rdkafka::metadata::{Metadata, MetadataBroker};
 use self::creation::{DELETE_RETENTION_MS, Replicas};
 use super::client::{AdminError, Context, KafkaClient, Probe, TIMEOUT};
 use super::producer::take_id;
-use super::{Error, KafkaSettings, Operation, Result, Topic, TopicPurpose, TopicSpec};
+use super::{
+    Error, KafkaSettings, Operation, Result, Topic, TopicPurpose, TopicSpec, USUAL_TOPIC_BYTES,
+};
 use crate::kafka::client::admin_api;
-use crate::record::USUAL_TOPIC_BYTES;
 use crate::text::count;
 
 const CREATION_POLL: Duration = Duration::from_millis(5);

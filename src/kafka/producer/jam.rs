@@ -13,6 +13,7 @@ const LONGEST_HURRY: u32 = 20;
 const SOON: u32 = 3;
 const GROWTH: u32 = 4;
 
+/// A detector of a full queue in which no batch can fill.
 pub struct Jam {
     /// How long a working broker may take to acknowledge a batch.
     timeout: Duration,

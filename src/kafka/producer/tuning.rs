@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use rdkafka::ClientConfig;
 
-use crate::kafka::{KafkaSettings, Topic};
-use crate::record::room_within;
+use crate::kafka::{KafkaSettings, Topic, room_within};
 
 /// Short, because a dead writer's open transaction holds up every reader of the progress topic.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
@@ -35,6 +34,7 @@ pub struct Capacity {
     pub spare_time: Duration,
 }
 
+/// A producer's librdkafka properties, and the limits that follow from them.
 pub struct Tuning {
     pub config: ClientConfig,
     /// For a record's delivery, and for a transaction.

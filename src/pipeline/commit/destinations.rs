@@ -1,10 +1,9 @@
 //! Finds or creates the topics of a pipeline, and registers its schema.
 
-use crate::kafka::{Cluster, Error, Topic, in_parallel};
+use crate::kafka::{Cluster, Error, Topic, in_parallel, room_within};
 use crate::output::{Compatibility, Registry, RegistryError, Resolutions, avro};
 use crate::pipeline::{LaneError, LaneResult, Pipeline, TopicSet};
 use crate::reader::ConversionSettings;
-use crate::record::room_within;
 
 /// A pipeline's topics as they are now, and how records are converted for them.
 #[derive(Clone)]
