@@ -3,19 +3,20 @@
 //! `docs/architecture.md` shows how the modules depend on each other.
 
 pub mod cli;
-pub mod config;
-pub mod dlq;
-pub mod format;
-pub mod kafka;
-pub mod monitor;
-pub mod output;
-pub mod pipeline;
-pub mod progress;
-pub mod reader;
-pub mod record;
-pub mod schema;
+mod config;
+mod dlq;
+mod format;
+mod kafka;
+mod monitor;
+mod output;
+mod pipeline;
+mod progress;
+mod reader;
+mod record;
+mod schema;
 #[cfg(test)]
 mod seeds;
+/// It is public only for its contract tests, which need real servers.
 pub mod source;
 mod text;
-pub mod tracker;
+mod tracker;

@@ -5,4 +5,5 @@
 #[error("{0}")]
 pub struct ConfigError(pub String);
 
+/// The result of reading a setting.
 pub type Result<T, E = ConfigError> = std::result::Result<T, E>;

@@ -14,6 +14,7 @@ pub struct Row {
     pub(super) keys: String,
 }
 
+/// The place that holds one field's text.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Cell {
     Absent,

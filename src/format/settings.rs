@@ -4,13 +4,11 @@ use encoding_rs::Encoding;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::FormatType;
 use crate::schema::{Decimal, Schema};
 
-/// A pipeline's `format` settings. What is not set is found for each file.
+/// A pipeline's `format` settings, other than the type. What is not set is detected for each file.
 #[derive(Debug, Clone, Default)]
 pub struct Format {
-    pub kind: Option<FormatType>,
     pub encoding: Option<&'static Encoding>,
     pub delimiter: Option<String>,
     /// `Some(None)` turns quoting off.

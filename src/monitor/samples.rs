@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::output::Excerpt;
-use crate::record::{Batch, FaultGroup, FaultGroups, Reject, fault_label};
+use crate::record::{Batch, DeadLetterMessage, FaultGroup, FaultGroups, fault_label};
 
 const MAX_GROUPS: usize = 40;
 /// Few enough that an open group leaves the next ones in sight on the page.
@@ -33,10 +33,10 @@ struct Sample {
 impl DeadLetterSamples {
     pub fn of(batch: &Batch) -> Self {
         let mut groups = Self::default();
-        for reject in batch.rejects.iter().rev() {
-            let samples = groups.0.add(reject.fault.kind, &reject.fault.column, 1);
+        for letter in batch.dead_letters.iter().rev() {
+            let samples = groups.0.add(letter.fault.kind, &letter.fault.column, 1);
             if samples.len() < MAX_SAMPLES {
-                samples.insert(0, Sample::new(batch, reject));
+                samples.insert(0, Sample::new(batch, letter));
             }
         }
         groups
@@ -79,14 +79,14 @@ impl fmt::Display for DeadLetterSamples {
 }
 
 impl Sample {
-    fn new(batch: &Batch, reject: &Reject) -> Self {
+    fn new(batch: &Batch, letter: &DeadLetterMessage) -> Self {
         Self {
             path: batch.origin.path.clone(),
-            line: reject.message.place.line,
+            line: letter.message.location.line,
             time: batch.time.clone(),
-            message: reject.fault.message.clone(),
-            excerpt: Excerpt::of(batch.slice(reject.message.value), reject.field, EXCERPT_BYTES),
-            is_declared: reject.fault.is_declared,
+            message: letter.fault.message.clone(),
+            excerpt: Excerpt::of(batch.slice(letter.message.value), letter.field, EXCERPT_BYTES),
+            is_declared: letter.fault.is_declared,
         }
     }
 }

@@ -42,9 +42,9 @@ impl TransactionStats {
     pub fn add_batch(&mut self, batch: &Batch) {
         let Batch { counts, input_bytes: bytes, dropped, warnings, .. } = *batch;
         self.totals += CommitTotals { counts, bytes, dropped, warnings, ..CommitTotals::default() };
-        if !batch.rejects.is_empty() {
-            for reject in &batch.rejects {
-                self.totals.dead_letters[reject.fault.kind] += 1;
+        if !batch.dead_letters.is_empty() {
+            for letter in &batch.dead_letters {
+                self.totals.dead_letters[letter.fault.kind] += 1;
             }
             self.groups.absorb(&DeadLetterSamples::of(batch));
         }

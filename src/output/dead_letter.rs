@@ -8,19 +8,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::record::{
-    Batch, Destination, Fault, FaultKind, Message, Origin, RecordLocation, Reject, Span, is_default,
+    Batch, DeadLetterMessage, Destination, Fault, FaultKind, Message, Origin, RecordLocation, Span,
+    is_default,
 };
 
-/// What a replay needs besides the record. It is opaque here, and encoded once for each file.
-pub type Context = Box<RawValue>;
+/// The layout that a replay needs besides the record. It is opaque here.
+pub type ReplayContext = Box<RawValue>;
 
 /// A letter that this release has written.
 pub type DeadLetter<'a> = StoredLetter<'a, FaultKind>;
 /// A letter of any release, with its kinds as text.
 pub type AnyDeadLetter<'a> = StoredLetter<'a, Arc<str>>;
 
-/// A later release may add kinds and fields. A letter of a new kind has a `length` of 0 if it is
-/// about a whole file.
+/// The JSON value of a dead letter. A later release may add kinds and fields. A letter of a new
+/// kind has a `length` of 0 if it is about a whole file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredLetter<'a, Kind: Clone> {
     #[serde(borrow)]
@@ -56,7 +57,7 @@ pub struct StoredLetter<'a, Kind: Clone> {
 /// A record, or a whole file, that is not published.
 #[derive(Debug, Clone, Copy)]
 pub struct BadRecord<'a> {
-    pub place: RecordLocation,
+    pub location: RecordLocation,
     /// In the file. It is more than `raw` holds if the record was too large to keep.
     pub length: u64,
     pub raw: &'a [u8],
@@ -67,11 +68,11 @@ pub struct BadRecord<'a> {
     pub field: Option<Span>,
 }
 
-/// Writes the dead letters of one file.
+/// An encoder for the dead letters of one file.
 #[derive(Debug)]
 pub struct DeadLetterWriter {
     pub origin: Arc<Origin>,
-    pub context: Option<Context>,
+    pub context: Option<ReplayContext>,
     /// What the dead-letter topic accepts.
     pub max_bytes: usize,
 }
@@ -80,40 +81,40 @@ impl DeadLetterWriter {
     /// Room for Kafka headers, apart from the message that one of them repeats.
     const HEADER_BYTES: usize = 160;
 
-    pub fn add(&self, refused: BadRecord, batch: &mut Batch) {
+    pub fn add(&self, bad: BadRecord, batch: &mut Batch) {
         let Origin { pipeline, node, file, path } = &*self.origin;
         let mut id = String::new();
-        file.write_record_id(refused.place.offset, &mut id);
-        let mut fault = refused.faults[0].clone();
+        file.write_record_id(bad.location.offset, &mut id);
+        let mut fault = bad.faults[0].clone();
         let mut letter = DeadLetter {
             id: id.into(),
             pipeline: Cow::Borrowed(pipeline),
             node: Cow::Borrowed(node),
             path: Cow::Borrowed(path),
-            line: refused.place.line,
-            offset: refused.place.offset,
-            length: refused.length,
+            line: bad.location.line,
+            offset: bad.location.offset,
+            length: bad.length,
             time: Cow::Borrowed(&batch.time),
             kind: fault.kind,
             column: fault.column.clone(),
-            message: Cow::Borrowed(&refused.faults[0].message),
+            message: Cow::Borrowed(&bad.faults[0].message),
             record: None,
             record_base64: None,
             truncated: false,
-            faults: Cow::Borrowed(if refused.faults.len() > 1 { refused.faults } else { &[] }),
+            faults: Cow::Borrowed(if bad.faults.len() > 1 { bad.faults } else { &[] }),
             context: self.context.as_deref(),
         };
         let start = batch.bytes.len();
         batch.bytes.extend_from_slice(letter.id.as_bytes());
         let key = Span::new(start, batch.bytes.len());
-        let whole = refused.text.map_or(refused.raw.len(), str::len);
+        let whole = bad.text.map_or(bad.raw.len(), str::len);
         let mut kept = whole.min(self.max_bytes);
         loop {
-            match refused.text {
+            match bad.text {
                 Some(text) => letter.record = Some(text[..text.floor_char_boundary(kept)].into()),
-                None => letter.record_base64 = Some(BASE64_STANDARD.encode(&refused.raw[..kept])),
+                None => letter.record_base64 = Some(BASE64_STANDARD.encode(&bad.raw[..kept])),
             }
-            letter.truncated |= kept < whole || refused.length > refused.raw.len() as u64;
+            letter.truncated |= kept < whole || bad.length > bad.raw.len() as u64;
             batch.bytes.truncate(key.range().end);
             serde_json::to_writer(&mut batch.bytes, &letter).expect("a vector takes any bytes");
             let size = batch.bytes.len() - start
@@ -131,10 +132,15 @@ impl DeadLetterWriter {
             destination: Destination::DeadLetters,
             key: Some(key),
             value: Span::new(key.range().end, batch.bytes.len()),
-            place: refused.place,
+            location: bad.location,
         };
-        let other_faults = refused.faults[1..].to_vec();
-        batch.rejects.push(Reject { message, fault, other_faults, field: refused.field });
+        let other_faults = bad.faults[1..].to_vec();
+        batch.dead_letters.push(DeadLetterMessage {
+            message,
+            fault,
+            other_faults,
+            field: bad.field,
+        });
     }
 }
 

@@ -7,6 +7,7 @@ use super::DeadLetter;
 use crate::record::Span;
 use crate::text::{head, tail};
 
+/// The part of a bad record that is shown: the faulty field, and the text around it.
 #[derive(Debug, Clone, Serialize)]
 pub struct Excerpt {
     pub before: String,

@@ -17,6 +17,6 @@ pub use encoder::{Encoder, EncoderSettings, OutputRecord, Rescued, Unencodable};
 pub use encoders::{OutputType, avro};
 pub use excerpt::Excerpt;
 pub use registry::{Compatibility, Credentials, Registry, RegistryError, RegistryTls};
-pub use schema::{EXTRA, OutputSchema, RESCUED, Resolution, Resolutions};
+pub use schema::{EXTRA, OutputSchema, RESCUED, TimeUnit, TimeUnits};
 pub use settings::{Output, PolicyEffects};
 pub use warehouse::Warehouse;

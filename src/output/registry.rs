@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{OutputSchema, Resolutions, avro};
+use super::{OutputSchema, TimeUnits, avro};
 use crate::text::{head, redact};
 use anyhow::Context;
 use reqwest::blocking::{Client, RequestBuilder};
@@ -16,6 +16,7 @@ use serde_json::json;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REASON_BYTES: usize = 2_000;
 
+/// A client of a schema registry.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Registry {
     /// Without credentials, so that it can be shown.
@@ -24,13 +25,14 @@ pub struct Registry {
     tls: RegistryTls,
 }
 
+/// The secret with which tailsift signs in to a registry.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Credentials {
     Basic { username: String, password: String },
     Bearer(String),
 }
 
-/// PEM files. They are read for each connection, so they can be renewed in place.
+/// The PEM files for TLS. They are read for each connection, so they can be renewed in place.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct RegistryTls {
     /// Trusted instead of the system's authorities.
@@ -39,6 +41,7 @@ pub struct RegistryTls {
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
+/// The reason why a request to the registry failed.
 #[derive(Debug, thiserror::Error)]
 pub enum RegistryError {
     /// Trying again can help.
@@ -86,7 +89,7 @@ impl Registry {
         Ok(Self { url, credentials, tls })
     }
 
-    /// The schema's id. One that is registered already needs no right to write.
+    /// The schema's id. One that is registered already needs no permission to write.
     pub fn register(&self, topic: &str, schema: &serde_json::Value) -> Result<u32, RegistryError> {
         let call = Call::new(self, topic)?;
         match call.look_up(schema)? {
@@ -98,7 +101,7 @@ impl Registry {
         }
     }
 
-    /// Changes nothing.
+    /// Says what `register` would do, and changes nothing.
     pub fn check(
         &self,
         topic: &str,
@@ -122,13 +125,13 @@ impl Registry {
     /// The units of those times and timestamps of `table` that have none in the settings, each from
     /// the last version that has the field. A registry takes a change of unit for compatible, but a
     /// consumer with the earlier schema would be wrong by a factor of 1,000.
-    pub fn resolutions(
+    pub fn time_units(
         &self,
         topic: &str,
         table: &OutputSchema,
-    ) -> Result<Resolutions, RegistryError> {
-        let mut open = table.without_resolution();
-        let mut found = Resolutions::new();
+    ) -> Result<TimeUnits, RegistryError> {
+        let mut open = table.without_time_unit();
+        let mut found = TimeUnits::new();
         if open.is_empty() {
             return Ok(found);
         }
@@ -140,9 +143,9 @@ impl Registry {
         {
             let schema = call.schema(version)?;
             open.retain(|(field, name)| {
-                let resolution = avro::resolution_in(&schema, name);
-                found.extend(resolution.map(|resolution| (field.name.clone(), resolution)));
-                resolution.is_none()
+                let time_unit = avro::time_unit_in(&schema, name);
+                found.extend(time_unit.map(|time_unit| (field.name.clone(), time_unit)));
+                time_unit.is_none()
             });
         }
         Ok(found)

@@ -31,7 +31,7 @@ pub struct OutputField {
     pub kind: FieldKind,
     pub nullable: bool,
     /// For a time or a timestamp in Avro, if the settings or the registry have decided it.
-    pub resolution: Option<Resolution>,
+    pub time_unit: Option<TimeUnit>,
 }
 
 /// All that an encoder needs to know about a field.
@@ -39,20 +39,20 @@ pub struct OutputField {
 pub struct FieldType {
     pub kind: FieldKind,
     pub nullable: bool,
-    pub resolution: Resolution,
+    pub time_unit: TimeUnit,
 }
 
 impl FieldType {
     /// The type of the values in `_extra` and `_rescued`.
     pub const TEXT: Self =
-        Self { kind: FieldKind::String, nullable: true, resolution: Resolution::Milliseconds };
+        Self { kind: FieldKind::String, nullable: true, time_unit: TimeUnit::Milliseconds };
 }
 
 impl OutputField {
     pub(super) fn field_type(&self) -> FieldType {
         // Kafka Connect's types count milliseconds, and its sinks misread a finer unit.
-        let resolution = self.resolution.unwrap_or(Resolution::Milliseconds);
-        FieldType { kind: self.kind, nullable: self.nullable, resolution }
+        let time_unit = self.time_unit.unwrap_or(TimeUnit::Milliseconds);
+        FieldType { kind: self.kind, nullable: self.nullable, time_unit }
     }
 }
 
@@ -89,9 +89,9 @@ impl OutputSchema {
     }
 
     /// The times and timestamps whose unit is not decided, each with its plain name.
-    pub fn without_resolution(&self) -> Vec<(&OutputField, String)> {
+    pub fn without_time_unit(&self) -> Vec<(&OutputField, String)> {
         let named = self.fields().zip(self.plain_names());
-        named.filter(|(field, _)| field.kind.has_clock() && field.resolution.is_none()).collect()
+        named.filter(|(field, _)| field.kind.has_clock() && field.time_unit.is_none()).collect()
     }
 
     /// The fields' names as `respell` has them, numbered where they would differ in case alone or
@@ -159,16 +159,16 @@ impl FieldKind {
 }
 
 /// A map from the names of time and timestamp fields to their units in the registry.
-pub type Resolutions = BTreeMap<String, Resolution>;
+pub type TimeUnits = BTreeMap<String, TimeUnit>;
 
 /// The unit in which an output counts time, in digits after the seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Resolution {
+pub enum TimeUnit {
     Milliseconds = 3,
     Microseconds = 6,
 }
 
-impl Resolution {
+impl TimeUnit {
     /// For a column's `precision`.
     pub fn of_digits(digits: u32) -> Option<Self> {
         [Self::Milliseconds, Self::Microseconds].into_iter().find(|own| *own as u32 == digits)

@@ -2,9 +2,7 @@
 
 use super::encoders::OutputType;
 use super::registry::Registry;
-use super::schema::{
-    EXTRA, FieldKind, OutputField, OutputSchema, RESCUED, Resolution, Resolutions,
-};
+use super::schema::{EXTRA, FieldKind, OutputField, OutputSchema, RESCUED, TimeUnit, TimeUnits};
 use crate::record::MetadataField;
 use crate::schema::Column;
 
@@ -20,7 +18,7 @@ pub struct Output {
     pub registry: Option<Registry>,
     /// The Avro schema's id in the registry. It stays 0 where nothing is published.
     pub schema_id: u32,
-    pub registered_resolutions: Resolutions,
+    pub registered_time_units: TimeUnits,
 }
 
 /// The ways in which a pipeline's settings change the fields of a message.
@@ -43,14 +41,14 @@ impl Output {
             name: name.into(),
             kind,
             nullable,
-            resolution: None,
+            time_unit: None,
         };
         let columns = columns.into_iter().map(|column| {
             let nullable = !column.rules.required || effects.null_when_required;
             let kind = FieldKind::of_column(column);
             let digits = column.precision.filter(|_| kind.has_clock());
-            let resolution = digits.and_then(Resolution::of_digits);
-            OutputField { resolution, ..field(&column.name, kind, nullable) }
+            let time_unit = digits.and_then(TimeUnit::of_digits);
+            OutputField { time_unit, ..field(&column.name, kind, nullable) }
         });
         let extra =
             (is_typed && effects.extra_columns).then(|| field(EXTRA, FieldKind::Map, false));
@@ -65,8 +63,8 @@ impl Output {
             rescued,
         };
         for field in schema.columns.iter_mut().chain(&mut schema.metadata) {
-            let registered = self.registered_resolutions.get(&field.name);
-            field.resolution = field.resolution.or(registered.copied());
+            let registered = self.registered_time_units.get(&field.name);
+            field.time_unit = field.time_unit.or(registered.copied());
         }
         schema
     }

@@ -3,6 +3,7 @@
 use super::OutputType;
 use crate::output::schema::{FieldKind, OutputField, OutputSchema, plain_name};
 
+/// A database that `schema` can write a `CREATE TABLE` statement for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Warehouse {
     Snowflake,

@@ -9,7 +9,7 @@ use super::OtherPipelines;
 use super::overlap::Conflict;
 use crate::kafka::{self, ProgressLog, ReadUntil, TopicPurpose, TopicSpec, room_within};
 use crate::monitor::PipelineDescription;
-use crate::output::{RegistryError, Resolutions};
+use crate::output::{RegistryError, TimeUnits};
 use crate::progress::{Owner, ProgressState, Scope};
 use crate::reader::{ConversionSettings, ErrorPolicy};
 use crate::source::{After, SourceSettings};
@@ -211,10 +211,10 @@ impl Pipeline {
     }
 
     /// The time units that the pipeline's fields keep, because they are registered already.
-    pub fn registered_resolutions(&self) -> Result<Resolutions, RegistryError> {
+    pub fn registered_time_units(&self) -> Result<TimeUnits, RegistryError> {
         match &self.conversion.output.registry {
-            Some(registry) => registry.resolutions(&self.topics.data, &self.conversion.table(&[])),
-            None => Ok(Resolutions::new()),
+            Some(registry) => registry.time_units(&self.topics.data, &self.conversion.table(&[])),
+            None => Ok(TimeUnits::new()),
         }
     }
 

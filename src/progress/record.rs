@@ -72,6 +72,7 @@ pub struct Claim {
     pub instance: u64,
 }
 
+/// The stored value of a record of the kind `types`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Columns {
     pub columns: Vec<Inferred>,
@@ -80,12 +81,14 @@ pub(super) struct Columns {
     pub memory: Option<FormatMemory>,
 }
 
+/// The stored value of a record of the kind `lanes`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Lanes {
     /// They have been fenced since a greater number was stored.
     pub retired: bool,
 }
 
+/// The stored value of a record of the kind `heartbeat`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Heartbeat {
     time: Timestamp,

@@ -81,7 +81,7 @@ impl ReaderContext {
         reason: &str,
     ) -> Batch {
         let mut batch = Batch::new(origin.clone());
-        let place =
+        let location =
             RecordLocation { offset: bookmark.fingerprint.length, line: bookmark.cursor.lines + 1 };
         let faults = &[Fault::new(FaultKind::UnreadableFile, reason)];
         let writer = DeadLetterWriter {
@@ -90,7 +90,7 @@ impl ReaderContext {
             max_bytes: self.conversion.limits.dead_letter_bytes,
         };
         writer.add(
-            BadRecord { place, length: 0, raw: &[], text: Some(""), faults, field: None },
+            BadRecord { location, length: 0, raw: &[], text: Some(""), faults, field: None },
             &mut batch,
         );
         batch

@@ -58,7 +58,7 @@ pub enum ReplayResult {
     /// It is not a record, but a comment, a trailer or the like.
     Skipped,
     /// Nothing of it is among the batch's messages.
-    Refused(Fault),
+    Failed(Fault),
 }
 
 pub fn convert(plan: &FilePlan, block: &Block) -> Result<Converted, Interruption> {
@@ -67,7 +67,7 @@ pub fn convert(plan: &FilePlan, block: &Block) -> Result<Converted, Interruption
     let mut converted = converter.output;
     let batch = &mut converted.batch;
     batch.counts.published = batch.messages.len() as u64;
-    batch.counts.dead_lettered = batch.rejects.len() as u64;
+    batch.counts.dead_lettered = batch.dead_letters.len() as u64;
     Ok(converted)
 }
 
@@ -106,11 +106,11 @@ pub fn convert_each(
         let (bytes, messages) = (before.bytes.len(), before.messages.len());
         converter.convert_block(block)?;
         let batch = &mut converter.output.batch;
-        results.push(match batch.rejects.drain(..).next() {
-            Some(reject) => {
+        results.push(match batch.dead_letters.drain(..).next() {
+            Some(letter) => {
                 batch.bytes.truncate(bytes);
                 batch.messages.truncate(messages);
-                ReplayResult::Refused(reject.fault)
+                ReplayResult::Failed(letter.fault)
             }
             None if batch.messages.len() == messages => ReplayResult::Skipped,
             None => ReplayResult::Published(messages..batch.messages.len()),
@@ -245,8 +245,7 @@ impl<'a> Converter<'a> {
             });
         }
         let value = Span::new(start, out.len());
-        let mut message =
-            Message { destination: Destination::Data, key: None, value, place: location };
+        let mut message = Message { destination: Destination::Data, key: None, value, location };
         if needs_fields {
             self.convert_fields(text, raw, &mut message)?;
         }
@@ -271,7 +270,7 @@ impl<'a> Converter<'a> {
             values: bumpalo::collections::Vec::new_in(&self.arena),
             key: None,
             destination: message.destination,
-            location: message.place,
+            location: message.location,
             time,
             faults: &mut self.faults,
             scratch: &mut self.scratch,
@@ -349,7 +348,7 @@ impl<'a> Converter<'a> {
         outcome: Outcome,
         start: usize,
         record: &Record,
-        place: RecordLocation,
+        location: RecordLocation,
         length: u64,
     ) -> Result<(), Fault> {
         let Ruling { policy, mut faults, field } = self.faults.take_ruling();
@@ -372,7 +371,7 @@ impl<'a> Converter<'a> {
             _ => {
                 batch.bytes.truncate(start);
                 let (raw, text) = (record.raw, record.text.as_deref());
-                let bad = BadRecord { place, length, raw, text, faults: &faults, field };
+                let bad = BadRecord { location, length, raw, text, faults: &faults, field };
                 self.plan.dead_letters.add(bad, batch);
             }
         }

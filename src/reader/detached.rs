@@ -16,7 +16,7 @@ use crate::record::{Batch, Bookmark, Cursor, Origin, RecordLocation, Span};
 /// when two rows that ran together have been separated.
 #[derive(Debug, Clone)]
 pub struct DetachedRecord {
-    pub place: RecordLocation,
+    pub location: RecordLocation,
     pub bytes: Bytes,
 }
 
@@ -35,8 +35,8 @@ pub fn convert_detached(
         plan.keeps_layout = true;
         match convert_each(&plan, &blocks) {
             Ok(converted) => return Ok(converted),
-            Err(Interruption::Halt(_, place, fault)) => {
-                return Err(ReadError::Halted(place, fault));
+            Err(Interruption::Halt(_, location, fault)) => {
+                return Err(ReadError::Halted(location, fault));
             }
             Err(Interruption::Undecided) => {
                 context.types.learn(&plan, blocks.iter(), &context.guesses)?
@@ -48,7 +48,7 @@ pub fn convert_detached(
 
 impl DetachedRecord {
     fn block(&self, cutter: &mut Cutter, shape: &Shape) -> Block {
-        let RecordLocation { offset, line } = self.place;
+        let RecordLocation { offset, line } = self.location;
         let cursor = Cursor { offset, lines: line.saturating_sub(1), ..Cursor::default() };
         let units = CodeUnits::of(&self.bytes, cutter.encoding).bytes;
         let frames = match shape {

@@ -112,6 +112,7 @@ impl<'a> Reader<'a> {
                         bytes,
                         input,
                         may_wait,
+                        format_type: context.conversion.format_type,
                         format,
                         schema,
                         inferred: &inferred,

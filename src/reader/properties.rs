@@ -68,10 +68,10 @@ impl Reading {
         self.request.layout = stored(&reader.layout().cloned());
         let values = batch.messages.iter().map(|message| batch.slice(message.value).to_vec());
         self.outcome.published.extend(values);
-        for reject in &batch.rejects {
-            serde_json::from_slice::<Value>(batch.slice(reject.message.value)).unwrap();
-            let place = reject.message.place;
-            self.outcome.dead_letters.push((place.offset, place.line, reject.fault.kind));
+        for letter in &batch.dead_letters {
+            serde_json::from_slice::<Value>(batch.slice(letter.message.value)).unwrap();
+            let location = letter.message.location;
+            self.outcome.dead_letters.push((location.offset, location.line, letter.fault.kind));
         }
         self.outcome.dropped += batch.counts.dropped;
         Ok(true)

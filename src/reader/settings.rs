@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde::Deserialize;
 
-use crate::format::{Format, Layout, Shape};
+use crate::format::{Format, FormatType, Layout, Shape};
 use crate::output::{AvroDecoder, Output, OutputSchema, OutputType, PolicyEffects};
 use crate::record::FaultKind;
 use crate::schema::{Column, ExtraColumns, Schema};
@@ -14,6 +14,7 @@ pub(super) const DEFAULT_MESSAGE_BYTES: usize = 1_043_186;
 /// All of a pipeline's settings for turning bytes into messages.
 #[derive(Debug, Clone, Default)]
 pub struct ConversionSettings {
+    pub format_type: Option<FormatType>,
     pub format: Format,
     pub schema: Schema,
     pub output: Output,

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fault, KindCounts, Origin, RecordLocation, is_default};
 
-/// What became of rows. The records read are the sum of the first three, so none can go missing.
+/// The number of rows with each outcome. The records read are the sum of the first three, so none
+/// can go missing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {
@@ -69,12 +70,12 @@ pub struct Message {
     pub key: Option<Span>,
     pub value: Span,
     /// The line is filled in only where the output shows it.
-    pub place: RecordLocation,
+    pub location: RecordLocation,
 }
 
 /// A dead letter: its message, the fault that decided it, and any others.
 #[derive(Debug, Clone)]
-pub struct Reject {
+pub struct DeadLetterMessage {
     pub message: Message,
     pub fault: Fault,
     pub other_faults: Vec<Fault>,
@@ -90,7 +91,7 @@ pub struct Batch {
     pub time: String,
     pub bytes: Vec<u8>,
     pub messages: Vec<Message>,
-    pub rejects: Vec<Reject>,
+    pub dead_letters: Vec<DeadLetterMessage>,
     pub counts: Counts,
     pub dropped: KindCounts,
     pub warnings: KindCounts,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Counts, Fingerprint, is_default};
 
+/// The place in a file up to which it has been read, with the counts and checksums so far.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bookmark {
     pub cursor: Cursor,
@@ -67,7 +68,7 @@ pub struct Cursor {
     pub nesting: Nesting,
 }
 
-/// Where a cursor is in the JSON document that surrounds the records.
+/// A cursor's place in the JSON document that surrounds the records.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Nesting {
     /// Open arrays and objects.

@@ -1,4 +1,4 @@
-//! Why a record or a file was refused.
+//! What can be wrong with a record or a file.
 
 use std::ops::{AddAssign, Index, IndexMut};
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumCount, EnumString, IntoStaticStr, VariantArray};
 
+/// The class of a fault. The names are stored in dead letters, and are labels of metrics.
 #[derive(
     Debug,
     Clone,
@@ -39,7 +40,8 @@ pub enum FaultKind {
     UnreadableFile,
 }
 
-/// A fault that is read back has its kind as text, since a later release may have written it.
+/// One thing that is wrong with a record. A fault that is read back has its kind as text, since a
+/// later release may have written it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault<Kind = FaultKind> {
     pub kind: Kind,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 const HEAD_LENGTHS: [u64; 4] = [8, 64, 512, 4096];
 const WINDOW_BYTES: u64 = 4096;
 
+/// A set of checksums that identifies the first `length` bytes of a file.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub length: u64,

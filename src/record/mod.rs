@@ -1,4 +1,4 @@
-//! The words that all other modules share.
+//! The types that all other modules share.
 
 mod batch;
 mod bookmark;
@@ -9,7 +9,7 @@ mod origin;
 mod read_at;
 mod value;
 
-pub use batch::{Batch, Counts, Destination, Message, Reject, Span};
+pub use batch::{Batch, Counts, DeadLetterMessage, Destination, Message, Span};
 pub use bookmark::{Bookmark, Cursor, Nesting, RecordEnd, RestartPoint};
 pub use fault::{Fault, FaultKind, KindCounts, fault_label};
 pub use fault_groups::{FaultGroup, FaultGroups};

@@ -9,7 +9,7 @@ use strum::{EnumCount, IntoStaticStr, VariantArray};
 
 use super::Value;
 
-/// Names one reading of one file, whatever the file is called later.
+/// The identifier of one reading of one file. It stays the same when the file is renamed.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -25,7 +25,7 @@ impl FileId {
     /// Appends this id, a colon and `offset`. Formatting them would take as long as parsing a row.
     pub fn write_record_id(self, offset: u64, out: &mut String) {
         let digit =
-            |place: u32| char::from(b"0123456789abcdef"[(self.0 >> (4 * place)) as usize & 0xf]);
+            |index: u32| char::from(b"0123456789abcdef"[(self.0 >> (4 * index)) as usize & 0xf]);
         out.reserve(32);
         out.extend((0..16).rev().map(digit));
         out.extend([":", itoa::Buffer::new().format(offset)]);
@@ -64,7 +64,7 @@ impl TryFrom<String> for FileId {
     }
 }
 
-/// What all records of a file have in common.
+/// The pipeline, host and file that records come from.
 #[derive(Debug, Clone, Default)]
 pub struct Origin {
     pub pipeline: Arc<str>,
@@ -81,7 +81,7 @@ pub struct RecordLocation {
     pub line: u64,
 }
 
-/// Something known about a record that is not in it, for `output.fields` and `output.headers`.
+/// A fact about a record that is not in the record, for `output.fields` and `output.headers`.
 #[derive(
     Debug,
     Clone,
@@ -111,7 +111,7 @@ impl MetadataField {
     pub fn value<'a>(
         self,
         origin: &'a Origin,
-        place: RecordLocation,
+        location: RecordLocation,
         time: &'a str,
         scratch: &'a mut String,
     ) -> Value<'a> {
@@ -122,12 +122,12 @@ impl MetadataField {
             Self::Node => Value::Text(&origin.node),
             Self::IngestedAt => Value::Temporal(time),
             Self::Line | Self::Offset => {
-                let number = if self == Self::Line { place.line } else { place.offset };
+                let number = if self == Self::Line { location.line } else { location.offset };
                 scratch.push_str(itoa::Buffer::new().format(number));
                 Value::Number(scratch)
             }
             Self::Id => {
-                origin.file.write_record_id(place.offset, scratch);
+                origin.file.write_record_id(location.offset, scratch);
                 Value::Text(scratch)
             }
         }

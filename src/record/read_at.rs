@@ -12,7 +12,7 @@ pub trait ReadAt: Send + Sync {
         false
     }
 
-    /// Says that bytes from this offset on may be read twice, for a source where that is dear.
+    /// Says that bytes from this offset on may be read twice, for a source where that is slow.
     fn expect_rereads(&self, _from: u64) {}
 
     /// Fills `buffer` as far as the bytes reach, and returns how far that is.

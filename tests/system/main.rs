@@ -23,7 +23,6 @@ mod monitoring;
 mod moved_sources;
 mod outages;
 mod ownership;
-mod panics;
 mod positions;
 mod real_files;
 mod reload;

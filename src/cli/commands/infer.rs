@@ -10,7 +10,7 @@ use crate::cli::input::Inputs;
 use crate::cli::terminal::{self, decisions};
 use crate::cli::{CommandResult, Exit};
 use crate::format::{Layout, Shape};
-use crate::output::{Output, Resolution};
+use crate::output::{Output, TimeUnit};
 use crate::reader::{ColumnStats, Decision};
 use crate::schema::temporal::{DateFormat, Zone, split_zone};
 use crate::schema::{Column, Decimal, Type, ValueSummary};
@@ -164,7 +164,7 @@ impl<'a> InferredColumn<'a> {
         };
         // Avro would otherwise refuse those values.
         let microseconds =
-            summary.is_finer_than_milliseconds.then_some(Resolution::Microseconds as u32);
+            summary.is_finer_than_milliseconds.then_some(TimeUnit::Microseconds as u32);
         let precision = column.precision.or(microseconds);
         Self {
             name: column.name.clone(),

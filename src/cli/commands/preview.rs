@@ -13,7 +13,7 @@ use crate::cli::{CommandResult, Exit};
 use crate::config::ConfigError;
 use crate::output::{AnyDeadLetter, AvroDecoder};
 use crate::reader::ReadError;
-use crate::record::{Batch, Bookmark, Reject};
+use crate::record::{Batch, Bookmark, DeadLetterMessage};
 use crate::text::printable;
 
 #[derive(Args)]
@@ -116,17 +116,17 @@ impl Printer {
         let end = shown
             .last()
             .filter(|_| self.records_left == 0)
-            .map_or(u64::MAX, |last| last.place.offset);
+            .map_or(u64::MAX, |last| last.location.offset);
         let path = printable(&batch.origin.path);
-        for Reject { message, fault, .. } in
-            batch.rejects.iter().take_while(|reject| reject.message.place.offset < end)
+        for DeadLetterMessage { message, fault, .. } in
+            batch.dead_letters.iter().take_while(|letter| letter.message.location.offset < end)
         {
             if self.writes_json {
                 self.dead_letters.write_all(batch.slice(message.value))?;
                 self.dead_letters.write_all(b"\n")?;
             } else {
                 let (mut line, reason) = (itoa::Buffer::new(), printable(&fault.message));
-                let line = line.format(message.place.line);
+                let line = line.format(message.location.line);
                 for part in [&path, ":", line, ": ", fault.kind.into(), ": ", &reason, "\n"] {
                     self.dead_letters.write_all(part.as_bytes())?;
                 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::cli::input::SourceSelector;
 use crate::cli::{CommandResult, Exit, terminal};
 use crate::config::RequiredSettings;
-use crate::output::{OutputType, Resolutions, Warehouse, avro};
+use crate::output::{OutputType, TimeUnits, Warehouse, avro};
 use crate::pipeline::Pipeline;
 use crate::reader::ConversionSettings;
 use crate::schema::temporal::DateFormat;
@@ -71,8 +71,8 @@ impl Arguments {
             Some(export) => {
                 let mut pipeline = pipeline.clone();
                 if matches!(export, Export::Avro) && !self.offline && config.names_brokers {
-                    pipeline.conversion.output.registered_resolutions =
-                        self.resolutions(&pipeline)?;
+                    pipeline.conversion.output.registered_time_units =
+                        self.time_units(&pipeline)?;
                 }
                 export.print(&pipeline, &others)?;
             }
@@ -94,16 +94,16 @@ impl Arguments {
     }
 
     /// An administrator who registers the printed schema must not change a field's unit.
-    fn resolutions(&self, pipeline: &Pipeline) -> anyhow::Result<Resolutions> {
+    fn time_units(&self, pipeline: &Pipeline) -> anyhow::Result<TimeUnits> {
         let ConversionSettings { output, .. } = &pipeline.conversion;
         if output.kind != OutputType::Avro
-            || pipeline.conversion.table(&[]).without_resolution().is_empty()
+            || pipeline.conversion.table(&[]).without_time_unit().is_empty()
         {
-            return Ok(Resolutions::new());
+            return Ok(TimeUnits::new());
         }
         let look_up = || {
             let config = self.selector.load(RequiredSettings::Kafka)?;
-            anyhow::Ok(config.only_pipeline()?.registered_resolutions()?)
+            anyhow::Ok(config.only_pipeline()?.registered_time_units()?)
         };
         look_up()
             .context("cannot read the units of registered times; --offline assumes milliseconds")

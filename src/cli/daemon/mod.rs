@@ -4,6 +4,8 @@ mod once;
 mod reload;
 pub mod signals;
 mod systemd;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener};

@@ -11,7 +11,7 @@ use crate::config::error::Result;
 use crate::config::place::Place;
 use crate::config::values::{Choice, Literal, Number, Pattern, Text, text_values, unexpected};
 use crate::format::{Format, FormatType, MAX_FRAME_BYTES};
-use crate::output::Resolution;
+use crate::output::TimeUnit;
 use crate::record::Field;
 use crate::schema::temporal::{DateFormat, Zone};
 use crate::schema::{
@@ -114,7 +114,7 @@ impl ColumnTable {
         }
         at.allow("start", self.width.is_some(), "this needs a width")?;
         let precision = self.precision.map(|digits| digits.0);
-        let is_valid = is(&[Decimal]) || precision.and_then(Resolution::of_digits).is_some();
+        let is_valid = is(&[Decimal]) || precision.and_then(TimeUnit::of_digits).is_some();
         at.allow("precision", is_valid, "expected 3 for milliseconds, or 6 for microseconds")?;
         let scale = self.scale.map(|digits| digits.0);
         let fits = precision.is_none() || scale <= precision;
@@ -176,10 +176,11 @@ fn published(Literal(text): &Literal, at: &Place, column: &Column) -> Result<Str
 /// In a fixed-width file, every column that does not come from the path has its place.
 pub fn check_extents(
     schema: &Schema,
+    format_type: Option<FormatType>,
     format: &Format,
     path_pattern: Option<&Regex>,
 ) -> Result<(), String> {
-    let is_fixed = format.kind == Some(FormatType::Fixed);
+    let is_fixed = format_type == Some(FormatType::Fixed);
     if is_fixed && schema.columns.is_empty() {
         return Err("a fixed-width file needs columns, each with a start and a width".into());
     }

@@ -101,7 +101,7 @@ text_values! {
 }
 
 impl FormatTable {
-    pub fn resolve(self, at: &Place, schema: &Schema) -> Result<Format> {
+    pub fn resolve(self, at: &Place, schema: &Schema) -> Result<(Option<FormatType>, Format)> {
         let has_extents = schema.columns.iter().any(|column| column.extent.is_some());
         let implied = OWN_KEYS.iter().find(|(_, keys)| keys.iter().any(|key| at.has(key)));
         let kind = self.r#type.map(|kind| kind.0).or(has_extents.then_some(FormatType::Fixed));
@@ -112,7 +112,6 @@ impl FormatTable {
         }
         let quote = self.quote.as_ref().map_or(Some(b'"'), |quote| quote.0);
         let format = Format {
-            kind,
             encoding: self.encoding.map(|label| label.0),
             delimiter: self.delimiter.map(|text| text.0),
             quote: self.quote.map(|quote| quote.0),
@@ -144,6 +143,6 @@ impl FormatTable {
         let separators = format.decimal.zip(format.thousands);
         let are_same = matches!(separators, Some((Decimal::Point, '.') | (Decimal::Comma, ',')));
         at.allow("thousands", !are_same, "it cannot be the decimal separator too")?;
-        Ok(format)
+        Ok((kind, format))
     }
 }

@@ -261,12 +261,13 @@ impl PipelineTable {
             null_values: self.null_values.map(|all| all.into_iter().map(|text| text.0).collect()),
             trim: self.trim,
         };
-        let format = self.format.resolve(&at.key("format"), &schema)?;
+        let (format_type, format) = self.format.resolve(&at.key("format"), &schema)?;
         let path_pattern = self.path_pattern.map(|pattern| pattern.0);
-        check_extents(&schema, &format, path_pattern.as_ref())
+        check_extents(&schema, format_type, &format, path_pattern.as_ref())
             .map_err(|reason| at.key("columns").error(reason))?;
         Ok(ConversionSettings {
             output: self.output.resolve(at, self.key, &schema, required)?,
+            format_type,
             format,
             schema,
             on_error,

@@ -24,7 +24,7 @@ struct ReplayGroup {
 #[derive(Debug, Clone, Copy)]
 pub struct LetterOrigin {
     pub letter_id: LetterId,
-    pub place: RecordLocation,
+    pub location: RecordLocation,
     /// When the letter was made, and when it was sent, in milliseconds since 1970.
     pub made: i64,
     pub sent: i64,
@@ -68,9 +68,9 @@ impl ReplayGroup {
             match bytes {
                 Ok(bytes) => {
                     origins.push(origin);
-                    records.push(DetachedRecord { place: origin.place, bytes: bytes.into() });
+                    records.push(DetachedRecord { location: origin.location, bytes: bytes.into() });
                 }
-                Err(fault) => results.push((origin, ReplayResult::Refused(fault))),
+                Err(fault) => results.push((origin, ReplayResult::Failed(fault))),
             }
         }
         let empty = Batch::new(self.origin.clone());
@@ -78,7 +78,7 @@ impl ReplayGroup {
         let (batch, converted) = match convert_detached(context, &self.origin, &layout, &records) {
             Ok(converted) => converted,
             Err(ReadError::Unreadable(reason)) => {
-                (empty, vec![ReplayResult::Refused(unreadable(&reason)); records.len()])
+                (empty, vec![ReplayResult::Failed(unreadable(&reason)); records.len()])
             }
             Err(error) => return Err(error.into()),
         };
@@ -114,9 +114,9 @@ impl ReplayGroups {
             groups.push(ReplayGroup { origin, layout_json, letters: Vec::new() });
             groups.len() - 1
         });
-        let place = RecordLocation { offset: letter.offset, line: letter.line };
+        let location = RecordLocation { offset: letter.offset, line: letter.line };
         let made = letter.time.parse().map_or(0, Timestamp::as_millisecond);
-        let origin = LetterOrigin { letter_id, place, made, sent: letter.sent.unwrap_or(made) };
+        let origin = LetterOrigin { letter_id, location, made, sent: letter.sent.unwrap_or(made) };
         groups[index].letters.push((origin, RecoveredRecord::of(letter, kind, correction)));
     }
 

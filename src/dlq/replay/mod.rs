@@ -197,7 +197,7 @@ impl Replay {
             // Finding the destinations would register the schema.
             data = Cluster::connect(&pipeline.kafka)?.get(pipeline.wanted_topics().data)?;
             conversion = pipeline.conversion_within(data.max_bytes, data.max_bytes);
-            conversion.output.registered_resolutions = pipeline.registered_resolutions()?;
+            conversion.output.registered_time_units = pipeline.registered_time_units()?;
             publisher = None;
         } else {
             let found = Destinations::find(pipeline, false)?;
@@ -276,8 +276,8 @@ impl ReplayRun<'_> {
                     transaction.ids.push(letter.letter_id);
                     transaction.skipped += 1;
                 }
-                ReplayResult::Refused(fault) => {
-                    self.report.remaining.add_fault(&batch.origin, letter.place.line, &fault);
+                ReplayResult::Failed(fault) => {
+                    self.report.remaining.add_fault(&batch.origin, letter.location.line, &fault);
                 }
             }
         }

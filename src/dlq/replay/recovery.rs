@@ -64,7 +64,7 @@ pub fn layout_now(then: &Layout, conversion: &ConversionSettings) -> Result<Layo
         "the file was read without a header, but now needs one; use `tailsift files rewind`";
     let ConversionSettings { format, schema, .. } = conversion;
     let mut now = then.under(format);
-    now.shape = match (format.kind, now.shape) {
+    now.shape = match (conversion.format_type, now.shape) {
         (None, shape) | (Some(FormatType::Csv), shape @ Shape::Csv(_)) => shape,
         (Some(kind), _) => kind.shape().ok_or(UNKNOWN_HEADER)?,
     };

@@ -2,7 +2,7 @@
 
 use encoding_rs::Encoding;
 
-use crate::format::{CodeUnits, Format, FormatMemory, Guess, Input, Layout, Shape};
+use crate::format::{CodeUnits, Format, FormatMemory, FormatType, Guess, Input, Layout, Shape};
 use crate::schema::{Inferred, Schema};
 
 /// The most rows or lines that are looked at.
@@ -16,6 +16,7 @@ pub struct Head<'a> {
     pub input: Input,
     /// Records may be held back until more rows show what the file is.
     pub may_wait: bool,
+    pub format_type: Option<FormatType>,
     pub format: &'a Format,
     pub schema: &'a Schema,
     pub inferred: &'a [Inferred],

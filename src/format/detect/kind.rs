@@ -15,7 +15,7 @@ const NOT_A_TABLE: &str = "the file is not a table, as the pipeline's other file
 const MAX_BANNER_LINES: usize = 10;
 
 pub fn find(head: &Head, text: &HeadText) -> Result<Proposal, Undetected> {
-    let kind = match head.format.kind {
+    let kind = match head.format_type {
         Some(kind) => Some(kind),
         None => by_name_and_opening(head, text)?,
     };

@@ -6,7 +6,7 @@ use super::scalar;
 use super::template::{Placeholder, Syntax, Template};
 use crate::output::encoder::{Encoder, EncoderSettings};
 use crate::output::schema::{
-    FieldKind, FieldType, OutputField, OutputSchema, Resolution, record_name,
+    FieldKind, FieldType, OutputField, OutputSchema, TimeUnit, record_name,
 };
 use crate::record::Value;
 
@@ -37,9 +37,9 @@ pub fn schema(schema: &OutputSchema, topic: &str) -> serde_json::Value {
 
 fn schema_of(field: &OutputField) -> serde_json::Value {
     let logical = |base, name: &str| json!({"type": base, "logicalType": name});
-    let (time_base, unit) = match field.field_type().resolution {
-        Resolution::Milliseconds => ("int", "millis"),
-        Resolution::Microseconds => ("long", "micros"),
+    let (time_base, unit) = match field.field_type().time_unit {
+        TimeUnit::Milliseconds => ("int", "millis"),
+        TimeUnit::Microseconds => ("long", "micros"),
     };
     match field.kind {
         FieldKind::String | FieldKind::Json => json!("string"),
@@ -60,13 +60,13 @@ fn schema_of(field: &OutputField) -> serde_json::Value {
 }
 
 /// The unit of the field `name` in a record's schema, if it has one.
-pub fn resolution_in(schema: &serde_json::Value, name: &str) -> Option<Resolution> {
+pub fn time_unit_in(schema: &serde_json::Value, name: &str) -> Option<TimeUnit> {
     let field = schema["fields"].as_array()?.iter().find(|field| field["name"] == name)?;
     let kind = &field["type"];
     let branches = kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice);
     branches.iter().find_map(|branch| match branch["logicalType"].as_str()?.rsplit_once('-')?.1 {
-        "millis" => Some(Resolution::Milliseconds),
-        "micros" => Some(Resolution::Microseconds),
+        "millis" => Some(TimeUnit::Milliseconds),
+        "micros" => Some(TimeUnit::Microseconds),
         _ => None,
     })
 }
@@ -108,7 +108,7 @@ impl Syntax for Avro {
 
 #[inline(always)]
 fn write_text(text: &str, field_type: FieldType, out: &mut Vec<u8>) -> Result<(), String> {
-    let FieldType { kind, nullable, resolution } = field_type;
+    let FieldType { kind, nullable, time_unit } = field_type;
     if nullable {
         out.push(PRESENT);
     }
@@ -120,7 +120,7 @@ fn write_text(text: &str, field_type: FieldType, out: &mut Vec<u8>) -> Result<()
         FieldKind::Boolean => out.push(u8::from(text == "true")),
         FieldKind::Date => write_long(scalar::days(text)?, out),
         FieldKind::Time | FieldKind::Instant | FieldKind::LocalTimestamp => {
-            write_long(scalar::ticks(text, kind, resolution, Resolution::Microseconds)?, out);
+            write_long(scalar::ticks(text, kind, time_unit, TimeUnit::Microseconds)?, out);
         }
     }
     Ok(())

@@ -10,7 +10,7 @@ use super::scalar;
 use super::template::{Placeholder, Syntax, Template};
 use crate::output::encoder::{Encoder, EncoderSettings};
 use crate::output::json;
-use crate::output::schema::{FieldKind, OutputField, Resolution};
+use crate::output::schema::{FieldKind, OutputField, TimeUnit};
 use crate::record::Value;
 
 pub(super) fn encoder(settings: EncoderSettings) -> impl Encoder + use<> {
@@ -91,7 +91,7 @@ fn write_text(text: &str, kind: FieldKind, out: &mut Vec<u8>) -> Result<(), Stri
         FieldKind::Boolean => out.extend_from_slice(text.as_bytes()),
         FieldKind::Date => json::write_integer(scalar::days(text)?, out),
         FieldKind::Time | FieldKind::Instant => {
-            let only = Resolution::Milliseconds;
+            let only = TimeUnit::Milliseconds;
             json::write_integer(scalar::ticks(text, kind, only, only)?, out);
         }
     }

@@ -3,7 +3,7 @@
 
 use jiff::civil::Date;
 
-use crate::output::schema::{FieldKind, Resolution};
+use crate::output::schema::{FieldKind, TimeUnit};
 use crate::schema::{number, temporal};
 use crate::text::quote;
 
@@ -97,13 +97,13 @@ pub fn days(text: &str) -> Result<i64, String> {
 }
 
 /// Ticks since midnight for a time, and since 1970 for either kind of timestamp. `finest` is the
-/// best resolution that the encoding has.
+/// finest unit that the encoding has.
 #[inline(always)]
 pub fn ticks(
     text: &str,
     kind: FieldKind,
-    resolution: Resolution,
-    finest: Resolution,
+    time_unit: TimeUnit,
+    finest: TimeUnit,
 ) -> Result<i64, String> {
     let (mut seconds, clock) = match text.split_at_checked(10) {
         Some((date, clock)) if kind != FieldKind::Time => (days(date)? * DAY_SECONDS, &clock[1..]),
@@ -129,7 +129,7 @@ pub fn ticks(
         (FieldKind::Instant, _) | (_, []) => {}
         _ => return Err(unfit(text, "has a time zone, and the column's time_zone is \"none\"")),
     }
-    let (fraction, kept) = (clock.get(9..).unwrap_or_default(), resolution as usize);
+    let (fraction, kept) = (clock.get(9..).unwrap_or_default(), time_unit as usize);
     let fits = |digits: usize| fraction.iter().skip(digits).all(|&digit| digit == b'0');
     if !fits(kept) {
         let remedy = if fits(finest as usize) {
@@ -210,8 +210,7 @@ mod tests {
             ("2016-12-31T23:59:60Z", FieldKind::Instant, Err("leap second")),
             ("-000001-01-01T00:00:00Z", FieldKind::Instant, Err("years")),
         ] {
-            match (ticks(text, kind, Resolution::Milliseconds, Resolution::Milliseconds), expected)
-            {
+            match (ticks(text, kind, TimeUnit::Milliseconds, TimeUnit::Milliseconds), expected) {
                 (Err(reason), Err(words)) => assert!(reason.contains(words), "{reason}"),
                 (found, _) => assert_eq!(found, expected.map_err(String::from), "{text}"),
             }

@@ -1,7 +1,7 @@
 //! Finds or creates the topics of a pipeline, and registers its schema.
 
 use crate::kafka::{Cluster, Error, Topic, in_parallel, room_within};
-use crate::output::{Compatibility, Registry, RegistryError, Resolutions, avro};
+use crate::output::{Compatibility, Registry, RegistryError, TimeUnits, avro};
 use crate::pipeline::{LaneError, LaneResult, Pipeline, TopicSet};
 use crate::reader::ConversionSettings;
 
@@ -54,16 +54,16 @@ fn register_schema(pipeline: &Pipeline, conversion: &mut ConversionSettings) -> 
         RegistryError::Unavailable { .. } => LaneError::Temporary(error.to_string()),
         RegistryError::Refused { .. } => LaneError::Blocked(error.to_string()),
     };
-    let resolutions = pipeline.registered_resolutions().map_err(classify)?;
-    let id = registry.register(&pipeline.topics.data, &schema(pipeline, &resolutions));
+    let time_units = pipeline.registered_time_units().map_err(classify)?;
+    let id = registry.register(&pipeline.topics.data, &schema(pipeline, &time_units));
     conversion.output.schema_id = id.map_err(classify)?;
-    conversion.output.registered_resolutions = resolutions;
+    conversion.output.registered_time_units = time_units;
     Ok(())
 }
 
 /// Says what registering would do, and changes nothing.
 pub fn check_schema(pipeline: &Pipeline, registry: &Registry) -> anyhow::Result<String> {
-    let schema = schema(pipeline, &pipeline.registered_resolutions()?);
+    let schema = schema(pipeline, &pipeline.registered_time_units()?);
     Ok(match registry.check(&pipeline.topics.data, &schema)? {
         Compatibility::Registered(id) => format!("the schema is registered, with the id {id}"),
         Compatibility::NewVersion => "the schema is compatible, and will be a new version".into(),
@@ -71,8 +71,8 @@ pub fn check_schema(pipeline: &Pipeline, registry: &Registry) -> anyhow::Result<
     })
 }
 
-fn schema(pipeline: &Pipeline, resolutions: &Resolutions) -> serde_json::Value {
+fn schema(pipeline: &Pipeline, time_units: &TimeUnits) -> serde_json::Value {
     let mut conversion = pipeline.conversion.clone();
-    conversion.output.registered_resolutions = resolutions.clone();
+    conversion.output.registered_time_units = time_units.clone();
     avro::schema(&conversion.table(&[]), &pipeline.topics.data)
 }

@@ -8,7 +8,7 @@ use strum::{EnumCount, VariantArray};
 use crate::kafka::{Error, Outgoing, Producer, Topic};
 use crate::pipeline::{Order, Pipeline, TopicSet};
 use crate::progress::{Position, ProgressRecord};
-use crate::record::{Batch, Message, MetadataField, Reject};
+use crate::record::{Batch, DeadLetterMessage, Message, MetadataField};
 use crate::tracker::FileEvent;
 
 /// Dead letters are usually few, so their topic's partitions shrink batches only this far.
@@ -85,7 +85,7 @@ impl Publisher {
             for ((header, field), scratch) in
                 headers.iter_mut().zip(MetadataField::VARIANTS).zip(&mut scratches)
             {
-                let value = field.value(&batch.origin, message.place, &batch.time, scratch);
+                let value = field.value(&batch.origin, message.location, &batch.time, scratch);
                 *header = (field.into(), value.text().unwrap_or_default());
             }
             self.producer.send(topic, partition, outgoing(batch, message, &headers))
@@ -93,18 +93,18 @@ impl Publisher {
     }
 
     pub fn send_dead_letters(&self, batch: &Batch) -> Result<(), Error> {
-        if batch.rejects.is_empty() {
+        if batch.dead_letters.is_empty() {
             return Ok(());
         }
         let topic = &self.topics.dead_letters;
-        let key = |reject: &Reject| key_of(batch, &reject.message);
-        for reject in self.producer.by_partition(topic, batch.rejects.iter(), key)? {
+        let key = |letter: &DeadLetterMessage| key_of(batch, &letter.message);
+        for letter in self.producer.by_partition(topic, batch.dead_letters.iter(), key)? {
             let headers = [
                 ("__connect.errors.connector.name", &*self.pipeline.name),
-                ("__connect.errors.exception.class.name", reject.fault.kind.into()),
-                ("__connect.errors.exception.message", &reject.fault.message),
+                ("__connect.errors.exception.class.name", letter.fault.kind.into()),
+                ("__connect.errors.exception.message", &letter.fault.message),
             ];
-            self.producer.send(&topic.name, None, outgoing(batch, &reject.message, &headers))?;
+            self.producer.send(&topic.name, None, outgoing(batch, &letter.message, &headers))?;
         }
         Ok(())
     }

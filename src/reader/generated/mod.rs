@@ -42,7 +42,7 @@ fn read(table: &Table, pool: &Arc<ThreadPool>) -> Outcome {
         while let Some(batch) = reader.next_batch()? {
             let values = batch.messages.iter().map(|message| batch.slice(message.value));
             outcome.records.extend(values.map(|value| String::from_utf8_lossy(value).into()));
-            let kinds = batch.rejects.iter().map(|reject| reject.fault.kind);
+            let kinds = batch.dead_letters.iter().map(|letter| letter.fault.kind);
             outcome.messages.extend(kinds.map(|kind| format!("a dead letter: {kind}")));
         }
         Ok::<_, ReadError>(())

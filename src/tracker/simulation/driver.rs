@@ -268,12 +268,8 @@ impl Driver {
     fn reader_context(&self) -> ReaderContext {
         let kind = Some(if self.scenario.is_csv { FormatType::Csv } else { FormatType::Lines });
         let conversion = ConversionSettings {
-            format: Format {
-                kind,
-                header: Some(true),
-                delimiter: Some(",".into()),
-                ..Format::default()
-            },
+            format_type: kind,
+            format: Format { header: Some(true), delimiter: Some(",".into()), ..Format::default() },
             schema: Schema { infer: Some(false), ..Schema::default() },
             output: Output { kind: OutputType::Raw, ..Output::default() },
             ..ConversionSettings::default()
@@ -457,7 +453,7 @@ impl Driver {
             labels.push(label(&record).to_owned());
             self.outcome.records.push((position.id, record));
         }
-        self.outcome.dead_letters.extend(batch.rejects.iter().map(|reject| reject.fault.kind));
+        self.outcome.dead_letters.extend(batch.dead_letters.iter().map(|letter| letter.fault.kind));
         let Position { id, path, inode, state, size, .. } = &*position;
         let flags = [
             (position.superseded, " superseded"),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::unchecked::UncheckedColumns;
 use crate::output::Excerpt;
 use crate::reader::Decision;
-use crate::record::{Batch, Fault, FaultGroups, Reject};
+use crate::record::{Batch, DeadLetterMessage, Fault, FaultGroups};
 use crate::schema::MAX_COLUMNS;
 use crate::text::head;
 
@@ -112,12 +112,12 @@ impl Findings {
         let good = batch.messages.iter().take(GOOD_SAMPLES - self.good_samples.len());
         let texts = good.map(|message| String::from_utf8_lossy(batch.slice(message.value)));
         self.good_samples.extend(texts.map(|text| head(&text, SAMPLE_BYTES)));
-        for reject in &batch.rejects {
-            *self.current().spread.section(reject.message.place.offset) += 1;
-            for fault in [&reject.fault].into_iter().chain(&reject.other_faults) {
+        for letter in &batch.dead_letters {
+            *self.current().spread.section(letter.message.location.offset) += 1;
+            for fault in [&letter.fault].into_iter().chain(&letter.other_faults) {
                 let samples = self.faults.add(fault.kind, &fault.column, 1);
                 if samples.len() < SAMPLES_PER_FAULT {
-                    samples.push(FaultSample::new(fault, reject, batch));
+                    samples.push(FaultSample::new(fault, letter, batch));
                 }
             }
         }
@@ -135,13 +135,13 @@ impl RecordTotals {
 }
 
 impl FaultSample {
-    fn new(fault: &Fault, reject: &Reject, batch: &Batch) -> Self {
-        let field = reject.field.filter(|_| *fault == reject.fault);
+    fn new(fault: &Fault, letter: &DeadLetterMessage, batch: &Batch) -> Self {
+        let field = letter.field.filter(|_| *fault == letter.fault);
         Self {
             path: batch.origin.path.clone(),
-            line: reject.message.place.line,
+            line: letter.message.location.line,
             message: fault.message.clone(),
-            excerpt: Excerpt::of(batch.slice(reject.message.value), field, SAMPLE_BYTES),
+            excerpt: Excerpt::of(batch.slice(letter.message.value), field, SAMPLE_BYTES),
         }
     }
 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use tailsift::config::{Config, ConfigSource, Override, RequiredSettings};
-use tailsift::kafka::EmbeddedBroker;
-use tailsift::monitor::{Monitor, PipelinePhase, Status};
-use tailsift::pipeline::{ProcessContext, RunMode, supervise};
-use tailsift::reader::ThreadPool;
+use crate::config::{Config, ConfigSource, Override, RequiredSettings};
+use crate::kafka::EmbeddedBroker;
+use crate::monitor::{Monitor, PipelinePhase, Status};
+use crate::pipeline::{ProcessContext, RunMode, supervise};
+use crate::reader::ThreadPool;
 
 #[test]
 fn a_panic_costs_one_attempt_of_one_pipeline() {
