@@ -11,6 +11,7 @@ mod operation;
 mod parallel;
 mod producer;
 mod progress_log;
+mod security;
 mod settings;
 mod topic;
 mod validation;

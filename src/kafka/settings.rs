@@ -74,6 +74,9 @@ impl KafkaSettings {
         if breaks_guarantee {
             return Err("tailsift sets this property itself, to keep its delivery guarantee".into());
         }
+        if let Some(outcome) = super::security::check_own_property(name, value) {
+            return outcome;
+        }
         match ClientConfig::new().set(name, value).create_native_config() {
             Ok(_) => Ok(()),
             Err(KafkaError::ClientConfig(_, reason, ..)) if value.is_empty() => Err(reason),
@@ -128,13 +131,6 @@ impl KafkaSettings {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn oidc_is_built_in() {
-        let outcome =
-            KafkaSettings::check_property("sasl.oauthbearer.client.id", "x", Delivery::default());
-        assert_eq!(outcome, Ok(()), "see .cargo/config.toml, and `cargo clean -p rdkafka-sys`");
-    }
 
     #[test]
     fn properties_are_checked_without_showing_their_values() {

@@ -5,35 +5,31 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use rdkafka::admin::AdminClient;
+use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::{BaseConsumer, ConsumerContext, Rebalance};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::{ClientConfig, ClientContext};
 use serde::Deserialize;
 
-use super::hints::{UNVERIFIED, hint_for};
+use super::token_feed::TokenFeed;
 use crate::kafka::error::unpack;
+use crate::kafka::security::hints::{Explainer, UNVERIFIED};
+use crate::kafka::security::{Properties, TokenSource, is_for_tokens};
 use crate::kafka::{Error, Operation, Result};
-use crate::text::redact;
 
 /// How long a request may take.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a client that has lost all its connections gets to make a new one.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The properties whose values are sent to a server, which might repeat them in an error.
-const SECRETS: [&str; 3] = [
-    "sasl.password",
-    "sasl.oauthbearer.client.secret",
-    "sasl.oauthbearer.client.credentials.client.secret",
-];
-
 /// A client's record of what librdkafka reports through callbacks. That usually says far more than
 /// a call's own "timed out".
 #[derive(Default)]
 pub struct Context {
-    brokers: String,
-    secrets: Vec<String>,
+    explainer: Explainer,
     last_error: Mutex<Option<(Instant, Option<Code>, String)>>,
     /// Why the first record that could not be delivered failed.
     pub delivery_error: OnceLock<Error>,
@@ -60,13 +56,8 @@ impl Context {
         if operation.is_forbidden_by(code) {
             return operation.forbidden();
         }
-        let brokers = &self.brokers;
-        let reason = redact(reason, &self.secrets);
-        let message = match hint_for(&reason, brokers) {
-            Some(hint) => format!("cannot {operation} at {brokers}: {hint} ({reason})"),
-            None => format!("cannot {operation} at {brokers}: {reason}"),
-        };
-        Error::new(code, message)
+        let (brokers, reason) = (&self.explainer.brokers, self.explainer.explain(reason));
+        Error::new(code, format!("cannot {operation} at {brokers}: {reason}"))
     }
 
     /// The last error that librdkafka reported, unless it is stale.
@@ -100,7 +91,7 @@ impl Context {
 
 /// Fails if a client that is being polled has lost all brokers and cannot get one back. librdkafka
 /// itself would go on waiting in silence. Any `topic` that the user may describe will do.
-pub fn check_connection(client: &rdkafka::client::Client<Context>, topic: &str) -> Result {
+pub fn check_connection(client: &Client<Context>, topic: &str) -> Result {
     let context = client.context();
     if context.all_brokers_were_down.swap(false, Relaxed) {
         let answer = client.fetch_metadata(Some(topic), RECONNECT_TIMEOUT);
@@ -117,7 +108,7 @@ fn parse_eof_offset(reason: &str) -> Option<i64> {
 
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!("librdkafka {facility}: {}", redact(message, &self.secrets));
+        tracing::debug!("librdkafka {facility}: {}", self.explainer.redact(message));
         // A broker that hangs up is only logged, and that is all that a wrong protocol causes.
         if facility == "FAIL" && self.last_error().is_none() {
             let reason = message.split_once("]: ").map_or(message, |(_thread, rest)| rest);
@@ -126,7 +117,7 @@ impl ClientContext for Context {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        tracing::debug!("librdkafka: {}", redact(reason, &self.secrets));
+        tracing::debug!("librdkafka: {}", self.explainer.redact(reason));
         match error.rdkafka_error_code() {
             Some(Code::AllBrokersDown) => self.all_brokers_were_down.store(true, Relaxed),
             Some(Code::PartitionEOF) => {
@@ -155,25 +146,72 @@ impl ConsumerContext for Context {
     }
 }
 
+/// One of rdkafka's kinds of client.
+pub trait ClientKind: FromClientConfigAndContext<Context> + Send {
+    fn base(&self) -> &Client<Context>;
+}
+
+impl ClientKind for BaseConsumer<Context> {
+    fn base(&self) -> &Client<Context> {
+        self.client()
+    }
+}
+
+impl ClientKind for BaseProducer<Context> {
+    fn base(&self) -> &Client<Context> {
+        self.client()
+    }
+}
+
+impl ClientKind for AdminClient<Context> {
+    fn base(&self) -> &Client<Context> {
+        self.inner()
+    }
+}
+
 /// An rdkafka client that is closed on a thread of its own. Closing takes a tenth of a second, and
 /// far longer when a broker hangs, and nothing depends on it.
-pub struct KafkaClient<T: Send + 'static>(Option<T>);
+pub struct KafkaClient<T: Send + 'static>(Option<OpenClient<T>>);
 
-impl<T: FromClientConfigAndContext<Context> + Send> KafkaClient<T> {
+struct OpenClient<T> {
+    /// Fields are dropped in order, and this one must end before the client.
+    _tokens: Option<TokenFeed>,
+    client: T,
+}
+
+impl<T: ClientKind> OpenClient<T> {
+    #[allow(unsafe_code)]
+    fn new(client: T, tokens: Option<TokenSource>) -> Self {
+        // SAFETY: the order of the fields drops the feed first.
+        let start = |tokens| unsafe { TokenFeed::start(tokens, client.base().native_ptr()) };
+        Self { _tokens: tokens.as_ref().map(start), client }
+    }
+}
+
+impl<T: ClientKind> KafkaClient<T> {
     pub fn new(config: &ClientConfig) -> Result<Self> {
-        let brokers = config.get("bootstrap.servers").unwrap_or_default().into();
-        let secrets =
-            SECRETS.iter().filter_map(|name| config.get(name)).map(String::from).collect();
-        let context = Context { brokers, secrets, ..Context::default() };
-        let reason = match config.create_with_context(context) {
-            Ok(client) => return Ok(Self(Some(client))),
+        let refused = |reason| Error::Refused(format!("kafka.properties: {reason}"));
+        let all = config.config_map().iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
+        let brokers = config.get("bootstrap.servers").unwrap_or_default();
+        let properties = Properties { brokers, all: &all };
+        let tokens = TokenSource::shared(properties).map_err(refused)?;
+        let mut config = config.clone();
+        for name in all.keys().filter(|name| is_for_tokens(name)) {
+            config.remove(name);
+        }
+        if tokens.is_some() {
+            config.remove("sasl.mechanisms").set("sasl.mechanism", "OAUTHBEARER");
+        }
+        let explainer = Explainer::new(properties, tokens.clone());
+        let reason = match config.create_with_context(Context { explainer, ..Context::default() }) {
+            Ok(client) => return Ok(Self(Some(OpenClient::new(client, tokens)))),
             Err(KafkaError::ClientConfig(_, _, name, _)) => format!("{name} has a wrong value"),
             Err(KafkaError::ClientCreation(reason)) if reason.contains("system lib") => {
                 format!("a file cannot be read ({reason})")
             }
             Err(error) => error.to_string(),
         };
-        Err(Error::Refused(format!("kafka.properties: {reason}")))
+        Err(refused(reason))
     }
 }
 
@@ -188,7 +226,7 @@ impl<T: Send> Deref for KafkaClient<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        self.0.as_ref().expect("a closed client is not used")
+        &self.0.as_ref().expect("a closed client is not used").client
     }
 }
 

@@ -3,8 +3,8 @@
 pub mod acls;
 pub mod admin_api;
 mod context;
-mod hints;
 mod probe;
+mod token_feed;
 
 pub use admin_api::{AdminError, NewTopic};
 pub use context::{Context, KafkaClient, TIMEOUT, check_connection};

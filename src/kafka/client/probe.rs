@@ -8,7 +8,7 @@ use rdkafka::metadata::Metadata;
 
 use super::acls;
 use super::context::{Context, KafkaClient, TIMEOUT};
-use super::hints::ANOTHER_HOST;
+use crate::kafka::security::hints::ANOTHER_HOST;
 use crate::kafka::{Error, KafkaSettings, Operation, Result};
 
 /// A client that only asks questions. It also sees uncommitted offsets.
