@@ -120,3 +120,18 @@ fn properties_with_which_no_client_would_start_are_refused_offline() {
     }
     check_properties("delivery.timeout.ms = 120000\ntransaction.timeout.ms = 120000").exits(0);
 }
+
+#[test]
+fn ways_to_sign_in_that_tailsift_lacks_are_refused_offline() {
+    for property in [
+        "ssl.engine.location = '/engine.so'",
+        "ssl.providers = 'legacy'",
+        "enable.sasl.oauthbearer.unsecure.jwt = true",
+        "sasl.oauthbearer.metadata.authentication.type = 'azure_imds'",
+        "sasl.oauthbearer.assertion.private.key.file = '/key.pem'",
+    ] {
+        check_properties(property).exits(2).logs("tailsift does not support");
+    }
+    let unencrypted = "security.protocol = 'SASL_PLAINTEXT'\nsasl.mechanism = 'AWS_MSK_IAM'";
+    check_properties(unencrypted).exits(2).logs("SASL_SSL");
+}

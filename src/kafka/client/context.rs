@@ -191,7 +191,9 @@ impl<T: ClientKind> OpenClient<T> {
 impl<T: ClientKind> KafkaClient<T> {
     pub fn new(config: &ClientConfig) -> Result<Self> {
         let refused = |reason| Error::Refused(format!("kafka.properties: {reason}"));
-        let all = config.config_map().iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
+        // `config_map` hides the values of secrets, and `get` does not.
+        let property = |name: &str| Some((name.to_owned(), config.get(name)?.to_owned()));
+        let all = config.config_map().into_keys().filter_map(property).collect();
         let brokers = config.get("bootstrap.servers").unwrap_or_default();
         let properties = Properties { brokers, all: &all };
         let tokens = TokenSource::shared(properties).map_err(refused)?;

@@ -30,7 +30,13 @@ impl Broker {
 
     /// A running broker with the TLS, SASL and ACLs that `tests/servers/kafka` describes.
     pub fn secured() -> Self {
+        Self::secured_after(|_| {})
+    }
+
+    /// Like `secured`, but `prepare` can configure it before it starts.
+    pub fn secured_after(prepare: impl FnOnce(&Self)) -> Self {
         let mut broker = Self { secure: true, ..Self::stopped() };
+        prepare(&broker);
         broker.start();
         broker
     }
