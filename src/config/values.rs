@@ -85,15 +85,12 @@ impl<'de, const MIN_MS: u64, const MAX_S: u64> Deserialize<'de> for Time<MIN_MS,
         let range = Duration::from_millis(MIN_MS)..=Duration::from_secs(MAX_S);
         let [min, max] = [range.start(), range.end()]
             .map(|bound| jiff::SignedDuration::try_from(*bound).unwrap_or_default());
-        parse(
-            from,
-            format!("a time with its unit, such as \"10s\", from {min:#} to {max:#}"),
-            |text| {
-                let span = if text == "0" { jiff::Span::new() } else { text.parse().ok()? };
-                let time = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
-                time.try_into().ok().filter(|time| range.contains(time)).map(Self)
-            },
-        )
+        let expected = format!("a time with its unit, such as \"10s\", from {min:#} to {max:#}");
+        parse(from, expected, |text| {
+            let span = if text == "0" { jiff::Span::new() } else { text.parse().ok()? };
+            let time = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+            time.try_into().ok().filter(|time| range.contains(time)).map(Self)
+        })
     }
 }
 

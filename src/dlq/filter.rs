@@ -33,7 +33,7 @@ impl LetterFilter {
             && allows(&self.ids, |id| *id == letter.id)
             && (has_fault(&letter.kind, &letter.column)
                 || letter.faults.iter().any(|fault| has_fault(&fault.kind, &fault.column)))
-            && allows(&self.paths, |pattern| pattern.matches(&letter.path))
+            && allows(&self.paths, |PathPattern(globs)| globs.is_match(&*letter.path))
             && self.since.is_none_or(is_recent)
     }
 }
@@ -45,12 +45,6 @@ fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
 /// A file or a folder, by its path, by the end of its path, or by a glob of either.
 #[derive(Debug, Clone)]
 pub struct PathPattern(GlobSet);
-
-impl PathPattern {
-    fn matches(&self, path: &str) -> bool {
-        self.0.is_match(path)
-    }
-}
 
 impl FromStr for PathPattern {
     type Err = globset::Error;
@@ -72,7 +66,8 @@ mod tests {
 
     #[test]
     fn a_path_is_matched_whole_by_its_end_by_a_folder_or_by_a_glob() {
-        let matches = |pattern: &str, path| pattern.parse::<PathPattern>().unwrap().matches(path);
+        let matches =
+            |pattern: &str, path| pattern.parse::<PathPattern>().unwrap().0.is_match(path);
         for pattern in ["/in/eu/a[1.csv", "a[1.csv", "./eu/a[1.csv", "/in/", "eu", "*.csv", "e?/a*"]
         {
             assert!(matches(pattern, "/in/eu/a[1.csv"), "{pattern}");

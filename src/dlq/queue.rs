@@ -28,9 +28,7 @@ impl<'a> DeadLetterQueue<'a> {
 
     /// With the positions of all nodes, since any of them may have made a letter.
     pub(super) fn load_with_positions(pipeline: &'a Pipeline) -> Result<Self, Error> {
-        let name = pipeline.name.clone();
-        let state = ProgressState::new(name.clone(), move |scope, _| scope.pipeline == name);
-        Self::read(pipeline, state)
+        Self::read(pipeline, pipeline.empty_state(|_| true))
     }
 
     fn read(pipeline: &'a Pipeline, state: ProgressState) -> Result<Self, Error> {

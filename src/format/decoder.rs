@@ -1,8 +1,7 @@
 //! What a format must be able to do.
 
-use super::frame::Framer;
-use super::row::Row;
 use super::settings::FileSettings;
+use super::{Framer, Row};
 use crate::record::Fault;
 
 /// The code that reads one format: it says where records end, and splits each into fields.

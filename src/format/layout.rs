@@ -3,12 +3,9 @@
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use super::decoder::Decoder;
-use super::formats::Shape;
 use super::formats::csv::CsvSplitter;
-use super::frame::Framer;
 use super::settings::FileSettings;
-use super::{Format, Table, decode, encode};
+use super::{Decoder, Format, Framer, Shape, Table, decode, encode};
 use crate::record::is_default;
 use crate::schema::{Notation, Schema};
 

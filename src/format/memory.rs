@@ -30,9 +30,9 @@ pub struct FormatMemory {
     #[serde(skip_serializing_if = "is_default")]
     pub(super) has_dumps: bool,
     #[serde(skip_serializing_if = "is_default")]
-    table_extensions: BTreeSet<String>,
+    pub(super) table_extensions: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
-    json_extensions: BTreeSet<String>,
+    pub(super) json_extensions: BTreeSet<String>,
     /// The widths of the tables that had a header.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) named_widths: BTreeSet<usize>,
@@ -107,14 +107,6 @@ impl FormatMemory {
     /// One log of plain lines says nothing about the next.
     pub(super) fn has_lines(&self, extension: &str) -> bool {
         extension != LOG && self.line_extensions.contains(extension)
-    }
-
-    pub(super) fn has_tables(&self, extension: &str) -> bool {
-        self.table_extensions.contains(extension)
-    }
-
-    pub(super) fn has_json(&self, extension: &str) -> bool {
-        self.json_extensions.contains(extension)
     }
 
     /// One report with tabs among logs does not make it so.

@@ -18,7 +18,7 @@ impl Monitor {
     /// A pipeline that keeps its name through a reload keeps its counts.
     pub fn add(&self, description: PipelineDescription) -> Arc<PipelineMonitor> {
         let mut pipelines = self.pipelines();
-        let index = pipelines.binary_search_by(|other| other.name().cmp(&description.name));
+        let index = pipelines.binary_search_by(|other| other.name.cmp(&description.name));
         let index = index.unwrap_or_else(|index| {
             pipelines.insert(index, Arc::new(PipelineMonitor::new(description.name.clone())));
             index
@@ -28,7 +28,7 @@ impl Monitor {
     }
 
     pub fn remove(&self, name: &str) {
-        self.pipelines().retain(|pipeline| &**pipeline.name() != name);
+        self.pipelines().retain(|pipeline| &*pipeline.name != name);
     }
 
     pub fn statuses(&self) -> Vec<Status> {

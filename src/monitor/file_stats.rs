@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use strum::EnumCount;
+use strum::VariantArray;
 
 use crate::progress::{FileState, Position};
 
 /// The number of files in each state, their backlog, and the few files that are shown.
 #[derive(Debug, Clone, Default)]
 pub struct FileStats {
-    pub files: [u64; FileState::COUNT],
+    pub files: [u64; FileState::VARIANTS.len()],
     pub backlog_bytes: u64,
     pub oldest_unread: Option<Timestamp>,
     pub shown: Vec<FileRow>,

@@ -58,11 +58,8 @@ async fn guard_page(State(is_loopback): State<bool>, request: Request, next: Nex
             || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     });
     if is_loopback && !names_loopback {
-        return (
-            StatusCode::FORBIDDEN,
-            "the Host header must be localhost or a loopback address\n",
-        )
-            .into_response();
+        let reason = "the Host header must be localhost or a loopback address\n";
+        return (StatusCode::FORBIDDEN, reason).into_response();
     }
     let headers = [
         (header::CONTENT_SECURITY_POLICY, PAGE_POLICY),

@@ -17,7 +17,7 @@ pub fn render(pipelines: &[Arc<PipelineMonitor>]) -> Result<String> {
     let build = Series { registry: &registry, label: ("version", env!("CARGO_PKG_VERSION")) };
     build.gauge("build_info", "Always 1, with the version as a label.", 1.0)?;
     for pipeline in pipelines {
-        let label = ("pipeline", &**pipeline.name());
+        let label = ("pipeline", &*pipeline.name);
         add_pipeline(&Series { registry: &registry, label }, pipeline)?;
     }
     TextEncoder::new().encode_to_string(&registry.gather())
@@ -57,7 +57,7 @@ fn add_pipeline(series: &Series, pipeline: &PipelineMonitor) -> Result<()> {
 
     let files = series.gauges("files", "Files by state.", &["state"])?;
     for (state, count) in FileState::VARIANTS.iter().zip(file_stats.files) {
-        files.with_label_values::<&str>(&[state.into()]).set(count as f64);
+        files.with_label_values(&[state.to_string()]).set(count as f64);
     }
     let seconds = |time: Option<Timestamp>| time.unwrap_or_default().as_duration().as_secs_f64();
     let (backlog, oldest) = (file_stats.backlog_bytes as f64, seconds(file_stats.oldest_unread));

@@ -47,7 +47,7 @@ pub struct Status {
 
 /// The receiver of all that happens to one pipeline.
 pub struct PipelineMonitor {
-    name: Arc<str>,
+    pub(super) name: Arc<str>,
     pub(super) commit_durations: Histogram,
     state: Mutex<PipelineState>,
 }
@@ -98,10 +98,6 @@ impl PipelineMonitor {
             next_reminder: Instant::now() + REMINDER_INTERVAL,
         };
         Self { name, commit_durations, state: Mutex::new(state) }
-    }
-
-    pub fn name(&self) -> &Arc<str> {
-        &self.name
     }
 
     pub(super) fn describe(&self, description: PipelineDescription) {
@@ -248,11 +244,8 @@ impl LaneMonitor {
     }
 
     pub fn show(&self, file_stats: FileStats) {
-        self.pipeline
-            .state()
-            .lanes
-            .entry(self.number)
-            .and_modify(|lane| lane.file_stats = file_stats);
+        let lanes = &mut self.pipeline.state().lanes;
+        lanes.entry(self.number).and_modify(|lane| lane.file_stats = file_stats);
     }
 
     pub fn leave(&self) {

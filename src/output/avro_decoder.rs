@@ -7,10 +7,8 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use serde_json::json;
 
-use super::encoders::avro;
 use super::encoders::scalar::{self, EPOCH};
-use super::json;
-use super::schema::OutputSchema;
+use super::{OutputSchema, avro, json};
 
 /// Confluent's wire format starts with a zero and the schema's id.
 const HEADER_BYTES: usize = 1 + size_of::<u32>();

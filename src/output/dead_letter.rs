@@ -160,10 +160,8 @@ fn shrink(letter: &mut DeadLetter, kept: &mut usize, excess: usize, header: &mut
         letter.message = header.message.clone().into();
         letter.column = letter.column.as_deref().map(|column| shorten(column).into());
     } else if letter.path.len() > SHORTEST_TEXT {
-        letter.path = letter.path
-            [letter.path.ceil_char_boundary(letter.path.len() - SHORTEST_TEXT)..]
-            .to_owned()
-            .into();
+        let start = letter.path.ceil_char_boundary(letter.path.len() - SHORTEST_TEXT);
+        letter.path = letter.path[start..].to_owned().into();
     } else {
         return false;
     }

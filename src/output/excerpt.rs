@@ -35,9 +35,9 @@ fn record_of(dead_letter: &[u8]) -> Option<String> {
     let letter: DeadLetter = serde_json::from_slice(dead_letter).ok()?;
     let Some(encoded) = letter.record_base64 else { return letter.record.map(String::from) };
     let bytes = BASE64_STANDARD.decode(encoded).ok()?;
+    let chunks = bytes.utf8_chunks();
     Some(
-        bytes
-            .utf8_chunks()
+        chunks
             .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
             .collect(),
     )

@@ -4,14 +4,15 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{OutputSchema, TimeUnits, avro};
-use crate::text::{head, redact};
 use anyhow::Context;
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Identity, StatusCode, Url};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
+
+use super::{OutputSchema, TimeUnits, avro};
+use crate::text::{head, redact};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REASON_BYTES: usize = 2_000;
@@ -90,23 +91,17 @@ impl Registry {
     }
 
     /// The schema's id. One that is registered already needs no permission to write.
-    pub fn register(&self, topic: &str, schema: &serde_json::Value) -> Result<u32, RegistryError> {
+    pub fn register(&self, topic: &str, schema: &Value) -> Result<u32, RegistryError> {
         let call = Call::new(self, topic)?;
-        match call.look_up(schema)? {
-            Some(id) => Ok(id),
-            None => call
-                .post(&["subjects", &call.subject, "versions"], None, schema)?
-                .and_then(|answer| answer.id)
-                .ok_or_else(|| self.unavailable(NO_REGISTRY)),
+        if let Some(id) = call.look_up(schema)? {
+            return Ok(id);
         }
+        let answer = call.post(&["subjects", &call.subject, "versions"], None, schema)?;
+        answer.and_then(|answer| answer.id).ok_or_else(|| self.unavailable(NO_REGISTRY))
     }
 
     /// Says what `register` would do, and changes nothing.
-    pub fn check(
-        &self,
-        topic: &str,
-        schema: &serde_json::Value,
-    ) -> Result<Compatibility, RegistryError> {
+    pub fn check(&self, topic: &str, schema: &Value) -> Result<Compatibility, RegistryError> {
         let call = Call::new(self, topic)?;
         if let Some(id) = call.look_up(schema)? {
             return Ok(Compatibility::Registered(id));
@@ -199,7 +194,7 @@ impl<'a> Call<'a> {
         Ok(Self { registry, client, subject: format!("{topic}-value") })
     }
 
-    fn look_up(&self, schema: &serde_json::Value) -> Result<Option<u32>, RegistryError> {
+    fn look_up(&self, schema: &Value) -> Result<Option<u32>, RegistryError> {
         Ok(self.post(&["subjects", &self.subject], None, schema)?.and_then(|answer| answer.id))
     }
 
@@ -209,7 +204,7 @@ impl<'a> Call<'a> {
     }
 
     /// Null if the version has gone, or is not Avro.
-    fn schema(&self, version: u32) -> Result<serde_json::Value, RegistryError> {
+    fn schema(&self, version: u32) -> Result<Value, RegistryError> {
         let url = self.url(&["subjects", &self.subject, "versions", &version.to_string()]);
         let text = self.send(self.client.get(url))?.and_then(|answer| answer.schema);
         Ok(text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
@@ -219,7 +214,7 @@ impl<'a> Call<'a> {
         &self,
         path: &[&str],
         query: Option<&str>,
-        schema: &serde_json::Value,
+        schema: &Value,
     ) -> Result<Option<Answer>, RegistryError> {
         let mut url = self.url(path);
         url.set_query(query);

@@ -1,8 +1,7 @@
 //! The `output` table of a pipeline, and the schema that follows from it.
 
-use super::encoders::OutputType;
-use super::registry::Registry;
 use super::schema::{EXTRA, FieldKind, OutputField, OutputSchema, RESCUED, TimeUnit, TimeUnits};
+use super::{OutputType, Registry};
 use crate::record::MetadataField;
 use crate::schema::Column;
 

@@ -39,13 +39,6 @@ pub fn brokers(pipeline: &Pipeline) -> (CheckResult, Option<Cluster<'_>>) {
     }
 }
 
-/// The checks that need neither brokers nor the source.
-pub fn settings(pipeline: &Pipeline, report: &mut dyn Report) {
-    if let Some(warning) = pipeline.order_warning() {
-        report.warn("order".into(), warning.into());
-    }
-}
-
 /// Without a `cluster`, it does the checks that need none.
 pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn Report) {
     let source = crate::source::open(&pipeline.location);

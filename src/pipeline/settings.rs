@@ -168,7 +168,7 @@ impl Pipeline {
         self.empty_state(move |owner| *owner == own || *owner == Owner::Shared)
     }
 
-    fn empty_state(&self, wanted: impl Fn(&Owner) -> bool + Send + 'static) -> ProgressState {
+    pub fn empty_state(&self, wanted: impl Fn(&Owner) -> bool + Send + 'static) -> ProgressState {
         let name = self.name.clone();
         ProgressState::new(name.clone(), move |scope, _| {
             scope.pipeline == name && wanted(&scope.owner)

@@ -6,17 +6,15 @@ use std::thread::{self, ScopedJoinHandle};
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::lane::Lister;
+use super::lane::{Lister, event_loop};
 use super::retry::Retries;
-use super::startup::Startup;
+use super::startup::{Startup, scope};
 use super::{
     Destinations, Lane, LaneError, LaneResult, Pipeline, ProcessContext, RunResult,
     UnfinishedFiles, catch_panic,
 };
 use crate::kafka::{ConsumerGroup, ProgressReader};
 use crate::monitor::{PipelineMonitor, PipelinePhase};
-use crate::pipeline::lane::event_loop;
-use crate::pipeline::startup::scope;
 use crate::progress::{Owner, Scope};
 use crate::source::Source;
 
@@ -43,15 +41,8 @@ pub fn supervise(
     let result = catch_panic(|| {
         let source = crate::source::open(&pipeline.location)
             .map_err(|error| LaneError::Halted(format!("{error:#}")))?;
-        Supervisor {
-            lister: Lister::new(pipeline.clone(), source.clone(), process.mode.watches_source),
-            pipeline,
-            process,
-            monitor: monitor.clone(),
-            source,
-            stop,
-        }
-        .run()
+        let lister = Lister::new(pipeline.clone(), source.clone(), process.mode.watches_source);
+        Supervisor { pipeline, process, monitor: monitor.clone(), source, lister, stop }.run()
     });
     result.inspect_err(|error| monitor.enter(PipelinePhase::Stopped(error.to_string())))
 }

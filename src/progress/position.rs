@@ -4,26 +4,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
 
 use crate::format::{Layout, names_format};
 use crate::record::{Bookmark, FileId, is_default};
 
 /// The state of a file, as it is stored and shown.
 #[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::IntoStaticStr,
-    strum::VariantArray,
-    strum::EnumCount,
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -116,6 +104,11 @@ impl Position {
     /// Whether it has got past a header, which says little about whose it is.
     pub fn has_records(&self) -> bool {
         self.bookmark.counts.read() > 0 || self.uncounted
+    }
+
+    /// Whether its file was at its path when it was last looked for.
+    pub fn is_current(&self) -> bool {
+        self.gone.is_none() && !self.superseded
     }
 
     /// An object in a bucket has none.

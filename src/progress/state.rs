@@ -19,7 +19,7 @@ type Wanted = Box<dyn Fn(&Scope, FileId) -> bool + Send>;
 /// The state of one pipeline that the progress topic holds, with the positions that were asked for.
 #[derive(Default)]
 pub struct ProgressState {
-    pipeline: Arc<str>,
+    pub pipeline: Arc<str>,
     wanted: Option<Wanted>,
     pub files: BTreeMap<Scope, BTreeMap<FileId, PackedPosition>>,
     /// The first runs of all pipelines, by lane.
@@ -167,9 +167,7 @@ impl ProgressState {
 
     /// The positions that have not been rewound.
     pub fn positions(&self) -> impl Iterator<Item = (&Scope, Position)> {
-        let all = self.files.iter().flat_map(|(scope, files)| {
-            files.values().map(move |position| (scope, position.unpack()))
-        });
-        all.filter(|(_, position)| !self.rewound.contains(&position.id))
+        let of_scope = |scope| self.positions_of(scope).map(move |position| (scope, position));
+        self.files.keys().flat_map(of_scope)
     }
 }

@@ -3,11 +3,8 @@
 use std::sync::Arc;
 
 use super::blocks::Cutter;
-use super::error::ReadError;
-use super::inference::{Guesses, InferredTypes};
 use super::plan::{FilePlan, PlanCache};
-use super::pool::ThreadPool;
-use super::settings::ConversionSettings;
+use super::{ConversionSettings, Guesses, InferredTypes, ReadError, ThreadPool};
 use crate::format::Layout;
 use crate::output::{BadRecord, DeadLetterWriter};
 use crate::record::{Batch, Bookmark, Fault, FaultKind, Origin, RecordLocation};
@@ -53,13 +50,8 @@ impl ReaderContext {
         layout: &Layout,
         origin: &Arc<Origin>,
     ) -> Result<FilePlan, ReadError> {
-        let plan = FilePlan::new(
-            self.conversion.clone(),
-            layout,
-            origin.clone(),
-            self.types.known(),
-            &self.cache,
-        );
+        let (conversion, inferred) = (self.conversion.clone(), self.types.known());
+        let plan = FilePlan::new(conversion, layout, origin.clone(), inferred, &self.cache);
         plan.map_err(|fault| ReadError::Unreadable(fault.message))
     }
 
@@ -84,15 +76,9 @@ impl ReaderContext {
         let location =
             RecordLocation { offset: bookmark.fingerprint.length, line: bookmark.cursor.lines + 1 };
         let faults = &[Fault::new(FaultKind::UnreadableFile, reason)];
-        let writer = DeadLetterWriter {
-            origin,
-            context: None,
-            max_bytes: self.conversion.limits.dead_letter_bytes,
-        };
-        writer.add(
-            BadRecord { location, length: 0, raw: &[], text: Some(""), faults, field: None },
-            &mut batch,
-        );
+        let max_bytes = self.conversion.limits.dead_letter_bytes;
+        let bad = BadRecord { location, length: 0, raw: &[], text: Some(""), faults, field: None };
+        DeadLetterWriter { origin, context: None, max_bytes }.add(bad, &mut batch);
         batch
     }
 }

@@ -75,20 +75,14 @@ impl<'a> BlockText<'a> {
             }
             None => decode(raw, self.plan.layout.encoding),
         };
-        Record {
-            raw,
-            text,
-            kind: frame.kind,
-            offset: self.block.start.cursor.offset + (units.start * width) as u64,
-        }
+        let offset = self.block.start.cursor.offset + (units.start * width) as u64;
+        Record { raw, text, kind: frame.kind, offset }
     }
 
     /// Frames must be asked for in order.
     pub fn location(&mut self, record: &Record) -> RecordLocation {
-        self.counter.advance(
-            &self.units.bytes,
-            (record.offset - self.block.start.cursor.offset) as usize / self.units.width,
-        );
+        let start = (record.offset - self.block.start.cursor.offset) as usize;
+        self.counter.advance(&self.units.bytes, start / self.units.width);
         RecordLocation { offset: record.offset, line: self.counter.lines + 1 }
     }
 }

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::blocks::{Block, Cutter};
-use super::context::ReaderContext;
 use super::convert::{ReplayResult, convert_each};
 use super::decode::Interruption;
-use super::error::ReadError;
+use super::{ReadError, ReaderContext};
 use crate::format::{CodeUnits, Frame, FrameKind, Input, Layout, Shape};
 use crate::record::{Batch, Bookmark, Cursor, Origin, RecordLocation, Span};
 

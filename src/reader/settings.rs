@@ -61,9 +61,7 @@ impl ConversionSettings {
 }
 
 /// The action taken for a bad record. If several apply, the last in this list wins.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorPolicy {
     Warn,

@@ -83,16 +83,7 @@ pub struct RecordLocation {
 
 /// A fact about a record that is not in the record, for `output.fields` and `output.headers`.
 #[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    Deserialize,
-    schemars::JsonSchema,
-    EnumCount,
-    IntoStaticStr,
-    VariantArray,
+    Debug, Clone, Copy, PartialEq, Eq, Deserialize, EnumCount, IntoStaticStr, VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

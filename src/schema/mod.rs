@@ -59,9 +59,4 @@ impl Schema {
         let both = find(styled).into_iter().zip(find(written));
         both.map(|(styled, written)| styled.or(written)).collect()
     }
-
-    pub fn value_syntax(&self, notation: Notation) -> ValueSyntax {
-        let null_values = self.null_values.clone();
-        ValueSyntax { notation, null_values, trim: self.trim, ..ValueSyntax::default() }
-    }
 }

@@ -1,6 +1,7 @@
 //! What a column demands of a value beyond its type.
 
 use foldhash::HashSet;
+use itertools::Itertools;
 use regex::Regex;
 
 use super::{number, temporal};
@@ -72,7 +73,5 @@ fn describe(choices: &HashSet<String>) -> String {
     if choices.len() > MAX_LISTED {
         return format!("one of the {} values in one_of", choices.len());
     }
-    let mut sorted: Vec<&str> = choices.iter().map(String::as_str).collect();
-    sorted.sort_unstable();
-    format!("one of {}", sorted.join(", "))
+    format!("one of {}", choices.iter().sorted().join(", "))
 }

@@ -67,9 +67,8 @@ impl Capabilities {
 
 /// One number for several properties of a file. It is stored, so it must never change.
 pub fn digest(numbers: &[u64]) -> u64 {
-    crc_fast::crc64_nvme(
-        &numbers.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<u8>>(),
-    )
+    let bytes = Vec::from_iter(numbers.iter().flat_map(|number| number.to_le_bytes()));
+    crc_fast::crc64_nvme(&bytes)
 }
 
 #[cfg(test)]

@@ -31,7 +31,7 @@ pub use error::ErrorCause;
 pub use marker::{Marker, MarkerAge};
 pub use path::{is_url, split_path};
 pub use selection::{Admission, Selection};
-pub use settings::{SourceFilter, SourceSettings};
+pub use settings::SourceSettings;
 pub use spool::Spool;
 pub use traits::{Hint, ListingExtent, Source, SourceFile, Watch, Writers};
 

@@ -96,13 +96,13 @@ impl Selection {
             .map(|default| NamePattern::new(default))
             .filter(|default| !pattern.split('/').any(|named| default.matches(named)))
             .collect();
-        for exclude in settings.filter.exclude.iter().map(|exclude| exclude.trim_end_matches('/')) {
+        for exclude in settings.exclude.iter().map(|exclude| exclude.trim_end_matches('/')) {
             if exclude.contains('/') { &mut paths } else { &mut names }.add(glob(exclude)?);
         }
         Ok(Self {
             root: format!("{}/", root.trim_end_matches('/')),
             depth: if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() },
-            marker: settings.filter.marker.clone(),
+            marker: settings.marker.clone(),
             pattern: glob(pattern)?.compile_matcher(),
             default_exclusions,
             excluded_names: names.build()?,

@@ -9,7 +9,9 @@ use super::{After, Marker, is_url};
 pub struct SourceSettings {
     /// An absolute path, a glob or a URL.
     pub address: String,
-    pub filter: SourceFilter,
+    pub exclude: Vec<String>,
+    /// Files are held back until this marker file arrives.
+    pub marker: Option<Marker>,
     pub follow_links: bool,
     pub after: After,
     /// A bucket's options, under object_store's names.
@@ -20,11 +22,4 @@ impl SourceSettings {
     pub fn is_bucket(&self) -> bool {
         is_url(&self.address)
     }
-}
-
-/// The settings that leave files out, or hold them back until a marker file arrives.
-#[derive(Debug, Clone, Default)]
-pub struct SourceFilter {
-    pub exclude: Vec<String>,
-    pub marker: Option<Marker>,
 }

@@ -83,9 +83,7 @@ impl TrackerState {
     }
 
     pub fn insert_committed(&mut self, position: Box<Position>, listing: u32) {
-        let has_path = !position.superseded
-            && position.gone.is_none()
-            && self.tracks.attached_at(&position.path).is_none();
+        let has_path = position.is_current() && self.tracks.attached_at(&position.path).is_none();
         let attachment = match has_path {
             true => Attachment::Attached { listing },
             false => Attachment::Detached { since: None, absences: 0 },

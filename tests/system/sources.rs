@@ -93,7 +93,7 @@ fn lists_what_the_address_selects(store: &Store) {
         assert_eq!(wanted(store, &store.location(address)), expected, "{address}");
     }
     let mut location = store.location("in");
-    location.filter.exclude = vec!["sub".into(), "*.txt".into()];
+    location.exclude = vec!["sub".into(), "*.txt".into()];
     assert_eq!(wanted(store, &location), ["in/a.csv"]);
 }
 
@@ -136,7 +136,7 @@ fn a_marker_admits_its_file(store: &Store) {
         [("{name}.done", &["in/a.csv"][..]), ("_SUCCESS", &["in/x/A.csv", "in/x/c.csv"])]
     {
         let mut location = store.location("in/**/*.csv");
-        location.filter.marker = Some(Marker(marker.into()));
+        location.marker = Some(Marker(marker.into()));
         let source = open(&location).unwrap();
         let entries = entries(&*source, ListingExtent::Everything);
         assert_eq!(keys(store, &entries, Admission::Marked), marked);
@@ -156,7 +156,7 @@ fn an_older_marker_does_not_vouch_for_its_file(store: &Store) {
     store.put("in/b.csv", "text");
     store.put("in/b.txt", "text");
     let mut location = store.location("in");
-    location.filter.marker = Some(Marker("{stem}.ok".into()));
+    location.marker = Some(Marker("{stem}.ok".into()));
     let source = open(&location).unwrap();
     let entries = entries(&*source, ListingExtent::Everything);
     assert_eq!(keys(store, &entries, Admission::Marked), ["in/a.csv"]);

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use clap::Args;
 use serde::Serialize;
 
-use crate::cli::input::InputReader;
-use crate::cli::input::SourceSelector;
+use crate::cli::input::{InputReader, SourceSelector};
 use crate::cli::{CommandResult, Exit, terminal};
 use crate::config::RequiredSettings;
 use crate::format::Shape;
@@ -56,10 +55,9 @@ impl Arguments {
         let config = self.selector.load(RequiredSettings::KafkaAndSource)?;
         let mut report = AuditReport::default();
         for pipeline in &config.pipelines {
-            let (source, state) =
-                (crate::source::open(&pipeline.location)?, crate::pipeline::stored_here(pipeline)?);
-            let reading =
-                InputReader::new(&config, &counting_only(pipeline), &state.types, state.memory());
+            let source = crate::source::open(&pipeline.location)?;
+            let state = crate::pipeline::stored_here(pipeline)?;
+            let reading = InputReader::new(&config, &counting_only(pipeline), &state);
             let mut positions: Vec<_> = state.positions().map(|(_, position)| position).collect();
             positions.sort_by_key(|position| position.path.clone());
             for position in &positions {
@@ -81,9 +79,9 @@ impl Arguments {
         if self.json {
             terminal::print_json([&report])?;
         } else {
-            report.faults.iter().try_for_each(|Mismatch { path, fault, .. }| {
-                terminal::print_line(format_args!("{path}: {fault}"))
-            })?;
+            for Mismatch { path, fault, .. } in &report.faults {
+                terminal::print_line(format_args!("{path}: {fault}"))?;
+            }
             let (sound, records) = (count(report.sound, "file"), count(report.records, "record"));
             terminal::print_line(format_args!(
                 "{sound} with {records} as stored, {} different, {} gone",
@@ -109,8 +107,7 @@ fn check(
     reading: &InputReader,
     position: &Position,
 ) -> Result<AuditResult, ReadError> {
-    let entry =
-        source.stat(&position.path)?.filter(|_| !position.superseded && position.gone.is_none());
+    let entry = source.stat(&position.path)?.filter(|_| position.is_current());
     let Some(entry) = entry else { return Ok(AuditResult::Gone) };
     let file = source.open(&entry)?;
     let stored = &position.bookmark;

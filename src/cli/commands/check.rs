@@ -55,7 +55,9 @@ impl Arguments {
         }
         for pipeline in &config.pipelines {
             lines.pipeline = Some(pipeline.name.clone());
-            preflight::settings(pipeline, &mut lines);
+            if let Some(warning) = pipeline.order_warning() {
+                lines.warn("order".into(), warning.into());
+            }
             if !self.offline {
                 preflight::pipeline(pipeline, cluster.as_ref(), &mut lines);
             }

@@ -109,7 +109,7 @@ impl List {
 impl<'a> ListedFile<'a> {
     fn new(Scope { pipeline, owner }: &'a Scope, position: &Position) -> Self {
         let node = if let Owner::Node(node) = owner { Some(&**node) } else { None };
-        let gone = position.gone.is_some() || position.superseded;
+        let gone = !position.is_current();
         Self { pipeline, node, id: position.id, file: position.into(), gone }
     }
 
@@ -168,14 +168,10 @@ fn check_source_holds(source: &str, path: &str) -> Result<(), ConfigError> {
 /// Cancels the position, and then fences its lane, so that a running owner reloads and sees that.
 fn rewind(pipeline: &Pipeline, path: &str) -> anyhow::Result<bool> {
     let state = crate::pipeline::stored_here(pipeline)?;
-    let found: Vec<_> = state
-        .positions()
-        .filter(|(_, position)| *position.path == *path && !position.superseded)
-        .collect();
-    let records: Vec<_> = found
-        .iter()
-        .map(|(_, position)| ProgressRecord::rewound(&pipeline.name, position.id))
-        .collect();
+    let is_wanted = |position: &Position| *position.path == *path && !position.superseded;
+    let found = Vec::from_iter(state.positions().filter(|(_, position)| is_wanted(position)));
+    let ids = found.iter().map(|(_, position)| position.id);
+    let records = Vec::from_iter(ids.map(|id| ProgressRecord::rewound(&pipeline.name, id)));
     if !records.is_empty() {
         pipeline.progress_log().append(&records)?;
     }

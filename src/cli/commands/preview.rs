@@ -78,11 +78,11 @@ impl Arguments {
                 match error {
                     ReadError::Halted(..) => break,
                     ReadError::Unreadable(_) | ReadError::CutShort(_) if printer.writes_json => {
-                        printer.print(&reading.context.failed_file_letter(
-                            reading.origin(input.path()).into(),
-                            &bookmark,
-                            &error.to_string(),
-                        ))?;
+                        let (origin, reason) =
+                            (reading.origin(input.path()).into(), error.to_string());
+                        printer.print(
+                            &reading.context.failed_file_letter(origin, &bookmark, &reason),
+                        )?;
                     }
                     _ => {}
                 }
@@ -113,10 +113,8 @@ impl Printer {
         })?;
         self.records.flush()?;
 
-        let end = shown
-            .last()
-            .filter(|_| self.records_left == 0)
-            .map_or(u64::MAX, |last| last.location.offset);
+        let last_allowed = shown.last().filter(|_| self.records_left == 0);
+        let end = last_allowed.map_or(u64::MAX, |last| last.location.offset);
         let path = printable(&batch.origin.path);
         for DeadLetterMessage { message, fault, .. } in
             batch.dead_letters.iter().take_while(|letter| letter.message.location.offset < end)

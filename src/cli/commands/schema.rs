@@ -95,10 +95,8 @@ impl Arguments {
 
     /// An administrator who registers the printed schema must not change a field's unit.
     fn time_units(&self, pipeline: &Pipeline) -> anyhow::Result<TimeUnits> {
-        let ConversionSettings { output, .. } = &pipeline.conversion;
-        if output.kind != OutputType::Avro
-            || pipeline.conversion.table(&[]).without_time_unit().is_empty()
-        {
+        let is_avro = pipeline.conversion.output.kind == OutputType::Avro;
+        if !is_avro || pipeline.conversion.table(&[]).without_time_unit().is_empty() {
             return Ok(TimeUnits::new());
         }
         let look_up = || {

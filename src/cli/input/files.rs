@@ -8,19 +8,17 @@ use std::sync::Arc;
 use anyhow::ensure;
 use clap::Args;
 
-use super::selector::PipelineSelector;
-use super::stored::StoredTypes;
+use super::{PipelineSelector, stored};
 use crate::config::{Config, ConfigError, RequiredSettings, address_of};
-use crate::format::FormatMemory;
 use crate::kafka::USUAL_TOPIC_BYTES;
 use crate::pipeline::Pipeline;
+use crate::progress::ProgressState;
 use crate::reader::{
     ConversionSettings, Guesses, InferredTypes, ReadError, ReadRequest, Reader, ReaderContext,
     Snapshot, ThreadPool,
 };
 use crate::record::{FileId, Origin, ReadAt};
-use crate::schema::Inferred;
-use crate::source::{Directory, Entry, Source, SourceFilter, SourceSettings, Spool};
+use crate::source::{Directory, Entry, Source, SourceSettings, Spool};
 
 /// The options that name the files to read.
 #[derive(Args)]
@@ -71,7 +69,7 @@ impl Inputs {
                 let address = address_of(file)?;
                 inputs.extend(find(&SourceSettings {
                     address,
-                    filter: SourceFilter { exclude: location.filter.exclude.clone(), marker: None },
+                    exclude: location.exclude.clone(),
                     follow_links: location.follow_links,
                     store: location.store.clone(),
                     ..SourceSettings::default()
@@ -83,12 +81,13 @@ impl Inputs {
         } else if self.files.is_empty() {
             inputs = find(location)?;
         }
-        let StoredTypes { types, memory } = if config.names_brokers && !self.offline {
-            StoredTypes::read_or_warn(&self.selector)
+        let asks_kafka = config.names_brokers && !self.offline;
+        let state = if asks_kafka {
+            stored::read_or_warn(&self.selector)
         } else {
-            StoredTypes::default()
+            ProgressState::default()
         };
-        Ok((InputReader::new(&config, pipeline, &types, memory), inputs))
+        Ok((InputReader::new(&config, pipeline, &state), inputs))
     }
 }
 
@@ -129,17 +128,11 @@ impl InputFile {
 }
 
 impl InputReader {
-    pub fn new(
-        config: &Config,
-        pipeline: &Pipeline,
-        known: &[Inferred],
-        memory: FormatMemory,
-    ) -> Self {
-        let conversion = Arc::new(pipeline.conversion_within(
-            pipeline.max_record_bytes.map_or(USUAL_TOPIC_BYTES, |_| usize::MAX),
-            USUAL_TOPIC_BYTES,
-        ));
-        let (types, guesses) = (InferredTypes::new(known, None), Arc::new(Guesses::new(memory)));
+    pub fn new(config: &Config, pipeline: &Pipeline, state: &ProgressState) -> Self {
+        let data_bytes = pipeline.max_record_bytes.map_or(USUAL_TOPIC_BYTES, |_| usize::MAX);
+        let conversion = Arc::new(pipeline.conversion_within(data_bytes, USUAL_TOPIC_BYTES));
+        let types = InferredTypes::new(&state.types, None);
+        let guesses = Arc::new(Guesses::new(state.memory()));
         let parsers = Arc::new(ThreadPool::new("parse", config.threads));
         let context = ReaderContext::new(conversion, types, guesses, parsers);
         Self { pipeline: pipeline.clone(), context }

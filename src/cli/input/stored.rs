@@ -8,59 +8,42 @@ use anyhow::{Context, bail};
 
 use super::selector::PipelineSelector;
 use crate::config::RequiredSettings;
-use crate::format::FormatMemory;
-use crate::schema::Inferred;
+use crate::progress::ProgressState;
 
 /// A large progress topic may take longer in all, as long as its records keep arriving.
 const MAX_SILENCE: Duration = Duration::from_secs(2);
 
-/// The inferred types and the format memory on the progress topic.
-#[derive(Default)]
-pub struct StoredTypes {
-    pub types: Vec<Inferred>,
-    pub memory: FormatMemory,
+/// Warns and gives an empty state if Kafka cannot tell. It writes nothing.
+pub fn read_or_warn(selector: &PipelineSelector) -> ProgressState {
+    read_unless_silent(selector.clone()).unwrap_or_else(|error| {
+        tracing::warn!(
+            "cannot read the pipeline's stored types, so the daemon may read these files \
+             differently: {error:#}; use --offline to skip Kafka"
+        );
+        ProgressState::default()
+    })
 }
 
-impl StoredTypes {
-    /// Warns and gives nothing if Kafka cannot tell. It writes nothing.
-    pub fn read_or_warn(selector: &PipelineSelector) -> Self {
-        Self::read_unless_silent(selector.clone()).unwrap_or_else(|error| {
-            tracing::warn!(
-                "cannot read the pipeline's stored types, so the daemon may read these files \
-                 differently: {error:#}; use --offline to skip Kafka"
-            );
-            Self::default()
+/// Kafka's calls block for far longer than `MAX_SILENCE`, so they get a thread of their own,
+/// which is left behind if they do.
+fn read_unless_silent(selector: PipelineSelector) -> anyhow::Result<ProgressState> {
+    let (progress, signs_of_progress) = mpsc::sync_channel(1);
+    let reader = thread::Builder::new().name("stored".into()).spawn(move || {
+        let config = selector.load(RequiredSettings::Kafka)?;
+        config.only_pipeline()?.stored_visible(|| {
+            // A full channel already holds a sign.
+            let _ = progress.try_send(());
         })
-    }
-
-    /// Kafka's calls block for far longer than `MAX_SILENCE`, so they get a thread of their own,
-    /// which is left behind if they do.
-    fn read_unless_silent(selector: PipelineSelector) -> anyhow::Result<Self> {
-        let (progress, signs_of_progress) = mpsc::sync_channel(1);
-        let reader = thread::Builder::new().name("stored".into()).spawn(move || {
-            Self::read(&selector, || {
-                // A full channel already holds a sign.
-                let _ = progress.try_send(());
-            })
-        })?;
-        loop {
-            match signs_of_progress.recv_timeout(MAX_SILENCE) {
-                Ok(()) => {}
-                Err(RecvTimeoutError::Timeout) => {
-                    bail!(
-                        "Kafka did not answer within {MAX_SILENCE:?} (`tailsift check` shows why)"
-                    )
-                }
-                Err(RecvTimeoutError::Disconnected) => {
-                    return reader.join().ok().context("the thread panicked")?;
-                }
+    })?;
+    loop {
+        match signs_of_progress.recv_timeout(MAX_SILENCE) {
+            Ok(()) => {}
+            Err(RecvTimeoutError::Timeout) => {
+                bail!("Kafka did not answer within {MAX_SILENCE:?} (`tailsift check` shows why)")
+            }
+            Err(RecvTimeoutError::Disconnected) => {
+                return reader.join().ok().context("the thread panicked")?;
             }
         }
-    }
-
-    fn read(selector: &PipelineSelector, on_progress: impl Fn()) -> anyhow::Result<Self> {
-        let config = selector.load(RequiredSettings::Kafka)?;
-        let state = config.only_pipeline()?.stored_visible(on_progress)?;
-        Ok(Self { memory: state.memory(), types: state.types })
     }
 }

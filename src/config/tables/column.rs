@@ -10,13 +10,12 @@ use serde::de::value::{Error, StrDeserializer};
 use crate::config::error::Result;
 use crate::config::place::Place;
 use crate::config::values::{Choice, Literal, Number, Pattern, Text, text_values, unexpected};
-use crate::format::{Format, FormatType, MAX_FRAME_BYTES};
+use crate::format::{FormatType, MAX_FRAME_BYTES};
 use crate::output::TimeUnit;
+use crate::reader::ConversionSettings;
 use crate::record::Field;
 use crate::schema::temporal::{DateFormat, Zone};
-use crate::schema::{
-    Column, ColumnRules, MAX_COLUMNS, Notation, ParseBuffers, Schema, Type, ValueSyntax,
-};
+use crate::schema::{Column, ColumnRules, MAX_COLUMNS, Notation, ParseBuffers, Type, ValueSyntax};
 
 const MAX_DIGITS: usize = 1000;
 
@@ -174,18 +173,14 @@ fn published(Literal(text): &Literal, at: &Place, column: &Column) -> Result<Str
 }
 
 /// In a fixed-width file, every column that does not come from the path has its place.
-pub fn check_extents(
-    schema: &Schema,
-    format_type: Option<FormatType>,
-    format: &Format,
-    path_pattern: Option<&Regex>,
-) -> Result<(), String> {
-    let is_fixed = format_type == Some(FormatType::Fixed);
+pub fn check_extents(conversion: &ConversionSettings) -> Result<(), String> {
+    let ConversionSettings { schema, format, path_pattern, .. } = conversion;
+    let is_fixed = conversion.format_type == Some(FormatType::Fixed);
     if is_fixed && schema.columns.is_empty() {
         return Err("a fixed-width file needs columns, each with a start and a width".into());
     }
     for column in &schema.columns {
-        let is_from_path = path_pattern.is_some_and(|pattern| {
+        let is_from_path = path_pattern.as_ref().is_some_and(|pattern| {
             pattern.capture_names().any(|name| name == Some(column.name_in_file()))
         });
         let reason = match (&column.extent, format.record_bytes) {

@@ -135,11 +135,8 @@ impl FormatTable {
         let is_special = |byte: u8| [quote, format.escape.flatten()].contains(&Some(byte));
         let has_special = format.delimiter.iter().any(|text| text.bytes().any(is_special));
         at.allow("delimiter", !has_special, "it cannot contain format.quote or format.escape")?;
-        at.allow(
-            "header_rows",
-            format.header != Some(false),
-            "this needs a header, but format.header is false",
-        )?;
+        let message = "this needs a header, but format.header is false";
+        at.allow("header_rows", format.header != Some(false), message)?;
         let separators = format.decimal.zip(format.thousands);
         let are_same = matches!(separators, Some((Decimal::Point, '.') | (Decimal::Comma, ',')));
         at.allow("thousands", !are_same, "it cannot be the decimal separator too")?;

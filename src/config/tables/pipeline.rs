@@ -16,9 +16,9 @@ use crate::config::source::{DEFAULT_NAME, RequiredSettings};
 use crate::config::values::{Choice, GroupPattern, Literal, Number, Size, Text, Time, text_values};
 use crate::kafka::KafkaSettings;
 use crate::pipeline::{Order, OtherPipelines, Pipeline, Start, TopicSet, default_progress_topic};
-use crate::reader::{ConversionSettings, ErrorPolicy, SizeLimits};
+use crate::reader::{ConversionSettings, ErrorPolicy};
 use crate::schema::{ColumnNames, ExtraColumns, Schema};
-use crate::source::{After, Marker, SourceFilter, SourceSettings, is_url};
+use crate::source::{After, Marker, SourceSettings, is_url};
 use crate::tracker::FileOrder;
 
 /// These can hold secrets, and do not decide whether a file can be read.
@@ -158,16 +158,11 @@ impl PipelineTable {
         let lanes = self.lanes.as_ref().map_or(1, |lanes| lanes.0);
         let file_order = self.file_order.map(|order| order.0);
         let can_share = location.is_bucket() && self.shared != Some(false);
-        at.allow(
-            "lanes",
-            lanes == 1 || can_share,
-            "only a shared bucket can have more than one lane",
-        )?;
-        at.allow(
-            "file_order",
-            lanes == 1 || file_order == Some(FileOrder::Any),
-            "files in different lanes have no order; set file_order = \"any\", or lanes = 1",
-        )?;
+        let message = "only a shared bucket can have more than one lane";
+        at.allow("lanes", lanes == 1 || can_share, message)?;
+        let message =
+            "files in different lanes have no order; set file_order = \"any\", or lanes = 1";
+        at.allow("file_order", lanes == 1 || file_order == Some(FileOrder::Any), message)?;
         let digest = |text: String| crc_fast::crc64_nvme(text.as_bytes());
         let public_contents = at.contents(&|key| !PRIVATE_KEYS.contains(&key));
         Ok(Pipeline {
@@ -215,10 +210,8 @@ impl PipelineTable {
             }
         };
         let source = SourceSettings {
-            filter: SourceFilter {
-                exclude: self.exclude.clone(),
-                marker: self.done_marker.as_ref().map(|marker| marker.0.clone()),
-            },
+            exclude: self.exclude.clone(),
+            marker: self.done_marker.as_ref().map(|marker| marker.0.clone()),
             follow_links: self.follow_links,
             after: self.after(at, &address)?,
             store: self.store.0.clone(),
@@ -262,19 +255,18 @@ impl PipelineTable {
             trim: self.trim,
         };
         let (format_type, format) = self.format.resolve(&at.key("format"), &schema)?;
-        let path_pattern = self.path_pattern.map(|pattern| pattern.0);
-        check_extents(&schema, format_type, &format, path_pattern.as_ref())
-            .map_err(|reason| at.key("columns").error(reason))?;
-        Ok(ConversionSettings {
-            output: self.output.resolve(at, self.key, &schema, required)?,
+        let conversion = ConversionSettings {
             format_type,
             format,
             schema,
             on_error,
             on_violation: self.on_violation.map_or(on_error, |policy| policy.0),
-            path_pattern,
-            limits: SizeLimits::default(),
-        })
+            path_pattern: self.path_pattern.map(|pattern| pattern.0),
+            ..ConversionSettings::default()
+        };
+        check_extents(&conversion).map_err(|reason| at.key("columns").error(reason))?;
+        let output = self.output.resolve(at, self.key, &conversion.schema, required)?;
+        Ok(ConversionSettings { output, ..conversion })
     }
 }
 

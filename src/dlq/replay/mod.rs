@@ -99,7 +99,7 @@ impl Replay {
     pub fn run(&mut self, pipeline: &Pipeline, report: &mut ReplayReport) -> anyhow::Result<()> {
         let (publisher, conversion) = self.connect(pipeline)?;
         let queue = DeadLetterQueue::load_with_positions(pipeline)?;
-        let context = self.reader_context(conversion, pipeline, &queue);
+        let context = self.reader_context(conversion, &queue);
         let checks_keys = context.conversion.limits.requires_key && !self.includes_superseded;
         let checked = checks_keys.then(|| self.read_history(pipeline, &queue, &context));
         let (history, checked) = checked.transpose()?.unzip();
@@ -213,7 +213,6 @@ impl Replay {
     fn reader_context(
         &self,
         mut conversion: ConversionSettings,
-        pipeline: &Pipeline,
         queue: &DeadLetterQueue,
     ) -> ReaderContext {
         // A record that fails again keeps its letter. It is neither dropped nor a reason to stop.
@@ -222,7 +221,7 @@ impl Replay {
         }
         let types = match self.is_dry {
             true => InferredTypes::new(&queue.state.types, None),
-            false => stored_types(&pipeline.name, &queue.state.types, queue.log.clone()),
+            false => stored_types(&queue.state, queue.log.clone()),
         };
         let parsers = Arc::new(ThreadPool::new("parse", 1));
         ReaderContext::new(Arc::new(conversion), types, Arc::default(), parsers)

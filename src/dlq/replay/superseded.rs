@@ -77,10 +77,8 @@ impl KeyHistory {
                 }
                 check_stop(&self.stop)
             };
-            *offset = self
-                .reader
-                .read(partition, *offset, ReadUntil::Everything, visit)
-                .map_err(explain_missing_acl)?;
+            let read = self.reader.read(partition, *offset, ReadUntil::Everything, visit);
+            *offset = read.map_err(explain_missing_acl)?;
         }
         Ok(())
     }

@@ -71,8 +71,8 @@ fn by_content(head: &Head, text: &HeadText) -> Result<Proposal, Undetected> {
     if let Some(proposal) = directives::find(head, text)? {
         return Ok(proposal);
     }
-    let may_be_banner =
-        head.memory.has_json(&extension) && text.lines().count() <= MAX_BANNER_LINES;
+    let may_be_banner = head.memory.json_extensions.contains(&extension)
+        && text.lines().count() <= MAX_BANNER_LINES;
     if may_be_banner && head.awaits_rows() {
         return Err(Undetected::NotYet);
     }
@@ -123,7 +123,7 @@ fn reason_for_table(head: &Head, choice: &Candidate, extension: &str) -> Option<
     let is_control = |delimiter: &str| delimiter == "\x01" || delimiter == "\t" && even > 1;
     match header_evidence(head, first, &rest[unit_rows(rest)..]) {
         Evidence::KnownNames => Some("its first row has the pipeline's names"),
-        _ if head.memory.has_tables(extension) => {
+        _ if head.memory.table_extensions.contains(extension) => {
             Some("earlier files with its extension were tables")
         }
         Evidence::TextAboveValues if !sample.dialect.is_spaced() || first.starts_quoted() => {

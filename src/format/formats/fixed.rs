@@ -4,11 +4,8 @@ use std::ops::Range;
 
 use encoding_rs::Encoding;
 
-use crate::format::decoder::{Decoder, RowKind};
-use crate::format::frame::Framer;
-use crate::format::row::Row;
 use crate::format::settings::FileSettings;
-use crate::format::{WidthUnit, decode};
+use crate::format::{Decoder, Framer, Row, RowKind, WidthUnit, decode};
 use crate::record::{Fault, FaultKind};
 
 const CUT_CHARACTER: &str =
@@ -58,9 +55,9 @@ impl Decoder for Fixed {
         let within =
             |extent: &Range<usize>, length: usize| extent.start.min(length)..extent.end.min(length);
         if record.len() == raw.len() && record.is_ascii() {
-            self.extents
-                .iter()
-                .for_each(|extent| push_trimmed(record, within(extent, record.len()), row));
+            for extent in &self.extents {
+                push_trimmed(record, within(extent, record.len()), row);
+            }
         } else if self.counts_bytes {
             for extent in &self.extents {
                 let text = decode(&raw[within(extent, raw.len())], self.encoding)

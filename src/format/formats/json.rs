@@ -3,10 +3,9 @@
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::format::decoder::{Decoder, RowKind};
-use crate::format::frame::Framer;
 use crate::format::row::{Cell, Row};
 use crate::format::settings::FileSettings;
+use crate::format::{Decoder, Framer, RowKind};
 use crate::record::{Fault, FaultKind, Span};
 use crate::schema::MAX_COLUMNS;
 use crate::schema::json::{self, JsonError};

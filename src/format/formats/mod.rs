@@ -9,9 +9,8 @@ mod lines;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumDiscriminants, EnumIter, IntoEnumIterator};
 
-use super::decoder::Decoder;
-use super::dialect::Table;
 use super::settings::FileSettings;
+use super::{Decoder, Table};
 
 /// A file's format, with whatever the format keeps about the file. The names are stored.
 #[derive(

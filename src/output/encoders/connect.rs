@@ -8,9 +8,8 @@ use serde_json::json;
 
 use super::scalar;
 use super::template::{Placeholder, Syntax, Template};
-use crate::output::encoder::{Encoder, EncoderSettings};
-use crate::output::json;
 use crate::output::schema::{FieldKind, OutputField, TimeUnit};
+use crate::output::{Encoder, EncoderSettings, json};
 use crate::record::Value;
 
 pub(super) fn encoder(settings: EncoderSettings) -> impl Encoder + use<> {

@@ -1,8 +1,7 @@
 //! One JSON object for each record.
 
 use super::template::{Placeholder, Syntax, Template};
-use crate::output::encoder::{Encoder, EncoderSettings};
-use crate::output::json;
+use crate::output::{Encoder, EncoderSettings, json};
 use crate::record::Value;
 
 pub(super) fn encoder(settings: EncoderSettings) -> impl Encoder + use<> {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::encoder::{Encoder, EncoderSettings};
 
 /// A value of the setting `output.type`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OutputType {
     #[default]

@@ -49,9 +49,9 @@ pub fn run(
 ) -> RunResult {
     let Ownership { publisher, state, log, takeover_check, first_run, skipping } = ownership;
     conversion.limits.block_bytes = lane.limits().block_bytes();
-    let types = stored_types(&lane.pipeline.name, &state.types, log);
+    let types = stored_types(&state, log);
     let outbox = Arc::new(Outbox::default());
-    let guesses = stored_guesses(&lane.pipeline.name, &state, outbox.clone());
+    let guesses = stored_guesses(&state, outbox.clone());
     let reader_context =
         ReaderContext::new(Arc::new(conversion), types, guesses, lane.process.parsers.clone());
     let context = job_context(lane, reader_context, publisher.partitions());

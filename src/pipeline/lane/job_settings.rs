@@ -19,37 +19,20 @@ static REMOVALS: LazyLock<Arc<Removals>> = LazyLock::new(Arc::default);
 
 /// `partitions` is the data topic's count.
 pub fn job_context(lane: &Lane, reader_context: ReaderContext, partitions: u32) -> JobContext {
-    JobContext {
-        source: lane.source.clone(),
-        settings: tracker_settings(lane, &reader_context, partitions),
-        reader_context,
-        pipeline: lane.pipeline.name.clone(),
-        node: lane.pipeline.node.clone(),
-        clock: Box::new(Timestamp::now),
-        liveness: lane.monitor.liveness.clone(),
-        removals: REMOVALS.clone(),
-    }
-}
-
-fn tracker_settings(
-    lane: &Lane,
-    reader_context: &ReaderContext,
-    partitions: u32,
-) -> TrackerSettings {
     let pipeline = &lane.pipeline;
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let usual_order = if pipeline.lanes > 1 { FileOrder::Any } else { FileOrder::default() };
     let order = pipeline.file_order.unwrap_or(usual_order);
     let asks_for_order =
         pipeline.file_order.is_some() || !pipeline.conversion.output.key.is_empty();
-    TrackerSettings {
+    let settings = TrackerSettings {
         settle: pipeline.settle,
         record_timeout: match pipeline.conversion.format.record_start {
             Some(_) => usual_settle(pipeline.settle),
             None => OPEN_QUOTE_TIMEOUT,
         },
         policy: lane.process.mode.tracker,
-        has_markers: pipeline.location.filter.marker.is_some(),
+        has_markers: pipeline.location.marker.is_some(),
         after: pipeline.location.after.clone(),
         order,
         is_strict_order: asks_for_order && order != FileOrder::Any,
@@ -59,5 +42,15 @@ fn tracker_settings(
         revision: pipeline.revision,
         max_open_files: (descriptors / 4).min(1 << 16) as usize,
         open_files: OPEN_FILES.clone(),
+    };
+    JobContext {
+        source: lane.source.clone(),
+        settings,
+        reader_context,
+        pipeline: pipeline.name.clone(),
+        node: pipeline.node.clone(),
+        clock: Box::new(Timestamp::now),
+        liveness: lane.monitor.liveness.clone(),
+        removals: REMOVALS.clone(),
     }
 }

@@ -11,31 +11,21 @@ use crate::reader::{Guesses, InferredTypes, TypeStore};
 use crate::schema::Inferred;
 
 struct ProgressTypeStore {
-    pipeline: Arc<str>,
     /// It has been read as far as `state` goes.
     log: ProgressLog,
     state: ProgressState,
 }
 
 /// `log` has been read as far as `known` goes.
-pub fn stored_types(
-    pipeline: &Arc<str>,
-    known: &[Inferred],
-    log: ProgressLog,
-) -> Arc<InferredTypes> {
-    let mut state = ProgressState::without_files(pipeline.clone());
-    state.types = known.into();
-    let store = ProgressTypeStore { pipeline: pipeline.clone(), log, state };
-    InferredTypes::new(known, Some(Box::new(store)))
+pub fn stored_types(known: &ProgressState, log: ProgressLog) -> Arc<InferredTypes> {
+    let mut state = ProgressState::without_files(known.pipeline.clone());
+    state.types = known.types.clone();
+    InferredTypes::new(&known.types, Some(Box::new(ProgressTypeStore { log, state })))
 }
 
 /// What is detected in a file is committed no later than its first records.
-pub fn stored_guesses(
-    pipeline: &Arc<str>,
-    state: &ProgressState,
-    outbox: Arc<Outbox>,
-) -> Arc<Guesses> {
-    let (name, memory) = (pipeline.clone(), state.memory());
+pub fn stored_guesses(state: &ProgressState, outbox: Arc<Outbox>) -> Arc<Guesses> {
+    let (name, memory) = (state.pipeline.clone(), state.memory());
     let store = move |news: &FormatMemory| {
         outbox.push(CommitItem::ProgressRecord(ProgressRecord::memory(&name, news)))
     };
@@ -43,14 +33,14 @@ pub fn stored_guesses(
     if state.stored_memory.is_none() {
         store(&memory);
     }
-    Arc::new(Guesses::stored(pipeline.clone(), memory, store))
+    Arc::new(Guesses::stored(state.pipeline.clone(), memory, store))
 }
 
 impl TypeStore for ProgressTypeStore {
     fn propose(&mut self, new: Vec<Inferred>) -> anyhow::Result<Arc<[Inferred]>> {
         // The reader is opened first, so that it connects while the record is being written.
         let reader = self.log.open()?;
-        self.log.append(&[ProgressRecord::types(&self.pipeline, new)])?;
+        self.log.append(&[ProgressRecord::types(&self.state.pipeline, new)])?;
         self.log.read_with(&reader, &mut self.state, ReadUntil::Everything)?;
         Ok(self.state.types.as_slice().into())
     }

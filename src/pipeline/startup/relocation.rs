@@ -186,7 +186,7 @@ impl<'a> Relocation<'a> {
     fn new_path(&self, position: &Position, former_root: &str) -> Option<Arc<str>> {
         let root = self.lane.source.root();
         let path = rebase(&position.path, former_root, root)?;
-        let is_taken = is_current(position) && self.taken.contains(&path);
+        let is_taken = position.is_current() && self.taken.contains(&path);
         (!is_taken && !position.path.starts_with(root)).then_some(path)
     }
 
@@ -203,7 +203,7 @@ impl<'a> Relocation<'a> {
         let former =
             former_roots.iter().filter(|former| position.path.starts_with(*former)).max()?;
         let path = self.new_path(&position, former)?;
-        let file_match = is_current(&position).then(|| self.files.quick_match(&path, &position));
+        let file_match = position.is_current().then(|| self.files.quick_match(&path, &position));
         let keeps_original = match file_match {
             Some(FileMatch::Differs) => return None,
             // A part of the old source is no copy of it.
@@ -212,7 +212,7 @@ impl<'a> Relocation<'a> {
             // A file that `after` has set aside is found by its id.
             Some(FileMatch::Missing | FileMatch::MayContinue) => !position.leaving,
         };
-        self.taken.extend(is_current(&position).then(|| path.clone()));
+        self.taken.extend(position.is_current().then(|| path.clone()));
         position.path = path;
         if let Some(first) = &mut position.former
             && let Some(path) = rebase(&first.path, former, root)
@@ -267,7 +267,7 @@ fn read_all_lanes(lane: &Lane) -> Result<ProgressState, Error> {
 }
 
 fn current<'a>(lane: &'a Lane, state: &'a ProgressState) -> impl Iterator<Item = Position> + 'a {
-    state.positions_of(&lane.scope).filter(is_current)
+    state.positions_of(&lane.scope).filter(Position::is_current)
 }
 
 fn has_position_in_root(lane: &Lane, state: &ProgressState) -> bool {
@@ -277,11 +277,6 @@ fn has_position_in_root(lane: &Lane, state: &ProgressState) -> bool {
 /// The folders above a path, from the top, each with its last slash.
 fn folders(path: &str) -> impl DoubleEndedIterator<Item = &str> {
     path.match_indices('/').map(|(slash, _)| &path[..=slash])
-}
-
-/// Whether the position's file was at its path when it was last looked for.
-pub fn is_current(position: &Position) -> bool {
-    position.gone.is_none() && !position.superseded
 }
 
 /// The same relative path under another root.

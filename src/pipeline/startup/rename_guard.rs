@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::file_match::{FileMatch, MIN_MATCHING_BYTES, SourceFiles, find_continuation};
-use super::relocation::{is_current, rebase};
+use super::relocation::rebase;
 use crate::kafka::{Error, ProgressLog, ReadUntil};
 use crate::pipeline::{LaneError, LaneResult, Pipeline};
 use crate::progress::{Owner, Position, ProgressState, Scope};
@@ -77,7 +77,7 @@ impl OtherOwner<'_, '_> {
         let files = || self.files.get_or_init(|| SourceFiles::list(self.source));
         let mut bytes = 0;
         let mut majority = 0;
-        for position in self.positions().filter(is_current) {
+        for position in self.positions().filter(Position::is_current) {
             match self.paths_here(&position).map(|path| files().best_match(&path, &position)).max()
             {
                 Some(FileMatch::Continues) => {

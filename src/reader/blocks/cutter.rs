@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use crate::format::{CodeUnits, Frame, FrameKind, Framer, Input, LineCounter};
-use crate::record::{Bookmark, Span};
 use bytes::Bytes;
 use encoding_rs::Encoding;
+
+use crate::format::{CodeUnits, Frame, FrameKind, Framer, Input, LineCounter};
+use crate::record::{Bookmark, Span};
 
 /// Whole records, with the bookmarks before and after them. The two differ only in their cursors,
 /// fingerprints and restart points.
@@ -51,17 +52,9 @@ impl Cutter {
             && bytes[consumed..].iter().any(|&byte| byte != 0);
         let covered = if is_unterminated || takes_rest { bytes.len() } else { consumed };
         account(&mut end, &bytes[consumed..covered]);
-        (
-            Block {
-                frames: framed.frames,
-                skipped: framed.skipped,
-                start,
-                end,
-                after_frames: if is_unterminated { end } else { after_frames },
-                ..Block::default()
-            },
-            covered,
-        )
+        let after_frames = if is_unterminated { end } else { after_frames };
+        let (frames, skipped) = (framed.frames, framed.skipped);
+        (Block { frames, skipped, start, end, after_frames, ..Block::default() }, covered)
     }
 
     /// Leaves out what an earlier reading accounted for.

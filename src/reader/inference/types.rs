@@ -3,12 +3,11 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::column_stats::ByColumn;
-use super::guesses::Guesses;
 use crate::format::Guess;
-use crate::reader::ReadError;
 use crate::reader::blocks::Block;
 use crate::reader::decode::RowDecoder;
 use crate::reader::plan::{Binding, FilePlan, MAX_INFERRED_COLUMNS};
+use crate::reader::{Guesses, ReadError};
 use crate::schema::{ColumnProfile, Inferred, MAX_COLUMNS, TypeChoice};
 
 pub const SAMPLE_RECORDS: usize = 100_000;
@@ -115,9 +114,6 @@ fn sample<'a>(plan: &FilePlan, blocks: impl Iterator<Item = &'a Block>) -> Vec<T
         }
         left = left.saturating_sub(block.frames.len());
     }
-    profiles
-        .entries
-        .iter()
-        .filter_map(|(column, profile)| profile.choose_type(&column.name))
-        .collect()
+    let entries = profiles.entries.iter();
+    entries.filter_map(|(column, profile)| profile.choose_type(&column.name)).collect()
 }

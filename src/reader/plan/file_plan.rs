@@ -5,8 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::binding::{Binding, FieldSource, Slot};
-use super::cache::PlanCache;
+use super::{Binding, FieldSource, PlanCache, Slot};
 use crate::format::{Decoder, Layout};
 use crate::output::{DeadLetterWriter, Encoder, EncoderSettings, OutputSchema, OutputType};
 use crate::reader::settings::{ConversionSettings, DEFAULT_MESSAGE_BYTES};
@@ -55,13 +54,8 @@ impl FilePlan {
         let layout = layout.under(&conversion.format);
         let path_fields = conversion.path_pattern.iter().flat_map(|pattern| {
             let groups = pattern.captures(&origin.path);
-            let field = move |name: &str| {
-                (
-                    name.into(),
-                    groups.as_ref().and_then(|groups| Some(groups.name(name)?.as_str().into())),
-                )
-            };
-            pattern.capture_names().flatten().map(field)
+            let value = move |name| Some(groups.as_ref()?.name(name)?.as_str().into());
+            pattern.capture_names().flatten().map(move |name| (name.into(), value(name)))
         });
         let path_fields = path_fields.collect();
         let context = serde_json::value::to_raw_value(&layout).ok();
@@ -91,11 +85,8 @@ impl FilePlan {
         let binding = self.bind(names)?;
         let declared = self.conversion.schema.columns.len();
         let is_needed = |slot: &&Slot| slot.column.rules.required && slot.column.default.is_none();
-        let mut needed = binding
-            .slots
-            .iter()
-            .filter(is_needed)
-            .chain(binding.key.iter().filter(|slot| slot.column.default.is_none()));
+        let keys = binding.key.iter().filter(|slot| slot.column.default.is_none());
+        let mut needed = binding.slots.iter().filter(is_needed).chain(keys);
         if let Some(Slot { column, .. }) = needed.find(|slot| slot.from == FieldSource::Nowhere) {
             let reason = if binding.slots[..declared].iter().any(Slot::is_from_file) {
                 let names = crate::text::quote(&names.join(", "));
@@ -266,15 +257,15 @@ impl FilePlan {
     }
 }
 
-fn syntax(
-    ConversionSettings { format, schema, .. }: &ConversionSettings,
-    layout: &Layout,
-) -> ValueSyntax {
+fn syntax(conversion: &ConversionSettings, layout: &Layout) -> ValueSyntax {
+    let ConversionSettings { format, schema, .. } = conversion;
     let is_configured = format.decimal.is_some() || matches!(format.thousands, Some('.' | ','));
     let source = if is_configured { NotationSource::Configured } else { NotationSource::Detected };
     ValueSyntax {
         is_table: layout.table().is_some(),
         is_comma_separated: layout.table().is_some_and(|table| table.dialect.delimiter == ","),
-        ..schema.value_syntax(Notation { source, ..layout.notation })
+        notation: Notation { source, ..layout.notation },
+        null_values: schema.null_values.clone(),
+        trim: schema.trim,
     }
 }

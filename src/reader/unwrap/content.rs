@@ -41,16 +41,10 @@ impl<'a> Content<'a> {
         let Some(compression) = Compression::of(&magic[..count]) else {
             return Ok(Self { snapshot, offset: offset.min(snapshot.size), archive: None });
         };
-        let stored = BufReader::with_capacity(
-            STORED_READ_BYTES,
-            Stream { snapshot, offset: restart.stored },
-        );
-        let archive = Archive {
-            compression,
-            stored,
-            member: Box::new(io::empty()),
-            restarts: [restart].into(),
-        };
+        let stream = Stream { snapshot, offset: restart.stored };
+        let stored = BufReader::with_capacity(STORED_READ_BYTES, stream);
+        let member = Box::new(io::empty());
+        let archive = Archive { compression, stored, member, restarts: [restart].into() };
         let mut content = Self { snapshot, offset: restart.decompressed, archive: Some(archive) };
         content.pass(offset, |_| {})?;
         Ok(content)
@@ -83,10 +77,8 @@ impl<'a> Content<'a> {
     pub fn pass(&mut self, end: u64, mut inspect: impl FnMut(&[u8])) -> Result<(), ReadError> {
         let mut buffer = Vec::new();
         while self.offset < end {
-            buffer.resize(
-                (end - self.offset).min(self.remaining()).min(STORED_READ_BYTES as u64) as usize,
-                0,
-            );
+            let wanted = (end - self.offset).min(self.remaining()).min(STORED_READ_BYTES as u64);
+            buffer.resize(wanted as usize, 0);
             match self.read(&mut buffer)? {
                 0 => break,
                 count => inspect(&buffer[..count]),
@@ -143,7 +135,7 @@ impl Archive<'_> {
     fn check_next_member(&mut self) -> io::Result<()> {
         let again =
             Stream { snapshot: self.stored.get_ref().snapshot, offset: self.stored_offset() };
-        again.snapshot.expect_rereads(again.offset);
+        again.snapshot.file.expect_rereads(again.offset);
         self.member = Box::new(io::empty());
         let mut kept = Vec::new();
         let mut member =

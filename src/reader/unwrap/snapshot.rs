@@ -11,7 +11,7 @@ const LOOK_BACK_BYTES: usize = 1024;
 
 /// A file with a known size. It notices when the file is truncated or rewritten during a read.
 pub struct Snapshot<'a> {
-    file: &'a dyn ReadAt,
+    pub(super) file: &'a dyn ReadAt,
     /// `u64::MAX` for a stream.
     pub size: u64,
     /// The offset and the bytes of the end of an earlier read.
@@ -21,10 +21,6 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     pub fn new(file: &'a dyn ReadAt, size: u64) -> Self {
         Self { file, size, previous: Mutex::default() }
-    }
-
-    pub(super) fn expect_rereads(&self, from: u64) {
-        self.file.expect_rereads(from);
     }
 
     /// Fills `buffer`, unless the end comes first.

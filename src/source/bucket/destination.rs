@@ -10,8 +10,7 @@ use super::error::explain;
 use super::object::Object;
 use super::version::Version;
 use crate::record::{FileId, ReadAt};
-use crate::source::ErrorCause;
-use crate::source::with_id;
+use crate::source::{ErrorCause, with_id};
 
 /// A server's own copy of more takes long enough to time out, and S3 refuses one over 5 GiB.
 const MAX_BYTES_COPIED_BY_SERVER: u64 = 1 << 30;
@@ -71,13 +70,10 @@ impl MoveDestination {
         }
         // An earlier attempt may have got this far. Azure gives a copy an ETag of its own, and so
         // does S3 to one that is encrypted or uploaded in parts.
-        let is_copy = |key: &str, existing: Version| {
-            io::Result::Ok(
-                existing.meta.version == version.meta.version
-                    || existing.meta.size == size
-                        && checksum(original()?)?
-                            == checksum(Object::open(self.client.clone(), key, existing)?)?,
-            )
+        let is_copy = |key: &str, existing: Version| -> io::Result<bool> {
+            let copy = || Object::open(self.client.clone(), key, existing);
+            Ok(existing.meta.version == version.meta.version
+                || existing.meta.size == size && checksum(original()?)? == checksum(copy()?)?)
         };
         for name in [to.clone(), with_id(&to, id)] {
             to = name;

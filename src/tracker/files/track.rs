@@ -251,12 +251,10 @@ impl Track {
 
     /// Whether a job has the track. Nothing else may change it then.
     pub fn is_busy(&self) -> bool {
-        match self.phase {
-            Phase::Following(Step::Running, _) | Phase::Removing(Step::Queued | Step::Running) => {
-                true
-            }
-            _ => self.position.leaving,
-        }
+        let is_removing = matches!(self.phase, Phase::Removing(Step::Queued | Step::Running));
+        is_removing
+            || matches!(self.phase, Phase::Following(Step::Running, _))
+            || self.position.leaving
     }
 
     /// Whether it is finished, and Kafka has all of it.

@@ -47,14 +47,8 @@ pub fn run(context: &JobContext, entry: &mut Entry, relatives: &Relatives) -> Id
     let is_same = |found: &Entry| (found.inode, found.admission) == (entry.inode, entry.admission);
     let found = context.source.stat(&entry.path)?.filter(is_same).ok_or(ReadError::Changed)?;
     *entry = with_first_sighting(found, entry);
-    let identifier = Identifier {
-        context,
-        probe: ContentProbe(&*context.source),
-        entry,
-        relatives,
-        now: (context.clock)(),
-    };
-    identifier.identify()
+    let probe = ContentProbe(&*context.source);
+    Identifier { context, probe, entry, relatives, now: (context.clock)() }.identify()
 }
 
 struct Identifier<'a> {

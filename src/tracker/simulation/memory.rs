@@ -11,8 +11,7 @@ use super::{FOLDER, Scenario};
 use crate::record::{FileId, ReadAt};
 use crate::source::{
     Admission, After, Capabilities, Entry, FileMeta, Inodes, ListingExtent, Marker, MarkerAge,
-    Selection, Source, SourceFile, SourceFilter, SourceSettings, Writers, rotation, split_path,
-    with_id,
+    Selection, Source, SourceFile, SourceSettings, Writers, rotation, split_path, with_id,
 };
 
 pub struct Memory {
@@ -43,15 +42,12 @@ fn selection(scenario: &Scenario) -> Arc<Selection> {
     let pattern =
         if scenario.is_glob { format!("**/*.{}", scenario.extension()) } else { "**".into() };
     let compile = |(pattern, marker): &Key| {
-        let filter = SourceFilter {
-            marker: marker.map(|name| Marker(name.into())),
-            ..SourceFilter::default()
-        };
+        let marker = marker.map(|name| Marker(name.into()));
         Arc::new(
             Selection::new(
                 FOLDER,
                 pattern,
-                &SourceSettings { filter, ..SourceSettings::default() },
+                &SourceSettings { marker, ..SourceSettings::default() },
             )
             .unwrap(),
         )

@@ -42,7 +42,7 @@ impl Arguments {
                 pipeline.location.address = Directory::path_text(feed.folder());
             }
             if let After::Move(folder) = std::mem::take(&mut pipeline.location.after) {
-                pipeline.location.filter.exclude.push(globset::escape(&folder));
+                pipeline.location.exclude.push(globset::escape(&folder));
             }
             (pipeline.kafka, pipeline.shared, pipeline.lanes) = (kafka.clone(), Some(false), 1);
         }

@@ -74,10 +74,6 @@ pub struct FaultSpread {
 }
 
 impl Findings {
-    pub fn is_clean(&self) -> bool {
-        self.totals.dead_lettered == 0 && self.failed_files == 0
-    }
-
     /// `path` without the folder that all the files are in.
     pub fn short_path<'a>(&self, path: &'a str) -> &'a str {
         let is_shared =

@@ -69,7 +69,8 @@ impl Arguments {
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         if self.json { terminal::print_json([&findings]) } else { print(&findings) }?;
-        Ok(match findings.is_clean() {
+        let is_clean = findings.totals.dead_lettered == 0 && findings.failed_files == 0;
+        Ok(match is_clean {
             _ if is_incomplete => Exit::Failed,
             true => Exit::Done,
             false => Exit::FaultsFound,

@@ -1,5 +1,6 @@
 //! The findings as one HTML page, with no script and nothing to fetch.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use askama::Template;
@@ -35,8 +36,7 @@ struct Bar {
 
 pub fn render(findings: &Findings) -> askama::Result<String> {
     let mut files: Vec<&FileFindings> = findings.by_file.iter().collect();
-    files
-        .sort_by_key(|file| std::cmp::Reverse((file.failure.is_some(), file.totals.dead_lettered)));
+    files.sort_by_key(|file| Reverse((file.failure.is_some(), file.totals.dead_lettered)));
     files.truncate(MAX_FILES);
     let groups = &findings.faults;
     let report = HtmlReport {
@@ -66,7 +66,7 @@ fn bars(
     }
     let mut bars: Vec<Bar> =
         counts.into_iter().map(|(label, count)| Bar { label: label.into(), count }).collect();
-    bars.sort_by_key(|bar| std::cmp::Reverse(bar.count));
+    bars.sort_by_key(|bar| Reverse(bar.count));
     bars.truncate(MAX_BARS);
     bars
 }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::format::Layout;
 use crate::reader::{ConversionSettings, ReaderContext};
-use crate::schema::{ExtraColumns, Type, match_names};
+use crate::schema::{ExtraColumns, Schema, Type, match_names};
 use crate::text::{count, quote};
 
 const MAX_SHOWN_NAMES: usize = 20;
@@ -41,9 +42,8 @@ impl UncheckedColumns {
         if context.conversion.schema.extra_columns != ExtraColumns::Keep {
             return None;
         }
-        let mut seen = HashSet::default();
         let all = layouts.in_order.iter().flat_map(|layout| text_columns(context, layout));
-        let columns: Vec<String> = all.filter(|name| seen.insert(name.clone())).collect();
+        let columns: Vec<String> = all.unique().collect();
         (!columns.is_empty()).then(|| Self { message: message(&columns), columns })
     }
 }
@@ -55,11 +55,9 @@ fn text_columns(context: &ReaderContext, layout: &Layout) -> Vec<String> {
     let inferred = context.types.known();
     let inferred_names: Vec<String> = inferred.iter().map(|column| column.name.clone()).collect();
     let names = match layout.decoder(format, schema).field_names() {
-        Some(written) if !context.conversion.is_plain_text(layout) => {
-            undeclared(&context.conversion, written)
-        }
+        Some(written) if !context.conversion.is_plain_text(layout) => undeclared(schema, written),
         // JSON has no header, so only inference knows its keys.
-        None if infers => undeclared(&context.conversion, &inferred_names),
+        None if infers => undeclared(schema, &inferred_names),
         _ => Vec::new(),
     };
     let matches = match_names(names.iter().map(String::as_str), &inferred_names);
@@ -69,10 +67,7 @@ fn text_columns(context: &ReaderContext, layout: &Layout) -> Vec<String> {
     names.into_iter().zip(matches).filter_map(|(name, at)| is_text(at).then_some(name)).collect()
 }
 
-fn undeclared(
-    ConversionSettings { schema, .. }: &ConversionSettings,
-    written: &[String],
-) -> Vec<String> {
+fn undeclared(schema: &Schema, written: &[String]) -> Vec<String> {
     let names = schema.column_names.apply(written);
     let declared = HashSet::from_iter(schema.find_declared(&names, written).into_iter().flatten());
     let others = names.into_iter().enumerate().filter(|(index, _)| !declared.contains(index));
@@ -85,8 +80,7 @@ fn message(columns: &[String]) -> String {
     names.extend((!rest.is_empty()).then(|| format!("and {} more", rest.len())));
     format!(
         "{} went unchecked, because undeclared text accepts any value: {}; to check a column, \
-         declare its type in \
-         `columns` (`tailsift infer` prints a block to edit)",
+         declare its type in `columns` (`tailsift infer` prints a block to edit)",
         count(columns.len() as u64, "column"),
         names.join(", ")
     )

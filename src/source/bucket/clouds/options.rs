@@ -66,12 +66,8 @@ pub fn variable(name: &str) -> Option<String> {
 
 impl<K: OptionKey> CloudOptions<K> {
     pub fn new(pairs: impl IntoIterator<Item = (K, Option<String>)>) -> Self {
-        Self(
-            pairs
-                .into_iter()
-                .filter_map(|(key, value)| Some((key, value?.trim().into())))
-                .collect(),
-        )
+        let set = pairs.into_iter().filter_map(|(key, value)| Some((key, value?.trim().into())));
+        Self(set.collect())
     }
 
     pub fn from_store(store: &StoreSettings) -> anyhow::Result<Self> {
