@@ -1,6 +1,5 @@
 use std::io::Write;
 
-/// It also serves librdkafka, which allocates once for every record.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

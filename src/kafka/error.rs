@@ -1,6 +1,9 @@
 //! Why Kafka did not do as asked, and whether waiting can help.
 
+use std::sync::Arc;
+
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::types::RDKafkaRespErr;
 
 /// The result of a request to Kafka.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -17,6 +20,9 @@ pub enum Error {
     /// The broker says the same when it has timed a transaction out.
     #[error("another process took over the transactional id, or a transaction timed out")]
     Fenced,
+    /// A batch of several records was within the topic's limit as tailsift knew it.
+    #[error("a broker refused a batch of {bytes} bytes for the topic {topic} as too large")]
+    BatchTooLarge { topic: Arc<str>, bytes: usize },
 }
 
 impl Error {
@@ -54,5 +60,15 @@ pub(super) fn unpack(error: &KafkaError) -> (Option<Code>, String) {
             let code = other.rdkafka_error_code();
             (code, code.map_or_else(|| other.to_string(), |code| code.to_string()))
         }
+    }
+}
+
+/// The same for an error code that a broker has sent, with the broker's own text if there is any.
+pub(super) fn unpack_code(code: i16, message: Option<&str>) -> (Option<Code>, String) {
+    let known = RDKafkaRespErr::try_from(i32::from(code)).ok().filter(|_| code > 0).map(Code::from);
+    let name = known.map_or_else(|| format!("error {code}"), |known| known.to_string());
+    match message.filter(|message| !message.is_empty()) {
+        Some(message) => (known, format!("{name}: {}", crate::text::head(message, 300))),
+        None => (known, name),
     }
 }

@@ -1,4 +1,4 @@
-//! Transactions, topics, logs and the group. No other module names rdkafka.
+//! Transactions, topics, logs and the group. No other module names a Kafka library.
 //!
 //! Every call blocks, for a bounded time, and belongs on a thread that may.
 
@@ -21,7 +21,9 @@ pub use embedded::EmbeddedBroker;
 pub use error::{Error, Result};
 pub use operation::Operation;
 pub use parallel::in_parallel;
-pub use producer::{Capacity, Outgoing, Producer};
+pub use producer::{
+    Capacity, Guarantee, Headers, Producer, RecordWriter, Records, Run, ignored_properties,
+};
 pub use progress_log::{ProgressLog, ProgressReader};
 pub use settings::{Delivery, KafkaSettings};
 pub use topic::{Topic, TopicPurpose, TopicSpec, USUAL_TOPIC_BYTES, room_within};

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::producer::Safeguard;
-use super::{Error, KafkaSettings, Producer, ReadUntil, Result, Topic, TopicReader};
+use super::{Error, Guarantee, KafkaSettings, Producer, ReadUntil, Result, Topic, TopicReader};
 use crate::progress::{ProgressRecord, ProgressState};
 
 /// The progress topic, and the offset up to which it has been read. It holds no connection, so it
@@ -59,7 +58,8 @@ impl ProgressLog {
     /// Stores records that are true whatever becomes of any transaction.
     pub fn append(&self, records: &[ProgressRecord]) -> Result {
         let topic = Topic::assumed(&self.topic);
-        Producer::new(&self.settings, Safeguard::None, &[&topic], 1)?.commit(&self.topic, records)
+        let mut producer = Producer::connect(&self.settings, Guarantee::None, &[&topic], None)?;
+        producer.commit(&topic, records.into())
     }
 }
 

@@ -41,12 +41,20 @@ pub struct Topic {
     pub max_bytes: usize,
     /// It keeps only the last record of each key, and rejects a record without one.
     pub is_compacted: bool,
+    /// It has a `compression.type` of its own, so a broker may compress each batch again.
+    pub is_recompressed: bool,
 }
 
 impl Topic {
     /// For writing small records to partition 0 of a topic that is known to exist.
-    pub(super) fn assumed(name: &Arc<str>) -> Self {
-        Self { name: name.clone(), partitions: 1, max_bytes: USUAL_TOPIC_BYTES, is_compacted: true }
+    pub fn assumed(name: &Arc<str>) -> Self {
+        Self {
+            name: name.clone(),
+            partitions: 1,
+            max_bytes: USUAL_TOPIC_BYTES,
+            is_compacted: true,
+            is_recompressed: true,
+        }
     }
 }
 

@@ -4,17 +4,17 @@ use rdkafka::ClientConfig;
 use rdkafka::config::FromClientConfigAndContext;
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::KafkaError;
-use rdkafka::producer::BaseProducer;
 
+use super::KafkaSettings;
 use super::client::Context;
-use super::producer::{Safeguard, Tuning};
-use super::{Delivery, KafkaSettings};
+use super::producer::{Guarantee, ProducerSettings};
 
 const MECHANISMS: [&str; 4] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"];
 
 /// Makes no connection and reads no file.
 pub fn check_properties(settings: &KafkaSettings) -> Result<(), String> {
     check_sasl(settings)?;
+    ProducerSettings::new(settings, Guarantee::None)?;
     check_clients(settings)
 }
 
@@ -56,7 +56,7 @@ fn check_sasl(settings: &KafkaSettings) -> Result<(), String> {
     }
 }
 
-/// librdkafka compares properties only when it makes a client, so this makes one of each kind,
+/// librdkafka compares properties only when it makes a client, so this makes one,
 /// without brokers or security.
 fn check_clients(settings: &KafkaSettings) -> Result<(), String> {
     let mut trial = KafkaSettings { brokers: String::new(), ..settings.clone() };
@@ -66,24 +66,6 @@ fn check_clients(settings: &KafkaSettings) -> Result<(), String> {
     trial.properties.retain(|name, _| !is_for_security(name));
     if trial.properties.is_empty() {
         return Ok(());
-    }
-    let of_lanes = match settings.delivery {
-        Delivery::ExactlyOnce => Safeguard::Transactions("tailsift"),
-        Delivery::AtLeastOnce => Safeguard::Idempotence,
-    };
-    for safeguard in [of_lanes, Safeguard::None] {
-        let Tuning { config, timeout, .. } = Tuning::new(&trial, safeguard, &[], 1);
-        try_client::<BaseProducer<Context>>(&config).map_err(|reason| {
-            let uses_alias = settings.properties.contains_key("delivery.timeout.ms");
-            let name = if uses_alias { "delivery.timeout.ms" } else { "message.timeout.ms" };
-            let reason = reason.replace("message.timeout.ms", name);
-            if reason.contains("transaction.timeout.ms") {
-                let limit = timeout.as_millis();
-                format!("{reason}; transaction.timeout.ms is {limit}, so change one of the two")
-            } else {
-                reason
-            }
-        })?;
     }
     try_client::<BaseConsumer<Context>>(&trial.client_config(&[], &[]))
 }

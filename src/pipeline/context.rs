@@ -48,7 +48,7 @@ impl Lane {
             let id = self.pipeline.transactional_id(&self.scope.owner, number, lanes);
             match Producer::fence(&self.pipeline.kafka, &id) {
                 // Another lane has just done the same.
-                Ok(()) | Err(Error::Fenced) => {}
+                Ok(_) | Err(Error::Fenced) => {}
                 Err(error) => return Err(error),
             }
         }

@@ -33,6 +33,8 @@ pub struct TransactionLimits {
     pub bytes: u64,
     /// How long a transaction takes further batches under a backlog.
     pub fill_time: Duration,
+    /// The limit for a Kafka batch. It is lowered each time that a broker refuses one as too large.
+    pub batch_bytes: usize,
     /// Set once a single batch has been too much for the link.
     block_bytes: Option<usize>,
     /// Set once the link has been slow.
@@ -63,7 +65,13 @@ impl Period {
 
 impl Default for TransactionLimits {
     fn default() -> Self {
-        Self { bytes: FIRST_BYTES, fill_time: MIN_FILL_TIME, block_bytes: None, period: None }
+        Self {
+            bytes: FIRST_BYTES,
+            fill_time: MIN_FILL_TIME,
+            batch_bytes: usize::MAX,
+            block_bytes: None,
+            period: None,
+        }
     }
 }
 

@@ -34,6 +34,6 @@ pub use detached::{DetachedRecord, convert_detached};
 pub use error::ReadError;
 pub use file::{ReadRequest, Reader};
 pub use inference::{ColumnStats, Decision, Guesses, InferredTypes, TypeStore};
-pub use pool::{ThreadPool, give_way};
+pub use pool::{Task, ThreadPool};
 pub use settings::{ConversionSettings, ErrorPolicy, SizeLimits};
 pub use unwrap::{CompareDepth, Comparison, Snapshot, compare, cover, head};

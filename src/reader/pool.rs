@@ -19,18 +19,8 @@ pub enum Task<T> {
 
 impl ThreadPool {
     pub fn new(name: &str, threads: usize) -> Self {
-        Self::with_start(name, threads, || {})
-    }
-
-    /// Its threads `give_way`.
-    pub fn giving_way(name: &str, threads: usize) -> Self {
-        Self::with_start(name, threads, give_way)
-    }
-
-    fn with_start(name: &str, threads: usize, start: fn()) -> Self {
-        let mut builder = Builder::new_current_thread();
         let runtime =
-            builder.max_blocking_threads(threads).thread_name(name).on_thread_start(start).build();
+            Builder::new_current_thread().max_blocking_threads(threads).thread_name(name).build();
         Self {
             runtime: Some(runtime.expect("a runtime without drivers needs no resources")),
             threads,
@@ -61,24 +51,19 @@ impl Drop for ThreadPool {
 }
 
 impl<T> Task<T> {
+    pub fn is_done(&mut self) -> bool {
+        if let Self::Running(receiver) = self
+            && let Ok(result) = receiver.try_recv()
+        {
+            *self = Self::Done(result);
+        }
+        matches!(self, Self::Done(_))
+    }
+
     pub fn wait(self) -> T {
         match self {
             Self::Done(result) => result,
             Self::Running(receiver) => receiver.recv().expect("a worker panicked"),
         }
-    }
-}
-
-/// Lowers this thread's priority a little. What fills the producer's queue can wait, whereas any
-/// wait of the thread that empties it is time in which the broker has nothing to do.
-pub fn give_way() {
-    // Only Linux gives each thread a priority of its own. The process's is that of its first
-    // thread.
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::process::{getpid, getpriority_process, setpriority_process};
-        const NICENESS: i32 = 5;
-        let usual = getpriority_process(Some(getpid()));
-        let _ = usual.and_then(|usual| setpriority_process(None, usual + NICENESS));
     }
 }

@@ -73,6 +73,14 @@ pub struct Message {
     pub location: RecordLocation,
 }
 
+impl Message {
+    /// The bytes of its key and its value.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.key.map_or(0, |key| key.range().len()) + self.value.range().len()
+    }
+}
+
 /// A dead letter: its message, the fault that decided it, and any others.
 #[derive(Debug, Clone)]
 pub struct DeadLetterMessage {
@@ -106,6 +114,16 @@ impl Batch {
         Self { origin, time: crate::text::now(), ..Self::default() }
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes.capacity() + self.messages.capacity() * size_of::<Message>()
+    }
+
+    #[inline]
+    pub fn key(&self, message: &Message) -> Option<&[u8]> {
+        message.key.map(|key| self.slice(key))
+    }
+
+    #[inline]
     pub fn slice(&self, span: Span) -> &[u8] {
         &self.bytes[span.range()]
     }

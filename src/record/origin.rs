@@ -98,6 +98,11 @@ pub enum MetadataField {
 }
 
 impl MetadataField {
+    /// Whether the records of one batch differ in it.
+    pub fn is_per_record(self) -> bool {
+        matches!(self, Self::Line | Self::Offset | Self::Id)
+    }
+
     /// `time` is when the record was read, in RFC 3339.
     pub fn value<'a>(
         self,

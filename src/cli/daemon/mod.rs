@@ -64,7 +64,7 @@ impl Daemon {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: descriptors.maximum, ..descriptors });
         let process = ProcessContext {
             instance: fastrand::u64(..),
-            parsers: Arc::new(ThreadPool::giving_way("parse", config.threads)),
+            parsers: Arc::new(ThreadPool::new("parse", config.threads)),
             mode: RunMode::new(once),
             pace,
         };

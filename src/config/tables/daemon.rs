@@ -165,6 +165,11 @@ impl KafkaTable {
                 .map_err(|reason| at.error(reason))?;
         }
         crate::kafka::check_properties(&settings).map_err(|reason| properties.error(reason))?;
+        for name in crate::kafka::ignored_properties(&settings) {
+            tracing::warn!(
+                "kafka.properties: {name} has no effect on tailsift's producer; remove it"
+            );
+        }
         Ok(settings)
     }
 }

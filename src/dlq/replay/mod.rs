@@ -204,7 +204,12 @@ impl Replay {
             data = found.topics.data.clone();
             conversion = found.conversion;
             let id = pipeline.replay_id();
-            publisher = Some(Publisher::own(&Arc::new(pipeline.clone()), found.topics, &id)?);
+            publisher = Some(Publisher::own(
+                &Arc::new(pipeline.clone()),
+                found.topics,
+                &id,
+                Arc::new(ThreadPool::new("compress", 1)),
+            )?);
         }
         conversion.limits.requires_key = data.is_compacted;
         Ok((publisher, conversion))
@@ -241,13 +246,12 @@ impl ReplayRun<'_> {
         let replayed = ids.len() as u64 - skipped;
         let has_changes = !records.is_empty() || !ids.is_empty();
         if let Some(publisher) = self.publisher.as_mut().filter(|_| has_changes) {
-            publisher.begin()?;
             let since = Timestamp::now();
             for (batch, partition) in &batches {
-                publisher.send_records(batch, *partition)?;
+                publisher.send(batch, *partition)?;
             }
             records.extend(self.queue.resolve(Resolution::Replayed, ids, Some(since)));
-            publisher.commit(&records)?;
+            publisher.commit(records)?;
         }
         self.report.replayed += replayed;
         self.report.from_replaced_files += from_replaced_files;

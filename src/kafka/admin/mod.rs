@@ -15,7 +15,6 @@ use rdkafka::metadata::{Metadata, MetadataBroker};
 
 use self::creation::{DELETE_RETENTION_MS, Replicas};
 use super::client::{AdminError, Context, KafkaClient, Probe, TIMEOUT};
-use super::producer::take_id;
 use super::{
     Error, KafkaSettings, Operation, Result, Topic, TopicPurpose, TopicSpec, USUAL_TOPIC_BYTES,
 };
@@ -142,13 +141,6 @@ impl<'a> Cluster<'a> {
         Ok(false)
     }
 
-    /// Says how often this transactional id has been taken. Asking takes it once more, and so
-    /// fences its owner.
-    pub fn take_id(&self, id: &str) -> Result<u64> {
-        take_id(self.settings, id)
-            .map_err(|error| self.probe.explain(Operation::TakeId(id), &error))
-    }
-
     /// The addresses that the brokers advertise, all of which answer. Any `topic` will do.
     pub fn reach_brokers(&self, topic: &str) -> Result<Vec<String>> {
         let reach = |broker: &MetadataBroker| {
@@ -209,7 +201,9 @@ impl<'a> Cluster<'a> {
         let client_limit = self.settings.number("message.max.bytes").unwrap_or(usize::MAX);
         let max_bytes = max_bytes.unwrap_or(USUAL_TOPIC_BYTES).min(client_limit);
         let is_compacted = policy.contains("compact");
-        Ok(Topic { name: name.into(), partitions, max_bytes, is_compacted })
+        let is_recompressed =
+            settings.get("compression.type").is_none_or(|codec| codec != "producer");
+        Ok(Topic { name: name.into(), partitions, max_bytes, is_compacted, is_recompressed })
     }
 
     /// Reads a topic's settings.

@@ -192,8 +192,7 @@ fn is_harmless(error: &KafkaError) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kafka::producer::Safeguard;
-    use crate::kafka::{EmbeddedBroker, Producer, Topic};
+    use crate::kafka::{EmbeddedBroker, ProgressLog, Topic};
     use crate::progress::ProgressRecord;
 
     /// A broker that has yet to get the last records behaves as a new leader does.
@@ -201,11 +200,9 @@ mod tests {
     fn an_early_end_of_the_partition_does_not_end_a_reading() {
         let topic = Topic::assumed(&"progress".into());
         let broker = EmbeddedBroker::start([&*topic.name]).unwrap();
-        let producer = Producer::new(&broker.settings(), Safeguard::None, &[&topic], 1).unwrap();
+        let progress = ProgressLog::new(&broker.settings().into(), &topic.name);
         let write = |key: &str| {
-            producer
-                .commit(&topic.name, &[ProgressRecord { key: key.into(), value: None }])
-                .unwrap();
+            progress.append(&[ProgressRecord { key: key.into(), value: None }]).unwrap()
         };
         let log = TopicReader::open(&broker.settings(), &topic.name).unwrap();
         write("early");

@@ -133,7 +133,7 @@ fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-fn write_long(number: i64, out: &mut Vec<u8>) {
+pub fn write_long(number: i64, out: &mut Vec<u8>) {
     let mut zigzag = ((number << 1) ^ (number >> 63)) as u64;
     while zigzag >= 0x80 {
         out.push(zigzag as u8 | 0x80);

@@ -27,7 +27,7 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 const IDLE_POLL: Duration = Duration::from_secs(1);
 /// A small item may be an append that someone is waiting for, so it ends the transaction sooner.
 const SMALL_ITEM_BYTES: u64 = 256 << 10;
-const SMALL_ITEM_TIMEOUT: Duration = Duration::from_millis(400);
+const SMALL_ITEM_TIMEOUT: Duration = Duration::from_millis(150);
 /// A large item is part of a backlog, so the next is worth waiting for this long.
 const BACKLOG_TIMEOUT: Duration = Duration::from_millis(50);
 
@@ -62,10 +62,11 @@ struct Transaction {
 impl Committer {
     pub fn new(
         lane: Arc<Lane>,
-        publisher: Publisher,
+        mut publisher: Publisher,
         takeover_check: Option<TakeoverCheck>,
         checkpoints: Checkpoints,
     ) -> Self {
+        publisher.producer.limit_batches(lane.limits().batch_bytes);
         let (next_commit, postponed) = (Instant::now(), HashMap::default());
         Self { lane, publisher, takeover_check, checkpoints, next_commit, postponed }
     }
@@ -91,7 +92,7 @@ impl Committer {
     }
 
     /// Nothing if a heartbeat is due first, or the outbox is closed and empty.
-    fn wait_for_item(&self, outbox: &Outbox) -> LaneResult<Option<CommitItem>> {
+    fn wait_for_item(&mut self, outbox: &Outbox) -> LaneResult<Option<CommitItem>> {
         let heartbeat = Instant::now() + HEARTBEAT_INTERVAL;
         loop {
             let item = outbox.take(heartbeat.min(Instant::now() + IDLE_POLL));
@@ -115,13 +116,13 @@ impl Committer {
         let duration = outcome.map_err(|error| self.failed(error, size, began.elapsed()))?;
         self.lane.monitor.pipeline.committed(stats, duration);
         if self.lane.process.pace.is_none() {
-            let capacity = self.publisher.producer.capacity;
+            let capacity = self.publisher.producer.capacity();
             self.lane.limits().committed(size.bytes, duration, capacity, Instant::now());
         }
         Ok((positions.into_values().flatten().collect(), size.bytes))
     }
 
-    /// Begins, fills and commits a transaction. Says how long the commit took.
+    /// Fills and commits a transaction. Says how long the commit took.
     fn publish(
         &mut self,
         transaction: &mut Transaction,
@@ -129,7 +130,6 @@ impl Committer {
         outbox: &Outbox,
     ) -> LaneResult<Duration> {
         let is_heartbeat = first.is_empty();
-        self.publisher.begin()?;
         first.into_iter().try_for_each(|item| self.add(item, transaction))?;
         if is_heartbeat {
             transaction.records.push(ProgressRecord::heartbeat(&self.lane.scope, self.lane.number));
@@ -145,13 +145,17 @@ impl Committer {
             });
         }
         let committing = Instant::now();
-        self.publisher.commit(&transaction.records)?;
+        self.publisher.commit(std::mem::take(&mut transaction.records))?;
         Ok(committing.elapsed())
     }
 
     /// A timeout shows as any of several errors, so the transaction's age tells whether it was one.
     fn failed(&self, error: LaneError, size: TransactionSize, age: Duration) -> LaneError {
-        if age < self.publisher.producer.capacity.spare_time / 2 {
+        if let LaneError::Kafka(Error::BatchTooLarge { bytes, .. }) = error {
+            self.lane.limits().batch_bytes = bytes / 2;
+            return LaneError::Temporary(format!("{error}, so smaller batches follow"));
+        }
+        if age < self.publisher.producer.capacity().spare_time / 2 {
             return error;
         }
         let mut limits = self.lane.limits();
@@ -174,6 +178,10 @@ impl Committer {
         {
             let deadline =
                 transaction.expects_more.into_iter().fold(self.next_commit, Instant::max);
+            if outbox.is_empty() && self.publisher.producer.has_unsent_batches() {
+                self.publisher.producer.advance()?;
+                continue;
+            }
             let Some(item) = outbox.take_more(deadline) else { break };
             match item.file() {
                 Some(id) if self.postponed.contains_key(&id) => {
@@ -208,8 +216,7 @@ impl Committer {
                 let Update { position, batch, event, .. } = *update;
                 if let Some(batch) = batch.map(Arc::new) {
                     transaction.size.input_bytes += batch.input_bytes;
-                    self.publisher.send_records(&batch, position.partition)?;
-                    self.publisher.send_dead_letters(&batch)?;
+                    self.publisher.send(&batch, position.partition)?;
                     transaction.stats.add_batch(&batch);
                 }
                 if let Some(event) = event {

@@ -4,6 +4,7 @@ mod committer;
 mod destinations;
 mod outbox;
 mod publisher;
+mod records;
 mod takeover;
 
 pub use committer::{Committed, Committer};

@@ -120,6 +120,10 @@ impl Outbox {
         self.drained.notify_all();
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.queue().items.is_empty()
+    }
+
     pub fn is_drained(&self) -> bool {
         let queue = self.queue();
         queue.is_closed && queue.items.is_empty()

@@ -3,35 +3,51 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use strum::{EnumCount, VariantArray};
 
-use crate::kafka::{Error, Outgoing, Producer, Topic};
+use super::records::{DataRecords, DeadLetterRecords};
+use crate::kafka::{Error, Guarantee, Producer, Records, Run, Topic};
 use crate::pipeline::{Order, Pipeline, TopicSet};
 use crate::progress::{Position, ProgressRecord};
-use crate::record::{Batch, DeadLetterMessage, Message, MetadataField};
+use crate::reader::ThreadPool;
+use crate::record::{Batch, Destination, Message};
 use crate::tracker::FileEvent;
 
-/// Dead letters are usually few, so their topic's partitions shrink batches only this far.
-const DEAD_LETTER_SPREAD: u32 = 8;
+/// A record's length, offset and other fields take about this much.
+const FRAMING_BYTES: usize = 10;
 
 /// A producer together with the topics of its pipeline.
 pub struct Publisher {
     pub(super) producer: Producer,
     topics: TopicSet<Topic>,
     pipeline: Arc<Pipeline>,
-    /// The partition that `order = "none"` used last.
-    last_partition: u32,
+    /// Counts up, so that the records for which any partition will do go to each in turn.
+    turn: u32,
 }
 
 impl Publisher {
-    /// Fences whoever had the transactional `id`.
-    pub fn own(pipeline: &Arc<Pipeline>, topics: TopicSet<Topic>, id: &str) -> Result<Self, Error> {
-        let is_spread = pipeline.order == Order::None || !pipeline.conversion.output.key.is_empty();
-        let data_spread = if is_spread { topics.data.partitions } else { 1 };
-        let spread = topics.dead_letters.partitions.min(DEAD_LETTER_SPREAD).max(data_spread);
-        let all = Vec::from_iter(topics.iter());
-        let producer = Producer::own(&pipeline.kafka, id, &all, spread)?;
-        Ok(Self { producer, topics, pipeline: pipeline.clone(), last_partition: fastrand::u32(..) })
+    /// Fences whoever had the transactional `id`. `pool` compresses the batches.
+    pub fn own(
+        pipeline: &Arc<Pipeline>,
+        topics: TopicSet<Topic>,
+        id: &str,
+        pool: Arc<ThreadPool>,
+    ) -> Result<Self, Error> {
+        let guarantee = Guarantee::of(&pipeline.kafka, id);
+        let producer = Producer::connect(
+            &pipeline.kafka,
+            guarantee,
+            &Vec::from_iter(topics.iter()),
+            Some(pool),
+        )?;
+        Ok(Self::new(pipeline, topics, producer))
+    }
+
+    pub(super) fn new(
+        pipeline: &Arc<Pipeline>,
+        topics: TopicSet<Topic>,
+        producer: Producer,
+    ) -> Self {
+        Self { producer, topics, pipeline: pipeline.clone(), turn: fastrand::u32(..) }
     }
 
     /// The data topic's number of partitions.
@@ -39,77 +55,78 @@ impl Publisher {
         self.topics.data.partitions
     }
 
-    pub fn begin(&self) -> Result<(), Error> {
-        self.producer.begin()
+    pub fn commit(&mut self, records: Vec<ProgressRecord>) -> Result<(), Error> {
+        self.producer.commit(&self.topics.progress, records)
     }
 
-    pub fn commit(&self, records: &[ProgressRecord]) -> Result<(), Error> {
-        self.producer.commit(&self.topics.progress.name, records)
+    /// Sends the records and the dead letters. `file_partition` is the same for all of a file.
+    pub fn send(&mut self, batch: &Arc<Batch>, file_partition: u32) -> Result<(), Error> {
+        let data = DataRecords {
+            batch: batch.clone(),
+            has_headers: self.pipeline.conversion.output.headers,
+        };
+        let header_bytes = data.header_bytes();
+        self.send_messages(batch, &batch.messages, Arc::new(data), header_bytes, file_partition)?;
+        let letters = Vec::from_iter(batch.dead_letters.iter().map(|letter| letter.message));
+        let records = Arc::new(DeadLetterRecords(batch.clone()));
+        self.send_messages(
+            batch,
+            &letters,
+            records,
+            DeadLetterRecords::HEADER_BYTES,
+            file_partition,
+        )
     }
 
-    /// `file_partition` is the same for all batches of a file.
-    pub fn send_records(&mut self, batch: &Arc<Batch>, file_partition: u32) -> Result<(), Error> {
-        let count = self.topics.data.partitions;
-        match self.pipeline.order {
-            _ if batch.messages.is_empty() => Ok(()),
-            _ if !self.pipeline.conversion.output.key.is_empty() => {
-                let key = |message| key_of(batch, &message);
-                let messages = batch.messages.iter().copied();
-                let messages = self.producer.by_partition(&self.topics.data, messages, key)?;
-                self.send_to(None, batch, &messages)
-            }
-            Order::File => self.send_to(Some(file_partition % count), batch, &batch.messages),
-            Order::None => {
-                let share = batch.messages.len().div_ceil(count as usize);
-                batch.messages.chunks(share).try_for_each(|messages| {
-                    self.last_partition = (self.last_partition % count + 1) % count;
-                    self.send_to(Some(self.last_partition), batch, messages)
-                })
-            }
-        }
-    }
-
-    fn send_to(
-        &self,
-        partition: Option<u32>,
-        batch: &Arc<Batch>,
+    /// `records` writes each of `messages` by its index.
+    fn send_messages(
+        &mut self,
+        batch: &Batch,
         messages: &[Message],
+        records: Arc<dyn Records>,
+        header_bytes: usize,
+        file_partition: u32,
     ) -> Result<(), Error> {
-        let (topic, partition) = (&self.topics.data.name, partition.map(u32::cast_signed));
-        if !self.pipeline.conversion.output.headers {
-            return self.producer.send_all(topic, partition, batch, messages);
-        }
-        let mut scratches = <[String; MetadataField::COUNT]>::default();
-        messages.iter().try_for_each(|message| {
-            let mut headers = [("", ""); MetadataField::COUNT];
-            for ((header, field), scratch) in
-                headers.iter_mut().zip(MetadataField::VARIANTS).zip(&mut scratches)
-            {
-                let value = field.value(&batch.origin, message.location, &batch.time, scratch);
-                *header = (field.into(), value.text().unwrap_or_default());
+        let run = |indexes: Vec<u32>| {
+            let bytes = indexes.iter().map(|&index| messages[index as usize].size()).sum::<usize>();
+            Run { bytes: bytes + indexes.len() * (FRAMING_BYTES + header_bytes), indexes }
+        };
+        for (destination, topic) in [
+            (Destination::Data, &self.topics.data),
+            (Destination::DeadLetters, &self.topics.dead_letters),
+        ] {
+            let all = (0..).zip(messages).filter(|(_, message)| message.destination == destination);
+            let indexes = Vec::from_iter(all.map(|(index, _)| index));
+            if indexes.is_empty() {
+                continue;
             }
-            self.producer.send(topic, partition, outgoing(batch, message, &headers))
-        })
-    }
-
-    pub fn send_dead_letters(&self, batch: &Batch) -> Result<(), Error> {
-        if batch.dead_letters.is_empty() {
-            return Ok(());
-        }
-        let topic = &self.topics.dead_letters;
-        let key = |letter: &DeadLetterMessage| key_of(batch, &letter.message);
-        for letter in self.producer.by_partition(topic, batch.dead_letters.iter(), key)? {
-            let headers = [
-                ("__connect.errors.connector.name", &*self.pipeline.name),
-                ("__connect.errors.exception.class.name", letter.fault.kind.into()),
-                ("__connect.errors.exception.message", &letter.fault.message),
-            ];
-            self.producer.send(&topic.name, None, outgoing(batch, &letter.message, &headers))?;
+            self.turn = self.turn.wrapping_add(1);
+            let has_keys = destination == Destination::DeadLetters
+                || !self.pipeline.conversion.output.key.is_empty();
+            let (count, partitioner) =
+                (self.producer.partitions(topic), self.producer.partitioner());
+            let runs = if has_keys && count > 1 {
+                let mut by_partition = vec![Vec::new(); count as usize];
+                for index in indexes {
+                    let partition =
+                        partitioner.partition(batch.key(&messages[index as usize]), count);
+                    by_partition[partition.unwrap_or(self.turn % count) as usize].push(index);
+                }
+                Vec::from_iter((0..).zip(by_partition.into_iter().map(run)))
+            } else if self.pipeline.order == Order::None {
+                let shares = indexes.chunks(indexes.len().div_ceil(count as usize));
+                let partitions = (self.turn % count..).map(|partition| partition % count);
+                partitions.zip(shares.map(|share| run(share.into()))).collect()
+            } else {
+                // A file keeps its partition when partitions are added under a running lane.
+                vec![(file_partition % topic.partitions, run(indexes))]
+            };
+            self.producer.send(topic, records.clone(), runs)?;
         }
         Ok(())
     }
 
-    pub fn send_event(&self, event: FileEvent, position: &Position) -> Result<(), Error> {
+    pub fn send_event(&mut self, event: FileEvent, position: &Position) -> Result<(), Error> {
         let Some(topic) = &self.topics.events else { return Ok(()) };
         let counts = position.bookmark.counts;
         let value = json!({
@@ -127,17 +144,9 @@ impl Publisher {
             "dropped": counts.dropped,
             "error": position.failure.as_ref().map(|failure| &failure.reason),
         });
-        let value = value.to_string();
-        let (key, value) = (Some(position.path.as_bytes()), Some(value.as_bytes()));
-        self.producer.send(&topic.name, None, Outgoing { key, value, headers: &[] })
+        let (key, count) = (position.path.to_string(), self.producer.partitions(topic));
+        let partition = self.producer.partitioner().partition(Some(key.as_bytes()), count);
+        let event = (key, Some(value.to_string().into_bytes()));
+        self.producer.send_pairs(topic, partition.unwrap_or(self.turn % count), vec![event])
     }
-}
-
-fn outgoing<'a>(batch: &'a Batch, message: &Message, headers: &'a [(&str, &str)]) -> Outgoing<'a> {
-    let key = message.key.map(|key| batch.slice(key));
-    Outgoing { key, value: Some(batch.slice(message.value)), headers }
-}
-
-fn key_of<'a>(batch: &'a Batch, message: &Message) -> &'a [u8] {
-    message.key.map(|key| batch.slice(key)).unwrap_or_default()
 }

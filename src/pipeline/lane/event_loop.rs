@@ -20,7 +20,7 @@ use crate::pipeline::commit::{CommitItem, Committer, Outbox};
 use crate::pipeline::startup::Ownership;
 use crate::pipeline::{Lane, LaneError, LaneResult, RunResult, UnfinishedFiles, catch_panic};
 use crate::progress::{FileState, FirstRun, ProgressRecord};
-use crate::reader::{ConversionSettings, ReaderContext, give_way};
+use crate::reader::{ConversionSettings, ReaderContext};
 use crate::source::ListingExtent;
 use crate::tracker::{Action, Checkpoints, Job, JobContext, Tracker};
 
@@ -123,7 +123,6 @@ impl EventLoop {
     fn start_committer(&self, committer: Committer) {
         let (outbox, listener) = (self.outbox.clone(), self.listener.clone());
         let run = move || {
-            give_way();
             let on_commit = |committed| listener.send(Event::Committed(committed));
             let outcome = catch_panic(|| committer.run(&outbox, on_commit));
             listener.send(outcome.map_or_else(Event::Failed, |()| Event::Drained));

@@ -30,7 +30,7 @@ impl Workers {
         Self([
             with_queue(ThreadPool::new("inspect", MAX_INSPECT_JOBS), 0),
             with_queue(ThreadPool::new("read", threads), MAX_QUEUED_SMALL_JOBS),
-            with_queue(ThreadPool::giving_way("read", LARGE_JOB_THREADS), 0),
+            with_queue(ThreadPool::new("read", LARGE_JOB_THREADS), 0),
         ])
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::file_match::find_continuation;
 use super::rename_guard;
-use crate::kafka::{Cluster, Delivery, ProgressLog, ProgressReader, ReadUntil, Topic};
+use crate::kafka::{Cluster, Delivery, Producer, ProgressLog, ProgressReader, ReadUntil, Topic};
 use crate::pipeline::{Lane, LaneError, LaneResult, Pipeline, Start, default_progress_topic};
 use crate::progress::{Position, ProgressRecord, ProgressState, Scope};
 use crate::source::Source;
@@ -107,5 +107,6 @@ fn has_run_before(lane: &Lane, data: &Topic, state: &ProgressState) -> LaneResul
         state.unfinished_checks.get(&(lane.scope.clone(), lane.number)).copied().unwrap_or(0);
     let record = ProgressRecord::check_begun(&lane.scope, lane.number, asked + 1);
     pipeline.progress_log().append(&[record])?;
-    Ok(cluster.take_id(&lane.transactional_id())? > asked)
+    // Each taking of the id raises its epoch, and so does each of these checks.
+    Ok(Producer::fence(&pipeline.kafka, &lane.transactional_id())? > asked)
 }

@@ -61,7 +61,8 @@ impl Startup {
             progress.log.append(&[ProgressRecord::claim(&lane.scope, claim)])?;
             self.has_claimed = true;
         }
-        let publisher = Publisher::own(&lane.pipeline, topics, &lane.transactional_id())?;
+        let (id, parsers) = (lane.transactional_id(), lane.process.parsers.clone());
+        let mut publisher = Publisher::own(&lane.pipeline, topics, &id, parsers)?;
 
         progress.read(ReadUntil::Everything)?;
         check_claim(lane, &progress.state)?;
@@ -69,7 +70,7 @@ impl Startup {
             progress.read(ReadUntil::Everything)?;
         }
         relocation::await_move(lane, &progress.state)?;
-        if relocation::follow_source(lane, &progress.state, &publisher)? {
+        if relocation::follow_source(lane, &progress.state, &mut publisher)? {
             progress.read(ReadUntil::Everything)?;
         }
 

@@ -62,7 +62,7 @@ pub fn await_move(lane: &Lane, state: &ProgressState) -> LaneResult {
 pub fn follow_source(
     lane: &Lane,
     state: &ProgressState,
-    publisher: &Publisher,
+    publisher: &mut Publisher,
 ) -> LaneResult<bool> {
     let Some(stored) = state.first_runs.get(&(lane.scope.clone(), 0)).filter(|_| lane.number == 0)
     else {
@@ -90,14 +90,13 @@ pub fn follow_source(
         }
     }
 
-    let commit = |records: &[_]| publisher.begin().and_then(|()| publisher.commit(records));
-    let store_roots = |former_roots: &[String]| {
+    let roots_record = |former_roots: &[String]| {
         let (root, former_roots) = (Some(root.clone()), former_roots.into());
         let first_run = FirstRun { root, former_roots, ..stored.clone() };
-        commit(&[ProgressRecord::first_run(&lane.scope, 0, &first_run)])
+        ProgressRecord::first_run(&lane.scope, 0, &first_run)
     };
     if !former_roots.is_empty() {
-        store_roots(&former_roots)?;
+        publisher.commit(vec![roots_record(&former_roots)])?;
         lane.fence_lanes(1..lane.pipeline.lanes, lane.pipeline.lanes)?;
         // The other lanes may have committed more, up to the moment when they were fenced.
         let all = read_all_lanes(lane)?;
@@ -108,7 +107,7 @@ pub fn follow_source(
         while let chunk = Vec::from_iter(moves.by_ref().take(POSITIONS_PER_TRANSACTION))
             && !chunk.is_empty()
         {
-            commit(&chunk.concat())?;
+            publisher.commit(chunk.concat())?;
             moved += chunk.len() as u64;
         }
         tracing::warn!(
@@ -120,7 +119,7 @@ pub fn follow_source(
             former_roots.join(" and ")
         );
     }
-    store_roots(&[])?;
+    publisher.commit(vec![roots_record(&[])])?;
     Ok(true)
 }
 

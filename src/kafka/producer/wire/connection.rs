@@ -1,0 +1,253 @@
+//! One connection to a broker: TCP, TLS, the versions, SASL, and then requests without waiting.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::BytesMut;
+use itertools::Itertools;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{
+    ApiKey, ApiVersionsRequest, ApiVersionsResponse, SaslAuthenticateRequest,
+    SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
+};
+use kafka_protocol::protocol::{Decodable, HeaderVersion, StrBytes};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::codec::{self, ResponseReader};
+use super::frame::{RequestWriter, Sent, UnsupportedVersion, decode, read_frame};
+use crate::kafka::client::TIMEOUT;
+use crate::kafka::error::unpack_code;
+use crate::kafka::producer::network::{Address, ConnectionId, Event, Request, Response};
+use crate::kafka::security::{SaslSession, Security, Stream};
+use crate::kafka::{Error, KafkaSettings};
+
+/// Load balancers drop an idle connection after a few minutes, and tell neither side.
+const MAX_IDLE: Duration = Duration::from_secs(120);
+/// A SASL session is used for this share of its lifetime, so that its last requests arrive in time.
+const SESSION_SHARE: f64 = 0.8;
+
+/// All that is needed to open a connection to any broker of a cluster.
+pub struct Connector {
+    security: Security,
+    client_id: StrBytes,
+    /// The value of `broker.address.family`.
+    family: String,
+}
+
+/// A socket on which the broker is ready for requests.
+struct Connection {
+    stream: Box<dyn Stream>,
+    writer: RequestWriter,
+    /// The time from which the SASL session takes no further request.
+    expires: Option<Instant>,
+}
+
+impl Connector {
+    pub fn new(settings: &KafkaSettings) -> Result<Self, Error> {
+        let get =
+            |name, default: &str| settings.properties.get(name).cloned().unwrap_or(default.into());
+        Ok(Self {
+            security: Security::new(settings)?,
+            client_id: get("client.id", "tailsift").into(),
+            family: get("broker.address.family", "any").to_lowercase(),
+        })
+    }
+
+    /// Sends `requests` in order, and reports each answer, until the first error.
+    ///
+    /// A socket that is idle, or whose SASL session is about to end, is closed once all of its
+    /// answers have come. The next request opens another, and so signs in with fresh credentials.
+    pub async fn serve(
+        self: Arc<Self>,
+        id: ConnectionId,
+        address: Address,
+        mut requests: UnboundedReceiver<Request>,
+        events: Sender<Event>,
+    ) {
+        let unanswered = AtomicUsize::new(0);
+        let report = |event| drop(events.send(event));
+        let outcome: Result<()> = async {
+            while let Some(first) = requests.recv().await {
+                let connection = self.open(&address).await?;
+                let answered = |response| report(Event::Answered(id, response));
+                connection.exchange(first, &mut requests, &unanswered, answered).await?;
+            }
+            Ok(())
+        }
+        .await;
+        if let Err(error) = outcome {
+            let (error, may_have_arrived) =
+                (self.classify(&address, error), unanswered.into_inner() > 0);
+            report(Event::Closed { connection: id, error, may_have_arrived });
+        }
+    }
+
+    fn classify(&self, address: &Address, error: anyhow::Error) -> Error {
+        let reason = self.security.explain(&format!("{address}: {error:#}"));
+        match error.downcast::<Error>() {
+            Ok(error) => error,
+            Err(error) if error.is::<UnsupportedVersion>() || error.is::<Rejected>() => {
+                Error::Refused(reason)
+            }
+            Err(_) => Error::Unavailable(reason),
+        }
+    }
+
+    async fn open(&self, address: &Address) -> Result<Connection> {
+        let sasl = self.security.begin_sasl().await?;
+        let socket = self.connect(address).await?;
+        socket.set_nodelay(true)?;
+        let stream = self.security.encrypt(socket, &address.host).await?;
+        let writer = RequestWriter::new(self.client_id.clone());
+        let mut connection = Connection { stream, writer, expires: None };
+        connection.learn_versions().await?;
+        if let Some(sasl) = sasl {
+            connection.authenticate(sasl).await?;
+        }
+        Ok(connection)
+    }
+
+    /// Tries each address of the host in turn.
+    async fn connect(&self, address: &Address) -> Result<TcpStream> {
+        let is_allowed =
+            |found: &SocketAddr| self.family != if found.is_ipv4() { "v6" } else { "v4" };
+        let found =
+            lookup_host((&*address.host, address.port)).await.context("Failed to resolve")?;
+        let found = Vec::from_iter(found.filter(is_allowed));
+        let mut last_error = anyhow!("Failed to resolve an address of broker.address.family");
+        for target in &found {
+            // An address that never answers must leave time for the others.
+            let attempt = timeout(TIMEOUT / found.len() as u32, TcpStream::connect(target)).await;
+            match attempt.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+                Ok(socket) => return Ok(socket),
+                Err(error) => last_error = anyhow!("Connect to {target} failed: {error}"),
+            }
+        }
+        Err(last_error)
+    }
+}
+
+/// A broker's refusal to let us sign in.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Rejected(String);
+
+impl Connection {
+    async fn call<R: Decodable + HeaderVersion>(
+        &mut self,
+        (frame, sent): (BytesMut, Sent),
+    ) -> Result<R> {
+        self.stream.write_all(&frame).await.context("Disconnected")?;
+        decode(read_frame(&mut self.stream).await?, sent)
+    }
+
+    /// Only version 3 of the request tells the cluster's features. A broker that lacks it answers
+    /// with an error in the layout of version 0.
+    async fn learn_versions(&mut self) -> Result<()> {
+        let request = ApiVersionsRequest::default()
+            .with_client_software_name(env!("CARGO_PKG_NAME").into())
+            .with_client_software_version(env!("CARGO_PKG_VERSION").into());
+        let (frame, sent) = self.writer.encode_as(ApiKey::ApiVersions, 3, &request)?;
+        self.stream.write_all(&frame).await.context("Disconnected")?;
+        let answer = read_frame(&mut self.stream).await?;
+        let error_code = answer.get(size_of::<i32>()..).and_then(<[u8]>::first_chunk);
+        let supported: ApiVersionsResponse = match error_code.map(|code| i16::from_be_bytes(*code))
+        {
+            Some(code) if code == ResponseError::UnsupportedVersion.code() => {
+                let request = self.writer.encode_as(
+                    ApiKey::ApiVersions,
+                    0,
+                    &ApiVersionsRequest::default(),
+                )?;
+                self.call(request).await?
+            }
+            _ => decode(answer, sent)?,
+        };
+        if let Some(error) = ResponseError::try_from_code(supported.error_code) {
+            bail!("the broker does not list its versions: {error}");
+        }
+        self.writer.supported = supported;
+        Ok(())
+    }
+
+    async fn authenticate(&mut self, mut sasl: SaslSession) -> Result<()> {
+        let request = SaslHandshakeRequest::default().with_mechanism(sasl.mechanism().into());
+        let request = self.writer.encode(ApiKey::SaslHandshake, 1..=1, &request)?;
+        let handshake: SaslHandshakeResponse = self.call(request).await?;
+        if handshake.error_code != 0 {
+            let (_, reason) = unpack_code(handshake.error_code, None);
+            let (ours, theirs) = (sasl.mechanism(), handshake.mechanisms.iter().join(", "));
+            bail!(Rejected(format!(
+                "SASL {ours} mechanism handshake failed: {reason}; the broker offers: {theirs}"
+            )));
+        }
+        let mut message = sasl.step(None)?;
+        while let Some(bytes) = message {
+            let sent = Instant::now();
+            let request = SaslAuthenticateRequest::default().with_auth_bytes(bytes.into());
+            let request = self.writer.encode(ApiKey::SaslAuthenticate, 0..=2, &request)?;
+            let answer: SaslAuthenticateResponse = self.call(request).await?;
+            if answer.error_code != 0 {
+                let (_, reason) = unpack_code(answer.error_code, answer.error_message.as_deref());
+                bail!(Rejected(format!("SASL authentication error: {reason}")));
+            }
+            // Zero stands for no limit.
+            let lifetime =
+                u32::try_from(answer.session_lifetime_ms).ok().filter(|&lifetime| lifetime > 0);
+            let lifetime = lifetime.map(|lifetime| Duration::from_millis(lifetime.into()));
+            self.expires = lifetime.map(|lifetime| sent + lifetime.mul_f64(SESSION_SHARE));
+            message = sasl.step(Some(&answer.auth_bytes))?;
+        }
+        Ok(())
+    }
+
+    /// Writes requests while it reads answers. It ends when the socket should be replaced.
+    async fn exchange(
+        self,
+        first: Request,
+        requests: &mut UnboundedReceiver<Request>,
+        unanswered: &AtomicUsize,
+        answered: impl Fn(Response),
+    ) -> Result<()> {
+        let Self { stream, mut writer, expires } = self;
+        let (input, mut output) = tokio::io::split(stream);
+        let (expect, mut expected) = unbounded_channel::<ResponseReader>();
+        let write = async move {
+            let mut next = Some(first);
+            while let Some(request) = next {
+                let (frame, reader) = codec::encode(request, &mut writer)?;
+                unanswered.fetch_add(1, Relaxed);
+                let _ = expect.send(reader);
+                output.write_all(&frame).await.context("Disconnected")?;
+                let idle_limit = Instant::now() + MAX_IDLE;
+                next = match expires.map_or(idle_limit, |expires| expires.min(idle_limit)) {
+                    limit if limit <= Instant::now() => None,
+                    limit => timeout_at(limit, requests.recv()).await.ok().flatten(),
+                };
+            }
+            Ok(())
+        };
+        let read = async {
+            let mut input = BufReader::new(input);
+            loop {
+                let reader = tokio::select! {
+                    biased;
+                    reader = expected.recv() => reader,
+                    _ = input.fill_buf() => bail!("the broker closed the connection"),
+                };
+                let Some(reader) = reader else { return Ok(()) };
+                let response = reader(read_frame(&mut input).await?)?;
+                unanswered.fetch_sub(1, Relaxed);
+                answered(response);
+            }
+        };
+        tokio::try_join!(write, read).map(|((), ())| ())
+    }
+}

@@ -1,0 +1,8 @@
+//! The real network: one task for each connection, on threads that the whole process shares.
+
+mod codec;
+mod connection;
+mod frame;
+mod sockets;
+
+pub use sockets::Sockets;
