@@ -69,7 +69,9 @@ impl de::Error for ValueError {
     }
 
     fn unknown_field(written: &str, known: &'static [&'static str]) -> Self {
-        Self::Other(format!("unknown key; {}", suggest(written, known)))
+        let is_top_level = known.contains(&"pipelines");
+        let hint = if is_top_level { " (a pipeline's keys go under [pipelines.NAME])" } else { "" };
+        Self::Other(format!("unknown key{hint}; {}", suggest(written, known)))
     }
 
     fn missing_field(name: &'static str) -> Self {

@@ -69,7 +69,7 @@ impl fmt::Display for DeadLetterSamples {
         }
         match self.0.iter().skip(MAX_NAMED).map(|group| group.count).sum::<u64>() {
             0 => {}
-            others => write!(f, ", {others} others")?,
+            others => write!(f, ", {others} more")?,
         }
         let mut example = self.0.first().and_then(|group| group.samples.last()).into_iter();
         example.try_for_each(|Sample { path, line, .. }| {

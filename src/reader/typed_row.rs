@@ -66,7 +66,8 @@ impl<'a> TypedRow<'a> {
         Ok(())
     }
 
-    /// Reports a fault in the slot at `index`. Under `permissive`, its value becomes null.
+    /// Reports a fault in the slot at `index`. The value stays only under `warn`, so one that
+    /// is never published cannot make the message too large.
     #[cold]
     pub fn add_fault(&mut self, index: usize, kind: FaultKind, reason: &str) {
         let Slot { column, from, .. } = &self.decoded.binding.slots[index];
@@ -76,6 +77,8 @@ impl<'a> TypedRow<'a> {
         if policy == ErrorPolicy::Permissive {
             let text = unquoted(self.decoded.field(*from));
             self.faults.rescued.insert(index, (column.name.clone(), text));
+        }
+        if policy != ErrorPolicy::Warn {
             self.values[index] = Value::Null;
         }
     }

@@ -228,9 +228,10 @@ impl Column {
         let expected: Cow<str> = match (kind, &self.format, self.precision.zip(self.scale)) {
             (Type::Integer, ..) => "an integer".into(),
             (Type::Json, ..) => "JSON".into(),
-            (Type::Decimal, _, Some((precision, scale))) => {
-                format!("a decimal of {precision} digits, {scale} of them in the fraction").into()
-            }
+            (Type::Decimal, _, Some((precision, scale))) => format!(
+                "a plain decimal of at most {precision} digits, {scale} of them in the fraction"
+            )
+            .into(),
             (Type::Date | Type::Time | Type::Timestamp, format, _)
                 if *format != DateFormat::YearFirst =>
             {

@@ -81,3 +81,17 @@ fn no_value_of_a_record_is_logged() {
         assert!(!run.logs(logged).stderr.contains("secret"), "{}", run.stderr);
     }
 }
+
+#[test]
+fn a_value_that_breaks_a_rule_does_not_also_make_its_record_too_large() {
+    let settings = [
+        "columns=[{name='id'},{name='note',type='string',max_length=10}]",
+        "max_record_bytes=1000",
+        "on_violation=drop",
+        "on_error=fail",
+    ];
+    let content = format!("id,note\n1,a\n2,{}\n3,c\n", "z".repeat(2000));
+    preview_csv(content, &settings)
+        .exits(0)
+        .publishes(&[r#"{"id":"1","note":"a"}"#, r#"{"id":"3","note":"c"}"#]);
+}

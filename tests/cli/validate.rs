@@ -81,7 +81,7 @@ fn undeclared_text_columns_are_named_as_unchecked() {
         .with("a.jsonl", "{\"id\":1,\"qty\":\"12x\"}\n")
         .with("a.log", "Started\n");
     let run = folder.run(&["validate", "a.csv", "--report", "r.html"]);
-    let said = r#"2 columns went unchecked, because undeclared text accepts any value: "Due Day", "qty"; to check"#;
+    let said = r#"2 columns had no check, because a text column that is not declared accepts any value: "Due Day", "qty"; to check"#;
     assert!(run.exits(0).stdout.contains(said), "{}", run.stdout);
     let page = folder.read("r.html");
     assert!(page.contains("with 2 columns unchecked") && page.contains("declare its type"));

@@ -212,6 +212,15 @@ fn a_malformed_aws_file_stops_only_those_who_need_its_credentials() {
 }
 
 #[test]
+fn a_profiles_own_keys_win_over_its_credential_process() {
+    let (user, id, secret) = (User::of(Store::s3()), access_key(), secret_key());
+    let keys = format!("[default]\naws_access_key_id = {id}\naws_secret_access_key = {secret}\n");
+    user.write(".aws/credentials", &keys);
+    user.write(".aws/config", "[default]\ncredential_process = false\n");
+    assert_read(user.preview(&[], &[]));
+}
+
+#[test]
 fn an_instance_role_is_the_last_resort() {
     let user = User::of(Store::s3());
     let metadata = Proxy::start(&user.store, |request| {

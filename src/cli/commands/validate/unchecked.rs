@@ -79,7 +79,7 @@ fn message(columns: &[String]) -> String {
     let mut names = Vec::from_iter(shown.iter().map(|name| quote(name)));
     names.extend((!rest.is_empty()).then(|| format!("and {} more", rest.len())));
     format!(
-        "{} went unchecked, because undeclared text accepts any value: {}; to check a column, \
+        "{} had no check, because a text column that is not declared accepts any value: {}; to check a column, \
          declare its type in `columns` (`tailsift infer` prints a block to edit)",
         count(columns.len() as u64, "column"),
         names.join(", ")

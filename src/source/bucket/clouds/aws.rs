@@ -45,7 +45,7 @@ impl AwsSettings {
         let options = given.or(CloudOptions::from_environment());
         options.check_needs(&store)?;
         let uses_profile = is_preferred || !options.has_credentials();
-        let profile = Profile::load(named, uses_profile)?;
+        let profile = Profile::load(named, uses_profile || options.get(S3Key::Endpoint).is_none())?;
         let inherited = [(S3Key::Region, profile.region), (S3Key::Endpoint, profile.endpoint)];
         let options = options.or(CloudOptions::new(inherited));
         let region = options.get(S3Key::Region).or(options.get(S3Key::DefaultRegion));

@@ -10,6 +10,7 @@ use anyhow::{Context, bail, ensure};
 use aws_config::Region;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
+use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
 use object_store::CredentialProvider;
@@ -33,18 +34,20 @@ pub struct Profile {
     pub region: Option<String>,
     pub endpoint: Option<String>,
     pub has_credentials: bool,
+    /// The `aws` command prefers these to a `credential_process`, and aws-config does not.
+    keys: Option<Credentials>,
 }
 
 impl Profile {
-    /// Only the default profile may be missing. Unless the profile `is_needed` for credentials,
-    /// files that cannot be parsed cause only a warning.
+    /// Only the default profile may be missing. Unless the profile `is_needed`, for credentials or
+    /// an endpoint, files that cannot be parsed cause only a warning.
     pub fn load(name: Option<String>, is_needed: bool) -> anyhow::Result<Self> {
         let name = name.or_else(|| variable("AWS_PROFILE")).unwrap_or("default".into());
         let (disk, environment, files) = Default::default();
         let loading = aws_config::profile::load(&disk, &environment, &files, None);
         let profiles = match futures::executor::block_on(loading).context("AWS profiles") {
             Err(error) if !is_needed => {
-                tracing::warn!("no region or endpoint is taken from the {error:#}");
+                tracing::warn!("no region is taken from the {error:#}");
                 return Ok(Self::default());
             }
             loaded => loaded?,
@@ -56,7 +59,19 @@ impl Profile {
         );
         let get = |key| profile?.get(key).filter(|value| !value.is_empty()).map(String::from);
         let has_credentials = CREDENTIAL_SETTINGS.split(' ').any(|key| get(key).is_some());
-        Ok(Self { region: get("region"), endpoint: get("endpoint_url"), has_credentials, name })
+        let is_delegated =
+            ["role_arn", "sso_session", "sso_start_url"].map(get) != [None, None, None];
+        let keys =
+            get("aws_access_key_id").zip(get("aws_secret_access_key")).filter(|_| !is_delegated);
+        let token = get("aws_session_token");
+        let keys = keys.map(|(id, secret)| Credentials::new(id, secret, token, None, "profile"));
+        Ok(Self {
+            region: get("region"),
+            endpoint: get("endpoint_url"),
+            has_credentials,
+            keys,
+            name,
+        })
     }
 }
 
@@ -78,7 +93,11 @@ impl ProfileCredentials {
         let config = ProviderConfig::without_region().with_region(Some(self.region.clone()));
         let builder = ProfileFileCredentialsProvider::builder().configure(&config);
         let provider = builder.profile_name(&self.name).build();
-        let keys = match tokio::time::timeout(FETCH_TIMEOUT, provider.provide_credentials()).await {
+        let own_keys = Profile::load(Some(self.name.clone()), true)?.keys;
+        let fetch = own_keys
+            .as_ref()
+            .map_or_else(|| provider.provide_credentials(), Credentials::provide_credentials);
+        let keys = match tokio::time::timeout(FETCH_TIMEOUT, fetch).await {
             Ok(Ok(keys)) => keys,
             // This error quotes what a process or a server answered, which can hold a key.
             Ok(Err(CredentialsError::ProviderError(_))) => bail!(
