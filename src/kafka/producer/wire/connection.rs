@@ -90,13 +90,14 @@ impl Connector {
     }
 
     fn classify(&self, address: &Address, error: anyhow::Error) -> Error {
-        let reason = self.security.explain(&format!("{address}: {error:#}"));
+        let explain =
+            |error: anyhow::Error| self.security.explain(&format!("{address}: {error:#}"));
         match error.downcast::<Error>() {
-            Ok(error) => error,
+            Ok(explained) => explained,
             Err(error) if error.is::<UnsupportedVersion>() || error.is::<Rejected>() => {
-                Error::Refused(reason)
+                Error::Refused(explain(error))
             }
-            Err(_) => Error::Unavailable(reason),
+            Err(error) => Error::Unavailable(explain(error)),
         }
     }
 
