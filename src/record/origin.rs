@@ -83,16 +83,7 @@ pub struct RecordLocation {
 
 /// A fact about a record that is not in the record, for `output.fields` and `output.headers`.
 #[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    Deserialize,
-    schemars::JsonSchema,
-    EnumCount,
-    IntoStaticStr,
-    VariantArray,
+    Debug, Clone, Copy, PartialEq, Eq, Deserialize, EnumCount, IntoStaticStr, VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -107,6 +98,11 @@ pub enum MetadataField {
 }
 
 impl MetadataField {
+    /// Whether the records of one batch differ in it.
+    pub fn is_per_record(self) -> bool {
+        matches!(self, Self::Line | Self::Offset | Self::Id)
+    }
+
     /// `time` is when the record was read, in RFC 3339.
     pub fn value<'a>(
         self,

@@ -99,7 +99,7 @@ impl Replay {
     pub fn run(&mut self, pipeline: &Pipeline, report: &mut ReplayReport) -> anyhow::Result<()> {
         let (publisher, conversion) = self.connect(pipeline)?;
         let queue = DeadLetterQueue::load_with_positions(pipeline)?;
-        let context = self.reader_context(conversion, pipeline, &queue);
+        let context = self.reader_context(conversion, &queue);
         let checks_keys = context.conversion.limits.requires_key && !self.includes_superseded;
         let checked = checks_keys.then(|| self.read_history(pipeline, &queue, &context));
         let (history, checked) = checked.transpose()?.unzip();
@@ -204,7 +204,12 @@ impl Replay {
             data = found.topics.data.clone();
             conversion = found.conversion;
             let id = pipeline.replay_id();
-            publisher = Some(Publisher::own(&Arc::new(pipeline.clone()), found.topics, &id)?);
+            publisher = Some(Publisher::own(
+                &Arc::new(pipeline.clone()),
+                found.topics,
+                &id,
+                Arc::new(ThreadPool::new("compress", 1)),
+            )?);
         }
         conversion.limits.requires_key = data.is_compacted;
         Ok((publisher, conversion))
@@ -213,7 +218,6 @@ impl Replay {
     fn reader_context(
         &self,
         mut conversion: ConversionSettings,
-        pipeline: &Pipeline,
         queue: &DeadLetterQueue,
     ) -> ReaderContext {
         // A record that fails again keeps its letter. It is neither dropped nor a reason to stop.
@@ -222,7 +226,7 @@ impl Replay {
         }
         let types = match self.is_dry {
             true => InferredTypes::new(&queue.state.types, None),
-            false => stored_types(&pipeline.name, &queue.state.types, queue.log.clone()),
+            false => stored_types(&queue.state, queue.log.clone()),
         };
         let parsers = Arc::new(ThreadPool::new("parse", 1));
         ReaderContext::new(Arc::new(conversion), types, Arc::default(), parsers)
@@ -242,13 +246,12 @@ impl ReplayRun<'_> {
         let replayed = ids.len() as u64 - skipped;
         let has_changes = !records.is_empty() || !ids.is_empty();
         if let Some(publisher) = self.publisher.as_mut().filter(|_| has_changes) {
-            publisher.begin()?;
             let since = Timestamp::now();
             for (batch, partition) in &batches {
-                publisher.send_records(batch, *partition)?;
+                publisher.send(batch, *partition)?;
             }
             records.extend(self.queue.resolve(Resolution::Replayed, ids, Some(since)));
-            publisher.commit(&records)?;
+            publisher.commit(records)?;
         }
         self.report.replayed += replayed;
         self.report.from_replaced_files += from_replaced_files;

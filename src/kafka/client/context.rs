@@ -10,7 +10,6 @@ use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::{ClientConfig, ClientContext};
 use serde::Deserialize;
 
@@ -31,8 +30,6 @@ const RECONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Context {
     explainer: Explainer,
     last_error: Mutex<Option<(Instant, Option<Code>, String)>>,
-    /// Why the first record that could not be delivered failed.
-    pub delivery_error: OnceLock<Error>,
     all_brokers_were_down: AtomicBool,
     responses: AtomicU64,
     eof_offset: AtomicI64,
@@ -152,12 +149,6 @@ pub trait ClientKind: FromClientConfigAndContext<Context> + Send {
 }
 
 impl ClientKind for BaseConsumer<Context> {
-    fn base(&self) -> &Client<Context> {
-        self.client()
-    }
-}
-
-impl ClientKind for BaseProducer<Context> {
     fn base(&self) -> &Client<Context> {
         self.client()
     }

@@ -62,7 +62,7 @@ pub fn await_move(lane: &Lane, state: &ProgressState) -> LaneResult {
 pub fn follow_source(
     lane: &Lane,
     state: &ProgressState,
-    publisher: &Publisher,
+    publisher: &mut Publisher,
 ) -> LaneResult<bool> {
     let Some(stored) = state.first_runs.get(&(lane.scope.clone(), 0)).filter(|_| lane.number == 0)
     else {
@@ -90,14 +90,13 @@ pub fn follow_source(
         }
     }
 
-    let commit = |records: &[_]| publisher.begin().and_then(|()| publisher.commit(records));
-    let store_roots = |former_roots: &[String]| {
+    let roots_record = |former_roots: &[String]| {
         let (root, former_roots) = (Some(root.clone()), former_roots.into());
         let first_run = FirstRun { root, former_roots, ..stored.clone() };
-        commit(&[ProgressRecord::first_run(&lane.scope, 0, &first_run)])
+        ProgressRecord::first_run(&lane.scope, 0, &first_run)
     };
     if !former_roots.is_empty() {
-        store_roots(&former_roots)?;
+        publisher.commit(vec![roots_record(&former_roots)])?;
         lane.fence_lanes(1..lane.pipeline.lanes, lane.pipeline.lanes)?;
         // The other lanes may have committed more, up to the moment when they were fenced.
         let all = read_all_lanes(lane)?;
@@ -108,7 +107,7 @@ pub fn follow_source(
         while let chunk = Vec::from_iter(moves.by_ref().take(POSITIONS_PER_TRANSACTION))
             && !chunk.is_empty()
         {
-            commit(&chunk.concat())?;
+            publisher.commit(chunk.concat())?;
             moved += chunk.len() as u64;
         }
         tracing::warn!(
@@ -120,7 +119,7 @@ pub fn follow_source(
             former_roots.join(" and ")
         );
     }
-    store_roots(&[])?;
+    publisher.commit(vec![roots_record(&[])])?;
     Ok(true)
 }
 
@@ -186,7 +185,7 @@ impl<'a> Relocation<'a> {
     fn new_path(&self, position: &Position, former_root: &str) -> Option<Arc<str>> {
         let root = self.lane.source.root();
         let path = rebase(&position.path, former_root, root)?;
-        let is_taken = is_current(position) && self.taken.contains(&path);
+        let is_taken = position.is_current() && self.taken.contains(&path);
         (!is_taken && !position.path.starts_with(root)).then_some(path)
     }
 
@@ -203,7 +202,7 @@ impl<'a> Relocation<'a> {
         let former =
             former_roots.iter().filter(|former| position.path.starts_with(*former)).max()?;
         let path = self.new_path(&position, former)?;
-        let file_match = is_current(&position).then(|| self.files.quick_match(&path, &position));
+        let file_match = position.is_current().then(|| self.files.quick_match(&path, &position));
         let keeps_original = match file_match {
             Some(FileMatch::Differs) => return None,
             // A part of the old source is no copy of it.
@@ -212,7 +211,7 @@ impl<'a> Relocation<'a> {
             // A file that `after` has set aside is found by its id.
             Some(FileMatch::Missing | FileMatch::MayContinue) => !position.leaving,
         };
-        self.taken.extend(is_current(&position).then(|| path.clone()));
+        self.taken.extend(position.is_current().then(|| path.clone()));
         position.path = path;
         if let Some(first) = &mut position.former
             && let Some(path) = rebase(&first.path, former, root)
@@ -267,7 +266,7 @@ fn read_all_lanes(lane: &Lane) -> Result<ProgressState, Error> {
 }
 
 fn current<'a>(lane: &'a Lane, state: &'a ProgressState) -> impl Iterator<Item = Position> + 'a {
-    state.positions_of(&lane.scope).filter(is_current)
+    state.positions_of(&lane.scope).filter(Position::is_current)
 }
 
 fn has_position_in_root(lane: &Lane, state: &ProgressState) -> bool {
@@ -277,11 +276,6 @@ fn has_position_in_root(lane: &Lane, state: &ProgressState) -> bool {
 /// The folders above a path, from the top, each with its last slash.
 fn folders(path: &str) -> impl DoubleEndedIterator<Item = &str> {
     path.match_indices('/').map(|(slash, _)| &path[..=slash])
-}
-
-/// Whether the position's file was at its path when it was last looked for.
-pub fn is_current(position: &Position) -> bool {
-    position.gone.is_none() && !position.superseded
 }
 
 /// The same relative path under another root.
