@@ -42,10 +42,11 @@ impl Security {
     /// TLS if `security.protocol` asks for it, and otherwise the socket itself.
     pub async fn encrypt(&self, socket: TcpStream, host: &str) -> Result<Box<dyn Stream>> {
         let Some(tls) = &self.tls else { return Ok(Box::new(socket)) };
+        let explain = |reason: &str| format!("{host}: {}", self.explain(reason));
         match tls.connect(socket, host).await {
             Ok(stream) => Ok(Box::new(stream)),
-            Err(Error::Refused(reason)) => Err(Error::Refused(self.explain(&reason))),
-            Err(error) => Err(Error::Unavailable(self.explain(&error.to_string()))),
+            Err(Error::Refused(reason)) => Err(Error::Refused(explain(&reason))),
+            Err(error) => Err(Error::Unavailable(explain(&error.to_string()))),
         }
     }
 

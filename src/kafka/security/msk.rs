@@ -10,6 +10,7 @@ use aws_sigv4::sign::v4::SigningParams;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use object_store::aws::{AwsCredential, AwsCredentialProvider};
+use object_store::client::{HttpError, HttpErrorKind};
 use reqwest::Url;
 
 use super::token::{NO_TOKEN, Token};
@@ -36,15 +37,21 @@ impl MskIam {
     }
 
     pub async fn fetch(&self) -> Result<Token> {
-        let refused = |error: anyhow::Error| {
-            Error::Refused(format!("{NO_TOKEN} for AWS_MSK_IAM: {}", error.root_cause()))
-        };
         let keys =
-            self.credentials.get_credential().await.map_err(|error| refused(error.into()))?;
+            self.credentials.get_credential().await.map_err(|error| failure(error.into()))?;
         let now = SystemTime::now();
-        let url = presign(&keys, &self.region, now).map_err(refused)?;
+        let url = presign(&keys, &self.region, now).map_err(failure)?;
         let value = BASE64_URL_SAFE_NO_PAD.encode(url.as_str());
         Ok(Token { value, extensions: Vec::new(), expires: now + LIFETIME })
+    }
+}
+
+fn failure(error: anyhow::Error) -> Error {
+    let reason = format!("{NO_TOKEN} for AWS_MSK_IAM: {}", error.root_cause());
+    // The transport for buckets gives the kind `Unknown` to what another try cannot fix.
+    match error.chain().find_map(|cause| cause.downcast_ref::<HttpError>()) {
+        Some(http) if http.kind() != HttpErrorKind::Unknown => Error::Unavailable(reason),
+        _ => Error::Refused(reason),
     }
 }
 
