@@ -500,7 +500,7 @@ fn msk_tokens_are_those_of_amazons_signer_and_sign_in() {
     for (variables, words) in [
         (changed("AWS_SECRET_ACCESS_KEY", WRONG_PASSWORD), "rejected the AWS credentials"),
         (changed("AWS_REGION", "us-east-2"), "rejected the AWS credentials"),
-        (vec![AWS[0]], "cannot get a token for AWS_MSK_IAM"),
+        (vec![AWS[0]], "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY\n"),
     ] {
         let report = run(&mut command(&["check"], &variables)).exited_with(1);
         assert!(report.stdout.contains(words), "expected {words:?} in {}", report.stdout);

@@ -47,7 +47,9 @@ impl MskIam {
 }
 
 fn failure(error: anyhow::Error) -> Error {
-    let reason = format!("{NO_TOKEN} for AWS_MSK_IAM: {}", error.root_cause());
+    let cause = error.root_cause().to_string();
+    let cause = cause.split_once("; for a public bucket").map_or(&*cause, |(cause, _)| cause);
+    let reason = format!("{NO_TOKEN} for AWS_MSK_IAM: {cause}");
     // The transport for buckets gives the kind `Unknown` to what another try cannot fix.
     match error.chain().find_map(|cause| cause.downcast_ref::<HttpError>()) {
         Some(http) if http.kind() != HttpErrorKind::Unknown => Error::Unavailable(reason),
