@@ -89,22 +89,6 @@ fn headers_carry_the_same_facts_as_fields() {
 }
 
 #[test]
-fn a_queue_that_fills_before_any_batch_does_is_not_left_to_linger() {
-    let pipeline = Pipeline::with("");
-    // Waiting out the lingering even once would outlast this test.
-    for property in [
-        "'queue.buffering.max.kbytes' = '64'",
-        "'linger.ms' = '200000'",
-        "'transaction.timeout.ms' = '250000'",
-    ] {
-        pipeline.set_global(&format!("kafka.properties.{property}"));
-    }
-    pipeline.write("a.csv", csv(0..20_000));
-    pipeline.run_once();
-    pipeline.expect_ids(0..20_000);
-}
-
-#[test]
 fn a_record_without_a_key_is_a_dead_letter_on_a_compacted_topic() {
     for policy in ["dead_letter", "permissive"] {
         let pipeline = Pipeline::with(&format!("key = 'sku'\non_error = '{policy}'"));

@@ -24,6 +24,7 @@ mod moved_sources;
 mod outages;
 mod ownership;
 mod positions;
+mod producer;
 mod real_files;
 mod reload;
 mod rewritten_ends;
