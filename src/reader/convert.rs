@@ -122,8 +122,8 @@ pub fn convert_each(
 /// What became of one frame.
 enum Outcome {
     NotARecord,
-    /// The record may still have faults.
-    Encoded(Message),
+    /// Its message is the last of the batch. The record may still have faults.
+    Encoded,
     /// The record has a fault that leaves nothing to publish.
     Bad,
 }
@@ -197,9 +197,7 @@ impl<'a> Converter<'a> {
                     self.output.batch.counts.skipped += 1;
                     continue;
                 }
-                Outcome::Encoded(message) if self.faults.is_empty() => {
-                    self.output.batch.messages.push(message);
-                }
+                Outcome::Encoded if self.faults.is_empty() => {}
                 outcome => {
                     let location = block_text.location(&record);
                     let length = block.overflow.unwrap_or(record.raw.len() as u64);
@@ -264,10 +262,11 @@ impl<'a> Converter<'a> {
             return Err(Interruption::Undecided);
         }
         self.arena.reset();
+        let value_count = decoded.binding.slots.len() + self.plan.conversion.output.fields.len();
         let Batch { bytes: out, time, .. } = &mut self.output.batch;
         let mut row = TypedRow {
             decoded,
-            values: bumpalo::collections::Vec::new_in(&self.arena),
+            values: bumpalo::collections::Vec::with_capacity_in(value_count, &self.arena),
             key: None,
             destination: message.destination,
             location: message.location,
@@ -310,7 +309,8 @@ impl<'a> Converter<'a> {
             );
             return self.bad_record(Fault::new(FaultKind::TooLarge, reason));
         }
-        Outcome::Encoded(message)
+        self.output.batch.messages.push(message);
+        Outcome::Encoded
     }
 
     #[cold]
@@ -357,19 +357,21 @@ impl<'a> Converter<'a> {
             *is_declared = columns.iter().any(|column| column.name == *name);
         }
         let batch = &mut self.output.batch;
-        match (policy, outcome) {
-            (ErrorPolicy::Fail, _) => return Err(faults.swap_remove(0)),
-            (ErrorPolicy::Warn | ErrorPolicy::Permissive, Outcome::Encoded(message)) => {
+        if matches!(outcome, Outcome::Encoded) {
+            if policy.publishes() {
                 batch.warnings[faults[0].kind] += 1;
-                batch.messages.push(message);
+                return Ok(());
             }
-            (ErrorPolicy::Drop, _) => {
-                batch.bytes.truncate(start);
+            batch.messages.pop();
+        }
+        batch.bytes.truncate(start);
+        match policy {
+            ErrorPolicy::Fail => return Err(faults.swap_remove(0)),
+            ErrorPolicy::Drop => {
                 batch.dropped[faults[0].kind] += 1;
                 batch.counts.dropped += 1;
             }
             _ => {
-                batch.bytes.truncate(start);
                 let (raw, text) = (record.raw, record.text.as_deref());
                 let bad = BadRecord { location, length, raw, text, faults: &faults, field };
                 self.plan.dead_letters.add(bad, batch);

@@ -57,7 +57,7 @@ impl<'a> BlockText<'a> {
         Self { plan, block, units: CodeUnits::of(&block.bytes, encoding), text, counter }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, frame: Frame) -> Record<'a> {
         let (units, width) = (frame.span.range(), self.units.width);
         // Half a code unit at the end of a file belongs to the last record, and spoils it.
@@ -89,7 +89,7 @@ impl<'a> BlockText<'a> {
 
 impl Record<'_> {
     /// The text to split, if the record can be split at all.
-    #[inline]
+    #[inline(always)]
     pub fn readable<'a>(
         &'a self,
         plan: &FilePlan,
@@ -179,7 +179,7 @@ impl<'a> RowDecoder<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode(&mut self, text: &str, raw: &[u8]) -> Result<RowKind, Fault> {
         if is_blank(text) {
             return Ok(RowKind::Skipped);
@@ -274,7 +274,7 @@ impl<'a> DecodedRow<'a> {
     }
 
     /// Whether a column whose type is still to be inferred has a value.
-    #[inline]
+    #[inline(always)]
     pub fn is_undecided(self) -> bool {
         let has_value = |&from| ColumnProfile::is_evidence(self.field(from), &self.plan.syntax);
         self.binding.undecided.iter().any(has_value)

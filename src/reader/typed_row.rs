@@ -44,7 +44,6 @@ impl<'a> TypedRow<'a> {
         if buffers.len() < binding.slots.len() {
             buffers.resize_with(binding.slots.len(), ParseBuffers::default);
         }
-        self.values.reserve(binding.slots.len() + plan.conversion.output.fields.len());
         for (slot, buffer) in binding.slots.iter().zip(buffers) {
             match slot.column.parse(self.decoded.field(slot.from), &plan.syntax, buffer) {
                 Ok(value) => self.values.push(value),

@@ -103,11 +103,6 @@ fn check_properties(properties: &str) -> Run {
 fn properties_with_which_no_client_would_start_are_refused_offline() {
     let sasl = |rest| format!("security.protocol = 'SASL_SSL'\n{rest}");
     for (properties, words) in [
-        ("delivery.timeout.ms = 120000", "delivery.timeout.ms must be set <= transaction"),
-        ("socket.timeout.ms = 60000", "transaction.timeout.ms is"),
-        ("max.in.flight = 10", "max.in.flight"),
-        ("retries = 0", "retries"),
-        ("linger.ms = 60000", "linger.ms"),
         ("reconnect.backoff.ms = 5000", "reconnect.backoff.max.ms"),
         ("fetch.max.bytes = 1000", "fetch.max.bytes"),
         ("sasl.mechanism = 'SCRAM-SHA-1'", "SCRAM-SHA-512"),
@@ -118,7 +113,13 @@ fn properties_with_which_no_client_would_start_are_refused_offline() {
     ] {
         check_properties(properties).exits(2).logs("kafka.properties: ").logs(words);
     }
-    check_properties("delivery.timeout.ms = 120000\ntransaction.timeout.ms = 120000").exits(0);
+}
+
+#[test]
+fn a_property_that_the_producer_ignores_is_named() {
+    for name in ["delivery.timeout.ms", "max.in.flight", "retries", "linger.ms"] {
+        check_properties(&format!("{name} = 10")).exits(0).logs(&format!("{name} has no effect"));
+    }
 }
 
 #[test]

@@ -50,7 +50,7 @@ struct KafkaTable {
     commit_interval: Option<Time<0, 600>>,
     /// Whether a pipeline creates its missing topics when it starts. Default: `true`.
     create_topics: Option<bool>,
-    /// Properties for librdkafka, for [TLS and SASL](security.md) and for tuning. Default: lz4
+    /// Properties for [TLS and SASL](security.md) and for [tuning](producer.md#properties). Default: lz4
     /// compression, murmur2 partitioner.
     properties: Options,
 }

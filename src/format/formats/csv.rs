@@ -38,7 +38,7 @@ impl Csv {
         Self { table: table.clone(), splitter, field_names: names, header_names }
     }
 
-    #[inline]
+    #[inline(always)]
     fn later_header(&mut self, text: &str) -> Option<LaterHeader> {
         let table = &self.table;
         // Files that were joined end to end repeat their byte-order mark along with their header.

@@ -10,6 +10,8 @@ use crate::output::schema::{EXTRA, FieldKind, FieldType, RESCUED};
 use crate::record::Value;
 use crate::schema::{self, ColumnRules};
 
+const CHUNK_BYTES: usize = 32;
+
 /// The way in which one output writes the parts of a record. The defaults are those of JSON.
 pub trait Syntax: Debug + Send + Sync {
     fn write_value(value: Value, field: &Placeholder, out: &mut Vec<u8>) -> Result<(), String>;
@@ -37,7 +39,7 @@ pub trait Syntax: Debug + Send + Sync {
 pub struct Template<S> {
     placeholders: Vec<Placeholder>,
     /// What stands between the last value and `_rescued`.
-    suffix: Box<[u8]>,
+    suffix: Constant,
     field_count: usize,
     /// Whether `_rescued` is there even when it is empty.
     always_rescues: bool,
@@ -47,10 +49,39 @@ pub struct Template<S> {
 /// The place of one value in a template.
 #[derive(Debug)]
 pub struct Placeholder {
-    prefix: Box<[u8]>,
+    prefix: Constant,
     pub field_type: FieldType,
     /// The column has no type, so a string from JSON input still has its quotes.
     may_be_quoted: bool,
+}
+
+/// Bytes that are the same in every message.
+#[derive(Debug)]
+struct Constant {
+    /// A copy of a fixed size needs no call and no branch, so the padding is copied too.
+    padded: Box<[[u8; CHUNK_BYTES]]>,
+    length: usize,
+}
+
+impl From<Vec<u8>> for Constant {
+    fn from(mut bytes: Vec<u8>) -> Self {
+        let length = bytes.len();
+        bytes.resize(length.next_multiple_of(CHUNK_BYTES), 0);
+        Self { padded: bytes.as_chunks().0.into(), length }
+    }
+}
+
+impl Constant {
+    #[inline(always)]
+    fn write(&self, out: &mut Vec<u8>) {
+        let end = out.len() + self.length;
+        match &*self.padded {
+            [] => {}
+            [chunk] => out.extend_from_slice(chunk),
+            chunks => out.extend_from_slice(chunks.as_flattened()),
+        }
+        out.truncate(end);
+    }
 }
 
 impl Placeholder {
@@ -111,7 +142,7 @@ impl<S: Syntax> Template<S> {
 
     fn write_rescued(rescued: &Rescued, out: &mut Vec<u8>) {
         let field = Placeholder {
-            prefix: Box::default(),
+            prefix: Vec::new().into(),
             field_type: FieldType::TEXT,
             may_be_quoted: false,
         };
@@ -131,21 +162,16 @@ impl<S: Syntax> Encoder for Template<S> {
         from: usize,
         out: &mut Vec<u8>,
     ) -> Result<(), Unencodable> {
-        for (index, (field, &value)) in
-            self.placeholders.iter().zip(record.values).enumerate().skip(from)
-        {
+        let fields = self.placeholders[from..].iter().zip(&record.values[from..]);
+        for (index, (field, &value)) in fields.enumerate() {
             let start = out.len();
-            if !field.prefix.is_empty() {
-                out.extend_from_slice(&field.prefix);
-            }
+            field.prefix.write(out);
             if let Err(reason) = S::write_value(value, field, out) {
                 out.truncate(start);
-                return Err(Unencodable { index, reason });
+                return Err(Unencodable { index: from + index, reason });
             }
         }
-        if !self.suffix.is_empty() {
-            out.extend_from_slice(&self.suffix);
-        }
+        self.suffix.write(out);
         if self.always_rescues || !record.rescued.is_empty() {
             Self::write_rescued(record.rescued, out);
         }
@@ -154,6 +180,7 @@ impl<S: Syntax> Encoder for Template<S> {
     }
 
     fn fixed_bytes(&self) -> usize {
-        self.placeholders.iter().map(|field| field.prefix.len()).sum::<usize>() + self.suffix.len()
+        self.placeholders.iter().map(|field| field.prefix.length).sum::<usize>()
+            + self.suffix.length
     }
 }
