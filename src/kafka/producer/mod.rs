@@ -13,6 +13,7 @@
 //!    unacknowledged. So sending a batch again is always safe, to the same leader or to a new one.
 //! 2. After an error or a lost answer, a partition sends again from its first unacknowledged
 //!    batch, and ignores the answers to the earlier attempt. Acknowledgements thus come in order.
+//!    A leader that may not know the producer id accepts any sequence, so it gets one batch first.
 //! 3. `EndTxn` is sent only when every batch is acknowledged, and nothing is sent until it is
 //!    answered. A late copy of a batch is therefore always a repeat, which the broker discards.
 //! 4. A late copy of `EndTxn` could commit the next transaction when that is half written. In
@@ -22,11 +23,15 @@
 //!    successor takes the transactional id, which fences all that is still on its way and ends the
 //!    open transaction. The progress topic then tells what was committed.
 //!
+//! Steps 1, 3 and 5 need the leader to remember the producer id, which it does for a day by default
+//! (`producer.id.expiration.ms`). It cannot recognise or fence a batch that is later than that,
+//! unless it asks the coordinator, as it does for transactions since Kafka 3.6.
+//!
 //! `pipeline::commit::simulation` checks this argument against a model of a cluster.
 
 mod accumulator;
 mod client;
-mod network;
+pub mod network;
 mod partitioner;
 mod protocol;
 mod record_batch;

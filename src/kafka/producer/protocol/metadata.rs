@@ -15,6 +15,8 @@ use crate::kafka::producer::network::{Address, Leader, Partition, Request};
 const FIRST_ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long every broker may refuse connections before the cluster counts as unreachable.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long one broker is believed while nothing succeeds.
+const TRUST_TIMEOUT: Duration = Duration::from_secs(2);
 /// Each partition of a lost leader asks for a refresh, and one can serve them all.
 const MIN_REFRESH_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -24,6 +26,8 @@ pub struct Metadata {
     bootstrap: Vec<Address>,
     /// The brokers to ask, in turn. The first is the one that is asked now.
     brokers: Vec<Address>,
+    /// The time at which the first of `brokers` took the place of another.
+    switched: Option<Instant>,
     leaders: BTreeMap<Arc<str>, Vec<Leader>>,
     refresh_interval: Duration,
     refreshed: Option<Instant>,
@@ -43,6 +47,7 @@ impl Metadata {
             topics,
             bootstrap: bootstrap.into(),
             brokers: bootstrap.into(),
+            switched: None,
             leaders: BTreeMap::new(),
             refresh_interval,
             refreshed: None,
@@ -70,6 +75,13 @@ impl Metadata {
     /// The broker for `Route::AnyBroker`, unless the last one has only just failed.
     pub fn any_broker(&self, clock: &mut Clock) -> Option<&Address> {
         self.brokers.first().filter(|_| self.backoff.is_over(clock))
+    }
+
+    /// Whether it is time to ask the next broker. One that is cut off from its cluster still
+    /// answers, and names the leaders and the coordinator that it last knew.
+    pub fn doubts_broker(&self, stalled_since: Instant, clock: &mut Clock) -> bool {
+        let since = self.switched.map_or(stalled_since, |switched| switched.max(stalled_since));
+        clock.has_reached(since + TRUST_TIMEOUT)
     }
 
     pub fn mark_stale(&mut self) {
@@ -102,8 +114,11 @@ impl Metadata {
     pub fn update_brokers(&mut self, brokers: Vec<Address>, now: Instant) {
         let current = self.brokers.first().cloned();
         // The configured addresses may lead to a cluster whose brokers have all been replaced.
-        let all = current.into_iter().chain(brokers).chain(self.bootstrap.clone());
+        let all = brokers.into_iter().chain(self.bootstrap.clone()).chain(current.clone());
         self.brokers = all.unique().collect();
+        // The circle keeps its order, so that each broker gets its turn.
+        let turn = self.brokers.iter().position(|broker| Some(broker) == current.as_ref());
+        self.brokers.rotate_left(turn.unwrap_or(0));
         self.refreshed = Some(now);
         self.is_asking = false;
         self.answer_timeout = FIRST_ANSWER_TIMEOUT;
@@ -134,6 +149,7 @@ impl Metadata {
 
     pub fn try_next_broker(&mut self, now: Instant) {
         self.brokers.rotate_left(1);
+        self.switched = Some(now);
         self.backoff.fail(now);
     }
 

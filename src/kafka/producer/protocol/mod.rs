@@ -7,6 +7,8 @@ mod connections;
 mod metadata;
 mod partition;
 mod session;
+#[cfg(test)]
+mod tests;
 mod timing;
 
 use std::collections::BTreeMap;
@@ -122,10 +124,13 @@ impl Protocol {
             let last = self.last_error.as_deref().unwrap_or("no broker answered");
             return Err(self.unavailable(operation, &format!("timed out: {last}")));
         }
-        if let Some(sent) = self.connections.waiting_since(&Route::AnyBroker)
-            && clock.has_reached(sent + self.metadata.answer_timeout)
+        if let Some(sent) = self.connections.waiting_since(&Route::AnyBroker) {
+            if clock.has_reached(sent + self.metadata.answer_timeout) {
+                self.metadata.answer_timeout *= 2;
+                self.close(&Route::AnyBroker, true, now)?;
+            }
+        } else if self.stalled_since.is_some_and(|since| self.metadata.doubts_broker(since, clock))
         {
-            self.metadata.answer_timeout *= 2;
             self.close(&Route::AnyBroker, true, now)?;
         }
         let has_slow_leader = !self.is_flushed() && self.send_batches(clock);
@@ -267,7 +272,9 @@ impl Protocol {
                     self.session.initialised(producer, version);
                 }
             }
-            (Pending::Session, Response::AddPartitionsToTxn(results)) => {
+            (Pending::Session, Response::AddPartitionsToTxn(results))
+                if self.session.is_adding() =>
+            {
                 // The coordinator adds all partitions or none. It gives the reason for only some.
                 let is_cause = |answer: &Answer| {
                     answer
@@ -282,14 +289,8 @@ impl Protocol {
                             now,
                         )?;
                     }
-                    None if results.is_empty()
-                        || results.iter().any(|(_, answer)| answer.is_err()) =>
-                    {
-                        return Err(self.malformed());
-                    }
-                    None => self
-                        .session
-                        .partitions_added(results.into_iter().map(|(partition, _)| partition)),
+                    None if self.session.partitions_added(&results) => {}
+                    None => return Err(self.malformed()),
                 }
             }
             (Pending::Session, Response::EndTxn(answer)) if self.is_ending() => {
@@ -335,7 +336,7 @@ impl Protocol {
         let is_stored = self.check(Operation::Write(&partition.topic), answer)?.is_some();
         let queue = self.partitions.get_mut(partition).expect("it had a batch");
         if is_stored {
-            self.unacknowledged_bytes -= queue.acknowledge().queue_bytes;
+            self.unacknowledged_bytes -= queue.acknowledge(now).queue_bytes;
             self.unacknowledged_batches -= 1;
             self.made_progress();
         } else {

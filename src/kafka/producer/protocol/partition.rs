@@ -1,7 +1,7 @@
 //! The unacknowledged batches of one partition.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -11,6 +11,8 @@ use crate::kafka::producer::record_batch::{RecordBatch, Sequencing};
 
 /// A broker recognises a repeat among this many of a producer's last batches on a partition.
 const MAX_IN_FLIGHT: usize = 5;
+/// A leader forgets an idle producer id: after a day by default, or when its records are deleted.
+const KNOWN_FOR: Duration = Duration::from_secs(60);
 
 /// A partition's queue. The batches at its front may be in flight.
 #[derive(Default)]
@@ -24,11 +26,11 @@ pub struct PartitionQueue {
     /// The identity that `next_sequence` counts for.
     producer: Option<ProducerId>,
     next_sequence: i32,
-    /// The leader has acknowledged a batch of this producer id, and nothing has failed since.
+    /// When the leader last acknowledged a batch of this producer id, if nothing has failed since.
     ///
-    /// A leader that does not know the id accepts any sequence number, so until then a second
+    /// A leader that does not know the id accepts any sequence number, so without this a second
     /// batch could overtake a first one that is refused.
-    is_known_to_leader: bool,
+    acknowledged: Option<Instant>,
     backoff: Backoff,
     /// The time since which the front batch has waited for its acknowledgement.
     pub waiting_since: Option<Instant>,
@@ -53,8 +55,9 @@ impl PartitionQueue {
     ) {
         if self.producer != producer {
             assert!(self.batches.is_empty(), "the epoch changes only between transactions");
-            self.is_known_to_leader &=
-                self.producer.map(|old| old.id) == producer.map(|new| new.id);
+            if self.producer.map(|old| old.id) != producer.map(|new| new.id) {
+                self.acknowledged = None;
+            }
             self.producer = producer;
             self.next_sequence = 0;
         }
@@ -86,7 +89,8 @@ impl PartitionQueue {
 
     /// The next batch that may be sent, with the number of its attempt.
     pub fn send_next(&mut self, clock: &mut Clock) -> Option<(Bytes, u64)> {
-        let can_pipeline = self.is_known_to_leader && self.producer.is_some();
+        let is_known_to_leader = self.acknowledged.is_some_and(|time| clock.now < time + KNOWN_FOR);
+        let can_pipeline = is_known_to_leader && self.producer.is_some();
         let limit = if can_pipeline { MAX_IN_FLIGHT } else { 1 };
         let batch = self.batches.get(self.in_flight)?;
         if self.in_flight >= limit || !self.backoff.is_over(clock) {
@@ -102,9 +106,9 @@ impl PartitionQueue {
     }
 
     /// Returns the front batch, which the broker has stored.
-    pub fn acknowledge(&mut self) -> QueuedBatch {
+    pub fn acknowledge(&mut self, now: Instant) -> QueuedBatch {
         self.in_flight -= 1;
-        self.is_known_to_leader = true;
+        self.acknowledged = Some(now);
         self.backoff = Backoff::default();
         self.waiting_since = None;
         self.batches.pop_front().expect("a batch of the current attempt is in flight")
@@ -119,7 +123,7 @@ impl PartitionQueue {
     fn restart(&mut self) {
         self.attempt += 1;
         self.in_flight = 0;
-        self.is_known_to_leader = false;
+        self.acknowledged = None;
     }
 }
 

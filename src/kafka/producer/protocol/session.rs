@@ -8,7 +8,7 @@ use super::connections::{Connections, Pending, Route};
 use super::metadata::Metadata;
 use super::timing::{Backoff, Clock, SLOW_ANSWER};
 use crate::kafka::producer::network::{
-    Address, Partition, ProducerId, Request, Transaction, TransactionVersion,
+    Address, Answer, Partition, ProducerId, Request, Transaction, TransactionVersion,
 };
 use crate::kafka::producer::settings::Guarantee;
 
@@ -77,6 +77,10 @@ impl Session {
         !self.to_add.contains(partition)
     }
 
+    pub fn is_adding(&self) -> bool {
+        !self.to_add.is_empty()
+    }
+
     /// A transaction without a batch was never opened.
     pub fn end_transaction(&mut self) {
         self.is_ending = !self.added.is_empty();
@@ -116,7 +120,7 @@ impl Session {
         if !self.is_ready() {
             let transactional_id = self.transactional_id().cloned();
             Some(Request::InitProducerId { transactional_id, timeout: self.timeout })
-        } else if !self.to_add.is_empty() {
+        } else if self.is_adding() {
             let partitions = self.to_add.iter().cloned().collect();
             Some(Request::AddPartitionsToTxn(self.transaction()?, partitions))
         } else if self.is_ending {
@@ -154,18 +158,24 @@ impl Session {
         self.succeeded();
     }
 
-    pub fn partitions_added(&mut self, partitions: impl Iterator<Item = Partition>) {
-        self.added.extend(partitions.filter(|partition| self.to_add.remove(partition)));
+    /// Returns false unless `results` confirms partitions that were to be added, and only those.
+    pub fn partitions_added(&mut self, results: &[(Partition, Answer)]) -> bool {
+        self.added.extend(results.iter().map(|(partition, _)| partition.clone()));
         self.succeeded();
+        !results.is_empty()
+            && results.iter().all(|(added, answer)| answer.is_ok() && self.to_add.remove(added))
     }
 
-    /// Returns false if the answer lacks the next epoch, which version 2 must give.
+    /// Returns false if the answer lacks a new epoch, which version 2 must give.
     pub fn ended(&mut self, next: Option<ProducerId>) -> bool {
         self.added.clear();
         self.is_ending = false;
         self.succeeded();
         if self.version == TransactionVersion::V2 {
-            self.producer = next;
+            let is_new = |next: &ProducerId| {
+                self.producer.is_some_and(|old| next.id != old.id || next.epoch > old.epoch)
+            };
+            self.producer = next.filter(is_new);
         }
         self.producer.is_some()
     }

@@ -1,15 +1,18 @@
 //! The length and the header around each request and response, and the choice of its version.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use anyhow::{Context, Result, ensure};
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::{ApiKey, ApiVersionsResponse, RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::buf::ByteBuf;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// The largest answer is the metadata of a pipeline's topics. This holds 50,000 partitions.
 const MAX_RESPONSE_BYTES: u32 = 4 << 20;
+/// The limit for the elements of one array in an answer, and for the bytes of one field.
+const MAX_FIELD_LENGTH: usize = 64 << 10;
 
 /// The part of a request that is needed to read its answer.
 #[derive(Debug, Clone, Copy)]
@@ -88,12 +91,43 @@ pub async fn read_frame(stream: &mut (impl AsyncRead + Unpin)) -> Result<Bytes> 
     Ok(frame.into())
 }
 
-/// Reads the answer to `sent`. The decoder checks each length against the rest of the frame.
-pub fn decode<R: Decodable + HeaderVersion>(mut frame: Bytes, sent: Sent) -> Result<R> {
+/// Reads the answer to `sent`.
+pub fn decode<R: Decodable + HeaderVersion>(frame: Bytes, sent: Sent) -> Result<R> {
+    let mut frame = Window(frame);
     let mut decode = || {
         let header = ResponseHeader::decode(&mut frame, R::header_version(sent.version))?;
         ensure!(header.correlation_id == sent.correlation_id, "it is for another request");
         R::decode(&mut frame, sent.version)
     };
     decode().context("the broker's answer is malformed")
+}
+
+/// A frame that shows only its next `MAX_FIELD_LENGTH` bytes.
+///
+/// The decoder reserves room for an array if the remaining bytes are as many as its elements. An
+/// element takes a hundred bytes of memory, so one false count could reserve a hundred frames.
+struct Window(Bytes);
+
+impl Buf for Window {
+    fn remaining(&self) -> usize {
+        self.0.len().min(MAX_FIELD_LENGTH)
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.0[..self.remaining()]
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.0.advance(count);
+    }
+}
+
+impl ByteBuf for Window {
+    fn peek_bytes(&mut self, range: Range<usize>) -> Bytes {
+        self.0.slice(range)
+    }
+
+    fn get_bytes(&mut self, size: usize) -> Bytes {
+        self.0.split_to(size)
+    }
 }

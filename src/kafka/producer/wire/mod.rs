@@ -4,5 +4,7 @@ mod codec;
 mod connection;
 mod frame;
 mod sockets;
+#[cfg(test)]
+mod tests;
 
 pub use sockets::Sockets;
