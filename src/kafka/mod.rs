@@ -25,6 +25,8 @@ pub use parallel::in_parallel;
 pub use producer::{
     Capacity, Guarantee, Headers, Producer, RecordWriter, Records, Run, ignored_properties,
 };
+#[cfg(test)]
+pub use producer::{ProducerSettings, network};
 pub use progress_log::{ProgressLog, ProgressReader};
 pub use settings::{Delivery, KafkaSettings};
 pub use topic::{Topic, TopicPurpose, TopicSpec, USUAL_TOPIC_BYTES, room_within};

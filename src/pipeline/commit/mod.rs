@@ -5,6 +5,8 @@ mod destinations;
 mod outbox;
 mod publisher;
 mod records;
+#[cfg(test)]
+mod simulation;
 mod takeover;
 
 pub use committer::{Committed, Committer};
