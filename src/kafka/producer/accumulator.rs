@@ -206,14 +206,17 @@ impl OpenBatch {
         size: BatchSize,
         compression: Compression,
     ) -> Vec<RecordBatch> {
-        let batch = RecordBatch::build(compression, |writer| {
-            let mut start = 0;
-            for (records, indexes) in &self.runs {
-                let within = |position: usize| position.saturating_sub(start).min(indexes.len());
-                records.write(&indexes[within(range.start)..within(range.end)], writer);
-                start += indexes.len();
-            }
-        });
+        let expected_bytes = (self.bytes as f64 / size.ratio / FILL) as usize;
+        let batch =
+            RecordBatch::build(compression, expected_bytes.min(size.max_compressed), |writer| {
+                let mut start = 0;
+                for (records, indexes) in &self.runs {
+                    let within =
+                        |position: usize| position.saturating_sub(start).min(indexes.len());
+                    records.write(&indexes[within(range.start)..within(range.end)], writer);
+                    start += indexes.len();
+                }
+            });
         let fits = batch.size() <= size.max_compressed
             && batch.uncompressed_bytes <= size.max_uncompressed;
         if fits || range.len() == 1 {

@@ -76,9 +76,14 @@ pub struct RecordWriter<'a> {
 }
 
 impl RecordBatch {
-    /// `fill` must write at least one record.
-    pub fn build(compression: Compression, fill: impl FnOnce(&mut RecordWriter)) -> Self {
-        let mut bytes = vec![0; HEADER_BYTES];
+    /// `fill` must write at least one record. `capacity` is the expected size of the batch.
+    pub fn build(
+        compression: Compression,
+        capacity: usize,
+        fill: impl FnOnce(&mut RecordWriter),
+    ) -> Self {
+        let mut bytes = Vec::with_capacity(capacity);
+        bytes.resize(HEADER_BYTES, 0);
         let mut counts = (0, 0);
         let compressed = compression.compress(&mut bytes, |compressor| {
             let mut writer =
@@ -251,7 +256,7 @@ mod tests {
             let mut headers = Headers::default();
             headers.push("name", "value");
             let batch =
-                RecordBatch::build(Compression { codec: Codec::None, level: None }, |writer| {
+                RecordBatch::build(Compression { codec: Codec::None, level: None }, 0, |writer| {
                     for (key, value) in &written {
                         writer.write(key.as_deref(), value.as_deref(), &headers);
                     }

@@ -12,7 +12,7 @@ use crate::kafka::{Delivery, KafkaSettings};
 /// Short, because a dead writer's open transaction holds up every reader of the progress topic.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
 /// Enough to keep five full batches in flight while the next ones are compressed.
-const QUEUE_BYTES: usize = 32 << 20;
+const QUEUE_BYTES: usize = 24 << 20;
 /// Before compression. A consumer decompresses a whole batch at a time.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 const METADATA_INTERVAL: Duration = Duration::from_secs(300);

@@ -25,9 +25,11 @@ use crate::tracker::{Checkpoints, FileEvent, Update};
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 /// An idle lane checks this often that a broker is left.
 const IDLE_POLL: Duration = Duration::from_secs(1);
-/// A small item may be an append that someone is waiting for, so it ends the transaction sooner.
+/// Someone may be waiting for a small batch, so it ends the transaction sooner.
 const SMALL_ITEM_BYTES: u64 = 256 << 10;
-const SMALL_ITEM_TIMEOUT: Duration = Duration::from_millis(150);
+const APPEND_TIMEOUT: Duration = Duration::from_millis(150);
+/// Longer, because a backlog of small files is faster in few transactions.
+const SMALL_FILE_TIMEOUT: Duration = Duration::from_millis(400);
 /// A large item is part of a backlog, so the next is worth waiting for this long.
 const BACKLOG_TIMEOUT: Duration = Duration::from_millis(50);
 
@@ -57,6 +59,29 @@ struct Transaction {
     due: Option<Instant>,
     /// Until when more is waited for, if none is waiting.
     expects_more: Option<Instant>,
+}
+
+impl Transaction {
+    /// Sets the time of the commit for an item that is about to be added.
+    fn schedule(&mut self, item: &CommitItem) {
+        let now = Instant::now();
+        let is_large = item.bytes() >= SMALL_ITEM_BYTES;
+        let fill_time =
+            match item {
+                _ if is_large => self.limits.fill_time,
+                CommitItem::Update(update)
+                    if update.batch.is_some()
+                        && !self.positions.contains_key(&update.position.id) =>
+                {
+                    if update.from.offset > 0 { APPEND_TIMEOUT } else { SMALL_FILE_TIMEOUT }
+                }
+                // The end of a large file, or a change without records, goes with the rest.
+                _ if self.due.is_some() => return,
+                _ => SMALL_FILE_TIMEOUT,
+            };
+        self.due = Some(self.due.map_or(now + fill_time, |due| due.min(now + fill_time)));
+        self.expects_more = is_large.then_some(now + BACKLOG_TIMEOUT);
+    }
 }
 
 impl Committer {
@@ -205,10 +230,7 @@ impl Committer {
     }
 
     fn add(&mut self, item: CommitItem, transaction: &mut Transaction) -> LaneResult {
-        let is_small = item.bytes() < SMALL_ITEM_BYTES;
-        let fill_time = if is_small { SMALL_ITEM_TIMEOUT } else { transaction.limits.fill_time };
-        let due = Instant::now() + fill_time;
-        transaction.due = Some(transaction.due.map_or(due, |earlier| earlier.min(due)));
+        transaction.schedule(&item);
         transaction.size.bytes += item.bytes();
         match item {
             CommitItem::Update(update) => {
@@ -231,7 +253,6 @@ impl Committer {
             }
             CommitItem::ProgressRecord(record) => transaction.records.push(record),
         }
-        transaction.expects_more = (!is_small).then(|| Instant::now() + BACKLOG_TIMEOUT);
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use crate::record::FileId;
 use crate::tracker::Update;
 
 /// A file waits behind at most this much of the others, however large they are.
-const MAX_QUEUED_BYTES: u64 = 8 << 20;
+const MAX_QUEUED_BYTES: u64 = 4 << 20;
 const ITEM_OVERHEAD_BYTES: u64 = 1024;
 
 /// One thing to commit. It is never split between transactions.

@@ -29,6 +29,9 @@ impl Records for DataRecords {
     fn write(&self, indexes: &[u32], writer: &mut RecordWriter) {
         let batch = &*self.batch;
         let mut messages = indexes.iter().map(|&index| &batch.messages[index as usize]).peekable();
+        if indexes.len() < batch.messages.len() / 2 {
+            prefetch(batch, messages.clone());
+        }
         let (mut headers, mut text) = (Headers::default(), String::new());
         let Some(&first) = messages.peek().filter(|_| self.has_headers) else {
             return messages.for_each(|message| write(batch, message, &headers, writer));
@@ -89,4 +92,19 @@ impl Records for DeadLetterRecords {
 #[inline(always)]
 fn write(batch: &Batch, message: &Message, headers: &Headers, writer: &mut RecordWriter) {
     writer.write(batch.key(message), Some(batch.slice(message.value)), headers);
+}
+
+/// One partition's records are scattered over a batch. Copying them one by one would wait for
+/// memory each time, whereas these reads do not depend on each other and so overlap.
+fn prefetch<'a>(batch: &Batch, messages: impl Iterator<Item = &'a Message>) {
+    const CACHE_LINE_BYTES: usize = 64;
+    const LINES: usize = 4;
+    let mut sum = 0;
+    for message in messages {
+        let start = message.value.range().start;
+        for line in 0..LINES {
+            sum ^= batch.bytes.get(start + line * CACHE_LINE_BYTES).unwrap_or(&0);
+        }
+    }
+    std::hint::black_box(sum);
 }

@@ -137,9 +137,10 @@ mod tests {
         let producer = Some(ProducerId { id: 1, epoch: 0 });
         let mut queue =
             PartitionQueue { producer, next_sequence: i32::MAX - 1, ..PartitionQueue::default() };
-        let batch = RecordBatch::build(Compression { codec: Codec::None, level: None }, |writer| {
-            (0..3).for_each(|_| writer.write(None, None, &Headers::default()));
-        });
+        let batch =
+            RecordBatch::build(Compression { codec: Codec::None, level: None }, 0, |writer| {
+                (0..3).for_each(|_| writer.write(None, None, &Headers::default()));
+            });
         queue.push(batch, 0, producer, false);
         assert_eq!(queue.next_sequence, 1);
     }

@@ -138,7 +138,7 @@ fn run(seed: u64) -> bool {
                 return true;
             } else {
                 for _ in 0..random.u8(1..9) {
-                    let batch = RecordBatch::build(settings.compression, |writer| {
+                    let batch = RecordBatch::build(settings.compression, 0, |writer| {
                         writer.write(None, None, &Headers::default());
                     });
                     protocol.push(
