@@ -10,7 +10,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::support::{
-    Cluster, Daemon, Feed, Pipeline, assert_same, open_to_append, pause, seeded_rng, sorted,
+    Cluster, Daemon, Feed, Pipeline, assert_java_reads_the_same, assert_same, open_to_append,
+    pause, seeded_rng, sorted,
 };
 
 const KEYS: u64 = 97;
@@ -194,6 +195,7 @@ impl Scenario {
         for subject in &mut self.subjects {
             subject.assert_each_record_arrived_once_and_in_order(written);
         }
+        assert_java_reads_the_same(&self.subjects.each_ref().map(|subject| &subject.pipeline));
     }
 }
 
@@ -283,6 +285,7 @@ fn a_standby_takes_over_when_the_owner_and_the_group_coordinator_freeze_together
     owner.terminate();
     standby.terminate();
     pipeline.expect_ids(0..written);
+    assert_java_reads_the_same(&[&pipeline]);
 }
 
 #[test]

@@ -7,8 +7,15 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use crate::support::{
-    Broker, Feed, Pipeline, assert_same, csv, eventually, ids, pause, seeded_rng, sorted,
+    Broker, Feed, Pipeline, Release, assert_java_reads_the_same, assert_same, csv, eventually, ids,
+    pause, seeded_rng, sorted, test_on_each_release,
 };
+
+test_on_each_release!(
+    twenty_kills_and_a_broker_restart_lose_and_repeat_nothing,
+    a_kill_inside_a_transaction_leaves_no_trace,
+    at_least_once_loses_nothing_to_kills_and_repeats_nothing_after_a_clean_stop,
+);
 
 /// No file settles, so that a row which is cut in two waits for its other half.
 const SETTINGS: &str = "settle = '1h'
@@ -99,10 +106,9 @@ fn assert_each_row_arrived_once(pipeline: &Pipeline, scripts: &[Script]) {
     assert_same(&dead_letters, []);
 }
 
-#[test]
-fn twenty_kills_and_a_broker_restart_lose_and_repeat_nothing() {
+fn twenty_kills_and_a_broker_restart_lose_and_repeat_nothing(release: Release) {
     let mut rng = seeded_rng();
-    let mut broker = Broker::started();
+    let mut broker = Broker::of(release);
     let pipeline = Pipeline::on(broker.kafka(), SETTINGS);
     pipeline.set_global("kafka.commit_interval = '10ms'");
     pipeline.kafka.create_topic(&pipeline.topic, 3, &[]);
@@ -135,6 +141,7 @@ fn twenty_kills_and_a_broker_restart_lose_and_repeat_nothing() {
     complete(&pipeline, &mut scripts);
     daemon.terminate();
     assert_each_row_arrived_once(&pipeline, &scripts);
+    assert_java_reads_the_same(&[&pipeline]);
 }
 
 #[test]
@@ -162,9 +169,9 @@ fn the_metrics_of_an_undisturbed_run_equal_the_topics() {
     }
 }
 
-#[test]
-fn a_kill_inside_a_transaction_leaves_no_trace() {
-    let pipeline = Pipeline::with("");
+fn a_kill_inside_a_transaction_leaves_no_trace(release: Release) {
+    let (kafka, _broker) = release.kafka();
+    let pipeline = Pipeline::on(kafka, "");
     let feed = Feed::start(pipeline.path("app.jsonl"));
     for _ in 0..3 {
         let mut daemon = pipeline.start();
@@ -174,6 +181,7 @@ fn a_kill_inside_a_transaction_leaves_no_trace() {
     let written = feed.stop();
     pipeline.run_once();
     pipeline.expect_ids(0..written);
+    assert_java_reads_the_same(&[&pipeline]);
 }
 
 #[test]
@@ -193,10 +201,10 @@ fn sigterm_in_a_large_file_commits_and_exits_within_five_seconds() {
     assert_eq!(pipeline.run_once()["published"], ROWS - committed);
 }
 
-#[test]
-fn at_least_once_loses_nothing_to_kills_and_repeats_nothing_after_a_clean_stop() {
+fn at_least_once_loses_nothing_to_kills_and_repeats_nothing_after_a_clean_stop(release: Release) {
     let mut rng = seeded_rng();
-    let pipeline = Pipeline::with("");
+    let (kafka, _broker) = release.kafka();
+    let pipeline = Pipeline::on(kafka, "");
     pipeline.set_global("kafka.delivery = 'at_least_once'\nkafka.commit_interval = '10ms'");
     let feed = Feed::start(pipeline.path("app.jsonl"));
     for _ in 0..6 {
@@ -209,4 +217,5 @@ fn at_least_once_loses_nothing_to_kills_and_repeats_nothing_after_a_clean_stop()
     let arrived = ids(&pipeline.records());
     assert_same(&Vec::from_iter(BTreeSet::from_iter(arrived)), 0..written);
     assert_eq!(pipeline.run_once()["read"], 0);
+    assert_java_reads_the_same(&[&pipeline]);
 }

@@ -2,7 +2,15 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::support::{Daemon, Feed, Pipeline, csv, csv_rows, eventually, jsonl};
+use crate::support::{
+    Daemon, Feed, Pipeline, Release, assert_java_reads_the_same, csv, csv_rows, eventually, jsonl,
+    test_on_each_release,
+};
+
+test_on_each_release!(
+    a_second_daemon_takes_over_and_the_first_exits,
+    a_daemon_woken_after_a_takeover_commits_nothing_more,
+);
 
 fn spawn_as(pipeline: &Pipeline, node: &str) -> Daemon {
     Daemon::spawn(&mut pipeline.command(&["run", "--set", &format!("node={node}")]))
@@ -12,9 +20,9 @@ fn await_publishing(daemon: &Daemon) {
     daemon.await_metric("records_published_total", &[], 1.0);
 }
 
-#[test]
-fn a_second_daemon_takes_over_and_the_first_exits() {
-    let pipeline = Pipeline::with("");
+fn a_second_daemon_takes_over_and_the_first_exits(release: Release) {
+    let (kafka, _broker) = release.kafka();
+    let pipeline = Pipeline::on(kafka, "");
     let feed = Feed::start(pipeline.path("app.jsonl"));
     let mut first = pipeline.start();
     await_publishing(&first);
@@ -24,11 +32,12 @@ fn a_second_daemon_takes_over_and_the_first_exits() {
     await_publishing(&second);
     pipeline.expect_ids(0..feed.stop());
     second.terminate();
+    assert_java_reads_the_same(&[&pipeline]);
 }
 
-#[test]
-fn a_daemon_woken_after_a_takeover_commits_nothing_more() {
-    let pipeline = Pipeline::with("");
+fn a_daemon_woken_after_a_takeover_commits_nothing_more(release: Release) {
+    let (kafka, _broker) = release.kafka();
+    let pipeline = Pipeline::on(kafka, "");
     let feed = Feed::start(pipeline.path("app.jsonl"));
     let mut first = pipeline.start();
     first.freeze_in_transaction(&pipeline);
@@ -39,6 +48,7 @@ fn a_daemon_woken_after_a_takeover_commits_nothing_more() {
     first.wait().success();
     pipeline.expect_ids(0..feed.stop());
     second.terminate();
+    assert_java_reads_the_same(&[&pipeline]);
 }
 
 #[test]

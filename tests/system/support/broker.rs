@@ -8,7 +8,50 @@ use tempfile::TempDir;
 
 use super::{Kafka, Process, eventually, free_ports, repository};
 
+/// A version of Kafka that `tests/run` installs.
+#[derive(Clone, Copy)]
+pub enum Release {
+    Kafka4,
+    /// It has only the first transaction protocol, in which a commit does not change the epoch.
+    Kafka3,
+}
+
+impl Release {
+    /// For a test that leaves its broker alone. The address serves while the `Broker` is kept.
+    pub fn kafka(self) -> (Kafka, Option<Broker>) {
+        match self {
+            Self::Kafka4 => (Kafka::shared(), None),
+            Self::Kafka3 => {
+                let broker = Broker::of(self);
+                (broker.kafka(), Some(broker))
+            }
+        }
+    }
+
+    /// Its directory in the cache, and the line of its log that proves the version.
+    fn installation(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Kafka4 => ("kafka", "Kafka version: 4."),
+            Self::Kafka3 => ("old-kafka", "Kafka version: 3."),
+        }
+    }
+}
+
+/// Makes the tests `kafka_4::NAME` and `kafka_3::NAME` from each function that takes a `Release`.
+macro_rules! test_on_each_release {
+    ($($name:ident),+ $(,)?) => {
+        mod kafka_4 {
+            $(#[test] fn $name() { super::$name($crate::support::Release::Kafka4) })+
+        }
+        mod kafka_3 {
+            $(#[test] fn $name() { super::$name($crate::support::Release::Kafka3) })+
+        }
+    };
+}
+pub(crate) use test_on_each_release;
+
 pub struct Broker {
+    release: Release,
     process: Option<Process>,
     directory: TempDir,
     port: u16,
@@ -19,11 +62,17 @@ impl Broker {
     /// A broker with an address, not yet started.
     pub fn stopped() -> Self {
         let directory = TempDir::new().unwrap();
-        Self { process: None, directory, port: free_ports(4), secure: false }
+        let release = Release::Kafka4;
+        Self { release, process: None, directory, port: free_ports(4), secure: false }
     }
 
     pub fn started() -> Self {
-        let mut broker = Self::stopped();
+        Self::of(Release::Kafka4)
+    }
+
+    /// A running broker of that version.
+    pub fn of(release: Release) -> Self {
+        let mut broker = Self { release, ..Self::stopped() };
         broker.start();
         broker
     }
@@ -63,15 +112,18 @@ impl Broker {
         let mut command = Command::new(repository("tests/servers/kafka"));
         command.arg(self.directory()).arg(self.port.to_string());
         command.args(self.secure.then_some("secure"));
+        command.env("TAILSIFT_KAFKA_RELEASE", self.release.installation().0);
         self.process = Some(Process::spawn(&mut command));
     }
 
     pub(super) fn await_started(&mut self) {
+        let (_, version) = self.release.installation();
         let process = self.process();
         eventually("the broker to start", || {
             assert!(process.is_running(), "the broker ended");
             process.log().contains("Kafka Server started")
         });
+        assert!(process.log().contains(version), "the broker's log lacks {version:?}");
     }
 
     /// For killing, freezing and waking it.

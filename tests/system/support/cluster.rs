@@ -14,19 +14,7 @@ use rdkafka::producer::{BaseProducer, Producer};
 use super::process::parse;
 use super::{Broker, Kafka, TIMEOUT, eventually, eventually_some};
 
-/// The timers are Kafka's defaults, so that a failover takes as long as it would for a user.
-/// Leaders move only when a test makes them.
-const PROPERTIES: &str = "default.replication.factor=3
-min.insync.replicas=2
-offsets.topic.replication.factor=3
-transaction.state.log.replication.factor=3
-transaction.state.log.min.isr=2
-auto.leader.rebalance.enable=false
-broker.heartbeat.interval.ms=2000
-broker.session.timeout.ms=9000
-group.initial.rebalance.delay.ms=3000
-transaction.abort.timed.out.transaction.cleanup.interval.ms=10000
-";
+const PROPERTIES: &str = include_str!("../../servers/kafka-cluster.properties");
 
 /// A small machine has room for one cluster at a time.
 static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());

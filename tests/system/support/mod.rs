@@ -11,6 +11,7 @@ mod peers;
 mod pipeline;
 mod process;
 mod proxy;
+mod second_consumer;
 mod store;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -21,7 +22,8 @@ use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-pub use broker::Broker;
+pub(crate) use broker::test_on_each_release;
+pub use broker::{Broker, Release};
 pub use cluster::Cluster;
 pub use daemon::Daemon;
 pub use data::{
@@ -34,6 +36,7 @@ pub use peers::{java, python};
 pub use pipeline::Pipeline;
 pub use process::{Finished, Process, run};
 pub use proxy::{Fault, Proxy, Request};
+pub use second_consumer::assert_java_reads_the_same;
 pub use store::Store;
 
 /// How long any one wait may last. It is generous, since only a failing test uses it up.
