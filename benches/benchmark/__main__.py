@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,22 +11,31 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from . import report
-from .bench import FULL_ROWS, Bench
+from .bench import FULL_ROWS, Bench, Selection
 from .data import Data
-from .processes import Failure
-from .scenarios import SCENARIOS
-from .servers import REPOSITORY, Broker
+from .processes import CACHE, Failure
+from .scenarios import RUN_ONCE, SCENARIOS, WITH_CASES
+from .servers import REPOSITORY, Broker, free_ports
 
 
 def parse_options() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:8} {module.__doc__}" for name, module in SCENARIOS.items())
+    listing = "\n".join(f"  {name:10} {module.__doc__}" for name, module in SCENARIOS.items())
     parser = argparse.ArgumentParser(
         prog="benches/run",
         epilog=f"scenarios:\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="default: all but soak")
-    parser.add_argument("--binary", type=Path, help="default: a fresh release build")
+    parser.add_argument(
+        "--binary",
+        type=Path,
+        action="append",
+        default=[],
+        help="repeat it to compare binaries (default: a fresh release build)",
+    )
+    parser.add_argument(
+        "--only", default="", metavar="PATTERN", help="a regular expression for the cases to run"
+    )
     parser.add_argument("--seed", type=int, default=1, help="of the data (default: 1)")
     parser.add_argument(
         "--rows", type=int, default=FULL_ROWS, help="all sizes follow it (default: %(default)s)"
@@ -36,8 +46,15 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"no scenario {unknown[0]!r}: choose from {', '.join(SCENARIOS)}")
     if options.rows < 20_000 or options.rounds < 1 or options.seed < 0:
         parser.error("the least values are --rows 20000, --rounds 1 and --seed 0")
-    if options.binary and not os.access(options.binary, os.X_OK):
-        parser.error(f"{options.binary} is not a program")
+    for binary in options.binary:
+        if not os.access(binary, os.X_OK):
+            parser.error(f"{binary} is not a program")
+    if options.only and not (options.scenarios and set(options.scenarios) <= set(WITH_CASES)):
+        parser.error(f"--only needs scenarios from these: {', '.join(WITH_CASES)}")
+    try:
+        options.only = re.compile(options.only, re.IGNORECASE)
+    except re.error as error:
+        parser.error(f"--only is not a regular expression: {error}")
     return options
 
 
@@ -46,8 +63,8 @@ def build() -> Path:
     return REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target") / "release/tailsift"
 
 
-def run_scenario(name: str, bench: Bench) -> bool:
-    report.heading(f"{name}: {SCENARIOS[name].__doc__}")
+def run_scenario(name: str, mark: str, bench: Bench) -> bool:
+    report.heading(f"{name}{mark}: {SCENARIOS[name].__doc__}")
     start = time.monotonic()
     try:
         SCENARIOS[name].run(bench)
@@ -60,21 +77,30 @@ def run_scenario(name: str, bench: Bench) -> bool:
 
 def main() -> int:
     options = parse_options()
-    binary = (options.binary or build()).resolve()
+    binaries = [binary.resolve() for binary in options.binary or [build()]]
+    selection = Selection(options.only)
     # Leaving by an exception stops the servers and deletes their data.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    cache = Path(os.environ["TAILSIFT_CACHE"]) / "benchmark"
+    cache = CACHE / "benchmark"
     cache.mkdir(exist_ok=True)
     report.machine(options.seed, options.rows, options.rounds)
     with (
         TemporaryDirectory(prefix="run-", dir=cache) as scratch,
-        Broker(Path(scratch) / "kafka") as broker,
+        Broker(Path(scratch) / "kafka", free_ports(Broker.PORTS)) as broker,
     ):
         data = Data(cache / "data", options.seed)
-        bench = Bench(binary, broker, data, Path(scratch), options.rows, options.rounds)
+        size = options.rows, options.rounds
+        bench = Bench(binaries, selection, broker, broker.address, data, Path(scratch), *size)
+        for mark, each in bench.builds().items():
+            report.line(f"tailsift{mark} is {each.binary}")
         bench.warm_up()
         names = options.scenarios or [name for name in SCENARIOS if name != "soak"]
-        passed = [run_scenario(name, bench) for name in names]
+        passed = [
+            run_scenario(name, mark, each)
+            for name in names
+            for mark, each in ({"": bench} if name in RUN_ONCE else bench.builds()).items()
+        ]
+    selection.expect_a_match()
     return 0 if all(passed) else 1
 
 

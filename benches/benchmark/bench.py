@@ -2,16 +2,17 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from . import peers
 from .data import Data, Digest, Input, digest
-from .processes import Command, Usage, capture, count_lines, expect, measure
+from .processes import Command, Failure, Usage, capture, count_lines, expect, measure
 from .report import Result
 from .servers import Broker
 from .settings import Settings, flags
@@ -21,14 +22,44 @@ from .topics import Topic, fresh_topic
 FULL_ROWS = 4_000_000
 
 
+class Selection:
+    """The cases that `--only` chooses."""
+
+    def __init__(self, pattern: re.Pattern[str]) -> None:
+        self._pattern = pattern
+        self._cases: dict[str, bool] = {}
+
+    def __call__(self, case: str) -> bool:
+        return self._cases.setdefault(case, bool(self._pattern.search(case)))
+
+    def expect_a_match(self) -> None:
+        if self._cases and not any(self._cases.values()):
+            raise Failure("--only matches none of these cases:\n" + "\n".join(self._cases))
+
+
 @dataclass(frozen=True)
 class Bench:
-    binary: Path
+    binaries: list[Path]
+    selects: Selection
     broker: Broker
+    # Where new topics go: the address of `broker`, unless a scenario has a cluster of its own.
+    brokers: str
     data: Data
     scratch: Path
     rows: int
     rounds: int
+
+    @property
+    def binary(self) -> Path:
+        [binary] = self.binaries
+        return binary
+
+    def builds(self) -> dict[str, "Bench"]:
+        """A bench for each binary, under the mark that follows the names of its figures."""
+        if len(self.binaries) == 1:
+            return {"": self}
+        numbered = enumerate(self.binaries, 1)
+        return {f" #{number}": replace(self, binaries=[binary]) for number, binary in numbered}
 
     def scaled(self, full_size: int) -> int:
         """A size that is `full_size` by default, and follows `--rows`."""
@@ -48,16 +79,26 @@ class Bench:
                 os.fsync(written)
             yield file
 
+    @contextmanager
+    def files(self, count: int, rows_each: int) -> Iterator[Input]:
+        with self.directory() as directory:
+            files = self.data.files(directory / "files", count, rows_each)
+            for path in Path(files.source).iterdir():
+                with path.open("rb") as written:
+                    os.fsync(written)
+            yield files
+
     def digest(self, rows: int) -> Digest:
         """What the first `rows` narrow rows must amount to."""
         return digest(self.data.lines(JSON_LINES, rows))
 
     def topic(self, partitions: int = 1, create: bool = True) -> AbstractContextManager[Topic]:
-        return fresh_topic(self.broker.address, partitions, create)
+        return fresh_topic(self.brokers, partitions, create)
 
-    def warm_up(self) -> None:
+    def warm_up(self, partitions: int = 1) -> None:
         """Has the broker's JVM compile its hot paths, so that the first turn is like the rest."""
-        with self.file(JSON_LINES, self.scaled(1_000_000)) as file, self.topic() as topic:
+        rows = self.scaled(1_000_000) * partitions
+        with self.file(JSON_LINES, rows) as file, self.topic(partitions) as topic:
             peers.kcat(file, topic)
             topic.expect(file.rows)
 

@@ -1,13 +1,14 @@
 """The other programs that can do the job, each set up to be as fast as it can."""
 
+import json
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from confluent_kafka import TopicPartition
 
 from .data import Input
-from .processes import Command, Usage, measure, started
+from .processes import CACHE, Command, Usage, measure, started
 from .shapes import NAMES
 from .topics import Topic, kcat_properties
 
@@ -38,6 +39,35 @@ duckdb.execute(
 
 def duckdb_and_kcat(file: Input, topic: Topic) -> Usage:
     return measure(duckdb_to_json(file), topic.kcat("-P", *kcat_properties(PRODUCING)))
+
+
+def bento(file: Input, topic: Topic) -> Usage:
+    """Several batches are under way at once, so it does not keep the file's order."""
+    types = {"id": "int64", "quantity": "int64", "price": "number", "weight": "number"}
+    casts = [f"root.{name} = this.{name}.{cast}()" for name, cast in types.items()]
+    configuration = {
+        "http": {"enabled": False},
+        "logger": {"level": "warn"},
+        "metrics": {"none": {}},
+        "input": {"csv": {"paths": [str(file.source)], "batch_count": 1500}},
+        "pipeline": {
+            "processors": [{"mutation": "\n".join([*casts, "root.paid = this.paid.bool()"])}]
+        },
+        "output": {
+            "kafka_franz": {
+                "seed_brokers": [topic.brokers],
+                "topic": topic.name,
+                "compression": "lz4",
+                "max_in_flight": 64,
+                "max_buffered_records": 100_000,
+            }
+        },
+    }
+    with NamedTemporaryFile("w", suffix=".yaml") as written:
+        json.dump(configuration, written)
+        written.flush()
+        # Collecting garbage less often costs memory and saves time.
+        return measure(["env", "GOGC=400", CACHE / "bento/bento", "--config", written.name])
 
 
 def syslog_ng(file: Input, topic: Topic) -> Usage:

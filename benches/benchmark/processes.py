@@ -12,6 +12,7 @@ from tempfile import NamedTemporaryFile, TemporaryFile
 from typing import IO
 
 Command = Sequence[str | Path]
+CACHE = Path(os.environ["TAILSIFT_CACHE"])
 
 
 class Failure(Exception):

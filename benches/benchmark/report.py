@@ -4,7 +4,7 @@ import os
 import platform
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .processes import Failure, Usage
@@ -15,6 +15,8 @@ class Result:
     records: int
     bytes: int
     usage: Usage
+    # Of a median turn: the most memory that any turn took.
+    highest_peak_mib: float = 0
 
     @property
     def rate(self) -> float:
@@ -44,7 +46,7 @@ def median_row(name: str, turns: list[Result]) -> Result:
     median = turns[(len(turns) - 1) // 2]
     spread = (turns[-1].rate - turns[0].rate) / median.rate
     table_row(name, median, f"{spread:.0%}" if len(turns) > 1 else "")
-    return median
+    return replace(median, highest_peak_mib=max(turn.usage.peak_mib for turn in turns))
 
 
 def line(text: str) -> None:

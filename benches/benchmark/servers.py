@@ -37,43 +37,54 @@ def succeeds(command: Command) -> bool:
 
 
 class Broker:
-    """A one-node Kafka cluster, with a second listener that is advertised behind a proxy."""
+    """A Kafka node, with a second listener that is advertised behind a proxy."""
 
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
-        self._port = free_ports(4)
+    PORTS = 4
+
+    def __init__(self, directory: Path, port: int, properties: str = "") -> None:
+        self.directory, self._port = directory, port
         self._running = ExitStack()
         self.address, controller, behind_proxy, self._proxy = (
-            f"127.0.0.1:{self._port + step}" for step in range(4)
+            f"127.0.0.1:{port + step}" for step in range(self.PORTS)
         )
         directory.mkdir()
         (directory / "overrides.properties").write_text(
             f"listeners=PLAINTEXT://{self.address},CONTROLLER://{controller},FAR://{behind_proxy}\n"
             f"advertised.listeners=PLAINTEXT://{self.address},FAR://{self._proxy}\n"
             "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,FAR:PLAINTEXT\n"
+            + properties
         )
 
     def __enter__(self) -> Self:
-        self._start()
+        self.spawn()
+        try:
+            self.await_started()
+        except BaseException:
+            self.kill()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def spawn(self) -> None:
+        jvm = f"TAILSIFT_KAFKA_JVM={FAST_JVM}"
+        command: Command = ["env", jvm, SCRIPTS / "kafka", self.directory, str(self._port)]
+        self.process = self._running.enter_context(started("the broker", command))
+
+    def await_started(self) -> None:
+        self.process.wait_for("it was ready", lambda: "Kafka Server started" in self.process.log())
+
+    def kill(self) -> None:
         self._running.close()
 
     def restart(self) -> None:
         """Stops it as an operator would, and starts it with the data it had."""
-        self._process.child.terminate()
-        self._process.child.wait()
+        self.process.child.terminate()
+        self.process.child.wait()
         self._running.close()
-        self._start()
-
-    def _start(self) -> None:
-        jvm = f"TAILSIFT_KAFKA_JVM={FAST_JVM}"
-        command: Command = ["env", jvm, SCRIPTS / "kafka", self._directory, str(self._port)]
-        with ExitStack() as stack:
-            kafka = stack.enter_context(started("the broker", command))
-            kafka.wait_for("it was ready", lambda: "Kafka Server started" in kafka.log())
-            self._process, self._running = kafka, stack.pop_all()
+        self.spawn()
+        self.await_started()
 
     @contextmanager
     def far_away(self, round_trip: float) -> Iterator[str]:

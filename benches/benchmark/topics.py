@@ -3,7 +3,7 @@
 import subprocess
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -50,6 +50,13 @@ class Topic:
     def count(self) -> int:
         return count_lines(self.consume("\n"))
 
+    def count_offsets(self) -> int:
+        """Aborted records and commit markers have offsets too."""
+        with self.consumer() as consumer:
+            partitions = consumer.list_topics(self.name, 60).topics[self.name].partitions
+            places = (TopicPartition(self.name, number) for number in partitions)
+            return sum(consumer.get_watermark_offsets(place, 60)[1] for place in places)
+
     def expect(self, records: int, dead_letters: int = 0) -> None:
         found = self.count(), self.dead_letters.count()
         expect("records and dead letters in Kafka", found, (records, dead_letters))
@@ -61,9 +68,9 @@ class Topic:
             kcat.finish()
             return found
 
-    def consumer(self) -> "closing[Consumer]":
+    def consumer(self, extras: Mapping[str, str] | None = None) -> "closing[Consumer]":
         settings = dict(setting.split("=") for setting in CONSUMING)
-        settings |= {"group.id": self.name, "enable.auto.commit": "false"}
+        settings |= {"group.id": self.name, "enable.auto.commit": "false", **(extras or {})}
         return closing(Consumer({"bootstrap.servers": self.brokers, **settings}))
 
 
@@ -91,13 +98,24 @@ def _create(topic: Topic, wanted: list[NewTopic]) -> None:
 
 
 @contextmanager
-def fresh_topic(brokers: str, partitions: int = 1, create: bool = True) -> Iterator[Topic]:
-    """A data topic and its two companions. Without `create`, making them is left to tailsift."""
+def fresh_topic(
+    brokers: str, partitions: int = 1, create: bool = True, replicas: list[int] | None = None
+) -> Iterator[Topic]:
+    """A data topic and its two companions. Without `create`, making them is left to tailsift.
+
+    With `replicas`, each partition is on those brokers, and the first of them leads it.
+    """
+
+    def new(topic: Topic, count: int, config: dict[str, str]) -> NewTopic:
+        if replicas:
+            return NewTopic(topic.name, count, replica_assignment=[replicas] * count, config=config)
+        return NewTopic(topic.name, count, config=config)
+
     topic = Topic(brokers, f"benchmark-{uuid.uuid4().hex[:8]}")
     wanted = [
-        NewTopic(topic.name, partitions),
-        NewTopic(topic.dead_letters.name, 1),
-        NewTopic(topic.progress.name, 1, config={"cleanup.policy": "compact"}),
+        new(topic, partitions, {}),
+        new(topic.dead_letters, 1, {}),
+        new(topic.progress, 1, {"cleanup.policy": "compact"}),
     ]
 
     if create:
@@ -106,6 +124,6 @@ def fresh_topic(brokers: str, partitions: int = 1, create: bool = True) -> Itera
         yield topic
     finally:
         admin = _admin(brokers)
-        for deletion in admin.delete_topics([new.topic for new in wanted]).values():
+        for deletion in admin.delete_topics([each.topic for each in wanted]).values():
             # The topics are missing if tailsift failed before it made them.
             deletion.exception()

@@ -4,13 +4,17 @@ from . import (
     bucket,
     delay,
     dlq,
+    failover,
     files,
     latency,
     limits,
     main,
     matrix,
     outputs,
+    partitions,
     preview,
+    proxy,
+    replicas,
     rotation,
     soak,
 )
@@ -26,6 +30,14 @@ SCENARIOS = {
     "dlq": dlq,
     "outputs": outputs,
     "delay": delay,
+    "proxy": proxy,
+    "partitions": partitions,
+    "replicas": replicas,
+    "failover": failover,
     "matrix": matrix,
     "soak": soak,
 }
+# These run once for all binaries. The others run once for each binary.
+RUN_ONCE = {"main", "delay", "proxy", "partitions", "replicas", "failover"}
+# `--only` chooses among the cases of these.
+WITH_CASES = ["main", "latency", "delay", "partitions", "replicas", "failover"]

@@ -49,7 +49,7 @@ class Tail:
                 appending = len(delays) < 2 or not is_enough()
             if now - min(self._under_way.values(), default=now) > PATIENCE_SECONDS:
                 raise Failure(f"an appended row did not arrive within {PATIENCE_SECONDS} s")
-            if message := consumer.poll(max(due - now, 0.001)):
+            if (message := consumer.poll(max(due - now, 0.001))) and not message.error():
                 row = json.loads(message.value() or "")["id"]
                 expect("the next row", row, min(self._under_way, default=None))
                 delays.append(1000 * (time.perf_counter() - self._under_way.pop(row)))
@@ -62,8 +62,11 @@ def show(name: str, delays: list[float], target: float) -> None:
 
 
 def run(bench: Bench) -> None:
+    alone, beside = bench.selects("alone"), bench.selects("beside a load")
+    if not alone and not beside:
+        return
     with (
-        bench.file(NARROW, bench.scaled(1_000_000), times=24) as huge,
+        bench.file(NARROW, bench.scaled(1_000_000), times=24 if beside else 0) as huge,
         bench.directory() as inbox,
         # Files take turns at the partitions, so the consumer need not read the huge one's.
         bench.topic(partitions=2) as topic,
@@ -82,7 +85,8 @@ def run(bench: Bench) -> None:
             # These rows wait for the consumer to connect, so they do not count.
             tail.delays(consumer, lambda: True)
 
-            show("alone", tail.delays(consumer, lambda: tail.rows >= QUIET_APPENDS), 250)
+            if alone:
+                show("alone", tail.delays(consumer, lambda: tail.rows >= QUIET_APPENDS), 250)
 
             def is_loaded() -> bool:
                 # Asking after every append would be a load of its own.
@@ -90,8 +94,10 @@ def run(bench: Bench) -> None:
                     huge.rows + tail.rows - APPENDS_A_SECOND
                 )
 
-            Path(huge.source).rename(inbox / "huge.csv")
-            show(f"beside {huge.bytes / 1e9:.2f} GB", tail.delays(consumer, is_loaded), 1000)
+            if beside:
+                Path(huge.source).rename(inbox / "huge.csv")
+                name = f"beside a load of {huge.bytes / 1e9:.2f} GB"
+                show(name, tail.delays(consumer, is_loaded), 300)
             wait_until_read(process, listener, huge.rows + tail.rows)
             at_most("peak MiB", process.usage().peak_mib, 160)
         topic.expect(huge.rows + tail.rows)

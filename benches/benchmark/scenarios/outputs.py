@@ -1,4 +1,4 @@
-"""Avro, keyed records, files in order and many partitions, beside plain JSON."""
+"""Avro beside plain JSON, and keyed files in order beside those in any order."""
 
 from ..bench import Bench
 from ..report import at_least, race
@@ -9,7 +9,6 @@ from ..shapes import DECLARED, NARROW, ZONED
 KEYED: Settings = {"key": "customer"}
 KEYED_PARTITIONS = 12
 MANY_FILES = 2000
-MANY_PARTITIONS = 60
 
 
 def avro_settings(registry: str) -> Settings:
@@ -26,17 +25,11 @@ def run(bench: Bench) -> None:
         with bench.file(NARROW, 100) as few_rows:
             bench.send(few_rows, avro_settings(registry))
         files = bench.data.files(directory / "files", MANY_FILES, max(bench.rows // MANY_FILES, 1))
-        plain, avro, keyed, scattered, in_order, side_by_side = race(
+        plain, avro, in_order, side_by_side = race(
             bench.rounds,
             {
                 "JSON": lambda: bench.send(input, DECLARED),
                 "Avro": lambda: bench.send(input, avro_settings(registry)),
-                f"JSON, keyed, {KEYED_PARTITIONS} partitions": lambda: bench.send(
-                    input, DECLARED, KEYED, partitions=KEYED_PARTITIONS
-                ),
-                f"JSON, {MANY_FILES:,} files to {MANY_PARTITIONS} partitions": lambda: bench.send(
-                    files, DECLARED, partitions=MANY_PARTITIONS
-                ),
                 f"JSON, keyed, {MANY_FILES:,} files in order": lambda: bench.send(
                     files, DECLARED, KEYED, partitions=KEYED_PARTITIONS
                 ),
@@ -46,6 +39,4 @@ def run(bench: Bench) -> None:
             },
         )
     at_least("Avro / JSON", avro.rate / plain.rate, 0.9)
-    at_least("keyed / JSON", keyed.rate / plain.rate, 0.7)
-    at_least("many files and partitions / JSON", scattered.rate / plain.rate, 1 / 3)
     at_least("keyed files in order / in any order", in_order.rate / side_by_side.rate, 0.9)
