@@ -125,7 +125,9 @@ fn modules_import_only_from_those_above_them() {
         let own = modules.iter().position(|module| path.starts_with(module));
         let allowed = &modules[..=own.unwrap_or_else(|| panic!("{file:?} is in no listed module"))];
         for import in captures(r"crate::([a-z_]+)", &fs::read_to_string(&file).unwrap()) {
-            assert!(allowed.contains(&import), "{file:?} imports {import}");
+            // A simulation is a test, and may build its pipeline from a configuration.
+            let is_setup = import == "config" && path.iter().any(|part| part == "simulation");
+            assert!(allowed.contains(&import) || is_setup, "{file:?} imports {import}");
         }
     }
 }

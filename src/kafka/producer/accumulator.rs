@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::network::Partition;
-use super::record_batch::{Compression, RecordBatch, RecordWriter};
+use super::record_batch::{BatchCompression, RecordBatch, RecordWriter};
 use super::settings::ProducerSettings;
 use crate::kafka::{Topic, room_within};
 use crate::reader::{Task, ThreadPool};
@@ -43,7 +43,7 @@ pub struct Built {
 
 /// The records that are not yet in a finished batch.
 pub struct Accumulator {
-    compression: Compression,
+    compression: BatchCompression,
     pool: Option<Arc<ThreadPool>>,
     sizes: BTreeMap<Arc<str>, BatchSize>,
     open: BTreeMap<Partition, OpenBatch>,
@@ -204,7 +204,7 @@ impl OpenBatch {
         &self,
         range: Range<usize>,
         size: BatchSize,
-        compression: Compression,
+        compression: BatchCompression,
     ) -> Vec<RecordBatch> {
         let expected_bytes = (self.bytes as f64 / size.ratio / FILL) as usize;
         let batch =

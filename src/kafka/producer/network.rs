@@ -12,14 +12,14 @@ use crate::kafka::Error;
 pub trait Network: Send {
     fn now(&self) -> Instant;
     /// Never waits.
-    fn perform(&mut self, action: Action);
+    fn perform(&mut self, action: NetworkAction);
     /// Waits for the next event until `deadline`.
-    fn receive(&mut self, deadline: Instant) -> Option<Event>;
+    fn receive(&mut self, deadline: Instant) -> Option<NetworkEvent>;
 }
 
 /// Something that the protocol needs done.
 #[derive(Debug)]
-pub enum Action {
+pub enum NetworkAction {
     /// The first request for a connection opens it.
     Send(ConnectionId, Address, Request),
     Close(ConnectionId),
@@ -27,7 +27,7 @@ pub enum Action {
 
 /// Something that has happened on a connection.
 #[derive(Debug)]
-pub enum Event {
+pub enum NetworkEvent {
     /// The answer to the oldest request that had none.
     Answered(ConnectionId, Response),
     /// `may_have_arrived` is false if none of the unanswered requests had been written.

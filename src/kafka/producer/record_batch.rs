@@ -35,7 +35,7 @@ pub enum Codec {
 
 /// A codec and its level. Only gzip and zstd have levels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Compression {
+pub struct BatchCompression {
     pub codec: Codec,
     pub level: Option<i32>,
 }
@@ -78,7 +78,7 @@ pub struct RecordWriter<'a> {
 impl RecordBatch {
     /// `fill` must write at least one record. `capacity` is the expected size of the batch.
     pub fn build(
-        compression: Compression,
+        compression: BatchCompression,
         capacity: usize,
         fill: impl FnOnce(&mut RecordWriter),
     ) -> Self {
@@ -126,7 +126,7 @@ impl RecordBatch {
     }
 }
 
-impl Compression {
+impl BatchCompression {
     /// Appends to `out` what `fill` writes, compressed.
     fn compress(self, out: &mut Vec<u8>, fill: impl FnOnce(&mut dyn Write)) -> io::Result<()> {
         match self.codec {
@@ -255,12 +255,15 @@ mod tests {
             let written = Vec::from_iter((0..200).map(|_| (field(), field())));
             let mut headers = Headers::default();
             headers.push("name", "value");
-            let batch =
-                RecordBatch::build(Compression { codec: Codec::None, level: None }, 0, |writer| {
+            let batch = RecordBatch::build(
+                BatchCompression { codec: Codec::None, level: None },
+                0,
+                |writer| {
                     for (key, value) in &written {
                         writer.write(key.as_deref(), value.as_deref(), &headers);
                     }
-                });
+                },
+            );
             assert_eq!(batch.uncompressed_bytes, batch.size());
             let producer = ProducerId { id: 7, epoch: 3 };
             let mut bytes =

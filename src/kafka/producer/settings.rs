@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::network::Address;
 use super::partitioner::Partitioner;
-use super::record_batch::{Codec, Compression};
+use super::record_batch::{BatchCompression, Codec};
 use crate::kafka::{Delivery, KafkaSettings};
 
 /// Short, because a dead writer's open transaction holds up every reader of the progress topic.
@@ -55,7 +55,7 @@ pub struct ProducerSettings {
     /// How long a transaction may be open, and how long any wait may last without progress.
     pub timeout: Duration,
     pub commit_interval: Duration,
-    pub compression: Compression,
+    pub compression: BatchCompression,
     pub partitioner: Partitioner,
     /// The limit for one batch, before compression.
     pub batch_bytes: usize,
@@ -100,7 +100,7 @@ impl ProducerSettings {
             guarantee,
             timeout,
             commit_interval: settings.commit_interval,
-            compression: Compression { codec: codec.unwrap_or(Codec::Lz4), level },
+            compression: BatchCompression { codec: codec.unwrap_or(Codec::Lz4), level },
             partitioner: parse(settings, &["partitioner"])?.unwrap_or_default(),
             batch_bytes: parse(settings, &["batch.size"])?.unwrap_or(MAX_BATCH_BYTES),
             queue_bytes: queue_kib.map_or(QUEUE_BYTES, |kib| kib << 10),
@@ -181,7 +181,7 @@ mod tests {
             ("linger.ms", "5"),
         ]);
         let producer = ProducerSettings::new(&settings, Guarantee::Idempotence).unwrap();
-        assert_eq!(producer.compression, Compression { codec: Codec::Zstd, level: Some(7) });
+        assert_eq!(producer.compression, BatchCompression { codec: Codec::Zstd, level: Some(7) });
         assert_eq!(producer.timeout, Duration::from_secs(3));
         assert_eq!(ignored_properties(&settings), ["linger.ms", "delivery.timeout.ms"]);
         assert_eq!(ignored_properties(&with(&[("compression.level", "7")])), ["compression.level"]);

@@ -12,9 +12,9 @@ use super::token_source::TokenSource;
 use crate::kafka::{Error, KafkaSettings, Result};
 
 /// A connection to a broker, with or without TLS.
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait BrokerStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> BrokerStream for T {}
 
 /// The certificates and credentials of one producer.
 pub struct Security {
@@ -40,7 +40,7 @@ impl Security {
     }
 
     /// TLS if `security.protocol` asks for it, and otherwise the socket itself.
-    pub async fn encrypt(&self, socket: TcpStream, host: &str) -> Result<Box<dyn Stream>> {
+    pub async fn encrypt(&self, socket: TcpStream, host: &str) -> Result<Box<dyn BrokerStream>> {
         let Some(tls) = &self.tls else { return Ok(Box::new(socket)) };
         let explain = |reason: &str| format!("{host}: {}", self.explain(reason));
         match tls.connect(socket, host).await {

@@ -13,7 +13,7 @@ mod tls;
 mod token;
 mod token_source;
 
-pub use connection::{Security, Stream, check_sasl};
+pub use connection::{BrokerStream, Security, check_sasl};
 pub use properties::{Properties, check_own_property, is_for_tokens};
 pub use sasl::SaslSession;
 pub use token::Token;

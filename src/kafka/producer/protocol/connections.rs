@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Instant;
 
-use crate::kafka::producer::network::{Action, Address, ConnectionId, Partition, Request};
+use crate::kafka::producer::network::{Address, ConnectionId, NetworkAction, Partition, Request};
 
 /// The use of a connection. A broker answers in order, so small requests have connections of their
 /// own, on which they never wait behind batches.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Route {
+pub enum BrokerRoute {
     /// To any broker, for requests that any broker can answer.
     AnyBroker,
     Coordinator,
@@ -29,9 +29,9 @@ pub enum Pending {
 /// The table of connections.
 #[derive(Default)]
 pub struct Connections {
-    open: BTreeMap<Route, Connection>,
+    open: BTreeMap<BrokerRoute, Connection>,
     next_id: u64,
-    pub actions: Vec<Action>,
+    pub actions: Vec<NetworkAction>,
 }
 
 /// One connection, which may still be opening.
@@ -46,7 +46,7 @@ impl Connections {
     /// `address` counts only if the route has no connection.
     pub fn send(
         &mut self,
-        route: Route,
+        route: BrokerRoute,
         address: &Address,
         request: Request,
         pending: Pending,
@@ -58,29 +58,29 @@ impl Connections {
             Connection { id, pending: VecDeque::new(), throttled_until: None }
         });
         connection.pending.push_back((pending, now));
-        self.actions.push(Action::Send(connection.id, address.clone(), request));
+        self.actions.push(NetworkAction::Send(connection.id, address.clone(), request));
     }
 
-    pub fn get(&self, route: &Route) -> Option<&Connection> {
+    pub fn get(&self, route: &BrokerRoute) -> Option<&Connection> {
         self.open.get(route)
     }
 
     /// When the oldest unanswered request on a route was sent.
-    pub fn waiting_since(&self, route: &Route) -> Option<Instant> {
+    pub fn waiting_since(&self, route: &BrokerRoute) -> Option<Instant> {
         self.get(route)?.pending.front().map(|(_, sent)| *sent)
     }
 
     /// A connection that was closed is no longer found.
-    pub fn find(&mut self, id: ConnectionId) -> Option<(&Route, &mut Connection)> {
+    pub fn find(&mut self, id: ConnectionId) -> Option<(&BrokerRoute, &mut Connection)> {
         self.open.iter_mut().find(|(_, connection)| connection.id == id)
     }
 
     /// Returns the requests that will get no answer.
-    pub fn close(&mut self, route: &Route) -> Vec<Pending> {
+    pub fn close(&mut self, route: &BrokerRoute) -> Vec<Pending> {
         let Some(Connection { id, pending, .. }) = self.open.remove(route) else {
             return Vec::new();
         };
-        self.actions.push(Action::Close(id));
+        self.actions.push(NetworkAction::Close(id));
         pending.into_iter().map(|(pending, _)| pending).collect()
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
-use super::connections::{Connections, Pending, Route};
+use super::connections::{BrokerRoute, Connections, Pending};
 use super::timing::{Backoff, Clock, SLOW_ANSWER};
 use crate::kafka::producer::network::{Address, Leader, Partition, Request};
 
@@ -72,7 +72,7 @@ impl Metadata {
         self.leaders.get(&partition.topic)?.get(partition.index as usize)?.address.as_ref()
     }
 
-    /// The broker for `Route::AnyBroker`, unless the last one has only just failed.
+    /// The broker for `BrokerRoute::AnyBroker`, unless the last one has only just failed.
     pub fn any_broker(&self, clock: &mut Clock) -> Option<&Address> {
         self.brokers.first().filter(|_| self.backoff.is_over(clock))
     }
@@ -105,7 +105,7 @@ impl Metadata {
             && let Some(broker) = self.any_broker(clock)
         {
             let request = Request::Metadata(self.topics.clone());
-            connections.send(Route::AnyBroker, broker, request, Pending::Metadata, clock.now);
+            connections.send(BrokerRoute::AnyBroker, broker, request, Pending::Metadata, clock.now);
             self.is_asking = true;
             self.is_stale = false;
         }

@@ -19,12 +19,14 @@ use bytes::Bytes;
 use itertools::Itertools;
 use kafka_protocol::ResponseError;
 
-use self::connections::{Connections, Pending, Route};
+use self::connections::{BrokerRoute, Connections, Pending};
 use self::metadata::Metadata;
 use self::partition::PartitionQueue;
 use self::session::Session;
 use self::timing::{Clock, SLOW_ANSWER};
-use super::network::{Action, Address, Answer, BrokerError, Event, Partition, Request, Response};
+use super::network::{
+    Address, Answer, BrokerError, NetworkAction, NetworkEvent, Partition, Request, Response,
+};
 use super::record_batch::RecordBatch;
 use super::settings::ProducerSettings;
 use crate::kafka::error::unpack_code;
@@ -110,7 +112,7 @@ impl Protocol {
         self.session.end_transaction();
     }
 
-    pub fn take_actions(&mut self) -> impl Iterator<Item = Action> {
+    pub fn take_actions(&mut self) -> impl Iterator<Item = NetworkAction> {
         self.connections.actions.drain(..)
     }
 
@@ -124,14 +126,14 @@ impl Protocol {
             let last = self.last_error.as_deref().unwrap_or("no broker answered");
             return Err(self.unavailable(operation, &format!("timed out: {last}")));
         }
-        if let Some(sent) = self.connections.waiting_since(&Route::AnyBroker) {
+        if let Some(sent) = self.connections.waiting_since(&BrokerRoute::AnyBroker) {
             if clock.has_reached(sent + self.metadata.answer_timeout) {
                 self.metadata.answer_timeout *= 2;
-                self.close(&Route::AnyBroker, true, now)?;
+                self.close(&BrokerRoute::AnyBroker, true, now)?;
             }
         } else if self.stalled_since.is_some_and(|since| self.metadata.doubts_broker(since, clock))
         {
-            self.close(&Route::AnyBroker, true, now)?;
+            self.close(&BrokerRoute::AnyBroker, true, now)?;
         }
         let has_slow_leader = !self.is_flushed() && self.send_batches(clock);
         self.metadata.poll(has_slow_leader, &mut self.connections, clock);
@@ -152,7 +154,7 @@ impl Protocol {
             has_slow_leader |= leader.is_none() || clock.has_reached(since + SLOW_ANSWER);
             let Some(leader) = leader else { continue };
             queue.follow(leader);
-            let connection = self.connections.get(&Route::Leader(leader.clone()));
+            let connection = self.connections.get(&BrokerRoute::Leader(leader.clone()));
             let throttled_until = connection.and_then(|connection| connection.throttled_until);
             if self.session.may_write_to(partition)
                 && throttled_until.is_none_or(|until| clock.has_reached(until))
@@ -188,14 +190,14 @@ impl Protocol {
             }
             let transaction = self.session.transaction();
             let request = Request::Produce { transaction, timeout: self.timeout, batches };
-            let route = Route::Leader(leader.clone());
+            let route = BrokerRoute::Leader(leader.clone());
             self.connections.send(route, leader, request, Pending::Produce(attempts), now);
         }
     }
 
-    pub fn handle(&mut self, event: Event, now: Instant) -> Result {
+    pub fn handle(&mut self, event: NetworkEvent, now: Instant) -> Result {
         match event {
-            Event::Answered(id, response) => {
+            NetworkEvent::Answered(id, response) => {
                 let Some((_, connection)) = self.connections.find(id) else { return Ok(()) };
                 if let Response::Produce { throttle, .. } = response {
                     connection.throttled_until = Some(now + throttle);
@@ -204,11 +206,11 @@ impl Protocol {
                 self.metadata.answered();
                 self.handle_response(pending.ok_or_else(|| self.malformed())?.0, response, now)
             }
-            Event::Closed { connection, error, may_have_arrived } => {
+            NetworkEvent::Closed { connection, error, may_have_arrived } => {
                 let Some((route, _)) = self.connections.find(connection) else { return Ok(()) };
                 let route = route.clone();
                 let Error::Unavailable(reason) = error else { return Err(error) };
-                if route == Route::AnyBroker && self.metadata.count_failure(now) {
+                if route == BrokerRoute::AnyBroker && self.metadata.count_failure(now) {
                     return Err(self.unavailable(Operation::Connect, &reason));
                 }
                 self.last_error = Some(reason);
@@ -219,8 +221,8 @@ impl Protocol {
     }
 
     /// Closes a connection, and has its unanswered requests sent again.
-    fn close(&mut self, route: &Route, may_have_arrived: bool, now: Instant) -> Result {
-        if *route == Route::AnyBroker {
+    fn close(&mut self, route: &BrokerRoute, may_have_arrived: bool, now: Instant) -> Result {
+        if *route == BrokerRoute::AnyBroker {
             self.metadata.try_next_broker(now);
         }
         for pending in self.connections.close(route) {
@@ -261,7 +263,7 @@ impl Protocol {
             (Pending::FindCoordinator, Response::FindCoordinator(answer)) => {
                 match self.check(take_id, answer)? {
                     Some(address) if self.session.found_coordinator(&address) => {
-                        self.close(&Route::Coordinator, true, now)?;
+                        self.close(&BrokerRoute::Coordinator, true, now)?;
                     }
                     Some(_) => {}
                     None => self.session.search_failed(now),

@@ -130,7 +130,7 @@ impl PartitionQueue {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kafka::producer::record_batch::{Codec, Compression, Headers};
+    use crate::kafka::producer::record_batch::{BatchCompression, Codec, Headers};
 
     #[test]
     fn the_sequence_goes_on_at_zero_after_its_greatest_value() {
@@ -138,7 +138,7 @@ mod tests {
         let mut queue =
             PartitionQueue { producer, next_sequence: i32::MAX - 1, ..PartitionQueue::default() };
         let batch =
-            RecordBatch::build(Compression { codec: Codec::None, level: None }, 0, |writer| {
+            RecordBatch::build(BatchCompression { codec: Codec::None, level: None }, 0, |writer| {
                 (0..3).for_each(|_| writer.write(None, None, &Headers::default()));
             });
         queue.push(batch, 0, producer, false);

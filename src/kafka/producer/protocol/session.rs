@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::connections::{Connections, Pending, Route};
+use super::connections::{BrokerRoute, Connections, Pending};
 use super::metadata::Metadata;
 use super::timing::{Backoff, Clock, SLOW_ANSWER};
 use crate::kafka::producer::network::{
@@ -94,7 +94,7 @@ impl Session {
         {
             let request = Request::FindCoordinator(id.clone());
             connections.send(
-                Route::AnyBroker,
+                BrokerRoute::AnyBroker,
                 broker,
                 request,
                 Pending::FindCoordinator,
@@ -104,8 +104,8 @@ impl Session {
             self.searched = Some(clock.now);
         }
         let (route, address) = match self.transactional_id() {
-            Some(_) => (Route::Coordinator, self.coordinator.as_ref()),
-            None => (Route::AnyBroker, metadata.any_broker(clock)),
+            Some(_) => (BrokerRoute::Coordinator, self.coordinator.as_ref()),
+            None => (BrokerRoute::AnyBroker, metadata.any_broker(clock)),
         };
         if let Some(address) = address
             && !self.is_asking
@@ -135,7 +135,7 @@ impl Session {
         if self.is_finding_coordinator || !self.backoff.is_over(clock) {
             return false;
         }
-        let since = connections.waiting_since(&Route::Coordinator);
+        let since = connections.waiting_since(&BrokerRoute::Coordinator);
         let since = since.map(|sent| self.searched.map_or(sent, |searched| searched.max(sent)));
         self.coordinator.is_none()
             || since.is_some_and(|since| clock.has_reached(since + SLOW_ANSWER))

@@ -11,8 +11,8 @@ use super::Protocol;
 use super::metadata::Metadata;
 use super::timing::Clock;
 use crate::kafka::producer::network::{
-    Action, Address, Answer, BrokerError, ConnectionId, Event, Leader, Partition, ProducerId,
-    Request, Response, TransactionVersion,
+    Address, Answer, BrokerError, ConnectionId, Leader, NetworkAction, NetworkEvent, Partition,
+    ProducerId, Request, Response, TransactionVersion,
 };
 use crate::kafka::producer::record_batch::{Headers, RecordBatch};
 use crate::kafka::producer::settings::{Guarantee, ProducerSettings};
@@ -154,17 +154,18 @@ fn run(seed: u64) -> bool {
         assert!(wake > now, "the producer would spin");
         for action in protocol.take_actions() {
             match action {
-                Action::Send(id, _, request) => {
+                NetworkAction::Send(id, _, request) => {
                     unanswered.entry(id).or_default().push_back(request)
                 }
-                Action::Close(id) => drop(unanswered.remove(&id)),
+                NetworkAction::Close(id) => drop(unanswered.remove(&id)),
             }
         }
         let waiting = unanswered.iter_mut().filter(|(_, requests)| !requests.is_empty());
         let Some((&id, requests)) = random.choice(Vec::from_iter(waiting)) else {
             now = wake;
             if random.u8(..50) == 0 {
-                let unasked = Event::Answered(ConnectionId(random.u64(..9)), any_response(random));
+                let unasked =
+                    NetworkEvent::Answered(ConnectionId(random.u64(..9)), any_response(random));
                 let Ok(()) = protocol.handle(unasked, now) else { return false };
             }
             continue;
@@ -182,7 +183,7 @@ fn run(seed: u64) -> bool {
             _ => right,
         };
         now += Duration::from_millis(random.u64(..20));
-        let Ok(()) = protocol.handle(Event::Answered(id, response.clone()), now) else {
+        let Ok(()) = protocol.handle(NetworkEvent::Answered(id, response.clone()), now) else {
             return false;
         };
         assert!(!is_unacceptable(&request, &response), "{response:?} passed for {request:?}");

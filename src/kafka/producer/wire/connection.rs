@@ -24,8 +24,8 @@ use super::codec::{self, ResponseReader};
 use super::frame::{RequestWriter, Sent, UnsupportedVersion, decode, read_frame};
 use crate::kafka::client::TIMEOUT;
 use crate::kafka::error::unpack_code;
-use crate::kafka::producer::network::{Address, ConnectionId, Event, Request, Response};
-use crate::kafka::security::{SaslSession, Security, Stream};
+use crate::kafka::producer::network::{Address, ConnectionId, NetworkEvent, Request, Response};
+use crate::kafka::security::{BrokerStream, SaslSession, Security};
 use crate::kafka::{Error, KafkaSettings};
 
 /// Load balancers drop an idle connection after a few minutes, and tell neither side.
@@ -34,7 +34,7 @@ const MAX_IDLE: Duration = Duration::from_secs(120);
 const SESSION_SHARE: f64 = 0.8;
 
 /// All that is needed to open a connection to any broker of a cluster.
-pub struct Connector {
+pub struct BrokerConnector {
     security: Security,
     client_id: StrBytes,
     /// The value of `broker.address.family`.
@@ -43,13 +43,13 @@ pub struct Connector {
 
 /// A socket on which the broker is ready for requests.
 struct Connection {
-    stream: Box<dyn Stream>,
+    stream: Box<dyn BrokerStream>,
     writer: RequestWriter,
     /// The time from which the SASL session takes no further request.
     expires: Option<Instant>,
 }
 
-impl Connector {
+impl BrokerConnector {
     pub fn new(settings: &KafkaSettings) -> Result<Self, Error> {
         let get =
             |name, default: &str| settings.properties.get(name).cloned().unwrap_or(default.into());
@@ -69,14 +69,14 @@ impl Connector {
         id: ConnectionId,
         address: Address,
         mut requests: UnboundedReceiver<Request>,
-        events: Sender<Event>,
+        events: Sender<NetworkEvent>,
     ) {
         let unanswered = AtomicUsize::new(0);
         let report = |event| drop(events.send(event));
         let outcome: Result<()> = async {
             while let Some(first) = requests.recv().await {
                 let connection = self.open(&address).await?;
-                let answered = |response| report(Event::Answered(id, response));
+                let answered = |response| report(NetworkEvent::Answered(id, response));
                 connection.exchange(first, &mut requests, &unanswered, answered).await?;
             }
             Ok(())
@@ -85,7 +85,7 @@ impl Connector {
         if let Err(error) = outcome {
             let (error, may_have_arrived) =
                 (self.classify(&address, error), unanswered.into_inner() > 0);
-            report(Event::Closed { connection: id, error, may_have_arrived });
+            report(NetworkEvent::Closed { connection: id, error, may_have_arrived });
         }
     }
 

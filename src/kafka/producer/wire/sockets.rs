@@ -9,8 +9,10 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::connection::Connector;
-use crate::kafka::producer::network::{Action, ConnectionId, Event, Network, Request};
+use super::connection::BrokerConnector;
+use crate::kafka::producer::network::{
+    ConnectionId, Network, NetworkAction, NetworkEvent, Request,
+};
 use crate::kafka::{KafkaSettings, Result};
 
 /// These threads only copy and encrypt.
@@ -22,18 +24,18 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 
 /// The connections of one producer. Dropping it closes them.
 pub struct Sockets {
-    connector: Arc<Connector>,
+    connector: Arc<BrokerConnector>,
     /// The protocol limits the requests in flight, and so the length of each channel.
     open: BTreeMap<ConnectionId, (UnboundedSender<Request>, AbortHandle)>,
     tasks: JoinSet<()>,
-    sender: Sender<Event>,
-    events: Receiver<Event>,
+    sender: Sender<NetworkEvent>,
+    events: Receiver<NetworkEvent>,
 }
 
 impl Sockets {
     pub fn new(settings: &KafkaSettings) -> Result<Self> {
         let (sender, events) = channel();
-        let connector = Arc::new(Connector::new(settings)?);
+        let connector = Arc::new(BrokerConnector::new(settings)?);
         Ok(Self { connector, open: BTreeMap::new(), tasks: JoinSet::new(), sender, events })
     }
 }
@@ -43,9 +45,9 @@ impl Network for Sockets {
         Instant::now()
     }
 
-    fn perform(&mut self, action: Action) {
+    fn perform(&mut self, action: NetworkAction) {
         match action {
-            Action::Send(id, address, request) => {
+            NetworkAction::Send(id, address, request) => {
                 let (requests, _) = self.open.entry(id).or_insert_with(|| {
                     let (requests, receiver) = unbounded_channel();
                     let task =
@@ -55,14 +57,14 @@ impl Network for Sockets {
                 // If the task has ended, its `Closed` event is on its way.
                 let _ = requests.send(request);
             }
-            Action::Close(id) => {
+            NetworkAction::Close(id) => {
                 self.open.remove(&id).into_iter().for_each(|(_, task)| task.abort());
                 while self.tasks.try_join_next().is_some() {}
             }
         }
     }
 
-    fn receive(&mut self, deadline: Instant) -> Option<Event> {
+    fn receive(&mut self, deadline: Instant) -> Option<NetworkEvent> {
         match deadline.checked_duration_since(Instant::now()) {
             Some(timeout) => self.events.recv_timeout(timeout).ok(),
             None => self.events.try_recv().ok(),

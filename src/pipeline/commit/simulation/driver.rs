@@ -17,7 +17,7 @@ use super::scenario::{Scenario, Severity};
 use super::timeline::Timeline;
 use super::world::World;
 use crate::config::{Config, ConfigSource, Override, RequiredSettings};
-use crate::kafka::network::{Action, Event, Network, TransactionVersion};
+use crate::kafka::network::{Network, NetworkAction, NetworkEvent, TransactionVersion};
 use crate::kafka::{Error, KafkaSettings, Producer, ProducerSettings};
 use crate::monitor::{Monitor, PipelineMonitor};
 use crate::pipeline::commit::{CommitItem, Committer, Outbox, Publisher};
@@ -263,12 +263,12 @@ impl Network for Port {
         self.driver.start + self.driver.world().time.now
     }
 
-    fn perform(&mut self, action: Action) {
+    fn perform(&mut self, action: NetworkAction) {
         self.driver.disturb_process();
         self.driver.world().perform(self.producer, action);
     }
 
-    fn receive(&mut self, deadline: Instant) -> Option<Event> {
+    fn receive(&mut self, deadline: Instant) -> Option<NetworkEvent> {
         self.waits += 1;
         assert!(self.waits < MAX_WAITS, "the producer neither finishes nor fails");
         self.driver.disturb_process();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::scenario::{Scenario, Severity};
-use crate::kafka::network::{ConnectionId, Event, Partition};
+use crate::kafka::network::{ConnectionId, NetworkEvent, Partition};
 
 /// The number of a producer, and its own number for one of its connections.
 pub type LinkId = (usize, ConnectionId);
@@ -17,7 +17,7 @@ pub enum Step {
     /// The oldest request on a connection reaches its broker.
     Arrive(LinkId),
     /// An event reaches the producer with this number.
-    Deliver(usize, Event),
+    Deliver(usize, NetworkEvent),
     WriteMarker(Partition),
     /// The transaction with this number is aborted, if it is still open.
     TimeOut(u64),

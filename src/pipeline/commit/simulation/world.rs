@@ -8,7 +8,7 @@ use super::reader::Reader;
 use super::scenario::{Scenario, Severity};
 use super::timeline::{LinkId, Step, Timeline};
 use crate::kafka::Error;
-use crate::kafka::network::{Action, Event, Request, Response};
+use crate::kafka::network::{NetworkAction, NetworkEvent, Request, Response};
 
 const MAX_LATENESS: Duration = Duration::from_secs(30);
 
@@ -19,7 +19,7 @@ pub struct World {
     pub cluster: Cluster,
     links: BTreeMap<LinkId, Link>,
     /// The events that have reached each producer.
-    inboxes: Vec<VecDeque<Event>>,
+    inboxes: Vec<VecDeque<NetworkEvent>>,
     /// A request of a closed connection has taken the id, or may have opened a transaction.
     pub has_late_change: bool,
 }
@@ -61,18 +61,18 @@ impl World {
         }
     }
 
-    pub fn perform(&mut self, producer: usize, action: Action) {
+    pub fn perform(&mut self, producer: usize, action: NetworkAction) {
         match action {
-            Action::Send(id, address, request) => {
+            NetworkAction::Send(id, address, request) => {
                 self.send((producer, id), address.port.into(), request);
                 self.disturb_cluster();
                 self.release_late_requests();
             }
-            Action::Close(id) => self.close((producer, id)),
+            NetworkAction::Close(id) => self.close((producer, id)),
         }
     }
 
-    pub fn receive(&mut self, producer: usize, deadline: Duration) -> Option<Event> {
+    pub fn receive(&mut self, producer: usize, deadline: Duration) -> Option<NetworkEvent> {
         while self.inboxes[producer].is_empty() && self.step(deadline) {}
         self.inboxes[producer].pop_front()
     }
@@ -141,11 +141,11 @@ impl World {
             }
         } else {
             link.unanswered -= 1;
-            self.deliver(id, Event::Answered(id.1, response));
+            self.deliver(id, NetworkEvent::Answered(id.1, response));
         }
     }
 
-    fn deliver(&mut self, id: LinkId, event: Event) {
+    fn deliver(&mut self, id: LinkId, event: NetworkEvent) {
         let link = self.links.get_mut(&id).unwrap();
         let arrival = self.time.now + self.time.delay(self.scenario.max_latency);
         link.last_delivery = link.last_delivery.max(arrival);
@@ -156,7 +156,7 @@ impl World {
     fn reset(&mut self, id: LinkId) {
         let may_have_arrived = self.links[&id].unanswered > 0;
         let error = Error::Unavailable("Disconnected".into());
-        self.deliver(id, Event::Closed { connection: id.1, error, may_have_arrived });
+        self.deliver(id, NetworkEvent::Closed { connection: id.1, error, may_have_arrived });
         self.close(id);
     }
 
