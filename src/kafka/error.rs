@@ -68,7 +68,7 @@ pub(super) fn unpack_code(code: i16, message: Option<&str>) -> (Option<Code>, St
     let known = RDKafkaRespErr::try_from(i32::from(code)).ok().filter(|_| code > 0).map(Code::from);
     let name = known.map_or_else(|| format!("error {code}"), |known| known.to_string());
     match message.filter(|message| !message.is_empty()) {
-        Some(message) => (known, format!("{name}: {}", crate::text::head(message, 300))),
+        Some(message) => (known, format!("{name}: {message}")),
         None => (known, name),
     }
 }

@@ -23,7 +23,8 @@ pub use error::{Error, Result};
 pub use operation::Operation;
 pub use parallel::in_parallel;
 pub use producer::{
-    Capacity, Guarantee, Headers, Producer, RecordWriter, Records, Run, ignored_properties,
+    Capacity, Guarantee, Headers, Producer, RecordWriter, Records, Run, check_producer_property,
+    ignored_properties, parse_brokers,
 };
 #[cfg(test)]
 pub use producer::{ProducerSettings, network};

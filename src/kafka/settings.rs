@@ -81,7 +81,7 @@ impl KafkaSettings {
             Ok(_) => Ok(()),
             Err(KafkaError::ClientConfig(_, reason, ..)) if value.is_empty() => Err(reason),
             Err(KafkaError::ClientConfig(_, reason, ..)) => {
-                Err(reason.replace(&format!("\"{value}\" "), ""))
+                Err(reason.trim_end().replace(&format!("\"{value}\" "), ""))
             }
             Err(_) => Err("the value contains a NUL character".into()),
         }

@@ -33,12 +33,20 @@ pub struct TransactionLimits {
     pub bytes: u64,
     /// How long a transaction takes further batches under a backlog.
     pub fill_time: Duration,
-    /// The limit for a Kafka batch. It is lowered each time that a broker refuses one as too large.
-    pub batch_bytes: usize,
+    /// Set once a broker has refused a batch as too large.
+    pub batch_limit: Option<BatchLimit>,
     /// Set once a single batch has been too much for the link.
     block_bytes: Option<usize>,
     /// Set once the link has been slow.
     period: Option<Period>,
+}
+
+/// A limit for Kafka batches that is lower than the topics' settings.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BatchLimit {
+    pub bytes: usize,
+    /// The sum of the topics' limits at the time. If that has changed, it explains the refusal.
+    pub topic_bytes: usize,
 }
 
 /// The size of a transaction.
@@ -68,7 +76,7 @@ impl Default for TransactionLimits {
         Self {
             bytes: FIRST_BYTES,
             fill_time: MIN_FILL_TIME,
-            batch_bytes: usize::MAX,
+            batch_limit: None,
             block_bytes: None,
             period: None,
         }

@@ -116,6 +116,13 @@ fn properties_with_which_no_client_would_start_are_refused_offline() {
 }
 
 #[test]
+fn a_wrong_value_for_the_producer_gets_the_choices() {
+    check_properties("compression.type = 'brotli'").exits(2).logs("one of none, gzip, snappy");
+    check_properties("partitioner = 'crc'").exits(2).logs("murmur2_random");
+    check_properties("batch.size = '1 MiB'").exits(2).logs("without a unit");
+}
+
+#[test]
 fn a_property_that_the_producer_ignores_is_named() {
     for name in ["delivery.timeout.ms", "max.in.flight", "retries", "linger.ms"] {
         check_properties(&format!("{name} = 10")).exits(0).logs(&format!("{name} has no effect"));

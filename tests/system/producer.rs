@@ -1,6 +1,7 @@
 //! The batches that tailsift builds, as a real broker and librdkafka see them.
 
 use std::fmt::Write;
+use std::net::TcpListener;
 
 use futures::executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions};
@@ -110,6 +111,19 @@ fn a_queue_smaller_than_a_batch_carries_everything_and_an_ignored_property_is_na
     let log = pipeline.tailsift(&["run", "--once"]).success().stderr;
     assert_eq!(log.matches("linger.ms has no effect").count(), 1, "{log}");
     pipeline.expect_ids(0..20_000);
+}
+
+#[test]
+fn silent_addresses_among_the_brokers_do_not_keep_the_producer_from_the_others() {
+    // A listener that never accepts completes the TCP handshake, and then says nothing.
+    let silent = [(); 4].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let addresses = silent.each_ref().map(|listener| listener.local_addr().unwrap().to_string());
+    let pipeline = Pipeline::with("");
+    let brokers = format!("{},{}", addresses.join(","), pipeline.kafka.address);
+    pipeline.set_global(&format!("kafka.brokers = '{brokers}'"));
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.run_once();
+    pipeline.expect_ids(0..10);
 }
 
 #[test]

@@ -15,7 +15,10 @@ use crate::config::error::{ConfigError, Result};
 use crate::config::place::{File, Place};
 use crate::config::source::{ConfigSource, RequiredSettings};
 use crate::config::values::{Choice, Number, Time, text_values};
-use crate::kafka::{Delivery, KafkaSettings};
+use crate::kafka::{
+    Delivery, KafkaSettings, check_producer_property, check_properties, ignored_properties,
+    parse_brokers,
+};
 use crate::pipeline::Pipeline;
 
 /// The keys of `DaemonTable`. `--set` takes any other key for a pipeline's.
@@ -155,20 +158,20 @@ impl KafkaTable {
             let message = "this is required; pass a -c FILE that sets it, or --brokers HOST:PORT";
             return Err(at.key("brokers").error(message));
         }
+        parse_brokers(&settings.brokers).map_err(|reason| at.key("brokers").error(reason))?;
         let properties = at.key("properties");
         for (name, value) in &mut settings.properties {
             let at = properties.key(name);
             if name.ends_with(".location") && !["", "probe"].contains(&value.as_str()) {
                 *value = at.path(value)?;
             }
-            KafkaSettings::check_property(name, value, settings.delivery)
+            check_producer_property(name, value)
+                .and_then(|()| KafkaSettings::check_property(name, value, settings.delivery))
                 .map_err(|reason| at.error(reason))?;
         }
-        crate::kafka::check_properties(&settings).map_err(|reason| properties.error(reason))?;
-        for name in crate::kafka::ignored_properties(&settings) {
-            tracing::warn!(
-                "kafka.properties: {name} has no effect on tailsift's producer; remove it"
-            );
+        check_properties(&settings).map_err(|reason| properties.error(reason))?;
+        for sentence in ignored_properties(&settings) {
+            tracing::warn!("kafka.properties: {sentence}; remove it");
         }
         Ok(settings)
     }

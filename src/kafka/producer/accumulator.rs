@@ -108,7 +108,7 @@ impl Accumulator {
     /// For brokers that accept less than their topics' settings say.
     pub fn limit_batches(&mut self, bytes: usize) {
         for size in self.sizes.values_mut() {
-            size.max_uncompressed = size.max_uncompressed.min(bytes);
+            size.max_compressed = size.max_compressed.min(bytes);
         }
     }
 

@@ -14,6 +14,9 @@ use crate::kafka::{Error, KafkaSettings, Operation, Result, Topic};
 use crate::progress::ProgressRecord;
 use crate::reader::ThreadPool;
 
+/// After this epoch, the coordinator gives a transactional id another producer id.
+const LAST_EPOCH: i16 = i16::MAX - 1;
+
 /// A writer to some topics, usually in transactions. The first record opens a transaction.
 ///
 /// After any error, every call fails: whether the transaction committed may be unknown.
@@ -46,8 +49,10 @@ impl Producer {
         topics: &[&Topic],
         pool: Option<Arc<ThreadPool>>,
     ) -> Result<Self> {
-        let settings = ProducerSettings::new(kafka, guarantee).map_err(Error::Refused)?;
-        Self::on(Box::new(Sockets::new(kafka)?), settings, topics, pool)
+        let mut settings = ProducerSettings::new(kafka, guarantee).map_err(Error::Refused)?;
+        let sockets = Sockets::new(kafka)?;
+        sockets.prefer_reachable(&mut settings.bootstrap);
+        Self::on(Box::new(sockets), settings, topics, pool)
     }
 
     /// Like `connect`, on any network.
@@ -154,7 +159,20 @@ impl Producer {
             self.flush()?;
         }
         let pairs = records.into_iter().map(|record| (record.key, record.value));
-        self.send_pairs(progress, 0, pairs.collect())?;
+        let pairs = Vec::from_iter(pairs);
+        let repeat = (self.protocol.epoch() == LAST_EPOCH - 1).then(|| pairs.clone());
+        self.send_pairs(progress, 0, pairs)?;
+        self.end_transaction()?;
+        // An id that is left at its last epoch starts at 0 when it is next taken, and so would look
+        // new to `fence`. One more commit moves it to another producer id.
+        if let Some(pairs) = repeat.filter(|_| self.protocol.epoch() == LAST_EPOCH) {
+            self.send_pairs(progress, 0, pairs)?;
+            self.end_transaction()?;
+        }
+        Ok(())
+    }
+
+    fn end_transaction(&mut self) -> Result {
         self.flush()?;
         self.protocol.end_transaction();
         self.run_until(Operation::Transact("commit"), |producer| !producer.protocol.is_ending())

@@ -41,4 +41,6 @@ mod wire;
 pub use accumulator::{Records, Run};
 pub use client::{Capacity, Producer};
 pub use record_batch::{Headers, RecordWriter};
-pub use settings::{Guarantee, ProducerSettings, ignored_properties};
+pub use settings::{
+    Guarantee, ProducerSettings, check_producer_property, ignored_properties, parse_brokers,
+};

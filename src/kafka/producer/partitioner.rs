@@ -3,7 +3,7 @@
 use crc_fast::{CrcAlgorithm, checksum};
 
 /// A value of the property `partitioner`. The default agrees with Kafka's Java producer.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::EnumString)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Partitioner {
     Random,

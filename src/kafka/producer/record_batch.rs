@@ -23,7 +23,7 @@ const TRANSACTIONAL: i16 = 0x10;
 const PIECE_BYTES: usize = 32 << 10;
 
 /// A compression codec, with its number in a batch's attributes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Codec {
     None = 0,

@@ -4,6 +4,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use strum::VariantNames;
+
 use super::network::Address;
 use super::partitioner::Partitioner;
 use super::record_batch::{BatchCompression, Codec};
@@ -94,9 +96,8 @@ impl ProducerSettings {
         let codec = parse(settings, &["compression.type", "compression.codec"])?;
         let level = parse(settings, &["compression.level"])?.filter(|&level| level >= 0);
         let queue_kib = parse::<usize>(settings, &["queue.buffering.max.kbytes"])?;
-        let addresses = settings.brokers.split([',', ' ']).filter(|address| !address.is_empty());
         Ok(Self {
-            bootstrap: addresses.map(parse_address).collect::<Result<_, _>>()?,
+            bootstrap: parse_brokers(&settings.brokers)?,
             guarantee,
             timeout,
             commit_interval: settings.commit_interval,
@@ -110,18 +111,40 @@ impl ProducerSettings {
     }
 }
 
-/// The properties that are set and would have tuned a producer, but have no effect on this one.
-pub fn ignored_properties(settings: &KafkaSettings) -> Vec<&'static str> {
-    let is_set = |name: &&str| property(settings, &[name]).is_some();
-    let mut ignored = Vec::from_iter(IGNORED.into_iter().filter(is_set));
+/// A sentence for each property that is set and would have tuned a producer, but has no effect.
+pub fn ignored_properties(settings: &KafkaSettings) -> Vec<String> {
+    let mut ignored = Vec::from_iter(IGNORED.map(|name| (name, "on tailsift's producer")));
     if settings.delivery == Delivery::ExactlyOnce {
-        ignored.extend(["message.timeout.ms", "delivery.timeout.ms"].into_iter().filter(is_set));
+        let reason = "under exactly_once, where transaction.timeout.ms applies";
+        ignored.extend([("message.timeout.ms", reason), ("delivery.timeout.ms", reason)]);
     }
     let codec = parse(settings, &["compression.type", "compression.codec"]);
     if !matches!(codec, Ok(Some(Codec::Gzip | Codec::Zstd))) {
-        ignored.extend(Some("compression.level").filter(is_set));
+        ignored.push(("compression.level", "unless compression.type is gzip or zstd"));
     }
-    ignored
+    ignored.retain(|(name, _)| property(settings, &[name]).is_some());
+    ignored.iter().map(|(name, reason)| format!("{name} has no effect {reason}")).collect()
+}
+
+/// Says which values a property of the producer takes, if `value` is not one of them.
+pub fn check_producer_property(name: &str, value: &str) -> Result<(), String> {
+    let (value, name) = (value.trim(), name.strip_prefix("topic.").unwrap_or(name));
+    let choices = match name {
+        "compression.type" | "compression.codec" if value.parse::<Codec>().is_err() => {
+            Codec::VARIANTS
+        }
+        "partitioner" if value.parse::<Partitioner>().is_err() => Partitioner::VARIANTS,
+        "batch.size" | "queue.buffering.max.kbytes" if value.parse::<usize>().is_err() => {
+            return Err("expected a whole number, without a unit".into());
+        }
+        _ => return Ok(()),
+    };
+    Err(format!("expected one of {}", choices.join(", ")))
+}
+
+/// Reads `kafka.brokers`.
+pub fn parse_brokers(brokers: &str) -> Result<Vec<Address>, String> {
+    brokers.split([',', ' ']).filter(|address| !address.is_empty()).map(parse_address).collect()
 }
 
 /// `names` are the aliases of one property. librdkafka also takes them with `topic.` before them.
@@ -183,7 +206,12 @@ mod tests {
         let producer = ProducerSettings::new(&settings, Guarantee::Idempotence).unwrap();
         assert_eq!(producer.compression, BatchCompression { codec: Codec::Zstd, level: Some(7) });
         assert_eq!(producer.timeout, Duration::from_secs(3));
-        assert_eq!(ignored_properties(&settings), ["linger.ms", "delivery.timeout.ms"]);
-        assert_eq!(ignored_properties(&with(&[("compression.level", "7")])), ["compression.level"]);
+        let names = |settings| {
+            let sentences = ignored_properties(settings).into_iter();
+            Vec::from_iter(sentences.map(|sentence| sentence.split(' ').next().unwrap().to_owned()))
+        };
+        let with_level = with(&[("compression.level", "7")]);
+        assert_eq!(names(&settings), ["linger.ms", "delivery.timeout.ms"]);
+        assert_eq!(names(&with_level), ["compression.level"]);
     }
 }

@@ -3,10 +3,12 @@
 use super::properties::{Mechanism, Properties};
 use super::token::NO_TOKEN;
 use super::token_source::TokenSource;
-use crate::text::redact;
+use crate::text::{head, redact};
 
 /// The properties whose values are sent to a server, which might repeat them in an error.
 const SECRETS: [&str; 2] = ["sasl.password", "sasl.oauthbearer.client.secret"];
+
+const MAX_REASON_BYTES: usize = 1000;
 
 /// librdkafka starts its errors with these words, and the producer does the same.
 pub const HANDSHAKE_FAILED: &str = "SSL handshake failed";
@@ -23,7 +25,11 @@ const REJECTIONS: [&str; 4] =
     [SIGN_IN_FAILED, "invalid_token", "OAUTHBEARER authentication failed", "Authentication failed"];
 
 /// Phrases and their hints. The first entry with a phrase that occurs in the error's text applies.
-const HINTS: [(&[&str], &str); 6] = [
+const HINTS: [(&[&str], &str); 7] = [
+    (
+        &["Required feature not supported"],
+        "check that this port is a broker's, and not a controller's",
+    ),
     (&["not valid in current SASL state"], "this port does not use SASL; check security.protocol"),
     (&["mechanism handshake failed"], "set sasl.mechanism to one that the broker offers"),
     (
@@ -70,7 +76,8 @@ impl Explainer {
 
     /// Every error passes through here, so this also has a rejected token replaced.
     pub fn explain(&self, reason: &str) -> String {
-        let reason = self.redact(reason);
+        // A secret that was cut first would no longer be found.
+        let reason = head(&self.redact(reason), MAX_REASON_BYTES).to_string();
         if let Some(start) = reason.find(NO_TOKEN) {
             return reason[start..].into();
         }
@@ -113,6 +120,13 @@ fn hint_for(reason: &str, brokers: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_secret_that_a_broker_repeats_is_hidden_whole() {
+        let secret = "s3cr3t".repeat(400);
+        let explainer = Explainer { secrets: vec![secret.clone()], ..Explainer::default() };
+        assert_eq!(explainer.explain(&format!("bad token {secret}")), "bad token ***");
+    }
 
     #[test]
     fn only_an_address_that_the_cluster_gave_is_called_advertised() {

@@ -104,7 +104,7 @@ impl SaslSession {
             }
             Exchange::Sent => match challenge {
                 None | Some([]) => Ok(None),
-                Some(reason) => Err(String::from_utf8_lossy(reason).chars().take(500).collect()),
+                Some(reason) => Err(String::from_utf8_lossy(reason).into()),
             },
             Exchange::Ended => Err("the broker went on after the last message".into()),
         }

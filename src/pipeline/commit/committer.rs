@@ -8,14 +8,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::outbox::{CommitItem, Outbox};
 use super::publisher::Publisher;
 use super::takeover::TakeoverCheck;
 use crate::kafka::Error;
 use crate::monitor::{FileRow, TransactionStats};
-use crate::pipeline::transaction_limits::{TransactionLimits, TransactionSize};
+use crate::pipeline::transaction_limits::{BatchLimit, TransactionLimits, TransactionSize};
 use crate::pipeline::{Lane, LaneError, LaneResult};
 use crate::progress::{Position, ProgressRecord};
 use crate::record::FileId;
@@ -55,6 +55,8 @@ struct Transaction {
     stats: TransactionStats,
     size: TransactionSize,
     limits: TransactionLimits,
+    /// The files whose last batch was large.
+    large_files: HashSet<FileId>,
     /// When it should be committed, even if more is waiting.
     due: Option<Instant>,
     /// Until when more is waited for, if none is waiting.
@@ -66,19 +68,20 @@ impl Transaction {
     fn schedule(&mut self, item: &CommitItem) {
         let now = Instant::now();
         let is_large = item.bytes() >= SMALL_ITEM_BYTES;
-        let fill_time =
-            match item {
-                _ if is_large => self.limits.fill_time,
-                CommitItem::Update(update)
-                    if update.batch.is_some()
-                        && !self.positions.contains_key(&update.position.id) =>
-                {
-                    if update.from.offset > 0 { APPEND_TIMEOUT } else { SMALL_FILE_TIMEOUT }
-                }
-                // The end of a large file, or a change without records, goes with the rest.
-                _ if self.due.is_some() => return,
-                _ => SMALL_FILE_TIMEOUT,
-            };
+        let update = if let CommitItem::Update(update) = item { Some(update) } else { None };
+        let with_records = update.filter(|update| update.batch.is_some());
+        let fill_time = match with_records {
+            Some(update) if is_large => {
+                self.large_files.insert(update.position.id);
+                self.limits.fill_time
+            }
+            Some(update) if !self.large_files.remove(&update.position.id) => {
+                if update.from.offset > 0 { APPEND_TIMEOUT } else { SMALL_FILE_TIMEOUT }
+            }
+            // The end of a large file, or a change without records, goes with the rest.
+            _ if self.due.is_some() => return,
+            _ => SMALL_FILE_TIMEOUT,
+        };
         self.due = Some(self.due.map_or(now + fill_time, |due| due.min(now + fill_time)));
         self.expects_more = is_large.then_some(now + BACKLOG_TIMEOUT);
     }
@@ -91,7 +94,11 @@ impl Committer {
         takeover_check: Option<TakeoverCheck>,
         checkpoints: Checkpoints,
     ) -> Self {
-        publisher.producer.limit_batches(lane.limits().batch_bytes);
+        if let Some(limit) = lane.limits().batch_limit
+            && limit.topic_bytes == publisher.topic_bytes()
+        {
+            publisher.producer.limit_batches(limit.bytes);
+        }
         let (next_commit, postponed) = (Instant::now(), HashMap::default());
         Self { lane, publisher, takeover_check, checkpoints, next_commit, postponed }
     }
@@ -177,7 +184,8 @@ impl Committer {
     /// A timeout shows as any of several errors, so the transaction's age tells whether it was one.
     fn failed(&self, error: LaneError, size: TransactionSize, age: Duration) -> LaneError {
         if let LaneError::Kafka(Error::BatchTooLarge { bytes, .. }) = error {
-            self.lane.limits().batch_bytes = bytes / 2;
+            let topic_bytes = self.publisher.topic_bytes();
+            self.lane.limits().batch_limit = Some(BatchLimit { bytes: bytes / 2, topic_bytes });
             return LaneError::Temporary(format!("{error}, so smaller batches follow"));
         }
         if age < self.publisher.producer.capacity().spare_time / 2 {

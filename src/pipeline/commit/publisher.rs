@@ -55,12 +55,17 @@ impl Publisher {
         self.topics.data.partitions
     }
 
+    pub(super) fn topic_bytes(&self) -> usize {
+        self.topics.iter().map(|topic| topic.max_bytes).sum()
+    }
+
     pub fn commit(&mut self, records: Vec<ProgressRecord>) -> Result<(), Error> {
         self.producer.commit(&self.topics.progress, records)
     }
 
     /// Sends the records and the dead letters. `file_partition` is the same for all of a file.
     pub fn send(&mut self, batch: &Arc<Batch>, file_partition: u32) -> Result<(), Error> {
+        self.turn = self.turn.wrapping_add(1);
         let data = DataRecords {
             batch: batch.clone(),
             has_headers: self.pipeline.conversion.output.headers,
@@ -100,7 +105,6 @@ impl Publisher {
             if indexes.is_empty() {
                 continue;
             }
-            self.turn = self.turn.wrapping_add(1);
             let has_keys = destination == Destination::DeadLetters
                 || !self.pipeline.conversion.output.key.is_empty();
             let (count, partitioner) =

@@ -153,10 +153,11 @@ impl Metadata {
         self.backoff.fail(now);
     }
 
-    /// Counts a failed connection to any broker. Returns whether all have failed for too long.
-    pub fn count_failure(&mut self, now: Instant) -> bool {
+    /// Counts a failed connection to any broker. Returns whether each has failed, and whether that
+    /// has gone on for too long.
+    pub fn count_failure(&mut self, now: Instant) -> (bool, bool) {
         let (since, count) = self.failures.get_or_insert((now, 0));
         *count += 1;
-        *count > self.brokers.len() && now >= *since + RECONNECT_TIMEOUT
+        (*count >= self.brokers.len(), now >= *since + RECONNECT_TIMEOUT)
     }
 }

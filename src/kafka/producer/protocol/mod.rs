@@ -31,9 +31,11 @@ use super::record_batch::RecordBatch;
 use super::settings::ProducerSettings;
 use crate::kafka::error::unpack_code;
 use crate::kafka::{Error, Operation, Result};
+use crate::text::head;
 
 /// A request takes no further batch once it has this size. Brokers accept 100 MiB by default.
 const REQUEST_BYTES: usize = 2 << 20;
+const MAX_REASON_BYTES: usize = 500;
 
 /// The state of one producer, from its first request to its first error.
 pub struct Protocol {
@@ -124,7 +126,8 @@ impl Protocol {
             self.stalled_since = None;
         } else if clock.has_reached(*self.stalled_since.get_or_insert(now) + self.timeout) {
             let last = self.last_error.as_deref().unwrap_or("no broker answered");
-            return Err(self.unavailable(operation, &format!("timed out: {last}")));
+            return Err(self
+                .unavailable(operation, &format!("no progress for {:.1?}: {last}", self.timeout)));
         }
         if let Some(sent) = self.connections.waiting_since(&BrokerRoute::AnyBroker) {
             if clock.has_reached(sent + self.metadata.answer_timeout) {
@@ -209,11 +212,20 @@ impl Protocol {
             NetworkEvent::Closed { connection, error, may_have_arrived } => {
                 let Some((route, _)) = self.connections.find(connection) else { return Ok(()) };
                 let route = route.clone();
-                let Error::Unavailable(reason) = error else { return Err(error) };
-                if route == BrokerRoute::AnyBroker && self.metadata.count_failure(now) {
-                    return Err(self.unavailable(Operation::Connect, &reason));
+                let is_any_broker = route == BrokerRoute::AnyBroker;
+                let (have_all_failed, for_long) =
+                    if is_any_broker { self.metadata.count_failure(now) } else { (false, false) };
+                match error {
+                    Error::Unavailable(reason) if have_all_failed && for_long => {
+                        return Err(self.unavailable(Operation::Connect, &reason));
+                    }
+                    Error::Unavailable(reason) => self.last_error = Some(reason),
+                    // One broker's bad certificate matters only if no other broker will do.
+                    Error::Refused(reason) if is_any_broker && !have_all_failed => {
+                        self.last_error = Some(reason)
+                    }
+                    error => return Err(error),
                 }
-                self.last_error = Some(reason);
                 self.metadata.is_disconnected = true;
                 self.close(&route, may_have_arrived, now)
             }
@@ -372,6 +384,7 @@ impl Protocol {
             Err(error) => error,
         };
         let (known, reason) = unpack_code(code.code(), message.as_deref());
+        let reason = head(&reason, MAX_REASON_BYTES).to_string();
         if code.is_retriable() || code == ResponseError::ConcurrentTransactions {
             self.last_error = Some(reason);
             Ok(None)

@@ -1,13 +1,16 @@
 //! One connection to a broker: TCP, TLS, the versions, SASL, and then requests without waiting.
 
 use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::BytesMut;
+use futures::future::select_ok;
+use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
@@ -18,7 +21,7 @@ use kafka_protocol::protocol::{Decodable, HeaderVersion, StrBytes};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::codec::{self, ResponseReader};
 use super::frame::{RequestWriter, Sent, UnsupportedVersion, decode, read_frame};
@@ -30,6 +33,7 @@ use crate::kafka::{Error, KafkaSettings};
 
 /// Load balancers drop an idle connection after a few minutes, and tell neither side.
 const MAX_IDLE: Duration = Duration::from_secs(120);
+const RACE_DELAY: Duration = Duration::from_millis(100);
 /// A SASL session is used for this share of its lifetime, so that its last requests arrive in time.
 const SESSION_SHARE: f64 = 0.8;
 
@@ -73,15 +77,16 @@ impl BrokerConnector {
     ) {
         let unanswered = AtomicUsize::new(0);
         let report = |event| drop(events.send(event));
-        let outcome: Result<()> = async {
+        let work = async {
             while let Some(first) = requests.recv().await {
                 let connection = self.open(&address).await?;
                 let answered = |response| report(NetworkEvent::Answered(id, response));
                 connection.exchange(first, &mut requests, &unanswered, answered).await?;
             }
             Ok(())
-        }
-        .await;
+        };
+        let outcome = AssertUnwindSafe(work).catch_unwind().await;
+        let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("tailsift panicked, which is a bug")));
         if let Err(error) = outcome {
             let (error, may_have_arrived) =
                 (self.classify(&address, error), unanswered.into_inner() > 0);
@@ -103,6 +108,12 @@ impl BrokerConnector {
 
     async fn open(&self, address: &Address) -> Result<Connection> {
         let sasl = self.security.begin_sasl().await?;
+        timeout(TIMEOUT, self.handshake(address, sasl))
+            .await
+            .context("Connection setup timed out")?
+    }
+
+    async fn handshake(&self, address: &Address, sasl: Option<SaslSession>) -> Result<Connection> {
         let socket = self.connect(address).await?;
         socket.set_nodelay(true)?;
         let stream = self.security.encrypt(socket, &address.host).await?;
@@ -115,24 +126,39 @@ impl BrokerConnector {
         Ok(connection)
     }
 
-    /// Tries each address of the host in turn.
+    /// The index of the first of `addresses` at which a broker lets us sign in.
+    pub async fn first_reachable(self: Arc<Self>, addresses: Vec<Address>) -> Option<usize> {
+        let open = |(index, address)| self.open(address).map_ok(move |_| index);
+        race(addresses.iter().enumerate().map(open)).await.ok()
+    }
+
     async fn connect(&self, address: &Address) -> Result<TcpStream> {
         let is_allowed =
             |found: &SocketAddr| self.family != if found.is_ipv4() { "v6" } else { "v4" };
         let found =
             lookup_host((&*address.host, address.port)).await.context("Failed to resolve")?;
         let found = Vec::from_iter(found.filter(is_allowed));
-        let mut last_error = anyhow!("Failed to resolve an address of broker.address.family");
-        for target in &found {
-            // An address that never answers must leave time for the others.
-            let attempt = timeout(TIMEOUT / found.len() as u32, TcpStream::connect(target)).await;
-            match attempt.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-                Ok(socket) => return Ok(socket),
-                Err(error) => last_error = anyhow!("Connect to {target} failed: {error}"),
-            }
-        }
-        Err(last_error)
+        ensure!(!found.is_empty(), "Failed to resolve an address of broker.address.family");
+        let connect = |target| {
+            TcpStream::connect(target)
+                .map_err(move |error| anyhow!("Connect to {target} failed: {error}"))
+        };
+        race(found.into_iter().map(connect)).await
     }
+}
+
+/// The first of at least one attempt to succeed, or the last error. Each starts a little after the
+/// one before, so an address that never answers costs little.
+async fn race<T>(attempts: impl Iterator<Item = impl Future<Output = Result<T>>>) -> Result<T> {
+    let delayed = attempts.zip(0..).map(|(attempt, turn)| {
+        Box::pin(async move {
+            if turn > 0 {
+                sleep(RACE_DELAY * turn).await;
+            }
+            attempt.await
+        })
+    });
+    select_ok(delayed).await.map(|(first, _)| first)
 }
 
 /// A broker's refusal to let us sign in.

@@ -5,13 +5,14 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
+use futures::executor::block_on;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::connection::BrokerConnector;
 use crate::kafka::producer::network::{
-    ConnectionId, Network, NetworkAction, NetworkEvent, Request,
+    Address, ConnectionId, Network, NetworkAction, NetworkEvent, Request,
 };
 use crate::kafka::{KafkaSettings, Result};
 
@@ -37,6 +38,15 @@ impl Sockets {
         let (sender, events) = channel();
         let connector = Arc::new(BrokerConnector::new(settings)?);
         Ok(Self { connector, open: BTreeMap::new(), tasks: JoinSet::new(), sender, events })
+    }
+
+    /// Puts a broker that answers first in `addresses`. The protocol tries one at a time, and
+    /// would wait seconds for each that is silent.
+    pub fn prefer_reachable(&self, addresses: &mut [Address]) {
+        if addresses.len() > 1 {
+            let search = RUNTIME.spawn(self.connector.clone().first_reachable(addresses.into()));
+            addresses.rotate_left(block_on(search).ok().flatten().unwrap_or(0));
+        }
     }
 }
 
