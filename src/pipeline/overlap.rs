@@ -29,6 +29,8 @@ const MAX_CHECKED: usize = 1 << 20;
 pub struct OtherPipelines {
     own_name: Arc<str>,
     conflicts: Vec<Conflict>,
+    /// The names of those that have the same `source`, whether or not they conflict.
+    pub(super) on_same_source: Vec<Arc<str>>,
     /// It is found on first use, on the pipeline's own thread.
     overlaps: Arc<OnceLock<Overlaps>>,
 }
@@ -68,8 +70,12 @@ struct Base {
 
 /// In these methods, `own` is the source of the pipeline that asks.
 impl OtherPipelines {
-    pub(super) fn new(own_name: Arc<str>, conflicts: Vec<Conflict>) -> Self {
-        Self { own_name, conflicts, overlaps: Arc::default() }
+    pub(super) fn new(
+        own_name: Arc<str>,
+        conflicts: Vec<Conflict>,
+        on_same_source: Vec<Arc<str>>,
+    ) -> Self {
+        Self { own_name, conflicts, on_same_source, overlaps: Arc::default() }
     }
 
     /// Whether a reload has left the overlapping pipelines as they were. A new one refuses to start

@@ -92,8 +92,12 @@ impl Pipeline {
         for index in 0..pipelines.len() {
             let own = &pipelines[index];
             let others = pipelines.iter().filter(|other| other.name != own.name);
-            let conflicts = others.filter_map(|other| own.conflict_with(other)).collect();
-            pipelines[index].others = OtherPipelines::new(own.name.clone(), conflicts);
+            let conflicts = others.clone().filter_map(|other| own.conflict_with(other)).collect();
+            let on_same_source =
+                others.filter(|other| other.location.address == own.location.address);
+            let on_same_source = on_same_source.map(|other| other.name.clone()).collect();
+            pipelines[index].others =
+                OtherPipelines::new(own.name.clone(), conflicts, on_same_source);
         }
     }
 

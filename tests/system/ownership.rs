@@ -218,8 +218,10 @@ fn pipelines_that_filter_may_read_one_file_into_one_topic() {
         (["max = 0", "min = 1"].map(rule), "a.csv", csv(0..2)),
     ] {
         let pipeline = Pipeline::with(&own);
-        add_other(&pipeline, &format!("source = 'inbox'\ntopic = '{}'\n{other}", pipeline.topic));
         pipeline.write(name, content);
+        pipeline.run_once();
+        // The second finds the positions of the first, which must not look like a change of name.
+        add_other(&pipeline, &format!("source = 'inbox'\ntopic = '{}'\n{other}", pipeline.topic));
         pipeline.run_once();
         pipeline.expect_ids_in_any_order(0..2);
     }

@@ -1,26 +1,10 @@
 //! SIGHUP while records flow.
 
 use std::fs;
-use std::process::Command;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 
-use crate::support::{Feed, Pipeline, assert_same, csv, eventually, ids, run, variable};
-
-/// The id and epoch of each producer that has written to the topic. A restart raises the epoch.
-fn producer_of(pipeline: &Pipeline) -> Vec<String> {
-    pipeline.await_records(1);
-    let mut tool = Command::new("java");
-    tool.arg("-cp").arg(format!("{}/*", variable("TAILSIFT_TEST_KAFKA_LIBS")));
-    tool.args(["org.apache.kafka.tools.TransactionsCommand", "--bootstrap-server"]);
-    tool.args([&pipeline.kafka.address, "describe-producers", "--topic", &pipeline.topic]);
-    let table = run(tool.args(["--partition", "0"])).success().stdout;
-    let rows = table.lines().skip(1);
-    let producers: Vec<_> =
-        rows.map(|row| Vec::from_iter(row.split_whitespace().take(2)).join(" ")).collect();
-    assert!(!producers.is_empty(), "{table}");
-    producers
-}
+use crate::support::{Feed, Pipeline, assert_same, csv, eventually, ids};
 
 #[test]
 fn reloads_under_load_lose_nothing_and_leave_an_unchanged_pipeline_alone() {
@@ -31,7 +15,7 @@ fn reloads_under_load_lose_nothing_and_leave_an_unchanged_pipeline_alone() {
     let [unchanged, changed, removed] = ["inbox", "changed", "removed"].map(feed);
     let mut daemon = pipeline.start();
     daemon.await_metric("records_published_total", &[("pipeline", "removed")], 1.0);
-    let producer = producer_of(&pipeline);
+    pipeline.await_records(1);
 
     let added_topic = pipeline.add_neighbour("added");
     let added = feed("added");
@@ -64,7 +48,9 @@ fn reloads_under_load_lose_nothing_and_leave_an_unchanged_pipeline_alone() {
     let written = removed.stop();
     assert_same(&ids(&pipeline.kafka.await_json(&removed_topic, written as usize)), 0..written);
     pipeline.expect_ids(0..unchanged.stop());
-    assert_eq!(producer_of(&pipeline), producer, "the unchanged pipeline was restarted");
+    let starts = |topic: &str| daemon.log().matches(&format!(" into {topic} ")).count();
+    assert_eq!(starts(&changed_topic), 2);
+    assert_eq!(starts(&pipeline.topic), 1, "the unchanged pipeline was restarted");
     daemon.terminate();
 }
 

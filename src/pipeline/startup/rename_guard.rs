@@ -25,7 +25,9 @@ const SILENCE_POLL: Duration = Duration::from_millis(200);
 pub fn check(pipeline: &Pipeline, source: &dyn Source, state: &ProgressState) -> LaneResult {
     let topic = &*pipeline.topics.data;
     let writers = state.first_runs.iter().filter(|(_, first_run)| first_run.topic == topic);
-    let others: BTreeSet<Scope> = writers.map(|((scope, _), _)| scope.clone()).collect();
+    let mut others: BTreeSet<Scope> = writers.map(|((scope, _), _)| scope.clone()).collect();
+    // A pipeline that still reads this source is not an earlier name of this one.
+    others.retain(|scope| !pipeline.others.on_same_source.contains(&scope.pipeline));
     if others.is_empty() || pipeline.start.is_some() {
         return Ok(());
     }

@@ -16,7 +16,7 @@ use crate::kafka::producer::network::{
 };
 use crate::kafka::producer::record_batch::{Headers, RecordBatch};
 use crate::kafka::producer::settings::{Guarantee, ProducerSettings};
-use crate::kafka::{KafkaSettings, Operation};
+use crate::kafka::{Error, KafkaSettings, Operation};
 use crate::seeds::seeds;
 
 const COMMITS: u32 = 4;
@@ -209,5 +209,24 @@ fn each_broker_gets_its_turn_although_all_of_them_answer() {
         assert_eq!(metadata.any_broker(&mut Clock::new(now)), Some(expected));
         metadata.try_next_broker(now);
         now += Duration::from_secs(1);
+    }
+}
+
+#[test]
+fn a_broker_that_refuses_the_connection_ends_the_producer_only_if_all_do() {
+    let kafka = KafkaSettings { brokers: "broker:0,broker:1".into(), ..KafkaSettings::default() };
+    let settings = ProducerSettings::new(&kafka, Guarantee::None).unwrap();
+    let (mut protocol, mut now) = (Protocol::new(&settings, Vec::new()), Instant::now());
+    let error = Error::Refused("the certificate has expired".into());
+    for (port, outcome) in [(0, Ok(())), (1, Err(error.clone()))] {
+        now += Duration::from_secs(1);
+        protocol.poll(Operation::Connect, now).unwrap();
+        let Some(NetworkAction::Send(connection, asked, _)) = protocol.take_actions().last() else {
+            panic!("no broker was asked");
+        };
+        assert_eq!(asked, address(port));
+        let closed =
+            NetworkEvent::Closed { connection, error: error.clone(), may_have_arrived: false };
+        assert_eq!(protocol.handle(closed, now), outcome);
     }
 }

@@ -56,6 +56,11 @@ impl Coordinator {
         }
     }
 
+    /// Whether the next owner would get epoch 0, as the first owner of an id does.
+    pub fn would_look_new(&self) -> bool {
+        self.producer.epoch >= MAX_EPOCH
+    }
+
     pub fn new_id(&mut self) -> ProducerId {
         self.last_id += 1;
         ProducerId { id: self.last_id, epoch: 0 }

@@ -204,6 +204,12 @@ impl Driver {
                 *reported = Progress::of(&position).max(*reported);
             }
             world.cluster.check();
+            if self.scenario.version == TransactionVersion::V2
+                && self.scenario.is_transactional()
+                && matches!(self.scenario.severity, Severity::Moves)
+            {
+                assert!(!world.cluster.coordinator.would_look_new(), "the id is at its last epoch");
+            }
             let idle = match world.time.random.u8(..16) {
                 // No first process stays stopped for so long that the leaders forget its id.
                 0 | 1 if max_commits == usize::MAX => 2 * PRODUCER_EXPIRY,
