@@ -68,14 +68,12 @@ pub struct ProgressReader {
     pub state: ProgressState,
     /// It has been read as far as `state` goes.
     pub log: ProgressLog,
-    reader: TopicReader,
+    pub reader: TopicReader,
 }
 
 impl ProgressReader {
     pub fn open(log: ProgressLog, state: ProgressState) -> Result<Self> {
         let reader = log.open()?;
-        // This waits for a connection. Asked for offsets without one, librdkafka pauses for 0.7 s.
-        reader.partitions()?;
         Ok(Self { state, log, reader })
     }
 

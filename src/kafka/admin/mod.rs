@@ -133,12 +133,7 @@ impl<'a> Cluster<'a> {
 
     /// Whether anything was ever written to the topic, even if it has expired since.
     pub fn was_written_to(&self, topic: &Topic) -> Result<bool> {
-        for partition in 0..topic.partitions {
-            if self.probe.high_watermark(&topic.name, partition.cast_signed())? > 0 {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        self.probe.was_written_to(topic)
     }
 
     /// The addresses that the brokers advertise, all of which answer. Any `topic` will do.

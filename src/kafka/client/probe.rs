@@ -9,7 +9,7 @@ use rdkafka::metadata::Metadata;
 use super::acls;
 use super::context::{Context, KafkaClient, TIMEOUT};
 use crate::kafka::security::hints::ANOTHER_HOST;
-use crate::kafka::{Error, KafkaSettings, Operation, Result};
+use crate::kafka::{Error, KafkaSettings, Operation, Result, Topic};
 
 /// A client that only asks questions. It also sees uncommitted offsets.
 pub struct Probe {
@@ -82,6 +82,16 @@ impl Probe {
     pub fn high_watermark(&self, topic: &str, partition: i32) -> Result<i64> {
         let watermarks = self.client.fetch_watermarks(topic, partition, TIMEOUT);
         Ok(watermarks.map_err(|error| self.explain(Operation::Describe(topic), &error))?.1)
+    }
+
+    /// Whether anything was ever written to the topic, even if it has expired since.
+    pub fn was_written_to(&self, topic: &Topic) -> Result<bool> {
+        for partition in 0..topic.partitions {
+            if self.high_watermark(&topic.name, partition.cast_signed())? > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub fn allows(&self, operation: Operation) -> Option<bool> {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use super::stall::StallTimer;
 use crate::kafka::client::{Context, KafkaClient, Probe, TIMEOUT};
 use crate::kafka::parallel::both;
-use crate::kafka::{Error, KafkaSettings, Operation, Result};
+use crate::kafka::{Error, KafkaSettings, Operation, Result, Topic};
 
 /// Long enough for the broker to time out a dead writer's transaction.
 const OPEN_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(40);
@@ -20,6 +21,7 @@ const OPEN_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(40);
 const MAX_STALL: Duration = Duration::from_secs(60);
 /// During a stall the partition's leader must show this often that it still answers.
 const LEADER_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+const CONNECT_WAIT: Duration = Duration::from_millis(250);
 
 /// The point at which a read of a partition ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,6 +46,8 @@ pub struct TopicReader {
     topic: Arc<str>,
     consumer: KafkaClient<BaseConsumer<Context>>,
     probe: Probe,
+    /// Set once both clients have had the time to connect.
+    is_connected: AtomicBool,
 }
 
 impl TopicReader {
@@ -65,12 +69,26 @@ impl TopicReader {
             ("isolation.level", "read_committed"),
         ];
         let consumer = KafkaClient::new(&settings.client_config(&defaults, &fixed))?;
-        Ok(Self { topic: topic.clone(), consumer, probe: Probe::new(settings)? })
+        Ok(Self {
+            topic: topic.clone(),
+            consumer,
+            probe: Probe::new(settings)?,
+            is_connected: false.into(),
+        })
     }
 
-    /// Zero if the topic does not exist.
+    /// Zero if the topic does not exist. This also waits for both clients to connect.
     pub fn partitions(&self) -> Result<u32> {
-        self.probe.partitions(&self.topic).map(Option::unwrap_or_default)
+        // Only the probe's error is used, since it is the one that explains itself.
+        let connect = || self.consumer.fetch_metadata(Some(&self.topic), CONNECT_WAIT).is_ok();
+        let (_, partitions) = both(connect, || self.probe.partitions(&self.topic));
+        self.is_connected.store(partitions.is_ok(), Relaxed);
+        partitions.map(Option::unwrap_or_default)
+    }
+
+    /// Whether anything was ever written to another topic. It needs no new connection.
+    pub fn was_written_to(&self, topic: &Topic) -> Result<bool> {
+        self.probe.was_written_to(topic)
     }
 
     /// Visits a partition's records from the offset `from`, and returns the offset to go on from.
@@ -147,6 +165,10 @@ impl TopicReader {
     /// A consumer's end is the start of the first open transaction. Positions that were committed
     /// after it stay hidden until it ends, and going on without them would send records twice.
     fn extent(&self, partition: i32, until: ReadUntil) -> Result<(i64, i64)> {
+        // Asked for offsets without a connection, librdkafka pauses for 0.7 s.
+        if !self.is_connected.load(Relaxed) {
+            self.partitions()?;
+        }
         let visible =
             || self.check(self.consumer.fetch_watermarks(&self.topic, partition, TIMEOUT));
         if until == ReadUntil::Visible {
@@ -192,7 +214,7 @@ fn is_harmless(error: &KafkaError) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kafka::{EmbeddedBroker, ProgressLog, Topic};
+    use crate::kafka::{EmbeddedBroker, ProgressLog};
     use crate::progress::ProgressRecord;
 
     /// A broker that has yet to get the last records behaves as a new leader does.

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::file_match::find_continuation;
 use super::rename_guard;
-use crate::kafka::{Cluster, Delivery, Producer, ProgressLog, ProgressReader, ReadUntil, Topic};
+use crate::kafka::{Delivery, Producer, ProgressLog, ProgressReader, ReadUntil, Topic};
 use crate::pipeline::{Lane, LaneError, LaneResult, Pipeline, Start, default_progress_topic};
 use crate::progress::{Position, ProgressRecord, ProgressState, Scope};
 use crate::source::Source;
@@ -27,7 +27,7 @@ const REMEDIES: &str = "set start = \"beginning\" to send every file again, or s
 pub fn begin(lane: &Lane, data: &Topic, progress: &mut ProgressReader) -> LaneResult {
     let pipeline = &*lane.pipeline;
     check(pipeline, &*lane.source, &lane.scope, &progress.state)?;
-    if has_run_before(lane, data, &progress.state)? {
+    if has_run_before(lane, data, progress)? {
         thread::sleep(OTHER_START_TIMEOUT);
         progress.read(ReadUntil::Everything)?;
         if progress.state.started.contains(&lane.scope) {
@@ -93,14 +93,13 @@ pub fn lost_positions(pipeline: &Pipeline) -> LaneError {
     ))
 }
 
-fn has_run_before(lane: &Lane, data: &Topic, state: &ProgressState) -> LaneResult<bool> {
-    let pipeline = &*lane.pipeline;
+fn has_run_before(lane: &Lane, data: &Topic, progress: &ProgressReader) -> LaneResult<bool> {
+    let (pipeline, state) = (&*lane.pipeline, &progress.state);
     // Release 0.1.0 stored its claim and took the id even if it then refused to start.
     if pipeline.kafka.delivery == Delivery::AtLeastOnce || state.claims.contains_key(&lane.scope) {
         return Ok(false);
     }
-    let cluster = Cluster::connect(&pipeline.kafka)?;
-    if !cluster.was_written_to(data)? {
+    if !progress.reader.was_written_to(data)? {
         return Ok(false);
     }
     let asked =
