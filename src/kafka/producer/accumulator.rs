@@ -70,7 +70,8 @@ struct BatchSize {
 
 #[derive(Default)]
 struct OpenBatch {
-    runs: Vec<(Arc<dyn Records>, Vec<u32>)>,
+    /// Each list, the indexes in it, and their timestamp.
+    runs: Vec<(Arc<dyn Records>, Vec<u32>, i64)>,
     bytes: usize,
     /// The accumulator's `memory_seen` at the time.
     opened_at: u64,
@@ -117,8 +118,10 @@ impl Accumulator {
         records: &Arc<dyn Records>,
         runs: impl Iterator<Item = (Partition, Run)>,
     ) {
+        // `dlq replay` orders records by their timestamps, so these must not wait for the build.
+        let time = jiff::Timestamp::now().as_millisecond();
         for (partition, run) in runs.filter(|(_, run)| !run.indexes.is_empty()) {
-            self.add_run(records, &partition, run);
+            self.add_run(records, &partition, run, time);
         }
         self.memory_seen += records.memory_bytes() as u64;
         if self.memory_seen > self.oldest + self.window_bytes {
@@ -126,7 +129,7 @@ impl Accumulator {
         }
     }
 
-    fn add_run(&mut self, records: &Arc<dyn Records>, partition: &Partition, run: Run) {
+    fn add_run(&mut self, records: &Arc<dyn Records>, partition: &Partition, run: Run, time: i64) {
         let target = self.sizes[&partition.topic].target();
         let record_bytes = run.bytes.div_ceil(run.indexes.len()).max(1);
         let mut rest = &run.indexes[..];
@@ -137,7 +140,7 @@ impl Accumulator {
             let room = target.saturating_sub(batch.bytes) / record_bytes;
             // A record that is larger than the target gets a batch of its own.
             let count = room.max(usize::from(batch.runs.is_empty())).min(rest.len());
-            batch.runs.push((records.clone(), rest[..count].into()));
+            batch.runs.push((records.clone(), rest[..count].into(), time));
             batch.bytes += count * record_bytes;
             self.bytes += count * record_bytes;
             rest = &rest[count..];
@@ -164,7 +167,7 @@ impl Accumulator {
         let (size, compression, bytes) =
             (self.sizes[&partition.topic], self.compression, batch.bytes);
         let job = move || {
-            let count = batch.runs.iter().map(|(_, indexes)| indexes.len()).sum();
+            let count = batch.runs.iter().map(|(_, indexes, _)| indexes.len()).sum();
             Built { partition, batches: batch.build(0..count, size, compression), bytes }
         };
         self.building.push_back(match &self.pool {
@@ -210,10 +213,14 @@ impl OpenBatch {
         let batch =
             RecordBatch::build(compression, expected_bytes.min(size.max_compressed), |writer| {
                 let mut start = 0;
-                for (records, indexes) in &self.runs {
+                for (records, indexes, time) in &self.runs {
                     let within =
                         |position: usize| position.saturating_sub(start).min(indexes.len());
-                    records.write(&indexes[within(range.start)..within(range.end)], writer);
+                    let part = &indexes[within(range.start)..within(range.end)];
+                    if !part.is_empty() {
+                        writer.set_time(*time);
+                        records.write(part, writer);
+                    }
                     start += indexes.len();
                 }
             });

@@ -45,11 +45,17 @@ pub struct BatchCompression {
 pub struct RecordBatch {
     bytes: Vec<u8>,
     codec: Codec,
-    /// In milliseconds since 1970. All records have this time.
-    timestamp: i64,
+    times: Times,
     pub records: u32,
     /// The size that the batch would have without compression.
     pub uncompressed_bytes: usize,
+}
+
+/// The timestamps of a batch's records, in milliseconds since 1970.
+#[derive(Debug, Clone, Copy, Default)]
+struct Times {
+    first: i64,
+    max: i64,
 }
 
 /// The fields of a header that say who wrote the batch, and in what order.
@@ -73,6 +79,9 @@ pub struct RecordWriter<'a> {
     piece: Vec<u8>,
     records: u32,
     written_bytes: usize,
+    times: Times,
+    /// The time of the next record, relative to the first. The clock can go back.
+    time_delta: i64,
 }
 
 impl RecordBatch {
@@ -84,18 +93,23 @@ impl RecordBatch {
     ) -> Self {
         let mut bytes = Vec::with_capacity(capacity);
         bytes.resize(HEADER_BYTES, 0);
-        let mut counts = (0, 0);
+        let mut totals = (0, 0, Times::default());
         let compressed = compression.compress(&mut bytes, |compressor| {
-            let mut writer =
-                RecordWriter { compressor, piece: Vec::new(), records: 0, written_bytes: 0 };
+            let mut writer = RecordWriter {
+                compressor,
+                piece: Vec::new(),
+                records: 0,
+                written_bytes: 0,
+                times: Times::default(),
+                time_delta: 0,
+            };
             fill(&mut writer);
             writer.flush();
-            counts = (writer.records, HEADER_BYTES + writer.written_bytes);
+            totals = (writer.records, HEADER_BYTES + writer.written_bytes, writer.times);
         });
         compressed.expect("compressing into memory does not fail");
-        let (records, uncompressed_bytes) = counts;
-        let timestamp = jiff::Timestamp::now().as_millisecond();
-        Self { bytes, codec: compression.codec, timestamp, records, uncompressed_bytes }
+        let (records, uncompressed_bytes, times) = totals;
+        Self { bytes, codec: compression.codec, times, records, uncompressed_bytes }
     }
 
     pub fn size(&self) -> usize {
@@ -114,8 +128,8 @@ impl RecordBatch {
         header.put_u32(0); // The CRC follows below.
         header.put_i16(self.codec as i16 | if is_transactional { TRANSACTIONAL } else { 0 });
         header.put_u32(self.records - 1);
-        header.put_i64(self.timestamp);
-        header.put_i64(self.timestamp);
+        header.put_i64(self.times.first);
+        header.put_i64(self.times.max);
         header.put_i64(producer.id);
         header.put_i16(producer.epoch);
         header.put_i32(first_sequence);
@@ -182,13 +196,24 @@ impl Headers {
 }
 
 impl RecordWriter<'_> {
+    /// Sets the timestamp of the records that follow, of which there must be at least one.
+    pub(super) fn set_time(&mut self, milliseconds: i64) {
+        if self.records == 0 {
+            self.times = Times { first: milliseconds, max: milliseconds };
+        }
+        self.times.max = self.times.max.max(milliseconds);
+        self.time_delta = milliseconds - self.times.first;
+    }
+
     #[inline(always)]
     pub fn write(&mut self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &Headers) {
-        // The attributes are unused, and the record's time is that of its batch.
-        const ATTRIBUTES_AND_TIME: [u8; 2] = [0, 0];
+        const NO_ATTRIBUTES: u8 = 0;
+        // In zigzag encoding, a negative number is as long as its complement.
+        let time_bytes = varint_bytes(self.time_delta.max(!self.time_delta) as usize);
         let field_bytes =
             |field: Option<&[u8]>| field.map_or(1, |bytes| varint_bytes(bytes.len()) + bytes.len());
-        let length = ATTRIBUTES_AND_TIME.len()
+        let length = size_of_val(&NO_ATTRIBUTES)
+            + time_bytes
             + varint_bytes(self.records as usize)
             + field_bytes(key)
             + field_bytes(value)
@@ -196,7 +221,8 @@ impl RecordWriter<'_> {
             + headers.bytes.len();
         let out = &mut self.piece;
         write_varint(length, out);
-        out.extend_from_slice(&ATTRIBUTES_AND_TIME);
+        out.push(NO_ATTRIBUTES);
+        avro::write_long(self.time_delta, out);
         write_varint(self.records as usize, out);
         write_field(key, out);
         write_field(value, out);
@@ -253,13 +279,16 @@ mod tests {
                 (random.u8(..8) > 0).then(|| vec![random.u8(..); length])
             };
             let written = Vec::from_iter((0..200).map(|_| (field(), field())));
+            let times =
+                || (0..).map(|step: i64| 1_000_000 + (step * 7919 + 500) % 20_000 - step % 3 * 64);
             let mut headers = Headers::default();
             headers.push("name", "value");
             let batch = RecordBatch::build(
                 BatchCompression { codec: Codec::None, level: None },
                 0,
                 |writer| {
-                    for (key, value) in &written {
+                    for ((key, value), time) in written.iter().zip(times()) {
+                        writer.set_time(time);
                         writer.write(key.as_deref(), value.as_deref(), &headers);
                     }
                 },
@@ -270,6 +299,7 @@ mod tests {
                 batch.finish(Sequencing { producer, first_sequence: 40, is_transactional: true });
             let read = RecordBatchDecoder::decode(&mut bytes).unwrap().records;
             assert_eq!((read.len(), bytes.len()), (written.len(), 0));
+            assert!(read.iter().zip(times()).all(|(record, time)| record.timestamp == time));
             for ((record, (key, value)), sequence) in read.iter().zip(&written).zip(40..) {
                 assert_eq!(record.key.as_deref(), key.as_deref());
                 assert_eq!(record.value.as_deref(), value.as_deref());
