@@ -1,6 +1,7 @@
 //! The description of a topic, as a pipeline needs it and as the brokers have it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Error;
 
@@ -20,6 +21,9 @@ pub enum TopicPurpose {
     /// The consumer group hands out one partition for each lane.
     Progress {
         lanes: u16,
+    },
+    History {
+        retention: Duration,
     },
 }
 
@@ -43,6 +47,8 @@ pub struct Topic {
     pub is_compacted: bool,
     /// It has a `compression.type` of its own, so a broker may compress each batch again.
     pub is_recompressed: bool,
+    /// The age at which it deletes a record. Nothing if it does not, or if that is not known.
+    pub retention: Option<Duration>,
 }
 
 impl Topic {
@@ -54,6 +60,7 @@ impl Topic {
             max_bytes: USUAL_TOPIC_BYTES,
             is_compacted: true,
             is_recompressed: true,
+            retention: None,
         }
     }
 }

@@ -8,11 +8,14 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use crate::progress::{FileState, Position};
+use crate::record::FileId;
 
 /// The number of files in each state, their backlog, and the few files that are shown.
 #[derive(Debug, Clone, Default)]
 pub struct FileStats {
     pub files: [u64; FileState::VARIANTS.len()],
+    /// The files that the last listing found to be older than `ignore_older`.
+    pub ignored: u64,
     pub backlog_bytes: u64,
     pub oldest_unread: Option<Timestamp>,
     pub shown: Vec<FileRow>,
@@ -21,6 +24,8 @@ pub struct FileStats {
 /// One file, as the status page and `files list` show it.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct FileRow {
+    /// Nothing for a file that has no position yet.
+    pub id: Option<FileId>,
     pub path: Arc<str>,
     pub state: FileState,
     pub offset: u64,
@@ -29,14 +34,22 @@ pub struct FileRow {
     pub published: u64,
     pub dead_lettered: u64,
     pub dropped: u64,
+    /// Records that were published in spite of a fault.
+    pub warned: u64,
     pub modified: Timestamp,
+    pub arrived: Option<Timestamp>,
+    /// When it finished, failed or was rejected.
+    pub loaded: Option<Timestamp>,
     pub error: Option<String>,
+    /// Why a waiting file has not been begun.
+    pub waits_for: Option<&'static str>,
 }
 
 impl From<&Position> for FileRow {
     fn from(position: &Position) -> Self {
         let counts = position.bookmark.counts;
         Self {
+            id: Some(position.id),
             path: position.path.clone(),
             state: position.state,
             offset: position.offset(),
@@ -45,7 +58,11 @@ impl From<&Position> for FileRow {
             published: counts.published,
             dead_lettered: counts.dead_lettered,
             dropped: counts.dropped,
+            warned: counts.warned,
             modified: position.modified,
+            arrived: position.arrived,
+            loaded: position.loaded,
+            waits_for: None,
             error: position.failure.as_ref().map(|failure| failure.reason.clone()),
         }
     }
@@ -58,7 +75,7 @@ impl FileStats {
     pub fn rank(state: FileState, modified: Timestamp) -> (u8, Reverse<Timestamp>) {
         let urgency = match state {
             FileState::Reading => 0,
-            FileState::Failed => 1,
+            FileState::Failed | FileState::Rejected => 1,
             FileState::Tailing => 2,
             FileState::Waiting => 3,
             FileState::Finished => 4,
@@ -81,6 +98,7 @@ impl FileStats {
 
     pub fn merge(mut self, other: &Self) -> Self {
         self.files.iter_mut().zip(other.files).for_each(|(sum, count)| *sum += count);
+        self.ignored += other.ignored;
         self.add_backlog(other.backlog_bytes, other.oldest_unread.unwrap_or_default());
         self.show(other.shown.iter().cloned());
         self

@@ -33,6 +33,7 @@ fn add_pipeline(series: &Series, pipeline: &PipelineMonitor) -> Result<()> {
         ("read_bytes_total", "Bytes of input.", totals.bytes),
         ("lost_bytes_total", "Bytes deleted or truncated before they were read.", *lost_bytes),
         ("files_finished_total", "Files committed to their end.", totals.files_finished),
+        ("files_rejected_total", "Files that did not pass accept.", totals.files_rejected),
         ("files_late_total", "Files sent after one that comes later in file_order.", *late_files),
         ("source_errors_total", "Failures to list, read, move or delete.", status.source_errors),
     ] {
@@ -59,6 +60,7 @@ fn add_pipeline(series: &Series, pipeline: &PipelineMonitor) -> Result<()> {
     for (state, count) in FileState::VARIANTS.iter().zip(file_stats.files) {
         files.with_label_values(&[state.to_string()]).set(count as f64);
     }
+    series.gauge("files_ignored", "Files older than ignore_older.", file_stats.ignored as f64)?;
     let seconds = |time: Option<Timestamp>| time.unwrap_or_default().as_duration().as_secs_f64();
     let (backlog, oldest) = (file_stats.backlog_bytes as f64, seconds(file_stats.oldest_unread));
     series.gauge("backlog_bytes", "Bytes found and not yet committed.", backlog)?;

@@ -12,6 +12,7 @@ use tracing::{error, info, warn};
 use super::samples::DeadLetterSamples;
 use super::transaction_stats::CommitTotals;
 use super::{FileRow, FileStats, Liveness, PipelinePhase, TransactionStats};
+use crate::progress::FileState;
 
 /// Dead letters are logged in one summary for each such interval.
 const SUMMARY_INTERVAL: Duration = Duration::from_secs(10);
@@ -159,9 +160,12 @@ impl PipelineMonitor {
     pub fn committed(&self, stats: TransactionStats, duration: Duration) {
         let TransactionStats { totals, groups, ended } = stats;
         let pipeline = &*self.name;
-        for FileRow { path, read, published, dead_lettered, dropped, error, .. } in ended {
+        for FileRow { path, state, read, published, dead_lettered, dropped, error, .. } in ended {
             match error {
                 None => info!(pipeline, read, published, dead_lettered, dropped, "finished {path}"),
+                Some(reason) if state == FileState::Rejected => {
+                    error!(pipeline, "rejected {path}: {reason}")
+                }
                 Some(reason) => error!(pipeline, "cannot read {path}: {reason}"),
             }
         }

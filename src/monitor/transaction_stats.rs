@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use super::FileRow;
 use super::samples::DeadLetterSamples;
+use crate::progress::FileState;
 use crate::record::{Batch, Counts, KindCounts};
 
 /// The sums of records, bytes and files over some transactions.
@@ -16,6 +17,7 @@ pub struct CommitTotals {
     pub warnings: KindCounts,
     pub files_finished: u64,
     pub files_failed: u64,
+    pub files_rejected: u64,
 }
 
 impl AddAssign for CommitTotals {
@@ -27,6 +29,7 @@ impl AddAssign for CommitTotals {
         self.warnings += other.warnings;
         self.files_finished += other.files_finished;
         self.files_failed += other.files_failed;
+        self.files_rejected += other.files_rejected;
     }
 }
 
@@ -50,11 +53,12 @@ impl TransactionStats {
         }
     }
 
-    /// Counts a file that has finished or failed.
+    /// Counts a file that has finished, failed or been rejected.
     pub fn add_ended_file(&mut self, file: FileRow) {
-        match file.error {
-            Some(_) => self.totals.files_failed += 1,
-            None => self.totals.files_finished += 1,
+        match file.state {
+            FileState::Failed => self.totals.files_failed += 1,
+            FileState::Rejected => self.totals.files_rejected += 1,
+            _ => self.totals.files_finished += 1,
         }
         self.ended.push(file);
     }

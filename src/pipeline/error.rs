@@ -14,6 +14,7 @@ pub type RunResult = Result<UnfinishedFiles, LaneError>;
 pub struct UnfinishedFiles {
     /// Listing, reading or moving them failed.
     pub with_source_errors: u64,
+    /// They are failed or rejected.
     pub failed: u64,
     /// A writer still has them open.
     pub open: u64,

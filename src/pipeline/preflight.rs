@@ -4,7 +4,7 @@
 use anyhow::{Context, anyhow};
 
 use super::Pipeline;
-use super::commit::{check_compaction, check_schema};
+use super::commit::{check_compaction, check_schema, find_history, without_history};
 use crate::kafka::{
     Cluster, Delivery, Error, Operation, Producer, ReadUntil, TopicPurpose, TopicSpec,
 };
@@ -44,11 +44,21 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn
     let source = crate::source::open(&pipeline.location);
     if let Some(cluster) = cluster {
         let mut state = pipeline.empty_state_here();
-        for &wanted in pipeline.wanted_topics().iter() {
+        let mut topics = pipeline.wanted_topics();
+        let wanted_history = topics.history.take();
+        for &wanted in topics.iter() {
             let name = format!("topic {}", wanted.name);
             let mut risks = Vec::new();
             report.add(name.clone(), topic(pipeline, cluster, wanted, &mut state, &mut risks));
             risks.into_iter().for_each(|risk| report.warn(name.clone(), risk));
+        }
+        if let Some(wanted) = wanted_history {
+            let name = format!("topic {}", wanted.name);
+            match history_topic(pipeline, cluster, wanted) {
+                Ok(Finding::Fine(text)) => report.add(name, Ok(text)),
+                Ok(Finding::Warning(text)) => report.warn(name, text),
+                Err(error) => report.add(name, Err(error.into())),
+            }
         }
         if pipeline.kafka.delivery == Delivery::ExactlyOnce {
             report.add("transactions".into(), transactions(pipeline));
@@ -109,6 +119,27 @@ fn topic(
     }
     *risks = cluster.risks(wanted)?;
     Ok(format!("{}, {acls}", count(found.partitions.into(), "partition")))
+}
+
+/// The result of a check that can also end in a warning.
+enum Finding {
+    Fine(String),
+    Warning(String),
+}
+
+fn history_topic(
+    pipeline: &Pipeline,
+    cluster: &Cluster,
+    wanted: TopicSpec,
+) -> Result<Finding, Error> {
+    if pipeline.kafka.create_topics && matches!(cluster.find(wanted), Ok(None)) {
+        return match cluster.check_creation(&wanted) {
+            Ok(()) => Ok(Finding::Fine("it will be created".into())),
+            Err(error) => without_history(pipeline, error).map(Finding::Warning),
+        };
+    }
+    let (_, warning) = find_history(pipeline, cluster, || cluster.get(wanted))?;
+    Ok(warning.map_or(Finding::Fine("it can keep the history".into()), Finding::Warning))
 }
 
 fn positions(
@@ -186,7 +217,9 @@ fn files(pipeline: &Pipeline, source: &dyn Source) -> CheckResult {
             _ => {}
         }
     }
-    source.check_after(&pipeline.location.after, &entries)?;
+    if pipeline.location.removes_files() {
+        source.check_removal(&entries)?;
+    }
     Ok(match entries.len() {
         0 => "no file to read yet".into(),
         MAX_FILES => format!("at least {MAX_FILES} files"),

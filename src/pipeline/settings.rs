@@ -12,8 +12,8 @@ use crate::monitor::PipelineDescription;
 use crate::output::{RegistryError, TimeUnits};
 use crate::progress::{Owner, ProgressState, Scope};
 use crate::reader::{ConversionSettings, ErrorPolicy};
-use crate::source::{After, SourceSettings};
-use crate::tracker::FileOrder;
+use crate::source::SourceSettings;
+use crate::tracker::{Acceptance, AgeLimit, FileOrder};
 
 /// The settings of one pipeline: a source, its topics, and how its records are converted.
 #[derive(Clone)]
@@ -34,6 +34,12 @@ pub struct Pipeline {
     /// Nothing unless it is set explicitly, which also asks for strict order without a key.
     pub file_order: Option<FileOrder>,
     pub max_record_bytes: Option<usize>,
+    pub accept: Option<Acceptance>,
+    /// How long the history topic is to remember a file.
+    pub history: Duration,
+    pub ignore_older: Option<AgeLimit>,
+    /// In message bytes a second.
+    pub rate_limit: Option<u64>,
     pub others: OtherPipelines,
     /// Changes with any setting. It covers secrets, so it must not leave the process.
     pub identity: u64,
@@ -67,18 +73,35 @@ pub struct TopicSet<T> {
     pub dead_letters: T,
     pub progress: T,
     pub events: Option<T>,
+    pub history: Option<T>,
 }
 
 impl<T> TopicSet<T> {
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
-        [&self.data, &self.dead_letters, &self.progress].into_iter().chain(&self.events)
+    /// Each topic, with the setting that names it.
+    pub fn with_settings(&self) -> impl Iterator<Item = (&'static str, &T)> {
+        let all = [
+            ("topic", Some(&self.data)),
+            ("dead_letter_topic", Some(&self.dead_letters)),
+            ("progress_topic", Some(&self.progress)),
+            ("events_topic", self.events.as_ref()),
+            ("history_topic", self.history.as_ref()),
+        ];
+        all.into_iter().filter_map(|(setting, topic)| Some((setting, topic?)))
     }
 
-    /// The reverse of `iter`.
-    pub fn from_ordered(items: Vec<T>) -> Self {
-        let mut items = items.into_iter();
-        let mut next = || items.next().expect("a pipeline has at least three topics");
-        Self { data: next(), dead_letters: next(), progress: next(), events: items.next() }
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.with_settings().map(|(_, topic)| topic)
+    }
+
+    /// Calls `convert` in the order of `iter`.
+    pub fn map<'a, U>(&'a self, mut convert: impl FnMut(&'a T) -> U) -> TopicSet<U> {
+        TopicSet {
+            data: convert(&self.data),
+            dead_letters: convert(&self.dead_letters),
+            progress: convert(&self.progress),
+            events: self.events.as_ref().map(&mut convert),
+            history: self.history.as_ref().map(convert),
+        }
     }
 }
 
@@ -102,7 +125,7 @@ impl Pipeline {
     }
 
     fn conflict_with(&self, other: &Self) -> Option<Conflict> {
-        let removes = |pipeline: &Self| pipeline.location.after != After::Keep;
+        let removes = |pipeline: &Self| pipeline.location.removes_files();
         let drops = |Self { conversion, .. }: &Self| {
             [conversion.on_error, conversion.on_violation].contains(&ErrorPolicy::Drop)
         };
@@ -110,7 +133,7 @@ impl Pipeline {
             || drops(other)
             || self.conversion.format.records != other.conversion.format.records;
         let consequence = if removes(self) || removes(other) {
-            "`after` would move or delete it before both have read it".into()
+            "`after` or rejected_to would move or delete it before both have read it".into()
         } else if self.topics.data == other.topics.data && !filters {
             format!("its records would reach {} twice", self.topics.data)
         } else {
@@ -136,6 +159,12 @@ impl Pipeline {
             "order is not kept between lanes, so a key's records from two files can arrive in \
              either order; set lanes = 1, or file_order = \"any\" to accept that",
         )
+    }
+
+    /// Whether the pipeline must not run without its history topic. One that only moves or deletes
+    /// files may, since release 0.1.0 needed no such topic.
+    pub fn needs_history(&self) -> bool {
+        self.accept.is_some()
     }
 
     pub fn progress_log(&self) -> ProgressLog {
@@ -204,12 +233,15 @@ impl Pipeline {
     }
 
     pub fn wanted_topics(&self) -> TopicSet<TopicSpec<'_>> {
-        let TopicSet { data, dead_letters, progress, events } = &self.topics;
+        let TopicSet { data, dead_letters, progress, events, history } = &self.topics;
         let wanted = |name, purpose| TopicSpec { name, purpose, data_topic: data };
         TopicSet {
             data: wanted(data, TopicPurpose::Records),
             dead_letters: wanted(dead_letters, TopicPurpose::DeadLetters),
             progress: wanted(progress, TopicPurpose::Progress { lanes: self.lanes }),
+            history: history
+                .as_deref()
+                .map(|name| wanted(name, TopicPurpose::History { retention: self.history })),
             events: events.as_deref().map(|name| wanted(name, TopicPurpose::Records)),
         }
     }

@@ -60,6 +60,9 @@ impl Supervisor {
         let Some(topics) = retries.persist(report, find)? else {
             return Ok(UnfinishedFiles::default());
         };
+        if let Some(warning) = &topics.history_warning {
+            tracing::warn!(pipeline = &*self.pipeline.name, "{warning}");
+        }
         let Some((scope, mut progress)) = retries.persist(report, || self.choose_scope())? else {
             return Ok(UnfinishedFiles::default());
         };
@@ -156,7 +159,7 @@ impl Supervisor {
             let attempt = || {
                 // A topic's limit or its partitions may be why the last attempt failed.
                 let find = || Destinations::find(&lane.pipeline, false);
-                let Destinations { topics, conversion } =
+                let Destinations { topics, conversion, .. } =
                     fresh_topics.take().map_or_else(find, Ok)?;
                 let ownership = startup.own(&lane, topics)?;
                 event_loop::run(&lane, &self.lister, conversion, ownership, &own_stop)

@@ -11,6 +11,7 @@
 //!
 //! Release 0.1.0 rejects every unknown kind. While it may still be running, add fields instead.
 
+mod history;
 mod packed;
 mod position;
 mod record;
@@ -19,8 +20,9 @@ mod state;
 #[cfg(test)]
 mod tests;
 
+pub use history::{HistoryEntry, HistoryEvent};
 pub use packed::{PackedPosition, Packer};
 pub use position::{FileFailure, FileState, FormerPath, Position};
-pub use record::{Claim, FirstRun, Owner, ProgressRecord, Scope, UnreadableRecord};
+pub use record::{Approval, Claim, FirstRun, Owner, ProgressRecord, Scope, UnreadableRecord};
 pub use resolved::{LetterId, Resolution, ResolvedLetters};
 pub use state::ProgressState;

@@ -37,8 +37,10 @@ impl Packer {
             (id.0, path, inode, former, version, size, state, failure, partition),
             (compressed, incomplete, uncounted, superseded, leaving),
             (time(position.modified), time(position.since), position.gone.map(time)),
+            (position.arrived.map(time), position.loaded.map(time)),
+            (position.replaces.map(|id| id.0), position.checked, position.accepted_version),
             (pack_cursor(cursor), &position.earlier_versions),
-            (counts.published, counts.dead_lettered, counts.dropped, counts.skipped),
+            (counts.published, counts.dead_lettered, counts.dropped, counts.skipped, counts.warned),
             (fingerprint, restart, announced),
             (position.bookmark.uncounted, position.bookmark.last_record_end.map(record_end)),
         );
@@ -70,8 +72,10 @@ impl PackedPosition {
             (id, path, inode, former, version, size, state, failure, partition),
             (compressed, incomplete, uncounted, superseded, leaving),
             (modified, since, gone),
+            (arrived, loaded),
+            (replaces, checked, accepted_version),
             (cursor, earlier_versions),
-            (published, dead_lettered, dropped, skipped),
+            (published, dead_lettered, dropped, skipped, warned),
             (fingerprint, restart, announced),
             (has_uncounted_records, last_record_end),
         ) = postcard::from_bytes(&self.bytes).expect("pack wrote these bytes");
@@ -81,7 +85,7 @@ impl PackedPosition {
             fingerprint,
             announced,
         };
-        let counts = Counts { published, dead_lettered, dropped, skipped };
+        let counts = Counts { published, dead_lettered, dropped, skipped, warned };
         Position {
             id: FileId(id),
             path,
@@ -92,6 +96,11 @@ impl PackedPosition {
             earlier_versions,
             modified: time(modified),
             since: time(since),
+            arrived: Option::map(arrived, time),
+            loaded: Option::map(loaded, time),
+            replaces: Option::map(replaces, FileId),
+            checked,
+            accepted_version,
             state,
             failure,
             bookmark: Bookmark {
@@ -134,13 +143,15 @@ mod tests {
     fn every_field_comes_back() {
         let stored = r#"{"path":"/a","inode":1,"former":{"path":"/b","inode":2},"version":3,"size":4,"earlier_versions":[2],
             "modified":"2027-01-01T00:00:00.5Z","since":"1960-01-01T00:00:00Z","state":"failed",
+            "arrived":"2027-01-01T00:00:01Z","loaded":"2027-01-01T00:00:02Z","accepted_version":9,
+            "replaces":"00000000000000ff","checked":{"length":1,"checksum":2},
             "failure":{"reason":"why","settings":5},"partition":6,"gone":"2027-01-02T00:00:00Z"}"#;
         let mut position =
             Position { id: FileId::new(7, "/a"), ..serde_json::from_str(stored).unwrap() };
         let Bookmark { cursor, fingerprint, counts, restart, announced, .. } =
             &mut position.bookmark;
         fingerprint.update(&[b'\n'; 9000]);
-        *counts = Counts { published: 8, dead_lettered: 9, dropped: 10, skipped: 11 };
+        *counts = Counts { published: 8, dead_lettered: 9, dropped: 10, skipped: 11, warned: 7 };
         (cursor.offset, cursor.lines, cursor.after_cr, cursor.nesting.depth) = (12, 13, true, 14);
         (restart.stored, *announced) = (15, Some(16));
         position.bookmark.uncounted = true;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
 use crate::format::{Layout, names_format};
-use crate::record::{Bookmark, FileId, is_default};
+use crate::record::{Bookmark, ContentId, FileId, is_default};
 
 /// The state of a file, as it is stored and shown.
 #[derive(
@@ -22,6 +22,15 @@ pub enum FileState {
     Tailing,
     Finished,
     Failed,
+    /// It did not pass `accept`.
+    Rejected,
+}
+
+impl FileState {
+    /// Whether nothing more is read until the file or the settings change.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Finished | Self::Failed | Self::Rejected)
+    }
 }
 
 /// All that is stored of one file: how far it has been read, and how to recognise it.
@@ -46,6 +55,22 @@ pub struct Position {
     pub earlier_versions: Vec<u64>,
     /// The modification time when the file was first seen.
     pub since: Timestamp,
+    /// When the file came, or when more was added to it after it had finished. Unlike `modified`,
+    /// an uploader cannot set it. Release 0.1.0 stored none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub arrived: Option<Timestamp>,
+    /// When the file last finished, failed or was rejected.
+    #[serde(skip_serializing_if = "is_default")]
+    pub loaded: Option<Timestamp>,
+    /// The file that had this path before.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaces: Option<FileId>,
+    /// The content that `accept` judged last. For an unreadable file it is the readable part.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checked: Option<ContentId>,
+    /// The version that passed `accept`, and so is not judged again after a restart.
+    #[serde(skip_serializing_if = "is_default")]
+    pub accepted_version: Option<u64>,
     pub state: FileState,
     #[serde(skip_serializing_if = "is_default")]
     pub failure: Option<Box<FileFailure>>,
@@ -83,7 +108,7 @@ pub struct FormerPath {
     pub inode: u64,
 }
 
-/// The reason why a file is failed.
+/// The reason why a file is failed or rejected.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileFailure {
     pub reason: String,
@@ -111,6 +136,12 @@ impl Position {
         self.gone.is_none() && !self.superseded
     }
 
+    /// The content that was read, or that was rejected.
+    pub fn content(&self) -> ContentId {
+        let rejected = self.checked.filter(|_| self.state == FileState::Rejected);
+        rejected.unwrap_or(self.bookmark.fingerprint.content())
+    }
+
     /// An object in a bucket has none.
     pub fn has_inode(&self) -> bool {
         self.inode != 0
@@ -125,7 +156,7 @@ impl Position {
     /// How many bytes of the file, as it is stored, are accounted for.
     pub fn stored_offset(&self) -> u64 {
         match self.state {
-            FileState::Finished | FileState::Failed => self.size,
+            state if state.has_ended() => self.size,
             _ if self.compressed => self.bookmark.restart.stored,
             _ => self.offset(),
         }

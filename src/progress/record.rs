@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Position, ResolvedLetters};
 use crate::format::FormatMemory;
-use crate::record::{FileId, is_default};
+use crate::record::{ContentId, FileId, is_default};
 use crate::schema::Inferred;
 
 const VERSION: u32 = 1;
@@ -49,6 +49,24 @@ pub enum ProgressKey {
     Rewound(Arc<str>, FileId),
     /// `ResolvedLetters`, under a number that is unique to this record.
     Resolved(Arc<str>, u64),
+    /// An `Approval`, under the id of the file that was rejected.
+    Approval(Arc<str>, FileId),
+}
+
+/// The word of `files accept` that this content, at this path, is published without passing
+/// `accept`. It holds for one file, whose lane then deletes it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approval {
+    pub path: Arc<str>,
+    pub content: ContentId,
+}
+
+/// A stored value that a release skips if it does not know the kind.
+#[derive(Serialize)]
+struct Optional<T> {
+    optional: bool,
+    #[serde(flatten)]
+    body: T,
 }
 
 /// A lane's first run.
@@ -124,15 +142,7 @@ pub struct ProgressRecord {
 
 impl ProgressRecord {
     fn new(key: &ProgressKey, body: &impl Serialize) -> Self {
-        #[derive(Serialize)]
-        struct Versioned<T> {
-            v: u32,
-            #[serde(flatten)]
-            body: T,
-        }
-        let value = serde_json::to_vec(&Versioned { v: VERSION, body })
-            .expect("stored types have string keys");
-        Self { key: key.to_string(), value: Some(value) }
+        Self { key: key.to_string(), value: Some(encode(body)) }
     }
 
     pub fn position(scope: &Scope, position: &Position) -> Self {
@@ -190,6 +200,25 @@ impl ProgressRecord {
     pub fn rewound(pipeline: &Arc<str>, id: FileId) -> Self {
         Self::new(&ProgressKey::Rewound(pipeline.clone(), id), &Rewound { time: Timestamp::now() })
     }
+
+    pub fn approval(pipeline: &Arc<str>, id: FileId, body: &Approval) -> Self {
+        Self::new(&ProgressKey::Approval(pipeline.clone(), id), &Optional { optional: true, body })
+    }
+
+    pub fn forget_approval(pipeline: &Arc<str>, id: FileId) -> Self {
+        Self { key: ProgressKey::Approval(pipeline.clone(), id).to_string(), value: None }
+    }
+}
+
+/// Writes a value with its version.
+pub(super) fn encode(body: &impl Serialize) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        v: u32,
+        #[serde(flatten)]
+        body: T,
+    }
+    serde_json::to_vec(&Versioned { v: VERSION, body }).expect("stored types have string keys")
 }
 
 /// Reads a value, after making sure that it is of this version.
@@ -237,6 +266,7 @@ impl fmt::Display for ProgressKey {
             Self::Lanes(pipeline, count) => write!(f, "lanes/{pipeline}/{count}"),
             Self::Resolved(pipeline, unique) => write!(f, "settled/{pipeline}/{unique}"),
             Self::Rewound(pipeline, id) => write!(f, "void/{pipeline}/{id}"),
+            Self::Approval(pipeline, id) => write!(f, "approval/{pipeline}/{id}"),
         }
     }
 }
@@ -249,9 +279,11 @@ impl ProgressKey {
             | Self::FirstRun(scope, _)
             | Self::Claim(scope)
             | Self::Heartbeat(scope, _) => Some(scope),
-            Self::InferredTypes(..) | Self::Lanes(..) | Self::Rewound(..) | Self::Resolved(..) => {
-                None
-            }
+            Self::InferredTypes(..)
+            | Self::Lanes(..)
+            | Self::Rewound(..)
+            | Self::Resolved(..)
+            | Self::Approval(..) => None,
         }
     }
 
@@ -275,6 +307,7 @@ impl ProgressKey {
             ["lanes", pipeline, count] => Self::Lanes(pipeline.into(), count.parse().ok()?),
             ["settled", pipeline, unique] => Self::Resolved(pipeline.into(), unique.parse().ok()?),
             ["void", pipeline, id] => Self::Rewound(pipeline.into(), id.parse().ok()?),
+            ["approval", pipeline, id] => Self::Approval(pipeline.into(), id.parse().ok()?),
             _ => return None,
         })
     }

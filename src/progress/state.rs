@@ -8,7 +8,8 @@ use serde::de::IgnoredAny;
 
 use super::record::{Columns, Heartbeat, Lanes, ProgressKey, decode, is_optional};
 use super::{
-    Claim, FirstRun, PackedPosition, Packer, Position, ResolvedLetters, Scope, UnreadableRecord,
+    Approval, Claim, FirstRun, PackedPosition, Packer, Position, ResolvedLetters, Scope,
+    UnreadableRecord,
 };
 use crate::format::FormatMemory;
 use crate::record::FileId;
@@ -38,6 +39,7 @@ pub struct ProgressState {
     /// Each number of lanes that the pipeline has run with, and whether those lanes are retired.
     pub lane_counts: BTreeMap<u16, bool>,
     pub rewound: HashSet<FileId>,
+    pub approvals: BTreeMap<FileId, Approval>,
     /// Nothing unless they were asked for, since there can be many.
     pub resolved: Option<BTreeMap<u64, ResolvedLetters>>,
     packer: Packer,
@@ -130,6 +132,12 @@ impl ProgressState {
             (ProgressKey::Rewound(_, id), Some(value)) => {
                 decode::<IgnoredAny>(value)?;
                 self.rewound.insert(id);
+            }
+            (ProgressKey::Approval(pipeline, id), value) if pipeline == self.pipeline => {
+                match value {
+                    Some(value) => self.approvals.insert(id, decode(value)?),
+                    None => self.approvals.remove(&id),
+                };
             }
             (_, Some(value)) => drop(decode::<IgnoredAny>(value)?),
             (_, None) => {}

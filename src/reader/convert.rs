@@ -360,6 +360,7 @@ impl<'a> Converter<'a> {
         if matches!(outcome, Outcome::Encoded) {
             if policy.publishes() {
                 batch.warnings[faults[0].kind] += 1;
+                batch.counts.warned += 1;
                 return Ok(());
             }
             batch.messages.pop();

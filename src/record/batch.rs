@@ -20,11 +20,19 @@ pub struct Counts {
     /// Rows that are not records.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped: u64,
+    /// Those of `published` that have a fault.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warned: u64,
 }
 
 impl Counts {
     pub fn read(&self) -> u64 {
         self.published + self.dead_lettered + self.dropped
+    }
+
+    /// The records with a fault, whatever became of them.
+    pub fn bad(&self) -> u64 {
+        self.dead_lettered + self.dropped + self.warned
     }
 }
 
@@ -34,6 +42,7 @@ impl AddAssign for Counts {
         self.dead_lettered += other.dead_lettered;
         self.dropped += other.dropped;
         self.skipped += other.skipped;
+        self.warned += other.warned;
     }
 }
 

@@ -38,6 +38,14 @@ pub enum FaultKind {
     TooLarge,
     SplitRecord,
     UnreadableFile,
+    RejectedFile,
+}
+
+impl FaultKind {
+    /// Whether the fault is about a whole file, so that its dead letter holds no record.
+    pub fn is_of_file(self) -> bool {
+        matches!(self, Self::UnreadableFile | Self::RejectedFile)
+    }
 }
 
 /// One thing that is wrong with a record. A fault that is read back has its kind as text, since a

@@ -20,6 +20,13 @@ pub struct Fingerprint {
     marks: [u64; 2],
 }
 
+/// The length and the checksum of a file's decompressed content.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ContentId {
+    pub length: u64,
+    pub checksum: u64,
+}
+
 impl Fingerprint {
     /// How many of a file's first bytes `shares_head` can compare.
     pub const HEAD_BYTES: u64 = HEAD_LENGTHS[3];
@@ -64,9 +71,13 @@ impl Fingerprint {
         self.length += bytes.len() as u64;
     }
 
+    pub fn content(&self) -> ContentId {
+        ContentId { length: self.length, checksum: self.checksum }
+    }
+
     /// Whether both cover the same bytes.
     pub fn matches(&self, other: &Self) -> bool {
-        (self.length, self.checksum) == (other.length, other.checksum)
+        self.content() == other.content()
     }
 
     /// Whether both start alike, at every checkpoint that both reach.

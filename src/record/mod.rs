@@ -13,7 +13,7 @@ pub use batch::{Batch, Counts, DeadLetterMessage, Destination, Message, Span};
 pub use bookmark::{Bookmark, Cursor, Nesting, RecordEnd, RestartPoint};
 pub use fault::{Fault, FaultKind, KindCounts, fault_label};
 pub use fault_groups::{FaultGroup, FaultGroups};
-pub use fingerprint::Fingerprint;
+pub use fingerprint::{ContentId, Fingerprint};
 pub use origin::{FileId, MetadataField, Origin, RecordLocation};
 pub use read_at::ReadAt;
 pub use value::{Field, Value};

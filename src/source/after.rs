@@ -5,6 +5,8 @@ use crate::record::FileId;
 
 /// Starts the hidden name of a file that is about to be moved or deleted.
 pub const ASIDE_PREFIX: &str = ".tailsift-";
+/// Ends the name of the report beside a file in `rejected_to`.
+pub const REPORT_SUFFIX: &str = ".faults.json";
 
 /// What happens to a finished file.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

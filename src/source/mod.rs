@@ -22,7 +22,7 @@ use anyhow::Context;
 use itertools::Itertools;
 
 use after::ASIDE_PREFIX;
-pub use after::{After, with_id};
+pub use after::{After, REPORT_SUFFIX, with_id};
 use bucket::Bucket;
 pub use bucket::{SMALL_FILE_BYTES, SMALL_FILES_BUDGET};
 pub use directory::Directory;

@@ -75,7 +75,7 @@ pub struct Selection {
     excluded_names: GlobSet,
     /// Matched against relative and whole paths.
     excluded_paths: GlobSet,
-    move_to: Option<String>,
+    target_folders: Vec<String>,
 }
 
 impl Selection {
@@ -107,7 +107,10 @@ impl Selection {
             default_exclusions,
             excluded_names: names.build()?,
             excluded_paths: paths.build()?,
-            move_to: settings.after.move_to().map(|folder| folder.trim_end_matches('/').into()),
+            target_folders: settings
+                .target_folders()
+                .map(|folder| folder.trim_end_matches('/').into())
+                .collect(),
         })
     }
 
@@ -124,7 +127,7 @@ impl Selection {
         let name = split_path(path).1;
         self.default_exclusions.iter().any(|default| default.matches(name))
             || self.excluded_names.is_match(name)
-            || self.move_to.as_deref() == Some(path)
+            || self.target_folders.iter().any(|folder| folder == path)
             || by_path()
     }
 

@@ -14,6 +14,8 @@ pub struct SourceSettings {
     pub marker: Option<Marker>,
     pub follow_links: bool,
     pub after: After,
+    /// The folder for rejected and failed files.
+    pub rejected_to: Option<String>,
     /// A bucket's options, under object_store's names.
     pub store: BTreeMap<String, String>,
 }
@@ -21,5 +23,14 @@ pub struct SourceSettings {
 impl SourceSettings {
     pub fn is_bucket(&self) -> bool {
         is_url(&self.address)
+    }
+
+    pub fn removes_files(&self) -> bool {
+        self.after != After::Keep || self.rejected_to.is_some()
+    }
+
+    /// The folders that files are moved to. They are no part of the source.
+    pub fn target_folders(&self) -> impl Iterator<Item = &str> {
+        self.after.move_to().into_iter().chain(self.rejected_to.as_deref())
     }
 }

@@ -94,9 +94,19 @@ pub trait Source: Send + Sync {
     /// Where nothing can be set aside, only `version` is touched.
     fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()>;
 
-    /// Fails if `after` is known to lack a permission that it needs for these files. It changes
-    /// nothing.
-    fn check_after(&self, _after: &After, _entries: &[Entry]) -> anyhow::Result<()> {
+    /// Like `dispose`, but it moves the file to `folder` and writes `report` beside it.
+    fn reject(
+        &self,
+        path: &str,
+        id: FileId,
+        version: u64,
+        folder: &str,
+        report: &[u8],
+    ) -> io::Result<()>;
+
+    /// Fails if a permission is known to be missing that moving or deleting these files needs. It
+    /// changes nothing.
+    fn check_removal(&self, _entries: &[Entry]) -> anyhow::Result<()> {
         Ok(())
     }
 

@@ -8,6 +8,8 @@
 //! `jobs::identify` whether it has been seen before. `docs/architecture.md` has the diagram of
 //! states.
 
+mod acceptance;
+mod age_limit;
 mod completeness;
 mod files;
 mod jobs;
@@ -25,6 +27,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use self::acceptance::{Acceptance, BadLimit};
+pub use self::age_limit::AgeLimit;
 pub use self::completeness::usual_settle;
 use self::files::{CommittedPart, Listing};
 pub use self::jobs::{Job, JobContext, JobKind, JobReport, Removals};

@@ -41,6 +41,8 @@ pub fn file_stats(tracker: &TrackerState) -> FileStats {
         path: entry.path.clone(),
         size: entry.meta.size,
         modified: entry.meta.modified,
+        arrived: Some(entry.meta.changed),
+        waits_for: Some(waits_for(entry)),
         ..FileRow::default()
     });
     stats.show(shown.into_iter().map(|(_, track)| row(track)).chain(objects).chain(waiting));
@@ -52,14 +54,17 @@ pub fn unfinished(tracker: &TrackerState) -> Vec<(Arc<str>, &'static str)> {
         track.is_attached() && track.read_state().is_some_and(|state| state.failing_since.is_none())
     };
     let tracked = tracker.tracks.iter().filter(is_unsettled).filter_map(Track::read_state);
-    let reason = |entry: &Entry| match entry.admission {
-        Admission::Unmarked => (entry.path.clone(), "its done_marker is missing"),
-        _ => (entry.path.clone(), "it has not settled, or a process has it open for writing"),
-    };
     let entries = tracked.map(|state| &state.entry).chain(waiting_files(tracker));
-    let mut files = Vec::from_iter(entries.map(reason));
+    let mut files = Vec::from_iter(entries.map(|entry| (entry.path.clone(), waits_for(entry))));
     files.sort();
     files
+}
+
+fn waits_for(entry: &Entry) -> &'static str {
+    match entry.admission {
+        Admission::Unmarked => "its done_marker is missing",
+        _ => "it has not settled, or a process has it open for writing",
+    }
 }
 
 fn waiting_files(tracker: &TrackerState) -> impl Iterator<Item = &Entry> {
@@ -106,7 +111,13 @@ fn row(track: &Track) -> FileRow {
         published: counts.published,
         dead_lettered: counts.dead_lettered,
         dropped: counts.dropped,
-        error: row.error.filter(|_| state == FileState::Failed),
+        warned: counts.warned,
+        error: row.error.filter(|_| state.has_ended()),
+        waits_for: match &track.phase {
+            _ if state != FileState::Waiting => None,
+            Phase::Following(Step::Waiting, read) => Some(waits_for(&read.entry)),
+            _ => Some("it is in the queue"),
+        },
         ..row
     }
 }

@@ -15,7 +15,6 @@ use crate::kafka::Producer;
 use crate::monitor::FileRow;
 use crate::pipeline::Pipeline;
 use crate::progress::{Owner, Position, ProgressRecord, Scope};
-use crate::record::FileId;
 use crate::source::Selection;
 
 /// The subcommands of `files`.
@@ -57,7 +56,6 @@ struct ListedFile<'a> {
     pipeline: &'a str,
     /// Nothing for a shared source.
     node: Option<&'a str>,
-    id: FileId,
     #[serde(flatten)]
     file: FileRow,
     /// The file was deleted, or another has its path now.
@@ -110,7 +108,7 @@ impl<'a> ListedFile<'a> {
     fn new(Scope { pipeline, owner }: &'a Scope, position: &Position) -> Self {
         let node = if let Owner::Node(node) = owner { Some(&**node) } else { None };
         let gone = !position.is_current();
-        Self { pipeline, node, id: position.id, file: position.into(), gone }
+        Self { pipeline, node, file: position.into(), gone }
     }
 
     fn cells(self) -> Vec<String> {

@@ -16,6 +16,7 @@ use crate::text::count;
 pub struct RunSummary {
     files: u64,
     failed_files: u64,
+    rejected_files: u64,
     read: u64,
     published: u64,
     dead_lettered: u64,
@@ -51,7 +52,8 @@ impl RunSummary {
         };
         let mut failed_now = 0;
         for Status { totals, .. } in statuses {
-            summary.files += totals.files_finished + totals.files_failed;
+            summary.files += totals.files_finished + totals.files_failed + totals.files_rejected;
+            summary.rejected_files += totals.files_rejected;
             summary.read += totals.counts.read();
             summary.published += totals.counts.published;
             summary.dead_lettered += totals.counts.dead_lettered;
@@ -62,15 +64,17 @@ impl RunSummary {
         }
         let left =
             results.iter().flatten().copied().reduce(|sum, more| sum + more).unwrap_or_default();
-        if left.failed > failed_now {
+        let unread_now = failed_now + summary.rejected_files;
+        if left.failed > unread_now {
             tracing::warn!(
-                "{} that failed earlier stayed unread; `tailsift files list` shows why",
-                count(left.failed - failed_now, "file")
+                "{} that failed or was rejected earlier stayed unread; `tailsift files list` shows why",
+                count(left.failed - unread_now, "file")
             );
         }
         summary.files += left.open + left.with_source_errors;
         summary.failed_files = failed_now + left.with_source_errors;
-        summary.has_failed |= summary.failed_files > 0 || results.iter().any(Result::is_err);
+        summary.has_failed |=
+            summary.failed_files + summary.rejected_files > 0 || results.iter().any(Result::is_err);
         summary
     }
 
@@ -83,8 +87,12 @@ impl RunSummary {
                     .map(HumanCount);
             let (files, records, size) =
                 (count(self.files, "file"), count(self.read, "record"), HumanBytes(self.bytes));
+            let rejected = match self.rejected_files {
+                0 => String::new(),
+                rejected => format!(", {} rejected", HumanCount(rejected)),
+            };
             terminal::print_line(format_args!(
-                "{files} ({failed} failed), {size} and {records} in {:.1} s: {published} \
+                "{files} ({failed} failed{rejected}), {size} and {records} in {:.1} s: {published} \
                  published, {dead_lettered} dead-lettered, {dropped} dropped",
                 self.seconds
             ))?;

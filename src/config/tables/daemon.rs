@@ -9,7 +9,10 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::pipeline::{GlobalSettings, NAME_RULE, PipelineTable, check_topic_purposes, is_name};
+use super::pipeline::{
+    GlobalSettings, NAME_RULE, PipelineTable, check_topic_purposes, drop_clashing_histories,
+    is_name,
+};
 use crate::config::deserializer::{Deferred, Options, deserialize};
 use crate::config::error::{ConfigError, Result};
 use crate::config::place::{File, Place};
@@ -128,6 +131,7 @@ impl DaemonTable {
         if pipelines.is_empty() {
             return Err(tables.error("no pipeline is set; add a table such as [pipelines.orders]"));
         }
+        drop_clashing_histories(&mut pipelines);
         for (own, (_, at)) in pipelines.iter().zip(tables.entries()) {
             check_topic_purposes(own, &pipelines).map_err(|reason| at.error(reason))?;
         }

@@ -4,6 +4,7 @@
 //! description in the JSON Schema and in `docs/configuration.md`. That ends with "Required." or
 //! "Default: ...", unless the default is none.
 
+mod accept;
 mod column;
 pub mod daemon;
 mod format;

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::accept::AcceptTable;
 use super::column::{ColumnTable, check_extents, resolve_columns};
 use super::format::FormatTable;
 use super::output::OutputTable;
@@ -19,13 +21,15 @@ use crate::pipeline::{Order, OtherPipelines, Pipeline, Start, TopicSet, default_
 use crate::reader::{ConversionSettings, ErrorPolicy};
 use crate::schema::{ColumnNames, ExtraColumns, Schema};
 use crate::source::{After, Marker, SourceSettings, is_url};
-use crate::tracker::FileOrder;
+use crate::tracker::{AgeLimit, FileOrder};
 
 /// These can hold secrets, and do not decide whether a file can be read.
 const PRIVATE_KEYS: [&str; 2] = ["store", "output"];
 pub const NAME_RULE: &str = "a name without slashes, stars or control characters";
 const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_WAIT_SECONDS: u64 = 30 * 24 * 3600;
+const HISTORY: Duration = Duration::from_secs(30 * 24 * 3600);
+const MAX_HISTORY_SECONDS: u64 = 3660 * 24 * 3600;
 
 /// One pipeline: a source, and the topic that its records go to.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -45,6 +49,9 @@ pub struct PipelineTable {
     /// after the [progress topic was lost](positions.md#a-lost-progress-topic).
     /// Default: `beginning`.
     start: Option<Choice<Start>>,
+    /// Files that were last modified before this are not begun. It is an age such as `"7d"`, a date
+    /// in UTC, or a time with its offset.
+    ignore_older: Option<Age>,
     /// How long a file must be unchanged, with no writer, to be
     /// [complete](files.md#when-a-file-is-complete).
     /// Default: `10s`, or `60s` where tailsift cannot see writers.
@@ -65,6 +72,14 @@ pub struct PipelineTable {
     after: Option<Choice<AfterChoice>>,
     /// The folder for `after = "move"`. A move keeps the relative path and never overwrites a file.
     move_to: Option<Text>,
+    /// With this table, a file is checked whole and published only if it passes.
+    accept: Option<AcceptTable>,
+    /// The folder that rejected and failed files are moved to, each with a `NAME.faults.json`.
+    rejected_to: Option<Text>,
+    /// How long the [history](deliveries.md#the-history) remembers a file. Default: `30d`.
+    history: Option<Time<60_000, MAX_HISTORY_SECONDS>>,
+    /// The most message bytes that this instance sends in a second, such as `"20 MiB"`.
+    rate_limit: Option<Size>,
     /// The topic for the records. Required.
     topic: Option<Topic>,
     /// The topic for bad records. It is created with a retention of 30 days. Default: `TOPIC.dlq`.
@@ -73,8 +88,11 @@ pub struct PipelineTable {
     /// the name, the [positions are left behind](positions.md#a-lost-progress-topic).
     /// Default: `TOPIC.progress`.
     progress_topic: Option<Topic>,
-    /// A topic that gets a `file_finished` or `file_failed` event for each file.
+    /// A topic that gets a `file_finished`, `file_failed` or `file_rejected` event for each file.
     events_topic: Option<Topic>,
+    /// The topic for the history. Only a pipeline with `after`, `rejected_to`, `accept` or `expect`
+    /// has one, unless you set this. Default: `TOPIC.history`.
+    history_topic: Option<Topic>,
     /// The column or columns of the message key. Keys are partitioned as by Kafka's Java client.
     key: Vec<Text>,
     /// For records without a `key`: `file` sends each file to one partition, in order. `none`
@@ -129,6 +147,10 @@ text_values! {
         (!is_reserved && name.len() <= 249 && name.bytes().all(is_legal)).then(|| name.into())
     };
 
+    /// An age, a date or a time.
+    Age(AgeLimit), "an age such as \"7d\", a date such as \"2027-01-31\", or a time with its offset",
+    |text| text.parse().ok();
+
     /// The name of a marker file.
     MarkerName(Marker), "a file name such as \"{name}.done\"",
     |name| (!["", "{name}"].contains(&name) && !name.contains('/')).then(|| Marker(name.into()));
@@ -165,7 +187,7 @@ impl PipelineTable {
         at.allow("file_order", lanes == 1 || file_order == Some(FileOrder::Any), message)?;
         let digest = |text: String| crc_fast::crc64_nvme(text.as_bytes());
         let public_contents = at.contents(&|key| !PRIVATE_KEYS.contains(&key));
-        Ok(Pipeline {
+        let mut pipeline = Pipeline {
             name: name.into(),
             node: global.node.clone(),
             kafka: global.kafka.clone(),
@@ -179,11 +201,20 @@ impl PipelineTable {
             order: self.order.0,
             file_order,
             max_record_bytes: self.max_record_bytes.as_ref().map(|size| size.0),
+            accept: self.accept.as_ref().map(AcceptTable::resolve),
+            history: self.history.as_ref().map_or(HISTORY, |time| time.0),
+            ignore_older: self.ignore_older.as_ref().map(|age| age.0),
+            rate_limit: self.rate_limit.as_ref().map(|size| size.0 as u64),
             conversion: self.conversion(at, global.required)?,
             others: OtherPipelines::default(),
             identity: digest(at.contents(&|_| true) + &global.contents),
             revision: digest(public_contents + env!("CARGO_PKG_VERSION")),
-        })
+        };
+        if pipeline.needs_history() || pipeline.location.removes_files() {
+            let topics = &mut pipeline.topics;
+            topics.history.get_or_insert_with(|| format!("{}.history", topics.data).into());
+        }
+        Ok(pipeline)
     }
 
     fn topics(&self, at: &Place, required: RequiredSettings) -> Result<TopicSet<Arc<str>>> {
@@ -195,6 +226,7 @@ impl PipelineTable {
             dead_letters: name(&self.dead_letter_topic).unwrap_or(format!("{data}.dlq").into()),
             progress: name(&self.progress_topic).unwrap_or(default_progress_topic(&data)),
             events: name(&self.events_topic),
+            history: name(&self.history_topic),
             data,
         })
     }
@@ -214,6 +246,11 @@ impl PipelineTable {
             marker: self.done_marker.as_ref().map(|marker| marker.0.clone()),
             follow_links: self.follow_links,
             after: self.after(at, &address)?,
+            rejected_to: self
+                .rejected_to
+                .as_ref()
+                .map(|folder| target_folder(at, "rejected_to", folder, &address))
+                .transpose()?,
             store: self.store.0.clone(),
             address,
         };
@@ -226,19 +263,12 @@ impl PipelineTable {
 
     fn after(&self, at: &Place, address: &str) -> Result<After> {
         at.allow("move_to", self.after.is_some(), "this needs after = \"move\"")?;
-        let folder = match (self.after.map(|after| after.0), &self.move_to) {
-            (None | Some(AfterChoice::Keep), _) => return Ok(After::Keep),
-            (Some(AfterChoice::Delete), _) => return Ok(After::Delete),
-            (_, None) => return Err(at.key("after").error("\"move\" needs move_to")),
-            (_, Some(Text(folder))) if is_url(address) => folder.clone(),
-            (_, Some(Text(folder))) => {
-                at.allow("move_to", !is_url(folder), "files cannot be moved into a bucket")?;
-                at.key("move_to").path(folder)?
-            }
-        };
-        let message = "this is the source's own folder, where moved files would be read again";
-        at.allow("move_to", !is_root_of(&folder, address), message)?;
-        Ok(After::Move(folder))
+        match (self.after.map(|after| after.0), &self.move_to) {
+            (None | Some(AfterChoice::Keep), _) => Ok(After::Keep),
+            (Some(AfterChoice::Delete), _) => Ok(After::Delete),
+            (_, None) => Err(at.key("after").error("\"move\" needs move_to")),
+            (_, Some(folder)) => target_folder(at, "move_to", folder, address).map(After::Move),
+        }
     }
 
     fn conversion(self, at: &Place, required: RequiredSettings) -> Result<ConversionSettings> {
@@ -270,6 +300,19 @@ impl PipelineTable {
     }
 }
 
+/// Resolves the folder under `key`, to which the files at `address` are moved.
+fn target_folder(at: &Place, key: &str, Text(folder): &Text, address: &str) -> Result<String> {
+    let folder = if is_url(address) {
+        folder.clone()
+    } else {
+        at.allow(key, !is_url(folder), "files cannot be moved into a bucket")?;
+        at.key(key).path(folder)?
+    };
+    let message = "this is the source's own folder, where moved files would be read again";
+    at.allow(key, !is_root_of(&folder, address), message)?;
+    Ok(folder)
+}
+
 /// Whether `folder` is the one that the relative paths of the files at `address` start from.
 fn is_root_of(folder: &str, address: &str) -> bool {
     let rest = address.trim_end_matches('/').strip_prefix(folder.trim_end_matches('/'));
@@ -281,13 +324,28 @@ fn is_root_of(folder: &str, address: &str) -> bool {
 
 /// Pipelines may share topics, but each topic has one purpose.
 pub fn check_topic_purposes(own: &Pipeline, all: &[Pipeline]) -> Result<(), String> {
-    // In the order of a `TopicSet`.
-    const KEYS: [&str; 4] = ["topic", "dead_letter_topic", "progress_topic", "events_topic"];
-    for (key, topic) in KEYS.iter().zip(own.topics.iter()) {
-        let mut uses = all.iter().flat_map(|other| KEYS.iter().zip(other.topics.iter()));
+    for (key, topic) in own.topics.with_settings() {
+        let mut uses = all.iter().flat_map(|other| other.topics.with_settings());
         if let Some((other, _)) = uses.find(|&(other, name)| name == topic && other != key) {
             return Err(format!("{topic} cannot be both a {key} and a {other}"));
         }
     }
     Ok(())
+}
+
+/// A setup from before there was a history may use its default name for another topic, and must
+/// go on running.
+pub fn drop_clashing_histories(pipelines: &mut [Pipeline]) {
+    let all = pipelines.iter().flat_map(|pipeline| pipeline.topics.with_settings());
+    let others = all.filter(|(key, _)| *key != "history_topic");
+    let taken = HashSet::from_iter(others.map(|(_, topic)| topic.clone()));
+    for pipeline in pipelines.iter_mut().filter(|pipeline| !pipeline.needs_history()) {
+        if let Some(topic) = pipeline.topics.history.take_if(|topic| taken.contains(topic)) {
+            tracing::warn!(
+                pipeline = &*pipeline.name,
+                "no history is kept, because {topic} has another use; set history_topic to \
+                 another name"
+            );
+        }
+    }
 }

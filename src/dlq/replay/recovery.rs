@@ -25,7 +25,7 @@ impl RecoveredRecord {
         let stored = RecordContent::of(letter.record.as_deref(), letter.record_base64.as_deref());
         let is_chosen = correction.is_some();
         match (correction.filter(|content| Some(content) != stored.as_ref()), stored) {
-            _ if kind == FaultKind::UnreadableFile => keep_open(
+            _ if kind.is_of_file() => keep_open(
                 "this dead letter is for a whole file, which the daemon retries; fix the file, \
                  then dismiss the dead letter",
             ),

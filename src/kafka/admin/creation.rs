@@ -9,6 +9,7 @@ use crate::kafka::{TopicPurpose, TopicSpec};
 /// longer misses them, and every start reads them. This is Kafka's default.
 pub const DELETE_RETENTION_MS: &str = "86400000";
 const COMPACT: (&str, &str) = ("cleanup.policy", "compact");
+const DELETE: (&str, &str) = ("cleanup.policy", "delete");
 
 /// How many replicas a progress or dead-letter topic should have.
 #[derive(Debug, Clone, Copy)]
@@ -33,9 +34,14 @@ pub fn create(
     validate_only: bool,
     mut send: impl FnMut(&NewTopic) -> Result<(), AdminError>,
 ) -> Result<(), AdminError> {
+    let retention_ms;
     let (all, required): (&[_], &[_]) = match purpose {
         TopicPurpose::Records => (&[], &[]),
         TopicPurpose::DeadLetters => (&[("retention.ms", "2592000000")], &[]),
+        TopicPurpose::History { retention } => {
+            retention_ms = retention.as_millis().to_string();
+            (&[DELETE, ("retention.ms", retention_ms.as_str())], &[DELETE])
+        }
         TopicPurpose::Progress { .. } => (
             &[
                 COMPACT,
@@ -47,8 +53,11 @@ pub fn create(
             &[COMPACT],
         ),
     };
-    let partitions =
-        if let TopicPurpose::Progress { lanes } = purpose { Some(lanes) } else { None };
+    let partitions = match purpose {
+        TopicPurpose::Progress { lanes } => Some(lanes),
+        TopicPurpose::History { .. } => Some(1),
+        TopicPurpose::Records | TopicPurpose::DeadLetters => None,
+    };
     let mut choices = Vec::new();
     if purpose == TopicPurpose::Records {
         choices.push((None, all));

@@ -108,6 +108,7 @@ impl<'a> Cluster<'a> {
             TopicPurpose::Records => return Ok(risks),
             TopicPurpose::DeadLetters => "the dead letters",
             TopicPurpose::Progress { .. } => "the positions",
+            TopicPurpose::History { .. } => "the files' histories",
         };
         let found = replicas_of(&self.probe.metadata(name)?).unwrap_or_default();
         let advised = self.replicas_for(wanted)?.wanted;
@@ -198,7 +199,11 @@ impl<'a> Cluster<'a> {
         let is_compacted = policy.contains("compact");
         let is_recompressed =
             settings.get("compression.type").is_none_or(|codec| codec != "producer");
-        Ok(Topic { name: name.into(), partitions, max_bytes, is_compacted, is_recompressed })
+        // No limit is written as -1.
+        let retention = settings.get("retention.ms").and_then(|time| time.parse().ok());
+        let retention = retention.filter(|_| policy.contains("delete")).map(Duration::from_millis);
+        let name = name.into();
+        Ok(Topic { name, partitions, max_bytes, is_compacted, is_recompressed, retention })
     }
 
     /// Reads a topic's settings.

@@ -35,6 +35,7 @@ pub enum ReadUntil {
 /// A record that was read from a topic.
 #[derive(Debug, Clone, Copy)]
 pub struct LogItem<'a> {
+    pub offset: i64,
     pub key: &'a [u8],
     pub value: Option<&'a [u8]>,
     /// In milliseconds since 1970.
@@ -107,6 +108,30 @@ impl TopicReader {
         self.read_range(partition, offsets, visit).map(|()| end)
     }
 
+    /// Gives `inspect` the first record of a partition at or after the offset `from`, if there is one.
+    pub fn first<T>(
+        &self,
+        partition: i32,
+        from: i64,
+        mut inspect: impl FnMut(LogItem) -> T,
+    ) -> Result<Option<T>> {
+        enum Stop<T> {
+            Found(T),
+            Failed(Error),
+        }
+        impl<T> From<Error> for Stop<T> {
+            fn from(error: Error) -> Self {
+                Self::Failed(error)
+            }
+        }
+        match self.read(partition, from, ReadUntil::Visible, |item| Err(Stop::Found(inspect(item))))
+        {
+            Ok(_) => Ok(None),
+            Err(Stop::Found(found)) => self.check(self.consumer.unassign()).map(|()| Some(found)),
+            Err(Stop::Failed(error)) => Err(error),
+        }
+    }
+
     /// Succeeds only if it has passed all of `offsets`.
     fn read_range<E: From<Error>>(
         &self,
@@ -126,6 +151,7 @@ impl TopicReader {
                 Some(Ok(message)) if message.offset() >= end => break,
                 Some(Ok(message)) => {
                     visit(LogItem {
+                        offset: message.offset(),
                         key: message.key().unwrap_or_default(),
                         value: message.payload(),
                         timestamp: message.timestamp().to_millis(),

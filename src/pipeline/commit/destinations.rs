@@ -1,5 +1,6 @@
 //! Finds or creates the topics of a pipeline, and registers its schema.
 
+use super::history_topic::find_history;
 use crate::kafka::{Cluster, Error, Topic, in_parallel, room_within};
 use crate::output::{Compatibility, Registry, RegistryError, TimeUnits, avro};
 use crate::pipeline::{LaneError, LaneResult, Pipeline, TopicSet};
@@ -11,21 +12,30 @@ pub struct Destinations {
     pub topics: TopicSet<Topic>,
     /// The pipeline's settings, with these topics' limits and the registered schema's id.
     pub conversion: ConversionSettings,
+    /// It is set if the pipeline's history is not kept, or not for as long as it should be.
+    pub history_warning: Option<String>,
 }
 
 impl Destinations {
     pub fn find(pipeline: &Pipeline, may_create: bool) -> LaneResult<Self> {
-        let (cluster, wanted) = (Cluster::connect(&pipeline.kafka)?, pipeline.wanted_topics());
+        let cluster = Cluster::connect(&pipeline.kafka)?;
         let get = if may_create { Cluster::get_or_create } else { Cluster::get };
-        let topics =
-            TopicSet::from_ordered(in_parallel(wanted.iter(), |spec| get(&cluster, *spec))?);
+        let mut wanted = pipeline.wanted_topics();
+        let wanted_history = wanted.history.take();
+        let mut found = in_parallel(wanted.iter(), |spec| get(&cluster, *spec))?.into_iter();
+        let mut topics = wanted.map(|_| found.next().expect("each topic was looked for"));
+        let mut history_warning = None;
+        if let Some(spec) = wanted_history {
+            (topics.history, history_warning) =
+                find_history(pipeline, &cluster, || get(&cluster, spec))?;
+        }
         check_compaction(pipeline, &topics.data)?;
         let TopicSet { data, dead_letters, progress, .. } = &topics;
         let mut conversion = pipeline.conversion_within(data.max_bytes, dead_letters.max_bytes);
         conversion.limits.position_bytes = room_within(progress.max_bytes);
         conversion.limits.requires_key = data.is_compacted;
         register_schema(pipeline, &mut conversion)?;
-        Ok(Self { topics, conversion })
+        Ok(Self { topics, conversion, history_warning })
     }
 }
 

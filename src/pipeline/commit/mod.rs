@@ -2,6 +2,7 @@
 
 mod committer;
 mod destinations;
+mod history_topic;
 mod outbox;
 mod publisher;
 mod records;
@@ -11,6 +12,7 @@ mod takeover;
 
 pub use committer::{Committed, Committer};
 pub use destinations::{Destinations, check_compaction, check_schema};
+pub use history_topic::{find_history, without_history};
 pub use outbox::{CommitItem, Outbox};
 pub use publisher::Publisher;
 pub use takeover::TakeoverCheck;

@@ -1,4 +1,5 @@
-//! Stands in for fencing under `at_least_once`, by checking for a later claim or a rewind.
+//! Stands in for fencing under `at_least_once`, by checking for a later claim, a rewind or an
+//! approval.
 
 use std::time::{Duration, Instant};
 
@@ -25,7 +26,8 @@ impl TakeoverCheck {
             self.next_read = Instant::now() + INTERVAL;
         }
         let state = &self.progress.state;
-        let is_fenced = lane.is_claimed_by_another(state) || !state.rewound.is_empty();
+        let was_commanded = !state.rewound.is_empty() || !state.approvals.is_empty();
+        let is_fenced = lane.is_claimed_by_another(state) || was_commanded;
         if is_fenced { Err(Error::Fenced) } else { Ok(()) }
     }
 }

@@ -324,7 +324,7 @@ impl EventLoop {
         let files = self.tracker.file_stats().files;
         outcome.map(|()| UnfinishedFiles {
             with_source_errors: self.source_errors.len() as u64,
-            failed: files[FileState::Failed as usize],
+            failed: files[FileState::Failed as usize] + files[FileState::Rejected as usize],
             open: files[FileState::Tailing as usize],
         })
     }

@@ -1,4 +1,4 @@
-//! Copies objects to `move_to`, and checks that each copy is complete.
+//! Copies objects to `move_to` or `rejected_to`, and checks that each copy is complete.
 
 use std::io;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::error::explain;
 use super::object::Object;
 use super::version::Version;
 use crate::record::{FileId, ReadAt};
-use crate::source::{ErrorCause, with_id};
+use crate::source::{ErrorCause, REPORT_SUFFIX, with_id};
 
 /// A server's own copy of more takes long enough to time out, and S3 refuses one over 5 GiB.
 const MAX_BYTES_COPIED_BY_SERVER: u64 = 1 << 30;
@@ -18,7 +18,7 @@ const MIN_PART_BYTES: u64 = 8 << 20;
 const MAX_PARTS: u64 = 10_000;
 const CHECKSUM_BLOCK_BYTES: usize = 64 << 10;
 
-/// The `move_to` folder.
+/// A folder that objects are moved to.
 pub struct MoveDestination {
     client: Arc<BucketClient>,
     /// Empty, or ends with a slash.
@@ -53,6 +53,7 @@ impl MoveDestination {
         })
     }
 
+    /// Copies an object, and gives the key of the copy.
     pub fn receive(
         &self,
         from: &Arc<BucketClient>,
@@ -60,7 +61,7 @@ impl MoveDestination {
         version: Version,
         relative: &str,
         id: FileId,
-    ) -> io::Result<()> {
+    ) -> io::Result<String> {
         let is_same_bucket = Arc::ptr_eq(from, &self.client);
         let size = version.meta.size;
         let original = || Object::open(from.clone(), key, version);
@@ -78,7 +79,7 @@ impl MoveDestination {
         for name in [to.clone(), with_id(&to, id)] {
             to = name;
             match self.find_complete(&to)? {
-                Some(existing) if is_copy(&to, existing)? => return Ok(()),
+                Some(existing) if is_copy(&to, existing)? => return Ok(to),
                 Some(_) => {}
                 None => break,
             }
@@ -89,9 +90,17 @@ impl MoveDestination {
             self.upload(&original()?, size, &to)?;
         }
         match self.find_complete(&to)? {
-            Some(copy) if copy.meta.size == size => Ok(()),
+            Some(copy) if copy.meta.size == size => Ok(to),
             _ => Err(io::Error::other(format!("its copy {} is incomplete", self.client.path(&to)))),
         }
+    }
+
+    pub fn put_report(&self, copy: &str, report: &[u8]) -> io::Result<()> {
+        let key = name(&format!("{copy}{REPORT_SUFFIX}"))?;
+        RUNTIME
+            .block_on(self.client.store.put(&key, report.to_vec().into()))
+            .map(drop)
+            .map_err(explain)
     }
 
     /// Azure may answer before it has copied. Until then, the copy cannot be judged.

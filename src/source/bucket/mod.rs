@@ -14,6 +14,7 @@ mod page;
 mod transport;
 mod version;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex};
 
@@ -36,6 +37,15 @@ pub use self::client::{SMALL_FILE_BYTES, SMALL_FILES_BUDGET};
 
 type Found<'a> = &'a mut dyn FnMut(Entry) -> bool;
 
+/// Where an object goes when it is removed.
+#[derive(Clone, Copy)]
+struct Removal<'a> {
+    id: FileId,
+    /// Nothing if it is only deleted.
+    folder: Option<&'a str>,
+    report: Option<&'a [u8]>,
+}
+
 /// A source in a bucket: a folder, a glob or one object.
 pub struct Bucket {
     client: Arc<BucketClient>,
@@ -45,7 +55,8 @@ pub struct Bucket {
     prefix: String,
     /// An address without a wildcard or a last slash may name one object instead.
     single: Option<(String, Selection)>,
-    destination: Option<MoveDestination>,
+    /// By their folder, as the settings name it.
+    destinations: BTreeMap<String, MoveDestination>,
     /// The greatest key that a listing has reported. Recent listings start after it.
     greatest_key: Mutex<Option<String>>,
 }
@@ -65,22 +76,24 @@ impl Bucket {
         let single = (glob.is_none() && !name.is_empty())
             .then(|| Selection::new(folder, &globset::escape(name), settings))
             .transpose()?;
-        let mut destination = None;
-        if let Some(folder) = settings.after.move_to() {
-            let to = BucketAddress::parse(folder).context("move_to")?;
-            ensure!(to.cloud == address.cloud, "move_to must be in the same cloud as source");
+        let mut destinations = BTreeMap::new();
+        for folder in settings.target_folders() {
+            let key =
+                if settings.after.move_to() == Some(folder) { "move_to" } else { "rejected_to" };
+            let to = BucketAddress::parse(folder).context(key)?;
+            ensure!(to.cloud == address.cloud, "{key} must be in the same cloud as source");
             let client = match to.bucket == address.bucket {
                 true => client.clone(),
                 false => Arc::new(clouds::connect(&to, &settings.store)?),
             };
-            destination = Some(MoveDestination::new(client, to.key));
+            destinations.insert(folder.into(), MoveDestination::new(client, to.key));
         }
         Ok(Arc::new(Self {
             prefix: format!("{}{literal}", selection.root),
             single: single.map(|selection| (path.clone(), selection)),
             client,
             selection,
-            destination,
+            destinations,
             greatest_key: Mutex::default(),
         }))
     }
@@ -148,10 +161,10 @@ impl Bucket {
     }
 
     /// Only the version that was read is deleted, and only once its copy is complete.
-    fn remove(&self, path: &str, id: FileId, version: u64) -> io::Result<()> {
+    fn remove(&self, path: &str, version: u64, removal: Removal) -> io::Result<()> {
         let Some(object) = self.head(path)? else { return Ok(()) };
         if object.version.meta.version == version {
-            self.remove_with_marker(path, &object, id)?;
+            self.remove_with_marker(path, &object, removal)?;
         }
         // A blob that has grown meanwhile is still there. If it passed for removed, its position
         // would be forgotten and all of it sent again.
@@ -162,13 +175,23 @@ impl Bucket {
         Ok(())
     }
 
-    fn remove_with_marker(&self, path: &str, object: &ObjectInfo, id: FileId) -> io::Result<()> {
+    fn remove_with_marker(
+        &self,
+        path: &str,
+        object: &ObjectInfo,
+        removal: Removal,
+    ) -> io::Result<()> {
         let selection = self.selection_of(path);
-        let remove = |path: &str, info: &ObjectInfo| {
+        let destination = removal.folder.map(|folder| &self.destinations[folder]);
+        let remove = |moved: &str, info: &ObjectInfo| {
             if let (Some(destination), Some(key), Some(relative)) =
-                (&self.destination, self.client.key(path), selection.relative(path))
+                (destination, self.client.key(moved), selection.relative(moved))
             {
-                destination.receive(&self.client, key, info.version, relative, id)?;
+                let copy =
+                    destination.receive(&self.client, key, info.version, relative, removal.id)?;
+                if let Some(report) = removal.report.filter(|_| moved == path) {
+                    destination.put_report(&copy, report)?;
+                }
             }
             self.client.delete(info)
         };
@@ -270,12 +293,25 @@ impl Source for Bucket {
     fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()> {
         match after {
             After::Keep => Ok(()),
-            After::Delete | After::Move(_) => self.remove(path, id, version),
+            After::Delete | After::Move(_) => {
+                self.remove(path, version, Removal { id, folder: after.move_to(), report: None })
+            }
         }
     }
 
+    fn reject(
+        &self,
+        path: &str,
+        id: FileId,
+        version: u64,
+        folder: &str,
+        report: &[u8],
+    ) -> io::Result<()> {
+        self.remove(path, version, Removal { id, folder: Some(folder), report: Some(report) })
+    }
+
     /// The permissions to put and to delete cannot be tried without a change.
-    fn check_after(&self, _: &After, _: &[Entry]) -> anyhow::Result<()> {
-        Ok(self.destination.as_ref().map_or(Ok(()), MoveDestination::check)?)
+    fn check_removal(&self, _: &[Entry]) -> anyhow::Result<()> {
+        Ok(self.destinations.values().try_for_each(MoveDestination::check)?)
     }
 }

@@ -1,8 +1,11 @@
 //! `after` in a directory: setting a file and its marker aside, and what becomes of them then.
 
-use std::fs;
-use std::io::{self, ErrorKind};
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::{Arc, Mutex};
+
+use rustix::fs::OFlags;
 
 use super::copy::copy_file;
 use super::folder::{Folder, is_absence, unless_absent};
@@ -10,7 +13,7 @@ use super::markers::MarkedNames;
 use super::names::to_path;
 use super::tree::Tree;
 use crate::record::FileId;
-use crate::source::{ASIDE_PREFIX, After, Marker, split_path};
+use crate::source::{ASIDE_PREFIX, After, Marker, REPORT_SUFFIX, split_path, with_id};
 
 /// Where a file is set aside.
 pub fn hidden_path(path: &str, id: FileId) -> String {
@@ -91,6 +94,31 @@ impl Remover {
         Ok(())
     }
 
+    /// Writes `report` beside the name that the file is about to get in `rejected_to`. It has the
+    /// file's permissions, since it quotes the file.
+    pub fn write_report(
+        &self,
+        path: &str,
+        id: FileId,
+        rejected_to: &str,
+        report: &[u8],
+    ) -> io::Result<()> {
+        let Some(file) = unless_absent(self.tree.resolve(&hidden_path(path, id)))? else {
+            return Ok(());
+        };
+        let target = self.move_target(rejected_to, path)?;
+        let is_taken = unless_absent(target.metadata(name(path)))?.is_some();
+        let file_name = if is_taken { with_id(name(path), id) } else { name(path).into() };
+        let report_name = file_name + REPORT_SUFFIX;
+        // A report without its file is left from an earlier rejection, or from a crash.
+        unless_absent(target.remove(&report_name))?;
+        let mut written =
+            target.open(&report_name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
+        written.write_all(report)?;
+        written.set_permissions(Permissions::from_mode(file.metadata.mode() & 0o666))?;
+        written.sync_all()
+    }
+
     fn folder_of(&self, path: &str) -> io::Result<Option<Folder>> {
         unless_absent(self.tree.open_folder(split_path(path).0))
     }
@@ -109,7 +137,7 @@ impl Remover {
             inside.split('/').chain(relative.split('/')).filter(|name| !name.is_empty());
         let descend = |folder: Folder, name| {
             folder.create_subfolder(name).map_err(|error| match is_absence(&error) {
-                true => io::Error::other(format!("{name} in move_to is a link or a file")),
+                true => io::Error::other(format!("{name} in {move_to} is a link or a file")),
                 false => error,
             })
         };

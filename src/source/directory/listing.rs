@@ -30,7 +30,8 @@ impl Walker {
         self.tree.mounts.clear();
         let root = to_path(&self.tree.selection().root);
         if self.tree.is_move_target(|| root.metadata()) {
-            let reason = "move_to is this same folder, so moved files would be read again";
+            let reason =
+                "move_to or rejected_to is this same folder, so moved files would be read again";
             return vec![named(&root, &io::Error::other(reason))];
         }
         let (mut errors, mut is_empty) = (Vec::new(), true);

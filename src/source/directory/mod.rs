@@ -110,16 +110,28 @@ impl Source for Directory {
         self.remover.dispose(path, id, after)
     }
 
-    fn check_after(&self, after: &After, entries: &[Entry]) -> anyhow::Result<()> {
-        if *after == After::Keep {
-            return Ok(());
-        }
+    fn reject(
+        &self,
+        path: &str,
+        id: FileId,
+        _: u64,
+        folder: &str,
+        report: &[u8],
+    ) -> io::Result<()> {
+        self.remover.write_report(path, id, folder, report)?;
+        self.remover.dispose(path, id, &After::Move(folder.into()))
+    }
+
+    fn check_removal(&self, entries: &[Entry]) -> anyhow::Result<()> {
         let folders = entries.iter().map(|entry| to_path(split_path(&entry.path).0));
-        for folder in folders.chain(self.tree.move_to.clone()) {
+        for folder in folders.chain(self.tree.target_folders.clone()) {
             // A folder that is missing will be made in the nearest that is there.
             if let Some(nearest) = folder.ancestors().find(|folder| folder.exists()) {
                 rustix::fs::access(nearest, Access::WRITE_OK).with_context(|| {
-                    format!("`after` needs write permission in {}", nearest.display())
+                    format!(
+                        "moving or deleting files needs write permission in {}",
+                        nearest.display()
+                    )
                 })?;
             }
         }

@@ -47,7 +47,7 @@ pub struct Tree {
     is_folder: OnceLock<bool>,
     is_glob: bool,
     pub follow_links: bool,
-    pub move_to: Option<PathBuf>,
+    pub target_folders: Vec<PathBuf>,
     pub mounts: Mounts,
 }
 
@@ -66,7 +66,7 @@ impl Tree {
             is_folder: if is_known { OnceLock::from(glob.is_none()) } else { OnceLock::new() },
             is_glob: glob.is_some(),
             follow_links: settings.follow_links,
-            move_to: settings.after.move_to().map(to_path),
+            target_folders: settings.target_folders().map(to_path).collect(),
             mounts: Mounts::default(),
         })
     }
@@ -189,10 +189,10 @@ impl Tree {
         link == to_path(&self.address) || is_aside && self.names_one_file()
     }
 
-    /// Whether a folder is `move_to`. Links and mounts give a folder many paths, but one inode.
-    pub fn is_move_target(&self, folder: impl FnOnce() -> io::Result<Metadata>) -> bool {
+    /// Whether files are moved to a folder. Links and mounts give a folder many paths, but one inode.
+    pub fn is_move_target(&self, folder: impl Fn() -> io::Result<Metadata>) -> bool {
         let identity = |metadata: Metadata| (metadata.dev(), metadata.ino());
-        let target = self.move_to.as_ref().and_then(|target| target.metadata().ok());
-        target.is_some_and(|target| folder().is_ok_and(|own| identity(own) == identity(target)))
+        let mut targets = self.target_folders.iter().filter_map(|target| target.metadata().ok());
+        targets.any(|target| folder().is_ok_and(|own| identity(own) == identity(target)))
     }
 }

@@ -205,6 +205,17 @@ impl Source for Memory {
         }
         Ok(())
     }
+
+    fn reject(
+        &self,
+        path: &str,
+        id: FileId,
+        version: u64,
+        folder: &str,
+        _: &[u8],
+    ) -> io::Result<()> {
+        self.dispose(path, id, version, &After::Move(folder.into()))
+    }
 }
 
 impl File {

@@ -21,7 +21,7 @@ use crate::kafka::network::{Network, NetworkAction, NetworkEvent, TransactionVer
 use crate::kafka::{Error, KafkaSettings, Producer, ProducerSettings};
 use crate::monitor::{Monitor, PipelineMonitor};
 use crate::pipeline::commit::{CommitItem, Committer, Outbox, Publisher};
-use crate::pipeline::{Lane, LaneError, LaneResult, Pipeline, ProcessContext, RunMode, TopicSet};
+use crate::pipeline::{Lane, LaneError, LaneResult, Pipeline, ProcessContext, RunMode};
 use crate::reader::ThreadPool;
 use crate::tracker::Checkpoints;
 
@@ -90,8 +90,7 @@ impl Host {
             properties: properties.map(|(name, value)| (name.into(), value)).into(),
             ..KafkaSettings::default()
         });
-        let topics = scenario.topics().iter().map(|topic| topic.name.clone()).collect();
-        pipeline.topics = TopicSet::from_ordered(topics);
+        pipeline.topics = scenario.topics().map(|topic| topic.name.clone());
         pipeline.order = scenario.order;
         pipeline.conversion.output.key = Vec::from_iter(scenario.has_keys.then(|| "key".into()));
         Lane {

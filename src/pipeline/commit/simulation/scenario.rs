@@ -93,12 +93,14 @@ impl Scenario {
             max_bytes: USUAL_TOPIC_BYTES,
             is_compacted: name == PROGRESS,
             is_recompressed: false,
+            retention: None,
         };
         TopicSet {
             data: topic(DATA, self.partitions),
             dead_letters: topic(DEAD_LETTERS, self.partitions.min(2)),
             progress: topic(PROGRESS, 1),
             events: self.has_events.then(|| topic(EVENTS, 1)),
+            history: None,
         }
     }
 }
