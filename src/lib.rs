@@ -4,6 +4,7 @@
 
 pub mod cli;
 mod config;
+mod deadlines;
 mod dlq;
 mod format;
 mod kafka;

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::defaults;
 use super::error::{ConfigError, Result};
 use super::place::{COMMAND_LINE, File, Node, written_text};
 
@@ -40,7 +41,8 @@ pub struct Override {
 }
 
 impl ConfigSource {
-    /// An override whose key is not among the `top_keys` applies to every pipeline.
+    /// An override whose key is not among the `top_keys` applies to every pipeline. The defaults
+    /// come last, and fill in only what is still unset.
     pub(super) fn merge<'a>(
         &'a self,
         file: Option<&'a File>,
@@ -52,6 +54,7 @@ impl ConfigSource {
             self.overrides.iter().partition(|set| top_keys.contains(&set.key[0].as_str()));
         global.iter().for_each(|set| set.apply(&mut root));
 
+        let defaults = root.get_ref().get("defaults").cloned();
         let pipelines = as_table(entry(&mut root, "pipelines"));
         if file.is_none() && pipelines.is_empty() {
             let topic = local.iter().rfind(|set| set.key == ["topic"]);
@@ -67,6 +70,7 @@ impl ConfigSource {
         }
         for (_, pipeline) in pipelines.iter_mut() {
             local.iter().for_each(|set| set.apply(pipeline));
+            defaults.iter().for_each(|table| defaults::apply(table, pipeline));
         }
         Ok(root.into_inner())
     }

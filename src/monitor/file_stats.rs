@@ -68,6 +68,15 @@ impl From<&Position> for FileRow {
     }
 }
 
+impl FileRow {
+    /// When the file arrived, if it is finished and has a record. For a file that release 0.1.0
+    /// read, only the modification time is known.
+    pub fn delivered(&self) -> Option<Timestamp> {
+        let is_delivery = self.state == FileState::Finished && self.read > 0;
+        is_delivery.then(|| self.arrived.unwrap_or(self.modified.min(Timestamp::now())))
+    }
+}
+
 impl FileStats {
     pub const MAX_SHOWN: usize = 50;
 

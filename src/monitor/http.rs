@@ -129,6 +129,8 @@ fn pipeline_status(status: &Status) -> Value {
         "backlog_bytes": file_stats.backlog_bytes,
         "lost_bytes": status.lost_bytes,
         "last_commit": status.last_commit,
+        "last_file": status.last_file,
+        "deadlines": status.deadlines,
         "files": files,
         "shown_files": file_stats.shown,
         "dead_letters": status.groups,

@@ -68,6 +68,15 @@ fn add_pipeline(series: &Series, pipeline: &PipelineMonitor) -> Result<()> {
     series.gauge("oldest_unread_timestamp_seconds", help, oldest)?;
     let last_commit = seconds(status.last_commit);
     series.gauge("last_commit_timestamp_seconds", "When a commit last succeeded.", last_commit)?;
+    let help = "When the last file with records arrived, or 0.";
+    series.gauge("last_file_timestamp_seconds", help, seconds(status.last_file))?;
+    let help = "1 from a missed deadline until its file is loaded.";
+    let missing = series.gauges("expected_files_missing", help, &["group"])?;
+    for row in &status.deadlines {
+        // The values of two different groups of `path_pattern` can be the same.
+        let gauge = missing.with_label_values(&[&row.group]);
+        gauge.set(gauge.get().max(row.is_missing.into()));
+    }
     series.gauge("pipeline_up", "1 while running or on standby.", status.phase.is_up().into())?;
     series.gauge("lanes_owned", "Lanes that this instance reads.", status.lanes_owned as f64)
 }

@@ -2,6 +2,7 @@
 
 mod connections;
 mod daemon;
+mod deadline_row;
 mod file_stats;
 mod http;
 mod liveness;
@@ -12,6 +13,7 @@ mod samples;
 mod transaction_stats;
 
 pub use daemon::Monitor;
+pub use deadline_row::DeadlineRow;
 pub use file_stats::{FileRow, FileStats};
 pub use http::serve;
 pub use liveness::Liveness;

@@ -11,7 +11,7 @@ use tracing::{error, info, warn};
 
 use super::samples::DeadLetterSamples;
 use super::transaction_stats::CommitTotals;
-use super::{FileRow, FileStats, Liveness, PipelinePhase, TransactionStats};
+use super::{DeadlineRow, FileRow, FileStats, Liveness, PipelinePhase, TransactionStats};
 use crate::progress::FileState;
 
 /// Dead letters are logged in one summary for each such interval.
@@ -43,6 +43,10 @@ pub struct Status {
     pub last_source_error: Option<(Timestamp, String)>,
     pub failed_commits: u64,
     pub last_commit: Option<Timestamp>,
+    /// When the last file with records arrived.
+    pub last_file: Option<Timestamp>,
+    /// Empty until the history has been read.
+    pub deadlines: Vec<DeadlineRow>,
     pub(super) groups: DeadLetterSamples,
 }
 
@@ -115,9 +119,15 @@ impl PipelineMonitor {
     pub fn status(&self) -> Status {
         let state = self.state();
         let lanes = || state.lanes.values();
+        let file_stats =
+            lanes().fold(FileStats::default(), |sum, lane| sum.merge(&lane.file_stats));
+        // Release 0.1.0 stored no last file, and a standby learns of files only through deadlines.
+        let of_files = || file_stats.shown.iter().filter_map(FileRow::delivered).max();
+        let of_deadlines = state.status.deadlines.iter().filter_map(|row| row.last_arrival).max();
         Status {
             phase: state.phase().clone(),
-            file_stats: lanes().fold(FileStats::default(), |sum, lane| sum.merge(&lane.file_stats)),
+            last_file: state.status.last_file.or_else(of_files).max(of_deadlines),
+            file_stats,
             lanes_owned: lanes().filter(|lane| lane.phase.is_up()).count(),
             ..state.status.clone()
         }
@@ -158,7 +168,7 @@ impl PipelineMonitor {
     }
 
     pub fn committed(&self, stats: TransactionStats, duration: Duration) {
-        let TransactionStats { totals, groups, ended } = stats;
+        let TransactionStats { totals, groups, ended, last_file } = stats;
         let pipeline = &*self.name;
         for FileRow { path, state, read, published, dead_lettered, dropped, error, .. } in ended {
             match error {
@@ -172,6 +182,7 @@ impl PipelineMonitor {
         let mut state = self.state();
         state.status.totals += totals;
         state.status.last_commit = Some(Timestamp::now());
+        state.status.last_file = state.status.last_file.max(last_file);
         self.commit_durations.observe(duration.as_secs_f64());
         state.status.groups.absorb(&groups);
         state.unlogged.absorb(&groups);
@@ -185,6 +196,25 @@ impl PipelineMonitor {
             warn!(pipeline = &*self.name, "{}", std::mem::take(&mut state.unlogged));
             state.next_summary = Instant::now() + SUMMARY_INTERVAL;
         }
+    }
+
+    /// The latest arrival that the progress topic is known to hold.
+    pub fn last_file(&self) -> Option<Timestamp> {
+        self.state().status.last_file
+    }
+
+    pub fn note_last_file(&self, stored: Option<Timestamp>) {
+        let status = &mut self.state().status;
+        status.last_file = status.last_file.max(stored);
+    }
+
+    /// The rows must keep their order until there are none.
+    pub fn show_deadlines(&self, rows: Vec<DeadlineRow>) {
+        let shown = &mut self.state().status.deadlines;
+        for (index, row) in rows.iter().enumerate() {
+            row.log_change(&self.name, shown.get(index));
+        }
+        *shown = rows;
     }
 
     pub fn commit_failed(&self) {

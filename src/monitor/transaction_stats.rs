@@ -2,6 +2,8 @@
 
 use std::ops::AddAssign;
 
+use jiff::Timestamp;
+
 use super::FileRow;
 use super::samples::DeadLetterSamples;
 use crate::progress::FileState;
@@ -39,6 +41,8 @@ pub struct TransactionStats {
     pub(super) totals: CommitTotals,
     pub(super) groups: DeadLetterSamples,
     pub(super) ended: Vec<FileRow>,
+    /// The latest arrival among its finished files with records.
+    pub last_file: Option<Timestamp>,
 }
 
 impl TransactionStats {
@@ -60,6 +64,7 @@ impl TransactionStats {
             FileState::Rejected => self.totals.files_rejected += 1,
             _ => self.totals.files_finished += 1,
         }
+        self.last_file = self.last_file.max(file.delivered());
         self.ended.push(file);
     }
 }

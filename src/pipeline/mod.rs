@@ -6,6 +6,7 @@
 
 mod commit;
 mod context;
+mod deadlines;
 mod error;
 mod lane;
 mod mode;

@@ -15,6 +15,8 @@ pub struct RunMode {
     pub joins_group: bool,
     /// The process stores a claim to its node's positions, which stops an earlier daemon.
     pub claims_node: bool,
+    /// The deadlines of `expect` are checked and shown.
+    pub watches_deadlines: bool,
     pub tracker: RunPolicy,
 }
 
@@ -27,6 +29,7 @@ impl RunMode {
             stops_when_idle: once,
             joins_group: !once,
             claims_node: !once,
+            watches_deadlines: !once,
             tracker: if once { RunPolicy::SINGLE_PASS } else { RunPolicy::default() },
         }
     }

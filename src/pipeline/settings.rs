@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::OtherPipelines;
 use super::overlap::Conflict;
+use crate::deadlines::Expectation;
 use crate::kafka::{self, ProgressLog, ReadUntil, TopicPurpose, TopicSpec, room_within};
 use crate::monitor::PipelineDescription;
 use crate::output::{RegistryError, TimeUnits};
@@ -37,6 +38,7 @@ pub struct Pipeline {
     pub accept: Option<Acceptance>,
     /// How long the history topic is to remember a file.
     pub history: Duration,
+    pub expect: Vec<Expectation>,
     pub ignore_older: Option<AgeLimit>,
     /// In message bytes a second.
     pub rate_limit: Option<u64>,
@@ -164,7 +166,7 @@ impl Pipeline {
     /// Whether the pipeline must not run without its history topic. One that only moves or deletes
     /// files may, since release 0.1.0 needed no such topic.
     pub fn needs_history(&self) -> bool {
-        self.accept.is_some()
+        self.accept.is_some() || !self.expect.is_empty()
     }
 
     pub fn progress_log(&self) -> ProgressLog {

@@ -6,6 +6,7 @@ use std::thread::{self, ScopedJoinHandle};
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::deadlines::DeadlineThread;
 use super::lane::{Lister, event_loop};
 use super::retry::Retries;
 use super::startup::{Startup, scope};
@@ -63,6 +64,9 @@ impl Supervisor {
         if let Some(warning) = &topics.history_warning {
             tracing::warn!(pipeline = &*self.pipeline.name, "{warning}");
         }
+        let has_deadlines = self.process.mode.watches_deadlines && !self.pipeline.expect.is_empty();
+        let _deadlines =
+            has_deadlines.then(|| DeadlineThread::start(&self.pipeline, &self.monitor));
         let Some((scope, mut progress)) = retries.persist(report, || self.choose_scope())? else {
             return Ok(UnfinishedFiles::default());
         };

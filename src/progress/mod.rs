@@ -23,6 +23,8 @@ mod tests;
 pub use history::{HistoryEntry, HistoryEvent};
 pub use packed::{PackedPosition, Packer};
 pub use position::{FileFailure, FileState, FormerPath, Position};
-pub use record::{Approval, Claim, FirstRun, Owner, ProgressRecord, Scope, UnreadableRecord};
+pub use record::{
+    Approval, Claim, DeadlineCheckpoint, FirstRun, Owner, ProgressRecord, Scope, UnreadableRecord,
+};
 pub use resolved::{LetterId, Resolution, ResolvedLetters};
 pub use state::ProgressState;

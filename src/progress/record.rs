@@ -51,6 +51,10 @@ pub enum ProgressKey {
     Resolved(Arc<str>, u64),
     /// An `Approval`, under the id of the file that was rejected.
     Approval(Arc<str>, FileId),
+    /// A `DeadlineCheckpoint`, under the id of its expectation.
+    Deadline(Arc<str>, u64),
+    /// The `LastFile` of a lane.
+    LastFile(Scope, u16),
 }
 
 /// The word of `files accept` that this content, at this path, is published without passing
@@ -67,6 +71,22 @@ struct Optional<T> {
     optional: bool,
     #[serde(flatten)]
     body: T,
+}
+
+/// What is known of an expectation's files up to one deadline. The history has the rest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeadlineCheckpoint {
+    pub deadline: Timestamp,
+    /// Whether it was met in time.
+    pub met: bool,
+    /// It may be after the deadline.
+    pub last_arrival: Option<Timestamp>,
+}
+
+/// When the last file with records arrived. It outlasts the position of a file that is removed.
+#[derive(Serialize, Deserialize)]
+pub(super) struct LastFile {
+    pub arrived: Timestamp,
 }
 
 /// A lane's first run.
@@ -201,6 +221,14 @@ impl ProgressRecord {
         Self::new(&ProgressKey::Rewound(pipeline.clone(), id), &Rewound { time: Timestamp::now() })
     }
 
+    pub fn deadline(pipeline: &Arc<str>, id: u64, checkpoint: &DeadlineCheckpoint) -> Self {
+        Self::new(&ProgressKey::Deadline(pipeline.clone(), id), checkpoint)
+    }
+
+    pub fn last_file(scope: &Scope, lane: u16, arrived: Timestamp) -> Self {
+        Self::new(&ProgressKey::LastFile(scope.clone(), lane), &LastFile { arrived })
+    }
+
     pub fn approval(pipeline: &Arc<str>, id: FileId, body: &Approval) -> Self {
         Self::new(&ProgressKey::Approval(pipeline.clone(), id), &Optional { optional: true, body })
     }
@@ -267,6 +295,13 @@ impl fmt::Display for ProgressKey {
             Self::Resolved(pipeline, unique) => write!(f, "settled/{pipeline}/{unique}"),
             Self::Rewound(pipeline, id) => write!(f, "void/{pipeline}/{id}"),
             Self::Approval(pipeline, id) => write!(f, "approval/{pipeline}/{id}"),
+            // Release 0.1.0 stops at an unknown kind, but skips the types of another pipeline. No
+            // pipeline's name has a star.
+            Self::Deadline(pipeline, id) => write!(f, "types/{pipeline}*deadline/{id}"),
+            Self::LastFile(Scope { pipeline, owner }, lane) => {
+                let owner = if let Owner::Node(node) = owner { node } else { "*" };
+                write!(f, "types/{pipeline}*last-file*{owner}/{lane}")
+            }
         }
     }
 }
@@ -283,7 +318,9 @@ impl ProgressKey {
             | Self::Lanes(..)
             | Self::Rewound(..)
             | Self::Resolved(..)
-            | Self::Approval(..) => None,
+            | Self::Approval(..)
+            | Self::Deadline(..)
+            | Self::LastFile(..) => None,
         }
     }
 
@@ -301,9 +338,13 @@ impl ProgressKey {
             ["heartbeat", pipeline, owner, lane] => {
                 Self::Heartbeat(scope(pipeline, owner), lane.parse().ok()?)
             }
-            ["types", pipeline, unique] => {
-                Self::InferredTypes(pipeline.into(), unique.parse().ok()?)
-            }
+            ["types", name, number] => match *name.splitn(3, '*').collect::<Vec<_>>() {
+                [pipeline, "deadline"] => Self::Deadline(pipeline.into(), number.parse().ok()?),
+                [pipeline, "last-file", owner] => {
+                    Self::LastFile(scope(pipeline, owner), number.parse().ok()?)
+                }
+                _ => Self::InferredTypes(name.into(), number.parse().ok()?),
+            },
             ["lanes", pipeline, count] => Self::Lanes(pipeline.into(), count.parse().ok()?),
             ["settled", pipeline, unique] => Self::Resolved(pipeline.into(), unique.parse().ok()?),
             ["void", pipeline, id] => Self::Rewound(pipeline.into(), id.parse().ok()?),

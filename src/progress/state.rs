@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
-use super::record::{Columns, Heartbeat, Lanes, ProgressKey, decode, is_optional};
+use super::record::{Columns, Heartbeat, Lanes, LastFile, ProgressKey, decode, is_optional};
 use super::{
-    Approval, Claim, FirstRun, PackedPosition, Packer, Position, ResolvedLetters, Scope,
-    UnreadableRecord,
+    Approval, Claim, DeadlineCheckpoint, FirstRun, PackedPosition, Packer, Position,
+    ResolvedLetters, Scope, UnreadableRecord,
 };
 use crate::format::FormatMemory;
 use crate::record::FileId;
@@ -40,6 +41,10 @@ pub struct ProgressState {
     pub lane_counts: BTreeMap<u16, bool>,
     pub rewound: HashSet<FileId>,
     pub approvals: BTreeMap<FileId, Approval>,
+    /// By the id of the expectation.
+    pub deadlines: HashMap<u64, DeadlineCheckpoint>,
+    /// When the last file with records arrived, in any lane.
+    pub last_file: Option<Timestamp>,
     /// Nothing unless they were asked for, since there can be many.
     pub resolved: Option<BTreeMap<u64, ResolvedLetters>>,
     packer: Packer,
@@ -128,6 +133,12 @@ impl ProgressState {
                     Some(value) => resolved.insert(unique, decode(value)?),
                     None => resolved.remove(&unique),
                 };
+            }
+            (ProgressKey::Deadline(pipeline, id), Some(value)) if pipeline == self.pipeline => {
+                self.deadlines.insert(id, decode(value)?);
+            }
+            (ProgressKey::LastFile(scope, _), Some(value)) if scope.pipeline == self.pipeline => {
+                self.last_file = self.last_file.max(Some(decode::<LastFile>(value)?.arrived));
             }
             (ProgressKey::Rewound(_, id), Some(value)) => {
                 decode::<IgnoredAny>(value)?;

@@ -34,6 +34,16 @@ fn a_wrong_setting_is_refused_with_its_place_and_a_remedy() {
         ("columns = [{ name = 'a', start = 1 }]", "needs a width"),
         ("settle = 10", "its unit"),
         ("after = 'move'", "move_to"),
+        ("expect = [{ by = '25:00' }]", "expect[0].by: expected a time of day"),
+        ("expect = { by = '07:00+01' }", "without a time zone"),
+        ("expect = { by = '07:00', time_zone = 'Berlin' }", "unknown time zone \"Berlin\""),
+        ("expect = { by = '07:00', days = 'weekdays' }", "mon-fri"),
+        ("expect = { by = '07:00', every = '1h' }", "either by or every"),
+        ("expect = { every = '1h', days = 'mon' }", "this goes with by"),
+        ("expect = { days = 'mon' }", "set by"),
+        ("expect = { every = '1h', each.partner = 'a' }", "path_pattern has no such group"),
+        ("expect = { by = '07:00', days = 'mon-fri' }\nhistory = '5d'", "history = \"144h\""),
+        ("ignore_defaults = 'accept'", "[defaults] does not set this key"),
         ("trim = '${TAILSIFT_UNSET}'", "TAILSIFT_UNSET is not set"),
         ("trim = ", ""),
     ] {
@@ -41,6 +51,33 @@ fn a_wrong_setting_is_refused_with_its_place_and_a_remedy() {
     }
     folder("").preview(&PREVIEW[1..], &["trimm=true"]).exits(2).logs("did you mean \"trim\"?");
     Folder::new().run(PREVIEW).exits(2).logs("cannot read etc/t.toml");
+}
+
+#[test]
+fn set_wins_over_a_pipeline_which_wins_over_the_defaults() {
+    let defaults = "[defaults]\ninfer = false\noutput.fields = { file = 'file_name' }";
+    let with = |own| folder(&format!("{own}\n{defaults}"));
+    with("").run(PREVIEW).gives(&[r#"{"a":"1","file":"a.csv"}"#]);
+    with("infer = true").run(PREVIEW).gives(&[r#"{"a":1,"file":"a.csv"}"#]);
+    with("output.fields.at = 'line'").run(PREVIEW).gives(&[r#"{"a":"1","at":2,"file":"a.csv"}"#]);
+    with("ignore_defaults = ['infer', 'output.fields']").run(PREVIEW).gives(&[r#"{"a":1}"#]);
+    for (own, set) in [("", "defaults.infer=true"), ("infer = false", "infer=true")] {
+        with(own).preview(&PREVIEW[1..], &[set]).gives(&[r#"{"a":1,"file":"a.csv"}"#]);
+    }
+}
+
+#[test]
+fn a_default_move_to_does_not_make_a_pipeline_move() {
+    for lines in ["[defaults]", "after = 'keep'\n[defaults]\nafter = 'move'"] {
+        folder(&format!("{lines}\nmove_to = 'done'")).run(PREVIEW).gives(&[r#"{"a":1}"#]);
+    }
+}
+
+#[test]
+fn a_wrong_default_is_refused_with_its_own_line() {
+    for line in ["setle = '1s'", "settle = 10", "format.pattern = '(a'", "after = 'move'"] {
+        folder(&format!("[defaults]\n{line}")).run(PREVIEW).exits(2).logs("etc/t.toml:5: ");
+    }
 }
 
 #[test]

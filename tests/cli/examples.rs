@@ -31,8 +31,8 @@ fn every_example_loads() {
 fn the_examples_read_what_they_describe() {
     let orders =
         "order_id;placed;country;quantity;amount\n1017;30.12.2026;DE;2;1.249,90\nTOTAL;1\n";
-    preview("partner-drop-folder", "orders", "a.csv", orders).gives(&[
-        r#"{"order_id":1017,"placed":"2026-12-30","country":"DE","quantity":2,"amount":1249.90,"source_file":"a.csv"}"#,
+    preview("partner-drop-folder", "orders", "orders/p01/a.csv", orders).gives(&[
+        r#"{"order_id":1017,"placed":"2026-12-30","country":"DE","quantity":2,"amount":1249.90,"partner":"p01","source_file":"a.csv"}"#,
     ]);
     let statement = "HDR20261230\n000012345620261230C00000124990Rent December\nTRL00000001\n";
     preview("fixed-width", "statements", "a.dat", statement).gives(&[

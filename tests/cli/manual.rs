@@ -44,7 +44,9 @@ fn settings() -> BTreeMap<String, String> {
     fn collect(table: &Value, prefix: &str, all: &mut BTreeMap<String, String>) {
         for (key, schema) in table["properties"].as_object().into_iter().flatten() {
             let name = format!("{prefix}{key}");
-            if name == "pipelines" {
+            if name == "defaults" {
+                // Its keys are those of a pipeline.
+            } else if name == "pipelines" {
                 collect(&schema["additionalProperties"], "", all);
             } else if schema.get("properties").is_some() {
                 collect(schema, &format!("{name}."), all);

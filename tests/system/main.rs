@@ -13,6 +13,7 @@ mod confinement;
 mod crashes;
 mod credentials;
 mod dead_letters;
+mod deadlines;
 mod directories;
 mod file_changes;
 mod file_order;

@@ -77,3 +77,14 @@ fn a_reload_that_hangs_holds_up_neither_http_nor_the_next_reload_nor_a_stop() {
     eventually("the second warning", || daemon.log().matches("still loading").count() == 2);
     daemon.terminate();
 }
+
+#[test]
+fn a_changed_default_restarts_the_pipelines_that_use_it() {
+    let pipeline = Pipeline::with("");
+    let mut daemon = pipeline.start();
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.await_state("a.csv", "finished");
+    pipeline.set_global("defaults.after = 'delete'");
+    daemon.reload();
+    eventually("the file to be deleted", || !pipeline.path("a.csv").exists());
+}

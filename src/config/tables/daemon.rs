@@ -13,6 +13,7 @@ use super::pipeline::{
     GlobalSettings, NAME_RULE, PipelineTable, check_topic_purposes, drop_clashing_histories,
     is_name,
 };
+use crate::config::defaults;
 use crate::config::deserializer::{Deferred, Options, deserialize};
 use crate::config::error::{ConfigError, Result};
 use crate::config::place::{File, Place};
@@ -25,7 +26,7 @@ use crate::kafka::{
 use crate::pipeline::Pipeline;
 
 /// The keys of `DaemonTable`. `--set` takes any other key for a pipeline's.
-const TOP_KEYS: &[&str] = &["node", "threads", "kafka", "http", "pipelines"];
+const TOP_KEYS: &[&str] = &["node", "threads", "kafka", "http", "defaults", "pipelines"];
 
 /// The configuration file of tailsift.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -39,6 +40,10 @@ pub struct DaemonTable {
     threads: Option<Number<1, 1024>>,
     kafka: Deferred<KafkaTable>,
     http: HttpTable,
+    /// Keys for every pipeline. A pipeline's own value wins, and tables merge.
+    // The values are read in each pipeline, since a table may be complete only there.
+    #[serde(rename = "defaults")]
+    _defaults: Deferred<PipelineTable>,
     /// One table for each pipeline. A pipeline's positions are stored under its name.
     pipelines: BTreeMap<String, PipelineTable>,
 }
@@ -124,6 +129,7 @@ impl DaemonTable {
             required,
             contents: at.contents(&|key| ["node", "kafka"].contains(&key)),
         };
+        defaults::check(&at.key("defaults"), &tables)?;
         let in_order = tables.entries().filter_map(|(name, at)| {
             Some(self.pipelines.remove(name)?.resolve(name, &at, &global))
         });

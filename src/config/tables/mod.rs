@@ -7,6 +7,7 @@
 mod accept;
 mod column;
 pub mod daemon;
+mod expect;
 mod format;
 mod output;
 mod pipeline;

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::accept::AcceptTable;
 use super::column::{ColumnTable, check_extents, resolve_columns};
+use super::expect::{ExpectTable, resolve_expect};
 use super::format::FormatTable;
 use super::output::OutputTable;
 use crate::config::deserializer::Options;
@@ -23,8 +24,8 @@ use crate::schema::{ColumnNames, ExtraColumns, Schema};
 use crate::source::{After, Marker, SourceSettings, is_url};
 use crate::tracker::{AgeLimit, FileOrder};
 
-/// These can hold secrets, and do not decide whether a file can be read.
-const PRIVATE_KEYS: [&str; 2] = ["store", "output"];
+/// These do not decide whether a file can be read, and the first two can hold secrets.
+const PRIVATE_KEYS: [&str; 3] = ["store", "output", "expect"];
 pub const NAME_RULE: &str = "a name without slashes, stars or control characters";
 const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_WAIT_SECONDS: u64 = 30 * 24 * 3600;
@@ -76,6 +77,8 @@ pub struct PipelineTable {
     accept: Option<AcceptTable>,
     /// The folder that rejected and failed files are moved to, each with a `NAME.faults.json`.
     rejected_to: Option<Text>,
+    /// The [deadlines](deadlines.md) by which files are due, as a list of tables.
+    expect: Vec<ExpectTable>,
     /// How long the [history](deliveries.md#the-history) remembers a file. Default: `30d`.
     history: Option<Time<60_000, MAX_HISTORY_SECONDS>>,
     /// The most message bytes that this instance sends in a second, such as `"20 MiB"`.
@@ -128,6 +131,10 @@ pub struct PipelineTable {
     /// `snake_case` rewrites the file's names: `Order ID` becomes `order_id`. Default: `keep`.
     column_names: Choice<ColumnNames>,
     output: OutputTable,
+    /// Keys of `[defaults]` that this pipeline does without, such as `"accept"` or
+    /// `"format.trailer"`.
+    #[serde(rename = "ignore_defaults")]
+    _ignore_defaults: Vec<Text>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -185,6 +192,9 @@ impl PipelineTable {
         let message =
             "files in different lanes have no order; set file_order = \"any\", or lanes = 1";
         at.allow("file_order", lanes == 1 || file_order == Some(FileOrder::Any), message)?;
+        let history = self.history.as_ref().map_or(HISTORY, |time| time.0);
+        let path_pattern = self.path_pattern.as_ref().map(|pattern| &pattern.0);
+        let expect = resolve_expect(&self.expect, at, path_pattern, history)?;
         let digest = |text: String| crc_fast::crc64_nvme(text.as_bytes());
         let public_contents = at.contents(&|key| !PRIVATE_KEYS.contains(&key));
         let mut pipeline = Pipeline {
@@ -202,7 +212,8 @@ impl PipelineTable {
             file_order,
             max_record_bytes: self.max_record_bytes.as_ref().map(|size| size.0),
             accept: self.accept.as_ref().map(AcceptTable::resolve),
-            history: self.history.as_ref().map_or(HISTORY, |time| time.0),
+            history,
+            expect,
             ignore_older: self.ignore_older.as_ref().map(|age| age.0),
             rate_limit: self.rate_limit.as_ref().map(|size| size.0 as u64),
             conversion: self.conversion(at, global.required)?,

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
@@ -90,6 +91,19 @@ impl TopicReader {
     /// Whether anything was ever written to another topic. It needs no new connection.
     pub fn was_written_to(&self, topic: &Topic) -> Result<bool> {
         self.probe.was_written_to(topic)
+    }
+
+    /// The offset from which a read meets every record that was sent at `time` or later.
+    pub fn offset_at(&self, partition: i32, time: Timestamp) -> Result<i64> {
+        // The end comes first, so that a record which is committed meanwhile lies after it.
+        let (_, end) = self.extent(partition, ReadUntil::Visible)?;
+        let mut times = TopicPartitionList::new();
+        let time = Offset::Offset(time.as_millisecond().max(0));
+        self.check(times.add_partition_offset(&self.topic, partition, time))?;
+        let offsets = self.check(self.consumer.offsets_for_times(times, TIMEOUT))?;
+        let Some(found) = offsets.find_partition(&self.topic, partition) else { return Ok(0) };
+        self.check(found.error())?;
+        Ok(if let Offset::Offset(offset) = found.offset() { offset } else { end })
     }
 
     /// Visits a partition's records from the offset `from`, and returns the offset to go on from.

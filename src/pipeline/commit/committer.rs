@@ -176,6 +176,12 @@ impl Committer {
                 None => ProgressRecord::forget(&self.lane.scope, *id),
             });
         }
+        let Lane { scope, number, monitor, .. } = &*self.lane;
+        if let Some(time) = transaction.stats.last_file
+            && Some(time) > monitor.pipeline.last_file()
+        {
+            transaction.records.push(ProgressRecord::last_file(scope, *number, time));
+        }
         let committing = Instant::now();
         self.publisher.commit(std::mem::take(&mut transaction.records))?;
         Ok(committing.elapsed())

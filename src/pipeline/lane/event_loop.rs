@@ -48,6 +48,7 @@ pub fn run(
     stop: &CancellationToken,
 ) -> RunResult {
     let Ownership { publisher, state, log, takeover_check, first_run, skipping } = ownership;
+    lane.monitor.pipeline.note_last_file(state.last_file);
     conversion.limits.block_bytes = lane.limits().block_bytes();
     let types = stored_types(&state, log);
     let outbox = Arc::new(Outbox::default());

@@ -1,0 +1,76 @@
+//! `[defaults]`: gives each pipeline the keys that it does not set itself.
+//!
+//! A copied value keeps its span, so an error in it names its line in `[defaults]`.
+
+use toml::de::{DeTable, DeValue};
+
+use super::error::Result;
+use super::place::{Node, Place, written_text};
+
+/// The key in which a pipeline lists the defaults that it does without.
+const IGNORE_KEY: &str = "ignore_defaults";
+
+/// Anything that is not a table is left for the deserializer to report.
+pub fn apply<'a>(defaults: &Node<'a>, pipeline: &mut Node<'a>) {
+    let (DeValue::Table(defaults), DeValue::Table(own)) = (defaults.get_ref(), pipeline.get_mut())
+    else {
+        return;
+    };
+    let mut defaults = defaults.clone();
+    for key in ignored_keys(own) {
+        remove(&mut defaults, &key);
+    }
+    // `move_to` without `after` is an error only in a pipeline that sets it itself.
+    if !own.contains_key("after") && !defaults.contains_key("after") {
+        defaults.remove("move_to");
+    }
+    merge(defaults, own);
+}
+
+/// Fails if a pipeline ignores a key that has no default, which is most likely misspelt.
+pub fn check(defaults: &Place, pipelines: &Place) -> Result<()> {
+    defaults.allow(IGNORE_KEY, false, "this belongs in a pipeline's own table")?;
+    for (_, pipeline) in pipelines.entries() {
+        for item in pipeline.key(IGNORE_KEY).items() {
+            let Some(key) = item.value.and_then(written_text) else { continue };
+            let nested = key.split('.').fold(defaults.clone(), |table, name| table.key(name));
+            if !defaults.has(&key) && nested.value.is_none() {
+                return Err(item.error("[defaults] does not set this key; correct or remove it"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn ignored_keys(pipeline: &DeTable) -> Vec<String> {
+    match pipeline.get(IGNORE_KEY).map(Node::get_ref) {
+        Some(DeValue::Array(keys)) => {
+            keys.iter().filter_map(|key| written_text(key.get_ref())).collect()
+        }
+        single => single.and_then(written_text).into_iter().collect(),
+    }
+}
+
+/// `key` may have dots, as in `format.trailer`.
+fn remove(table: &mut DeTable, key: &str) {
+    if table.remove(key).is_none()
+        && let Some((first, rest)) = key.split_once('.')
+        && let Some(DeValue::Table(inner)) = table.get_mut(first).map(Node::get_mut)
+    {
+        remove(inner, rest);
+    }
+}
+
+fn merge<'a>(defaults: DeTable<'a>, own: &mut DeTable<'a>) {
+    for (key, default) in defaults {
+        let Some(value) = own.get_mut(&key) else {
+            own.insert(key, default);
+            continue;
+        };
+        if let (DeValue::Table(defaults), DeValue::Table(own)) =
+            (default.into_inner(), value.get_mut())
+        {
+            merge(defaults, own);
+        }
+    }
+}
