@@ -161,6 +161,8 @@ tests:
         values: 0x40
       - series: tailsift_dead_letters_total{job="tailsift", instance="a", pipeline="idle", kind="unreadable_file"}
         values: 0x20 1x20
+      - series: tailsift_dead_letters_total{job="tailsift", instance="a", pipeline="idle", kind="rejected_file"}
+        values: 0x20 1x20
     alert_rule_test:
       - {alertname: TailsiftDeadLetterShare, eval_time: 20m, exp_alerts: []}
       - alertname: TailsiftDeadLetterShare
@@ -242,3 +244,191 @@ tests:
             exp_annotations:
               summary: orders on a lost data that it had not read
               runbook: docs/runbook.md#tailsiftbyteslost
+
+  - name: A rejected file while it stays, and for an hour if it is moved
+    interval: 1m
+    input_series:
+      - series: tailsift_files{job="tailsift", instance="a", pipeline="stays", state="rejected"}
+        values: 0x70 1x90
+      - series: tailsift_files_rejected_total{job="tailsift", instance="a", pipeline="stays"}
+        values: 0x70 1x90
+      - series: tailsift_files{job="tailsift", instance="a", pipeline="moved", state="rejected"}
+        values: 0x160
+      - series: tailsift_files_rejected_total{job="tailsift", instance="a", pipeline="moved"}
+        values: 0x70 1x90
+      - series: tailsift_files_rejected_total{job="tailsift", instance="a", pipeline="clean"}
+        values: 0x160
+    alert_rule_test:
+      - {alertname: TailsiftFileRejected, eval_time: 70m, exp_alerts: []}
+      - alertname: TailsiftFileRejected
+        eval_time: 72m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, instance: a, pipeline: stays}
+            exp_annotations:
+              summary: stays on a has rejected a file
+              runbook: docs/runbook.md#tailsiftfilerejected
+          - exp_labels: {severity: warning, job: tailsift, instance: a, pipeline: moved}
+            exp_annotations:
+              summary: moved on a has rejected a file
+              runbook: docs/runbook.md#tailsiftfilerejected
+      - alertname: TailsiftFileRejected
+        eval_time: 150m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, instance: a, pipeline: stays}
+            exp_annotations:
+              summary: stays on a has rejected a file
+              runbook: docs/runbook.md#tailsiftfilerejected
+
+  - name: A file that is rejected and moved before the first scrape
+    interval: 1m
+    input_series:
+      - series: process_start_time_seconds{job="tailsift", instance="a"}
+        values: -9000x130 7800x80
+      - series: tailsift_files_rejected_total{job="tailsift", instance="a", pipeline="restarted"}
+        values: 1x210
+      - series: process_start_time_seconds{job="tailsift", instance="b"}
+        values: -9000x210
+      - series: tailsift_files_rejected_total{job="tailsift", instance="b", pipeline="added"}
+        values: _x130 1x80
+    alert_rule_test:
+      - {alertname: TailsiftFileRejected, eval_time: 125m, exp_alerts: []}
+      - alertname: TailsiftFileRejected
+        eval_time: 132m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, instance: a, pipeline: restarted}
+            exp_annotations:
+              summary: restarted on a has rejected a file
+              runbook: docs/runbook.md#tailsiftfilerejected
+          - exp_labels: {severity: warning, job: tailsift, instance: b, pipeline: added}
+            exp_annotations:
+              summary: added on b has rejected a file
+              runbook: docs/runbook.md#tailsiftfilerejected
+      - {alertname: TailsiftFileRejected, eval_time: 200m, exp_alerts: []}
+
+  - name: A failed file that is moved at once
+    interval: 1m
+    input_series:
+      - series: tailsift_files{job="tailsift", instance="a", pipeline="orders", state="failed"}
+        values: 0x90
+      - series: tailsift_dead_letters_total{job="tailsift", instance="a", pipeline="orders", kind="unreadable_file"}
+        values: 0x10 1x80
+    alert_rule_test:
+      - {alertname: TailsiftFilesFailed, eval_time: 10m, exp_alerts: []}
+      - alertname: TailsiftFilesFailed
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, instance: a, pipeline: orders, state: failed}
+            exp_annotations:
+              summary: orders on a cannot read 1 of its files
+              runbook: docs/runbook.md#tailsiftfilesfailed
+      - {alertname: TailsiftFilesFailed, eval_time: 80m, exp_alerts: []}
+
+  - name: One alert for a missing file, through a restart, but none for one that is soon loaded
+    interval: 1m
+    input_series:
+      - series: tailsift_expected_files_missing{job="tailsift", instance="a", pipeline="orders", group="p01"}
+        values: 0 1x9 0x5
+      - series: tailsift_expected_files_missing{job="tailsift", instance="b", pipeline="orders", group="p01"}
+        values: 0 1x9 0x5
+      - series: tailsift_expected_files_missing{job="tailsift", instance="a", pipeline="orders", group="just-in-time"}
+        values: 0 1 0x14
+      - series: tailsift_expected_files_missing{job="tailsift", instance="a", pipeline="orders", group="seen-by-one"}
+        values: 0x16
+      - series: tailsift_expected_files_missing{job="tailsift", instance="b", pipeline="orders", group="seen-by-one"}
+        values: 1x16
+      - series: tailsift_expected_files_missing{job="tailsift", instance="a", pipeline="stock"}
+        values: 0 1x4 stale 1x3 0x5
+    alert_rule_test:
+      - {alertname: TailsiftFileMissing, eval_time: 2m, exp_alerts: []}
+      - alertname: TailsiftFileMissing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, pipeline: orders, group: p01}
+            exp_annotations:
+              summary: orders is missing a file for p01
+              runbook: docs/runbook.md#tailsiftfilemissing
+          - exp_labels: {severity: warning, job: tailsift, pipeline: stock}
+            exp_annotations:
+              summary: stock is missing a file
+              runbook: docs/runbook.md#tailsiftfilemissing
+      - alertname: TailsiftFileMissing
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, pipeline: orders, group: p01}
+            exp_annotations:
+              summary: orders is missing a file for p01
+              runbook: docs/runbook.md#tailsiftfilemissing
+          - exp_labels: {severity: warning, job: tailsift, pipeline: stock}
+            exp_annotations:
+              summary: stock is missing a file
+              runbook: docs/runbook.md#tailsiftfilemissing
+      - {alertname: TailsiftFileMissing, eval_time: 11m, exp_alerts: []}
+
+  - name: Dead letters that stay open, but not ones that are replayed
+    interval: 1m
+    input_series:
+      - series: tailsift_dead_letters_open{job="tailsift", instance="a", pipeline="orders"}
+        values: 3x100 stale 3x200
+      - series: tailsift_dead_letters_open{job="tailsift", instance="b", pipeline="orders"}
+        values: 3x100 stale 3x200
+      - series: tailsift_dead_letters_open{job="tailsift", instance="a", pipeline="replayed"}
+        values: 3x100 0x200
+    alert_rule_test:
+      - {alertname: TailsiftDeadLettersOpen, eval_time: 3h, exp_alerts: []}
+      - alertname: TailsiftDeadLettersOpen
+        eval_time: 4h10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, pipeline: orders}
+            exp_annotations:
+              summary: orders has 3 open dead letters
+              runbook: docs/runbook.md#tailsiftdeadlettersopen
+
+  - name: More ignored files, but not those of a start, a restart or a takeover
+    interval: 1m
+    input_series:
+      - series: tailsift_files_ignored{job="tailsift", instance="a", pipeline="orders"}
+        values: 5x130 6x90
+      - series: tailsift_files_ignored{job="tailsift", instance="a", pipeline="restarts"}
+        values: 0 500x70 0 500x150
+      - series: tailsift_files_ignored{job="tailsift", instance="a", pipeline="moves"}
+        values: 5x130 0x90
+      - series: tailsift_files_ignored{job="tailsift", instance="b", pipeline="moves"}
+        values: 0x130 5x90
+    alert_rule_test:
+      - {alertname: TailsiftFilesIgnored, eval_time: 72m, exp_alerts: []}
+      - {alertname: TailsiftFilesIgnored, eval_time: 135m, exp_alerts: []}
+      - alertname: TailsiftFilesIgnored
+        eval_time: 145m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, pipeline: orders}
+            exp_annotations:
+              summary: orders ignores more files than an hour ago, because of ignore_older
+              runbook: docs/runbook.md#tailsiftfilesignored
+      - {alertname: TailsiftFilesIgnored, eval_time: 200m, exp_alerts: []}
+
+  - name: An old last file, but not with a deadline, a growing log or no file yet
+    interval: 5m
+    input_series:
+      - series: tailsift_last_file_timestamp_seconds{job="tailsift", instance="a", pipeline="orders"}
+        values: 1x1200
+      - series: tailsift_last_file_timestamp_seconds{job="tailsift", instance="standby", pipeline="orders"}
+        values: 0x1200
+      - series: tailsift_last_file_timestamp_seconds{job="tailsift", instance="a", pipeline="new"}
+        values: 0x1200
+      - series: tailsift_last_file_timestamp_seconds{job="tailsift", instance="a", pipeline="weekly"}
+        values: 1x1200
+      - series: tailsift_expected_files_missing{job="tailsift", instance="a", pipeline="weekly"}
+        values: 0x1200
+      - series: tailsift_last_file_timestamp_seconds{job="tailsift", instance="a", pipeline="log"}
+        values: 1x1200
+      - series: tailsift_records_read_total{job="tailsift", instance="a", pipeline="log"}
+        values: 0+1x1200
+    alert_rule_test:
+      - {alertname: TailsiftNoRecentFile, eval_time: 95h, exp_alerts: []}
+      - alertname: TailsiftNoRecentFile
+        eval_time: 97h
+        exp_alerts:
+          - exp_labels: {severity: info, job: tailsift, pipeline: orders}
+            exp_annotations:
+              summary: orders has had no file for more than four days
+              runbook: docs/runbook.md#tailsiftnorecentfile
