@@ -18,6 +18,12 @@ pub trait Encoder: Debug + Send + Sync {
         out: &mut Vec<u8>,
     ) -> Result<(), Unencodable>;
 
+    /// A size that `record`'s message cannot pass, if the encoder can tell without writing it that
+    /// it takes every value.
+    fn max_bytes(&self, _record: &OutputRecord) -> Option<usize> {
+        None
+    }
+
     /// The size of a message whose values are all empty.
     fn fixed_bytes(&self) -> usize {
         0

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::rate_limit::RateLimit;
 use super::transaction_limits::TransactionLimits;
 use super::{Pipeline, RunMode};
 use crate::kafka::{Error, Producer};
@@ -31,6 +32,7 @@ pub struct Lane {
     pub number: u16,
     pub monitor: LaneMonitor,
     pub limits: Mutex<TransactionLimits>,
+    pub rate_limit: Option<Arc<RateLimit>>,
 }
 
 impl Lane {

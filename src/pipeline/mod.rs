@@ -12,6 +12,7 @@ mod lane;
 mod mode;
 mod overlap;
 pub mod preflight;
+mod rate_limit;
 mod retry;
 mod settings;
 mod startup;

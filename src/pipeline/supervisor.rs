@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::{self, ScopedJoinHandle};
+use std::time::Instant;
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::deadlines::DeadlineThread;
-use super::lane::{Lister, event_loop};
+use super::lane::{HistoryIndex, Lister, event_loop};
+use super::rate_limit::RateLimit;
 use super::retry::Retries;
 use super::startup::{Startup, scope};
 use super::{
@@ -28,6 +30,8 @@ struct Supervisor {
     monitor: Arc<PipelineMonitor>,
     source: Arc<dyn Source>,
     lister: Arc<Lister>,
+    history: Arc<HistoryIndex>,
+    rate_limit: Option<Arc<RateLimit>>,
     stop: CancellationToken,
 }
 
@@ -43,7 +47,10 @@ pub fn supervise(
         let source = crate::source::open(&pipeline.location)
             .map_err(|error| LaneError::Halted(format!("{error:#}")))?;
         let lister = Lister::new(pipeline.clone(), source.clone(), process.mode.watches_source);
-        Supervisor { pipeline, process, monitor: monitor.clone(), source, lister, stop }.run()
+        let rate_limit =
+            pipeline.rate_limit.map(|rate| RateLimit::new(rate, Instant::now()).into());
+        let (monitor, history) = (monitor.clone(), Arc::default());
+        Supervisor { pipeline, process, monitor, source, lister, history, rate_limit, stop }.run()
     });
     result.inspect_err(|error| monitor.enter(PipelinePhase::Stopped(error.to_string())))
 }
@@ -155,6 +162,7 @@ impl Supervisor {
             number,
             monitor: self.monitor.lane(number),
             limits: Default::default(),
+            rate_limit: self.rate_limit.clone(),
         });
         let stop = self.stop.child_token();
         let own_stop = stop.clone();
@@ -166,7 +174,14 @@ impl Supervisor {
                 let Destinations { topics, conversion, .. } =
                     fresh_topics.take().map_or_else(find, Ok)?;
                 let ownership = startup.own(&lane, topics)?;
-                event_loop::run(&lane, &self.lister, conversion, ownership, &own_stop)
+                event_loop::run(
+                    &lane,
+                    &self.lister,
+                    &self.history,
+                    conversion,
+                    ownership,
+                    &own_stop,
+                )
             };
             let result =
                 self.retries(&own_stop).persist(|phase| lane.monitor.enter(phase), attempt);

@@ -7,7 +7,7 @@ use super::plan::{FilePlan, PlanCache};
 use super::{ConversionSettings, Guesses, InferredTypes, ReadError, ThreadPool};
 use crate::format::Layout;
 use crate::output::{BadRecord, DeadLetterWriter};
-use crate::record::{Batch, Bookmark, Fault, FaultKind, Origin, RecordLocation};
+use crate::record::{Batch, Bookmark, Fault, Origin, RecordLocation};
 
 /// The size that a block should not pass when field names or dead letters are added to it.
 pub const EXPANSION_BYTES: usize = 4 << 20;
@@ -31,6 +31,11 @@ impl ReaderContext {
         pool: Arc<ThreadPool>,
     ) -> Self {
         Self { conversion, types, guesses, pool, cache: Arc::default() }
+    }
+
+    /// A context for a file that may be rejected. What it learns reaches no other file.
+    pub fn trial(&self) -> Self {
+        Self { types: self.types.trial(), guesses: self.guesses.trial(), ..self.clone() }
     }
 
     /// A position that its topic refuses would hold up every other file for ever.
@@ -64,18 +69,13 @@ impl ReaderContext {
         Cutter { framer, encoding: plan.layout.encoding, max_frames }
     }
 
-    /// The dead letter for a file that cannot be read beyond `bookmark`. It is not a record, so
+    /// The dead letter for a file that is not read beyond `bookmark`. It is not a record, so
     /// it has no counts.
-    pub fn failed_file_letter(
-        &self,
-        origin: Arc<Origin>,
-        bookmark: &Bookmark,
-        reason: &str,
-    ) -> Batch {
+    pub fn file_letter(&self, origin: Arc<Origin>, bookmark: &Bookmark, fault: Fault) -> Batch {
         let mut batch = Batch::new(origin.clone());
         let location =
             RecordLocation { offset: bookmark.fingerprint.length, line: bookmark.cursor.lines + 1 };
-        let faults = &[Fault::new(FaultKind::UnreadableFile, reason)];
+        let faults = &[fault];
         let max_bytes = self.conversion.limits.dead_letter_bytes;
         let bad = BadRecord { location, length: 0, raw: &[], text: Some(""), faults, field: None };
         DeadLetterWriter { origin, context: None, max_bytes }.add(bad, &mut batch);

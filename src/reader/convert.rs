@@ -29,6 +29,15 @@ pub struct Converted {
     /// The count in a trailer.
     pub announced: Option<u64>,
     pub last_record: Option<LastRecord>,
+    /// Only `check` fills this.
+    pub bad_lines: Vec<BadLine>,
+}
+
+/// The line of a bad record, and its faults. The one that decides its policy comes first.
+#[derive(Debug, Clone)]
+pub struct BadLine {
+    pub line: u64,
+    pub faults: Vec<Fault>,
 }
 
 /// The last of a block's frames that is a record.
@@ -41,7 +50,7 @@ pub struct LastRecord {
 
 impl From<Batch> for Converted {
     fn from(batch: Batch) -> Self {
-        Self { batch, announced: None, last_record: None }
+        Self { batch, announced: None, last_record: None, bad_lines: Vec::new() }
     }
 }
 
@@ -69,6 +78,17 @@ pub fn convert(plan: &FilePlan, block: &Block) -> Result<Converted, Interruption
     batch.counts.published = batch.messages.len() as u64;
     batch.counts.dead_lettered = batch.dead_letters.len() as u64;
     Ok(converted)
+}
+
+/// Gives the counts that `convert` would, and the bad lines. The batch's messages are of no use.
+pub fn check(plan: &FilePlan, block: &Block) -> Result<Converted, Interruption> {
+    let mut converter = Converter { only_checks: true, ..Converter::new(plan, block) };
+    converter.convert_block(block)?;
+    let mut checked = converter.output;
+    let Batch { counts, messages, .. } = &mut checked.batch;
+    counts.published = messages.len() as u64;
+    counts.dead_lettered = checked.bad_lines.len() as u64 - counts.dropped - counts.warned;
+    Ok(checked)
 }
 
 /// Only finds the last record, and any new header. The batch stays empty.
@@ -139,6 +159,8 @@ struct Converter<'a> {
     arena: Bump,
     /// Each record is JSON that is published as it was written.
     keeps_json: bool,
+    /// Nothing is published, so a message is written only if that could show a fault.
+    only_checks: bool,
     shows_lines: bool,
     /// The limit for a key and a value together.
     max_message_bytes: usize,
@@ -167,6 +189,7 @@ impl<'a> Converter<'a> {
             plan,
             decoder: RowDecoder::new(plan),
             keeps_json: plan.keeps_json() && !stages.iter().any(|stage| stage.uses_values()),
+            only_checks: false,
             stages,
             output: batch.into(),
             faults: Faults::default(),
@@ -281,7 +304,9 @@ impl<'a> Converter<'a> {
             return Err(mixed_dates(self.plan, &decoded.binding.slots[slot].column.name));
         }
         self.stages.iter().for_each(|stage| stage.apply(&mut row));
-        if !self.keeps_json {
+        let needs_no_encoding =
+            self.keeps_json || self.only_checks && surely_fits(&row, raw, self.max_message_bytes);
+        if !needs_no_encoding {
             encode(&mut row, raw, out);
         }
         let value_end = out.len();
@@ -356,6 +381,9 @@ impl<'a> Converter<'a> {
             let columns = &self.plan.conversion.schema.columns;
             *is_declared = columns.iter().any(|column| column.name == *name);
         }
+        if self.only_checks {
+            self.output.bad_lines.push(BadLine { line: location.line, faults: faults.clone() });
+        }
         let batch = &mut self.output.batch;
         if matches!(outcome, Outcome::Encoded) {
             if policy.publishes() {
@@ -372,6 +400,7 @@ impl<'a> Converter<'a> {
                 batch.dropped[faults[0].kind] += 1;
                 batch.counts.dropped += 1;
             }
+            _ if self.only_checks => {}
             _ => {
                 let (raw, text) = (record.raw, record.text.as_deref());
                 let bad = BadRecord { location, length, raw, text, faults: &faults, field };
@@ -392,6 +421,13 @@ fn encode(row: &mut TypedRow, raw: &[u8], out: &mut Vec<u8>) {
         let Err(Unencodable { index, reason }) = encoded else { return };
         next = if row.add_encoding_fault(index, &reason) { index } else { index + 1 };
     }
+}
+
+#[inline]
+fn surely_fits(row: &TypedRow, raw: &[u8], max_bytes: usize) -> bool {
+    let record = OutputRecord { values: &row.values, rescued: &row.faults.rescued, raw };
+    let value_bytes = row.decoded.binding.encoder.max_bytes(&record);
+    value_bytes.is_some_and(|bytes| bytes + row.key.map_or(0, <[u8]>::len) <= max_bytes)
 }
 
 /// The new layout applies from the block's first frame: the dates above have not been published

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::blocks::{Block, BlockReader, Cutter};
 use super::context::{EXPANSION_BYTES, ReaderContext};
-use super::convert::{Converted, LastRecord, add_announced, convert, skip};
+use super::convert::{BadLine, Converted, LastRecord, add_announced, check, convert, skip};
 use super::decode::Interruption;
 use super::error::ReadError;
 use super::inference::{ColumnStats, SAMPLE_BYTES, SAMPLE_RECORDS, collect_stats};
@@ -183,6 +183,15 @@ impl<'a> Reader<'a> {
 
     pub fn next_batch(&mut self) -> Result<Option<Batch>, ReadError> {
         Ok(self.next()?.map(|(converted, _)| converted.batch))
+    }
+
+    /// Reads to the end and makes no messages. The bookmark then has the counts.
+    pub fn check(&mut self, mut visit: impl FnMut(BadLine)) -> Result<(), ReadError> {
+        self.work = |plan, block| Ok((check(plan, block)?, ColumnStats::default()));
+        while let Some((checked, _)) = self.next()? {
+            checked.bad_lines.into_iter().for_each(&mut visit);
+        }
+        Ok(())
     }
 
     /// Adds all records to `total` instead of converting them, and gives the file's layout.

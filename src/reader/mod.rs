@@ -29,7 +29,7 @@ mod typed_row;
 mod unwrap;
 
 pub use context::ReaderContext;
-pub use convert::ReplayResult;
+pub use convert::{BadLine, ReplayResult};
 pub use detached::{DetachedRecord, convert_detached};
 pub use error::ReadError;
 pub use file::{ReadRequest, Reader};

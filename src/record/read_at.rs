@@ -15,6 +15,9 @@ pub trait ReadAt: Send + Sync {
     /// Says that bytes from this offset on may be read twice, for a source where that is slow.
     fn expect_rereads(&self, _from: u64) {}
 
+    /// Like `expect_rereads`, for all bytes and for as long as the file is open.
+    fn expect_second_pass(&self) {}
+
     /// Fills `buffer` as far as the bytes reach, and returns how far that is.
     fn fill_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let mut filled = 0;

@@ -1,8 +1,12 @@
 //! The `accept` setting: the conditions under which a file is published.
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard};
+
 use indicatif::HumanCount;
 
-use crate::record::Counts;
+use crate::progress::{Approval, Position};
+use crate::record::{Counts, FileId};
 use crate::text::count;
 
 /// The conditions that a whole file must meet.
@@ -38,6 +42,32 @@ impl Acceptance {
         };
         let (found, all) = (count(bad, "bad record"), HumanCount(read));
         Err(format!("the file has {found} in {all}, and accept.max_bad is {limit}"))
+    }
+}
+
+/// The approvals from `files accept` that have not been used.
+#[derive(Debug, Default)]
+pub struct Approvals(Mutex<BTreeMap<FileId, Approval>>);
+
+impl Approvals {
+    pub fn new(stored: BTreeMap<FileId, Approval>) -> Self {
+        Self(Mutex::new(stored))
+    }
+
+    /// The key of an approval for the content that was last checked at this position.
+    pub fn find(&self, position: &Position) -> Option<FileId> {
+        let applies = |approval: &Approval| {
+            approval.path == position.path && Some(approval.content) == position.checked
+        };
+        self.all().iter().find_map(|(key, approval)| applies(approval).then_some(*key))
+    }
+
+    pub fn remove(&self, key: FileId) {
+        self.all().remove(&key);
+    }
+
+    fn all(&self) -> MutexGuard<'_, BTreeMap<FileId, Approval>> {
+        self.0.lock().expect("no holder panics")
     }
 }
 

@@ -27,11 +27,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use self::acceptance::{Acceptance, BadLimit};
+pub use self::acceptance::{Acceptance, Approvals, BadLimit};
 pub use self::age_limit::AgeLimit;
 pub use self::completeness::usual_settle;
 use self::files::{CommittedPart, Listing};
-pub use self::jobs::{Job, JobContext, JobKind, JobReport, Removals};
+pub use self::jobs::{History, Job, JobContext, JobKind, JobReport, Removals};
 pub use self::order::FileOrder;
 pub use self::queues::MAX_INSPECT_JOBS;
 use self::queues::{ReadQueue, Wake};
@@ -84,14 +84,14 @@ impl Tracker {
         }
         // `after` needs a proof that the file is complete, which only a read gives.
         let track = &mut tracker.tracks[id];
-        track.needs_read |= track.position.state == FileState::Finished
-            && tracker.settings.removes(&track.position);
+        track.needs_read |= tracker.settings.removes(&track.position);
+        track.needs_read |= tracker.settings.approvals.find(&track.position).is_some();
         schedule::advance(tracker, id);
     }
 
     /// Takes the position of a file that is to be sent again.
     pub fn rewind(&mut self, position: Position) {
-        if position.state == FileState::Finished && position.has_inode() {
+        if position.state.has_ended() && position.has_inode() {
             self.0.rewound.push(position);
         } else {
             self.0.actions.push(Action::Forget(position.id));

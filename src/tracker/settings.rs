@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::FileOrder;
-use crate::progress::Position;
-use crate::source::After;
+use super::{Acceptance, AgeLimit, Approvals, FileOrder};
+use crate::progress::{FileState, Position};
+use crate::source::{After, Entry};
 
 /// The settings that decide what a run waits for. The default is for a run that never ends.
 #[derive(Debug, Clone, Copy)]
@@ -58,6 +58,10 @@ pub struct TrackerSettings {
     /// `done_marker` is set.
     pub has_markers: bool,
     pub after: After,
+    pub rejected_to: Option<String>,
+    pub accept: Option<Acceptance>,
+    pub approvals: Arc<Approvals>,
+    pub ignore_older: Option<AgeLimit>,
     pub order: FileOrder,
     /// One file's records must all be sent before the next file's.
     pub is_strict_order: bool,
@@ -82,10 +86,16 @@ impl TrackerSettings {
         self.policy.max_wait.is_none_or(|wait| time <= first_seen + wait)
     }
 
-    /// Whether `after` applies to a file, once it is finished.
+    /// Whether `ignore_older` keeps a file from being begun.
+    pub fn ignores(&self, entry: &Entry, now: Timestamp) -> bool {
+        self.ignore_older.is_some_and(|limit| entry.meta.modified < limit.time(now))
+    }
+
+    /// Whether `after` or `rejected_to` applies to a file that has ended.
     pub fn removes(&self, position: &Position) -> bool {
         let counts = position.bookmark.counts;
         match self.after {
+            _ if position.state != FileState::Finished => self.rejected_to.is_some(),
             After::Keep => false,
             // Dead letters expire, so the file may be all that is left of them.
             After::Delete if counts.published == 0 && counts.dead_lettered > 0 => false,

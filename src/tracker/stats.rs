@@ -10,7 +10,7 @@ use crate::progress::FileState;
 use crate::source::{Admission, Entry};
 
 pub fn file_stats(tracker: &TrackerState) -> FileStats {
-    let mut stats = FileStats::default();
+    let mut stats = FileStats { ignored: tracker.listing.ignored, ..FileStats::default() };
     let mut shown = Vec::new();
     for track in tracker.tracks.iter() {
         if has_backlog(track) {

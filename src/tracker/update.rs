@@ -14,21 +14,29 @@ pub struct Update {
     pub position: Box<Position>,
     pub batch: Option<Batch>,
     pub event: Option<FileEvent>,
+    /// The key of the approval under which the file is published.
+    pub used_approval: Option<FileId>,
 }
 
 impl Update {
     /// For a position that has changed in anything but how far it reaches.
     pub fn in_place(position: Box<Position>) -> Self {
-        Self { from: Checkpoint::of(&position), position, batch: None, event: None }
+        Self {
+            from: Checkpoint::of(&position),
+            position,
+            batch: None,
+            event: None,
+            used_approval: None,
+        }
     }
 }
 
-/// A change of a file's state that is published.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
+/// A change of a file's state, for the history and the events topic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileEvent {
-    FileFinished,
-    FileFailed,
+    /// It has finished, failed or been rejected, as its position says.
+    Ended,
+    Removed,
 }
 
 /// The point up to which a file has been accounted for.
@@ -109,7 +117,7 @@ mod tests {
         };
         let counts = Counts { published: records_in_batch, ..Counts::default() };
         let batch = Some(Batch { counts, input_bytes: 10 * records_in_batch, ..Batch::default() });
-        Update { from: Checkpoint::of(&at(from)), position: at(to).into(), batch, event: None }
+        Update { from: Checkpoint::of(&at(from)), batch, ..Update::in_place(at(to).into()) }
     }
 
     #[test]

@@ -49,12 +49,16 @@ fn each_byte_is_fetched_once() {
     for (number, content) in objects.iter().enumerate() {
         store.put(&format!("in/{number}.csv"), content.clone());
     }
-    let proxy = Proxy::start(&store, |_| Fault::None);
-    let pipeline = store.pipeline(&proxy.setting());
-    pipeline.run_once();
-    pipeline.run_once();
-    pipeline.expect_ids_in_any_order(0..50_010);
-    assert_eq!(proxy.downloaded(), objects.iter().map(|content| content.len() as u64).sum::<u64>());
+    for settings in ["", "accept.max_bad = 0"] {
+        let proxy = Proxy::start(&store, |_| Fault::None);
+        let pipeline = store.pipeline(&proxy.setting());
+        pipeline.set(settings);
+        pipeline.run_once();
+        pipeline.run_once();
+        pipeline.expect_ids_in_any_order(0..50_010);
+        let size: usize = objects.iter().map(Vec::len).sum();
+        assert_eq!(proxy.downloaded(), size as u64, "{settings}");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 pub mod support;
 
+mod acceptance;
 mod after;
 mod archives;
 mod bad_input;
@@ -14,6 +15,7 @@ mod crashes;
 mod credentials;
 mod dead_letters;
 mod deadlines;
+mod deliveries;
 mod directories;
 mod file_changes;
 mod file_order;

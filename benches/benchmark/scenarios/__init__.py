@@ -3,6 +3,7 @@
 from . import (
     bucket,
     delay,
+    deliveries,
     dlq,
     failover,
     files,
@@ -28,6 +29,7 @@ SCENARIOS = {
     "preview": preview,
     "bucket": bucket,
     "dlq": dlq,
+    "deliveries": deliveries,
     "outputs": outputs,
     "delay": delay,
     "proxy": proxy,
@@ -40,4 +42,4 @@ SCENARIOS = {
 # These run once for all binaries. The others run once for each binary.
 RUN_ONCE = {"main", "delay", "proxy", "partitions", "replicas", "failover"}
 # `--only` chooses among the cases of these.
-WITH_CASES = ["main", "latency", "delay", "partitions", "replicas", "failover"]
+WITH_CASES = ["main", "latency", "deliveries", "delay", "partitions", "replicas", "failover"]

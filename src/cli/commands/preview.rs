@@ -13,7 +13,7 @@ use crate::cli::{CommandResult, Exit};
 use crate::config::ConfigError;
 use crate::output::{AnyDeadLetter, AvroDecoder};
 use crate::reader::ReadError;
-use crate::record::{Batch, Bookmark, DeadLetterMessage};
+use crate::record::{Batch, Bookmark, DeadLetterMessage, Fault, FaultKind};
 use crate::text::printable;
 
 #[derive(Args)]
@@ -80,9 +80,11 @@ impl Arguments {
                     ReadError::Unreadable(_) | ReadError::CutShort(_) if printer.writes_json => {
                         let (origin, reason) =
                             (reading.origin(input.path()).into(), error.to_string());
-                        printer.print(
-                            &reading.context.failed_file_letter(origin, &bookmark, &reason),
-                        )?;
+                        printer.print(&reading.context.file_letter(
+                            origin,
+                            &bookmark,
+                            Fault::new(FaultKind::UnreadableFile, reason),
+                        ))?;
                     }
                     _ => {}
                 }

@@ -12,6 +12,8 @@ pub(super) fn encoder(settings: EncoderSettings) -> impl Encoder + use<> {
 struct Json;
 
 impl Syntax for Json {
+    const MAX_GROWTH: Option<usize> = Some(r"\u0000".len());
+
     #[inline(always)]
     fn write_value(value: Value, _: &Placeholder, out: &mut Vec<u8>) -> Result<(), String> {
         json::write_value(value, out);

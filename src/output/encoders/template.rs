@@ -14,6 +14,9 @@ const CHUNK_BYTES: usize = 32;
 
 /// The way in which one output writes the parts of a record. The defaults are those of JSON.
 pub trait Syntax: Debug + Send + Sync {
+    /// If every value can be written: the most bytes for each byte of its text, or for null.
+    const MAX_GROWTH: Option<usize> = None;
+
     fn write_value(value: Value, field: &Placeholder, out: &mut Vec<u8>) -> Result<(), String>;
 
     fn write_field_name(name: &str, is_first: bool, out: &mut Vec<u8>) {
@@ -40,6 +43,7 @@ pub struct Template<S> {
     placeholders: Vec<Placeholder>,
     /// What stands between the last value and `_rescued`.
     suffix: Constant,
+    fixed_bytes: usize,
     field_count: usize,
     /// Whether `_rescued` is there even when it is empty.
     always_rescues: bool,
@@ -136,8 +140,9 @@ impl<S: Syntax> Template<S> {
             add_value(&mut pending, field.field_type(), false);
         }
         let always_rescues = schema.rescued.as_ref().is_some_and(|field| !field.nullable);
-        let suffix = pending.into();
-        Self { placeholders, suffix, field_count, always_rescues, syntax: PhantomData }
+        let prefix_bytes: usize = placeholders.iter().map(|field| field.prefix.length).sum();
+        let (fixed_bytes, suffix) = (prefix_bytes + pending.len(), pending.into());
+        Self { placeholders, suffix, fixed_bytes, field_count, always_rescues, syntax: PhantomData }
     }
 
     fn write_rescued(rescued: &Rescued, out: &mut Vec<u8>) {
@@ -179,8 +184,13 @@ impl<S: Syntax> Encoder for Template<S> {
         Ok(())
     }
 
+    fn max_bytes(&self, record: &OutputRecord) -> Option<usize> {
+        let growth = S::MAX_GROWTH.filter(|_| !self.always_rescues && record.rescued.is_empty())?;
+        let units = record.values.iter().map(|value| 1 + value.text().map_or(0, str::len));
+        Some(self.fixed_bytes + growth * (1 + units.sum::<usize>()))
+    }
+
     fn fixed_bytes(&self) -> usize {
-        self.placeholders.iter().map(|field| field.prefix.length).sum::<usize>()
-            + self.suffix.length
+        self.fixed_bytes
     }
 }

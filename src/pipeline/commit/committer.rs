@@ -16,8 +16,8 @@ use super::takeover::TakeoverCheck;
 use crate::kafka::Error;
 use crate::monitor::{FileRow, TransactionStats};
 use crate::pipeline::transaction_limits::{BatchLimit, TransactionLimits, TransactionSize};
-use crate::pipeline::{Lane, LaneError, LaneResult};
-use crate::progress::{Position, ProgressRecord};
+use crate::pipeline::{Lane, LaneError, LaneResult, rate_limit};
+use crate::progress::{FileState, HistoryEntry, HistoryEvent, Position, ProgressRecord};
 use crate::record::FileId;
 use crate::tracker::{Checkpoints, FileEvent, Update};
 
@@ -52,6 +52,8 @@ struct Transaction {
     /// Each file's last position, which is nothing for a file that is forgotten.
     positions: HashMap<FileId, Option<Position>>,
     records: Vec<ProgressRecord>,
+    /// It is sent last, since a reader of that topic has to wait for an open transaction.
+    history: Vec<HistoryEntry>,
     stats: TransactionStats,
     size: TransactionSize,
     limits: TransactionLimits,
@@ -82,6 +84,7 @@ impl Transaction {
             _ if self.due.is_some() => return,
             _ => SMALL_FILE_TIMEOUT,
         };
+        let fill_time = fill_time.min(self.limits.fill_time);
         self.due = Some(self.due.map_or(now + fill_time, |due| due.min(now + fill_time)));
         self.expects_more = is_large.then_some(now + BACKLOG_TIMEOUT);
     }
@@ -140,7 +143,10 @@ impl Committer {
 
     fn transact(&mut self, first: Vec<CommitItem>, outbox: &Outbox) -> LaneResult<Committed> {
         self.takeover_check.iter_mut().try_for_each(|takeover| takeover.check(&self.lane))?;
-        let limits = *self.lane.limits();
+        let mut limits = *self.lane.limits();
+        if self.lane.rate_limit.is_some() {
+            limits.fill_time = rate_limit::MAX_BURST;
+        }
         let mut transaction = Transaction { limits, ..Transaction::default() };
         let began = Instant::now();
         let outcome = self.publish(&mut transaction, first, outbox);
@@ -183,6 +189,7 @@ impl Committer {
             transaction.records.push(ProgressRecord::last_file(scope, *number, time));
         }
         let committing = Instant::now();
+        self.publisher.send_history(&transaction.history)?;
         self.publisher.commit(std::mem::take(&mut transaction.records))?;
         Ok(committing.elapsed())
     }
@@ -240,7 +247,26 @@ impl Committer {
     /// after its file's last record, it has to be in a later transaction.
     fn must_follow(&self, item: &CommitItem) -> bool {
         let CommitItem::Update(update) = item else { return false };
-        update.event == Some(FileEvent::FileFinished) && self.lane.pipeline.topics.events.is_some()
+        update.event == Some(FileEvent::Ended)
+            && update.position.state == FileState::Finished
+            && self.lane.pipeline.topics.events.is_some()
+    }
+
+    fn history_entry(&self, event: FileEvent, position: &Position) -> HistoryEntry {
+        let location = &self.lane.pipeline.location;
+        let moved_to = match position.state {
+            _ if event == FileEvent::Ended => None,
+            FileState::Finished => location.after.move_to().map(String::from),
+            _ => location.rejected_to.clone(),
+        };
+        let event = match (event, position.state) {
+            (FileEvent::Removed, _) if moved_to.is_some() => HistoryEvent::Moved,
+            (FileEvent::Removed, _) => HistoryEvent::Deleted,
+            (FileEvent::Ended, FileState::Rejected) => HistoryEvent::Rejected,
+            (FileEvent::Ended, FileState::Failed) => HistoryEvent::Failed,
+            (FileEvent::Ended, _) => HistoryEvent::Finished,
+        };
+        HistoryEntry { moved_to, ..HistoryEntry::new(event, &self.lane.scope, position) }
     }
 
     fn add(&mut self, item: CommitItem, transaction: &mut Transaction) -> LaneResult {
@@ -249,15 +275,23 @@ impl Committer {
         match item {
             CommitItem::Update(update) => {
                 self.checkpoints.advance(&update)?;
-                let Update { position, batch, event, .. } = *update;
+                let Update { position, batch, event, used_approval, .. } = *update;
                 if let Some(batch) = batch.map(Arc::new) {
                     transaction.size.input_bytes += batch.input_bytes;
                     self.publisher.send(&batch, position.partition)?;
                     transaction.stats.add_batch(&batch);
                 }
-                if let Some(event) = event {
-                    self.publisher.send_event(event, &position)?;
+                if event == Some(FileEvent::Ended) {
+                    self.publisher.send_event(&position)?;
                     transaction.stats.add_ended_file(FileRow::from(&*position));
+                }
+                if let Some(event) = event.filter(|_| self.publisher.topics().history.is_some()) {
+                    transaction.history.push(self.history_entry(event, &position));
+                }
+                if let Some(key) = used_approval {
+                    transaction
+                        .records
+                        .push(ProgressRecord::forget_approval(&self.lane.pipeline.name, key));
                 }
                 transaction.positions.insert(position.id, Some(*position));
             }

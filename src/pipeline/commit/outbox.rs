@@ -1,9 +1,10 @@
 //! The queue that bounds how much has been read and not yet sent.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Instant;
 
+use crate::pipeline::rate_limit::RateLimit;
 use crate::progress::ProgressRecord;
 use crate::record::FileId;
 use crate::tracker::Update;
@@ -29,8 +30,12 @@ impl CommitItem {
     }
 
     pub fn bytes(&self) -> u64 {
+        ITEM_OVERHEAD_BYTES + self.message_bytes()
+    }
+
+    fn message_bytes(&self) -> u64 {
         let batch = if let Self::Update(update) = self { update.batch.as_ref() } else { None };
-        ITEM_OVERHEAD_BYTES + batch.map_or(0, |batch| batch.bytes.len() as u64)
+        batch.map_or(0, |batch| batch.bytes.len() as u64)
     }
 }
 
@@ -40,6 +45,7 @@ pub struct Outbox {
     queue: Mutex<Queue>,
     filled: Condvar,
     drained: Condvar,
+    rate_limit: Option<Arc<RateLimit>>,
 }
 
 #[derive(Default)]
@@ -54,20 +60,33 @@ struct Queue {
 }
 
 impl Outbox {
+    pub fn new(rate_limit: Option<Arc<RateLimit>>) -> Self {
+        Self { rate_limit, ..Self::default() }
+    }
+
     /// Never waits, so it is only for small items.
     pub fn push(&self, item: CommitItem) {
         drop(self.append(item));
     }
 
-    /// Joins the queue at once, which keeps it fair, and then waits until the item is near the
-    /// front.
-    /// Returns false if the outbox is closed.
+    /// Joins the queue as soon as `rate_limit` allows, which keeps it fair, and then waits until the
+    /// item is near the front. Returns false if the outbox is closed.
     pub fn send(&self, item: CommitItem) -> bool {
+        let mut max_queued = MAX_QUEUED_BYTES;
+        if let Some(limit) = self.rate_limit.as_ref().filter(|_| item.message_bytes() > 0) {
+            let now = Instant::now();
+            let wait = limit.reserve(item.message_bytes(), now).saturating_duration_since(now);
+            drop(self.drained.wait_timeout_while(self.queue(), wait, |queue| !queue.is_closed));
+            // What gathers while Kafka is slow is sent all at once afterwards.
+            max_queued = max_queued.min(limit.burst_bytes());
+        }
         let Some(queue) = self.append(item) else { return false };
         let own_end = queue.bytes_in;
-        drop(self.drained.wait_while(queue, |queue| {
-            own_end > queue.bytes_out + MAX_QUEUED_BYTES && !queue.is_closed
-        }));
+        drop(
+            self.drained.wait_while(queue, |queue| {
+                own_end > queue.bytes_out + max_queued && !queue.is_closed
+            }),
+        );
         true
     }
 

@@ -1,4 +1,4 @@
-//! Puts each record, dead letter and event on its topic and partition.
+//! Puts each record, dead letter, event and history entry on its topic and partition.
 
 use std::sync::Arc;
 
@@ -7,10 +7,9 @@ use serde_json::json;
 use super::records::{DataRecords, DeadLetterRecords};
 use crate::kafka::{Error, Guarantee, Producer, Records, Run, Topic};
 use crate::pipeline::{Order, Pipeline, TopicSet};
-use crate::progress::{Position, ProgressRecord};
+use crate::progress::{HistoryEntry, Position, ProgressRecord};
 use crate::reader::ThreadPool;
 use crate::record::{Batch, Destination, Message};
-use crate::tracker::FileEvent;
 
 /// A record's length, offset and other fields take about this much.
 const FRAMING_BYTES: usize = 10;
@@ -50,9 +49,8 @@ impl Publisher {
         Self { producer, topics, pipeline: pipeline.clone(), turn: fastrand::u32(..) }
     }
 
-    /// The data topic's number of partitions.
-    pub fn partitions(&self) -> u32 {
-        self.topics.data.partitions
+    pub fn topics(&self) -> &TopicSet<Topic> {
+        &self.topics
     }
 
     pub(super) fn topic_bytes(&self) -> usize {
@@ -130,18 +128,27 @@ impl Publisher {
         Ok(())
     }
 
-    pub fn send_event(&mut self, event: FileEvent, position: &Position) -> Result<(), Error> {
+    pub fn send_history(&mut self, entries: &[HistoryEntry]) -> Result<(), Error> {
+        let Some(topic) = self.topics.history.as_ref().filter(|_| !entries.is_empty()) else {
+            return Ok(());
+        };
+        self.producer.send_pairs(topic, 0, entries.iter().map(HistoryEntry::to_record).collect())
+    }
+
+    /// Publishes that a file has ended in the state that `position` has.
+    pub fn send_event(&mut self, position: &Position) -> Result<(), Error> {
         let Some(topic) = &self.topics.events else { return Ok(()) };
-        let counts = position.bookmark.counts;
+        let (counts, content) = (position.bookmark.counts, position.content());
         let value = json!({
-            "event": event,
+            "event": format!("file_{}", position.state),
             "pipeline": self.pipeline.name,
             "node": self.pipeline.node,
             "time": crate::text::now(),
             "file": position.id,
             "path": position.path,
-            "bytes": position.offset(),
-            "checksum": format!("{:016x}", position.bookmark.fingerprint.checksum),
+            "replaces": position.replaces,
+            "bytes": content.length,
+            "checksum": format!("{:016x}", content.checksum),
             "read": counts.read(),
             "published": counts.published,
             "dead_lettered": counts.dead_lettered,

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::events::Event;
+use super::history::HistoryIndex;
 use super::job_settings::job_context;
 use super::lister::{Listener, Lister};
 use super::stores::{stored_guesses, stored_types};
@@ -43,19 +44,21 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 pub fn run(
     lane: &Arc<Lane>,
     lister: &Arc<Lister>,
+    history: &Arc<HistoryIndex>,
     mut conversion: ConversionSettings,
     ownership: Ownership,
     stop: &CancellationToken,
 ) -> RunResult {
     let Ownership { publisher, state, log, takeover_check, first_run, skipping } = ownership;
     lane.monitor.pipeline.note_last_file(state.last_file);
-    conversion.limits.block_bytes = lane.limits().block_bytes();
+    let paced_bytes = lane.rate_limit.as_ref().map_or(usize::MAX, |limit| limit.block_bytes());
+    conversion.limits.block_bytes = lane.limits().block_bytes().min(paced_bytes);
     let types = stored_types(&state, log);
-    let outbox = Arc::new(Outbox::default());
+    let outbox = Arc::new(Outbox::new(lane.rate_limit.clone()));
     let guesses = stored_guesses(&state, outbox.clone());
     let reader_context =
         ReaderContext::new(Arc::new(conversion), types, guesses, lane.process.parsers.clone());
-    let context = job_context(lane, reader_context, publisher.partitions());
+    let context = job_context(lane, reader_context, publisher.topics(), &state, history);
     let mut tracker =
         Tracker::new(context.settings.clone(), skipping, Timestamp::now(), fastrand::Rng::new());
     let mut checkpoints = Checkpoints::default();

@@ -6,9 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rustix::process::{Resource, getrlimit};
 
-use crate::pipeline::Lane;
+use super::history::{HistoryIndex, LaneHistory};
+use crate::kafka::Topic;
+use crate::pipeline::{Lane, TopicSet};
+use crate::progress::ProgressState;
 use crate::reader::ReaderContext;
-use crate::tracker::{FileOrder, JobContext, Removals, TrackerSettings, usual_settle};
+use crate::tracker::{Approvals, FileOrder, JobContext, Removals, TrackerSettings, usual_settle};
 
 const OPEN_QUOTE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -17,8 +20,13 @@ static OPEN_FILES: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 /// A job can outlive its attempt, and its lane too.
 static REMOVALS: LazyLock<Arc<Removals>> = LazyLock::new(Arc::default);
 
-/// `partitions` is the data topic's count.
-pub fn job_context(lane: &Lane, reader_context: ReaderContext, partitions: u32) -> JobContext {
+pub fn job_context(
+    lane: &Lane,
+    reader_context: ReaderContext,
+    topics: &TopicSet<Topic>,
+    state: &ProgressState,
+    history: &Arc<HistoryIndex>,
+) -> JobContext {
     let pipeline = &lane.pipeline;
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let usual_order = if pipeline.lanes > 1 { FileOrder::Any } else { FileOrder::default() };
@@ -34,10 +42,14 @@ pub fn job_context(lane: &Lane, reader_context: ReaderContext, partitions: u32) 
         policy: lane.process.mode.tracker,
         has_markers: pipeline.location.marker.is_some(),
         after: pipeline.location.after.clone(),
+        rejected_to: pipeline.location.rejected_to.clone(),
+        accept: pipeline.accept,
+        approvals: Approvals::new(state.approvals.clone()).into(),
+        ignore_older: pipeline.ignore_older,
         order,
         is_strict_order: asks_for_order && order != FileOrder::Any,
         is_new_pipeline: reader_context.guesses.has_seen_nothing(),
-        partitions,
+        partitions: topics.data.partitions,
         trusts_listings: lane.source.is_service(),
         revision: pipeline.revision,
         max_open_files: (descriptors / 4).min(1 << 16) as usize,
@@ -52,5 +64,9 @@ pub fn job_context(lane: &Lane, reader_context: ReaderContext, partitions: u32) 
         clock: Box::new(Timestamp::now),
         liveness: lane.monitor.liveness.clone(),
         removals: REMOVALS.clone(),
+        history: topics.history.clone().map(|topic| {
+            Box::new(LaneHistory::new(pipeline.clone(), lane.scope.clone(), topic, history.clone()))
+                as _
+        }),
     }
 }

@@ -2,10 +2,12 @@
 
 pub mod event_loop;
 mod events;
+mod history;
 mod job_settings;
 mod lister;
 mod stores;
 mod workers;
 
+pub use history::HistoryIndex;
 pub use lister::Lister;
 pub use stores::stored_types;

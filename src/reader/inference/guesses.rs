@@ -19,7 +19,7 @@ pub struct Guesses {
     pipeline: Option<Arc<str>>,
     memory: Mutex<Arc<FormatMemory>>,
     store: Option<SaveMemory>,
-    reported: Mutex<Reported>,
+    reported: Arc<Mutex<Reported>>,
 }
 
 #[derive(Default)]
@@ -50,6 +50,12 @@ impl Guesses {
         store: impl Fn(&FormatMemory) + Send + Sync + 'static,
     ) -> Self {
         Self { pipeline: Some(pipeline), store: Some(Box::new(store)), ..Self::new(memory) }
+    }
+
+    /// A copy that stores nothing. A guess is still logged only once.
+    pub(in crate::reader) fn trial(&self) -> Arc<Self> {
+        let (pipeline, reported) = (self.pipeline.clone(), self.reported.clone());
+        Arc::new(Self { pipeline, memory: Mutex::new(self.memory()), store: None, reported })
     }
 
     pub fn memory(&self) -> Arc<FormatMemory> {

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use foldhash::HashMap;
+
 use super::column_stats::ByColumn;
 use crate::format::Guess;
 use crate::reader::blocks::Block;
@@ -34,6 +36,21 @@ impl InferredTypes {
 
     pub fn known(&self) -> Arc<[Inferred]> {
         self.known.lock().expect("no holder panics").clone()
+    }
+
+    /// A copy that stores nothing.
+    pub(in crate::reader) fn trial(&self) -> Arc<Self> {
+        Arc::new(Self { known: Mutex::new(self.known()), store: Mutex::default() })
+    }
+
+    /// Whether every column that both know has the same type in both.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let (own, others) = (self.known(), other.known());
+        if Arc::ptr_eq(&own, &others) {
+            return true;
+        }
+        let own = HashMap::from_iter(own.iter().map(|column| (&column.name, column)));
+        others.iter().all(|column| own.get(&column.name).is_none_or(|own| *own == column))
     }
 
     /// Gives a type to the columns that `plan` leaves undecided and `blocks` have values for. If

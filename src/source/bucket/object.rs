@@ -172,6 +172,11 @@ impl ReadAt for Object {
     fn expect_rereads(&self, from: u64) {
         self.held().rereads.expect(from);
     }
+
+    fn expect_second_pass(&self) {
+        let rereads = &mut self.held().rereads;
+        (rereads.from, rereads.keeps_all) = (Some(0), true);
+    }
 }
 
 impl SourceFile for Object {
@@ -226,11 +231,15 @@ struct Rereads {
     /// The part of the object that is in the file.
     kept: Range<u64>,
     file: Option<File>,
+    keeps_all: bool,
     has_failed: bool,
 }
 
 impl Rereads {
     fn expect(&mut self, from: u64) {
+        if self.keeps_all {
+            return;
+        }
         self.from = Some(from);
         if from >= self.kept.end {
             self.kept = 0..0;
@@ -243,9 +252,7 @@ impl Rereads {
             && !self.has_failed
             && let Err(error) = self.append(part.range.clone(), bytes)
         {
-            tracing::warn!(
-                "a compressed object is fetched twice, because TMPDIR has no room: {error}"
-            );
+            tracing::warn!("an object is fetched twice, because TMPDIR has no room: {error}");
             *self = Self { has_failed: true, ..Self::default() };
         }
     }

@@ -28,6 +28,9 @@ pub struct Listing {
     pub skipping: Skipping,
     /// Files of the first listing that `start = "end"` has yet to identify.
     pub to_skip: BTreeSet<Arc<str>>,
+    /// How many files `ignore_older` applied to in the last full listing, and in the current one.
+    pub ignored: u64,
+    pub ignored_so_far: u64,
     pub has_seen_files: bool,
     pub last_path: Option<Arc<str>>,
     /// Since the last check, an error has kept a path or a folder from being looked at.

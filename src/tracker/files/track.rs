@@ -174,7 +174,7 @@ impl Track {
     pub fn new(position: Box<Position>, attachment: Attachment) -> Self {
         Self {
             committed: CommittedPart::of(&position),
-            needs_read: !matches!(position.state, FileState::Finished | FileState::Failed),
+            needs_read: !position.state.has_ended(),
             position,
             attachment,
             phase: Phase::Idle,
@@ -225,12 +225,12 @@ impl Track {
         self.read_state()?.skip
     }
 
-    /// A file that is as it was finished needs none, since `after` takes the marker first.
+    /// A file that is as it ended needs none, since a removal takes the marker first.
     pub fn lacks_marker(&self) -> bool {
         self.read_state().is_some_and(|ReadState { entry, .. }| {
-            let is_as_finished = self.position.state == FileState::Finished
-                && self.position.version == entry.meta.version;
-            entry.admission == Admission::Unmarked && !is_as_finished
+            let is_as_ended =
+                self.position.state.has_ended() && self.position.version == entry.meta.version;
+            entry.admission == Admission::Unmarked && !is_as_ended
         })
     }
 
@@ -257,10 +257,9 @@ impl Track {
             || self.position.leaving
     }
 
-    /// Whether it is finished, and Kafka has all of it.
+    /// Whether it has ended, and Kafka has all of it.
     pub fn is_committed_to_its_end(&self) -> bool {
-        self.position.state == FileState::Finished
-            && self.committed == CommittedPart::of(&self.position)
+        self.position.state.has_ended() && self.committed == CommittedPart::of(&self.position)
     }
 
     /// When the first read of a file that has just appeared may begin.

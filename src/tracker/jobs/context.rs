@@ -7,8 +7,9 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use crate::monitor::Liveness;
+use crate::progress::{HistoryEntry, Position};
 use crate::reader::ReaderContext;
-use crate::record::FileId;
+use crate::record::{FileId, Origin};
 use crate::source::Source;
 use crate::tracker::{TrackerSettings, Update};
 
@@ -26,6 +27,25 @@ pub struct JobContext {
     /// Beats whenever the source answers a `stat`.
     pub liveness: Liveness,
     pub removals: Arc<Removals>,
+    pub history: Option<Box<dyn History>>,
+}
+
+impl JobContext {
+    pub(super) fn origin(&self, position: &Position) -> Origin {
+        let (pipeline, node) = (self.pipeline.clone(), self.node.clone());
+        Origin { pipeline, node, file: position.id, path: position.path.clone() }
+    }
+}
+
+/// What a pipeline knows of the files that it has loaded, also those without a position.
+pub trait History: Send + Sync {
+    /// Claims the `checked` content for this file. Gives the file that has it already, if any.
+    fn claim(&self, position: &Position) -> io::Result<Option<HistoryEntry>>;
+
+    /// The last file that was loaded at `path`, and then moved or deleted.
+    fn last_removed(&self, path: &str) -> Option<FileId>;
+
+    fn add_removed(&self, position: &Position);
 }
 
 /// The files that jobs of this process are moving. A job on a slow disk can outlive its lane's

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::JobContext;
 use super::probe::{ContentProbe, CopyMatch};
 use super::read::{depth_for, may_be_partial_copy};
-use crate::progress::{FileState, Position};
+use crate::progress::Position;
 use crate::reader::{CompareDepth, Comparison, ReadError};
 use crate::record::{FileId, RestartPoint};
 use crate::source::{Admission, Entry, Inodes, Writers};
@@ -88,8 +88,8 @@ impl Identifier<'_> {
             if track.is_busy {
                 return Ok(Some(Identity::After(position.id)));
             }
-            let is_finished = track.is_attached && position.state == FileState::Finished;
-            if is_finished && self.probe.is_set_aside(&position.path, position.id) {
+            let has_ended = track.is_attached && position.state.has_ended();
+            if has_ended && self.probe.is_set_aside(&position.path, position.id) {
                 return Ok(Some(Identity::Unclear(None)));
             }
             // Of two names that have both lost their file, one must get it back.

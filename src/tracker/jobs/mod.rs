@@ -1,16 +1,18 @@
 //! All of the tracker's I/O. A job runs on any thread, and its report goes back to the tracker.
 
+mod check;
 mod context;
 mod identify;
 mod probe;
 mod read;
 mod remove;
+mod report;
 mod stat;
 mod turn;
 
 use std::io;
 
-pub use self::context::{JobContext, Removals, Sink};
+pub use self::context::{History, JobContext, Removals, Sink};
 pub use self::identify::Identity;
 pub use self::read::{ReadOutcome, has_moved};
 pub use self::remove::RemoveOutcome;

@@ -5,17 +5,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{JobContext, Sink, Turn};
+use super::{JobContext, Sink, Turn, check};
 use crate::format::Input;
 use crate::progress::{FileFailure, FileState, Position};
-use crate::reader::{self, CompareDepth, Comparison, ReadError, ReadRequest, Reader, Snapshot};
-use crate::record::{Batch, Bookmark, Fingerprint, Origin};
+use crate::reader::{
+    self, CompareDepth, Comparison, InferredTypes, ReadError, ReadRequest, Reader, Snapshot,
+};
+use crate::record::{Batch, Bookmark, Fault, FaultKind, FileId, Fingerprint};
 use crate::source::rotation::ancestry;
 use crate::source::{Admission, Entry, ErrorCause, FileMeta, Inodes, SourceFile, Writers};
-use crate::tracker::TrackerSettings;
 use crate::tracker::completeness::{self, Complete, Incomplete, usual_settle};
 use crate::tracker::files::{Hole, OpenFile, ReadState, Skip};
 use crate::tracker::update::{Checkpoint, FileEvent, Update};
+use crate::tracker::{Acceptance, TrackerSettings};
 
 /// A file that grew is compared in full up to these sizes, and beyond them only at both ends.
 const FULL_CHECK_BYTES_WHILE_TAILING: u64 = 1 << 20;
@@ -35,7 +37,7 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// The way in which a read ended.
 #[derive(Debug)]
 pub enum ReadOutcome {
-    /// The file is finished or failed, until it changes.
+    /// The file is finished, failed or rejected, until it changes.
     Done(Option<Complete>),
     /// It is to be read again at this time, or else when it changes.
     Unfinished(Option<Timestamp>),
@@ -104,8 +106,17 @@ pub fn run(
     sink: Sink,
 ) -> ReadOutcome {
     let (began, version) = ((context.clock)(), state.entry.meta.version);
-    let mut read =
-        Read { context, began, position: position.clone(), sent: position, state, turn, sink };
+    let mut read = Read {
+        context,
+        began,
+        position: position.clone(),
+        sent: position,
+        state,
+        turn,
+        sink,
+        checked_types: None,
+        approval: None,
+    };
     let error = match read.run() {
         Ok(outcome) => {
             (state.failing_since, state.misses) = (None, (0, 0));
@@ -154,6 +165,10 @@ struct Read<'a> {
     state: &'a mut ReadState,
     turn: &'a mut Turn,
     sink: Sink<'a>,
+    /// The types under which the file has just passed `accept`.
+    checked_types: Option<Arc<InferredTypes>>,
+    /// The key of the approval that the next update uses up.
+    approval: Option<FileId>,
 }
 
 impl Read<'_> {
@@ -233,15 +248,75 @@ impl Read<'_> {
             _ if size < meta.size => Err(Incomplete::Until(self.began)),
             other => other,
         };
+        if let Some(acceptance) = settings.accept.as_ref().filter(|_| self.state.skip.is_none()) {
+            if let Err(reason) = completeness {
+                let has_unsent = self.position.offset() == 0 || self.sent.size != meta.size;
+                return Ok(self.wait_for_completion(file, reason, has_unsent));
+            }
+            if let Some(reason) = self.judge(acceptance, file, &snapshot)? {
+                return self.refuse(
+                    file,
+                    Fault::new(FaultKind::RejectedFile, reason),
+                    completeness,
+                );
+            }
+        }
         let request = self.request(self.input(completeness.ok()));
         let reader =
             Reader::open(&self.context.reader_context, &snapshot, request).map_err(Stop::from);
         match reader.and_then(|reader| self.read(file, reader, completeness)) {
             Err(Stop::Error(error @ (ReadError::Unreadable(_) | ReadError::CutShort(_)))) => {
-                self.fail(error.to_string(), completeness.ok())
+                if settings.accept.is_some() {
+                    self.ensure_unchanged(file)?;
+                }
+                self.refuse(
+                    file,
+                    Fault::new(FaultKind::UnreadableFile, error.to_string()),
+                    completeness,
+                )
             }
             other => other,
         }
+    }
+
+    /// Gives the reason to reject a complete file. Otherwise the position holds its acceptance.
+    fn judge(
+        &mut self,
+        acceptance: &Acceptance,
+        file: &dyn SourceFile,
+        snapshot: &Snapshot,
+    ) -> Result<Option<String>, Stop> {
+        if self.position.accepted_version == Some(self.position.version) {
+            return Ok(None);
+        }
+        file.expect_second_pass();
+        let findings = check::run(self.context, snapshot, self.request(Input::Sealed), |_| {})?;
+        self.ensure_unchanged(file)?;
+        // A file that was only touched or renamed has nothing to hold back.
+        let has_new_records = findings.end.counts.read() > self.position.bookmark.counts.read();
+        let was_loaded = self.position.has_records() || self.position.state == FileState::Finished;
+        if has_new_records || !was_loaded {
+            self.position.checked = Some(findings.end.fingerprint.content());
+            self.approval = self.context.settings.approvals.find(&self.position);
+            let reason = match findings.objection(acceptance) {
+                _ if self.approval.is_some() => None,
+                objection if objection.is_some() || acceptance.allows_duplicates => objection,
+                // Under strict order, the earlier of two equal files must claim first.
+                _ if !self.turn.wait() => return Err(Stop::OutOfTurn),
+                _ => findings.duplication(self.context, &self.position)?,
+            };
+            if reason.is_some() {
+                return Ok(reason);
+            }
+        }
+        self.position.accepted_version = Some(self.position.version);
+        self.checked_types = Some(findings.types);
+        Ok(None)
+    }
+
+    /// It comes after a read, and so shows that the bytes were of the position's version.
+    fn ensure_unchanged(&self, file: &dyn SourceFile) -> Result<(), ReadError> {
+        if file.meta()?.version == self.position.version { Ok(()) } else { Err(ReadError::Changed) }
     }
 
     fn check_completeness(&self, file: &dyn SourceFile) -> Result<Completeness, Stop> {
@@ -317,6 +392,10 @@ impl Read<'_> {
 
     fn take_meta(&mut self, FileMeta { size, version, modified, .. }: FileMeta) {
         let position = &mut self.position;
+        let is_written = (size, modified) != (position.size, position.modified);
+        if is_written && !position.has_records() {
+            position.arrived = Some(self.state.entry.meta.changed);
+        }
         let is_replaced = position.inode != self.state.entry.inode;
         if is_replaced && position.has_records() && position.unread_of(position.size) == 0 {
             position.earlier_versions.insert(0, position.version);
@@ -329,19 +408,10 @@ impl Read<'_> {
         position.gone = None;
     }
 
-    fn origin(&self) -> Arc<Origin> {
-        Arc::new(Origin {
-            pipeline: self.context.pipeline.clone(),
-            node: self.context.node.clone(),
-            file: self.position.id,
-            path: self.position.path.clone(),
-        })
-    }
-
     fn request(&self, input: Input) -> ReadRequest {
         let may_be_filled = input != Input::Sealed && self.state.skip.is_none();
         ReadRequest {
-            origin: self.origin(),
+            origin: self.context.origin(&self.position).into(),
             name: self.position.format_name().clone(),
             input,
             may_wait: self.context.settings.policy.follows_files && self.state.skip.is_none(),
@@ -377,9 +447,21 @@ impl Read<'_> {
             && !settings.is_strict_order;
         while let Some(batch) = reader.next_batch()? {
             // A file that is rewritten while it is read may seem to end in the middle of a line.
+            // Under `accept`, no byte of another version may be sent.
             let Bookmark { cursor, fingerprint, .. } = reader.bookmark();
-            if fingerprint.length > cursor.offset && file.meta()?.version != self.position.version {
+            if fingerprint.length > cursor.offset || settings.accept.is_some() {
+                self.ensure_unchanged(file)?;
+            }
+            // Since the check, another file may have given a new column another type.
+            let types = &self.context.reader_context.types;
+            if self.checked_types.take().is_some_and(|checked| !checked.agrees_with(types)) {
                 return Err(ReadError::Changed.into());
+            }
+            if self.position.state.has_ended()
+                && self.position.has_records()
+                && batch.counts.read() > 0
+            {
+                self.position.arrived = Some(self.state.entry.meta.changed);
             }
             self.position.state = FileState::Reading;
             // What was skipped is accounted for apart from the records after it.
@@ -407,29 +489,35 @@ impl Read<'_> {
         self.position.state = if is_finished { FileState::Finished } else { FileState::Tailing };
         self.position.failure = None;
         let is_new = is_finished && (has_progressed || !was_finished) && skip.is_none();
-        self.send(None, is_new.then_some(FileEvent::FileFinished))?;
+        self.send(None, is_new.then_some(FileEvent::Ended))?;
 
         let has_given_up_hole = self.time_leftover(&reader, has_progressed);
         Ok(match completeness {
             Ok(complete) => ReadOutcome::Done(Some(complete)),
             Err(_) if is_finished && !settings.removes(&self.position) => ReadOutcome::Done(None),
             Err(_) if has_given_up_hole => ReadOutcome::Unfinished(Some(self.began)),
-            Err(reason) => match self.next_check(file, reason) {
-                Some(time) if self.holds_order(file, &reader, reason) => {
-                    ReadOutcome::HoldsOrder(time)
-                }
-                time => ReadOutcome::Unfinished(time),
-            },
+            Err(reason) => self.wait_for_completion(file, reason, reader.has_leftover()),
         })
     }
 
-    /// Many programs end a file without a line end. A log that is open for writing holds up
-    /// nothing.
-    fn holds_order(&self, file: &dyn SourceFile, reader: &Reader, reason: Incomplete) -> bool {
-        self.context.settings.is_strict_order
-            && reader.has_leftover()
-            && matches!(reason, Incomplete::Until(time) if time > self.began)
-            && file.writers() != Writers::Some
+    /// Later files wait for one that has unsent records and only has to settle, since many programs
+    /// end a file without a line end. A log that is open for writing holds up nothing.
+    fn wait_for_completion(
+        &self,
+        file: &dyn SourceFile,
+        reason: Incomplete,
+        has_unsent: bool,
+    ) -> ReadOutcome {
+        let holds_order = || {
+            self.context.settings.is_strict_order
+                && has_unsent
+                && matches!(reason, Incomplete::Until(time) if time > self.began)
+                && file.writers() != Writers::Some
+        };
+        match self.next_check(file, reason) {
+            Some(time) if holds_order() => ReadOutcome::HoldsOrder(time),
+            time => ReadOutcome::Unfinished(time),
+        }
     }
 
     /// Times the wait for what stands after the last whole record. Says whether the wait at a hole
@@ -460,25 +548,42 @@ impl Read<'_> {
         self.position.predecessor.take_if(|_| self.position.layout.is_some());
     }
 
-    /// The position stays, and one dead letter says why.
-    fn fail(&mut self, reason: String, complete: Option<Complete>) -> Result<ReadOutcome, Stop> {
+    /// Fails or rejects the file. The position stays, and one dead letter says why.
+    fn refuse(
+        &mut self,
+        file: &dyn SourceFile,
+        fault: Fault,
+        completeness: Completeness,
+    ) -> Result<ReadOutcome, Stop> {
         if self.state.skip.is_some() {
             self.position.state = FileState::Finished;
             self.position.failure = None;
             self.position.incomplete = true;
             self.send(None, None)?;
-            return Ok(ReadOutcome::Done(complete));
+            return Ok(ReadOutcome::Done(completeness.ok()));
         }
-        let is_new = self.position.failure.as_ref().is_none_or(|failure| failure.reason != reason);
-        let reader_context = &self.context.reader_context;
-        let letter = is_new.then(|| {
-            reader_context.failed_file_letter(self.origin(), &self.position.bookmark, &reason)
-        });
-        let settings = self.context.settings.revision;
-        self.position.state = FileState::Failed;
-        self.position.failure = Some(Box::new(FileFailure { reason, settings }));
-        self.send(letter, is_new.then_some(FileEvent::FileFailed))?;
-        Ok(ReadOutcome::Done(None))
+        let JobContext { settings, reader_context, .. } = self.context;
+        let state = if fault.kind == FaultKind::RejectedFile {
+            FileState::Rejected
+        } else {
+            FileState::Failed
+        };
+        let is_new =
+            self.position.failure.as_ref().is_none_or(|failure| failure.reason != fault.message)
+                || (self.sent.state, self.sent.checked) != (state, self.position.checked);
+        let failure = FileFailure { reason: fault.message.clone(), settings: settings.revision };
+        self.position.state = state;
+        self.position.failure = Some(Box::new(failure));
+        let origin = self.context.origin(&self.position).into();
+        let letter =
+            is_new.then(|| reader_context.file_letter(origin, &self.position.bookmark, fault));
+        self.send(letter, is_new.then_some(FileEvent::Ended))?;
+        Ok(match completeness {
+            Err(reason) if settings.removes(&self.position) => {
+                self.wait_for_completion(file, reason, false)
+            }
+            _ => ReadOutcome::Done(completeness.ok()),
+        })
     }
 
     fn send(&mut self, batch: Option<Batch>, event: Option<FileEvent>) -> Result<(), Stop> {
@@ -486,13 +591,20 @@ impl Read<'_> {
             self.state.skip = None;
             return Ok(());
         }
-        let from = Checkpoint::of(self.sent);
+        if event.is_some() {
+            let history = self.context.history.as_ref().filter(|_| self.position.loaded.is_none());
+            let removed = || history?.last_removed(&self.position.path);
+            self.position.replaces = self.position.replaces.or_else(removed);
+            self.position.loaded = Some((self.context.clock)());
+        }
+        let (from, used_approval) = (Checkpoint::of(self.sent), self.approval.take());
         let has_turn = batch.is_none() || self.turn.wait();
         let position = Box::new(self.position.clone());
         // A sink takes no more once its lane is closing.
-        if !has_turn || !(self.sink)(Update { from, position, batch, event }) {
+        if !has_turn || !(self.sink)(Update { from, position, batch, event, used_approval }) {
             return Err(Stop::OutOfTurn);
         }
+        used_approval.into_iter().for_each(|key| self.context.settings.approvals.remove(key));
         self.sent.clone_from(&self.position);
         self.state.skip = None;
         Ok(())

@@ -1,4 +1,4 @@
-//! `after`: deleting or moving a complete file once all of it is committed.
+//! `after` and `rejected_to`: deleting or moving a complete file once all of it is committed.
 //!
 //! 1. The file is renamed to a hidden name, out of reach of writers that open it by name.
 //! 2. It is compared with what was read. If it differs, it is put back.
@@ -9,12 +9,12 @@
 
 use std::io;
 
-use super::{JobContext, Sink};
+use super::{JobContext, Sink, report};
 use crate::progress::{FileState, Position};
 use crate::reader::{self, CompareDepth, Snapshot};
 use crate::source::{After, Entry, Writers};
-use crate::tracker::Update;
 use crate::tracker::completeness::Complete;
+use crate::tracker::{FileEvent, Update};
 
 /// The result of one step of `after`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,15 +35,22 @@ pub fn run(
         true => remove(context, position),
         false => set_aside(context, position, complete),
     })?;
+    let mut event = None;
     match outcome {
-        RemoveOutcome::Removed => return Ok(outcome),
         RemoveOutcome::SetAside => position.leaving = true,
+        RemoveOutcome::Removed => {
+            let Some(history) = &context.history else { return Ok(outcome) };
+            history.add_removed(position);
+            event = Some(FileEvent::Removed);
+        }
         RemoveOutcome::PutBack => {
             position.leaving = false;
-            position.state = FileState::Tailing;
+            if position.state == FileState::Finished {
+                position.state = FileState::Tailing;
+            }
         }
     }
-    sink(Update::in_place(Box::new(position.clone())));
+    sink(Update { event, ..Update::in_place(Box::new(position.clone())) });
     Ok(outcome)
 }
 
@@ -68,22 +75,32 @@ fn set_aside(
 }
 
 fn remove(context: &JobContext, position: &Position) -> io::Result<RemoveOutcome> {
-    let (source, after) = (&context.source, &context.settings.after);
-    match source.aside(&position.path, position.id)? {
+    let (source, settings) = (&context.source, &context.settings);
+    let Position { path, id, version, .. } = position;
+    let rejected_to =
+        settings.rejected_to.as_ref().filter(|_| position.state != FileState::Finished);
+    let after = if position.state == FileState::Finished { &settings.after } else { &After::Keep };
+    let is_kept = *after == After::Keep && rejected_to.is_none();
+    match (source.aside(path, *id)?, rejected_to) {
         // An object cannot be set aside, so this may be a new one that came after the removal.
-        Some(found)
-            if found.capabilities.appears_whole && found.meta.version != position.version =>
-        {
-            Ok(RemoveOutcome::Removed)
+        (Some(found), _) if found.capabilities.appears_whole && found.meta.version != *version => {}
+        (Some(aside), _) if is_kept || !is_as_read(context, &aside, position, false)? => {
+            return put_back(context, position);
         }
-        Some(aside) if *after == After::Keep || !is_as_read(context, &aside, position, false)? => {
-            put_back(context, position)
+        (Some(aside), Some(folder)) => source.reject(
+            path,
+            *id,
+            *version,
+            folder,
+            &report::build(context, &aside, position)?,
+        )?,
+        // Only the marker can be left.
+        (None, Some(folder)) => {
+            source.dispose(path, *id, *version, &After::Move(folder.clone()))?
         }
-        _ => {
-            source.dispose(&position.path, position.id, position.version, after)?;
-            Ok(RemoveOutcome::Removed)
-        }
+        (_, None) => source.dispose(path, *id, *version, after)?,
     }
+    Ok(RemoveOutcome::Removed)
 }
 
 fn put_back(context: &JobContext, position: &Position) -> io::Result<RemoveOutcome> {

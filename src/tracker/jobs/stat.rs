@@ -12,7 +12,7 @@ use crate::source::rotation::ancestry;
 /// A path to look at.
 pub struct StatRequest {
     pub path: Arc<str>,
-    /// The id and the inode of a finished file there, which `after` may have set aside.
+    /// The id and the inode of a file there that has ended, which a removal may have set aside.
     pub finished: Option<(FileId, u64)>,
     pub wants_head: bool,
 }

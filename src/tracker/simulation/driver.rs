@@ -20,8 +20,8 @@ use crate::schema::Schema;
 use crate::source::{Entry, ListingExtent};
 use crate::tracker::jobs::JobTask;
 use crate::tracker::{
-    Action, Checkpoints, Job, JobContext, JobKind, JobReport, RunPolicy, Skipping, Tracker,
-    TrackerSettings, Update,
+    Acceptance, Action, BadLimit, Checkpoints, Job, JobContext, JobKind, JobReport, RunPolicy,
+    Skipping, Tracker, TrackerSettings, Update,
 };
 
 /// Enough for an unseen copy to settle, for a retry, and for two listings after that.
@@ -215,9 +215,14 @@ impl Driver {
             is_new_pipeline: self.stored_positions().is_empty(),
             partitions: 3,
             trusts_listings: self.scenario.is_bucket,
-            revision: 0,
+            rejected_to: self.scenario.moves_rejected.then(|| "/rejected".into()),
+            accept: self.scenario.accepts.then_some(Acceptance {
+                max_bad: Some(BadLimit::Count(0)),
+                min_records: 0,
+                allows_duplicates: true,
+            }),
             max_open_files: if self.scenario.is_steady || self.random.bool() { 100 } else { 1 },
-            open_files: Arc::default(),
+            ..TrackerSettings::default()
         };
         let mut disk = self.disk.lock();
         disk.tell(if once { "  start with --once" } else { "  start" });
@@ -240,6 +245,7 @@ impl Driver {
             clock: Box::new(move || disk.lock().now),
             liveness: Default::default(),
             removals: Arc::default(),
+            history: None,
         };
         let (jobs, reports, listing, uncommitted, unconfirmed) = Default::default();
         self.daemon = Some(Daemon {

@@ -1,6 +1,5 @@
 //! What must hold of the tracker's state between any two calls.
 
-use crate::progress::FileState;
 use crate::tracker::files::{Phase, Step, Track};
 use crate::tracker::state::TrackerState;
 
@@ -43,8 +42,8 @@ impl TrackerState {
             ),
             (step != Some(Step::Running) || self.running_jobs > 0, "a running track has a job"),
             (
-                !(is_removing || position.leaving) || position.state == FileState::Finished,
-                "only a finished file is removed",
+                !(is_removing || position.leaving) || position.state.has_ended(),
+                "only a file that has ended is removed",
             ),
             (!position.leaving || track.read_state().is_none(), "a leaving file is not read"),
             (

@@ -57,12 +57,16 @@ struct Scenario {
     /// Nothing crashes or fails, and there are descriptors enough.
     is_steady: bool,
     after: After,
+    /// `accept` allows no bad record.
+    accepts: bool,
+    /// `rejected_to` is set.
+    moves_rejected: bool,
     max_line_bytes: usize,
 }
 
 impl Scenario {
     fn new(random: &mut Rng) -> Self {
-        let has_uploads = random.u8(..4) == 0;
+        let has_uploads = random.u8(..3) == 0;
         let after = match random.u8(..if has_uploads { 4 } else { 8 }) {
             0 => After::Delete,
             1 => After::Move("/done".into()),
@@ -76,9 +80,10 @@ impl Scenario {
         };
         let markers = [None, None, Some("{name}.ok"), Some("{name}.ok")];
         let orders = [None, None, None, Some(FileOrder::Modified), Some(FileOrder::Name)];
+        let accepts = has_uploads && random.bool();
         Self {
             // A writer that appends by name does not know when a removed file needs a new header.
-            is_csv: (after == After::Keep || has_uploads) && random.bool(),
+            is_csv: accepts || (after == After::Keep || has_uploads) && random.bool(),
             is_glob: random.bool(),
             reuses_inodes: !is_bucket && random.bool(),
             sees_writers,
@@ -90,6 +95,8 @@ impl Scenario {
             strict_order: random.choice(orders).flatten(),
             skips_existing: after == After::Keep && !has_uploads && random.u8(..8) == 0,
             is_steady: random.u8(..5) == 0,
+            accepts,
+            moves_rejected: accepts && (after != After::Keep || random.bool()),
             after,
             max_line_bytes: [20, 20, 200, 3000][random.usize(..4)],
         }

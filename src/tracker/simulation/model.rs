@@ -22,6 +22,7 @@ pub struct ExpectedRecords {
     pub texts: Vec<RecordText>,
     /// Lines that were continued after their beginning had been published.
     pub split_records: usize,
+    pub rejected_files: usize,
     /// Bytes that the daemon has seen, and that were destroyed before it could publish them.
     pub lost_bytes: u64,
     /// The records in each must arrive in this order, as they must for a key to end on its last
@@ -71,9 +72,13 @@ impl ExpectedRecords {
                 return Err(format!("{} has overtaken {}", label(early), label(due)));
             }
         }
-        if outcome.dead_letters != vec![FaultKind::SplitRecord; self.split_records] {
-            let (found, expected) = (&outcome.dead_letters, self.split_records);
-            return Err(format!("the dead letters are {found:?}, not {expected} split records"));
+        let splits = vec![FaultKind::SplitRecord; self.split_records];
+        let expected = [splits, vec![FaultKind::RejectedFile; self.rejected_files]].concat();
+        if outcome.dead_letters != expected {
+            return Err(format!(
+                "the dead letters are {:?}, not {expected:?}",
+                outcome.dead_letters
+            ));
         }
         let can_have_lost = self.texts.iter().any(|text| text.is_out_of_reach);
         // An empty source may be an unmounted one, so nothing counts as gone yet.

@@ -21,6 +21,10 @@ pub const UPLOADS: &[(&str, WorldOperation)] = &[
     ("pause", World::pause),
 ];
 
+/// These need `accept`.
+pub const BAD_UPLOADS: &[(&str, WorldOperation)] =
+    &[("upload a bad file", World::upload_bad), ("spoil", World::spoil), ("spoil", World::spoil)];
+
 /// Shorter than any `settle`.
 const SHORT_PAUSE: Duration = Duration::from_secs(3);
 /// Longer than any `settle`.
@@ -133,6 +137,48 @@ impl World {
         }
         self.steps.push(DiskStep::Close(writer));
         Some(())
+    }
+
+    fn upload_bad(&mut self, _: &mut Log) -> Option<()> {
+        let path = self.new_path();
+        let file = self.new_bad_upload(&path);
+        if self.random.bool() {
+            self.put(&file);
+        } else {
+            self.write_in_pieces(&file, SHORT_PAUSE);
+        }
+        self.mark(&path);
+        Some(())
+    }
+
+    /// A good file turns into a bad one once it is complete, which may be just after its check.
+    fn spoil(&mut self, _: &mut Log) -> Option<()> {
+        if self.scenario.after != After::Keep {
+            return None;
+        }
+        let path = self.new_path();
+        let good = self.new_upload(&path, true);
+        self.model.texts[good.text].is_out_of_reach = true;
+        self.put(&good);
+        self.mark(&path);
+        self.steps.push(DiskStep::Pause(LONG_PAUSE));
+        // Each is one more chance for the daemon to be in the middle of the file.
+        self.steps.extend((0..self.random.u8(..8)).map(|_| DiskStep::Remark("wait".into())));
+        let bad = self.new_bad_upload(&path);
+        match self.scenario.is_bucket {
+            true => self.put(&bad),
+            false => self.steps.push(DiskStep::Overwrite(path, Data(bad.bytes))),
+        }
+        Some(())
+    }
+
+    /// Its good records come first. The model does not know them, so none may arrive.
+    fn new_bad_upload(&mut self, path: &str) -> PlannedFile {
+        let mut file = self.new_upload(path, true);
+        file.bytes.extend(b"one,field,too many\n");
+        self.model.texts[file.text].records.clear();
+        self.model.rejected_files += 1;
+        file
     }
 
     fn new_upload(&mut self, path: &str, ends_line: bool) -> PlannedFile {

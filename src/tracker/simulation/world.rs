@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use super::disk::{Data, DiskStep, DiskWriter, Presence};
 use super::model::{ExpectedRecords, RecordText};
-use super::uploads::UPLOADS;
+use super::uploads::{BAD_UPLOADS, UPLOADS};
 use super::{FOLDER, Scenario};
 use crate::source::After;
 
@@ -141,6 +141,7 @@ impl World {
     pub fn plan_round(&mut self) -> Vec<DiskStep> {
         let is_kept = self.scenario.after == After::Keep;
         let operations = match self.scenario.has_uploads {
+            true if self.scenario.accepts => [UPLOADS, BAD_UPLOADS].concat(),
             true => UPLOADS.into(),
             false => [ANY_TIME, if is_kept { WHEN_KEPT } else { WHEN_REMOVED }].concat(),
         };

@@ -6,7 +6,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::find_relatives::find_relatives;
-use crate::progress::FileState;
 use crate::record::FileId;
 use crate::source::rotation::ancestry;
 use crate::tracker::FileOrder;
@@ -63,7 +62,7 @@ fn stat_request(tracker: &TrackerState, path: Arc<str>) -> StatRequest {
     let track = tracker.tracks.attached_at(&path);
     let finished = track
         .map(|track| &track.position)
-        .filter(|position| position.state == FileState::Finished && position.has_inode())
+        .filter(|position| position.state.has_ended() && position.has_inode())
         .map(|position| (position.id, position.inode));
     let wants_head = track.is_none()
         && !tracker.settings.trusts_listings

@@ -37,6 +37,11 @@ pub fn listed(tracker: &mut TrackerState, entry: Entry) {
             return consider_packing(tracker, id);
         }
         is_new &= tracker.tracks[id].read_state().is_none();
+    } else if entry.admission.is_selected() && tracker.settings.ignores(&entry, tracker.now) {
+        tracker.listing.ignored_so_far += 1;
+        if !may_continue_a_track(tracker, &entry) {
+            return;
+        }
     }
     if is_new {
         tracker.listing.sorts_since.get_or_insert(tracker.now);
@@ -52,6 +57,16 @@ pub fn listed(tracker: &mut TrackerState, entry: Entry) {
     tracker.inspections.stat(path, priority);
 }
 
+/// An old file is looked at only if it may hold the rest of one that was begun.
+fn may_continue_a_track(tracker: &TrackerState, entry: &Entry) -> bool {
+    let tracks = &tracker.tracks;
+    let is_rotated =
+        || ancestry(&entry.path).is_some() && tracks.with_stem_of(&entry.path).next().is_some();
+    tracks.at(&entry.path).chain(tracks.with_inode(entry.inode)).next().is_some()
+        || tracker.untracked.get(&entry.path).is_some()
+        || is_rotated()
+}
+
 /// An object is never renamed, so its path and its version say all, with no further request.
 fn take_listed_object(tracker: &mut TrackerState, path: &Arc<str>, entry: Option<Entry>) {
     tracker.inspections.invalidate(path);
@@ -61,9 +76,11 @@ fn take_listed_object(tracker: &mut TrackerState, path: &Arc<str>, entry: Option
 /// Only a complete listing of everything shows that a file is gone.
 pub fn listing_ended(tracker: &mut TrackerState, extent: ListingExtent, is_complete: bool) {
     tracker.listing.is_receiving = false;
+    let ignored = std::mem::take(&mut tracker.listing.ignored_so_far);
     if extent == ListingExtent::Recent {
         return;
     }
+    tracker.listing.ignored = ignored;
     if tracker.listing.skipping == Skipping::AllListed {
         tracker.listing.skipping = Skipping::Before(tracker.now);
     }

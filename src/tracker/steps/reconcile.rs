@@ -231,7 +231,7 @@ fn classify_by_path(tracker: &mut TrackerState, file: UntrackedFile, would_be_re
             return try_by_path(tracker, id, file.entry);
         }
     }
-    if would_be_read {
+    if would_be_read && !tracker.settings.ignores(entry, tracker.now) {
         let skip = tracker.listing.skips(entry).then_some(Skip::Existing(entry.meta.size));
         begin(tracker, file.entry, skip);
     }
@@ -351,6 +351,11 @@ fn begin(tracker: &mut TrackerState, entry: Entry, skip: Option<Skip>) {
     if before.is_none() {
         tracker.next_partition = (tracker.next_partition + 1) % tracker.settings.partitions;
     }
+    let replaced = tracker.tracks.detached_at(&path).map(|track| &*track.position);
+    let replaced = replaced.filter(|position| position.has_records());
+    let replaces = replaced
+        .max_by_key(|position| (position.arrived, position.since))
+        .map(|position| position.id);
     let id = FileId::new(tracker.random.u64(..), &path);
     close_path(tracker, &path);
     cancel_losses(tracker, &entry);
@@ -361,6 +366,8 @@ fn begin(tracker: &mut TrackerState, entry: Entry, skip: Option<Skip>) {
         size: entry.meta.size,
         since: entry.meta.modified,
         modified: entry.meta.modified,
+        arrived: Some(entry.meta.changed),
+        replaces,
         predecessor,
         partition,
         ..Position::default()

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::reconcile::{RETRY_DELAY, cannot_see, folder_listed, identified, stat_ended, supersede};
 use super::schedule::{advance, read_at};
-use crate::progress::Position;
+use crate::progress::{FileState, Position};
 use crate::record::FileId;
 use crate::tracker::files::{OpenFile, Phase, ReadState, Step};
 use crate::tracker::jobs::{JobReport, ReadOutcome, RemoveOutcome, TaskResult};
@@ -142,13 +142,19 @@ fn removal_ended(tracker: &mut TrackerState, id: FileId, outcome: io::Result<Rem
             if let Some(other_name) = tracker.untracked.other_name_of(&track.position).cloned() {
                 track.position.leaving = false;
                 track.complete = None;
-                tracker.notice(other_name);
-            } else {
-                if tracker.settings.trusts_listings {
-                    tracker.listing.removed.insert(path);
-                }
-                tracker.forget(id);
+                return tracker.notice(other_name);
             }
+            if tracker.settings.trusts_listings {
+                tracker.listing.removed.insert(path.clone());
+            }
+            if track.position.state == FileState::Finished || !track.position.has_records() {
+                return tracker.forget(id);
+            }
+            // The repaired file will begin with the records that were sent before the failure.
+            track.position.leaving = false;
+            track.complete = None;
+            tracker.store(id);
+            tracker.notice(path);
         }
         Err(error) => {
             track.phase = Phase::Removing(Step::Waiting);

@@ -132,6 +132,7 @@ pub fn consider_packing(tracker: &mut TrackerState, id: FileId) {
         Attachment::Detached { .. } => return,
     };
     let is_done = matches!(track.phase, Phase::Idle)
+        && position.state == FileState::Finished
         && track.is_committed_to_its_end()
         && !(track.needs_read && track.is_attached())
         && !position.superseded

@@ -96,6 +96,7 @@ impl Host {
         Lane {
             process: self.process.clone(),
             source: crate::source::open(&pipeline.location).unwrap(),
+            rate_limit: None,
             scope: pipeline.scope_if(false),
             number: 0,
             monitor: self.monitor.lane(0),

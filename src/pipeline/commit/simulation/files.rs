@@ -69,7 +69,8 @@ impl Files {
         Update {
             from,
             position: self.position(file, *progress).into(),
-            event: rows.is_empty().then_some(FileEvent::FileFinished),
+            event: rows.is_empty().then_some(FileEvent::Ended),
+            used_approval: None,
             batch: (!rows.is_empty()).then(|| self.batch(file, rows)),
         }
     }

@@ -1,0 +1,198 @@
+//! Answers the jobs' two questions to the history topic: "is this a duplicate?" and "what does it
+//! replace?". The topic is read only once a question is asked.
+//!
+//! Two lanes may check equal files at the same moment. So each appends a claim outside its
+//! transaction and then reads the topic to its end, and the earlier claim wins.
+
+use std::hash::{BuildHasher, Hash};
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use jiff::Timestamp;
+
+use crate::kafka::{Error, Guarantee, Producer, ReadUntil, Topic, TopicReader};
+use crate::pipeline::Pipeline;
+use crate::progress::{FileState, HistoryEntry, HistoryEvent, Position, ProgressRecord, Scope};
+use crate::record::FileId;
+use crate::tracker::History;
+
+/// What the lanes of a pipeline have read of its history. It has a few words for each file.
+#[derive(Default)]
+pub struct HistoryIndex(Mutex<Index>);
+
+#[derive(Default)]
+struct Index {
+    /// By content, the offset of the entry for the file that has it.
+    owners: ExpiringMap<i64>,
+    /// By path, the last file that was removed.
+    removed: ExpiringMap<FileId>,
+    next_offset: i64,
+    reader: Option<TopicReader>,
+    producer: Option<Producer>,
+}
+
+/// One attempt's view of the index.
+pub struct LaneHistory {
+    pipeline: Arc<Pipeline>,
+    scope: Scope,
+    topic: Topic,
+    index: Arc<HistoryIndex>,
+    /// Only this lane removes files at its paths, so one read for each attempt finds all others.
+    removals_read: Once,
+}
+
+impl LaneHistory {
+    pub fn new(
+        pipeline: Arc<Pipeline>,
+        scope: Scope,
+        topic: Topic,
+        index: Arc<HistoryIndex>,
+    ) -> Self {
+        Self { pipeline, scope, topic, index, removals_read: Once::new() }
+    }
+
+    fn index(&self) -> MutexGuard<'_, Index> {
+        self.index.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Only events show what a file replaces.
+    fn tracks_removals(&self) -> bool {
+        self.pipeline.topics.events.is_some() && self.pipeline.location.removes_files()
+    }
+
+    /// A client that fails is dropped, so that the next call connects anew.
+    fn catch_up(&self, index: &mut Index) -> Result<(), Error> {
+        let open = || TopicReader::open(&self.pipeline.kafka, &self.topic.name);
+        let reader = index.reader.take().map_or_else(open, Ok)?;
+        index.next_offset = reader.read(0, index.next_offset, ReadUntil::Everything, |item| {
+            if let Some(entry) = item.value.and_then(HistoryEntry::parse) {
+                self.apply(index, &entry, item.offset);
+            }
+            index.next_offset = item.offset + 1;
+            Ok::<_, Error>(())
+        })?;
+        index.reader = Some(reader);
+        Ok(())
+    }
+
+    fn apply(&self, index: &mut Index, entry: &HistoryEntry, offset: i64) {
+        let HistoryEntry { content, time, .. } = *entry;
+        let (lifetime, has_records) = (self.pipeline.history, entry.counts.read() > 0);
+        let finds_duplicates = self.pipeline.accept.is_some_and(|accept| !accept.allows_duplicates);
+        let is_here = entry.node.as_ref().is_none_or(|node| *node == self.pipeline.node);
+        match entry.event {
+            _ if entry.pipeline != self.pipeline.name => {}
+            HistoryEvent::Claimed
+                if finds_duplicates && index.owners.get(content, time).is_none() =>
+            {
+                index.owners.insert(content, offset, time, lifetime)
+            }
+            HistoryEvent::Finished if finds_duplicates => {
+                index.owners.insert(content, offset, time, lifetime)
+            }
+            // A duplicate that was rejected and then rewound has never owned the content.
+            HistoryEvent::Rewound if has_records => index.owners.remove(content),
+            HistoryEvent::Reset => index.owners = ExpiringMap::default(),
+            HistoryEvent::Moved | HistoryEvent::Deleted
+                if has_records && is_here && self.tracks_removals() =>
+            {
+                index.removed.insert(&*entry.path, entry.id, time, lifetime)
+            }
+            _ => {}
+        }
+    }
+
+    fn append(&self, index: &mut Index, entry: &HistoryEntry) -> Result<(), Error> {
+        let connect =
+            || Producer::connect(&self.pipeline.kafka, Guarantee::None, &[&self.topic], None);
+        let mut producer = index.producer.take().map_or_else(connect, Ok)?;
+        let (key, value) = entry.to_record();
+        producer.commit(&self.topic, vec![ProgressRecord { key, value }])?;
+        index.producer = Some(producer);
+        Ok(())
+    }
+
+    fn find_owner(&self, claim: &HistoryEntry) -> Result<Option<HistoryEntry>, Error> {
+        let mut index = self.index();
+        self.append(&mut index, claim)?;
+        self.catch_up(&mut index)?;
+        let (Some(offset), Some(reader)) =
+            (index.owners.get(claim.content, claim.time), &index.reader)
+        else {
+            return Ok(None);
+        };
+        let owner = reader.first(0, offset, |item| {
+            item.value.filter(|_| item.offset == offset).and_then(HistoryEntry::parse)
+        });
+        // After a crash, a file that was claimed and not begun has a new id.
+        let is_own = |owner: &HistoryEntry| {
+            let is_at_path = (&owner.node, &owner.path) == (&claim.node, &claim.path);
+            owner.id == claim.id || owner.event == HistoryEvent::Claimed && is_at_path
+        };
+        Ok(owner?.flatten().filter(|owner| owner.content == claim.content && !is_own(owner)))
+    }
+}
+
+impl History for LaneHistory {
+    fn claim(&self, position: &Position) -> io::Result<Option<HistoryEntry>> {
+        let claim = HistoryEntry {
+            state: FileState::Waiting,
+            content: position.checked.unwrap_or_default(),
+            error: None,
+            ..HistoryEntry::new(HistoryEvent::Claimed, &self.scope, position)
+        };
+        self.find_owner(&claim)
+            .map_err(|error| io::Error::other(format!("cannot look for duplicates: {error}")))
+    }
+
+    fn last_removed(&self, path: &str) -> Option<FileId> {
+        if !self.tracks_removals() {
+            return None;
+        }
+        self.removals_read.call_once(|| {
+            if let Err(error) = self.catch_up(&mut self.index()) {
+                let pipeline = &*self.pipeline.name;
+                tracing::warn!(pipeline, "events may not name the files that they replace: {error}")
+            }
+        });
+        self.index().removed.get(path, Timestamp::now())
+    }
+
+    fn add_removed(&self, position: &Position) {
+        if self.tracks_removals() && position.has_records() {
+            let (path, lifetime) = (&*position.path, self.pipeline.history);
+            self.index().removed.insert(path, position.id, Timestamp::now(), lifetime);
+        }
+    }
+}
+
+/// A map that keeps only a hash of each key, and forgets a value after its lifetime.
+#[derive(Default)]
+struct ExpiringMap<T>(HashMap<u64, (T, i64)>);
+
+impl<T: Copy> ExpiringMap<T> {
+    fn get(&self, key: impl Hash, now: Timestamp) -> Option<T> {
+        let (value, expiry) = self.0.get(&hash(key))?;
+        (now.as_second() < *expiry).then_some(*value)
+    }
+
+    fn insert(&mut self, key: impl Hash, value: T, now: Timestamp, lifetime: Duration) {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, (_, expiry)| now.as_second() < *expiry);
+            // Without room for many more, a full map would be searched at every insertion.
+            self.0.reserve(self.0.len() / 8);
+        }
+        self.0.insert(hash(key), (value, (now + lifetime).as_second()));
+    }
+
+    fn remove(&mut self, key: impl Hash) {
+        self.0.remove(&hash(key));
+    }
+}
+
+fn hash(key: impl Hash) -> u64 {
+    FixedState::default().hash_one(key)
+}
