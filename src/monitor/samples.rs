@@ -1,30 +1,32 @@
 //! Recent dead letters, for the status page and the log.
 
 use std::fmt;
-use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::output::Excerpt;
-use crate::record::{Batch, DeadLetterMessage, FaultGroup, FaultGroups, fault_label};
+use crate::output::{AnyDeadLetter, Excerpt};
+use crate::record::{Batch, FaultGroup, FaultGroups, fault_label};
+use crate::text::head;
 
-const MAX_GROUPS: usize = 40;
+pub const MAX_GROUPS: usize = 40;
 /// Few enough that an open group leaves the next ones in sight on the page.
-const MAX_SAMPLES: usize = 3;
-/// How much is kept of the offending field, and of the text on each side of it.
+pub const MAX_SAMPLES: usize = 3;
+const MAX_MESSAGE_BYTES: usize = 1000;
+/// How much is kept of an offending field, and of the text on each side of it.
 const EXCERPT_BYTES: usize = 160;
 
 /// Dead letters counted by kind and column, with the latest few of each group.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct DeadLetterSamples(FaultGroups<Sample, MAX_GROUPS>);
 
+/// One dead letter, as the status page shows it.
 #[derive(Debug, Clone, Serialize)]
-struct Sample {
-    path: Arc<str>,
+pub struct Sample {
+    path: String,
     line: u64,
     time: String,
-    message: String,
-    #[serde(flatten)]
+    /// One for each fault.
+    messages: Vec<String>,
     excerpt: Excerpt,
     #[serde(skip)]
     is_declared: bool,
@@ -35,8 +37,11 @@ impl DeadLetterSamples {
         let mut groups = Self::default();
         for letter in batch.dead_letters.iter().rev() {
             let samples = groups.0.add(letter.fault.kind, &letter.fault.column, 1);
-            if samples.len() < MAX_SAMPLES {
-                samples.insert(0, Sample::new(batch, letter));
+            if samples.len() < MAX_SAMPLES
+                && let Ok(stored) = serde_json::from_slice(batch.slice(letter.message.value))
+            {
+                let is_declared = letter.fault.is_declared;
+                samples.insert(0, Sample { is_declared, ..Sample::of(&stored) });
             }
         }
         groups
@@ -79,14 +84,15 @@ impl fmt::Display for DeadLetterSamples {
 }
 
 impl Sample {
-    fn new(batch: &Batch, letter: &DeadLetterMessage) -> Self {
+    pub fn of(letter: &AnyDeadLetter) -> Self {
+        let messages = letter.reasons().map(|(message, _)| head(message, MAX_MESSAGE_BYTES));
         Self {
-            path: batch.origin.path.clone(),
-            line: letter.message.location.line,
-            time: batch.time.clone(),
-            message: letter.fault.message.clone(),
-            excerpt: Excerpt::of(batch.slice(letter.message.value), letter.field, EXCERPT_BYTES),
-            is_declared: letter.fault.is_declared,
+            path: letter.path.to_string(),
+            line: letter.line,
+            time: letter.time.to_string(),
+            messages: messages.collect(),
+            excerpt: Excerpt::of(letter, letter.reasons().filter_map(|(_, at)| at), EXCERPT_BYTES),
+            is_declared: false,
         }
     }
 }

@@ -42,6 +42,8 @@ pub struct StoredLetter<'a, Kind: Clone> {
     #[serde(borrow)]
     pub message: Cow<'a, str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub span: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record_base64: Option<String>,
@@ -52,6 +54,14 @@ pub struct StoredLetter<'a, Kind: Clone> {
     pub faults: Cow<'a, [Fault<Kind>]>,
     #[serde(borrow, default, skip_serializing_if = "Option::is_none")]
     pub context: Option<&'a RawValue>,
+}
+
+impl<Kind: Clone> StoredLetter<'_, Kind> {
+    /// The message and the place of each fault. The one that decided the letter comes first.
+    pub fn reasons(&self) -> impl Iterator<Item = (&str, Option<Span>)> {
+        let others = self.faults.iter().skip(1).map(|fault| (&*fault.message, fault.span));
+        std::iter::once((&*self.message, self.span)).chain(others)
+    }
 }
 
 /// A record, or a whole file, that is not published.
@@ -65,7 +75,6 @@ pub struct BadRecord<'a> {
     pub text: Option<&'a str>,
     /// At least one.
     pub faults: &'a [Fault],
-    pub field: Option<Span>,
 }
 
 /// An encoder for the dead letters of one file.
@@ -98,6 +107,7 @@ impl DeadLetterWriter {
             kind: fault.kind,
             column: fault.column.clone(),
             message: Cow::Borrowed(&bad.faults[0].message),
+            span: fault.span,
             record: None,
             record_base64: None,
             truncated: false,
@@ -135,12 +145,7 @@ impl DeadLetterWriter {
             location: bad.location,
         };
         let other_faults = bad.faults[1..].to_vec();
-        batch.dead_letters.push(DeadLetterMessage {
-            message,
-            fault,
-            other_faults,
-            field: bad.field,
-        });
+        batch.dead_letters.push(DeadLetterMessage { message, fault, other_faults });
     }
 }
 

@@ -77,7 +77,7 @@ impl ReaderContext {
             RecordLocation { offset: bookmark.fingerprint.length, line: bookmark.cursor.lines + 1 };
         let faults = &[fault];
         let max_bytes = self.conversion.limits.dead_letter_bytes;
-        let bad = BadRecord { location, length: 0, raw: &[], text: Some(""), faults, field: None };
+        let bad = BadRecord { location, length: 0, raw: &[], text: Some(""), faults };
         DeadLetterWriter { origin, context: None, max_bytes }.add(bad, &mut batch);
         batch
     }

@@ -376,7 +376,7 @@ impl<'a> Converter<'a> {
         location: RecordLocation,
         length: u64,
     ) -> Result<(), Fault> {
-        let Ruling { policy, mut faults, field } = self.faults.take_ruling();
+        let Ruling { policy, mut faults } = self.faults.take_ruling();
         if let Fault { column: Some(name), is_declared, .. } = &mut faults[0] {
             let columns = &self.plan.conversion.schema.columns;
             *is_declared = columns.iter().any(|column| column.name == *name);
@@ -403,7 +403,7 @@ impl<'a> Converter<'a> {
             _ if self.only_checks => {}
             _ => {
                 let (raw, text) = (record.raw, record.text.as_deref());
-                let bad = BadRecord { location, length, raw, text, faults: &faults, field };
+                let bad = BadRecord { location, length, raw, text, faults: &faults };
                 self.plan.dead_letters.add(bad, batch);
             }
         }

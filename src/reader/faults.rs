@@ -13,7 +13,7 @@ pub const WHOLE_RECORD: usize = usize::MAX;
 #[derive(Default)]
 pub struct Faults {
     /// The key is the column's index and a serial number, so the order of the steps does not show.
-    entries: BTreeMap<(usize, usize), (Fault, ErrorPolicy, Option<Span>)>,
+    entries: BTreeMap<(usize, usize), (Fault, ErrorPolicy)>,
     pub rescued: Rescued,
 }
 
@@ -22,14 +22,12 @@ pub struct Ruling {
     pub policy: ErrorPolicy,
     /// The fault that has the policy comes first.
     pub faults: Vec<Fault>,
-    /// The place of that fault's field in the record's text.
-    pub field: Option<Span>,
 }
 
 impl Faults {
     #[cold]
-    pub fn add(&mut self, column: usize, fault: Fault, policy: ErrorPolicy, field: Option<Span>) {
-        self.entries.insert((column, self.entries.len()), (fault, policy, field));
+    pub fn add(&mut self, column: usize, fault: Fault, policy: ErrorPolicy, span: Option<Span>) {
+        self.entries.insert((column, self.entries.len()), (Fault { span, ..fault }, policy));
     }
 
     #[inline]
@@ -41,20 +39,19 @@ impl Faults {
     #[inline]
     pub fn policy_in(&self, column: usize) -> Option<ErrorPolicy> {
         let mut entries = self.entries.range((column, 0)..=(column, usize::MAX));
-        entries.next_back().map(|(_, (_, policy, _))| *policy)
+        entries.next_back().map(|(_, (_, policy))| *policy)
     }
 
     pub fn allow_publishing(&self) -> bool {
-        self.entries.values().all(|(_, policy, _)| policy.publishes())
+        self.entries.values().all(|(_, policy)| policy.publishes())
     }
 
     /// Leaves no fault behind.
     pub fn take_ruling(&mut self) -> Ruling {
-        let mut ruling = Ruling { policy: ErrorPolicy::Warn, faults: Vec::new(), field: None };
-        while let Some((_, (fault, policy, field))) = self.entries.pop_first() {
+        let mut ruling = Ruling { policy: ErrorPolicy::Warn, faults: Vec::new() };
+        while let Some((_, (fault, policy))) = self.entries.pop_first() {
             if ruling.faults.is_empty() || policy > ruling.policy {
                 ruling.policy = policy;
-                ruling.field = field;
                 ruling.faults.insert(0, fault);
             } else {
                 ruling.faults.push(fault);

@@ -47,7 +47,7 @@ impl AddAssign for Counts {
 }
 
 /// A range of a buffer that is smaller than 4 GiB.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     start: u32,
     end: u32,
@@ -96,8 +96,6 @@ pub struct DeadLetterMessage {
     pub message: Message,
     pub fault: Fault,
     pub other_faults: Vec<Fault>,
-    /// Where the offending field is in the record's text.
-    pub field: Option<Span>,
 }
 
 /// The outcome of one block. Keys and values are spans of one buffer.

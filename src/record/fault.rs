@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumCount, EnumString, IntoStaticStr, VariantArray};
 
+use super::Span;
+
 /// The class of a fault. The names are stored in dead letters, and are labels of metrics.
 #[derive(
     Debug,
@@ -59,11 +61,14 @@ pub struct Fault<Kind = FaultKind> {
     pub is_declared: bool,
     /// It may quote the record, so it must stay out of the log.
     pub message: String,
+    /// Where the offending field is in the record's text, if it stands there as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub span: Option<Span>,
 }
 
 impl Fault {
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self { kind, column: None, is_declared: false, message: message.into() }
+        Self { kind, column: None, is_declared: false, message: message.into(), span: None }
     }
 
     pub fn in_column(kind: FaultKind, column: &Arc<str>, reason: &str) -> Self {

@@ -12,6 +12,8 @@ use crate::schema::MAX_COLUMNS;
 use crate::text::head;
 
 const SAMPLES_PER_FAULT: usize = 5;
+/// The limit on the line numbers that are kept, for all files together.
+pub const MAX_LINES: u64 = 10_000;
 const GOOD_SAMPLES: usize = 5;
 /// How much of a record is kept on either side of the place of its fault.
 const SAMPLE_BYTES: usize = 240;
@@ -61,6 +63,8 @@ pub struct FileFindings {
     #[serde(flatten)]
     pub totals: RecordTotals,
     pub failure: Option<String>,
+    /// The lines of the bad records, until all files together have `MAX_LINES`.
+    pub bad_lines: Vec<u64>,
     #[serde(skip)]
     pub spread: FaultSpread,
 }
@@ -103,6 +107,9 @@ impl Findings {
     }
 
     pub fn add(&mut self, batch: &Batch) {
+        let room = MAX_LINES.saturating_sub(self.totals.dead_lettered) as usize;
+        let lines = batch.dead_letters.iter().map(|letter| letter.message.location.line);
+        self.current().bad_lines.extend(lines.take(room));
         self.totals.add(batch);
         self.current().totals.add(batch);
         let good = batch.messages.iter().take(GOOD_SAMPLES - self.good_samples.len());
@@ -132,12 +139,13 @@ impl RecordTotals {
 
 impl FaultSample {
     fn new(fault: &Fault, letter: &DeadLetterMessage, batch: &Batch) -> Self {
-        let field = letter.field.filter(|_| *fault == letter.fault);
+        let stored = serde_json::from_slice(batch.slice(letter.message.value));
+        let excerpt = |stored| Excerpt::of(&stored, fault.span.into_iter(), SAMPLE_BYTES);
         Self {
             path: batch.origin.path.clone(),
             line: letter.message.location.line,
             message: fault.message.clone(),
-            excerpt: Excerpt::of(batch.slice(letter.message.value), field, SAMPLE_BYTES),
+            excerpt: stored.map(excerpt).unwrap_or_default(),
         }
     }
 }

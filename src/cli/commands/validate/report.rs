@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 use indicatif::HumanCount;
+use itertools::Itertools;
 
-use super::findings::{FaultSample, FileFindings, Findings};
+use super::findings::{FaultSample, FileFindings, Findings, MAX_LINES};
 use crate::cli::terminal::decisions;
 use crate::reader::Decision;
 use crate::record::FaultGroup;
@@ -27,6 +28,8 @@ struct HtmlReport<'a> {
     decisions: &'a [Decision],
     /// The worst first.
     files: Vec<&'a FileFindings>,
+    /// The first of those with a failure, in the order in which they were read.
+    failures: Vec<(&'a str, &'a str)>,
 }
 
 struct Bar {
@@ -38,6 +41,8 @@ pub fn render(findings: &Findings) -> askama::Result<String> {
     let mut files: Vec<&FileFindings> = findings.by_file.iter().collect();
     files.sort_by_key(|file| Reverse((file.failure.is_some(), file.totals.dead_lettered)));
     files.truncate(MAX_FILES);
+    let failures = findings.by_file.iter();
+    let failures = failures.filter_map(|file| Some((&*file.path, file.failure.as_deref()?)));
     let groups = &findings.faults;
     let report = HtmlReport {
         findings,
@@ -49,6 +54,7 @@ pub fn render(findings: &Findings) -> askama::Result<String> {
         groups: &groups[..groups.len().min(MAX_GROUPS)],
         decisions: &findings.decisions[..findings.decisions.len().min(MAX_DECISIONS)],
         files,
+        failures: failures.take(MAX_FILES).collect(),
     };
     report.render()
 }
@@ -83,10 +89,25 @@ impl HtmlReport<'_> {
             ),
             (0, 0) => format!("No faults in {}", count(totals.read, "record")),
             (0, failed) => count(failed, "failed file"),
-            (bad, _) => {
+            (bad, 0) => {
                 format!("Faults in {} of {}", HumanCount(bad), count(totals.read, "record"))
             }
+            (bad, failed) => format!(
+                "{}, and faults in {} of {}",
+                count(failed, "failed file"),
+                HumanCount(bad),
+                count(totals.read, "record")
+            ),
         }
+    }
+
+    /// Such as `2–4, 7`.
+    fn lines(&self, file: &FileFindings) -> String {
+        let join = |run: &[u64]| match run {
+            [first, .., last] if first != last => format!("{first}–{last}"),
+            _ => run[0].to_string(),
+        };
+        file.bad_lines.chunk_by(|line, next| *next <= line + 1).map(join).join(", ")
     }
 
     fn number(&self, number: &u64) -> HumanCount {
