@@ -3,6 +3,7 @@
 //! `source` merges the two into one TOML document, and `deserializer` reads that into the structs
 //! in `tables`. Each struct is then resolved into the types that the other modules define.
 
+mod command_options;
 mod defaults;
 mod deserializer;
 mod error;

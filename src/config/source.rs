@@ -35,9 +35,9 @@ pub enum RequiredSettings {
 /// One `--set KEY=VALUE`, or a flag that stands for one.
 #[derive(Debug, Clone)]
 pub struct Override {
-    key: Vec<String>,
+    pub(super) key: Vec<String>,
     /// TOML, or else plain text.
-    value: String,
+    pub(super) value: String,
 }
 
 impl ConfigSource {

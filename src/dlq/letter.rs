@@ -15,7 +15,7 @@ pub struct Letter<'a> {
     pub letter_id: LetterId,
     /// When it was sent to the topic, in milliseconds since 1970.
     pub sent: Option<i64>,
-    /// It has not been replayed, dismissed or rewound.
+    /// It has not been replayed, dismissed or rewound, nor has its whole file been loaded since.
     pub is_open: bool,
 }
 

@@ -8,6 +8,7 @@ use tracing::{info, warn};
 
 use super::id_set::LetterIdSet;
 use super::letter::parse_id;
+use super::loaded::{FileLetter, LoadedPaths};
 use super::{Letter, LetterFilter};
 use crate::kafka::{Error, ProgressLog, ReadUntil, TopicReader};
 use crate::pipeline::Pipeline;
@@ -104,6 +105,16 @@ impl<'a> DeadLetterQueue<'a> {
         // their progress records.
         let mut newer_files = HashSet::default();
         let (mut own, mut others, mut foreign) = (0u64, 0u64, 0u64);
+        // Reading the history takes time, so it waits for a letter that needs it.
+        let mut loaded = None;
+        let mut is_loaded = |letter: &Letter| -> Result<bool, Error> {
+            let Some(letter) = FileLetter::of(letter) else { return Ok(false) };
+            let loaded = match &mut loaded {
+                Some(loaded) => loaded,
+                none => none.insert(LoadedPaths::read_all(self.pipeline)?),
+            };
+            Ok(LoadedPaths::closes(loaded, &letter))
+        };
 
         let reader = TopicReader::open(&self.pipeline.kafka, topic)?;
         let partitions = reader.partitions()?;
@@ -127,7 +138,8 @@ impl<'a> DeadLetterQueue<'a> {
                         }
                         if seen.insert(letter.letter_id) {
                             letter.is_open = !resolved.contains(letter.letter_id)
-                                && !self.state.rewound.contains(&letter.letter_id.file);
+                                && !self.state.rewound.contains(&letter.letter_id.file)
+                                && !is_loaded(&letter)?;
                             visit(&letter)?;
                         }
                     }

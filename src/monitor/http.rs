@@ -6,16 +6,14 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{StatusCode, header};
+use axum::http::{StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use serde_json::{Map, Value, json};
-use strum::VariantArray;
 
-use super::{Monitor, PipelinePhase, Status, connections, metrics};
-use crate::progress::FileState;
+use super::status::{self, PageContext};
+use super::{CommandOptions, Monitor, PipelinePhase, Status, connections, metrics};
 
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     connect-src 'self'; img-src data:; frame-ancestors 'none'";
@@ -25,6 +23,7 @@ pub fn serve(
     listener: TcpListener,
     monitor: Arc<Monitor>,
     node: Option<Arc<str>>,
+    options: CommandOptions,
 ) -> io::Result<()> {
     let mut routes = Router::new()
         .route("/metrics", get(scrape))
@@ -35,12 +34,23 @@ pub fn serve(
             get(async move || ([(header::CONTENT_TYPE, kind)], text))
         };
         let is_loopback = listener.local_addr()?.ip().is_loopback();
-        let script = include_str!("page/page.js");
-        let json = get(async move |State(monitor): State<Arc<Monitor>>| status(&monitor, &node));
+        let script = |text| asset("text/javascript; charset=utf-8", text);
+        let context = PageContext { node, options, started: jiff::Timestamp::now() };
+        let json = get(async move |State(monitor): State<Arc<Monitor>>, uri: Uri| {
+            Json(status::render(&monitor, &context, uri.query()))
+        });
         let page = Router::new()
             .route("/", asset("text/html; charset=utf-8", include_str!("page/index.html")))
             .route("/page.css", asset("text/css; charset=utf-8", include_str!("page/page.css")))
-            .route("/page.js", asset("text/javascript; charset=utf-8", script))
+            .route("/page.js", script(include_str!("page/page.js")))
+            .route("/attention.js", script(include_str!("page/attention.js")))
+            .route("/chart.js", script(include_str!("page/chart.js")))
+            .route("/commands.js", script(include_str!("page/commands.js")))
+            .route("/dom.js", script(include_str!("page/dom.js")))
+            .route("/files.js", script(include_str!("page/files.js")))
+            .route("/letters.js", script(include_str!("page/letters.js")))
+            .route("/pipeline.js", script(include_str!("page/pipeline.js")))
+            .route("/words.js", script(include_str!("page/words.js")))
             .route("/status.json", json);
         routes =
             routes.merge(page.route_layer(middleware::from_fn_with_state(is_loopback, guard_page)));
@@ -94,45 +104,4 @@ fn probe_response(monitor: &Monitor, is_ok: fn(&PipelinePhase) -> bool) -> (Stat
         }
         None => (StatusCode::OK, "ok\n".into()),
     }
-}
-
-fn status(monitor: &Monitor, node: &str) -> Json<Value> {
-    let pipelines: Vec<Value> = monitor.statuses().iter().map(pipeline_status).collect();
-    Json(json!({
-        "version": env!("CARGO_PKG_VERSION"),
-        "node": node,
-        "time": jiff::Timestamp::now(),
-        "pipelines": pipelines,
-    }))
-}
-
-fn pipeline_status(status: &Status) -> Value {
-    let Status { description, phase, totals, file_stats, .. } = status;
-    let states = FileState::VARIANTS.iter().zip(file_stats.files);
-    let files: Map<_, _> = states.map(|(state, count)| (state.to_string(), count.into())).collect();
-    let source_error = status.last_source_error.as_ref();
-    let source_error = source_error.map(|(time, text)| json!({ "time": time, "message": text }));
-    json!({
-        "name": description.name,
-        "source": description.source,
-        "topic": description.topic,
-        "dead_letter_topic": description.dead_letter_topic,
-        "state": <&str>::from(phase),
-        "error": phase.error(),
-        "source_error": source_error,
-        "read": totals.counts.read(),
-        "published": totals.counts.published,
-        "dead_lettered": totals.counts.dead_lettered,
-        "dropped": totals.counts.dropped,
-        "skipped": totals.counts.skipped,
-        "bytes": totals.bytes,
-        "backlog_bytes": file_stats.backlog_bytes,
-        "lost_bytes": status.lost_bytes,
-        "last_commit": status.last_commit,
-        "last_file": status.last_file,
-        "deadlines": status.deadlines,
-        "files": files,
-        "shown_files": file_stats.shown,
-        "dead_letters": status.groups,
-    })
 }

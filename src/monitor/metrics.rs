@@ -61,6 +61,10 @@ fn add_pipeline(series: &Series, pipeline: &PipelineMonitor) -> Result<()> {
         files.with_label_values(&[state.to_string()]).set(count as f64);
     }
     series.gauge("files_ignored", "Files older than ignore_older.", file_stats.ignored as f64)?;
+    if let Some(letters) = status.open_letters.known() {
+        let help = "Dead letters that are not replayed, dismissed or otherwise closed.";
+        series.gauge("dead_letters_open", help, letters.total as f64)?;
+    }
     let seconds = |time: Option<Timestamp>| time.unwrap_or_default().as_duration().as_secs_f64();
     let (backlog, oldest) = (file_stats.backlog_bytes as f64, seconds(file_stats.oldest_unread));
     series.gauge("backlog_bytes", "Bytes found and not yet committed.", backlog)?;

@@ -11,7 +11,9 @@ use tracing::{error, info, warn};
 
 use super::samples::DeadLetterSamples;
 use super::transaction_stats::CommitTotals;
-use super::{DeadlineRow, FileRow, FileStats, Liveness, PipelinePhase, TransactionStats};
+use super::{
+    DeadlineRow, FileRow, FileStats, LetterCount, Liveness, PipelinePhase, TransactionStats,
+};
 use crate::progress::FileState;
 
 /// Dead letters are logged in one summary for each such interval.
@@ -40,14 +42,27 @@ pub struct Status {
     pub lost_bytes: u64,
     pub late_files: u64,
     pub source_errors: u64,
-    pub last_source_error: Option<(Timestamp, String)>,
+    /// Why the last full listing was incomplete.
+    pub listing_error: Option<String>,
+    /// The last error about one file, unless that file has been loaded since.
+    pub file_error: Option<FileError>,
     pub failed_commits: u64,
     pub last_commit: Option<Timestamp>,
     /// When the last file with records arrived.
     pub last_file: Option<Timestamp>,
     /// Empty until the history has been read.
     pub deadlines: Vec<DeadlineRow>,
+    pub open_letters: LetterCount,
+    /// The dead letters since the start. They are shown if the open ones cannot be counted.
     pub(super) groups: DeadLetterSamples,
+}
+
+/// An error in reading, moving or deleting a file, which will be tried again.
+#[derive(Debug, Clone)]
+pub struct FileError {
+    pub time: Timestamp,
+    pub path: Arc<str>,
+    pub message: String,
 }
 
 /// The receiver of all that happens to one pipeline.
@@ -107,6 +122,9 @@ impl PipelineMonitor {
 
     pub(super) fn describe(&self, description: PipelineDescription) {
         let status = &mut self.state().status;
+        if status.description.dead_letter_topic != description.dead_letter_topic {
+            status.open_letters = LetterCount::Pending;
+        }
         status.description = description;
         status.phase = PipelinePhase::Starting;
     }
@@ -170,6 +188,8 @@ impl PipelineMonitor {
     pub fn committed(&self, stats: TransactionStats, duration: Duration) {
         let TransactionStats { totals, groups, ended, last_file } = stats;
         let pipeline = &*self.name;
+        let has_ended = |error: &mut FileError| ended.iter().any(|file| file.path == error.path);
+        self.state().status.file_error.take_if(has_ended);
         for FileRow { path, state, read, published, dead_lettered, dropped, error, .. } in ended {
             match error {
                 None => info!(pipeline, read, published, dead_lettered, dropped, "finished {path}"),
@@ -217,6 +237,23 @@ impl PipelineMonitor {
         *shown = rows;
     }
 
+    /// How many dead letters this daemon has committed.
+    pub fn letters_sent(&self) -> u64 {
+        self.state().status.totals.dead_letters.iter().map(|(_, count)| count).sum()
+    }
+
+    pub fn is_starting(&self) -> bool {
+        *self.state().phase() == PipelinePhase::Starting
+    }
+
+    pub fn counted_letters(&self, count: LetterCount) {
+        let known = &mut self.state().status.open_letters;
+        if let (None, Some(reason)) = (known.refusal(), count.refusal()) {
+            info!(pipeline = &*self.name, "open dead letters are not counted: {reason}");
+        }
+        *known = count;
+    }
+
     pub fn commit_failed(&self) {
         self.state().status.failed_commits += 1;
     }
@@ -242,11 +279,22 @@ impl PipelineMonitor {
         warn!(pipeline = &*self.name, "{path} is left for the next run: {reason}");
     }
 
-    /// Reports an error in listing, reading, moving or deleting, which will be tried again.
-    pub fn source_error(&self, message: String) {
+    /// Reports the errors of a full listing. They are shown until the next one.
+    pub fn listed(&self, errors: &[String]) {
+        self.state().status.listing_error = errors.first().cloned();
+        errors.iter().cloned().for_each(|error| self.source_error(error));
+    }
+
+    /// Reports an error in reading, moving or deleting, which will be tried again.
+    pub fn file_error(&self, path: Arc<str>, reason: &str) {
+        let message = format!("{path}: {reason}");
+        self.source_error(message.clone());
+        self.state().status.file_error = Some(FileError { time: Timestamp::now(), path, message });
+    }
+
+    fn source_error(&self, message: String) {
         let mut state = self.state();
         state.status.source_errors += 1;
-        state.status.last_source_error = Some((Timestamp::now(), message.clone()));
         if Instant::now() >= state.next_reminder {
             state.logged_errors.clear();
             state.next_reminder = Instant::now() + REMINDER_INTERVAL;

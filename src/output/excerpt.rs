@@ -85,7 +85,11 @@ fn record_of<'a>(letter: &'a AnyDeadLetter) -> Option<Cow<'a, str>> {
     };
     let bytes = BASE64_STANDARD.decode(encoded).ok()?;
     let chunks = bytes.utf8_chunks();
-    Some(chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect())
+    Some(
+        chunks
+            .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
+            .collect(),
+    )
 }
 
 #[cfg(test)]

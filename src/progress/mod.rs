@@ -24,7 +24,8 @@ pub use history::{HistoryEntry, HistoryEvent};
 pub use packed::{PackedPosition, Packer};
 pub use position::{FileFailure, FileState, FormerPath, Position};
 pub use record::{
-    Approval, Claim, DeadlineCheckpoint, FirstRun, Owner, ProgressRecord, Scope, UnreadableRecord,
+    Approval, Claim, DeadlineCheckpoint, FirstRun, Owner, ProgressKey, ProgressRecord, Scope,
+    UnreadableRecord,
 };
 pub use resolved::{LetterId, Resolution, ResolvedLetters};
 pub use state::ProgressState;

@@ -25,9 +25,10 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> CommandResult {
         let request = self.selector.request()?;
+        let options = request.command_options();
         let load = move || Config::load(&request, RequiredSettings::KafkaAndSource);
         let config = load()?;
-        let daemon = Daemon::new(&config, self.once, None)?.listen(&config, false)?;
+        let daemon = Daemon::new(&config, self.once, None)?.listen(&config, options, false)?;
         daemon.run(config, Arc::new(load), self.json)
     }
 }

@@ -25,7 +25,8 @@ use self::systemd::Systemd;
 use crate::cli::terminal::PROGRESS;
 use crate::cli::{CommandResult, Exit};
 use crate::config::Config;
-use crate::monitor::{self, Monitor};
+use crate::dlq::{LetterWatcher, Watched};
+use crate::monitor::{self, CommandOptions, Monitor};
 use crate::pipeline::{
     LaneError, OtherPipelines, Pipeline, ProcessContext, RunMode, RunResult, supervise,
 };
@@ -42,6 +43,8 @@ pub struct Daemon {
     monitor: Arc<Monitor>,
     process: Arc<ProcessContext>,
     signals: Signals,
+    /// Nothing without a listener to show its counts, and under `--once`.
+    letters: Option<LetterWatcher>,
     /// By name. A removed pipeline stays until its thread has ended.
     threads: BTreeMap<Arc<str>, PipelineThread>,
 }
@@ -50,6 +53,7 @@ pub struct Daemon {
 struct PipelineThread {
     identity: u64,
     others: OtherPipelines,
+    watched: Watched,
     stop: CancellationToken,
     thread: JoinHandle<RunResult>,
 }
@@ -69,11 +73,22 @@ impl Daemon {
             pace,
         };
         let (process, signals) = (Arc::new(process), Signals::catch()?);
-        Ok(Self { monitor: Arc::default(), process, signals, threads: BTreeMap::new() })
+        Ok(Self {
+            monitor: Arc::default(),
+            process,
+            signals,
+            letters: None,
+            threads: BTreeMap::new(),
+        })
     }
 
     /// With `any_port`, another port stands in for the usual one if that is taken.
-    pub fn listen(self, config: &Config, any_port: bool) -> anyhow::Result<Self> {
+    pub fn listen(
+        mut self,
+        config: &Config,
+        options: CommandOptions,
+        any_port: bool,
+    ) -> anyhow::Result<Self> {
         let Some(address) =
             config.listen.or((!self.process.mode.stops_when_idle).then_some(DEFAULT_ADDRESS))
         else {
@@ -94,7 +109,8 @@ impl Daemon {
         for pipeline in &config.pipelines {
             self.monitor.add(pipeline.description());
         }
-        monitor::serve(listener, self.monitor.clone(), page_node)?;
+        monitor::serve(listener, self.monitor.clone(), page_node, options)?;
+        self.letters = (!self.process.mode.stops_when_idle).then(LetterWatcher::start);
         Ok(self)
     }
 
@@ -184,7 +200,8 @@ impl Daemon {
                 self.monitor.remove(&name);
             }
         }
-        for pipeline in pipelines {
+        let mut watched = Vec::new();
+        for pipeline in pipelines.into_iter().map(Arc::new) {
             let (name, identity) = (pipeline.name.clone(), pipeline.identity);
             let others = pipeline.others.clone();
             let is_current = |running: &PipelineThread| {
@@ -193,19 +210,25 @@ impl Daemon {
                     && !running.stop.is_cancelled()
                     && !running.thread.is_finished()
             };
-            if self.threads.get(&name).is_some_and(is_current) {
+            if let Some(running) = self.threads.get(&name).filter(|running| is_current(running)) {
+                watched.push(running.watched.clone());
                 continue;
             }
             let predecessor = self.threads.remove(&name).inspect(|running| running.stop.cancel());
             let (process, stop) = (self.process.clone(), CancellationToken::new());
             let monitor = self.monitor.add(pipeline.description());
+            let own = watched.push_mut((pipeline.clone(), monitor.clone())).clone();
             let own_stop = stop.clone();
             let thread = thread::spawn(move || {
                 // Two at once would fence each other.
                 predecessor.into_iter().for_each(|running| drop(running.thread.join()));
-                supervise(Arc::new(pipeline), process, monitor, own_stop)
+                supervise(pipeline, process, monitor, own_stop)
             });
-            self.threads.insert(name, PipelineThread { identity, others, stop, thread });
+            self.threads
+                .insert(name, PipelineThread { identity, others, watched: own, stop, thread });
+        }
+        if let Some(letters) = &self.letters {
+            letters.watch(watched);
         }
     }
 

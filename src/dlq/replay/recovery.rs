@@ -26,8 +26,8 @@ impl RecoveredRecord {
         let is_chosen = correction.is_some();
         match (correction.filter(|content| Some(content) != stored.as_ref()), stored) {
             _ if kind.is_of_file() => keep_open(
-                "this dead letter is for a whole file, which the daemon retries; fix the file, \
-                 then dismiss the dead letter",
+                "this dead letter is for a whole file, and closes when that is loaded; fix the \
+                 file, or use `tailsift files accept` if it was rejected",
             ),
             (Some(RecordContent::Text(text)), _) => Ok(Self::Corrected(text)),
             (Some(RecordContent::Bytes(bytes)), _) => Ok(Self::Bytes(bytes)),

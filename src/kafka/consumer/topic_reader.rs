@@ -79,6 +79,22 @@ impl TopicReader {
         })
     }
 
+    /// Goes on with another topic, on the same connections.
+    pub fn switch_to(&mut self, topic: &Arc<str>) {
+        self.topic = topic.clone();
+    }
+
+    /// Fails if the brokers say that the topic may not be read. Reading an empty one would not.
+    pub fn check_acl(&self) -> Result {
+        let read = Operation::Read(&self.topic);
+        if self.probe.allows(read) == Some(false) { Err(read.forbidden()) } else { Ok(()) }
+    }
+
+    /// The offsets of a partition, up to its first open transaction.
+    pub fn offsets(&self, partition: i32) -> Result<Range<i64>> {
+        self.extent(partition, ReadUntil::Visible).map(|(start, end)| start..end)
+    }
+
     /// Zero if the topic does not exist. This also waits for both clients to connect.
     pub fn partitions(&self) -> Result<u32> {
         // Only the probe's error is used, since it is the one that explains itself.
@@ -147,7 +163,7 @@ impl TopicReader {
     }
 
     /// Succeeds only if it has passed all of `offsets`.
-    fn read_range<E: From<Error>>(
+    pub fn read_range<E: From<Error>>(
         &self,
         partition: i32,
         Range { start, end }: Range<i64>,

@@ -191,9 +191,8 @@ impl EventLoop {
             Event::ListingEnded(extent, errors) => {
                 self.tracker.listing_ended(extent, errors.is_empty());
                 if extent == ListingExtent::Everything {
-                    for error in errors {
-                        self.source_error(error.as_str().into(), error);
-                    }
+                    self.lane.monitor.pipeline.listed(&errors);
+                    errors.into_iter().for_each(|error| self.remember_error(error.into()));
                     self.has_listed = true;
                 }
             }
@@ -248,7 +247,8 @@ impl EventLoop {
                 Action::Lost(path, bytes) => self.lane.monitor.pipeline.lost(&path, bytes),
                 Action::Late(path) => self.lane.monitor.pipeline.sent_late(&path),
                 Action::Error(path, reason) => {
-                    self.source_error(path.clone(), format!("{path}: {reason}"))
+                    self.lane.monitor.pipeline.file_error(path.clone(), &reason);
+                    self.remember_error(path);
                 }
                 Action::ListAgain => self.lister.join(self.listener.clone()),
                 Action::Halt(reason) => return Err(LaneError::Halted(reason)),
@@ -268,8 +268,7 @@ impl EventLoop {
         });
     }
 
-    fn source_error(&mut self, subject: Arc<str>, message: String) {
-        self.lane.monitor.pipeline.source_error(message);
+    fn remember_error(&mut self, subject: Arc<str>) {
         if self.lane.process.mode.stops_when_idle {
             self.source_errors.insert(subject);
         }

@@ -25,6 +25,8 @@ const MIN_PAUSE_FACTOR: u32 = 9;
 /// While file events arrive, a listing is only a safeguard.
 const WATCHING_PAUSE_FACTOR: u32 = 150;
 const MAX_WATCHING_PAUSE: Duration = Duration::from_secs(300);
+/// A folder that is missing cannot be watched, and costs nothing to look for.
+const MISSING_FOLDER_PAUSE: Duration = Duration::from_secs(1);
 /// How soon it is noticed that a lane has ended, or has room again.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -58,6 +60,14 @@ struct ListerState {
     /// The watch has missed changes.
     wants_listing: bool,
     has_thread: bool,
+}
+
+/// How one listing went.
+struct Listing {
+    /// The time that was spent on the source.
+    length: Duration,
+    /// It found errors and no file.
+    has_failed: bool,
 }
 
 impl Lister {
@@ -109,7 +119,7 @@ impl Lister {
         while let Some(listeners) = self.begin_listing() {
             // The watch comes first, so that no change falls between the two.
             watch.iter_mut().for_each(|watch| watch.renew());
-            let length = self.list(ListingExtent::Everything, &listeners);
+            let listing = self.list(ListingExtent::Everything, &listeners);
             if !self.watches {
                 // One that has joined again meanwhile is there twice.
                 let waiting = &mut self.state().listeners;
@@ -120,7 +130,7 @@ impl Lister {
                 }
             } else {
                 let is_watched = watch.as_ref().is_some_and(|watch| watch.is_reliable());
-                self.wait_for_next_listing(length, is_watched);
+                self.wait_for_next_listing(listing, is_watched);
             }
         }
     }
@@ -133,8 +143,8 @@ impl Lister {
         state.has_thread.then(|| state.listeners.clone())
     }
 
-    /// Waits between two full listings, of which the last took `length`.
-    fn wait_for_next_listing(&self, length: Duration, is_watched: bool) {
+    /// Waits between two full listings.
+    fn wait_for_next_listing(&self, Listing { length, has_failed }: Listing, is_watched: bool) {
         let (ended, interval) = (Instant::now(), self.pipeline.scan_interval);
         let earliest = ended + length * MIN_PAUSE_FACTOR;
         while self.source.is_service()
@@ -149,7 +159,10 @@ impl Lister {
         } else {
             Duration::ZERO
         };
-        self.pause(ended + pause.max(interval), |state| state.wants_listing);
+        let is_missing = has_failed && !self.source.is_service();
+        let pause =
+            if is_missing { interval.min(MISSING_FOLDER_PAUSE) } else { pause.max(interval) };
+        self.pause(ended + pause, |state| state.wants_listing);
     }
 
     /// Returns whether it waited until `end`. It stops early if a listener joins or none is left.
@@ -188,10 +201,12 @@ impl Lister {
         self.pipeline.lanes == 1 || FileId::new(0, path).lane(self.pipeline.lanes) == listener.lane
     }
 
-    /// Lists for as long as one of `first` listens. Gives the time that was spent on the source.
-    fn list(&self, extent: ListingExtent, first: &[Arc<Listener>]) -> Duration {
+    /// Lists for as long as one of `first` listens.
+    fn list(&self, extent: ListingExtent, first: &[Arc<Listener>]) -> Listing {
         let (began, mut waited, mut chunk) = (Instant::now(), Duration::ZERO, Vec::new());
+        let mut is_empty = true;
         let errors = self.source.list(extent, &mut |entry| {
+            is_empty = false;
             chunk.push(entry);
             if chunk.len() < CHUNK_ENTRIES {
                 return true;
@@ -208,7 +223,7 @@ impl Lister {
         for listener in first {
             listener.send(Event::ListingEnded(extent, errors.clone()));
         }
-        began.elapsed() - waited
+        Listing { length: began.elapsed() - waited, has_failed: is_empty && !errors.is_empty() }
     }
 
     fn hand_out(&self, entries: Vec<Entry>) {

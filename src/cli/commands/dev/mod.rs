@@ -57,8 +57,10 @@ impl Arguments {
                 let _ = kill_process(getpid(), Signal::TERM);
             }
         };
-        let daemon =
-            Daemon::new(&config, self.run.once, Some(Box::new(pace)))?.listen(&config, true)?;
+        let mut options = self.run.selector.request()?.command_options();
+        options.arguments.extend(["--set".into(), format!("kafka.brokers={}", kafka.brokers)]);
+        let daemon = Daemon::new(&config, self.run.once, Some(Box::new(pace)))?
+            .listen(&config, options, true)?;
         let reload = || Err(ConfigError("`tailsift dev` cannot reload; restart it".into()));
         daemon.run(config, Arc::new(reload), self.run.json)
     }
