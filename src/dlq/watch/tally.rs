@@ -97,7 +97,7 @@ mod tests {
             r#"{{"id":"{file:x}:{offset}","pipeline":"p","node":"n","path":"a","line":{offset},
             "offset":{offset},"length":1,"time":"","kind":"later_kind","message":""}}"#
         );
-        let item = LogItem { key: b"", value: Some(json.as_bytes()), timestamp: None };
+        let item = LogItem { offset: 0, key: b"", value: Some(json.as_bytes()), timestamp: None };
         tally.add(&Letter::parse(item).unwrap());
     }
 

@@ -6,10 +6,17 @@ const PLAIN_WORD = /^[\w/.:@+,-][\w/.:@+,=-]*$/;
 // A terminal or a browser would not pass these on unchanged.
 const UNPRINTABLE = /(?! )[\p{C}\p{Z}]/gu;
 
+// The daemon writes a byte of a name that is not UTF-8 as a character of this range.
+const ESCAPED_BYTE = /[\u{10ff80}-\u{10ffff}]/gu;
+
+/** For an argument that is a path, and not text. A lone surrogate stands for each such byte. */
+const withRawBytes = (path) => path.replace(ESCAPED_BYTE, (escaped) => escaped[1]);
+const bytesOf = (character) => (character.isWellFormed() ? new TextEncoder().encode(character) : [character.charCodeAt(0) & 0xff]);
+
 function shellWord(text) {
   if (PLAIN_WORD.test(text)) return text;
   const escape = (byte) => `\\x${byte.toString(16).padStart(2, "0")}`;
-  const spell = (character) => `'$'${[...new TextEncoder().encode(character)].map(escape).join("")}''`;
+  const spell = (character) => `'$'${[...bytesOf(character)].map(escape).join("")}''`;
   return `'${text.replaceAll("'", "'\\''").replace(UNPRINTABLE, spell)}'`;
 }
 
@@ -34,7 +41,7 @@ export class Steps {
   }
 
   rejected(path) {
-    return [this.#step("Deliver a corrected file, or publish this one all the same", "files", "accept", literal(path))];
+    return [this.#step("Deliver a corrected file, or publish this one all the same", "files", "accept", withRawBytes(literal(path)))];
   }
 
   failed(path) {

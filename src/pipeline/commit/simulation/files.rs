@@ -110,12 +110,7 @@ impl Files {
                 message.destination = Destination::DeadLetters;
                 let fault = Fault::new(FaultKind::NoMatch, "no match");
                 let other_faults = Vec::new();
-                batch.dead_letters.push(DeadLetterMessage {
-                    message,
-                    fault,
-                    other_faults,
-                    field: None,
-                });
+                batch.dead_letters.push(DeadLetterMessage { message, fault, other_faults });
                 batch.counts.dead_lettered += 1;
             } else {
                 batch.messages.push(message);
