@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` shows how the modules depend on each other.
 
+mod catalog;
 pub mod cli;
 mod config;
 mod deadlines;

@@ -40,6 +40,10 @@ class Topic:
     def progress(self) -> "Topic":
         return Topic(self.brokers, f"{self.name}.progress")
 
+    @property
+    def history(self) -> "Topic":
+        return Topic(self.brokers, f"{self.name}.history")
+
     def kcat(self, *arguments: str) -> Command:
         return ["kcat", "-q", "-b", self.brokers, "-t", self.name, *arguments]
 
@@ -124,6 +128,7 @@ def fresh_topic(
         yield topic
     finally:
         admin = _admin(brokers)
-        for deletion in admin.delete_topics([each.topic for each in wanted]).values():
-            # The topics are missing if tailsift failed before it made them.
+        names = [*(each.topic for each in wanted), topic.history.name]
+        for deletion in admin.delete_topics(names).values():
+            # A topic is missing if tailsift did not need it, or failed before it made it.
             deletion.exception()

@@ -11,7 +11,7 @@ use std::io;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::commands::{
-    audit, check, dev, dlq, files, generate, infer, preview, run, schema, validate,
+    audit, check, dev, dlq, files, generate, infer, preview, reset, run, schema, validate,
 };
 use self::exit::{CommandResult, Exit};
 use self::terminal::logs;
@@ -42,13 +42,15 @@ enum Command {
     Validate(validate::Arguments),
     /// Detect the format and the column types of files
     Infer(infer::Arguments),
-    /// List the pipeline's columns, or print them as an Avro schema or as CREATE TABLE
+    /// List the pipeline's columns, print them as an Avro schema or as CREATE TABLE, or forget types
     Schema(schema::Arguments),
     /// Check the configuration, brokers, topics, ACLs and sources, without changing anything
     Check(check::Arguments),
-    /// List files with their positions, or send a file again
+    /// Find files, send them again, or accept rejected ones
     #[command(subcommand)]
     Files(files::FilesCommand),
+    /// Forget a pipeline's positions and types, so that its files are sent again
+    Reset(reset::Arguments),
     /// Read the files again, and check them against the stored checksums and counts
     Audit(audit::Arguments),
     /// Find dead letters, and replay or dismiss them
@@ -74,6 +76,7 @@ pub fn main() -> i32 {
         Command::Schema(arguments) => arguments.run(),
         Command::Check(arguments) => arguments.run(),
         Command::Files(command) => command.run(),
+        Command::Reset(arguments) => arguments.run(),
         Command::Audit(arguments) => arguments.run(),
         Command::Dlq(command) => command.run(),
         Command::Generate(arguments) => arguments.run(Arguments::command()),

@@ -12,7 +12,7 @@ mod replay;
 mod summary;
 mod watch;
 
-pub use filter::{LetterFilter, PathPattern};
+pub use filter::LetterFilter;
 pub use letter::Letter;
 pub use queue::DeadLetterQueue;
 pub use replay::{Corrections, Replay, ReplayReport};

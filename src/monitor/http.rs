@@ -13,7 +13,9 @@ use axum::routing::get;
 use axum::{Json, Router};
 
 use super::status::{self, PageContext};
-use super::{CommandOptions, Monitor, PipelinePhase, Status, connections, metrics};
+use super::{
+    CommandOptions, FindFiles, Monitor, PipelinePhase, Status, connections, metrics, search,
+};
 
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     connect-src 'self'; img-src data:; frame-ancestors 'none'";
@@ -24,6 +26,7 @@ pub fn serve(
     monitor: Arc<Monitor>,
     node: Option<Arc<str>>,
     options: CommandOptions,
+    find_files: FindFiles,
 ) -> io::Result<()> {
     let mut routes = Router::new()
         .route("/metrics", get(scrape))
@@ -51,6 +54,7 @@ pub fn serve(
             .route("/letters.js", script(include_str!("page/letters.js")))
             .route("/pipeline.js", script(include_str!("page/pipeline.js")))
             .route("/words.js", script(include_str!("page/words.js")))
+            .route("/files.json", search::route(find_files))
             .route("/status.json", json);
         routes =
             routes.merge(page.route_layer(middleware::from_fn_with_state(is_loopback, guard_page)));

@@ -11,6 +11,7 @@ mod open_letters;
 mod phase;
 mod pipeline;
 mod samples;
+mod search;
 mod status;
 mod transaction_stats;
 
@@ -23,5 +24,6 @@ pub use open_letters::{LetterCount, OpenLetters};
 pub use phase::PipelinePhase;
 pub use pipeline::{LaneMonitor, PipelineDescription, PipelineMonitor, Status};
 pub use samples::{MAX_GROUPS, MAX_SAMPLES, Sample};
+pub use search::FindFiles;
 pub use status::CommandOptions;
 pub use transaction_stats::TransactionStats;

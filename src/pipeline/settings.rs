@@ -198,7 +198,7 @@ impl Pipeline {
     }
 
     /// An empty state that takes the positions of this node, and the shared ones.
-    pub(super) fn empty_state_here(&self) -> ProgressState {
+    pub fn empty_state_here(&self) -> ProgressState {
         let own = Owner::Node(self.node.clone());
         self.empty_state(move |owner| *owner == own || *owner == Owner::Shared)
     }

@@ -19,6 +19,7 @@ mod resolved;
 mod state;
 #[cfg(test)]
 mod tests;
+mod type_records;
 
 pub use history::{HistoryEntry, HistoryEvent};
 pub use packed::{PackedPosition, Packer};

@@ -67,6 +67,13 @@ impl Packer {
 }
 
 impl PackedPosition {
+    /// It is far cheaper than `unpack`.
+    pub fn path(&self) -> &str {
+        let ((_, path), _) =
+            postcard::take_from_bytes::<(u64, &str)>(&self.bytes).expect("pack wrote these bytes");
+        path
+    }
+
     pub fn unpack(&self) -> Position {
         let (
             (id, path, inode, former, version, size, state, failure, partition),

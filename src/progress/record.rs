@@ -111,12 +111,15 @@ pub struct Claim {
 }
 
 /// The stored value of a record of the kind `types`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Columns {
     pub columns: Vec<Inferred>,
     /// An addition to what the pipeline has seen. 0.1.0 ignores it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<FormatMemory>,
+    /// It replaces an earlier value of its key, in order to forget a type.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revised: bool,
 }
 
 /// The stored value of a record of the kind `lanes`.
@@ -196,13 +199,18 @@ impl ProgressRecord {
     }
 
     pub fn types(pipeline: &Arc<str>, columns: Vec<Inferred>) -> Self {
-        let body = Columns { columns, memory: None };
+        let body = Columns { columns, memory: None, revised: false };
         Self::new(&ProgressKey::InferredTypes(pipeline.clone(), fastrand::u64(..)), &body)
     }
 
     pub fn memory(pipeline: &Arc<str>, additions: &FormatMemory) -> Self {
-        let body = Columns { columns: Vec::new(), memory: Some(additions.clone()) };
+        let body = Columns { columns: Vec::new(), memory: Some(additions.clone()), revised: false };
         Self::new(&ProgressKey::InferredTypes(pipeline.clone(), fastrand::u64(..)), &body)
+    }
+
+    pub(super) fn revised_types(pipeline: &Arc<str>, unique: u64, body: Option<&Columns>) -> Self {
+        let key = ProgressKey::InferredTypes(pipeline.clone(), unique);
+        Self { key: key.to_string(), value: body.map(encode) }
     }
 
     pub fn lanes(pipeline: &Arc<str>, count: u16, retired: bool) -> Self {

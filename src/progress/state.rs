@@ -7,14 +7,14 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
-use super::record::{Columns, Heartbeat, Lanes, LastFile, ProgressKey, decode, is_optional};
+use super::record::{Heartbeat, Lanes, LastFile, ProgressKey, decode, is_optional};
+use super::type_records::TypeRecords;
 use super::{
     Approval, Claim, DeadlineCheckpoint, FirstRun, PackedPosition, Packer, Position,
     ResolvedLetters, Scope, UnreadableRecord,
 };
 use crate::format::FormatMemory;
 use crate::record::FileId;
-use crate::schema::Inferred;
 
 type Wanted = Box<dyn Fn(&Scope, FileId) -> bool + Send>;
 
@@ -34,9 +34,7 @@ pub struct ProgressState {
     pub last_records: HashMap<Scope, u64>,
     records: u64,
     pub claims: BTreeMap<Scope, Claim>,
-    pub types: Vec<Inferred>,
-    /// Nothing before a first run, and for a pipeline that only 0.1.0 has run.
-    pub stored_memory: Option<FormatMemory>,
+    pub type_records: TypeRecords,
     /// Each number of lanes that the pipeline has run with, and whether those lanes are retired.
     pub lane_counts: BTreeMap<u16, bool>,
     pub rewound: HashSet<FileId>,
@@ -113,14 +111,8 @@ impl ProgressState {
             (ProgressKey::Claim(scope), Some(value)) => {
                 self.claims.insert(scope, decode(value)?);
             }
-            (ProgressKey::InferredTypes(pipeline, _), Some(value)) if pipeline == self.pipeline => {
-                let known: HashSet<String> =
-                    self.types.iter().map(|inferred| inferred.name.clone()).collect();
-                let Columns { columns, memory } = decode(value)?;
-                self.types.extend(columns.into_iter().filter(|new| !known.contains(&new.name)));
-                if let Some(additions) = memory {
-                    self.stored_memory.get_or_insert_default().merge(additions);
-                }
+            (ProgressKey::InferredTypes(pipeline, unique), value) if pipeline == self.pipeline => {
+                self.type_records.apply(unique, value.map(decode).transpose()?);
             }
             (ProgressKey::Lanes(pipeline, count), Some(value)) if pipeline == self.pipeline => {
                 self.lane_counts.insert(count, decode::<Lanes>(value)?.retired);
@@ -160,7 +152,7 @@ impl ProgressState {
     pub fn memory(&self) -> FormatMemory {
         let has_run = self.first_runs.keys().any(|(scope, _)| scope.pipeline == self.pipeline);
         let assumed = has_run.then(FormatMemory::of_first_release);
-        self.stored_memory.clone().or(assumed).unwrap_or_default()
+        self.type_records.memory().or(assumed).unwrap_or_default()
     }
 
     /// The first runs of all lanes of `scope`.

@@ -46,8 +46,8 @@ fn every_kind_of_record_opens() {
     assert_eq!(state.first_runs, [((node_scope(), 0), first_run)].into());
     assert_eq!(state.claims, [(node_scope(), Claim { instance: 19 })].into());
     assert_eq!(state.lane_counts, [(2, true), (4, false)].into());
-    let types: Vec<_> =
-        state.types.iter().map(|inferred| (&*inferred.name, inferred.kind)).collect();
+    let types = state.type_records.types();
+    let types: Vec<_> = types.iter().map(|inferred| (&*inferred.name, inferred.kind)).collect();
     assert_eq!(types, [("id", Type::Integer), ("placed", Type::Date), ("seen", Type::Timestamp)]);
     let resolved = &state.resolved.unwrap()[&22];
     assert_eq!(resolved.how, Resolution::Dismissed);
@@ -63,7 +63,7 @@ fn keys_positions_and_types_are_written_back_as_they_were() {
         let record = match (parsed, state.positions().next()) {
             (_, Some((scope, position))) => ProgressRecord::position(scope, &position),
             (ProgressKey::InferredTypes(pipeline, _), _) => {
-                ProgressRecord::types(&pipeline, state.types.clone())
+                ProgressRecord::types(&pipeline, state.type_records.types())
             }
             _ => continue,
         };

@@ -36,4 +36,4 @@ pub use file::{ReadRequest, Reader};
 pub use inference::{ColumnStats, Decision, Guesses, InferredTypes, TypeStore};
 pub use pool::{Task, ThreadPool};
 pub use settings::{ConversionSettings, ErrorPolicy, SizeLimits};
-pub use unwrap::{CompareDepth, Comparison, Snapshot, compare, cover, head};
+pub use unwrap::{CompareDepth, Comparison, Snapshot, begins_with, compare, cover, head};

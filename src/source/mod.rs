@@ -4,12 +4,14 @@
 //! scheme to `SCHEMES`.
 
 mod after;
+mod archive;
 pub mod bucket;
 mod directory;
 mod entry;
 mod error;
 mod marker;
 mod path;
+mod pattern;
 pub mod rotation;
 mod selection;
 mod settings;
@@ -23,6 +25,7 @@ use itertools::Itertools;
 
 use after::ASIDE_PREFIX;
 pub use after::{After, REPORT_SUFFIX, with_id};
+pub use archive::{Archive, MovedFile};
 use bucket::Bucket;
 pub use bucket::{SMALL_FILE_BYTES, SMALL_FILES_BUDGET};
 pub use directory::Directory;
@@ -30,10 +33,11 @@ pub use entry::{Capabilities, Entry, FileMeta, Inodes, digest};
 pub use error::ErrorCause;
 pub use marker::{Marker, MarkerAge};
 pub use path::{is_url, split_path};
+pub use pattern::PathPattern;
 pub use selection::{Admission, Selection};
 pub use settings::SourceSettings;
 pub use spool::Spool;
-pub use traits::{Hint, ListingExtent, Source, SourceFile, Watch, Writers};
+pub use traits::{Hint, ListingExtent, Original, Source, SourceFile, Watch, Writers};
 
 type Open = fn(&SourceSettings) -> anyhow::Result<Arc<dyn Source>>;
 

@@ -44,6 +44,13 @@ pub trait Watch: Send {
     fn is_reliable(&self) -> bool;
 }
 
+/// A file that is to be put back, in a source of the same kind.
+#[derive(Clone, Copy)]
+pub struct Original<'a> {
+    pub source: &'a dyn Source,
+    pub entry: &'a Entry,
+}
+
 /// A place that holds files, such as a directory or a bucket.
 pub trait Source: Send + Sync {
     /// The folder that relative paths start from. It ends with a slash.
@@ -103,6 +110,12 @@ pub trait Source: Send + Sync {
         folder: &str,
         report: &[u8],
     ) -> io::Result<()>;
+
+    /// Makes `original`, or else an empty file, appear whole at `path`. It fails with
+    /// `AlreadyExists` rather than overwrite. The original may be left where it is.
+    fn restore(&self, _path: &str, _id: FileId, _original: Option<Original>) -> io::Result<()> {
+        Err(ErrorCause::Unsupported.error("this kind of source cannot take a file back"))
+    }
 
     /// Fails if a permission is known to be missing that moving or deleting these files needs. It
     /// changes nothing.

@@ -51,7 +51,7 @@ fn assert_kills_disturb_nothing(pipeline: &Pipeline) {
     }
     let mut daemon = pipeline.start();
     await_empty_inbox(pipeline);
-    eventually("the positions to be forgotten", || pipeline.files().is_empty());
+    eventually("the positions to be forgotten", || pipeline.has_removed_all());
     daemon.terminate();
 
     pipeline.expect_ids_in_any_order(0..FILES * ROWS);

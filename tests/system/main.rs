@@ -7,6 +7,7 @@ mod after;
 mod archives;
 mod bad_input;
 mod bucket_faults;
+mod catalog;
 mod check;
 mod cluster;
 mod completeness;

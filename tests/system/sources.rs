@@ -37,7 +37,7 @@ mod changing {
         moves_without_overwriting,
         moves_to_another_place,
         can_start_at_the_end,
-        rewind_takes_a_source_but_not_two_files,
+        rewind_tells_a_source_from_a_second_file,
     ]);
 }
 
@@ -281,7 +281,7 @@ fn deletes_what_is_marked_and_committed(store: &Store) {
     eventually("a.csv to go", || !store.has("in/a.csv") && !store.has("in/a.csv.done"));
     pipeline.expect_ids(0..10);
     store.put("in/b.csv.done", "");
-    eventually("b.csv to go", || !store.has("in/b.csv") && pipeline.files().is_empty());
+    eventually("b.csv to go", || !store.has("in/b.csv") && pipeline.has_removed_all());
     store.put("in/a.csv", csv(0..10));
     store.put("in/a.csv.done", "");
     pipeline.expect_ids_in_any_order((0..20).chain(0..10));
@@ -335,7 +335,7 @@ fn can_start_at_the_end(store: &Store) {
     pipeline.expect_ids(10..20);
 }
 
-fn rewind_takes_a_source_but_not_two_files(store: &Store) {
+fn rewind_tells_a_source_from_a_second_file(store: &Store) {
     store.put("in/a.csv", csv(0..10));
     store.put("in/b.csv", csv(10..20));
     let pipeline = store.pipeline("");
@@ -343,8 +343,8 @@ fn rewind_takes_a_source_but_not_two_files(store: &Store) {
     let rewind = |first: &str| {
         pipeline.tailsift(&["files", "rewind", &store.address(first), &store.address("in/b.csv")])
     };
-    assert!(rewind("in/a.csv").exited_with(2).stderr.contains("once for each"));
-    assert_eq!(pipeline.run_once()["read"], 0);
+    rewind("in/a.csv").success();
+    assert_eq!(pipeline.run_once()["read"], 20);
 
     for source in ["in", "in/", "in/*.csv", "in/b.csv"] {
         rewind(source).success();

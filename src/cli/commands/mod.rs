@@ -8,6 +8,8 @@ pub mod files;
 pub mod generate;
 pub mod infer;
 pub mod preview;
+pub mod reset;
 pub mod run;
 pub mod schema;
+mod schema_forget;
 pub mod validate;

@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, ensure};
-use clap::{Args, ValueEnum};
+use clap::{Args, Subcommand, ValueEnum};
 use serde::Serialize;
 
+use super::schema_forget;
 use crate::cli::input::SourceSelector;
 use crate::cli::{CommandResult, Exit, terminal};
 use crate::config::RequiredSettings;
@@ -16,7 +17,10 @@ use crate::schema::temporal::DateFormat;
 use crate::schema::{Column, ExtraColumns, Inferred, Type, match_names};
 
 #[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Arguments {
+    #[command(subcommand)]
+    command: Option<SchemaCommand>,
     /// Print an Avro schema or a CREATE TABLE statement instead of the list
     #[arg(long = "as", value_name = "KIND")]
     export: Option<Export>,
@@ -28,6 +32,12 @@ pub struct Arguments {
     json: bool,
     #[command(flatten)]
     selector: SourceSelector,
+}
+
+#[derive(Subcommand)]
+enum SchemaCommand {
+    /// Have the types of these columns inferred again; this works while the daemon runs
+    Forget(schema_forget::Arguments),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -56,6 +66,9 @@ struct ListedColumn<'a> {
 
 impl Arguments {
     pub fn run(self) -> CommandResult {
+        if let Some(SchemaCommand::Forget(forget)) = self.command {
+            return forget.run();
+        }
         let config = self.selector.load(RequiredSettings::Nothing)?;
         let pipeline = config.only_pipeline()?;
         let is_all_declared = self.export.is_some() && pipeline.conversion.output.kind.is_typed();
@@ -64,7 +77,10 @@ impl Arguments {
         } else {
             let state =
                 self.selector.load(RequiredSettings::Kafka)?.only_pipeline()?.stored(|_| false);
-            state.context("cannot read the stored columns; --offline leaves them out")?.types
+            state
+                .context("cannot read the stored columns; --offline leaves them out")?
+                .type_records
+                .types()
         };
         let others = undeclared(&pipeline.conversion, &stored);
         match self.export {

@@ -22,6 +22,7 @@ use self::once::RunSummary;
 use self::reload::{LoadConfig, ReloadEvent, Reloader};
 use self::signals::{SignalRequest, Signals};
 use self::systemd::Systemd;
+use crate::catalog::FileSearch;
 use crate::cli::terminal::PROGRESS;
 use crate::cli::{CommandResult, Exit};
 use crate::config::Config;
@@ -41,6 +42,7 @@ const SHORT_POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// The running process: its pipelines, their monitor and its signals.
 pub struct Daemon {
     monitor: Arc<Monitor>,
+    search: Arc<FileSearch>,
     process: Arc<ProcessContext>,
     signals: Signals,
     /// Nothing without a listener to show its counts, and under `--once`.
@@ -75,6 +77,7 @@ impl Daemon {
         let (process, signals) = (Arc::new(process), Signals::catch()?);
         Ok(Self {
             monitor: Arc::default(),
+            search: Arc::default(),
             process,
             signals,
             letters: None,
@@ -109,7 +112,9 @@ impl Daemon {
         for pipeline in &config.pipelines {
             self.monitor.add(pipeline.description());
         }
-        monitor::serve(listener, self.monitor.clone(), page_node, options)?;
+        let search = self.search.clone();
+        let find = move |name: &str, text: &str, shown| search.find(name, text, shown);
+        monitor::serve(listener, self.monitor.clone(), page_node, options, Arc::new(find))?;
         self.letters = (!self.process.mode.stops_when_idle).then(LetterWatcher::start);
         Ok(self)
     }
@@ -198,6 +203,7 @@ impl Daemon {
             if !pipelines.iter().any(|pipeline| pipeline.name == name) {
                 self.threads.get(&name).inspect(|running| running.stop.cancel());
                 self.monitor.remove(&name);
+                self.search.remove(&name);
             }
         }
         let mut watched = Vec::new();
@@ -217,6 +223,7 @@ impl Daemon {
             let predecessor = self.threads.remove(&name).inspect(|running| running.stop.cancel());
             let (process, stop) = (self.process.clone(), CancellationToken::new());
             let monitor = self.monitor.add(pipeline.description());
+            self.search.add(pipeline.clone());
             let own = watched.push_mut((pipeline.clone(), monitor.clone())).clone();
             let own_stop = stop.clone();
             let thread = thread::spawn(move || {

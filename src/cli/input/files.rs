@@ -131,7 +131,7 @@ impl InputReader {
     pub fn new(config: &Config, pipeline: &Pipeline, state: &ProgressState) -> Self {
         let data_bytes = pipeline.max_record_bytes.map_or(USUAL_TOPIC_BYTES, |_| usize::MAX);
         let conversion = Arc::new(pipeline.conversion_within(data_bytes, USUAL_TOPIC_BYTES));
-        let types = InferredTypes::new(&state.types, None);
+        let types = InferredTypes::new(&state.type_records.types(), None);
         let guesses = Arc::new(Guesses::new(state.memory()));
         let parsers = Arc::new(ThreadPool::new("parse", config.threads));
         let context = ReaderContext::new(conversion, types, guesses, parsers);

@@ -3,6 +3,8 @@
 mod files;
 mod selector;
 mod stored;
+mod time;
 
 pub use files::{InputReader, Inputs};
 pub use selector::{PipelineSelector, SourceSelector};
+pub use time::parse_time;

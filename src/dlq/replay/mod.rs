@@ -225,7 +225,7 @@ impl Replay {
             *policy = if policy.publishes() { *policy } else { ErrorPolicy::DeadLetter };
         }
         let types = match self.is_dry {
-            true => InferredTypes::new(&queue.state.types, None),
+            true => InferredTypes::new(&queue.state.type_records.types(), None),
             false => stored_types(&queue.state, queue.log.clone()),
         };
         let parsers = Arc::new(ThreadPool::new("parse", 1));

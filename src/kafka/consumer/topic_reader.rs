@@ -54,12 +54,27 @@ pub struct TopicReader {
 
 impl TopicReader {
     pub fn open(settings: &KafkaSettings, topic: &Arc<str>) -> Result<Self> {
+        Self::with_queue(settings, topic, "20000", "8192")
+    }
+
+    /// For a command that reads a long topic once. It spends memory so that the next fetch is made
+    /// while the last is being read.
+    pub fn open_for_scan(settings: &KafkaSettings, topic: &Arc<str>) -> Result<Self> {
+        Self::with_queue(settings, topic, "200000", "65536")
+    }
+
+    fn with_queue(
+        settings: &KafkaSettings,
+        topic: &Arc<str>,
+        messages: &str,
+        kilobytes: &str,
+    ) -> Result<Self> {
         let defaults = [
             ("fetch.wait.max.ms", "5"),
             ("fetch.queue.backoff.ms", "2"),
             ("fetch.error.backoff.ms", "20"),
-            ("queued.min.messages", "20000"),
-            ("queued.max.messages.kbytes", "8192"),
+            ("queued.min.messages", messages),
+            ("queued.max.messages.kbytes", kilobytes),
         ];
         let fixed = [
             // librdkafka demands a group even to assign partitions. It is never joined.

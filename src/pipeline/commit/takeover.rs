@@ -1,5 +1,5 @@
-//! Stands in for fencing under `at_least_once`, by checking for a later claim, a rewind or an
-//! approval.
+//! Stands in for fencing under `at_least_once`, by checking for a later claim, or for a record
+//! that a command wrote.
 
 use std::time::{Duration, Instant};
 
@@ -26,7 +26,9 @@ impl TakeoverCheck {
             self.next_read = Instant::now() + INTERVAL;
         }
         let state = &self.progress.state;
-        let was_commanded = !state.rewound.is_empty() || !state.approvals.is_empty();
+        let was_commanded = !state.rewound.is_empty()
+            || !state.approvals.is_empty()
+            || state.type_records.were_revised;
         let is_fenced = lane.is_claimed_by_another(state) || was_commanded;
         if is_fenced { Err(Error::Fenced) } else { Ok(()) }
     }

@@ -19,8 +19,11 @@ struct ProgressTypeStore {
 /// `log` has been read as far as `known` goes.
 pub fn stored_types(known: &ProgressState, log: ProgressLog) -> Arc<InferredTypes> {
     let mut state = ProgressState::without_files(known.pipeline.clone());
-    state.types = known.types.clone();
-    InferredTypes::new(&known.types, Some(Box::new(ProgressTypeStore { log, state })))
+    state.type_records = known.type_records.clone();
+    InferredTypes::new(
+        &known.type_records.types(),
+        Some(Box::new(ProgressTypeStore { log, state })),
+    )
 }
 
 /// What is detected in a file is committed no later than its first records.
@@ -30,7 +33,7 @@ pub fn stored_guesses(state: &ProgressState, outbox: Arc<Outbox>) -> Arc<Guesses
         outbox.push(CommitItem::ProgressRecord(ProgressRecord::memory(&name, news)))
     };
     // Even an empty memory is stored, since it shows that 0.1.0 did not run the pipeline.
-    if state.stored_memory.is_none() {
+    if state.type_records.memory().is_none() {
         store(&memory);
     }
     Arc::new(Guesses::stored(state.pipeline.clone(), memory, store))
@@ -42,6 +45,6 @@ impl TypeStore for ProgressTypeStore {
         let reader = self.log.open()?;
         self.log.append(&[ProgressRecord::types(&self.state.pipeline, new)])?;
         self.log.read_with(&reader, &mut self.state, ReadUntil::Everything)?;
-        Ok(self.state.types.as_slice().into())
+        Ok(self.state.type_records.types().into())
     }
 }

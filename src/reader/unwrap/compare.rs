@@ -6,7 +6,7 @@ use super::content::Content;
 use super::snapshot::{Snapshot, Stream};
 use crate::format::Compression;
 use crate::reader::ReadError;
-use crate::record::{Bookmark, Fingerprint, RestartPoint};
+use crate::record::{Bookmark, ContentId, Fingerprint, RestartPoint};
 
 /// The amount of a file that `compare` reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -125,6 +125,19 @@ pub fn cover(snapshot: &Snapshot) -> Result<Bookmark, ReadError> {
     Content::open(snapshot, RestartPoint::default(), 0)?
         .pass(u64::MAX, |bytes| bookmark.fingerprint.update(bytes))?;
     Ok(bookmark)
+}
+
+/// Whether a file's content is `expected`, or begins with it.
+pub fn begins_with(snapshot: &Snapshot, expected: ContentId) -> Result<bool, ReadError> {
+    let mut found = Fingerprint::default();
+    let passed = Content::open(snapshot, RestartPoint::default(), 0)
+        .and_then(|mut content| content.pass(expected.length, |bytes| found.update(bytes)));
+    match passed {
+        Ok(()) | Err(ReadError::CutShort(_) | ReadError::Unreadable(_)) => {
+            Ok(found.content() == expected)
+        }
+        Err(error) => Err(error),
+    }
 }
 
 /// The first bytes of a file's content, at little cost. Those of an archive are not checked.

@@ -4,6 +4,6 @@ mod compare;
 mod content;
 mod snapshot;
 
-pub use compare::{CompareDepth, Comparison, compare, cover, head};
+pub use compare::{CompareDepth, Comparison, begins_with, compare, cover, head};
 pub use content::Content;
 pub use snapshot::Snapshot;

@@ -3,19 +3,18 @@
 use std::io;
 use std::sync::Arc;
 
-use object_store::{MultipartUpload, ObjectStoreExt};
+use object_store::{ObjectStoreExt, PutMode};
 
 use super::client::{BucketClient, ObjectInfo, RUNTIME, name};
 use super::error::explain;
 use super::object::Object;
+use super::upload::upload;
 use super::version::Version;
 use crate::record::{FileId, ReadAt};
 use crate::source::{ErrorCause, REPORT_SUFFIX, with_id};
 
 /// A server's own copy of more takes long enough to time out, and S3 refuses one over 5 GiB.
 const MAX_BYTES_COPIED_BY_SERVER: u64 = 1 << 30;
-const MIN_PART_BYTES: u64 = 8 << 20;
-const MAX_PARTS: u64 = 10_000;
 const CHECKSUM_BLOCK_BYTES: usize = 64 << 10;
 
 /// A folder that objects are moved to.
@@ -87,7 +86,7 @@ impl MoveDestination {
         if is_same_bucket && size <= MAX_BYTES_COPIED_BY_SERVER {
             self.client.copy(key, &to)?;
         } else {
-            self.upload(&original()?, size, &to)?;
+            upload(&self.client, &original()?, size, &to, PutMode::Overwrite)?;
         }
         match self.find_complete(&to)? {
             Some(copy) if copy.meta.size == size => Ok(to),
@@ -111,27 +110,6 @@ impl MoveDestination {
             }
             found => Ok(found.map(|info| info.version)),
         }
-    }
-
-    fn upload(&self, object: &Object, size: u64, to: &str) -> io::Result<()> {
-        let (store, to) = (&self.client.store, name(to)?);
-        let part_bytes = size.div_ceil(MAX_PARTS).max(MIN_PART_BYTES);
-        let part = |offset: u64| {
-            let mut bytes = vec![0; part_bytes.min(size - offset) as usize];
-            object.fill_at(&mut bytes, offset).map(|_| bytes.into())
-        };
-        if size <= part_bytes {
-            return RUNTIME.block_on(store.put(&to, part(0)?)).map(drop).map_err(explain);
-        }
-        let mut upload: Box<dyn MultipartUpload> =
-            RUNTIME.block_on(store.put_multipart(&to)).map_err(explain)?;
-        (0..size)
-            .step_by(part_bytes as usize)
-            .try_for_each(|offset| {
-                RUNTIME.block_on(upload.put_part(part(offset)?)).map_err(explain)
-            })
-            .and_then(|()| RUNTIME.block_on(upload.complete()).map(drop).map_err(explain))
-            .inspect_err(|_| drop(RUNTIME.block_on(upload.abort())))
     }
 }
 

@@ -12,6 +12,7 @@ mod markers;
 mod object;
 mod page;
 mod transport;
+mod upload;
 mod version;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, ensure};
+use object_store::PutMode;
 
 use self::address::{BucketAddress, Cloud};
 use self::client::{BucketClient, ObjectInfo, SigningStore, Store};
@@ -26,10 +28,11 @@ use self::destination::MoveDestination;
 use self::markers::MarkerPairs;
 use self::object::Object;
 use self::transport::Connector;
+use self::upload::upload;
 use self::version::Version;
 use super::{
-    Admission, After, Entry, ErrorCause, ListingExtent, Marker, MarkerAge, Selection, Source,
-    SourceFile, SourceSettings, split_path,
+    Admission, After, Entry, ErrorCause, ListingExtent, Marker, MarkerAge, Original, Selection,
+    Source, SourceFile, SourceSettings, split_path,
 };
 use crate::record::FileId;
 
@@ -308,6 +311,14 @@ impl Source for Bucket {
         report: &[u8],
     ) -> io::Result<()> {
         self.remove(path, version, Removal { id, folder: Some(folder), report: Some(report) })
+    }
+
+    fn restore(&self, path: &str, _: FileId, original: Option<Original>) -> io::Result<()> {
+        let key = self.client.key(path).unwrap_or_default();
+        let Some(Original { source, entry }) = original else {
+            return upload(&self.client, &Vec::new(), 0, key, PutMode::Create);
+        };
+        upload(&self.client, &*source.open(entry)?, entry.meta.size, key, PutMode::Create)
     }
 
     /// The permissions to put and to delete cannot be tried without a change.

@@ -9,6 +9,7 @@ mod listing;
 mod markers;
 mod mounts;
 mod names;
+mod restore;
 mod tree;
 mod watch;
 
@@ -27,7 +28,8 @@ use self::mounts::FileSystem;
 use self::names::{to_path, to_text};
 use self::tree::Tree;
 use super::{
-    After, Entry, Hint, ListingExtent, Source, SourceFile, SourceSettings, Watch, split_path,
+    After, Entry, Hint, ListingExtent, Original, Source, SourceFile, SourceSettings, Watch,
+    split_path,
 };
 use crate::record::FileId;
 
@@ -120,6 +122,10 @@ impl Source for Directory {
     ) -> io::Result<()> {
         self.remover.write_report(path, id, folder, report)?;
         self.remover.dispose(path, id, &After::Move(folder.into()))
+    }
+
+    fn restore(&self, path: &str, id: FileId, original: Option<Original>) -> io::Result<()> {
+        restore::restore(&self.tree, path, id, original.map(|original| original.entry))
     }
 
     fn check_removal(&self, entries: &[Entry]) -> anyhow::Result<()> {

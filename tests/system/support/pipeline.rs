@@ -119,6 +119,12 @@ impl Pipeline {
         self.tailsift(&["files", "list", "--json"]).success().json_lines()
     }
 
+    /// Whether `files list` shows only files that were moved or deleted.
+    #[track_caller]
+    pub fn has_removed_all(&self) -> bool {
+        self.files().iter().all(|file| file["removed"].is_string())
+    }
+
     /// Waits until `files list` shows a file in this state, and returns its entry.
     #[track_caller]
     pub fn await_state(&self, name: &str, state: &str) -> Value {

@@ -2,16 +2,15 @@
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp};
+use jiff::Timestamp;
 use strum::VariantArray;
 
-use crate::cli::input::SourceSelector;
+use crate::cli::input::{SourceSelector, parse_time};
 use crate::config::{ConfigError, RequiredSettings};
-use crate::dlq::{LetterFilter, PathPattern};
+use crate::dlq::LetterFilter;
 use crate::pipeline::Pipeline;
 use crate::record::FaultKind;
+use crate::source::PathPattern;
 
 /// The options of the commands that resolve letters.
 #[derive(Args)]
@@ -43,7 +42,7 @@ pub struct LetterSelector {
     #[arg(long)]
     id: Vec<String>,
     /// Only dead letters since this time: an age such as 2h, a date, or a timestamp
-    #[arg(long, value_name = "TIME", value_parser = parse_since)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Timestamp>,
     #[command(flatten)]
     selector: SourceSelector,
@@ -60,15 +59,4 @@ impl LetterSelector {
 fn kind_parser() -> impl TypedValueParser<Value = FaultKind> {
     let names = FaultKind::VARIANTS.iter().map(<&str>::from);
     PossibleValuesParser::new(names).try_map(|name| name.parse::<FaultKind>())
-}
-
-/// Without an offset it is in UTC, like the dead letters' own times.
-fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
-    let civil = || text.parse::<DateTime>()?.to_zoned_datetime(TimeZone::UTC);
-    let age = |_| {
-        Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>()?.abs())
-    };
-    text.parse()
-        .or_else(|_| civil().or_else(age).map(|time| time.timestamp()))
-        .map_err(|_| "expected an age such as 90m or 2d, or a time such as 2027-01-31T08:00:00Z")
 }

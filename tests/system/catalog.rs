@@ -1,0 +1,356 @@
+//! Finding files and having them read again: `files`, `reset`, `schema forget` and the search.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+
+use crate::support::{Daemon, Pipeline, Store, csv, eventually, eventually_some, gzip, http, run};
+
+macro_rules! on_each_store {
+    ($($store:ident),+: $tests:tt) => { $(on_each_store!(@on $store $tests);)+ };
+    (@on $store:ident [$($test:ident),+ $(,)?]) => {
+        mod $store {
+            $(#[test] fn $test() { super::$test(&crate::support::Store::$store()); })+
+        }
+    };
+}
+
+on_each_store!(directory, s3, azure: [
+    lists_moved_and_waiting_files,
+    rewinds_moved_files_with_their_markers,
+    fetches_the_right_content_and_overwrites_nothing,
+    refuses_a_deleted_file,
+    accepts_rejected_files_in_the_source,
+    accepts_rejected_files_from_rejected_to,
+    forgets_a_type_while_the_daemon_runs,
+    a_reset_sends_everything_again,
+    the_page_finds_positions_and_moved_files,
+]);
+
+/// A pipeline with several lanes if the store is a bucket.
+fn pipeline(store: &Store, settings: &str) -> Pipeline {
+    let pipeline = store.pipeline(settings);
+    if !store.options().is_empty() {
+        pipeline.set("lanes = 3");
+    }
+    pipeline
+}
+
+fn moving(store: &Store, settings: &str) -> Pipeline {
+    pipeline(store, &format!("after = 'move'\nmove_to = '{}'\n{settings}", store.address("done")))
+}
+
+fn list(pipeline: &Pipeline, arguments: &[&str]) -> Vec<Value> {
+    pipeline.tailsift(&[&["files", "list", "--json"], arguments].concat()).success().json_lines()
+}
+
+fn names(files: &[Value]) -> Vec<&str> {
+    files.iter().map(|file| file["path"].as_str().unwrap().rsplit('/').next().unwrap()).collect()
+}
+
+fn await_moved(pipeline: &Pipeline, count: usize) {
+    eventually("the moves", || {
+        let moved = list(pipeline, &["--state", "moved"]);
+        moved.iter().filter(|file| file["waits_for"].is_null()).count() == count
+    });
+}
+
+fn open_letters(pipeline: &Pipeline) -> Value {
+    pipeline.tailsift(&["dlq", "stats", "--json"]).success().json()["total"].clone()
+}
+
+fn make_old(file: PathBuf) {
+    let last_week = SystemTime::now() - Duration::from_secs(7 * 24 * 60 * 60);
+    File::open(file).unwrap().set_modified(last_week).unwrap();
+}
+
+fn lists_moved_and_waiting_files(store: &Store) {
+    let pipeline = moving(store, "done_marker = '{name}.ok'");
+    store.put("in/eu/a.csv", csv(0..10));
+    store.put("in/eu/a.csv.ok", "");
+    store.put("in/us/b.csv", csv(10..20));
+    let _daemon = pipeline.start();
+    await_moved(&pipeline, 1);
+
+    let [moved, waiting] = &list(&pipeline, &[])[..] else { panic!("{:?}", pipeline.files()) };
+    assert_eq!([&moved["state"], &moved["removed"]], ["finished", "moved"]);
+    assert_eq!(moved["moved_to"], store.address("done"));
+    assert_eq!(moved["published"], 10);
+    assert!(moved["arrived"].is_string() && moved["loaded"].is_string(), "{moved}");
+    assert_eq!(
+        [&waiting["state"], &waiting["waits_for"]],
+        ["waiting", "its done_marker is missing"]
+    );
+
+    let whole_path = store.address("in/eu/a.csv");
+    for (arguments, expected) in [
+        (&["eu"][..], &["a.csv"][..]),
+        (&[&whole_path], &["a.csv"]),
+        (&["a.csv", "us/*.csv"], &["a.csv", "b.csv"]),
+        (&["--state", "waiting,failed"], &["b.csv"]),
+        (&["--since", "1h"], &["a.csv", "b.csv"]),
+        (&["--until", "1h"], &[]),
+        (&["--since", "2999-01-01"], &[]),
+    ] {
+        assert_eq!(names(&list(&pipeline, arguments)), expected, "{arguments:?}");
+    }
+    assert_eq!(names(&list(&pipeline, &["--set", "history='1ms'"])), ["b.csv"]);
+}
+
+fn rewinds_moved_files_with_their_markers(store: &Store) {
+    let pipeline = moving(store, "done_marker = '{name}.ok'\naccept.duplicates = false");
+    store.put("in/eu/a.csv", csv(0..10) + "a,bad,row\n");
+    store.put("in/eu/b.csv.gz", gzip(csv(10..20)));
+    store.put("in/us/c.csv", csv(20..30));
+    for name in ["eu/a.csv", "eu/b.csv.gz", "us/c.csv"] {
+        store.put(&format!("in/{name}.ok"), "");
+    }
+    let mut daemon = pipeline.start();
+    await_moved(&pipeline, 3);
+    daemon.terminate();
+    assert_eq!(open_letters(&pipeline), 1);
+
+    let planned = pipeline.tailsift(&["files", "rewind", "eu/*", "--dry-run", "--json"]);
+    assert_eq!(names(&planned.success().json_lines()), ["a.csv", "b.csv.gz"]);
+    assert!(!store.has("in/eu/a.csv"));
+    pipeline.tailsift(&["files", "rewind", "a.csv", "mistyped.csv"]).exited_with(1);
+    assert!(!store.has("in/eu/a.csv"));
+
+    for _ in 0..2 {
+        pipeline.tailsift(&["files", "rewind", "a.csv", "b.csv.gz"]).success();
+        assert!(store.has("in/eu/a.csv") && store.has("in/eu/a.csv.ok"));
+    }
+    assert_eq!(open_letters(&pipeline), 0);
+    assert_eq!(names(&list(&pipeline, &["--state", "waiting"])), ["a.csv", "b.csv.gz"]);
+    let _daemon = pipeline.start();
+    await_moved(&pipeline, 3);
+    pipeline.expect_ids_in_any_order((0..30).chain(0..20));
+    assert_eq!(open_letters(&pipeline), 1);
+
+    pipeline.tailsift(&["files", "rewind", "us"]).success();
+    pipeline.expect_ids_in_any_order((0..30).chain(0..30));
+    await_moved(&pipeline, 3);
+    assert_eq!(pipeline.files().len(), 3);
+    assert!(store.has("done/us/c.csv") && !store.has("in/us/c.csv"));
+}
+
+fn fetches_the_right_content_and_overwrites_nothing(store: &Store) {
+    let pipeline = moving(store, "");
+    for ids in [10..20, 20..30] {
+        store.put("in/a.csv", csv(ids));
+        pipeline.run_once();
+    }
+    let rewind = || pipeline.tailsift(&["files", "rewind", "a.csv"]);
+    store.put("in/a.csv", csv(30..40));
+    assert!(rewind().exited_with(1).stderr.contains("a newer file has its path"));
+    assert_eq!(store.get("in/a.csv").unwrap(), csv(30..40).as_bytes());
+    store.delete("in/a.csv");
+
+    let latest = format!("done/a_{}.csv", pipeline.files()[1]["id"].as_str().unwrap());
+    store.put(&latest, csv(40..50));
+    assert!(rewind().exited_with(1).stderr.contains("has changed there"));
+
+    store.put(&latest, csv(20..30));
+    assert!(rewind().success().stderr.contains("leaves out 1 file"));
+    assert!(!store.has(&latest) && store.has("done/a.csv"));
+    pipeline.run_once();
+    pipeline.expect_ids_in_any_order((10..30).chain(20..30));
+}
+
+fn refuses_a_deleted_file(store: &Store) {
+    let pipeline = pipeline(store, "");
+    store.put("in/a.csv", csv(0..10));
+    pipeline.set("after = 'delete'");
+    pipeline.run_once();
+    store.put("in/b.csv", csv(10..20));
+    pipeline.set("after = 'keep'");
+    pipeline.run_once();
+    assert_eq!(names(&list(&pipeline, &["--state", "deleted"])), ["a.csv"]);
+
+    let refusal = pipeline.tailsift(&["files", "rewind", "*.csv"]).exited_with(1).stderr;
+    assert!(refusal.contains("a.csv: it was deleted"), "{refusal}");
+    assert_eq!(pipeline.run_once()["read"], 0);
+    pipeline.tailsift(&["files", "rewind", "*.csv", "--keep-going"]).exited_with(1);
+    assert_eq!(pipeline.run_once()["read"], 10);
+}
+
+fn accepts_one_of_two_rejected_files(store: &Store, pipeline: &Pipeline, listed_as: &str) {
+    pipeline.set("accept.max_bad = 0");
+    store.put("in/a.csv", csv(0..10) + "a,bad,row\n");
+    store.put("in/b.csv", csv(10..20) + "a,bad,row\n");
+    let _daemon = pipeline.start();
+    eventually("the rejections", || list(pipeline, &["--state", listed_as]).len() == 2);
+
+    pipeline.tailsift(&["files", "accept", "a.csv"]).success();
+    pipeline.await_state("a.csv", "finished");
+    pipeline.expect_ids(0..10);
+    assert_eq!(names(&list(pipeline, &["--state", "rejected"])), ["b.csv"]);
+    let again = pipeline.tailsift(&["files", "accept", "a.csv"]).exited_with(1);
+    assert!(again.stderr.contains("matches no rejected file"), "{}", again.stderr);
+}
+
+fn accepts_rejected_files_in_the_source(store: &Store) {
+    accepts_one_of_two_rejected_files(store, &pipeline(store, ""), "rejected");
+}
+
+fn accepts_rejected_files_from_rejected_to(store: &Store) {
+    let pipeline = pipeline(store, &format!("rejected_to = '{}'", store.address("bad")));
+    accepts_one_of_two_rejected_files(store, &pipeline, "moved");
+    assert!(!store.has("bad/a.csv") && !store.has("bad/a.csv.faults.json"));
+    assert!(store.has("bad/b.csv") && store.has("bad/b.csv.faults.json"));
+}
+
+fn types(pipeline: &Pipeline) -> Value {
+    let columns = pipeline.tailsift(&["schema", "--json"]).success().json_lines();
+    let pair =
+        |column: &Value| (column["name"].as_str().unwrap().to_owned(), column["type"].clone());
+    columns.iter().map(pair).collect()
+}
+
+fn forgets_a_type_while_the_daemon_runs(store: &Store) {
+    let pipeline = pipeline(store, "");
+    store.put("in/a.csv", "id,code\n0,7\n");
+    let _daemon = pipeline.start();
+    pipeline.await_state("a.csv", "finished");
+    let mistyped = pipeline.tailsift(&["schema", "forget", "id", "cod"]).exited_with(1);
+    assert!(mistyped.stderr.contains("did you mean \"code\"?"), "{}", mistyped.stderr);
+
+    pipeline.tailsift(&["schema", "forget", "code"]).success();
+    assert_eq!(types(&pipeline), json!({ "id": "integer" }));
+    store.put("in/b.csv", "id,code\n1,A7\n");
+    pipeline.expect_ids_in_any_order(0..2);
+    assert_eq!(types(&pipeline), json!({ "id": "integer", "code": "string" }));
+}
+
+fn a_reset_sends_everything_again(store: &Store) {
+    let pipeline = pipeline(store, "accept.duplicates = false");
+    store.put("in/a.csv", csv(0..10));
+    store.put("in/b.csv", csv(10..20));
+    pipeline.run_once();
+    let unconfirmed = pipeline.tailsift(&["reset"]).exited_with(2);
+    assert!(unconfirmed.stdout.contains("sends 2 files"), "{}", unconfirmed.stdout);
+    assert_eq!(pipeline.run_once()["read"], 0);
+
+    let report = pipeline.tailsift(&["reset", "--yes", "--json"]).success().json();
+    assert_eq!([&report["files"], &report["published"], &report["types"]], [2, 20, 2]);
+    assert_eq!(types(&pipeline), json!({}));
+    let _daemon = pipeline.start();
+    pipeline.expect_ids_in_any_order((0..20).chain(0..20));
+
+    pipeline.tailsift(&["reset", "--yes"]).success();
+    pipeline.expect_ids_in_any_order((0..20).chain(0..20).chain(0..20));
+}
+
+/// Waits until the search has read all, and finds `total` files.
+#[track_caller]
+fn search(daemon: &Daemon, text: &str, total: usize) -> Vec<Value> {
+    let url = daemon.url(&format!("/files.json?pipeline={}&q={text}", Pipeline::NAME));
+    eventually_some(&format!("{total} files with {text:?}"), || {
+        let answer: Value = http().get(&url).send().unwrap().json().unwrap();
+        let is_found = answer["is_complete"] == true && answer["total"] == total;
+        is_found.then(|| answer["files"].as_array().unwrap().clone())
+    })
+}
+
+fn the_page_finds_positions_and_moved_files(store: &Store) {
+    let pipeline = moving(store, "");
+    store.put_many(60, |id| (format!("in/Day {id}.csv"), csv(id..id + 1)));
+    let mut daemon = pipeline.start();
+    await_moved(&pipeline, 60);
+    assert_eq!(search(&daemon, "", 60).len(), 50);
+    assert_eq!(search(&daemon, "dAY+7.", 1), list(&pipeline, &["Day 7.csv"]));
+    store.await_next_second();
+    store.put("in/late.csv", csv(60..61));
+    assert_eq!(names(&search(&daemon, ".csv", 61))[0], "late.csv");
+    assert!(!daemon.answers("/files.json?pipeline=other"));
+    daemon.terminate();
+
+    let without_history = self::pipeline(store, "");
+    store.put("in/kept.csv", csv(0..10));
+    let daemon = without_history.start();
+    without_history.await_state("kept.csv", "finished");
+    assert_eq!(search(&daemon, "KEPT", 1), without_history.files());
+}
+
+#[test]
+fn a_file_that_ignore_older_would_skip_is_listed_and_not_rewound() {
+    let pipeline = Pipeline::with("");
+    pipeline.write("read.csv", csv(0..10));
+    make_old(pipeline.path("read.csv"));
+    pipeline.run_once();
+    pipeline.write("unread.csv", csv(10..20));
+    make_old(pipeline.path("unread.csv"));
+    pipeline.set("ignore_older = '1d'");
+
+    let ignored = list(&pipeline, &["--state", "ignored"]);
+    assert_eq!(names(&ignored), ["unread.csv"]);
+    assert_eq!(ignored[0]["state"], "ignored");
+    for name in ["read.csv", "unread.csv"] {
+        let refusal = pipeline.tailsift(&["files", "rewind", name]).exited_with(1).stderr;
+        assert!(refusal.contains("ignore_older would skip it"), "{refusal}");
+    }
+    let report = pipeline.tailsift(&["reset", "--dry-run", "--json"]).success().json();
+    assert_eq!([&report["files"], &report["files_not_sent"]], [0, 1]);
+}
+
+#[test]
+fn an_interrupted_rewind_from_another_file_system_can_be_repeated() {
+    let other_disk = tempfile::tempdir_in("/dev/shm").unwrap();
+    let pipeline =
+        Pipeline::with(&format!("after = 'move'\nmove_to = '{}'", other_disk.path().display()));
+    pipeline.write("eu/a.csv", csv(0..10));
+    pipeline.run_once();
+    // A file in the place of the folder stops the command after it has written its records.
+    fs::remove_dir(pipeline.path("eu")).unwrap();
+    pipeline.write("eu", "");
+    let failure = pipeline.tailsift(&["files", "rewind", "a.csv"]).exited_with(1).stderr;
+    assert!(failure.contains("fetching it back failed"), "{failure}");
+    assert!(list(&pipeline, &["a.csv"])[0]["waits_for"].is_string());
+
+    fs::remove_file(pipeline.path("eu")).unwrap();
+    pipeline.tailsift(&["files", "rewind", "a.csv"]).success();
+    assert_eq!(fs::read_dir(pipeline.path("eu")).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(other_disk.path().join("eu")).unwrap().count(), 0);
+    pipeline.run_once();
+    pipeline.expect_ids((0..10).chain(0..10));
+}
+
+#[test]
+fn without_a_configuration_file_a_path_can_be_the_source_or_a_file() {
+    let pipeline = Pipeline::with("");
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.write("eu/a.csv", csv(10..20));
+    let tailsift = |arguments: &[&str]| {
+        let mut command = Command::new(pipeline.command(&[]).get_program());
+        command.current_dir(pipeline.inbox()).args(arguments).arg("--json");
+        command.args(["--brokers", &pipeline.kafka.address, "--topic", &pipeline.topic]);
+        run(&mut command).success().json_lines()
+    };
+    tailsift(&["run", "--once", "."]);
+    pipeline.write("b.csv", csv(20..30));
+    assert_eq!(names(&tailsift(&["files", "list", "."])), ["a.csv", "b.csv", "a.csv"]);
+    assert_eq!(names(&tailsift(&["files", "list", "*.csv"])), ["a.csv", "a.csv"]);
+
+    for arguments in [&["files", "rewind", "a.csv"][..], &["files", "rewind", ".", "a.csv"]] {
+        let rewound = tailsift(&[arguments, &["--dry-run"]].concat());
+        assert_eq!(rewound.len(), 1, "{rewound:?}");
+        assert_eq!(rewound[0]["path"], pipeline.path("a.csv").to_str().unwrap());
+        assert_eq!(rewound[0]["pipelines"], json!([pipeline.topic]));
+    }
+}
+
+#[test]
+fn a_daemon_that_cannot_be_fenced_notices_a_forgotten_type() {
+    let pipeline = Pipeline::with("");
+    pipeline.set_global("kafka.delivery = 'at_least_once'");
+    pipeline.write("a.csv", "id,code\n0,7\n");
+    let daemon = pipeline.start();
+    pipeline.await_state("a.csv", "finished");
+    pipeline.tailsift(&["schema", "forget", "code"]).success();
+    eventually("the lane to start again", || daemon.log().matches("reading ").count() > 1);
+    pipeline.write("b.csv", "id,code\n1,A7\n");
+    pipeline.expect_ids(0..2);
+}
