@@ -76,11 +76,13 @@ impl ListedFile {
     }
 
     pub(super) fn of_position(scope: &Scope, position: &Position) -> Self {
+        let is_waiting = position.state == FileState::Waiting;
+        let waits_for = is_waiting.then_some("it is not complete, or its turn has not come");
         Self {
             gone: !position.is_current(),
             content: position.content(),
             known_from: KnownFrom::Position,
-            ..Self::in_source(scope, position.into(), false)
+            ..Self::in_source(scope, FileRow { waits_for, ..position.into() }, false)
         }
     }
 

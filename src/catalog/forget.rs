@@ -33,7 +33,7 @@ pub struct Reset<'a> {
     pub files: u64,
     pub bytes: u64,
     pub records_published: u64,
-    /// The files that have a position, but are gone or older than `ignore_older`.
+    /// The files that have a position, but are gone, rotated or older than `ignore_older`.
     pub files_not_sent: u64,
     pub types: u64,
 }
@@ -45,7 +45,7 @@ impl<'a> Reset<'a> {
         let approvals = state.approvals.keys();
         records.extend(approvals.map(|id| ProgressRecord::forget_approval(&pipeline.name, *id)));
 
-        let mut locator = Locator::new(pipeline);
+        let mut locator = Locator::new(pipeline, false);
         let mut is_read_again = |scope: &Scope, position: &Position| {
             // Asking a bucket about each object would take too long.
             let is_here = !pipeline.location.is_bucket()

@@ -1,10 +1,12 @@
 //! Finds out where a file is now, and whether a daemon would read it again.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use foldhash::HashMap;
+use jiff::Timestamp;
 
 use super::file::KnownFrom;
 use super::listing::{is_too_old, open_source};
@@ -16,7 +18,7 @@ use crate::source::{Archive, Entry, MovedFile, Source};
 pub const PATH_IS_TAKEN: &str =
     "a newer file has its path in the source; try again once that one has been moved";
 const IS_GONE: &str = "it is no longer in the source; deliver it again";
-pub const IS_TOO_OLD: &str =
+const IS_TOO_OLD: &str =
     "ignore_older would skip it; change that setting first, also in the running daemon";
 
 /// A pipeline's source, with the folders that its files were moved to.
@@ -24,11 +26,18 @@ pub struct Locator<'a> {
     pipeline: &'a Pipeline,
     source: Option<Arc<dyn Source>>,
     archives: HashMap<String, Arc<Archive>>,
+    /// Files in the source keep their positions, so `ignore_older` does not apply to them.
+    keeps_positions: bool,
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(pipeline: &'a Pipeline) -> Self {
-        Self { pipeline, source: open_source(pipeline), archives: HashMap::default() }
+    pub fn new(pipeline: &'a Pipeline, keeps_positions: bool) -> Self {
+        Self {
+            pipeline,
+            source: open_source(pipeline),
+            archives: HashMap::default(),
+            keeps_positions,
+        }
     }
 
     /// Gives nothing for a file that is in the source. An error says why it would not be read.
@@ -49,22 +58,20 @@ impl<'a> Locator<'a> {
         let path = &*file.row.path;
         // A position can also be rewound from a host that does not see the source.
         let Some(source) = self.source_of(path).filter(|source| is_mounted(&**source)) else {
-            return self.check_age(file.row.modified).map(|()| None);
+            return self.in_source(file.row.modified);
         };
         let aside = || source.aside(path, file.id()).transpose();
         match source.stat(path).transpose().or_else(aside) {
             Some(Ok(entry)) => {
-                if *entry.path == *path && !entry.admission.is_selected() {
-                    tracing::warn!(
-                        "the source does not select {path}, so it may not be read again; to be \
-                         sure, give it a name that the source selects"
-                    );
-                }
-                self.check_age(entry.meta.modified).map(|()| None)
+                ensure!(
+                    *entry.path != *path || entry.admission.is_selected(),
+                    "the source does not select its name; copy it to a name that the source selects"
+                );
+                self.in_source(entry.meta.modified)
             }
             Some(Err(error)) => {
                 tracing::warn!("cannot tell whether {path} is still there: {error}");
-                self.check_age(file.row.modified).map(|()| None)
+                self.in_source(file.row.modified)
             }
             // Its lane may have moved it, and not have stored that yet.
             None => {
@@ -107,7 +114,7 @@ impl<'a> Locator<'a> {
         let moved = self.archives[folder].find(&file.row.path, file.id(), has_content)?;
         // An object is dated by its upload, so it comes back as a new one.
         if let Some(moved) = moved.as_ref().filter(|_| !source.is_service()) {
-            self.check_age(moved.entry.meta.modified)?;
+            ensure!(!is_too_old(self.pipeline, moved.entry.meta.modified), IS_TOO_OLD);
         }
         Ok(moved)
     }
@@ -117,14 +124,14 @@ impl<'a> Locator<'a> {
         self.source.clone().filter(|source| is_only_object || path.starts_with(source.root()))
     }
 
-    fn check_age(&self, modified: jiff::Timestamp) -> Result<()> {
-        ensure!(!is_too_old(self.pipeline, modified), IS_TOO_OLD);
-        Ok(())
+    fn in_source(&self, modified: Timestamp) -> Result<Option<MovedFile>> {
+        ensure!(self.keeps_positions || !is_too_old(self.pipeline, modified), IS_TOO_OLD);
+        Ok(None)
     }
 }
 
 fn is_mounted(source: &dyn Source) -> bool {
-    source.is_service() || std::path::Path::new(source.root()).exists()
+    source.is_service() || Path::new(source.root()).exists()
 }
 
 /// Whether `entry` has the file's content. Of a failed file, only the part that was read is known.

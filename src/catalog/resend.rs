@@ -70,14 +70,23 @@ impl<'a> Resend<'a> {
             files.extend(waiting_files(pipeline, &state, &filter));
         }
 
-        let mut locator = Locator::new(pipeline);
+        let mut locator = Locator::new(pipeline, kind == ResendKind::Accept);
         let (mut chosen, mut refused) = (Vec::new(), Vec::new());
         for file in latest_of_each_path(files, filter) {
             if kind == ResendKind::Accept && file.state() != ListedState::Rejected {
                 continue;
             }
             match locator.locate(&file) {
-                Ok(moved) => chosen.push(ChosenFile { file, moved }),
+                Ok(moved) => {
+                    if kind == ResendKind::Accept && moved.is_some() && file.row.published > 0 {
+                        tracing::warn!(
+                            "{} published {} before it was rejected, and is read from its start",
+                            file.row.path,
+                            count(file.row.published, "record")
+                        );
+                    }
+                    chosen.push(ChosenFile { file, moved });
+                }
                 Err(reason) => refused.push((file.row.path, reason)),
             }
         }

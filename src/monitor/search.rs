@@ -7,17 +7,16 @@ use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use super::{FileRow, Monitor};
+use super::Monitor;
 
 /// A search takes a core for a moment, and the pipelines need the others.
 const MAX_SEARCHES: usize = 2;
 
-/// Takes a pipeline's name, the text to look for, and the files that the page shows anyway. It may
-/// block, and gives nothing for an unknown pipeline.
-pub type FindFiles = Arc<dyn Fn(&str, &str, Vec<FileRow>) -> Option<Value> + Send + Sync>;
+/// Takes a pipeline's name and the text to look for, and gives an object with `files`. It may block.
+pub type FindFiles = Arc<dyn Fn(&str, &str) -> Option<Value> + Send + Sync>;
 
 pub fn route(find: FindFiles) -> MethodRouter<Arc<Monitor>> {
     let turns = Arc::new(Semaphore::new(MAX_SEARCHES));
@@ -40,8 +39,13 @@ fn answer(monitor: &Monitor, find: &FindFiles, uri: &Uri) -> Response {
     };
     let (name, text) = (parameter("pipeline"), parameter("q"));
     let pipeline = monitor.pipelines().iter().find(|pipeline| *pipeline.name == *name).cloned();
-    match pipeline.and_then(|pipeline| find(&name, &text, pipeline.status().file_stats.shown)) {
-        Some(found) => Json(found).into_response(),
-        None => (StatusCode::NOT_FOUND, "there is no pipeline of this name\n").into_response(),
+    let (Some(pipeline), Some(mut found)) = (pipeline, find(&name, &text)) else {
+        return (StatusCode::NOT_FOUND, "there is no pipeline of this name\n").into_response();
+    };
+    let letters = pipeline.status().open_letters;
+    for file in found["files"].as_array_mut().into_iter().flatten() {
+        let id = file["id"].as_str().and_then(|id| id.parse().ok());
+        file["open_dead_letters"] = json!(id.and_then(|id| letters.of_file(id)));
     }
+    Json(found).into_response()
 }

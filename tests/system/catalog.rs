@@ -97,7 +97,6 @@ fn lists_moved_and_waiting_files(store: &Store) {
     ] {
         assert_eq!(names(&list(&pipeline, arguments)), expected, "{arguments:?}");
     }
-    assert_eq!(names(&list(&pipeline, &["--set", "history='1ms'"])), ["b.csv"]);
 }
 
 fn rewinds_moved_files_with_their_markers(store: &Store) {
@@ -187,6 +186,8 @@ fn accepts_one_of_two_rejected_files(store: &Store, pipeline: &Pipeline, listed_
     pipeline.tailsift(&["files", "accept", "a.csv"]).success();
     pipeline.await_state("a.csv", "finished");
     pipeline.expect_ids(0..10);
+    let letters = pipeline.tailsift(&["dlq", "list", "--kind", "rejected_file", "--json"]);
+    assert_eq!(names(&letters.success().json_lines()), ["b.csv"]);
     assert_eq!(names(&list(pipeline, &["--state", "rejected"])), ["b.csv"]);
     let again = pipeline.tailsift(&["files", "accept", "a.csv"]).exited_with(1);
     assert!(again.stderr.contains("matches no rejected file"), "{}", again.stderr);
@@ -244,15 +245,19 @@ fn a_reset_sends_everything_again(store: &Store) {
     pipeline.expect_ids_in_any_order((0..20).chain(0..20).chain(0..20));
 }
 
-/// Waits until the search has read all, and finds `total` files.
+/// Waits until the search finds `total` files, and gives the fields that `files list` has too.
 #[track_caller]
 fn search(daemon: &Daemon, text: &str, total: usize) -> Vec<Value> {
     let url = daemon.url(&format!("/files.json?pipeline={}&q={text}", Pipeline::NAME));
-    eventually_some(&format!("{total} files with {text:?}"), || {
+    let mut files = eventually_some(&format!("{total} files with {text:?}"), || {
         let answer: Value = http().get(&url).send().unwrap().json().unwrap();
         let is_found = answer["is_complete"] == true && answer["total"] == total;
         is_found.then(|| answer["files"].as_array().unwrap().clone())
-    })
+    });
+    for file in &mut files {
+        file.as_object_mut().unwrap().remove("open_dead_letters").unwrap();
+    }
+    files
 }
 
 fn the_page_finds_positions_and_moved_files(store: &Store) {
@@ -272,7 +277,7 @@ fn the_page_finds_positions_and_moved_files(store: &Store) {
     store.put("in/kept.csv", csv(0..10));
     let daemon = without_history.start();
     without_history.await_state("kept.csv", "finished");
-    assert_eq!(search(&daemon, "KEPT", 1), without_history.files());
+    assert_eq!(search(&daemon, "KEPT", 1), list(&without_history, &["kept.csv"]));
 }
 
 #[test]
@@ -294,6 +299,31 @@ fn a_file_that_ignore_older_would_skip_is_listed_and_not_rewound() {
     }
     let report = pipeline.tailsift(&["reset", "--dry-run", "--json"]).success().json();
     assert_eq!([&report["files"], &report["files_not_sent"]], [0, 1]);
+}
+
+#[test]
+fn a_file_leaves_the_list_once_it_is_older_than_history() {
+    let pipeline = Pipeline::with("after = 'delete'");
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.run_once();
+    let topic = format!("{}.history", pipeline.topic);
+    let mut entry = pipeline.kafka.read_json(&topic).pop().unwrap();
+    entry["time"] = "2000-01-01T00:00:00Z".into();
+    entry["id"] = "00000000000000ff".into();
+    entry["path"] = "/old.csv".into();
+    pipeline.kafka.produce(&topic, b"/old.csv", entry.to_string().as_bytes());
+    assert_eq!(names(&pipeline.files()), ["a.csv"]);
+}
+
+#[test]
+fn a_rotated_file_that_would_not_be_read_again_is_not_rewound() {
+    let pipeline = Pipeline::with("source = 'inbox/*.csv'");
+    pipeline.write("a.csv", csv(0..10));
+    pipeline.run_once();
+    fs::rename(pipeline.path("a.csv"), pipeline.path("a.csv.1")).unwrap();
+    pipeline.run_once();
+    let refusal = pipeline.tailsift(&["files", "rewind", "a.csv.1"]).exited_with(1).stderr;
+    assert!(refusal.contains("the source does not select"), "{refusal}");
 }
 
 #[test]

@@ -10,9 +10,8 @@ use memchr::memmem::Finder;
 use super::history_index::HistoryIndex;
 use super::{Found, MAX_FOUND};
 use crate::catalog::{ListedFile, history};
-use crate::monitor::FileRow;
 use crate::pipeline::Pipeline;
-use crate::progress::{FileState, Owner, ProgressState, Scope};
+use crate::progress::ProgressState;
 use crate::record::FileId;
 
 pub struct Index {
@@ -29,7 +28,7 @@ impl Index {
         Self { pipeline, positions, history: HistoryIndex::default(), error: None }
     }
 
-    pub fn search(&self, text: &str, shown: Vec<FileRow>) -> io::Result<Found> {
+    pub fn search(&self, text: &str) -> io::Result<Found> {
         let text = text.to_lowercase();
         let text = Finder::new(&text);
         let matches = |path: &str| text.find(path.to_lowercase().as_bytes()).is_some();
@@ -51,29 +50,8 @@ impl Index {
             newest.extend(found.map(|position| ListedFile::of_position(scope, &position)));
         }
 
-        let scope = self.scope();
-        for row in shown.into_iter().filter(|row| matches(&row.path)) {
-            if let Some(listed) =
-                newest.iter_mut().find(|it| row.id.is_some() && it.row.id == row.id)
-            {
-                listed.row.waits_for = row.waits_for;
-            } else if row.state == FileState::Waiting && !row.id.is_some_and(has_position) {
-                total += 1;
-                newest.push(ListedFile::in_source(&scope, row, false));
-            }
-        }
         newest.sort_by_key(|file| Reverse((file.arrival(), file.row.loaded)));
         newest.truncate(MAX_FOUND);
         Ok(Found { newest, total })
-    }
-
-    /// The scope under which a waiting file will get its position.
-    fn scope(&self) -> Scope {
-        let Pipeline { name, node, .. } = &*self.pipeline;
-        let scopes = [Owner::Shared, Owner::Node(node.clone())]
-            .map(|owner| Scope { pipeline: name.clone(), owner });
-        let [shared, own] = scopes;
-        let last_records = &self.positions.last_records;
-        if last_records.get(&shared) > last_records.get(&own) { shared } else { own }
     }
 }

@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 
 use self::updater::IndexHandle;
 use super::ListedFile;
-use crate::monitor::FileRow;
 use crate::pipeline::Pipeline;
 
 /// How many files an answer holds.
@@ -46,12 +45,12 @@ impl FileSearch {
         pipelines.indexes.retain(|(of, _)| **of != *name);
     }
 
-    /// The newest files whose path holds `text` in any case. `shown` adds those that still wait.
-    pub fn find(&self, name: &str, text: &str, shown: Vec<FileRow>) -> Option<Value> {
+    /// The newest files whose path holds `text` in any case. Nothing for an unknown pipeline.
+    pub fn find(&self, name: &str, text: &str) -> Option<Value> {
         let (index, caught_up) = self.0.lock().expect("no holder panics").request_index(name)?;
         let is_complete = caught_up.wait();
         let index = index.lock().expect("no holder panics");
-        let (found, error) = match index.search(text, shown) {
+        let (found, error) = match index.search(text) {
             Ok(found) => (found, index.error.clone()),
             Err(error) => (Found::default(), Some(format!("cannot read the index: {error}"))),
         };

@@ -85,8 +85,9 @@ fn consequences(pipeline: &Pipeline, reset: &Reset) -> Vec<String> {
     ];
     if reset.files_not_sent > 0 {
         let files = count(reset.files_not_sent, "file");
-        lines
-            .push(format!("- forgets, but does not send, {files} gone or older than ignore_older"));
+        lines.push(format!(
+            "- forgets {files} without sending: gone, rotated or older than ignore_older"
+        ));
     }
     if pipeline.location.removes_files() {
         lines.push("- fetches no moved file back; `tailsift files rewind` does that".into());

@@ -113,7 +113,7 @@ impl Daemon {
             self.monitor.add(pipeline.description());
         }
         let search = self.search.clone();
-        let find = move |name: &str, text: &str, shown| search.find(name, text, shown);
+        let find = move |name: &str, text: &str| search.find(name, text);
         monitor::serve(listener, self.monitor.clone(), page_node, options, Arc::new(find))?;
         self.letters = (!self.process.mode.stops_when_idle).then(LetterWatcher::start);
         Ok(self)
