@@ -22,6 +22,7 @@ pub struct DeadLetterSamples(FaultGroups<Sample, MAX_GROUPS>);
 /// One dead letter, as the status page shows it.
 #[derive(Debug, Clone, Serialize)]
 pub struct Sample {
+    node: String,
     path: String,
     line: u64,
     time: String,
@@ -87,6 +88,7 @@ impl Sample {
     pub fn of(letter: &AnyDeadLetter) -> Self {
         let messages = letter.reasons().map(|(message, _)| head(message, MAX_MESSAGE_BYTES));
         Self {
+            node: letter.node.to_string(),
             path: letter.path.to_string(),
             line: letter.line,
             time: letter.time.to_string(),

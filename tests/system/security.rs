@@ -7,8 +7,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::support::{
-    Broker, Daemon, Finished, Pipeline, Process, csv, csv_rows, eventually, free_ports, python,
-    repository, run, variable,
+    Broker, Daemon, Finished, Pipeline, Process, csv, csv_rows, eventually, free_ports, http,
+    python, repository, run, variable,
 };
 
 const LOOPBACK: &str = "127.0.0.1";
@@ -222,6 +222,26 @@ fn the_least_rights_are_enough_and_each_is_named_when_it_is_missing() {
     let new = ("Write", "topic", format!("{}.new", pipeline.topic));
     grant(&broker, rights.iter().chain([&new]));
     assert_refused(&pipeline, &format!("missing ACL: Create on topic {}", new.2));
+}
+
+#[test]
+fn without_the_right_to_read_dead_letters_the_daemon_says_so_once_and_has_no_gauge() {
+    const NOTICE: &str = "open dead letters are not counted: missing ACL: Read on topic";
+    let broker = Broker::secured();
+    let pipeline = secured_pipeline(&broker);
+    let rights = least_rights(&pipeline);
+    grant(&broker, &rights);
+    let daemon = pipeline.start();
+    daemon.await_log(NOTICE);
+    pipeline.write("a.csv", csv(0..10) + "too,many,fields\n");
+    daemon.await_metric("dead_letters_total", &[], 1.0);
+    assert_eq!(daemon.metrics().find("dead_letters_open", &[]), None);
+    let status = http().get(daemon.url("/status.json")).send().unwrap().text().unwrap();
+    assert!(status.contains("too,many,fields"), "{status}");
+
+    grant(&broker, rights.iter().chain([&("Read", "topic", pipeline.dead_letter_topic())]));
+    daemon.await_metric("dead_letters_open", &[], 1.0);
+    assert_eq!(daemon.log().matches(NOTICE).count(), 1);
 }
 
 /// Both `check` and the daemon must say it.

@@ -5,7 +5,7 @@
 mod follower;
 mod tally;
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread;
@@ -44,28 +44,31 @@ impl LetterWatcher {
 }
 
 fn run(changes: &Receiver<Vec<Watched>>) {
-    let mut followers = BTreeMap::<Arc<str>, Follower>::new();
+    // The one whose last turn is longest ago comes first.
+    let mut followers = VecDeque::<Follower>::new();
     // All pipelines have the same `[kafka]` settings until a reload.
     let mut reader: Option<TopicReader> = None;
+    let mut pause = POLL_INTERVAL;
     loop {
-        let is_busy = followers.values().any(Follower::is_due);
-        match changes.recv_timeout(if is_busy { Duration::ZERO } else { POLL_INTERVAL }) {
-            Ok(pipelines) => {
-                let mut earlier = std::mem::take(&mut followers);
-                followers.extend(pipelines.into_iter().map(|watched| {
-                    let name = watched.0.name.clone();
-                    let same = earlier.remove(&name).filter(|known| known.follows(&watched));
-                    (name, same.unwrap_or_else(|| Follower::new(watched)))
-                }));
-                reader = None;
-            }
+        match changes.recv_timeout(pause) {
+            Ok(pipelines) => (followers, reader) = (replace(followers, pipelines), None),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
-        for follower in followers.values_mut().filter(|follower| follower.is_due()) {
+        pause = POLL_INTERVAL;
+        if let Some(index) = followers.iter().position(Follower::is_due) {
             let began = Instant::now();
-            follower.take_turn(&mut reader);
-            thread::sleep((began.elapsed() * PAUSE_FACTOR).min(MAX_PAUSE));
+            followers[index].take_turn(&mut reader);
+            followers.rotate_left(index + 1);
+            pause = (began.elapsed() * PAUSE_FACTOR).min(MAX_PAUSE);
         }
     }
+}
+
+fn replace(mut earlier: VecDeque<Follower>, pipelines: Vec<Watched>) -> VecDeque<Follower> {
+    let follower = |watched| {
+        let same = earlier.iter().position(|follower| follower.follows(&watched));
+        same.and_then(|index| earlier.remove(index)).unwrap_or_else(|| Follower::new(watched))
+    };
+    pipelines.into_iter().map(follower).collect()
 }

@@ -3,7 +3,7 @@
 import { FILE_LETTERS } from "./attention.js";
 import { StepList } from "./commands.js";
 import { List, element, instantiate, setOptionalText, setText } from "./dom.js";
-import { ago, shortPath, whole } from "./words.js";
+import { ago, phrases, shortPath, whole } from "./words.js";
 
 function createGroup(index) {
   const view = instantiate("group");
@@ -33,14 +33,14 @@ function drawGroup(view, { kind, column, count, samples }, context) {
   view.sampleList.show(newestFirst, keyOf, (row, sample) => drawSample(row, sample, fileState, context));
 }
 
-function drawSample(row, sample, fileState, { pipeline, now, steps }) {
+function drawSample(row, sample, fileState, { pipeline, now, steps, node }) {
   if (!row.messages.hasChildNodes()) {
     row.messages.append(...sample.messages.map((message) => element("li", message)));
     row.record.append(...sample.excerpt.map((piece) => element(piece.is_marked ? "mark" : "bdi", piece.text)));
     row.record.hidden = sample.excerpt.length === 0;
   }
   const path = shortPath(sample.path, pipeline.source);
-  setText(row.place, fileState ? path : `${path}:${sample.line}`);
+  setText(row.place, phrases(fileState ? path : `${path}:${sample.line}`, sample.node !== node && `on ${sample.node}`));
   row.place.title = sample.path;
   setText(row.time, ago(sample.time, now));
   row.time.dateTime = row.time.title = sample.time;

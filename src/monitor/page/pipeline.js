@@ -44,7 +44,7 @@ export function drawCard(view, pipeline, status, inView) {
   drawFigures(view, pipeline, points.at(-1)?.rates);
   drawDeadlines(view, pipeline.deadlines, now);
   view.filePane.show({ pipeline, now, steps }, inView);
-  view.letterPane.show({ pipeline, now, steps });
+  view.letterPane.show({ pipeline, now, steps, node: status.node });
 }
 
 function drawFigures(view, pipeline, rates) {
@@ -53,7 +53,7 @@ function drawFigures(view, pipeline, rates) {
   setText(view.rateNote, phrases(rates && `${bytes(rates.bytes)}/s`, `${bytes(pipeline.bytes)} in total`));
   setText(view.published, whole(pipeline.published));
   setText(view.publishedNote, phrases(
-    `of ${whole(read)} read`,
+    `of ${whole(read)} read since the start`,
     dropped && `${whole(dropped)} dropped`,
     warned && `${whole(warned)} with a fault`,
     skipped && `${counted(skipped, "row")} skipped`,
@@ -66,8 +66,7 @@ function drawFigures(view, pipeline, rates) {
   view.deadLettered.classList.toggle("bad", letters > 0);
   setText(view.deadNote, phrases(
     letters === null && "counting",
-    dead && !isRefused && `${whole(dead)} since the start`,
-    dead && `${percent(dead / read)} of records`,
+    dead && `${percent(dead / read)} of records since the start`,
   ));
 
   const isRunning = pipeline.state === "running";

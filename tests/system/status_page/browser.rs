@@ -92,6 +92,10 @@ impl Browser {
         self.evaluate(&format!("{all}.map(it => {expression})"))
     }
 
+    fn first(&self, selector: &str, expression: &str) -> Value {
+        self.evaluate(&format!("(it => {expression})(document.querySelector({}))", json!(selector)))
+    }
+
     pub fn texts(&self, selector: &str) -> Vec<String> {
         serde_json::from_value(self.each(selector, "it.innerText")).unwrap()
     }
@@ -131,15 +135,14 @@ impl Browser {
             }})",
             json!(characters)
         );
-        let lefts: Vec<f64> =
-            serde_json::from_value(self.each(selector, &lefts)[0].take()).unwrap();
+        let lefts: Vec<f64> = serde_json::from_value(self.first(selector, &lefts)).unwrap();
         lefts.is_sorted_by(|left, right| left < right)
     }
 
     /// The lower contrast ratio of the first mark in the two colour schemes, as WCAG defines it.
     pub fn mark_contrast(&self) -> f64 {
         let luminance = |property: &str| {
-            let colour = self.each("mark", &format!("getComputedStyle(it).{property}"))[0].take();
+            let colour = self.first("mark", &format!("getComputedStyle(it).{property}"));
             let channels = colour.as_str().unwrap().strip_prefix("rgb(").expect("an opaque colour");
             let channels = channels.trim_end_matches(')').split(", ");
             let linear = channels.map(|channel| match channel.parse::<f64>().unwrap() / 255.0 {

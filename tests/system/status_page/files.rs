@@ -93,7 +93,7 @@ fn a_failed_file_has_its_reason_and_its_letter_can_be_dismissed() {
     let daemon = pipeline.start();
     let browser = Browser::open(&daemon.url("/"));
     browser.await_element(".group", &["unreadable_file", "2", "{a,b}", " a.csv"]);
-    browser.await_element(".file", &["{a,b}.csv", "failed", "PNG"]);
+    browser.await_element(".file", &["{a,b}.csv", "failed", "not valid UTF-8"]);
     assert!(browser.draws_in_order(".file code", "אג"));
     assert_eq!(browser.paste(".file", "a,b").success().stdout, "dismissed 1 dead letter\n");
 }
