@@ -30,17 +30,21 @@ class Search {
     return this.input.value.trim();
   }
 
-  refresh(pipeline) {
-    this.pipeline = pipeline;
-    if (!this.answer?.is_complete || performance.now() - this.#askedAt >= REFRESH_MS) this.#ask();
+  /** Whether more files may still be found. */
+  get isPending() {
+    return !(this.answer?.is_complete || this.answer?.error);
+  }
+
+  refresh() {
+    if (this.isPending || performance.now() - this.#askedAt >= REFRESH_MS) this.#ask();
   }
 
   async #ask() {
-    if (this.#isAsking) return;
+    if (this.#isAsking || !this.pipeline) return;
     const { text, pipeline } = this;
     this.#isAsking = true;
     this.#askedAt = performance.now();
-    const failure = (error) => ({ files: [], total: 0, error: error.message, is_complete: true });
+    const failure = (error) => ({ files: [], total: 0, error: error.message });
     const query = `pipeline=${encodeURIComponent(pipeline)}&q=${encodeURIComponent(text.toWellFormed())}`;
     const answer = await fetchJson(`files.json?${query}`).catch(failure);
     this.#isAsking = false;
@@ -136,23 +140,22 @@ export class Files {
       setText(entry.state, state === "ignored" ? "ignored, as older than ignore_older" : state);
     });
     this.search.pipeline = name;
-    if (inView && !document.hidden) this.search.refresh(name);
+    if (inView && !document.hidden) this.search.refresh();
     this.#drawRows();
   }
 
   #drawRows() {
     if (!this.context) return;
     const { pipeline } = this.context;
-    const { text, answer } = this.search;
+    const { text, answer, isPending } = this.search;
     const found = merge(pipeline.shown_files, answer?.files ?? [], text).sort(inOrder);
     const rows = found.slice(0, MAX_ROWS);
     const present = text ? 0 : Object.values(pipeline.files).reduce((sum, count) => sum + count);
     const total = Math.max(found.length, answer?.total ?? 0, present);
-    const isSearching = !answer?.is_complete;
-    setText(this.view.fileNote, phrases(rows.length < total && `${rows.length} of ${whole(total)} shown`, text && isSearching && "searching"));
+    setText(this.view.fileNote, phrases(rows.length < total && `${rows.length} of ${whole(total)} shown`, text && isPending && "searching"));
     setOptionalText(this.view.searchError, answer?.error && `Earlier files may be missing: ${answer.error}`);
     const none = text ? "No file has that in its path." : "No files yet.";
-    setOptionalText(this.view.noFiles, rows.length === 0 && (isSearching ? "Looking for files…" : none));
+    setOptionalText(this.view.noFiles, rows.length === 0 && (isPending ? "Looking for files…" : none));
     this.rows.show(rows, (file) => file.id ?? file.path, (row, file) => drawRow(row, file, this.context));
   }
 }
