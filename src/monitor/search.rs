@@ -7,10 +7,11 @@ use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::Monitor;
+use super::status::add_open_letters;
 
 /// A search takes a core for a moment, and the pipelines need the others.
 const MAX_SEARCHES: usize = 2;
@@ -44,8 +45,7 @@ fn answer(monitor: &Monitor, find: &FindFiles, uri: &Uri) -> Response {
     };
     let letters = pipeline.status().open_letters;
     for file in found["files"].as_array_mut().into_iter().flatten() {
-        let id = file["id"].as_str().and_then(|id| id.parse().ok());
-        file["open_dead_letters"] = json!(id.and_then(|id| letters.of_file(id)));
+        add_open_letters(file, &letters);
     }
     Json(found).into_response()
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use strum::VariantArray;
 
-use super::{FileRow, LetterCount, Monitor, Status};
+use super::{LetterCount, Monitor, Status};
 use crate::progress::FileState;
 
 /// The options that give a command the daemon's settings.
@@ -57,6 +57,8 @@ fn pipeline(status: &Status, has_details: bool) -> Value {
         true => Vec::from_iter(&file_stats.shown),
         false => [FileState::Failed, FileState::Rejected].into_iter().filter_map(example).collect(),
     };
+    let mut shown = Vec::from_iter(shown.into_iter().map(|row| json!(row)));
+    shown.iter_mut().for_each(|file| add_open_letters(file, open_letters));
     json!({
         "name": description.name,
         "source": description.source,
@@ -80,7 +82,7 @@ fn pipeline(status: &Status, has_details: bool) -> Value {
         "files": files,
         "ignored_files": file_stats.ignored,
         "has_details": has_details,
-        "shown_files": Vec::from_iter(shown.into_iter().map(|row| file(row, open_letters))),
+        "shown_files": shown,
         "open_dead_letters": open_letters.known().map(|letters| letters.total),
         "open_dead_letters_error": open_letters.refusal(),
         "dead_letters": groups(status, has_details),
@@ -97,10 +99,10 @@ fn source_error(status: &Status) -> Option<Value> {
     Some(json!({ "time": time, "message": message }))
 }
 
-fn file(row: &FileRow, letters: &LetterCount) -> Value {
-    let mut file = json!(row);
-    file["open_dead_letters"] = json!(row.id.and_then(|id| letters.of_file(id)));
-    file
+/// Adds the count of its open letters to a `FileRow` in JSON.
+pub fn add_open_letters(file: &mut Value, letters: &LetterCount) {
+    let id = file["id"].as_str().and_then(|id| id.parse().ok());
+    file["open_dead_letters"] = json!(id.and_then(|id| letters.of_file(id)));
 }
 
 /// The open letters, or else those since the start.
