@@ -92,6 +92,7 @@ fn an_outage_is_in_view_and_no_rate_spans_a_restart() {
     browser.await_element("#offline", &["does not answer", "The figures are from", "s ago"]);
     assert!(browser.is_in_view("#offline"));
     assert_eq!(browser.texts(".pipeline > header .badge"), ["unknown"]);
+    assert!(!browser.text().contains("just now"));
 
     // The new daemon's other counts pass the old ones before the page sees them.
     let rates = "document.querySelector('.chart').innerText";
