@@ -25,6 +25,7 @@ fn seasoned_daemon(pipeline: &Pipeline) -> Daemon {
     pipeline.write("a.csv", csv(0..10) + "a,bad,row\n");
     daemon.await_metric("files_finished_total", &[], 1.0);
     daemon.await_metric("expected_files_missing", &[], 0.0);
+    daemon.await_metric("dead_letters_open", &[], 1.0);
     daemon
 }
 
