@@ -176,7 +176,11 @@ fn assert_says_the_same(found: &[Value], released: &[Value]) {
 fn positions_and_open_letters_are_listed_as_the_release_listed_them() {
     let restored = Installation::restore();
     let released = |name| parse_lines(&restored.fixture_text(name));
-    assert_says_the_same(&restored.pipeline.files(), &released("files-list.jsonl"));
+    // The release did not list waiting files.
+    let (waiting, begun): (Vec<_>, Vec<_>) =
+        restored.pipeline.files().into_iter().partition(|file| file["id"].is_null());
+    assert!(waiting.iter().all(|file| file["state"] == "waiting"), "{waiting:?}");
+    assert_says_the_same(&begun, &released("files-list.jsonl"));
     assert_says_the_same(&restored.open_letters(), &released("dlq-list.jsonl"));
 
     assert_eq!(restored.audit().success().json()["sound"], 21);

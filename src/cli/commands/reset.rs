@@ -77,7 +77,7 @@ fn consequences(pipeline: &Pipeline, reset: &Reset) -> Vec<String> {
         format!("a reset of {}, on all of its nodes:", pipeline.name),
         format!("- sends {} ({}) again", count(reset.files, "file"), ByteSize(reset.bytes)),
         format!(
-            "- leaves the {} that they published on {}, as duplicates",
+            "- repeats {} on the topic {}",
             count(reset.records_published, "record"),
             pipeline.topics.data
         ),
