@@ -1,7 +1,9 @@
 //! One suite for every kind of source: first the `Source` trait, then the daemon on top of it.
 
+use std::io::ErrorKind;
+
 use tailsift::source::{
-    Admission, Entry, ErrorCause, ListingExtent, Marker, Source, SourceSettings, open,
+    Admission, Entry, ErrorCause, ListingExtent, Marker, Original, Source, SourceSettings, open,
 };
 
 use crate::support::{Store, assert_same, csv, eventually, gzip, ids, jsonl, seeded_rng, sorted};
@@ -36,6 +38,7 @@ mod changing {
         a_checksum_file_can_be_the_marker,
         moves_without_overwriting,
         moves_to_another_place,
+        restores_a_file_of_any_size_without_overwriting,
         can_start_at_the_end,
         rewind_tells_a_source_from_a_second_file,
     ]);
@@ -324,6 +327,25 @@ fn moves_to_another_place(store: &Store) {
     assert_eq!(pipeline.run_once()["published"], 1001);
     assert!(archive.get("large.log") == Some(large.into()) && archive.has("small.log"));
     assert_eq!(wanted(store, &store.location("in")), [""; 0]);
+}
+
+fn restores_a_file_of_any_size_without_overwriting(store: &Store) {
+    store.put("in/taken", "newer");
+    let [source, archive] = ["in/", "done/"].map(|key| open(&store.location(key)).unwrap());
+    for size in [0, 100, 9 << 20] {
+        let (name, content) = (format!("eu/{size}"), vec![b'x'; size]);
+        store.put(&format!("done/{name}"), content.clone());
+        let entry = archive.stat(&store.address(&format!("done/{name}"))).unwrap().unwrap();
+        let restore = |name: &str| {
+            let original = Original { source: &*archive, entry: &entry };
+            let path = store.address(&format!("in/{name}"));
+            source.restore(&path, Default::default(), Some(original))
+        };
+        assert_eq!(restore("taken").unwrap_err().kind(), ErrorKind::AlreadyExists);
+        restore(&name).unwrap();
+        assert!(store.get(&format!("in/{name}")) == Some(content), "{size}");
+    }
+    assert_eq!(store.get("in/taken").unwrap(), b"newer");
 }
 
 fn can_start_at_the_end(store: &Store) {
