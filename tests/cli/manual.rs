@@ -18,9 +18,10 @@ fn captures(pattern: &str, text: &str) -> Vec<String> {
     Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
 }
 
-/// What stands in backticks in the first column of a page's tables.
+/// What stands in backticks in the first column of the table before a page's first section.
 fn first_column(page: &str) -> Vec<String> {
-    let cells = captures(r"(?m)^\| (.+?) \|", &fs::read_to_string(repository(page)).unwrap());
+    let text = fs::read_to_string(repository(page)).unwrap();
+    let cells = captures(r"(?m)^\| (.+?) \|", text.split("\n## ").next().unwrap());
     captures("`([^`]+)`", &cells.concat())
 }
 
