@@ -57,7 +57,8 @@ fn the_report_stands_alone_and_shows_markup_as_text() {
         assert!(page.contains(&format!("&#60;{}", tag.replace('>', "&#62;"))), "{tag}");
     }
     assert!(
-        page.contains("Faults in 1 of 6 records") && page.contains("<mark>&#60;script&#62;</mark>")
+        page.contains("1 failed file, and faults in 1 of 6 records")
+            && page.contains("<mark>&#60;script&#62;</mark>")
     );
     assert!(!page.contains("://") && !page.contains("url("));
 }

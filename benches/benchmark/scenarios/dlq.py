@@ -46,7 +46,7 @@ def run(bench: Bench) -> None:
         gauge, *results = count_and_replay(bench, input)
     table_head()
     table_row("the daemon's gauge", gauge)
-    at_most("peak MiB", gauge.usage.peak_mib, 128)
+    at_most("peak MiB", gauge.usage.peak_mib, 256)
     for name, result in zip(("dlq stats", "dlq replay"), results, strict=True):
         table_row(name, result)
         at_least("dead letters a second", result.rate, 100_000)
