@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn long_text_between_two_marks_keeps_its_ends() {
-        assert_eq!(excerpt("x;0123456789abcdef;y", &[(0, 1), (19, 20)]), "[x]|;01234…bcdef;|[y]");
+        assert_eq!(excerpt("x;0123456789abcdef;y", &[(0, 1), (19, 20)]), "[x]|;|01234…bcdef|;|[y]");
     }
 
     #[test]

@@ -99,6 +99,14 @@ fn commands_repeat_the_daemons_options_and_no_secret() {
 }
 
 #[test]
+fn under_dev_letters_are_counted_and_the_commands_reach_the_embedded_broker() {
+    let daemon = Daemon::spawn(Command::new(env!("CARGO_BIN_EXE_tailsift")).arg("dev"));
+    daemon.await_metric("dead_letters_open", &[], 1.0);
+    let browser = Browser::open(&daemon.url("/"));
+    assert!(browser.paste(".group", "dlq list").success().stdout.contains("MESSAGE"));
+}
+
+#[test]
 fn a_letter_about_a_file_closes_for_good_once_its_path_is_loaded() {
     let pipeline = Pipeline::with("");
     pipeline.write("a.csv", csv(0..1));

@@ -59,6 +59,10 @@ impl Arguments {
         };
         let mut options = self.run.selector.request()?.command_options();
         options.arguments.extend(["--set".into(), format!("kafka.brokers={}", kafka.brokers)]);
+        // Only `dev` has a default topic.
+        if let Ok(pipeline) = config.only_pipeline() {
+            options.arguments.extend(["--set".into(), format!("topic='{}'", pipeline.topics.data)]);
+        }
         let daemon = Daemon::new(&config, self.run.once, Some(Box::new(pace)))?
             .listen(&config, options, true)?;
         let reload = || Err(ConfigError("`tailsift dev` cannot reload; restart it".into()));
