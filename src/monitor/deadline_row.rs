@@ -21,6 +21,7 @@ impl DeadlineRow {
     pub(super) fn log_change(&self, pipeline: &str, before: Option<&Self>) {
         let Self { group, deadline, is_missing, .. } = self;
         let group = (!group.is_empty()).then_some(group.as_str());
+        let last_arrival = self.last_arrival.map(tracing::field::display);
         let was_missing = before.is_some_and(|before| before.is_missing);
         let has_passed = before.is_some_and(|before| before.next_deadline <= *deadline);
         if *is_missing && (has_passed || !was_missing) {
@@ -28,10 +29,8 @@ impl DeadlineRow {
                 pipeline,
                 group, "missed the deadline {deadline}: no file has been loaded for it"
             );
-        } else if !is_missing && was_missing {
-            info!(pipeline, group, "met the deadline {deadline} late: a file has been loaded");
-        } else if has_passed {
-            info!(pipeline, group, "met the deadline {deadline}");
+        } else if !is_missing && (has_passed || was_missing) {
+            info!(pipeline, group, last_arrival, "met the deadline {deadline}");
         }
     }
 }

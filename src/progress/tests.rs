@@ -132,3 +132,24 @@ fn a_pipeline_that_ran_without_a_memory_keeps_reading_its_lines_as_lines() {
     assert_eq!(shape_after(&[&first_run], "b.dat"), "lines");
     assert_eq!(shape_after(&[&memory, &first_run], "b.txt"), "csv");
 }
+
+/// Release 0.1.0 takes these for the types of other pipelines, and skips them.
+#[test]
+fn deadlines_and_last_files_keep_their_stored_form() {
+    let time = "2027-01-04T06:00:00Z".parse().unwrap();
+    let checkpoint = DeadlineCheckpoint { deadline: time, met: false, last_arrival: None };
+    let shared = Scope { owner: Owner::Shared, ..node_scope() };
+    let last_file = r#"{"v":1,"arrived":"2027-01-04T06:00:00Z"}"#;
+    let deadline = r#"{"v":1,"deadline":"2027-01-04T06:00:00Z","met":false,"last_arrival":null}"#;
+    for (record, key, value) in [
+        (ProgressRecord::deadline(&shared.pipeline, 7, &checkpoint), "deadline/7", deadline),
+        (ProgressRecord::last_file(&node_scope(), 0, time), "last-file*edge-1/0", last_file),
+        (ProgressRecord::last_file(&shared, 3, time), "last-file**/3", last_file),
+    ] {
+        let key = format!("types/orders*{key}");
+        assert_eq!(record, ProgressRecord { key: key.clone(), value: Some(value.into()) });
+        let state = read([(&*key, Some(value))]).unwrap();
+        assert_eq!(state.last_file, (value == last_file).then_some(time));
+        assert_eq!(state.deadlines.get(&7), (value == deadline).then_some(&checkpoint));
+    }
+}

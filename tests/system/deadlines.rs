@@ -1,6 +1,5 @@
 //! `expect`, and the time of the last file. The unit tests of `deadlines` have the calendar.
 
-use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use serde_json::Value;
 
@@ -8,11 +7,12 @@ use crate::support::{Daemon, Pipeline, Store, csv, eventually, eventually_some, 
 
 const PARTNERS: &str = r"path_pattern = '/(?<partner>p\d)/'";
 
-/// Sets a daily deadline that is a few seconds away, for the partners p1 to p3.
-fn expect_soon(pipeline: &Pipeline, seconds: i64) {
-    let time = TimeZone::UTC.to_datetime(Timestamp::now() + seconds.seconds());
-    let by = time.strftime("%T");
+/// Sets a daily deadline that is a few seconds away, for the partners p1 to p3, and returns it.
+fn expect_soon(pipeline: &Pipeline, seconds: i64) -> Timestamp {
+    let deadline = Timestamp::now() + seconds.seconds();
+    let by = deadline.strftime("%T");
     pipeline.set(&format!("expect = {{ by = '{by}', each.partner = ['p1', 'p2', 'p3'] }}"));
+    deadline
 }
 
 /// Whether the files of p1 to p3 are missing, as soon as the daemon says anything.
@@ -41,7 +41,7 @@ fn only_a_loaded_file_with_records_meets_a_deadline_also_after_a_restart() {
     pipeline.write("p1/a.csv", csv(0..10));
     pipeline.write("p2/empty.csv", csv(0..0));
     pipeline.write("p3/image.csv", b"\x89PNG\r\n\x1a\n\0\0\0\0");
-    expect_soon(&pipeline, 5);
+    expect_soon(&pipeline, 8);
     let mut daemon = pipeline.start();
     await_missing(&daemon, [false, true, true]);
     daemon.await_log("missed the deadline");
@@ -53,15 +53,16 @@ fn only_a_loaded_file_with_records_meets_a_deadline_also_after_a_restart() {
     let daemon = pipeline.start();
     assert_eq!(missing(&daemon), [false, true, true]);
     assert_eq!(status(&daemon)["deadlines"], before["deadlines"]);
+    assert!(!daemon.log().contains("met the deadline"));
     pipeline.write("p2/a.csv", csv(10..20));
     await_missing(&daemon, [false, false, true]);
-    daemon.await_log("late: a file has been loaded");
+    daemon.await_log("met the deadline");
 }
 
 #[test]
 fn a_file_stays_missing_without_its_history_and_a_new_deadline_starts_afresh() {
     let pipeline = Pipeline::with(PARTNERS);
-    expect_soon(&pipeline, 5);
+    expect_soon(&pipeline, 8);
     let mut daemon = pipeline.start();
     await_missing(&daemon, [true; 3]);
     daemon.stop().success();
@@ -70,9 +71,21 @@ fn a_file_stays_missing_without_its_history_and_a_new_deadline_starts_afresh() {
     let mut daemon = pipeline.start();
     assert_eq!(missing(&daemon), [true; 3]);
 
-    expect_soon(&pipeline, -1);
+    expect_soon(&pipeline, -3600);
     daemon.reload();
     await_missing(&daemon, [false; 3]);
+}
+
+#[test]
+fn a_deadline_that_passes_while_no_daemon_runs_is_judged_at_the_next_start() {
+    let pipeline = Pipeline::with(PARTNERS);
+    let deadline = expect_soon(&pipeline, 8);
+    let mut daemon = pipeline.start();
+    missing(&daemon);
+    daemon.kill();
+    pipeline.write("p1/a.csv", csv(0..10));
+    eventually("the deadline to pass", || Timestamp::now() > deadline);
+    await_missing(&pipeline.start(), [false, true, true]);
 }
 
 #[test]
@@ -80,7 +93,7 @@ fn a_file_from_before_expect_was_set_counts() {
     let pipeline = Pipeline::with(PARTNERS);
     pipeline.write("p1/a.csv", csv(0..10));
     pipeline.run_once();
-    expect_soon(&pipeline, 5);
+    expect_soon(&pipeline, 8);
     let mut daemon = pipeline.start();
     await_missing(&daemon, [false, true, true]);
     daemon.kill();
@@ -91,7 +104,7 @@ fn a_file_from_before_expect_was_set_counts() {
 fn a_standby_shows_the_same_before_and_after_it_takes_over() {
     let pipeline = Pipeline::with(&format!("{PARTNERS}\nshared = true"));
     pipeline.write("p1/a.csv", csv(0..10));
-    expect_soon(&pipeline, 5);
+    expect_soon(&pipeline, 8);
     let [mut owner, standby] = Daemon::owner_and_standby(&pipeline);
     await_missing(&owner, [false, true, true]);
     await_missing(&standby, [false, true, true]);
@@ -108,7 +121,7 @@ fn a_standby_shows_the_same_before_and_after_it_takes_over() {
 fn each_instance_knows_the_files_of_every_lane() {
     let store = Store::s3();
     let pipeline = store.pipeline(&format!("{PARTNERS}\nlanes = 2"));
-    expect_soon(&pipeline, 5);
+    expect_soon(&pipeline, 8);
     let daemons = [pipeline.spawn(), pipeline.spawn()];
     eventually("one lane each", || daemons.iter().all(|daemon| daemon.lanes_owned() == 1));
     daemons.iter().for_each(|daemon| await_missing(daemon, [true; 3]));
