@@ -1,5 +1,6 @@
 //! `after` in a directory: setting a file and its marker aside, and what becomes of them then.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -14,6 +15,9 @@ use super::names::to_path;
 use super::tree::Tree;
 use crate::record::FileId;
 use crate::source::{ASIDE_PREFIX, After, Marker, REPORT_SUFFIX, split_path, with_id};
+
+/// One lock for each `rejected_to` folder, which several pipelines may share.
+static REJECTION_LOCKS: Mutex<BTreeMap<String, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
 
 /// Where a file is set aside.
 pub fn hidden_path(path: &str, id: FileId) -> String {
@@ -94,9 +98,19 @@ impl Remover {
         Ok(())
     }
 
+    /// No other file may take the name between the writing of the report and the move.
+    pub fn reject(&self, path: &str, id: FileId, folder: &str, report: &[u8]) -> io::Result<()> {
+        let mut locks = REJECTION_LOCKS.lock().expect("no holder panics");
+        let lock = locks.entry(folder.into()).or_default().clone();
+        drop(locks);
+        let _guard = lock.lock().expect("no holder panics");
+        self.write_report(path, id, folder, report)?;
+        self.dispose(path, id, &After::Move(folder.into()))
+    }
+
     /// Writes `report` beside the name that the file is about to get in `rejected_to`. It has the
     /// file's permissions, since it quotes the file.
-    pub fn write_report(
+    fn write_report(
         &self,
         path: &str,
         id: FileId,

@@ -120,8 +120,7 @@ impl Source for Directory {
         folder: &str,
         report: &[u8],
     ) -> io::Result<()> {
-        self.remover.write_report(path, id, folder, report)?;
-        self.remover.dispose(path, id, &After::Move(folder.into()))
+        self.remover.reject(path, id, folder, report)
     }
 
     fn restore(&self, path: &str, id: FileId, original: Option<Original>) -> io::Result<()> {
