@@ -80,11 +80,11 @@ impl Schedule {
     /// The last deadline that a watch which begins at `start` does not judge. The deadlines of
     /// `every` are at times that nobody chose, so the first one gets a whole interval.
     pub fn last_exempt(&self, start: Timestamp) -> Timestamp {
-        if self.0.iter().all(|rule| matches!(rule, Rule::Every(_))) {
-            self.after(start)
-        } else {
-            self.at_or_before(start)
-        }
+        if self.has_only_intervals() { self.after(start) } else { self.at_or_before(start) }
+    }
+
+    pub fn has_only_intervals(&self) -> bool {
+        self.0.iter().all(|rule| matches!(rule, Rule::Every(_)))
     }
 
     fn around(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {

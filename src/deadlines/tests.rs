@@ -129,6 +129,22 @@ fn a_deadline_before_the_start_is_not_missed() {
 }
 
 #[test]
+fn a_regular_sender_is_back_on_time_one_interval_after_a_gap() {
+    let arrivals = ["01-04T10:05", "01-04T10:35", "01-04T10:50", "01-04T11:05"];
+    for restart in [None, Some("01-04T11:01")] {
+        let up_to = |count| {
+            let mut watch = watch(&[Rule::Every(900)], "01-04T09:50", &arrivals[..count]);
+            if let Some(time) = restart.filter(|_| count > 2) {
+                watch.advance(at(time));
+            }
+            watch
+        };
+        assert!(is_missing(&up_to(1), "01-04T10:30") && is_missing(&up_to(2), "01-04T10:45"));
+        assert!(!is_missing(&up_to(3), "01-04T11:01") && !is_missing(&up_to(4), "01-04T11:16"));
+    }
+}
+
+#[test]
 fn the_rules_of_one_group_each_need_their_own_file() {
     let watch = watch(&[daily("07:00"), daily("19:00")], "01-04T05:00", &["01-04T06:00"]);
     assert!(!is_missing(&watch, "01-04T18:59") && is_missing(&watch, "01-04T19:00"));

@@ -62,7 +62,7 @@ impl Watch {
         let schedule = &self.expectation.schedule;
         let deadline = schedule.before(schedule.at_or_before(now));
         if deadline > self.checkpoint.deadline {
-            let met = self.was_met_in_time(deadline);
+            let met = self.was_met_in_time(deadline) || self.is_back_on_time(deadline);
             self.checkpoint = DeadlineCheckpoint { deadline, met, ..self.checkpoint };
             self.arrivals.retain(|end, _| *end > deadline);
         }
@@ -76,8 +76,17 @@ impl Watch {
                 return true;
             }
             // A file in the first half belongs to the previous deadline if that was missed.
+            if self.is_back_on_time(previous) {
+                return true;
+            }
             deadline = previous;
         }
         self.checkpoint.met
+    }
+
+    /// Nobody chose the times of `every`, so a sender may always come early in the interval. After
+    /// a gap, only its first file counts as late. Otherwise each later one would too.
+    fn is_back_on_time(&self, deadline: Timestamp) -> bool {
+        self.expectation.schedule.has_only_intervals() && self.arrivals.contains_key(&deadline)
     }
 }
