@@ -18,7 +18,10 @@ pub enum Error {
     #[error("{0}")]
     Refused(String),
     /// The broker says the same when it has timed a transaction out.
-    #[error("another process took over the transactional id, or a transaction timed out")]
+    #[error(
+        "another process took over the transactional id, or a transaction timed out; this is \
+         expected after `files rewind`, `files accept`, `schema forget` and `reset`"
+    )]
     Fenced,
     /// A batch of several records was within the topic's limit as tailsift knew it.
     #[error("a broker refused a batch of {bytes} bytes for the topic {topic} as too large")]
