@@ -101,3 +101,27 @@ fn undeclared_text_columns_are_named_as_unchecked() {
         assert_eq!(report["unchecked"]["columns"], expected, "{name} {settings:?}");
     }
 }
+
+#[test]
+fn preview_and_validate_reject_the_files_that_the_daemon_would() {
+    let folder = Folder::new()
+        .with("a_bad.csv", "n,s\nx,a\ny,b\nz\n")
+        .with("b_good.csv", "n,s\n1,a\n2,b\n3,c\n4\n")
+        .with("c_short.csv", "n,s\n1,a\n");
+    let accept = "accept={max_bad='25%',min_records=2}";
+
+    // The type of `n` does not come from the rejected file.
+    let run = folder.preview(&["*.csv"], &[accept]);
+    run.exits(1).publishes(&[r#"{"n":1,"s":"a"}"#, r#"{"n":2,"s":"b"}"#, r#"{"n":3,"s":"c"}"#]);
+    run.logs("a_bad.csv: rejected: the file has 1 bad record in 3, and accept.max_bad is 25%");
+    let kinds = Vec::from_iter(run.dead_letters.iter().map(|letter| &letter["kind"]));
+    assert_eq!(kinds, ["rejected_file", "field_count", "rejected_file"]);
+
+    let report = folder.validate("*.csv", &[accept]);
+    let files = report["by_file"].as_array().unwrap().iter();
+    let files = Vec::from_iter(files.map(|file| json!([file["rejected"], file["dead_lettered"]])));
+    assert_eq!(json!(files), json!([[true, 1], [false, 1], [true, 0]]));
+    let run = folder.run(&["validate", "c_short.csv", "--set", accept]);
+    let verdict = "rejected: the file has 1 record, and accept.min_records is 2";
+    assert!(run.exits(3).stdout.contains(verdict), "{}", run.stdout);
+}

@@ -74,14 +74,16 @@ impl Arguments {
         let mut stats = ColumnStats::default();
         let mut files = Vec::new();
         for input in &inputs {
-            let (format, failure) =
-                match reading.read(input, |reader| reader.column_stats(&mut stats)) {
-                    Ok(format) => (format, None),
-                    Err(error) => {
-                        tracing::error!("{}: {error}", input.path());
-                        (None, Some(error.to_string()))
-                    }
-                };
+            let read = reading.open(input).and_then(|file| {
+                file.read(&reading.context, |reader| reader.column_stats(&mut stats))
+            });
+            let (format, failure) = match read {
+                Ok(format) => (format, None),
+                Err(error) => {
+                    tracing::error!("{}: {error}", input.path());
+                    (None, Some(error.to_string()))
+                }
+            };
             files.push(InferredFile { path: input.path(), format, failure });
         }
         let report = InferReport::new(files, &stats, reading.context.guesses.decisions());

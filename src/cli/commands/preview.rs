@@ -61,33 +61,43 @@ impl Arguments {
         };
         let mut exit = Exit::Done;
         for input in &inputs {
-            let (mut printed, mut bookmark) = (Ok(()), Bookmark::default());
-            let read = reading.read(input, |reader| {
-                while printer.records_left > 0
-                    && printed.is_ok()
-                    && let Some(batch) = reader.next_batch()?
-                {
-                    (printed, bookmark) = (printer.print(&batch), reader.bookmark());
+            let (mut printed, mut bookmark, mut rejection) = (Ok(()), Bookmark::default(), None);
+            let read = reading.open(input).and_then(|file| {
+                rejection = reading.rejection(&file)?;
+                if rejection.is_some() {
+                    return Ok(());
                 }
-                Ok(())
+                file.read(&reading.context, |reader| {
+                    while printer.records_left > 0
+                        && printed.is_ok()
+                        && let Some(batch) = reader.next_batch()?
+                    {
+                        (printed, bookmark) = (printer.print(&batch), reader.bookmark());
+                    }
+                    Ok(())
+                })
             });
             printed?;
+            let path = input.path();
+            let mut file_fault = rejection.map(|reason| {
+                tracing::error!("{path}: rejected: {reason}");
+                exit = Exit::Failed;
+                Fault::new(FaultKind::RejectedFile, reason)
+            });
             if let Err(error) = read {
-                tracing::error!("{}: {error}", input.path());
+                tracing::error!("{path}: {error}");
                 exit = Exit::Failed;
                 match error {
                     ReadError::Halted(..) => break,
-                    ReadError::Unreadable(_) | ReadError::CutShort(_) if printer.writes_json => {
-                        let (origin, reason) =
-                            (reading.origin(input.path()).into(), error.to_string());
-                        printer.print(&reading.context.file_letter(
-                            origin,
-                            &bookmark,
-                            Fault::new(FaultKind::UnreadableFile, reason),
-                        ))?;
+                    ReadError::Unreadable(_) | ReadError::CutShort(_) => {
+                        file_fault = Some(Fault::new(FaultKind::UnreadableFile, error.to_string()));
                     }
                     _ => {}
                 }
+            }
+            if let Some(fault) = file_fault.filter(|_| printer.writes_json) {
+                let origin = reading.origin(path).into();
+                printer.print(&reading.context.file_letter(origin, &bookmark, fault))?;
             }
             if printer.records_left == 0 {
                 break;

@@ -19,6 +19,7 @@ use crate::reader::{
 };
 use crate::record::{FileId, Origin, ReadAt};
 use crate::source::{Directory, Entry, Source, SourceSettings, Spool};
+use crate::tracker::check_file;
 
 /// The options that name the files to read.
 #[derive(Args)]
@@ -44,6 +45,13 @@ pub enum InputFile {
     Stored(Arc<dyn Source>, Entry),
     /// A pipe or a device, or stdin under the name `-`.
     Stream(PathBuf),
+}
+
+/// An input that can be read more than once, even if it is a pipe.
+pub struct OpenInput {
+    file: Arc<dyn ReadAt>,
+    size: u64,
+    request: ReadRequest,
 }
 
 impl Inputs {
@@ -147,15 +155,30 @@ impl InputReader {
         }
     }
 
+    pub fn open(&self, input: &InputFile) -> Result<OpenInput, ReadError> {
+        let (file, size) = input.open()?;
+        Ok(OpenInput { file, size, request: ReadRequest::whole(self.origin(input.path())) })
+    }
+
+    /// The reason why `accept` rejects the file. Only the daemon can tell a duplicate.
+    pub fn rejection(&self, input: &OpenInput) -> Result<Option<String>, ReadError> {
+        let Some(acceptance) = &self.pipeline.accept else { return Ok(None) };
+        let findings = check_file(&self.context, &input.snapshot(), input.request.clone(), |_| {})?;
+        Ok(findings.objection(acceptance))
+    }
+}
+
+impl OpenInput {
     /// Gives `consume` a reader at the start of the file.
     pub fn read<T>(
         &self,
-        input: &InputFile,
+        context: &ReaderContext,
         consume: impl FnOnce(&mut Reader) -> Result<T, ReadError>,
     ) -> Result<T, ReadError> {
-        let (file, size) = input.open()?;
-        let snapshot = Snapshot::new(&*file, size);
-        let request = ReadRequest::whole(self.origin(input.path()));
-        consume(&mut Reader::open(&self.context, &snapshot, request)?)
+        consume(&mut Reader::open(context, &self.snapshot(), self.request.clone())?)
+    }
+
+    fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot::new(&*self.file, self.size)
     }
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::JobContext;
 use crate::progress::{HistoryEntry, HistoryEvent, Position};
-use crate::reader::{BadLine, InferredTypes, ReadError, ReadRequest, Reader, Snapshot};
+use crate::reader::{
+    BadLine, InferredTypes, ReadError, ReadRequest, Reader, ReaderContext, Snapshot,
+};
 use crate::record::{Bookmark, fault_label};
 use crate::tracker::Acceptance;
 
@@ -20,13 +22,13 @@ pub struct Findings {
 }
 
 /// Shows `visit` each bad record.
-pub fn run(
-    context: &JobContext,
+pub fn check_file(
+    context: &ReaderContext,
     snapshot: &Snapshot,
     request: ReadRequest,
     mut visit: impl FnMut(&BadLine),
 ) -> Result<Findings, ReadError> {
-    let (trial, mut end, mut first_bad) = (context.reader_context.trial(), request.bookmark, None);
+    let (trial, mut end, mut first_bad) = (context.trial(), request.bookmark, None);
     let outcome = Reader::open(&trial, snapshot, request).and_then(|mut reader| {
         let outcome = reader.check(|bad| {
             visit(&bad);

@@ -12,6 +12,7 @@ mod turn;
 
 use std::io;
 
+pub use self::check::check_file;
 pub use self::context::{History, JobContext, Removals, Sink};
 pub use self::identify::Identity;
 pub use self::read::{ReadOutcome, has_moved};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{JobContext, Sink, Turn, check};
+use super::{JobContext, Sink, Turn, check_file};
 use crate::format::Input;
 use crate::progress::{FileFailure, FileState, Position};
 use crate::reader::{
@@ -290,7 +290,12 @@ impl Read<'_> {
             return Ok(None);
         }
         file.expect_second_pass();
-        let findings = check::run(self.context, snapshot, self.request(Input::Sealed), |_| {})?;
+        let findings = check_file(
+            &self.context.reader_context,
+            snapshot,
+            self.request(Input::Sealed),
+            |_| {},
+        )?;
         self.ensure_unchanged(file)?;
         // A file that was only touched or renamed has nothing to hold back.
         let has_new_records = findings.end.counts.read() > self.position.bookmark.counts.read();

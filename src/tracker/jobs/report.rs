@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{JobContext, check};
+use super::{JobContext, check_file};
 use crate::progress::Position;
 use crate::reader::{BadLine, ReadError, ReadRequest, Snapshot};
 use crate::record::FaultKind;
@@ -42,7 +42,12 @@ pub fn build(context: &JobContext, file: &Entry, position: &Position) -> io::Res
     let name = position.format_name().clone();
     let request = ReadRequest { name, ..ReadRequest::whole(context.origin(position)) };
     let handle = context.source.open(file)?;
-    let counts = match check::run(context, &Snapshot::new(&*handle, position.size), request, add) {
+    let counts = match check_file(
+        &context.reader_context,
+        &Snapshot::new(&*handle, position.size),
+        request,
+        add,
+    ) {
         Ok(findings) => Some(findings.end.counts),
         // The settings have changed to `on_error = "fail"`, which must not keep the file here.
         Err(ReadError::Halted(..)) => None,

@@ -62,7 +62,9 @@ pub struct FileFindings {
     pub path: Arc<str>,
     #[serde(flatten)]
     pub totals: RecordTotals,
+    /// Why the file cannot be read to its end, or does not pass `accept`.
     pub failure: Option<String>,
+    pub rejected: bool,
     /// The lines of the bad records, until all files together have `MAX_LINES`.
     pub bad_lines: Vec<u64>,
     #[serde(skip)]
@@ -93,7 +95,9 @@ impl Findings {
         self.by_file.push(FileFindings { path, ..FileFindings::default() });
     }
 
-    pub fn end(&mut self, failure: Option<String>) {
+    pub fn end(&mut self, rejection: Option<String>, error: Option<String>) {
+        self.current().rejected = rejection.is_some();
+        let failure = rejection.or(error);
         self.failed_files += u64::from(failure.is_some());
         let file = self.current();
         file.failure = failure;

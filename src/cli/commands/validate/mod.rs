@@ -49,17 +49,23 @@ impl Arguments {
         let mut layouts = Layouts::default();
         for input in &inputs {
             findings.begin(input.path());
-            let read = reading.read(input, |reader| {
-                while let Some(batch) = reader.next_batch()? {
-                    findings.add(&batch);
-                    if let Some(layout) = reader.layout() {
-                        layouts.add(layout);
+            let mut rejection = None;
+            let read = reading.open(input).and_then(|file| {
+                rejection = reading.rejection(&file)?;
+                // The files after a rejected one learn nothing from it.
+                let trial = rejection.is_some().then(|| reading.context.trial());
+                file.read(trial.as_ref().unwrap_or(&reading.context), |reader| {
+                    while let Some(batch) = reader.next_batch()? {
+                        findings.add(&batch);
+                        if let Some(layout) = reader.layout() {
+                            layouts.add(layout);
+                        }
                     }
-                }
-                Ok(())
+                    Ok(())
+                })
             });
             is_incomplete |= matches!(read, Err(ReadError::Io(_) | ReadError::Changed));
-            findings.end(read.err().map(|error| error.to_string()));
+            findings.end(rejection, read.err().map(|error| error.to_string()));
         }
         findings.faults.sort();
         findings.decisions = reading.context.guesses.decisions();
@@ -99,7 +105,8 @@ fn print(findings: &Findings) -> io::Result<()> {
     }
     for file in &findings.by_file {
         if let Some(failure) = &file.failure {
-            terminal::print_line(format_args!("{}: {failure}", file.path))?;
+            let verdict = if file.rejected { "rejected: " } else { "" };
+            terminal::print_line(format_args!("{}: {verdict}{failure}", file.path))?;
         }
     }
     let totals = &findings.totals;
