@@ -12,7 +12,7 @@ from ..report import Result, at_least, at_most, line, median_row, race, table_he
 from ..servers import schema_registry
 from ..settings import Settings
 from ..shapes import DECLARED, NARROW, Shape
-from .dlq import stats_and_replay
+from .dlq import count_and_replay
 from .outputs import KEYED, KEYED_PARTITIONS, avro_settings
 
 FEW_ROWS = 100
@@ -82,7 +82,7 @@ def cells(bench: Bench, registry: str) -> dict[str, Cell]:
         "validate": Cell(NARROW, partial(validate, bench)),
         "infer": Cell(NARROW, partial(infer, bench)),
         "audit": Cell(NARROW, partial(audit, bench)),
-        "dlq replay": Cell(shapes.with_bad_rows(1), lambda i: stats_and_replay(bench, i)[1], 10),
+        "dlq replay": Cell(shapes.with_bad_rows(1), lambda i: count_and_replay(bench, i)[2], 10),
     }
 
 
