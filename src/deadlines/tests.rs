@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::civil::Weekday::{self, Friday, Monday, Thursday, Tuesday, Wednesday};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -7,6 +8,7 @@ use proptest::prelude::*;
 
 use super::*;
 
+const HISTORY: Duration = Duration::from_secs(2 * 24 * 3600);
 const WEEKDAYS: [Weekday; 5] = [Monday, Tuesday, Wednesday, Thursday, Friday];
 
 fn in_berlin(time: &str, days: &[Weekday]) -> Rule {
@@ -27,7 +29,7 @@ fn at(time: &str) -> Timestamp {
 fn watch(rules: &[Rule], start: &str, arrivals: &[&str]) -> Watch {
     let rules = rules.iter().map(|rule| (PathGroup::default(), rule.clone()));
     let mut watch = Watch::begin(Expectation::from_rules(rules).remove(0), at(start));
-    arrivals.iter().for_each(|time| watch.add_arrival(at(time)));
+    arrivals.iter().for_each(|time| watch.add_arrival(at(time), at(time)));
     watch
 }
 
@@ -40,7 +42,7 @@ fn a_file_is_missing_from_the_deadline_until_it_arrives() {
     let mut watch = watch(&[daily("07:00")], "01-04T06:00", &[]);
     assert!(!is_missing(&watch, "01-04T06:59:59.999"));
     assert!(is_missing(&watch, "01-04T07:00"));
-    watch.add_arrival(at("01-04T09:00"));
+    watch.add_arrival(at("01-04T09:00"), at("01-04T09:00"));
     let row = watch.status(at("01-04T09:00"));
     assert!(!row.is_missing);
     assert_eq!((row.deadline, row.next_deadline), (at("01-04T07:00"), at("01-05T07:00")));
@@ -72,9 +74,43 @@ fn a_sender_who_is_late_each_day_is_missed_each_day() {
 #[test]
 fn a_file_that_arrived_in_time_counts_although_it_was_loaded_late() {
     let mut watch = watch(&[daily("07:00")], "01-04T06:00", &["01-04T08:00"]);
-    watch.advance(at("01-04T09:00"));
-    watch.add_arrival(at("01-04T06:59"));
+    watch.advance(at("01-04T09:00"), HISTORY);
+    watch.add_arrival(at("01-04T06:59"), at("01-04T06:59"));
     assert!(!is_missing(&watch, "01-05T07:00"));
+}
+
+#[test]
+fn a_backlog_revises_the_deadlines_of_an_outage_in_any_order_and_across_restarts() {
+    let backlog = ["01-05T18:00", "01-06T18:00", "01-07T18:00", "01-08T18:00"];
+    let restart = at("01-09T12:00");
+    for order in backlog.into_iter().permutations(backlog.len()) {
+        let mut watch = watch(&[daily("07:00")], "01-04T12:00", &["01-04T18:00"]);
+        for loaded in 0..=order.len() {
+            watch = Watch::resume(watch.expectation, watch.checkpoint);
+            watch.add_arrival(at("01-04T18:00"), at("01-04T18:00"));
+            order[..loaded].iter().for_each(|time| watch.add_arrival(at(time), restart));
+            watch.advance(restart, HISTORY);
+            assert_eq!(is_missing(&watch, "01-09T12:00"), loaded < order.len(), "{order:?}");
+        }
+        watch.add_arrival(at("01-09T18:00"), at("01-09T18:00"));
+        assert!(!is_missing(&watch, "01-10T07:00"), "{order:?}");
+    }
+}
+
+#[test]
+fn missed_deadlines_are_closed_before_their_history_expires_or_memory_grows() {
+    let mut late = watch(&[daily("07:00")], "01-04T06:00", &["01-04T08:00", "01-05T08:00"]);
+    late.advance(at("01-06T07:30"), HISTORY);
+    assert_eq!((late.checkpoint.deadline, late.checkpoint.met), (at("01-05T07:00"), false));
+    late.add_arrival(at("01-04T22:00"), at("01-06T07:30"));
+    assert!(!is_missing(&late, "01-06T07:30"));
+
+    let day = |number: i64| at("01-04T09:00") + SignedDuration::from_hours(24 * number);
+    let mut late = watch(&[daily("07:00")], "01-04T06:00", &[]);
+    (0..1500).for_each(|number| late.add_arrival(day(number), day(1500)));
+    late.advance(day(1500), HISTORY);
+    assert_eq!(late.checkpoint.deadline, late.expectation.schedule.before(day(500)));
+    assert!(late.status(day(1500)).is_missing);
 }
 
 #[test]
@@ -135,7 +171,7 @@ fn a_regular_sender_is_back_on_time_one_interval_after_a_gap() {
         let up_to = |count| {
             let mut watch = watch(&[Rule::Every(900)], "01-04T09:50", &arrivals[..count]);
             if let Some(time) = restart.filter(|_| count > 2) {
-                watch.advance(at(time));
+                watch.advance(at(time), HISTORY);
             }
             watch
         };
@@ -153,7 +189,7 @@ fn the_rules_of_one_group_each_need_their_own_file() {
 #[test]
 fn a_file_stays_missing_when_the_history_has_expired() {
     let mut watch = watch(&[daily("07:00")], "01-04T05:00", &["01-04T06:00"]);
-    watch.advance(at("02-01T12:00"));
+    watch.advance(at("02-01T12:00"), HISTORY);
     let row = Watch::resume(watch.expectation, watch.checkpoint).status(at("12-01T12:00"));
     assert!(row.is_missing);
     assert_eq!(row.last_arrival, Some(at("01-04T06:00")));
@@ -180,15 +216,15 @@ proptest! {
         let mut stored = running.checkpoint;
         for step in 0..arrives.len() {
             if arrives[step] {
-                running.add_arrival(time(step));
+                running.add_arrival(time(step), time(step));
             }
-            running.advance(time(step));
+            running.advance(time(step), HISTORY);
             if step == stored_at {
                 stored = running.checkpoint;
             }
             let mut restarted = Watch::resume(running.expectation.clone(), stored);
             let history = (0..=step).rev().filter(|&earlier| arrives[earlier]).map(time);
-            history.for_each(|arrival| restarted.add_arrival(arrival));
+            history.for_each(|arrival| restarted.add_arrival(arrival, arrival));
             prop_assert_eq!(restarted.status(time(step)), running.status(time(step)));
         }
     }

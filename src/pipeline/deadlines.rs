@@ -112,7 +112,7 @@ impl Follower {
             self.load(start)?;
         }
         self.read_history(now)?;
-        self.watches.iter_mut().for_each(|watch| watch.advance(now));
+        self.watches.iter_mut().for_each(|watch| watch.advance(now, self.pipeline.history));
         if Instant::now() >= self.next_store {
             self.store()?;
             self.next_store = Instant::now() + MAX_STORE_INTERVAL.min(self.pipeline.history / 4);
@@ -136,7 +136,7 @@ impl Follower {
             // The pipeline may have run without a history until now, and have today's file.
             for (_, position) in pipeline.stored(|_| true)?.positions() {
                 if let Some(time) = FileRow::from(&position).delivered() {
-                    add_arrival(&mut watches, pipeline, &position.path, time);
+                    add_arrival(&mut watches, pipeline, &position.path, time, start);
                 }
             }
         }
@@ -158,7 +158,7 @@ impl Follower {
                 && entry.counts.read() > 0
             {
                 let time = entry.arrived.unwrap_or(entry.time);
-                add_arrival(&mut self.watches, pipeline, &entry.path, time);
+                add_arrival(&mut self.watches, pipeline, &entry.path, time, entry.time);
             }
             Result::<()>::Ok(())
         })?;
@@ -187,12 +187,18 @@ impl Follower {
     }
 }
 
-fn add_arrival(watches: &mut [Watch], pipeline: &Pipeline, path: &str, time: Timestamp) {
+fn add_arrival(
+    watches: &mut [Watch],
+    pipeline: &Pipeline,
+    path: &str,
+    time: Timestamp,
+    recorded: Timestamp,
+) {
     let path_pattern = pipeline.conversion.path_pattern.as_ref();
     let captures = path_pattern.and_then(|pattern| pattern.captures(path));
     for watch in watches {
         if watch.expectation.group.contains(captures.as_ref()) {
-            watch.add_arrival(time);
+            watch.add_arrival(time, recorded);
         }
     }
 }

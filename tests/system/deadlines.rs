@@ -89,6 +89,28 @@ fn a_deadline_that_passes_while_no_daemon_runs_is_judged_at_the_next_start() {
 }
 
 #[test]
+fn punctual_files_meet_the_deadlines_of_an_outage_once_they_are_loaded() {
+    let pipeline = Pipeline::with("");
+    let start = Timestamp::from_second(Timestamp::now().as_second()).unwrap();
+    let deadlines = [6, 12, 18].map(|seconds| start + seconds.seconds());
+    let rules = deadlines.map(|time| format!("{{ by = '{}' }}", time.strftime("%T")));
+    pipeline.set(&format!("expect = [{}]\ndone_marker = '{{name}}.ok'", rules.join(", ")));
+    let mut daemon = pipeline.start();
+    let missing = |daemon: &Daemon| daemon.metrics().find("expected_files_missing", &[]);
+    eventually_some("the deadlines to be shown", || missing(&daemon));
+    daemon.kill();
+    // Each file comes at the start of its interval.
+    for (id, deadline) in (0..).zip(deadlines) {
+        pipeline.write(&format!("{id}.csv"), csv(id..id + 1));
+        eventually("the deadline to pass", || Timestamp::now() > deadline + 100.milliseconds());
+    }
+    let daemon = pipeline.start();
+    daemon.await_metric("expected_files_missing", &[], 1.0);
+    (0..3).for_each(|id| pipeline.write(&format!("{id}.csv.ok"), ""));
+    eventually("the deadlines to be met", || missing(&daemon) == Some(0.0));
+}
+
+#[test]
 fn a_file_from_before_expect_was_set_counts() {
     let pipeline = Pipeline::with(PARTNERS);
     pipeline.write("p1/a.csv", csv(0..10));
