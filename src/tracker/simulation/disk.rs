@@ -28,6 +28,10 @@ pub enum DiskStep {
     Truncate(String),
     /// Replaces the bytes in place, and restores the modification time.
     Overwrite(String, Data),
+    /// Holds an `Overwrite` back until the file has been read this many times.
+    OverwriteAfterReads(String, Data, u8),
+    /// Applies the `Overwrite` that is still held back.
+    StopWaiting,
     Touch(String),
     CopyTime(String, String),
     SetTime(String, Timestamp),
@@ -98,6 +102,7 @@ pub struct Disk {
     /// The chance that such a call fails.
     pub error_chance: f32,
     writers: BTreeMap<DiskWriter, usize>,
+    held_overwrite: Option<(String, Data, u8)>,
     reuses_inodes: bool,
     random: Rng,
     story: String,
@@ -152,6 +157,7 @@ impl Disk {
             race_chance: 0.0,
             error_chance: 0.0,
             writers: BTreeMap::new(),
+            held_overwrite: None,
             reuses_inodes,
             random,
             story: String::new(),
@@ -178,6 +184,15 @@ impl Disk {
 
     pub fn is_written(&self, node: usize) -> bool {
         self.writers.values().any(|&written| written == node)
+    }
+
+    pub fn before_read(&mut self, node: usize) {
+        match &mut self.held_overwrite {
+            Some((path, ..)) if self.names.get(path) != Some(&node) => {}
+            Some((.., 0)) => self.apply(DiskStep::StopWaiting),
+            Some((.., reads)) => *reads -= 1,
+            None => {}
+        }
     }
 
     /// Plays the script's next step. Pauses and restarts are left to the driver.
@@ -231,6 +246,14 @@ impl Disk {
             }
             DiskStep::Overwrite(path, Data(bytes)) => {
                 self.change_at(&path, |node| node.bytes = bytes)
+            }
+            DiskStep::OverwriteAfterReads(path, data, reads) => {
+                self.held_overwrite = Some((path, data, reads));
+            }
+            DiskStep::StopWaiting => {
+                if let Some((path, data, _)) = self.held_overwrite.take() {
+                    self.apply(DiskStep::Overwrite(path, data));
+                }
             }
             DiskStep::Touch(path) => self.change_at(&path, |node| node.modified = now),
             DiskStep::CopyTime(from, to) => {

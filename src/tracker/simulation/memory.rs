@@ -228,7 +228,9 @@ impl File {
 
 impl ReadAt for File {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.call()?.nodes[self.node].bytes.read_at(buffer, offset)
+        let mut disk = self.call()?;
+        disk.before_read(self.node);
+        disk.nodes[self.node].bytes.read_at(buffer, offset)
     }
 
     fn is_mutable(&self) -> bool {

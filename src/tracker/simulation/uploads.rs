@@ -22,9 +22,14 @@ pub const UPLOADS: &[(&str, WorldOperation)] = &[
 ];
 
 /// These need `accept`.
-pub const BAD_UPLOADS: &[(&str, WorldOperation)] =
-    &[("upload a bad file", World::upload_bad), ("spoil", World::spoil), ("spoil", World::spoil)];
+pub const BAD_UPLOADS: &[(&str, WorldOperation)] = &[
+    ("upload a bad file", World::upload_bad),
+    ("spoil", World::spoil),
+    ("spoil in mid-read", World::spoil_in_mid_read),
+];
 
+/// More than the reader compares between two reads.
+const UNCHANGED_END_BYTES: usize = 1040;
 /// Shorter than any `settle`.
 const SHORT_PAUSE: Duration = Duration::from_secs(3);
 /// Longer than any `settle`.
@@ -153,23 +158,57 @@ impl World {
 
     /// A good file turns into a bad one once it is complete, which may be just after its check.
     fn spoil(&mut self, _: &mut Log) -> Option<()> {
-        if self.scenario.after != After::Keep {
-            return None;
-        }
-        let path = self.new_path();
-        let good = self.new_upload(&path, true);
-        self.model.texts[good.text].is_out_of_reach = true;
-        self.put(&good);
-        self.mark(&path);
+        let PlannedFile { path, bytes: good, .. } = self.upload_to_spoil(0)?;
         self.steps.push(DiskStep::Pause(LONG_PAUSE));
         // Each is one more chance for the daemon to be in the middle of the file.
         self.steps.extend((0..self.random.u8(..8)).map(|_| DiskStep::Remark("wait".into())));
-        let bad = self.new_bad_upload(&path);
+        let mut bad = self.new_bad_upload(&path);
+        // A file that only grows keeps its position, which has an earlier version's acceptance.
+        if self.random.bool() {
+            let header_end = bad.bytes.iter().position(|byte| *byte == b'\n')?;
+            bad.bytes.splice(..=header_end, good);
+        }
         match self.scenario.is_bucket {
             true => self.put(&bad),
             false => self.steps.push(DiskStep::Overwrite(path, Data(bad.bytes))),
         }
         Some(())
+    }
+
+    /// The same between two reads. One byte changes, far from the end, so only the version tells.
+    fn spoil_in_mid_read(&mut self, log: &mut Log) -> Option<()> {
+        if self.scenario.is_bucket {
+            return self.spoil(log);
+        }
+        let PlannedFile { path, mut bytes, text, .. } =
+            self.upload_to_spoil(UNCHANGED_END_BYTES)?;
+        let header_end = bytes.iter().position(|byte| *byte == b'\n')?;
+        bytes[header_end + self.model.texts[text].records[0].len() - 1] = b',';
+        self.model.rejected_files += 1;
+        self.steps.extend([
+            DiskStep::OverwriteAfterReads(path, Data(bytes), self.random.u8(..12)),
+            DiskStep::Pause(LONG_PAUSE),
+            DiskStep::StopWaiting,
+        ]);
+        Some(())
+    }
+
+    /// At least `extra_bytes` follow its first record.
+    fn upload_to_spoil(&mut self, extra_bytes: usize) -> Option<PlannedFile> {
+        if self.scenario.after != After::Keep {
+            return None;
+        }
+        let path = self.new_path();
+        let mut good = self.new_upload(&path, true);
+        let size = good.bytes.len() + extra_bytes;
+        while good.bytes.len() < size {
+            let record = self.new_record();
+            self.add_record(&mut good, record);
+        }
+        self.model.texts[good.text].is_out_of_reach = true;
+        self.put(&good);
+        self.mark(&path);
+        Some(good)
     }
 
     /// Its good records come first. The model does not know them, so none may arrive.
