@@ -39,6 +39,10 @@ fn answer(monitor: &Monitor, find: &FindFiles, uri: &Uri) -> Response {
         url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value).unwrap_or_default()
     };
     let (name, text) = (parameter("pipeline"), parameter("q"));
+    if name.is_empty() {
+        let usage = "the parameter pipeline is needed, as in /files.json?pipeline=NAME&q=TEXT\n";
+        return (StatusCode::BAD_REQUEST, usage).into_response();
+    }
     let pipeline = monitor.pipelines().iter().find(|pipeline| *pipeline.name == *name).cloned();
     let (Some(pipeline), Some(mut found)) = (pipeline, find(&name, &text)) else {
         return (StatusCode::NOT_FOUND, "there is no pipeline of this name\n").into_response();

@@ -271,6 +271,8 @@ fn the_page_finds_positions_and_moved_files(store: &Store) {
     store.put("in/late.csv", csv(60..61));
     assert_eq!(names(&search(&daemon, ".csv", 61))[0], "late.csv");
     assert!(!daemon.answers("/files.json?pipeline=other"));
+    let usage = http().get(daemon.url("/files.json")).send().unwrap().text().unwrap();
+    assert!(usage.contains("pipeline is needed"), "{usage}");
     daemon.terminate();
 
     let without_history = self::pipeline(store, "");
