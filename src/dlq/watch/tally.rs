@@ -97,6 +97,10 @@ mod tests {
             r#"{{"id":"{file:x}:{offset}","pipeline":"p","node":"n","path":"a","line":{offset},
             "offset":{offset},"length":1,"time":"","kind":"later_kind","message":""}}"#
         );
+        add_json(tally, &json);
+    }
+
+    fn add_json(tally: &mut Tally, json: &str) {
         let item = LogItem { offset: 0, key: b"", value: Some(json.as_bytes()), timestamp: None };
         tally.add(&Letter::parse(item).unwrap());
     }
@@ -110,6 +114,19 @@ mod tests {
         let samples = serde_json::to_value(&letters.groups[0].samples).unwrap();
         assert_eq!([&samples[0]["line"], &samples[1]["line"], &samples[2]["line"]], [9, 7, 5]);
         assert!(tally.take_snapshot().is_none());
+    }
+
+    #[test]
+    fn two_rejections_of_one_file_count_apart_although_they_share_an_id() {
+        let mut tally = Tally::default();
+        for reason in ["1 bad record", "2 bad records", "2 bad records"] {
+            let json = format!(
+                r#"{{"id":"1:0","pipeline":"p","node":"n","path":"a","line":1,"offset":0,
+                "length":0,"time":"","kind":"rejected_file","message":"{reason}"}}"#
+            );
+            add_json(&mut tally, &json);
+        }
+        assert_eq!(tally.total, 2);
     }
 
     #[test]
