@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::support::{Pipeline, Store, csv, csv_rows, eventually, unique_name};
+use crate::support::{Pipeline, Store, csv, csv_rows, eventually, open_to_append, unique_name};
 
 fn history_topic(pipeline: &Pipeline) -> String {
     format!("{}.history", pipeline.topic)
@@ -87,6 +88,63 @@ fn old_files_are_counted_and_not_begun_but_one_that_was_begun_is_read_to_its_end
     pipeline.append("old.csv", csv_rows(13..14));
     pipeline.expect_ids((0..6).chain(10..14));
     eventually("the count to fall", || daemon.metrics().sum("files_ignored", &[]) == 0.0);
+}
+
+#[test]
+fn start_at_the_end_passes_over_an_old_file_too() {
+    let pipeline = Pipeline::with("start = 'end'\nignore_older = '1d'");
+    pipeline.write("idle.csv", csv(0..3));
+    let time = SystemTime::now() - Duration::from_secs(2 * 24 * 3600);
+    File::open(pipeline.path("idle.csv")).unwrap().set_modified(time).unwrap();
+    pipeline.run_once();
+    pipeline.append("idle.csv", csv_rows(3..4));
+    pipeline.run_once();
+    pipeline.expect_ids(3..4);
+}
+
+#[test]
+fn a_file_arrives_anew_when_it_is_extended_or_repaired() {
+    let trailer = r"format.trailer = '^END,(?<count>\d+)$'";
+    let counted = |rows, count| format!("{}END,{count}\n", csv(0..rows));
+    let cut = csv(0..3).len() + 1;
+    for (settings, versions) in [
+        ("", vec![csv(0..3), csv(0..5)[..cut].into(), csv(0..5)]),
+        (trailer, vec![counted(3, 3), counted(5, 5)]),
+        (trailer, vec![counted(3, 5), counted(5, 5)]),
+        (trailer, vec![counted(5, 6), counted(5, 5)]),
+    ] {
+        let pipeline = Pipeline::with(&format!("{settings}\nsettle = '200ms'"));
+        pipeline.write("a.csv", &versions[0]);
+        pipeline.tailsift(&["run", "--once"]);
+        let arrived = || pipeline.files()[0]["arrived"].as_str().unwrap().parse::<Timestamp>();
+        let first = arrived().unwrap();
+        // The open file keeps a part of a line from being taken for a record.
+        let writer = open_to_append(&pipeline.path("a.csv"));
+        for version in &versions[1..] {
+            std::fs::write(pipeline.path("a.csv"), version).unwrap();
+            pipeline.tailsift(&["run", "--once"]);
+        }
+        drop(writer);
+        pipeline.run_once();
+        pipeline.expect_ids(0..5);
+        assert!(arrived().unwrap() > first, "{versions:?}");
+    }
+}
+
+#[test]
+fn the_file_that_stopped_the_pipeline_says_so_until_it_is_loaded() {
+    let pipeline = Pipeline::with("accept.max_bad = 1\non_error = 'fail'\nsettle = '200ms'");
+    pipeline.write("a.csv", csv(0..3) + "1,2,3,4,5,6,7,8,9\n");
+    for _ in 0..2 {
+        let log = pipeline.tailsift(&["run", "--once"]).exited_with(1).stderr;
+        assert!(log.contains("line 5") && !log.contains("has not settled"), "{log}");
+        let list = pipeline.tailsift(&["files", "list"]).success().stdout;
+        assert!(list.contains("it stopped the pipeline at line 5"), "{list}");
+    }
+    pipeline.set("on_error = 'dead_letter'");
+    pipeline.run_once();
+    pipeline.expect_ids(0..3);
+    assert_eq!(pipeline.await_state("a.csv", "finished")["error"], Value::Null);
 }
 
 #[test]

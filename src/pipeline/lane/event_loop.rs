@@ -304,7 +304,7 @@ impl EventLoop {
 
     /// Commits what has been read, unless it is committing that failed.
     fn shut_down(mut self, events: &Receiver<Event>, mut outcome: LaneResult) -> RunResult {
-        if self.is_done() {
+        if outcome.is_ok() && self.is_done() {
             for (path, reason) in self.tracker.unfinished() {
                 self.lane.monitor.pipeline.left_unfinished(&path, reason);
             }

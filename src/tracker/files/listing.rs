@@ -69,16 +69,19 @@ impl Listing {
         self.sorts_since.map(|since| since + MAX_SORT_WAIT)
     }
 
-    /// Whether `start = "end"` passes over what a new file holds now.
+    /// Whether `start = "end"` passes over what a new file holds now. It is asked once for a file.
     pub fn skips(&mut self, entry: &Entry) -> bool {
+        self.to_skip.remove(&entry.path) || self.would_skip(entry)
+    }
+
+    pub fn would_skip(&self, entry: &Entry) -> bool {
         let margin =
             if entry.capabilities.has_exact_time { Duration::ZERO } else { MAX_UPLOAD_TIME };
-        self.to_skip.remove(&entry.path)
-            || match self.skipping {
-                Skipping::Nothing => false,
-                Skipping::AllListed => true,
-                Skipping::Before(time) => entry.meta.changed + margin < time,
-            }
+        match self.skipping {
+            Skipping::Nothing => false,
+            Skipping::AllListed => true,
+            Skipping::Before(time) => entry.meta.changed + margin < time,
+        }
     }
 
     pub fn confirm_path(&mut self, path: &str, exists: bool) {

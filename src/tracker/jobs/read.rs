@@ -125,6 +125,9 @@ pub fn run(
         Err(Stop::OutOfTurn) => return ReadOutcome::OutOfTurn,
         Err(Stop::Error(error)) => error,
     };
+    if let ReadError::Halted(..) = error {
+        read.store_halt(&error);
+    }
     let has_moved = has_moved(&error);
     let misses = if state.misses.0 == version { state.misses.1 } else { 0 };
     state.misses = (version, misses.saturating_add(has_moved.into()));
@@ -398,7 +401,8 @@ impl Read<'_> {
     fn take_meta(&mut self, FileMeta { size, version, modified, .. }: FileMeta) {
         let position = &mut self.position;
         let is_written = (size, modified) != (position.size, position.modified);
-        if is_written && !position.has_records() {
+        // A repair may add no record, as when it corrects the trailer.
+        if is_written && (!position.has_records() || position.failure.is_some()) {
             position.arrived = Some(self.state.entry.meta.changed);
         }
         let is_replaced = position.inode != self.state.entry.inode;
@@ -411,6 +415,14 @@ impl Read<'_> {
         position.size = size;
         position.modified = modified;
         position.gone = None;
+    }
+
+    /// Whether the next record begins a new delivery to a file that was loaded or passed over. The
+    /// state alone does not tell, since part of a line or a replaced trailer makes it `tailing`.
+    fn awaits_delivery(&self) -> bool {
+        let Position { state, arrived, loaded, bookmark, .. } = &self.position;
+        let is_loaded = state.has_ended() || loaded.is_some() && arrived <= loaded;
+        self.position.has_records() && (is_loaded || bookmark.counts.read() == 0)
     }
 
     fn request(&self, input: Input) -> ReadRequest {
@@ -462,10 +474,7 @@ impl Read<'_> {
             if self.checked_types.take().is_some_and(|checked| !checked.agrees_with(types)) {
                 return Err(ReadError::Changed.into());
             }
-            if self.position.state.has_ended()
-                && self.position.has_records()
-                && batch.counts.read() > 0
-            {
+            if batch.counts.read() > 0 && self.awaits_delivery() {
                 self.position.arrived = Some(self.state.entry.meta.changed);
             }
             self.position.state = FileState::Reading;
@@ -589,6 +598,19 @@ impl Read<'_> {
             }
             _ => ReadOutcome::Done(completeness.ok()),
         })
+    }
+
+    /// Stores why the file has stopped the pipeline, for `files list`. Nothing else of the position
+    /// changes, so the next run reads the file again.
+    fn store_halt(&mut self, error: &ReadError) {
+        if self.state.skip.is_none() && !self.sent.state.has_ended() {
+            let reason = format!("it stopped the pipeline at {error}");
+            let failure = FileFailure { reason, settings: self.context.settings.revision };
+            self.position = Position { failure: Some(Box::new(failure)), ..self.sent.clone() };
+            self.approval = None;
+            // The lane may be closing already.
+            let _ = self.send(None, None);
+        }
     }
 
     fn send(&mut self, batch: Option<Batch>, event: Option<FileEvent>) -> Result<(), Stop> {

@@ -37,7 +37,10 @@ pub fn listed(tracker: &mut TrackerState, entry: Entry) {
             return consider_packing(tracker, id);
         }
         is_new &= tracker.tracks[id].read_state().is_none();
-    } else if entry.admission.is_selected() && tracker.settings.ignores(&entry, tracker.now) {
+    } else if entry.admission.is_selected()
+        && tracker.settings.ignores(&entry, tracker.now)
+        && !tracker.listing.would_skip(&entry)
+    {
         tracker.listing.ignored_so_far += 1;
         if !may_continue_a_track(tracker, &entry) {
             return;

@@ -231,9 +231,12 @@ fn classify_by_path(tracker: &mut TrackerState, file: UntrackedFile, would_be_re
             return try_by_path(tracker, id, file.entry);
         }
     }
-    if would_be_read && !tracker.settings.ignores(entry, tracker.now) {
+    if would_be_read {
         let skip = tracker.listing.skips(entry).then_some(Skip::Existing(entry.meta.size));
-        begin(tracker, file.entry, skip);
+        // An old file needs its skip stored too, or an append would have all of it read.
+        if skip.is_some() || !tracker.settings.ignores(entry, tracker.now) {
+            begin(tracker, file.entry, skip);
+        }
     }
 }
 
