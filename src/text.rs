@@ -73,6 +73,11 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
+/// A further item in a list of counts, such as ", 3 filtered".
+pub fn unless_zero(number: u64, what: &str) -> String {
+    if number == 0 { String::new() } else { format!(", {} {what}", indicatif::HumanCount(number)) }
+}
+
 /// The present moment in RFC 3339. Its length is fixed, so such times sort as text.
 pub fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())

@@ -41,22 +41,24 @@ def duckdb_and_kcat(file: Input, topic: Topic) -> Usage:
     return measure(duckdb_to_json(file), topic.kcat("-P", *kcat_properties(PRODUCING)))
 
 
-def bento(file: Input, topic: Topic) -> Usage:
-    """Several batches are under way at once, so it does not keep the file's order."""
+def bento(file: Input, topic: Topic, shaping: str = "") -> Usage:
+    """Several batches are under way at once, so it does not keep the file's order.
+
+    `shaping` is Bloblang that runs on the typed record, and must set the metadata `topic`.
+    """
     types = {"id": "int64", "quantity": "int64", "price": "number", "weight": "number"}
     casts = [f"root.{name} = this.{name}.{cast}()" for name, cast in types.items()]
+    mutation = "\n".join([*casts, "root.paid = this.paid.bool()", shaping])
     configuration = {
         "http": {"enabled": False},
         "logger": {"level": "warn"},
         "metrics": {"none": {}},
         "input": {"csv": {"paths": [str(file.source)], "batch_count": 1500}},
-        "pipeline": {
-            "processors": [{"mutation": "\n".join([*casts, "root.paid = this.paid.bool()"])}]
-        },
+        "pipeline": {"processors": [{"mutation": mutation}]},
         "output": {
             "kafka_franz": {
                 "seed_brokers": [topic.brokers],
-                "topic": topic.name,
+                "topic": "${! @topic }" if shaping else topic.name,
                 "compression": "lz4",
                 "max_in_flight": 64,
                 "max_buffered_records": 100_000,

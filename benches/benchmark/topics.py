@@ -117,7 +117,8 @@ def fresh_topic(
 
     topic = Topic(brokers, f"benchmark-{uuid.uuid4().hex[:8]}")
     wanted = [
-        new(topic, partitions, {}),
+        # The rows of `shaping` have times of their own, which are older than the usual retention.
+        new(topic, partitions, {"retention.ms": "-1"}),
         new(topic.dead_letters, 1, {}),
         new(topic.progress, 1, {"cleanup.policy": "compact"}),
     ]

@@ -99,6 +99,7 @@ impl ListedFile {
             published: counts.published,
             dead_lettered: counts.dead_lettered,
             dropped: counts.dropped,
+            filtered: counts.filtered,
             warned: counts.warned,
             modified: entry.modified,
             arrived: entry.arrived,

@@ -9,8 +9,8 @@ use super::source::{ConfigSource, Override};
 use crate::monitor::CommandOptions;
 
 /// These tables and keys can hold a secret.
-const PRIVATE_NAMES: [&str; 5] =
-    ["properties", "store", "schema_registry", "protect_key", "decrypt"];
+const PRIVATE_NAMES: [&str; 6] =
+    ["properties", "store", "schema_registry", "protect_key", "previous_protect_keys", "decrypt"];
 /// The Kafka properties that are known to hold none.
 const PUBLIC_PROPERTIES: [&str; 4] =
     ["security.protocol", "sasl.mechanism", "sasl.mechanisms", "ssl.ca.location"];

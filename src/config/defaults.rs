@@ -9,6 +9,8 @@ use super::place::{Node, Place, written_text};
 
 /// The key in which a pipeline lists the defaults that it does without.
 const IGNORE_KEY: &str = "ignore_defaults";
+/// Merged, two conditions would hold only where both do, which neither of them says.
+const CONDITIONS: [&str; 2] = ["skip_when", "tombstone_when"];
 
 /// Anything that is not a table is left for the deserializer to report.
 pub fn apply<'a>(defaults: &Node<'a>, pipeline: &mut Node<'a>) {
@@ -67,8 +69,9 @@ fn merge<'a>(defaults: DeTable<'a>, own: &mut DeTable<'a>) {
             own.insert(key, default);
             continue;
         };
-        if let (DeValue::Table(defaults), DeValue::Table(own)) =
-            (default.into_inner(), value.get_mut())
+        if !CONDITIONS.contains(&&**key.get_ref())
+            && let (DeValue::Table(defaults), DeValue::Table(own)) =
+                (default.into_inner(), value.get_mut())
         {
             merge(defaults, own);
         }

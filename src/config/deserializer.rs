@@ -34,6 +34,15 @@ pub struct Options(
     #[schemars(with = "BTreeMap<String, serde_json::Value>")] pub BTreeMap<String, String>,
 );
 
+/// A value whose shape no struct describes. It is read from its `Place` afterwards.
+pub struct Unread;
+
+impl<'de> Deserialize<'de> for Unread {
+    fn deserialize<D: de::Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+        Ok(Self)
+    }
+}
+
 pub fn deserialize<T: DeserializeOwned>(place: &Place) -> Result<T> {
     serde_path_to_error::deserialize(Reader::new(place.clone())).map_err(|error| {
         let place = error.path().iter().fold(place.clone(), |place, segment| match segment {

@@ -1,13 +1,16 @@
 //! A dead letter as it is read back from its topic.
 
+use std::borrow::Cow;
 use std::ops::Deref;
 
 use crate::kafka::LogItem;
-use crate::output::AnyDeadLetter;
+use crate::output::{AnyDeadLetter, WrongKey};
+use crate::pipeline::Pipeline;
 use crate::progress::LetterId;
 use crate::record::{FaultKind, FileId};
 
 /// A dead letter from the topic, with its identity and whether it is open.
+#[derive(Clone)]
 pub struct Letter<'a> {
     content: AnyDeadLetter<'a>,
     /// As it is on the topic.
@@ -32,6 +35,15 @@ impl<'a> Letter<'a> {
         };
         let letter_id = LetterId { file, offset, variant };
         Some(Self { content, json, letter_id, sent: item.timestamp, is_open: true })
+    }
+
+    /// This letter with its record in the clear. `json` stays as it is on the topic.
+    pub fn unsealed(&self, pipeline: &Pipeline) -> Result<Cow<'_, Self>, WrongKey> {
+        let mut letter = Cow::Borrowed(self);
+        if self.record_sealed.is_some() {
+            letter.to_mut().content.unseal(pipeline.conversion.schema.protect_key.as_deref())?;
+        }
+        Ok(letter)
     }
 
     /// Nothing for a kind that a later release has added.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Error;
+use crate::reader::TimeLimits;
 
 /// Kafka's default for a topic's `max.message.bytes`.
 pub const USUAL_TOPIC_BYTES: usize = 1_048_588;
@@ -47,8 +48,10 @@ pub struct Topic {
     pub is_compacted: bool,
     /// It has a `compression.type` of its own, so a broker may compress each batch again.
     pub is_recompressed: bool,
-    /// The age at which it deletes a record. Nothing if it does not, or if that is not known.
-    pub retention: Option<Duration>,
+    /// A limit that it does not have, or that is not known, is nothing.
+    pub times: TimeLimits,
+    /// The broker gives each record the time at which it arrives.
+    pub replaces_times: bool,
 }
 
 impl Topic {
@@ -60,7 +63,8 @@ impl Topic {
             max_bytes: USUAL_TOPIC_BYTES,
             is_compacted: true,
             is_recompressed: true,
-            retention: None,
+            times: TimeLimits::default(),
+            replaces_times: false,
         }
     }
 }

@@ -34,6 +34,7 @@ pub struct FileRow {
     pub published: u64,
     pub dead_lettered: u64,
     pub dropped: u64,
+    pub filtered: u64,
     /// Records that were published in spite of a fault.
     pub warned: u64,
     pub modified: Timestamp,
@@ -58,6 +59,7 @@ impl From<&Position> for FileRow {
             published: counts.published,
             dead_lettered: counts.dead_lettered,
             dropped: counts.dropped,
+            filtered: counts.filtered,
             warned: counts.warned,
             modified: position.modified,
             arrived: position.arrived,

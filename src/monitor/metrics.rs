@@ -28,7 +28,10 @@ fn add_pipeline(series: &Series, pipeline: &PipelineMonitor) -> Result<()> {
     let Status { totals, file_stats, lost_bytes, late_files, .. } = &status;
     for (name, help, count) in [
         ("records_read_total", "Records read.", totals.counts.read()),
-        ("records_published_total", "Records sent to the data topic.", totals.counts.published),
+        ("records_published_total", "Records sent to a data topic.", totals.counts.published),
+        ("records_filtered_total", "Records left out by skip_when.", totals.counts.filtered),
+        ("tombstones_total", "Published records without a value.", totals.tombstones),
+        ("schema_changes_total", "Files whose columns differ from before.", totals.schema_changes),
         ("rows_skipped_total", "Rows that are not records.", totals.counts.skipped),
         ("read_bytes_total", "Bytes of input.", totals.bytes),
         ("lost_bytes_total", "Bytes deleted or truncated before they were read.", *lost_bytes),
@@ -38,6 +41,11 @@ fn add_pipeline(series: &Series, pipeline: &PipelineMonitor) -> Result<()> {
         ("source_errors_total", "Failures to list, read, move or delete.", status.source_errors),
     ] {
         series.counters(name, help, &[])?.with_label_values::<&str>(&[]).inc_by(count);
+    }
+    let help = "With routes, the published records of each topic.";
+    let routed = series.counters("records_routed_total", help, &["topic"])?;
+    for (topic, &count) in &status.published_by_topic {
+        routed.with_label_values(&[&**topic]).inc_by(count);
     }
     let by_kind = |name, help, counts: KindCounts| {
         let counters = series.counters(name, help, &["kind"])?;

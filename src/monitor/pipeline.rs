@@ -28,6 +28,8 @@ pub struct PipelineDescription {
     pub name: Arc<str>,
     pub source: String,
     pub topic: String,
+    /// With `routes`: all data topics, in the order of their indexes.
+    pub routed_topics: Vec<Arc<str>>,
     pub dead_letter_topic: String,
 }
 
@@ -37,6 +39,8 @@ pub struct Status {
     pub description: PipelineDescription,
     pub phase: PipelinePhase,
     pub totals: CommitTotals,
+    /// With `routes`: the published records of each topic that the pipeline has had.
+    pub published_by_topic: BTreeMap<Arc<str>, u64>,
     pub file_stats: FileStats,
     pub lanes_owned: usize,
     pub lost_bytes: u64,
@@ -125,6 +129,9 @@ impl PipelineMonitor {
         if status.description.dead_letter_topic != description.dead_letter_topic {
             status.open_letters = LetterCount::Pending;
         }
+        for topic in &description.routed_topics {
+            status.published_by_topic.entry(topic.clone()).or_default();
+        }
         status.description = description;
         status.phase = PipelinePhase::Starting;
     }
@@ -186,13 +193,23 @@ impl PipelineMonitor {
     }
 
     pub fn committed(&self, stats: TransactionStats, duration: Duration) {
-        let TransactionStats { totals, groups, ended, last_file } = stats;
+        let TransactionStats { totals, groups, ended, routed, schema_changes, last_file } = stats;
         let pipeline = &*self.name;
+        for (path, change) in schema_changes {
+            warn!(pipeline, "the columns have changed with {path}: {change}");
+        }
         let has_ended = |error: &mut FileError| ended.iter().any(|file| file.path == error.path);
         self.state().status.file_error.take_if(has_ended);
-        for FileRow { path, state, read, published, dead_lettered, dropped, error, .. } in ended {
+        for FileRow {
+            path, state, read, published, dead_lettered, dropped, filtered, error, ..
+        } in ended
+        {
+            let filtered = Some(filtered).filter(|&count| count > 0);
             match error {
-                None => info!(pipeline, read, published, dead_lettered, dropped, "finished {path}"),
+                None => info!(
+                    pipeline,
+                    read, published, dead_lettered, dropped, filtered, "finished {path}"
+                ),
                 Some(reason) if state == FileState::Rejected => {
                     error!(pipeline, "rejected {path}: {reason}")
                 }
@@ -200,6 +217,10 @@ impl PipelineMonitor {
             }
         }
         let mut state = self.state();
+        let Status { description, published_by_topic, .. } = &mut state.status;
+        for (topic, count) in description.routed_topics.iter().zip(routed) {
+            *published_by_topic.entry(topic.clone()).or_default() += count;
+        }
         state.status.totals += totals;
         state.status.last_commit = Some(Timestamp::now());
         state.status.last_file = state.status.last_file.max(last_file);

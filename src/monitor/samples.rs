@@ -29,6 +29,7 @@ pub struct Sample {
     /// One for each fault.
     messages: Vec<String>,
     excerpt: Excerpt,
+    is_sealed: bool,
     #[serde(skip)]
     is_declared: bool,
 }
@@ -94,6 +95,7 @@ impl Sample {
             time: letter.time.to_string(),
             messages: messages.collect(),
             excerpt: Excerpt::of(letter, letter.reasons().filter_map(|(_, at)| at), EXCERPT_BYTES),
+            is_sealed: letter.record_sealed.is_some(),
             is_declared: false,
         }
     }

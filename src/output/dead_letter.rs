@@ -11,6 +11,11 @@ use crate::record::{
     Batch, DeadLetterMessage, Destination, Fault, FaultKind, Message, Origin, RecordLocation, Span,
     is_default,
 };
+use crate::schema::ProtectKey;
+
+/// The first byte of a sealed record says whether the rest is text.
+const TEXT: u8 = b't';
+const BYTES: u8 = b'b';
 
 /// The layout that a replay needs besides the record. It is opaque here.
 pub type ReplayContext = Box<RawValue>;
@@ -47,6 +52,10 @@ pub struct StoredLetter<'a, Kind: Clone> {
     pub record: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record_base64: Option<String>,
+    /// In place of the two above, for a pipeline with protected columns: the base64 of what
+    /// `ProtectKey::seal` makes of `TEXT` or `BYTES`, followed by the record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record_sealed: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub truncated: bool,
     /// All of them, when there are several.
@@ -62,7 +71,29 @@ impl<Kind: Clone> StoredLetter<'_, Kind> {
         let others = self.faults.iter().skip(1).map(|fault| (&*fault.message, fault.span));
         std::iter::once((&*self.message, self.span)).chain(others)
     }
+
+    /// Puts a sealed record in the clear.
+    pub fn unseal(&mut self, key: Option<&ProtectKey>) -> Result<(), WrongKey> {
+        let Some(sealed) = self.record_sealed.take() else { return Ok(()) };
+        let sealed = BASE64_STANDARD.decode(sealed).unwrap_or_default();
+        match key.and_then(|key| key.open(&self.id, &sealed)).as_deref() {
+            Some([TEXT, text @ ..]) => {
+                self.record = Some(String::from_utf8_lossy(text).into_owned().into())
+            }
+            Some([BYTES, bytes @ ..]) => self.record_base64 = Some(BASE64_STANDARD.encode(bytes)),
+            _ => return Err(WrongKey(self.id.to_string())),
+        }
+        Ok(())
+    }
 }
+
+/// The error for a sealed letter that none of the pipeline's keys opens.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the dead letter {0} was not sealed with this pipeline's protect_key; set the right key, add \
+     the earlier one to previous_protect_keys, or dismiss the dead letter if that key is lost"
+)]
+pub struct WrongKey(String);
 
 /// A record, or a whole file, that is not published.
 #[derive(Debug, Clone, Copy)]
@@ -84,6 +115,8 @@ pub struct DeadLetterWriter {
     pub context: Option<ReplayContext>,
     /// What the dead-letter topic accepts.
     pub max_bytes: usize,
+    /// With a key, records are sealed.
+    pub key: Option<Arc<ProtectKey>>,
 }
 
 impl DeadLetterWriter {
@@ -110,6 +143,7 @@ impl DeadLetterWriter {
             span: fault.span,
             record: None,
             record_base64: None,
+            record_sealed: None,
             truncated: false,
             faults: Cow::Borrowed(if bad.faults.len() > 1 { bad.faults } else { &[] }),
             context: self.context.as_deref(),
@@ -120,9 +154,20 @@ impl DeadLetterWriter {
         let whole = bad.text.map_or(bad.raw.len(), str::len);
         let mut kept = whole.min(self.max_bytes);
         loop {
-            match bad.text {
-                Some(text) => letter.record = Some(text[..text.floor_char_boundary(kept)].into()),
-                None => letter.record_base64 = Some(BASE64_STANDARD.encode(&bad.raw[..kept])),
+            let text = bad.text.map(|text| &text[..text.floor_char_boundary(kept)]);
+            match (&self.key, text) {
+                (None, Some(text)) => letter.record = Some(text.into()),
+                (None, None) => {
+                    letter.record_base64 = Some(BASE64_STANDARD.encode(&bad.raw[..kept]))
+                }
+                (Some(key), _) => {
+                    let content = match text {
+                        Some(text) => [&[TEXT], text.as_bytes()].concat(),
+                        None => [&[BYTES], &bad.raw[..kept]].concat(),
+                    };
+                    letter.record_sealed =
+                        Some(BASE64_STANDARD.encode(key.seal(&letter.id, content)));
+                }
             }
             letter.truncated |= kept < whole || bad.length > bad.raw.len() as u64;
             batch.bytes.truncate(key.range().end);
@@ -138,12 +183,8 @@ impl DeadLetterWriter {
             }
         }
         batch.truncated |= letter.truncated;
-        let message = Message {
-            destination: Destination::DeadLetters,
-            key: Some(key),
-            value: Span::new(key.range().end, batch.bytes.len()),
-            location: bad.location,
-        };
+        let value = Span::new(key.range().end, batch.bytes.len());
+        let message = Message::new(Destination::DeadLetters, Some(key), value, bad.location);
         let other_faults = bad.faults[1..].to_vec();
         batch.dead_letters.push(DeadLetterMessage { message, fault, other_faults });
     }

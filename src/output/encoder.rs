@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use super::schema::OutputSchema;
-use crate::record::Value;
+use crate::record::{Reason, Value};
 
 /// The code that writes the message values of one output, for one list of columns.
 pub trait Encoder: Debug + Send + Sync {
@@ -56,5 +56,5 @@ pub type Rescued = BTreeMap<usize, (Arc<str>, String)>;
 #[derive(Debug)]
 pub struct Unencodable {
     pub index: usize,
-    pub reason: String,
+    pub reason: Reason,
 }

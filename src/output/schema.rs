@@ -140,7 +140,7 @@ impl FieldKind {
             (Type::Boolean, _) => Self::Boolean,
             (Type::Date, _) => Self::Date,
             (Type::Time, _) => Self::Time,
-            (Type::Timestamp, _) if column.zone.is_absent(&column.format) => Self::LocalTimestamp,
+            (Type::Timestamp, _) if column.lacks_zone() => Self::LocalTimestamp,
             (Type::Timestamp, _) => Self::Instant,
             (Type::Json, _) => Self::Json,
         }

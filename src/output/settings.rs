@@ -11,12 +11,11 @@ pub struct Output {
     pub kind: OutputType,
     /// Added to every record, each under its name.
     pub fields: Vec<(String, MetadataField)>,
+    /// All metadata goes into headers.
     pub headers: bool,
     /// The columns of the message key.
     pub key: Vec<String>,
     pub registry: Option<Registry>,
-    /// The Avro schema's id in the registry. It stays 0 where nothing is published.
-    pub schema_id: u32,
     pub registered_time_units: TimeUnits,
 }
 
@@ -42,9 +41,9 @@ impl Output {
             nullable,
             time_unit: None,
         };
-        let columns = columns.into_iter().map(|column| {
+        let columns = columns.into_iter().filter_map(Column::as_published).map(|column| {
             let nullable = !column.rules.required || effects.null_when_required;
-            let kind = FieldKind::of_column(column);
+            let kind = FieldKind::of_column(&column);
             let digits = column.precision.filter(|_| kind.has_clock());
             let time_unit = digits.and_then(TimeUnit::of_digits);
             OutputField { time_unit, ..field(&column.name, kind, nullable) }
@@ -66,11 +65,6 @@ impl Output {
             field.time_unit = field.time_unit.or(registered.copied());
         }
         schema
-    }
-
-    /// Whether good records need their line number, which is not free to count.
-    pub fn shows_lines(&self) -> bool {
-        self.headers || self.fields.iter().any(|(_, source)| *source == MetadataField::Line)
     }
 }
 

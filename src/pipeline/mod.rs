@@ -10,6 +10,7 @@ mod deadlines;
 mod error;
 mod lane;
 mod mode;
+mod named_columns;
 mod overlap;
 pub mod preflight;
 mod rate_limit;

@@ -3,8 +3,8 @@
 
 use anyhow::{Context, anyhow};
 
-use super::Pipeline;
 use super::commit::{check_compaction, check_schema, find_history, without_history};
+use super::{Pipeline, named_columns};
 use crate::kafka::{
     Cluster, Delivery, Error, Operation, Producer, ReadUntil, TopicPurpose, TopicSpec,
 };
@@ -77,8 +77,11 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn
         }
     }
     if let Some(registry) = &pipeline.conversion.output.registry {
-        let result = check_schema(pipeline, registry);
-        report.add(format!("schema registry {registry}"), result);
+        for topic in pipeline.topics.for_records() {
+            let subject = (!pipeline.topics.routed.is_empty()).then(|| format!(", for {topic}"));
+            let name = format!("schema registry {registry}{}", subject.unwrap_or_default());
+            report.add(name, check_schema(pipeline, registry, topic));
+        }
     }
     let name = format!("source {}", pipeline.location.address);
     let source = match source {
@@ -86,6 +89,9 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn
         Err(error) => return report.add(name, Err(error)),
     };
     report.add(name.clone(), files(pipeline, &*source));
+    if let Some(result) = named_columns::check(pipeline, &*source) {
+        report.add("columns".into(), result);
+    }
     if let Some(warning) = source.listing_warning() {
         report.warn(name, warning);
     }
@@ -114,10 +120,15 @@ fn topic(
     let acls = acls(cluster, &operations[..if is_progress { 2 } else { 1 }])?;
     if is_progress {
         pipeline.progress_log().read(state, ReadUntil::Everything)?;
-    } else if name == wanted.data_topic {
+    } else if pipeline.topics.for_records().any(|topic| **topic == *name) {
         check_compaction(pipeline, &found)?;
+        if found.replaces_times && pipeline.conversion.shaping.timestamp.is_some() {
+            risks.push(
+                "it has message.timestamp.type=LogAppendTime, so timestamp has no effect".into(),
+            );
+        }
     }
-    *risks = cluster.risks(wanted)?;
+    risks.extend(cluster.risks(wanted)?);
     Ok(format!("{}, {acls}", count(found.partitions.into(), "partition")))
 }
 

@@ -3,16 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::OtherPipelines;
 use super::overlap::Conflict;
 use crate::deadlines::Expectation;
-use crate::kafka::{self, ProgressLog, ReadUntil, TopicPurpose, TopicSpec, room_within};
+use crate::kafka::{
+    self, Cluster, ProgressLog, ReadUntil, Topic, TopicPurpose, TopicSpec, USUAL_TOPIC_BYTES,
+    in_parallel, room_within,
+};
 use crate::monitor::PipelineDescription;
 use crate::output::{RegistryError, TimeUnits};
 use crate::progress::{Owner, ProgressState, Scope};
-use crate::reader::{ConversionSettings, ErrorPolicy};
+use crate::reader::{ConversionSettings, ErrorPolicy, TimeLimits};
 use crate::source::SourceSettings;
 use crate::tracker::{Acceptance, AgeLimit, FileOrder};
 
@@ -72,6 +76,8 @@ pub enum Order {
 #[derive(Debug, Clone)]
 pub struct TopicSet<T> {
     pub data: T,
+    /// The other topics that `routes` name.
+    pub routed: Vec<T>,
     pub dead_letters: T,
     pub progress: T,
     pub events: Option<T>,
@@ -81,14 +87,19 @@ pub struct TopicSet<T> {
 impl<T> TopicSet<T> {
     /// Each topic, with the setting that names it.
     pub fn with_settings(&self) -> impl Iterator<Item = (&'static str, &T)> {
-        let all = [
-            ("topic", Some(&self.data)),
+        let others = [
             ("dead_letter_topic", Some(&self.dead_letters)),
             ("progress_topic", Some(&self.progress)),
             ("events_topic", self.events.as_ref()),
             ("history_topic", self.history.as_ref()),
         ];
-        all.into_iter().filter_map(|(setting, topic)| Some((setting, topic?)))
+        let others = others.into_iter().filter_map(|(setting, topic)| Some((setting, topic?)));
+        self.for_records().map(|topic| ("topic", topic)).chain(others)
+    }
+
+    /// The data topics, in the order of the indexes that messages have for them.
+    pub fn for_records(&self) -> impl Iterator<Item = &T> + Clone {
+        std::iter::once(&self.data).chain(&self.routed)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
@@ -99,6 +110,7 @@ impl<T> TopicSet<T> {
     pub fn map<'a, U>(&'a self, mut convert: impl FnMut(&'a T) -> U) -> TopicSet<U> {
         TopicSet {
             data: convert(&self.data),
+            routed: self.routed.iter().map(&mut convert).collect(),
             dead_letters: convert(&self.dead_letters),
             progress: convert(&self.progress),
             events: self.events.as_ref().map(&mut convert),
@@ -130,14 +142,16 @@ impl Pipeline {
         let removes = |pipeline: &Self| pipeline.location.removes_files();
         let drops = |Self { conversion, .. }: &Self| {
             [conversion.on_error, conversion.on_violation].contains(&ErrorPolicy::Drop)
+                || conversion.shaping.skip_when.is_some()
         };
         let filters = drops(self)
             || drops(other)
             || self.conversion.format.records != other.conversion.format.records;
+        let is_shared = |topic: &&Arc<str>| other.topics.for_records().contains(topic);
         let consequence = if removes(self) || removes(other) {
             "`after` or rejected_to would move or delete it before both have read it".into()
-        } else if self.topics.data == other.topics.data && !filters {
-            format!("its records would reach {} twice", self.topics.data)
+        } else if let Some(topic) = self.topics.for_records().find(is_shared).filter(|_| !filters) {
+            format!("its records would reach {topic} twice")
         } else {
             return None;
         };
@@ -146,7 +160,9 @@ impl Pipeline {
     }
 
     pub fn description(&self) -> PipelineDescription {
+        let has_routes = !self.conversion.shaping.routes.is_empty();
         PipelineDescription {
+            routed_topics: self.topics.for_records().filter(|_| has_routes).cloned().collect(),
             name: self.name.clone(),
             source: self.location.address.clone(),
             topic: self.topics.data.to_string(),
@@ -235,10 +251,11 @@ impl Pipeline {
     }
 
     pub fn wanted_topics(&self) -> TopicSet<TopicSpec<'_>> {
-        let TopicSet { data, dead_letters, progress, events, history } = &self.topics;
+        let TopicSet { data, routed, dead_letters, progress, events, history } = &self.topics;
         let wanted = |name, purpose| TopicSpec { name, purpose, data_topic: data };
         TopicSet {
             data: wanted(data, TopicPurpose::Records),
+            routed: routed.iter().map(|name| wanted(name, TopicPurpose::Records)).collect(),
             dead_letters: wanted(dead_letters, TopicPurpose::DeadLetters),
             progress: wanted(progress, TopicPurpose::Progress { lanes: self.lanes }),
             history: history
@@ -250,22 +267,58 @@ impl Pipeline {
 
     /// The time units that the pipeline's fields keep, because they are registered already.
     pub fn registered_time_units(&self) -> Result<TimeUnits, RegistryError> {
-        match &self.conversion.output.registry {
-            Some(registry) => registry.time_units(&self.topics.data, &self.conversion.table(&[])),
-            None => Ok(TimeUnits::new()),
+        let mut all = TimeUnits::new();
+        let Some(registry) = &self.conversion.output.registry else { return Ok(all) };
+        let table = self.conversion.table(&[]);
+        for topic in self.topics.for_records() {
+            for (name, unit) in registry.time_units(topic, &table)? {
+                if all.insert(name.clone(), unit).is_some_and(|other| other != unit) {
+                    let reason = format!(
+                        "{name} has another unit of time there than for the pipeline's other \
+                         topics; set the column's precision"
+                    );
+                    return Err(RegistryError::Refused {
+                        subject: format!("{topic}-value"),
+                        reason,
+                    });
+                }
+            }
         }
+        Ok(all)
     }
 
-    /// The conversion settings for topics that take batches of these sizes.
-    pub fn conversion_within(
+    /// The conversion settings for the topics as they are. The usual limits hold for a data topic
+    /// that is not among those `found`.
+    pub fn conversion_for<'a>(
         &self,
-        data_bytes: usize,
-        dead_letter_bytes: usize,
+        found: impl IntoIterator<Item = &'a Topic>,
     ) -> ConversionSettings {
         let mut conversion = self.conversion.clone();
-        conversion.limits.record_bytes =
-            room_within(data_bytes).min(self.max_record_bytes.unwrap_or(usize::MAX));
-        conversion.limits.dead_letter_bytes = room_within(dead_letter_bytes);
+        let max_record_bytes = self.max_record_bytes.unwrap_or(usize::MAX);
+        for topic in &mut conversion.topics {
+            topic.max_bytes = self.max_record_bytes.unwrap_or(room_within(USUAL_TOPIC_BYTES));
+        }
+        for found in found {
+            let room = room_within(found.max_bytes);
+            if let Some(topic) = conversion.topics.iter_mut().find(|topic| topic.name == found.name)
+            {
+                topic.max_bytes = room.min(max_record_bytes);
+                topic.requires_key = found.is_compacted;
+                topic.times =
+                    if found.replaces_times { TimeLimits::default() } else { found.times };
+            } else if found.name == self.topics.dead_letters {
+                conversion.limits.dead_letter_bytes = room;
+            } else if found.name == self.topics.progress {
+                conversion.limits.position_bytes = room;
+            }
+        }
         conversion
+    }
+
+    /// Those of the data topics that exist.
+    pub fn find_data_topics(&self) -> Result<Vec<Topic>, kafka::Error> {
+        let cluster = Cluster::connect(&self.kafka)?;
+        let found = in_parallel(self.wanted_topics().for_records(), |spec| cluster.find(*spec))?;
+        Ok(found.into_iter().flatten().collect())
     }
 }

@@ -40,7 +40,8 @@ impl Packer {
             (position.arrived.map(time), position.loaded.map(time)),
             (position.replaces.map(|id| id.0), position.checked, position.accepted_version),
             (pack_cursor(cursor), &position.earlier_versions),
-            (counts.published, counts.dead_lettered, counts.dropped, counts.skipped, counts.warned),
+            (counts.published, counts.dead_lettered, counts.dropped, counts.filtered),
+            (counts.skipped, counts.warned),
             (fingerprint, restart, announced),
             (position.bookmark.uncounted, position.bookmark.last_record_end.map(record_end)),
         );
@@ -82,7 +83,8 @@ impl PackedPosition {
             (arrived, loaded),
             (replaces, checked, accepted_version),
             (cursor, earlier_versions),
-            (published, dead_lettered, dropped, skipped, warned),
+            (published, dead_lettered, dropped, filtered),
+            (skipped, warned),
             (fingerprint, restart, announced),
             (has_uncounted_records, last_record_end),
         ) = postcard::from_bytes(&self.bytes).expect("pack wrote these bytes");
@@ -92,7 +94,7 @@ impl PackedPosition {
             fingerprint,
             announced,
         };
-        let counts = Counts { published, dead_lettered, dropped, skipped, warned };
+        let counts = Counts { published, dead_lettered, dropped, filtered, skipped, warned };
         Position {
             id: FileId(id),
             path,
@@ -158,7 +160,14 @@ mod tests {
         let Bookmark { cursor, fingerprint, counts, restart, announced, .. } =
             &mut position.bookmark;
         fingerprint.update(&[b'\n'; 9000]);
-        *counts = Counts { published: 8, dead_lettered: 9, dropped: 10, skipped: 11, warned: 7 };
+        *counts = Counts {
+            published: 8,
+            dead_lettered: 9,
+            dropped: 10,
+            filtered: 6,
+            skipped: 11,
+            warned: 7,
+        };
         (cursor.offset, cursor.lines, cursor.after_cr, cursor.nesting.depth) = (12, 13, true, 14);
         (restart.stored, *announced) = (15, Some(16));
         position.bookmark.uncounted = true;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Position, ResolvedLetters};
 use crate::format::FormatMemory;
-use crate::record::{ContentId, FileId, is_default};
+use crate::record::{ContentId, FileColumns, FileId, is_default};
 use crate::schema::Inferred;
 
 const VERSION: u32 = 1;
@@ -55,6 +55,8 @@ pub enum ProgressKey {
     Deadline(Arc<str>, u64),
     /// The `LastFile` of a lane.
     LastFile(Scope, u16),
+    /// The `FileColumns` that a lane has seen last.
+    LastColumns(Scope, u16),
 }
 
 /// The word of `files accept` that this content, at this path, is published without passing
@@ -237,6 +239,10 @@ impl ProgressRecord {
         Self::new(&ProgressKey::LastFile(scope.clone(), lane), &LastFile { arrived })
     }
 
+    pub fn last_columns(scope: &Scope, lane: u16, columns: &FileColumns) -> Self {
+        Self::new(&ProgressKey::LastColumns(scope.clone(), lane), columns)
+    }
+
     pub fn approval(pipeline: &Arc<str>, id: FileId, body: &Approval) -> Self {
         Self::new(&ProgressKey::Approval(pipeline.clone(), id), &Optional { optional: true, body })
     }
@@ -282,12 +288,15 @@ pub(super) fn is_optional(value: &[u8]) -> bool {
     serde_json::from_slice(value).is_ok_and(|Flag { optional }| optional)
 }
 
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if let Self::Node(node) = self { node } else { "*" })
+    }
+}
+
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.owner {
-            Owner::Node(node) => write!(f, "{}/{node}", self.pipeline),
-            Owner::Shared => write!(f, "{}/*", self.pipeline),
-        }
+        write!(f, "{}/{}", self.pipeline, self.owner)
     }
 }
 
@@ -307,8 +316,10 @@ impl fmt::Display for ProgressKey {
             // pipeline's name has a star.
             Self::Deadline(pipeline, id) => write!(f, "types/{pipeline}*deadline/{id}"),
             Self::LastFile(Scope { pipeline, owner }, lane) => {
-                let owner = if let Owner::Node(node) = owner { node } else { "*" };
                 write!(f, "types/{pipeline}*last-file*{owner}/{lane}")
+            }
+            Self::LastColumns(Scope { pipeline, owner }, lane) => {
+                write!(f, "types/{pipeline}*last-columns*{owner}/{lane}")
             }
         }
     }
@@ -328,7 +339,8 @@ impl ProgressKey {
             | Self::Resolved(..)
             | Self::Approval(..)
             | Self::Deadline(..)
-            | Self::LastFile(..) => None,
+            | Self::LastFile(..)
+            | Self::LastColumns(..) => None,
         }
     }
 
@@ -350,6 +362,9 @@ impl ProgressKey {
                 [pipeline, "deadline"] => Self::Deadline(pipeline.into(), number.parse().ok()?),
                 [pipeline, "last-file", owner] => {
                     Self::LastFile(scope(pipeline, owner), number.parse().ok()?)
+                }
+                [pipeline, "last-columns", owner] => {
+                    Self::LastColumns(scope(pipeline, owner), number.parse().ok()?)
                 }
                 _ => Self::InferredTypes(name.into(), number.parse().ok()?),
             },

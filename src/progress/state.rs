@@ -14,7 +14,7 @@ use super::{
     ResolvedLetters, Scope, UnreadableRecord,
 };
 use crate::format::FormatMemory;
-use crate::record::FileId;
+use crate::record::{FileColumns, FileId};
 
 type Wanted = Box<dyn Fn(&Scope, FileId) -> bool + Send>;
 
@@ -43,6 +43,8 @@ pub struct ProgressState {
     pub deadlines: HashMap<u64, DeadlineCheckpoint>,
     /// When the last file with records arrived, in any lane.
     pub last_file: Option<Timestamp>,
+    /// The columns that each lane has seen last.
+    pub last_columns: HashMap<(Scope, u16), FileColumns>,
     /// Nothing unless they were asked for, since there can be many.
     pub resolved: Option<BTreeMap<u64, ResolvedLetters>>,
     packer: Packer,
@@ -131,6 +133,11 @@ impl ProgressState {
             }
             (ProgressKey::LastFile(scope, _), Some(value)) if scope.pipeline == self.pipeline => {
                 self.last_file = self.last_file.max(Some(decode::<LastFile>(value)?.arrived));
+            }
+            (ProgressKey::LastColumns(scope, lane), Some(value))
+                if self.wants(&scope, FileId(lane.into())) =>
+            {
+                self.last_columns.insert((scope, lane), decode(value)?);
             }
             (ProgressKey::Rewound(_, id), Some(value)) => {
                 decode::<IgnoredAny>(value)?;

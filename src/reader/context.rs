@@ -62,7 +62,8 @@ impl ReaderContext {
 
     pub(super) fn cutter(&self, plan: &FilePlan) -> Cutter {
         let origin = plan.origin();
-        let names_bytes = plan.binding.as_ref().map_or(0, |binding| binding.encoder.fixed_bytes());
+        let names_bytes =
+            plan.binding.as_ref().map_or(0, |binding| binding.encoder(0).fixed_bytes());
         let max_frames =
             (EXPANSION_BYTES / (DEAD_LETTER_BYTES + origin.path.len() + names_bytes)).max(1);
         let framer = plan.layout.framer(&self.conversion.format, &self.conversion.schema);
@@ -78,7 +79,7 @@ impl ReaderContext {
         let faults = &[fault];
         let max_bytes = self.conversion.limits.dead_letter_bytes;
         let bad = BadRecord { location, length: 0, raw: &[], text: Some(""), faults };
-        DeadLetterWriter { origin, context: None, max_bytes }.add(bad, &mut batch);
+        DeadLetterWriter { origin, context: None, max_bytes, key: None }.add(bad, &mut batch);
         batch
     }
 }

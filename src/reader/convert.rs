@@ -10,14 +10,12 @@ use super::faults::{Faults, Ruling, WHOLE_RECORD};
 use super::plan::FilePlan;
 use super::settings::{ConversionSettings, ErrorPolicy};
 use super::stages::{Stage, stages};
-use super::typed_row::{MixedDates, Scratch, TypedRow};
+use super::typed_row::{Action, MixedDates, Scratch, TypedRow};
 use crate::format::{Guess, RowKind};
 use crate::output::{BadRecord, OutputRecord, OutputType, Unencodable};
 use crate::record::{Batch, Destination, Fault, FaultKind, Message, RecordLocation, Span};
 use crate::schema::ParseBuffers;
 
-/// Room for the headers of a message, apart from the path and the node.
-const HEADER_BYTES: usize = 200;
 /// Room for a last record that is written before it is known to stay, so that the buffer need not
 /// double for it.
 const SPARE_BYTES: usize = 4096;
@@ -64,7 +62,7 @@ pub fn add_announced(earlier: Option<u64>, later: Option<u64>) -> Option<u64> {
 pub enum ReplayResult {
     /// It became these of the batch's messages.
     Published(Range<usize>),
-    /// It is not a record, but a comment, a trailer or the like.
+    /// It is filtered, or it is not a record but a comment, a trailer or the like.
     Skipped,
     /// Nothing of it is among the batch's messages.
     Failed(Fault),
@@ -77,6 +75,15 @@ pub fn convert(plan: &FilePlan, block: &Block) -> Result<Converted, Interruption
     let batch = &mut converted.batch;
     batch.counts.published = batch.messages.len() as u64;
     batch.counts.dead_lettered = batch.dead_letters.len() as u64;
+    let ConversionSettings { shaping, topics, .. } = &*plan.conversion;
+    if shaping.tombstone_when.is_some() {
+        batch.tombstones =
+            batch.messages.iter().filter(|message| message.is_tombstone).count() as u64;
+    }
+    if !shaping.routes.is_empty() {
+        batch.published_by_topic = vec![0; topics.len()];
+        batch.messages.iter().for_each(|message| batch.published_by_topic[message.topic()] += 1);
+    }
     Ok(converted)
 }
 
@@ -142,6 +149,7 @@ pub fn convert_each(
 /// What became of one frame.
 enum Outcome {
     NotARecord,
+    Filtered,
     /// Its message is the last of the batch. The record may still have faults.
     Encoded,
     /// The record has a fault that leaves nothing to publish.
@@ -151,7 +159,7 @@ enum Outcome {
 struct Converter<'a> {
     plan: &'a FilePlan,
     decoder: RowDecoder<'a>,
-    stages: Vec<Box<dyn Stage>>,
+    stages: Vec<Box<dyn Stage + 'a>>,
     output: Converted,
     faults: Faults,
     column_buffers: Vec<ParseBuffers>,
@@ -162,33 +170,26 @@ struct Converter<'a> {
     /// Nothing is published, so a message is written only if that could show a fault.
     only_checks: bool,
     shows_lines: bool,
-    /// The limit for a key and a value together.
-    max_message_bytes: usize,
+    /// What the headers add to a message's size, apart from the values in the batch.
+    header_bytes: usize,
 }
 
 impl<'a> Converter<'a> {
     /// The batch has room for the messages of `block`.
     fn new(plan: &'a FilePlan, block: &Block) -> Self {
-        let (ConversionSettings { output, limits, .. }, origin) =
-            (&*plan.conversion, plan.origin());
         let fixed_bytes = plan
             .binding
             .as_ref()
-            .map_or(0, |binding| binding.encoder.fixed_bytes() + binding.slots.len());
-        let mut batch = Batch::new(origin.clone());
+            .map_or(0, |binding| binding.encoder(0).fixed_bytes() + binding.slots.len());
+        let mut batch = Batch::new(plan.origin().clone());
         batch.bytes.reserve(block.bytes.len() + block.frames.len() * fixed_bytes + SPARE_BYTES);
         batch.messages.reserve(block.frames.len());
         batch.counts.skipped = block.skipped;
-        let header_bytes = if output.headers {
-            HEADER_BYTES + 2 * origin.path.len() + origin.node.len()
-        } else {
-            0
-        };
         let stages = stages(&plan.conversion);
         Self {
             plan,
             decoder: RowDecoder::new(plan),
-            keeps_json: plan.keeps_json() && !stages.iter().any(|stage| stage.uses_values()),
+            keeps_json: plan.keeps_json() && !stages.iter().any(|stage| stage.needs_all_values()),
             only_checks: false,
             stages,
             output: batch.into(),
@@ -196,8 +197,8 @@ impl<'a> Converter<'a> {
             column_buffers: Vec::new(),
             scratch: Scratch::default(),
             arena: Bump::new(),
-            shows_lines: output.shows_lines(),
-            max_message_bytes: limits.record_bytes.saturating_sub(header_bytes),
+            shows_lines: plan.conversion.shows_lines(),
+            header_bytes: plan.conversion.header_bytes(plan.origin()),
         }
     }
 
@@ -220,6 +221,7 @@ impl<'a> Converter<'a> {
                     self.output.batch.counts.skipped += 1;
                     continue;
                 }
+                Outcome::Filtered => self.output.batch.counts.filtered += 1,
                 Outcome::Encoded if self.faults.is_empty() => {}
                 outcome => {
                     let location = block_text.location(&record);
@@ -256,30 +258,26 @@ impl<'a> Converter<'a> {
             }
             Err(fault) => return Ok(self.bad_record(fault)),
         }
-        let out = &mut self.output.batch.bytes;
-        let start = out.len();
-        if self.keeps_json {
-            out.extend_from_slice(if output.kind == OutputType::Raw {
-                raw
-            } else {
-                text.as_bytes()
-            });
-        }
-        let value = Span::new(start, out.len());
-        let mut message = Message { destination: Destination::Data, key: None, value, location };
-        if needs_fields {
-            self.convert_fields(text, raw, &mut message)?;
-        }
-        Ok(self.check_limits(message, text))
+        let written = if output.kind == OutputType::Raw { raw } else { text.as_bytes() };
+        let message = match needs_fields {
+            true => self.convert_fields(text, written, location)?,
+            false => {
+                let value = append(written, &mut self.output.batch.bytes);
+                Some(Message::new(Destination::Data(0), None, value, location))
+            }
+        };
+        Ok(message.map_or(Outcome::Filtered, |message| self.check_limits(message, text)))
     }
 
+    /// `written` is the record as it is published if nothing changes it. A filtered record gives
+    /// no message.
     #[inline]
     fn convert_fields(
         &mut self,
         text: &str,
-        raw: &[u8],
-        message: &mut Message,
-    ) -> Result<(), Interruption> {
+        written: &[u8],
+        location: RecordLocation,
+    ) -> Result<Option<Message>, Interruption> {
         let decoded = self.decoder.decoded(text);
         if decoded.is_undecided() {
             return Err(Interruption::Undecided);
@@ -291,45 +289,57 @@ impl<'a> Converter<'a> {
             decoded,
             values: bumpalo::collections::Vec::with_capacity_in(value_count, &self.arena),
             key: None,
-            destination: message.destination,
-            location: message.location,
+            action: Action::Publish,
+            topic: 0,
+            timestamp: None,
+            headers: &[],
+            location,
             time,
             faults: &mut self.faults,
             scratch: &mut self.scratch,
             arena: &self.arena,
         };
-        if !self.keeps_json
-            && let Err(MixedDates(slot)) = row.parse_fields(&mut self.column_buffers)
-        {
+        if self.keeps_json {
+            row.take_inputs();
+        } else if let Err(MixedDates(slot)) = row.parse_fields(&mut self.column_buffers) {
             return Err(mixed_dates(self.plan, &decoded.binding.slots[slot].column.name));
         }
-        self.stages.iter().for_each(|stage| stage.apply(&mut row));
-        let needs_no_encoding =
-            self.keeps_json || self.only_checks && surely_fits(&row, raw, self.max_message_bytes);
-        if !needs_no_encoding {
-            encode(&mut row, raw, out);
+        for stage in &self.stages {
+            stage.apply(&mut row);
+            if row.action == Action::Skip {
+                return Ok(None);
+            }
         }
-        let value_end = out.len();
-        message.value = Span::new(message.value.range().start, value_end);
-        message.destination = row.destination;
-        message.key = row.key.map(|key| {
-            out.extend_from_slice(key);
-            Span::new(value_end, out.len())
-        });
-        Ok(())
+        let start = out.len();
+        match row.action {
+            Action::Tombstone => {}
+            _ if self.keeps_json => out.extend_from_slice(written),
+            _ if self.only_checks && surely_fits(&row, written, self.header_bytes) => {}
+            _ => encode(&mut row, written, out),
+        }
+        let value = Span::new(start, out.len());
+        let key = row.key.map(|key| append(key, out));
+        let mut message = Message::new(Destination::Data(row.topic), key, value, location);
+        message.is_tombstone = row.action == Action::Tombstone;
+        message.set_time(row.timestamp);
+        if !row.headers.is_empty() {
+            message.header_bytes = append(row.headers, out).range().len() as u32;
+        }
+        Ok(Some(message))
     }
 
-    /// Checks that the topic accepts `message`, which ends the batch's buffer.
+    /// Checks that its topic accepts `message`.
     #[inline]
     fn check_limits(&mut self, message: Message, text: &str) -> Outcome {
-        if message.key.is_none() && self.plan.conversion.limits.requires_key {
-            return self.missing_key(text);
+        let topic = &self.plan.conversion.topics[message.topic()];
+        if message.key.is_none() && (topic.requires_key || message.is_tombstone) {
+            return self.missing_key(text, message.is_tombstone);
         }
-        let size = self.output.batch.bytes.len() - message.value.range().start;
-        if size > self.max_message_bytes {
+        let (size, max_bytes) = (message.size(), topic.max_bytes.saturating_sub(self.header_bytes));
+        if size > max_bytes {
             let reason = format!(
-                "the message would be {size} bytes, and max_record_bytes or the topic allows {}{}",
-                self.max_message_bytes,
+                "the message would be {size} bytes, and max_record_bytes or the topic allows \
+                 {max_bytes}{}",
                 self.plan.remedy_for_size()
             );
             return self.bad_record(Fault::new(FaultKind::TooLarge, reason));
@@ -346,7 +356,7 @@ impl<'a> Converter<'a> {
     }
 
     #[cold]
-    fn missing_key(&mut self, text: &str) -> Outcome {
+    fn missing_key(&mut self, text: &str, is_tombstone: bool) -> Outcome {
         // An earlier fault may be the reason why the record has no key.
         if !self.faults.allow_publishing() {
             return Outcome::Bad;
@@ -357,8 +367,11 @@ impl<'a> Converter<'a> {
             (Fault::new(kind, "the topic is compacted, so each record needs a key; set key"), None)
         } else {
             let decoded = self.decoder.decoded(text);
-            let slot = &decoded.binding.key[0];
-            let reason = "a value is required, since this is the key and the topic is compacted";
+            let slot = &decoded.binding.slots[decoded.binding.key[0]];
+            let reason = match is_tombstone {
+                true => "a valid value is required, since this is the key of a tombstone",
+                false => "a value is required, since this is the key and the topic is compacted",
+            };
             (Fault::in_column(kind, &slot.column.name, reason), decoded.span(slot.from))
         };
         self.faults.add(WHOLE_RECORD, fault, on_violation.without_publishing(), field);
@@ -380,6 +393,10 @@ impl<'a> Converter<'a> {
         if let Fault { column: Some(name), is_declared, .. } = &mut faults[0] {
             let columns = &self.plan.conversion.schema.columns;
             *is_declared = columns.iter().any(|column| column.name == *name);
+        }
+        // A row whose fields have shifted can have a protected value in any column.
+        if self.plan.dead_letters.key.is_some() {
+            faults.iter_mut().for_each(Fault::hide_value);
         }
         if self.only_checks {
             self.output.bad_lines.push(BadLine { line: location.line, faults: faults.clone() });
@@ -411,23 +428,39 @@ impl<'a> Converter<'a> {
     }
 }
 
+#[inline(always)]
+fn append(bytes: &[u8], out: &mut Vec<u8>) -> Span {
+    out.extend_from_slice(bytes);
+    Span::new(out.len() - bytes.len(), out.len())
+}
+
 /// Goes on after a value that the output cannot hold, so that all faults are found.
 #[inline]
 fn encode(row: &mut TypedRow, raw: &[u8], out: &mut Vec<u8>) {
-    let mut next = 0;
+    let (binding, mut next) = (row.decoded.binding, 0);
     loop {
-        let record = OutputRecord { values: &row.values, rescued: &row.faults.rescued, raw };
-        let encoded = row.decoded.binding.encoder.encode(&record, next, out);
+        let encoded = binding.encoder(row.topic).encode(&output_record(row, raw), next, out);
         let Err(Unencodable { index, reason }) = encoded else { return };
-        next = if row.add_encoding_fault(index, &reason) { index } else { index + 1 };
+        let slot = binding.published.as_ref().map_or(index, |slots| slots[index]);
+        next = if row.add_encoding_fault(slot, reason) { index } else { index + 1 };
     }
 }
 
+#[inline(always)]
+fn output_record<'a>(row: &'a TypedRow, raw: &'a [u8]) -> OutputRecord<'a> {
+    let values = match &row.decoded.binding.published {
+        None => &row.values[..],
+        Some(slots) => row.arena.alloc_slice_fill_iter(slots.iter().map(|&slot| row.values[slot])),
+    };
+    OutputRecord { values, rescued: &row.faults.rescued, raw }
+}
+
 #[inline]
-fn surely_fits(row: &TypedRow, raw: &[u8], max_bytes: usize) -> bool {
-    let record = OutputRecord { values: &row.values, rescued: &row.faults.rescued, raw };
-    let value_bytes = row.decoded.binding.encoder.max_bytes(&record);
-    value_bytes.is_some_and(|bytes| bytes + row.key.map_or(0, <[u8]>::len) <= max_bytes)
+fn surely_fits(row: &TypedRow, raw: &[u8], header_bytes: usize) -> bool {
+    let value_bytes = row.decoded.binding.encoder(row.topic).max_bytes(&output_record(row, raw));
+    let other_bytes = row.key.map_or(0, <[u8]>::len) + row.headers.len() + header_bytes;
+    let max_bytes = row.decoded.plan.conversion.topics[usize::from(row.topic)].max_bytes;
+    value_bytes.is_some_and(|bytes| bytes + other_bytes <= max_bytes)
 }
 
 /// The new layout applies from the block's first frame: the dates above have not been published

@@ -14,6 +14,7 @@ pub const WHOLE_RECORD: usize = usize::MAX;
 pub struct Faults {
     /// The key is the column's index and a serial number, so the order of the steps does not show.
     entries: BTreeMap<(usize, usize), (Fault, ErrorPolicy)>,
+    serial: usize,
     pub rescued: Rescued,
 }
 
@@ -26,8 +27,16 @@ pub struct Ruling {
 
 impl Faults {
     #[cold]
-    pub fn add(&mut self, column: usize, fault: Fault, policy: ErrorPolicy, span: Option<Span>) {
-        self.entries.insert((column, self.entries.len()), (Fault { span, ..fault }, policy));
+    pub fn add(
+        &mut self,
+        column: usize,
+        mut fault: Fault,
+        policy: ErrorPolicy,
+        span: Option<Span>,
+    ) {
+        fault.span = span;
+        self.serial += 1;
+        self.entries.insert((column, self.serial), (fault, policy));
     }
 
     #[inline]
@@ -38,8 +47,19 @@ impl Faults {
     /// The policy for the last fault of a column, if the column has a fault.
     #[inline]
     pub fn policy_in(&self, column: usize) -> Option<ErrorPolicy> {
+        if self.is_empty() {
+            return None;
+        }
         let mut entries = self.entries.range((column, 0)..=(column, usize::MAX));
         entries.next_back().map(|(_, (_, policy))| *policy)
+    }
+
+    /// Forgets the faults of all columns but the `kept` ones.
+    pub fn retain(&mut self, kept: &[usize]) {
+        if !self.is_empty() {
+            self.entries.retain(|(column, _), _| kept.contains(column));
+            self.rescued.clear();
+        }
     }
 
     pub fn allow_publishing(&self) -> bool {

@@ -3,12 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::blocks::{Block, BlockReader, Cutter};
 use super::context::{EXPANSION_BYTES, ReaderContext};
 use super::convert::{BadLine, Converted, LastRecord, add_announced, check, convert, skip};
-use super::decode::Interruption;
+use super::decode::{Interruption, RowDecoder};
 use super::error::ReadError;
 use super::inference::{ColumnStats, SAMPLE_BYTES, SAMPLE_RECORDS, collect_stats};
+use super::json_keys::{ProtectedKeySearch, columns_in};
 use super::plan::FilePlan;
 use super::pool::Task;
 use super::settings::ConversionSettings;
@@ -77,6 +80,8 @@ pub struct Reader<'a> {
     lesson: Option<FormatMemory>,
     /// The next block begins with a row that has changed the layout.
     has_new_layout: bool,
+    /// No batch has told of the file's columns yet, or of those of its latest header.
+    has_new_columns: bool,
     /// Until the bookmark moves from here, a layout that was just found does not go with it.
     detected_at: Option<Bookmark>,
 }
@@ -141,7 +146,7 @@ impl<'a> Reader<'a> {
         {
             context.guesses.report(path, &Guess::PathPattern);
         }
-        Ok(Self {
+        let mut reader = Self {
             context,
             request,
             blocks,
@@ -153,8 +158,30 @@ impl<'a> Reader<'a> {
             skipped,
             lesson,
             has_new_layout: false,
+            has_new_columns: detected_at.is_some(),
             detected_at,
-        })
+        };
+        if detected_at.is_some() {
+            reader.find_protected_keys()?;
+        }
+        Ok(reader)
+    }
+
+    fn find_protected_keys(&mut self) -> Result<(), ReadError> {
+        let Some((_, plan)) = &self.cutter_and_plan else { return Ok(()) };
+        let (plan, mut search, mut bytes) = (plan.clone(), ProtectedKeySearch::new(plan), 0);
+        while !search.is_done()
+            && bytes < SAMPLE_BYTES
+            && let Some(block) = self.read_block()
+        {
+            search.add(&plan, &block);
+            bytes += block.bytes.len();
+            self.waiting.push_back(block);
+        }
+        // An error may have hidden the records that have the keys.
+        search
+            .finish(&plan)
+            .map_err(|reason| self.failure.take().unwrap_or(ReadError::Unreadable(reason)))
     }
 
     /// The place after the last batch that was given out.
@@ -192,6 +219,23 @@ impl<'a> Reader<'a> {
             checked.bad_lines.into_iter().for_each(&mut visit);
         }
         Ok(())
+    }
+
+    /// The columns that the records of the first block have, under their names in the settings.
+    pub fn first_columns(&mut self) -> Vec<Arc<str>> {
+        let mut names = Vec::new();
+        if let Some(block) = self.waiting.pop_front().or_else(|| self.read_block())
+            && let Some((_, plan)) = &self.cutter_and_plan
+        {
+            let mut seen = HashSet::default();
+            // A new header ends the sample.
+            let _ = RowDecoder::new(plan).visit(&block, usize::MAX, |row| {
+                let present = row.binding.slots.iter().filter(|slot| !slot.is_missing());
+                let present = present.map(|slot| slot.column.name.clone());
+                names.extend(present.filter(|name| seen.insert(name.clone())));
+            });
+        }
+        names
     }
 
     /// Adds all records to `total` instead of converting them, and gives the file's layout.
@@ -316,6 +360,7 @@ impl<'a> Reader<'a> {
             .for_each(|guess| self.context.guesses.report(&self.request.origin.path, guess));
         *plan = Arc::new(self.context.plan(&layout, &self.request.origin)?);
         self.request.layout = Some(Arc::new(layout));
+        self.has_new_columns |= !matches!(guess, Some(Guess::MixedDates(_)));
         self.has_new_layout = true;
         self.waiting.push_front(block);
         Ok(())
@@ -353,6 +398,13 @@ impl<'a> Reader<'a> {
         let batch = &mut converted.batch;
         batch.counts.skipped += std::mem::take(&mut self.skipped);
         batch.input_bytes = block.end.fingerprint.length - before.fingerprint.length;
+        if let Some((_, plan)) = self.cutter_and_plan.as_ref().filter(|_| self.has_new_columns) {
+            batch.columns = match &plan.binding {
+                Some(binding) => binding.header.clone(),
+                None => columns_in(plan, block).map(Arc::new),
+            };
+            self.has_new_columns = batch.columns.is_none() && plan.binding.is_none();
+        }
         // A file whose end is written again resumes at its last record, but the layout would not go
         // back with it. So a new header counts as a record here.
         let header = LastRecord { index: 0, announced: None };

@@ -19,11 +19,13 @@ mod file;
 #[cfg(test)]
 mod generated;
 mod inference;
+mod json_keys;
 mod plan;
 mod pool;
 #[cfg(test)]
 mod properties;
 mod settings;
+mod shaping;
 mod stages;
 mod typed_row;
 mod unwrap;
@@ -35,5 +37,6 @@ pub use error::ReadError;
 pub use file::{ReadRequest, Reader};
 pub use inference::{ColumnStats, Decision, Guesses, InferredTypes, TypeStore};
 pub use pool::{Task, ThreadPool};
-pub use settings::{ConversionSettings, ErrorPolicy, SizeLimits};
+pub use settings::{ConversionSettings, DataTopic, ErrorPolicy, SizeLimits, TimeLimits};
+pub use shaping::{Condition, HeaderSource, InputIndex, NamedColumn, Route, Shaping, TemplatePart};
 pub use unwrap::{CompareDepth, Comparison, Snapshot, begins_with, compare, cover, head};

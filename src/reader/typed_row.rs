@@ -6,7 +6,8 @@ use super::decode::DecodedRow;
 use super::faults::Faults;
 use super::plan::Slot;
 use super::settings::ErrorPolicy;
-use crate::record::{Destination, Fault, FaultKind, Field, RecordLocation, Value};
+use super::shaping::InputIndex;
+use crate::record::{Fault, FaultKind, Field, Reason, RecordLocation, Value};
 use crate::schema::{self, ParseBuffers, TypeMismatch};
 
 /// One record on its way from the decoder to the encoder.
@@ -15,7 +16,13 @@ pub struct TypedRow<'a> {
     /// One value for each slot of the binding. A stage may change them, or add more.
     pub values: bumpalo::collections::Vec<'a, Value<'a>>,
     pub key: Option<&'a [u8]>,
-    pub destination: Destination,
+    pub action: Action,
+    /// The index of its topic among the pipeline's data topics.
+    pub topic: u16,
+    /// The message's time, in milliseconds since 1970.
+    pub timestamp: Option<i64>,
+    /// What `write_header` wrote for it.
+    pub headers: &'a [u8],
     pub location: RecordLocation,
     /// When the record was read, in RFC 3339.
     pub time: &'a str,
@@ -23,6 +30,15 @@ pub struct TypedRow<'a> {
     pub scratch: &'a mut Scratch,
     /// Holds whatever a stage makes, until the next record.
     pub arena: &'a Bump,
+}
+
+/// What is published for a record, unless it is bad.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Publish,
+    Tombstone,
+    /// No further stage sees it.
+    Skip,
 }
 
 /// Buffers that any stage may use while it runs.
@@ -53,6 +69,52 @@ impl<'a> TypedRow<'a> {
         Ok(())
     }
 
+    /// Fills only the values that the key and the shaping name, for JSON that is published as it
+    /// was written. Its columns have no types.
+    #[inline]
+    pub fn take_inputs(&mut self) {
+        let binding = self.decoded.binding;
+        self.values.resize(binding.slots.len(), Value::Null);
+        for &index in binding.key.iter().chain(&binding.inputs) {
+            if let Field::Json(json) = self.decoded.field(binding.slots[index].from)
+                && json != "null"
+            {
+                self.values[index] = Value::Json(json);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn slot_of(&self, InputIndex(input): InputIndex) -> usize {
+        self.decoded.binding.inputs[input]
+    }
+
+    /// The value at `index`. A JSON string, number or boolean has the type that it has in JSON.
+    #[inline]
+    pub fn scalar(&mut self, index: usize) -> Value<'a> {
+        match self.values[index] {
+            value @ Value::Json(_) => schema::json::scalar(value, &mut self.scratch.text)
+                .map_text(|text| self.arena.alloc_str(text)),
+            value => value,
+        }
+    }
+
+    /// What a message may show of the value at `index`, which has not been protected yet.
+    #[inline]
+    pub fn protected(&mut self, index: usize) -> Value<'a> {
+        let value = self.scalar(index);
+        let Some(how) = self.decoded.binding.slots[index].column.protect else { return value };
+        let key = self.decoded.plan.conversion.schema.protect_key.as_ref();
+        let protect = |text| key?.protect(how, text, self.arena.alloc([0; _]));
+        value.text().and_then(protect).map_or(Value::Null, Value::Text)
+    }
+
+    /// Whether the column at `index` has lost its value to a fault.
+    #[inline]
+    pub fn is_faulty(&self, index: usize) -> bool {
+        self.faults.policy_in(index).is_some_and(|policy| policy != ErrorPolicy::Warn)
+    }
+
     #[cold]
     fn push_mismatch(&mut self, slot: &Slot) -> Result<(), MixedDates> {
         let (plan, index) = (self.decoded.plan, self.values.len());
@@ -61,19 +123,19 @@ impl<'a> TypedRow<'a> {
             return Err(MixedDates(index));
         }
         self.values.push(Value::Null);
-        self.add_fault(index, FaultKind::TypeMismatch, &slot.column.explain(&text, &plan.syntax));
+        self.add_fault(index, FaultKind::TypeMismatch, slot.column.explain(&text, &plan.syntax));
         Ok(())
     }
 
     /// Reports a fault in the slot at `index`. The value stays only under `warn`, so one that
     /// is never published cannot make the message too large.
     #[cold]
-    pub fn add_fault(&mut self, index: usize, kind: FaultKind, reason: &str) {
+    pub fn add_fault(&mut self, index: usize, kind: FaultKind, reason: Reason) {
         let Slot { column, from, .. } = &self.decoded.binding.slots[index];
         let policy = self.decoded.plan.conversion.policy_for(kind);
         let fault = Fault::in_column(kind, &column.name, reason);
         self.faults.add(index, fault, policy, self.decoded.span(*from));
-        if policy == ErrorPolicy::Permissive {
+        if policy == ErrorPolicy::Permissive && !column.is_withheld() {
             let text = unquoted(self.decoded.field(*from));
             self.faults.rescued.insert(index, (column.name.clone(), text));
         }
@@ -85,7 +147,7 @@ impl<'a> TypedRow<'a> {
     /// Reports that the output cannot hold the value at `index`. Returns whether the encoder
     /// should try null in its place.
     #[cold]
-    pub fn add_encoding_fault(&mut self, index: usize, reason: &str) -> bool {
+    pub fn add_encoding_fault(&mut self, index: usize, reason: Reason) -> bool {
         let DecodedRow { plan, binding, .. } = self.decoded;
         let (kind, settings) = (FaultKind::TypeMismatch, &plan.conversion);
         let name = match (binding.slots.get(index), self.faults.policy_in(index)) {
@@ -105,7 +167,7 @@ impl<'a> TypedRow<'a> {
 }
 
 /// A field's text, without JSON's quoting.
-pub fn unquoted(field: Field) -> String {
+fn unquoted(field: Field) -> String {
     match field {
         Field::Absent => String::new(),
         Field::Text(text) => text.into(),

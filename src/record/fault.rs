@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumCount, EnumString, IntoStaticStr, VariantArray};
 
 use super::Span;
+use crate::text::quote;
 
 /// The class of a fault. The names are stored in dead letters, and are labels of metrics.
 #[derive(
@@ -64,15 +65,52 @@ pub struct Fault<Kind = FaultKind> {
     /// Where the offending field is in the record's text, if it stands there as it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub span: Option<Span>,
+    /// The part of the message that quotes the record.
+    #[serde(skip)]
+    quoted: Option<Span>,
+}
+
+/// The words for a fault. A value from a file gets into them only through `quoting`, so that it can
+/// be taken out again.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Reason {
+    text: String,
+    quoted: Option<Span>,
+}
+
+impl Reason {
+    pub fn quoting(before: &str, value: &str, after: &str) -> Self {
+        let value = quote(value);
+        let quoted = Some(Span::new(before.len(), before.len() + value.len()));
+        Self { text: [before, &value, after].concat(), quoted }
+    }
+}
+
+impl<T: Into<String>> From<T> for Reason {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), quoted: None }
+    }
 }
 
 impl Fault {
-    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self { kind, column: None, is_declared: false, message: message.into(), span: None }
+    pub fn new(kind: FaultKind, reason: impl Into<Reason>) -> Self {
+        let Reason { text: message, quoted } = reason.into();
+        Self { kind, column: None, is_declared: false, message, span: None, quoted }
     }
 
-    pub fn in_column(kind: FaultKind, column: &Arc<str>, reason: &str) -> Self {
-        Self { column: Some(column.clone()), ..Self::new(kind, [column, ": ", reason].concat()) }
+    pub fn in_column(kind: FaultKind, column: &Arc<str>, reason: impl Into<Reason>) -> Self {
+        let Reason { text, quoted } = reason.into();
+        let message = [column, ": ", &text].concat();
+        let shift = message.len() - text.len();
+        let quoted = quoted.map(Span::range).map(|at| Span::new(at.start + shift, at.end + shift));
+        Self { column: Some(column.clone()), quoted, ..Self::new(kind, message) }
+    }
+
+    /// Takes the record's value out of the message.
+    pub fn hide_value(&mut self) {
+        if let Some(quoted) = self.quoted.take() {
+            self.message.replace_range(quoted.range(), "[hidden]");
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod batch;
 mod bookmark;
+mod columns;
 mod fault;
 mod fault_groups;
 mod fingerprint;
@@ -9,9 +10,12 @@ mod origin;
 mod read_at;
 mod value;
 
-pub use batch::{Batch, Counts, DeadLetterMessage, Destination, Message, Span};
+pub use batch::{
+    Batch, Counts, DeadLetterMessage, Destination, Message, Span, add_each, write_header,
+};
 pub use bookmark::{Bookmark, Cursor, Nesting, RecordEnd, RestartPoint};
-pub use fault::{Fault, FaultKind, KindCounts, fault_label};
+pub use columns::{ColumnChange, FileColumns};
+pub use fault::{Fault, FaultKind, KindCounts, Reason, fault_label};
 pub use fault_groups::{FaultGroup, FaultGroups};
 pub use fingerprint::{ContentId, Fingerprint};
 pub use origin::{FileId, MetadataField, Origin, RecordLocation};

@@ -1,24 +1,34 @@
 //! A column: how it turns a field into a value, and how it explains a field that does not fit.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use itertools::Itertools;
+use strum::VariantArray;
 
 use super::number::{self, Notation, NotationSource, NumberParts};
 use super::syntax::{Type, ValueSyntax, trim};
 use super::temporal::{self, DateFormat, Zone};
-use super::{ColumnRules, Spelling, json};
-use crate::record::{Field, Value};
-use crate::text::{quote, steers_terminal};
+use super::{ColumnRules, Protection, Spelling, json};
+use crate::record::{Field, Reason, Value};
+use crate::text::steers_terminal;
 
 /// A declared or inferred column: its name, its type and its rules.
 #[derive(Debug, Clone, Default)]
 pub struct Column {
     pub name: Arc<str>,
-    /// The name in the file, if it is another.
-    pub from: Option<String>,
+    /// Its other names in files. The first that a file has is taken.
+    pub from: Vec<String>,
+    /// The constant or the template that it is made from, as it was written. No file then has it.
+    pub value: Option<String>,
+    /// It is read, and not published.
+    pub drop: bool,
+    pub protect: Option<Protection>,
     /// Without a type, text stays text and JSON stays as it is.
     pub kind: Option<Type>,
     pub format: DateFormat,
+    /// The rest of a list of formats.
+    pub other_formats: Vec<DateFormat>,
     pub zone: Zone,
     pub precision: Option<u32>,
     pub scale: Option<u32>,
@@ -50,8 +60,52 @@ impl Column {
         Self { name: name.into(), kind, ..Self::default() }
     }
 
+    /// A column with a type, and no other setting.
+    pub fn plain(kind: Type) -> &'static Self {
+        static ALL: LazyLock<Vec<Column>> = LazyLock::new(|| {
+            Type::VARIANTS.iter().map(|&kind| Column::named("", Some(kind))).collect()
+        });
+        &ALL[kind as usize]
+    }
+
+    /// The names under which a file may have it, in the order in which they are tried.
+    pub fn names_in_file(&self) -> impl Iterator<Item = &str> {
+        let own = self.value.is_none().then_some(&*self.name);
+        self.from.iter().map(String::as_str).chain(own)
+    }
+
+    /// Its name in a file that has no names of its own.
     pub fn name_in_file(&self) -> &str {
-        self.from.as_deref().unwrap_or(&self.name)
+        self.from.first().map_or(&self.name, |name| name)
+    }
+
+    pub fn is_published(&self) -> bool {
+        !self.drop && self.protect != Some(Protection::Drop)
+    }
+
+    /// Whether no message may have its values as they are.
+    pub fn is_withheld(&self) -> bool {
+        self.drop || self.protect.is_some()
+    }
+
+    /// The column as a message has it.
+    pub fn as_published(&self) -> Option<Cow<'_, Self>> {
+        self.is_published().then(|| match self.protect {
+            None => Cow::Borrowed(self),
+            Some(_) => Cow::Owned(Self {
+                rules: self.rules.clone(),
+                ..Self::named(&self.name, Some(Type::String))
+            }),
+        })
+    }
+
+    pub fn formats(&self) -> impl Iterator<Item = &DateFormat> {
+        std::iter::once(&self.format).chain(&self.other_formats)
+    }
+
+    /// Whether the settings say that its timestamps come out without a zone.
+    pub fn lacks_zone(&self) -> bool {
+        self.formats().all(|format| self.zone.is_absent(format))
     }
 
     #[inline(always)]
@@ -75,7 +129,8 @@ impl Column {
         })
     }
 
-    fn published<'a>(&self, text: &'a str) -> Value<'a> {
+    /// The value of a text that is written as the column's values are published.
+    pub fn published<'a>(&self, text: &'a str) -> Value<'a> {
         match self.kind {
             None | Some(Type::String) => Value::Text(text),
             Some(Type::Integer | Type::Number | Type::Decimal) => Value::Number(text),
@@ -127,17 +182,54 @@ impl Column {
                 _ => self.rewrite_number(text, kind, notation, out).map(Value::Number),
             },
             Type::Boolean => self.boolean(text).map(Value::Boolean),
-            Type::Timestamp if let Zone::Named(zone) = &self.zone => {
-                temporal::parse_in_zone(text, &self.format, zone, out).map(Value::Temporal)
+            Type::Date | Type::Time | Type::Timestamp if self.other_formats.is_empty() => {
+                self.read_time(text, kind, &self.format, out).map(Value::Temporal)
             }
             Type::Date | Type::Time | Type::Timestamp => {
-                let parsed = temporal::parse(text, kind, &self.format, out);
-                parsed.filter(|_| self.spelling.is_clear_date(text)).map(Value::Temporal)
+                self.read_time_in_all_formats(text, kind, out).ok().flatten().map(Value::Temporal)
             }
             Type::Json => {
                 json::check(text).ok().map(|()| Value::Json(json::on_one_line(text, out)))
             }
         }
+    }
+
+    #[inline(always)]
+    fn read_time<'a>(
+        &self,
+        text: &'a str,
+        kind: Type,
+        format: &DateFormat,
+        out: &'a mut String,
+    ) -> Option<&'a str> {
+        match &self.zone {
+            Zone::Named(zone) if kind == Type::Timestamp => {
+                temporal::parse_in_zone(text, format, zone, out)
+            }
+            _ => temporal::parse(text, kind, format, out)
+                .filter(|_| self.spelling.is_clear_date(text)),
+        }
+    }
+
+    /// Fails with two formats that read `text` differently.
+    fn read_time_in_all_formats<'a>(
+        &self,
+        text: &str,
+        kind: Type,
+        out: &'a mut String,
+    ) -> Result<Option<&'a str>, [&DateFormat; 2]> {
+        let (mut first, mut buffer) = (None, String::new());
+        for format in self.formats() {
+            match (first, self.read_time(text, kind, format, &mut buffer)) {
+                (None, Some(time)) => {
+                    time.clone_into(out);
+                    first = Some(format);
+                }
+                (Some(first), Some(time)) if time != out => return Err([first, format]),
+                _ => {}
+            }
+        }
+        Ok(first.map(|_| out.as_str()))
     }
 
     /// Whether a mismatch shows that its file has day and month in the other order than was
@@ -223,8 +315,17 @@ impl Column {
     }
 
     /// Why `text` is a mismatch, and what would fix that.
-    pub fn explain(&self, text: &str, syntax: &ValueSyntax) -> String {
+    pub fn explain(&self, text: &str, syntax: &ValueSyntax) -> Reason {
         let kind = self.kind.unwrap_or(Type::String);
+        if !self.other_formats.is_empty()
+            && let Err([one, other]) =
+                self.read_time_in_all_formats(trim(text), kind, &mut String::new())
+        {
+            let doubt = format!(
+                " is one {kind} as {one}, and another as {other}; keep one of those formats"
+            );
+            return Reason::quoting("", text, &doubt);
+        }
         let expected: Cow<str> = match (kind, &self.format, self.precision.zip(self.scale)) {
             (Type::Integer, ..) => "an integer".into(),
             (Type::Json, ..) => "JSON".into(),
@@ -235,46 +336,71 @@ impl Column {
             (Type::Date | Type::Time | Type::Timestamp, format, _)
                 if *format != DateFormat::YearFirst =>
             {
-                format!("a {kind} as {format}").into()
+                format!("a {kind} as {}", self.formats().format(" or ")).into()
             }
             _ => ["a ", kind.into()].concat().into(),
         };
-        let mut reason = ["expected ", &expected, ", found ", &quote(text)].concat();
+        Reason::quoting(
+            &["expected ", &expected, ", found "].concat(),
+            text,
+            &self.hint(text, syntax),
+        )
+    }
+
+    /// What follows a mismatched `text` in its message.
+    fn hint(&self, text: &str, syntax: &ValueSyntax) -> Cow<'static, str> {
+        let kind = self.kind.unwrap_or(Type::String);
         let is_amount = matches!(kind, Type::Integer | Type::Number | Type::Decimal);
+        let fits =
+            |format| temporal::parse(text.trim(), kind, format, &mut String::new()).is_some();
         if is_amount
             && number::is_numeric(text.trim())
             && (NumberParts::parse(text.trim(), syntax.notation).is_none()
                 || !self.spelling.is_clear_number(text.trim(), syntax.notation))
         {
-            reason.push_str("; set format.decimal to the file's decimal separator");
-        } else if matches!(self.zone, Zone::Named(_))
-            && temporal::parse(text.trim(), kind, &self.format, &mut String::new()).is_some()
-        {
-            reason.push_str(", which the clocks in the column's time_zone skipped or showed twice");
+            "; set format.decimal to the file's decimal separator".into()
+        } else if matches!(self.zone, Zone::Named(_)) && self.formats().any(fits) {
+            ", which the clocks in the column's time_zone skipped or showed twice".into()
         } else if !self.spelling.is_clear_date(text.trim()) {
             let declaration = self.declaration();
-            reason += &format!(
+            format!(
                 "; day and month cannot be told apart in this file, and {declaration} in columns \
                  would set their order"
-            );
+            )
+            .into()
         } else if self.inferred {
             let name = toml_string(&self.name);
             let remedy = ", type = \"string\" } in columns would take any text";
-            reason = [&reason, "; the type was inferred, and { name = ", &name, remedy].concat();
+            ["; the type was inferred, and { name = ", &name, remedy].concat().into()
         } else if matches!(kind, Type::Date | Type::Timestamp)
             && self.format == DateFormat::YearFirst
             && text.contains(|c: char| c.is_ascii_digit())
             && !text.trim().get(..5).is_some_and(is_year_and_separator)
         {
-            reason.push_str("; if the year does not come first, set the column's format");
+            "; if the year does not come first, set the column's format".into()
+        } else {
+            "".into()
         }
-        reason
+    }
+
+    /// The formats that were set or inferred, for people.
+    pub fn shown_format(&self) -> Option<String> {
+        Some(self.format_names().join(", ")).filter(|names| !names.is_empty())
+    }
+
+    fn format_names(&self) -> Vec<String> {
+        let is_usual = self.format == DateFormat::YearFirst && self.other_formats.is_empty();
+        self.formats().filter(|_| !is_usual).map(DateFormat::to_string).collect()
     }
 
     /// An entry for `columns` in the configuration, without the rules.
     pub fn declaration(&self) -> String {
         let number = |number: Option<u32>| number.map(|number| number.to_string());
-        let format = (self.format != DateFormat::YearFirst).then(|| self.format.to_string());
+        let list = |texts: &[String]| match texts {
+            [] => None,
+            [text] => Some(toml_string(text)),
+            _ => Some(format!("[{}]", texts.iter().map(|text| toml_string(text)).format(", "))),
+        };
         let zone = match &self.zone {
             Zone::Unstated => None,
             Zone::None => Some("none"),
@@ -283,14 +409,17 @@ impl Column {
         let settings = [
             ("name", Some(toml_string(&self.name))),
             ("type", self.kind.map(|kind| format!("\"{kind}\""))),
-            ("from", self.from.as_deref().map(toml_string)),
-            ("format", format.as_deref().map(toml_string)),
+            ("from", list(&self.from)),
+            ("value", self.value.as_deref().map(toml_string)),
+            ("format", list(&self.format_names())),
             ("time_zone", zone.map(toml_string)),
             ("precision", number(self.precision)),
             ("scale", number(self.scale)),
             ("start", self.extent.as_ref().map(|extent| (extent.start + 1).to_string())),
             ("width", self.extent.as_ref().map(|extent| extent.len().to_string())),
             ("implied_scale", number(Some(self.implied_scale).filter(|&scale| scale > 0))),
+            ("drop", self.drop.then(|| "true".into())),
+            ("protect", self.protect.map(|how| format!("\"{how}\""))),
         ];
         let written =
             settings.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}", value?)));

@@ -2,6 +2,8 @@
 
 use serde::de::IgnoredAny;
 
+use crate::record::Value;
+
 pub const MAX_DEPTH: usize = 128;
 
 /// The reason why text is not accepted as JSON.
@@ -76,4 +78,17 @@ fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
         escaped = in_string && byte == b'\\' && !escaped;
         !in_string
     })
+}
+
+/// Gives a JSON string, number or boolean the type that it has in JSON. Equal strings are then one
+/// value, however they were escaped.
+#[inline]
+pub fn scalar<'a>(value: Value<'a>, buffer: &'a mut String) -> Value<'a> {
+    let Value::Json(json) = value else { return value };
+    match json.as_bytes().first() {
+        Some(b'"') => Value::Text(text(json, buffer)),
+        Some(&first @ (b't' | b'f')) => Value::Boolean(first == b't'),
+        Some(b'-' | b'0'..=b'9') => Value::Number(json),
+        _ => value,
+    }
 }

@@ -9,7 +9,16 @@ use crate::record::Value;
 
 /// The type of a column.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -37,6 +46,11 @@ pub struct ValueSyntax {
 }
 
 impl ValueSyntax {
+    /// For values that are written as they are published. No text means null.
+    pub fn exact() -> Self {
+        Self { notation: Notation::JSON, null_values: Some([].into()), ..Self::default() }
+    }
+
     /// Whether trimmed `text` means null in a column that is not text.
     pub fn is_null(&self, text: &str) -> bool {
         const SPELLINGS: [&str; 7] = ["NA", "N/A", "#N/A", "NULL", "None", "NaN", "\\N"];

@@ -68,7 +68,7 @@ pub struct TrackerSettings {
     /// The pipeline has yet to read a file, and its first decides the types and headers for the
     /// rest.
     pub is_new_pipeline: bool,
-    /// The number of partitions of the data topic.
+    /// The most partitions that one of the data topics has.
     pub partitions: u32,
     /// An empty listing is never an unmounted disk, and a listed entry needs no second look.
     pub trusts_listings: bool,

@@ -111,6 +111,7 @@ fn row(track: &Track) -> FileRow {
         published: counts.published,
         dead_lettered: counts.dead_lettered,
         dropped: counts.dropped,
+        filtered: counts.filtered,
         warned: counts.warned,
         error: row.error.filter(|_| state.has_ended()),
         waits_for: match &track.phase {

@@ -23,7 +23,7 @@ fn every_example_loads() {
         assert!(text.starts_with("#:schema ./tailsift.schema.json\n"), "{example:?}");
         let folder = Folder::new();
         let mut check = folder.command(&["check", "--offline", "-c", example.to_str().unwrap()]);
-        Run::of(check.env("KAFKA_PASSWORD", "any")).exits(0);
+        Run::of(check.envs([("KAFKA_PASSWORD", "any"), ("PROTECT_KEY", "any")])).exits(0);
     }
 }
 
@@ -41,8 +41,27 @@ fn the_examples_read_what_they_describe() {
     preview("rotated-logs", "shop", "a.log", "2026-12-30T08:00:00Z ERROR failed\n  at pay\n").gives(&[
         r#"{"time":"2026-12-30T08:00:00Z","level":"ERROR","message":"failed\n  at pay","host":"edge","file":"a.log"}"#,
     ]);
+    let changes = "op,id,name,country,balance,is_test,updated_at\n\
+                   U,17,Nordwind GmbH,DE,12500.00,false,2026-12-30 08:00:00\nD,18,,DE,,,\nI,19,x,DE,,true,\n";
+    preview("keyed-deletions", "customers", "a.csv", changes).gives(&[
+        r#"{"id":17,"name":"Nordwind GmbH","country":"DE","balance":12500.00,"updated_at":"2026-12-30T08:00:00Z","ref":"crm-17"}"#,
+        "null",
+    ]);
     let trips = "trip_id,started,fare\nt1,2026-12-30 08:00:00,9.5\n";
     preview("s3-to-avro", "trips", "day=2026-12-30/a.csv", trips).gives(&[
         r#"{"trip_id":"t1","day":"2026-12-30","started":"2026-12-30T08:00:00Z","passengers":null,"distance_km":null,"fare":9.50,"_extra":{}}"#,
+    ]);
+}
+
+#[test]
+fn the_example_of_personal_data_publishes_none() {
+    let payroll = "employee_id,email,tax_number,iban,department,gross,birthday\n\
+                   4711,payroll@example.com,12 345 678 901,DE02120300000000202051,Sales,5200.00,1990-01-01\n";
+    let folder = Folder::new().with("a.csv", payroll);
+    let example = format!("{EXAMPLES}/personal-data.toml");
+    let mut preview = folder.command(&["preview", "a.csv", "--offline", "-c", &example]);
+    // The hash is that of `printf payroll@example.com | openssl dgst -sha256 -hmac sesame`.
+    Run::of(preview.env("PROTECT_KEY", "sesame")).gives(&[
+        r#"{"employee_id":4711,"email":"fd237e68b34f79321cebb32f0e8d8814e4a444233a0c08b7e262078539c7dc38","iban":"2051","department":"Sales","gross":5200.00}"#,
     ]);
 }

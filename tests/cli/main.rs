@@ -16,5 +16,7 @@ mod manual;
 mod outputs;
 mod policies;
 mod preview;
+mod protection;
+mod shaping;
 mod support;
 mod validate;

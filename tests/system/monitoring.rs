@@ -21,6 +21,7 @@ use crate::support::{
 /// A daemon that has published, refused and finished something, so that every series exists.
 fn seasoned_daemon(pipeline: &Pipeline) -> Daemon {
     pipeline.set("expect.every = '1h'");
+    pipeline.set(&format!("routes = [{{ when.id = 0, topic = '{}-first' }}]", pipeline.topic));
     let daemon = pipeline.start();
     pipeline.write("a.csv", csv(0..10) + "a,bad,row\n");
     daemon.await_metric("files_finished_total", &[], 1.0);

@@ -304,3 +304,22 @@ fn awkward_names_stay_names_and_stored_columns_are_included() {
     });
     assert_eq!(columns_in("bigquery", &pipeline), bigquery);
 }
+
+#[test]
+fn each_routed_topic_has_its_own_subject() {
+    let mut pipeline =
+        avro("columns = [{ name = 'id', type = 'integer' }, { name = 'name', drop = true }]");
+    let routed = format!("{}-late", pipeline.topic);
+    pipeline.set(&format!("routes = [{{ when.id.min = 1, topic = '{routed}' }}]"));
+    pipeline.write("a.csv", csv(0..2));
+    pipeline.run_once();
+    for (id, topic) in [pipeline.topic.clone(), routed].into_iter().enumerate() {
+        pipeline.topic = topic;
+        assert_eq!(read_avro(&pipeline), [json!({"id": format!("int {id}"), "_extra": "dict {}"})]);
+        let registry = variable("TAILSIFT_TEST_REGISTRY");
+        let url = format!("{registry}/subjects/{}-value/versions/latest", pipeline.topic);
+        let subject: Value = http().get(url).send().unwrap().json().unwrap();
+        let message = pipeline.kafka.read(&pipeline.topic).remove(0);
+        assert_eq!(subject["id"], u32::from_be_bytes(message.value[1..5].try_into().unwrap()));
+    }
+}

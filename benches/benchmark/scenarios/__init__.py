@@ -18,6 +18,7 @@ from . import (
     proxy,
     replicas,
     rotation,
+    shaping,
     soak,
 )
 
@@ -33,6 +34,7 @@ SCENARIOS = {
     "deliveries": deliveries,
     "history": history,
     "outputs": outputs,
+    "shaping": shaping,
     "delay": delay,
     "proxy": proxy,
     "partitions": partitions,

@@ -9,11 +9,11 @@ use crate::cli::input::{InputReader, SourceSelector};
 use crate::cli::{CommandResult, Exit, terminal};
 use crate::config::RequiredSettings;
 use crate::format::Shape;
-use crate::output::Output;
 use crate::pipeline::Pipeline;
 use crate::progress::{FileState, Position};
 use crate::reader::{
-    CompareDepth, Comparison, ErrorPolicy, ReadError, ReadRequest, Reader, Snapshot, compare,
+    CompareDepth, Comparison, ConversionSettings, ErrorPolicy, ReadError, ReadRequest, Reader,
+    Snapshot, compare,
 };
 use crate::source::Source;
 use crate::text::count;
@@ -57,7 +57,7 @@ impl Arguments {
         for pipeline in &config.pipelines {
             let source = crate::source::open(&pipeline.location)?;
             let state = crate::pipeline::stored_here(pipeline)?;
-            let reading = InputReader::new(&config, &counting_only(pipeline), &state);
+            let reading = InputReader::new(&config, pipeline, counting_only(pipeline), &state);
             let mut positions: Vec<_> = state.positions().map(|(_, position)| position).collect();
             positions.sort_by_key(|position| position.path.clone());
             for position in &positions {
@@ -94,12 +94,15 @@ impl Arguments {
 }
 
 /// Types and rules may have changed since, but not how many records a file has.
-fn counting_only(pipeline: &Pipeline) -> Pipeline {
-    let mut pipeline = pipeline.clone();
-    let conversion = &mut pipeline.conversion;
-    (conversion.on_error, conversion.on_violation, conversion.output) =
-        (ErrorPolicy::Drop, ErrorPolicy::Drop, Output::default());
-    pipeline
+fn counting_only(pipeline: &Pipeline) -> ConversionSettings {
+    let mut conversion = pipeline.conversion_for([]);
+    (conversion.on_error, conversion.on_violation) = (ErrorPolicy::Drop, ErrorPolicy::Drop);
+    conversion.forget_messages();
+    // No value is shown, so a file from before a column was protected need not have it.
+    for column in &mut conversion.schema.columns {
+        Arc::make_mut(column).protect = None;
+    }
+    conversion
 }
 
 fn check(
@@ -139,16 +142,16 @@ fn check(
     // A line that was continued after it had been sent counts twice: the second time as a
     // `split_record`, which is dead-lettered or dropped.
     let counts = position.bookmark.counts;
-    let stored = counts.read();
+    let (stored, surely_counted) = (counts.read(), counts.published + counts.filtered);
     let anew = recount(reading, &snapshot, request.clone(), position);
-    if anew.is_ok_and(|found| (counts.published..=stored).contains(&found)) {
+    if anew.is_ok_and(|found| (surely_counted..=stored).contains(&found)) {
         return Ok(AuditResult::Matches);
     }
     // What tailsift makes of a file's head depends on its release, and on the files before it.
     // Under the stored layout, the rows above the records count as records.
     let request = ReadRequest { layout: position.layout.clone(), ..request };
     let found = recount(reading, &snapshot, request, position)?;
-    Ok(if (counts.published..=stored + counts.skipped).contains(&found) {
+    Ok(if (surely_counted..=stored + counts.skipped).contains(&found) {
         AuditResult::Matches
     } else {
         AuditResult::Differs(format!("it has {found} records, but its position counts {stored}"))

@@ -10,9 +10,9 @@ use crate::cli::input::Inputs;
 use crate::cli::terminal::{self, decisions};
 use crate::cli::{CommandResult, Exit};
 use crate::format::{Layout, Shape};
-use crate::output::{Output, TimeUnit};
+use crate::output::TimeUnit;
 use crate::reader::{ColumnStats, Decision};
-use crate::schema::temporal::{DateFormat, Zone, split_zone};
+use crate::schema::temporal::{Zone, split_zone};
 use crate::schema::{Column, Decimal, Type, ValueSummary};
 use crate::text::{count, head, quote};
 
@@ -69,7 +69,8 @@ struct InferredColumn<'a> {
 impl Arguments {
     pub fn run(self) -> CommandResult {
         let (reading, inputs) = self.inputs.load_with(|conversion| {
-            (conversion.schema.infer, conversion.output) = (Some(true), Output::default());
+            conversion.schema.infer = Some(true);
+            conversion.forget_messages();
         })?;
         let mut stats = ColumnStats::default();
         let mut files = Vec::new();
@@ -168,18 +169,20 @@ impl<'a> InferredColumn<'a> {
         let microseconds =
             summary.is_finer_than_milliseconds.then_some(TimeUnit::Microseconds as u32);
         let precision = column.precision.or(microseconds);
+        let is_shown = column.protect.is_none();
+        let range = summary.range.as_ref().filter(|_| is_shown);
         Self {
             name: column.name.clone(),
             kind,
-            format: (column.format != DateFormat::YearFirst).then(|| column.format.to_string()),
+            format: column.shown_format(),
             precision: summary.digits.map(|(whole, fraction)| (whole + fraction).max(1)),
             scale,
             nulls: records - summary.values - summary.misfits,
             misfits: summary.misfits,
-            min: summary.range.as_ref().map(|(least, _)| least.as_str()),
-            max: summary.range.as_ref().map(|(_, greatest)| greatest.as_str()),
+            min: range.map(|(least, _)| least.as_str()),
+            max: range.map(|(_, greatest)| greatest.as_str()),
             longest: summary.longest,
-            examples: &summary.examples,
+            examples: if is_shown { &summary.examples } else { &[] },
             declaration: Column { kind: Some(kind), zone, precision, ..column.clone() }
                 .declaration(),
         }

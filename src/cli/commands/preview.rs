@@ -3,16 +3,17 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
 use clap::Args;
 
 use crate::cli::input::Inputs;
-use crate::cli::terminal::LineWriter;
+use crate::cli::terminal::{LineWriter, whole_message};
 use crate::cli::{CommandResult, Exit};
 use crate::config::ConfigError;
 use crate::output::{AnyDeadLetter, AvroDecoder};
-use crate::reader::ReadError;
+use crate::reader::{ConversionSettings, ReadError};
 use crate::record::{Batch, Bookmark, DeadLetterMessage, Fault, FaultKind};
 use crate::text::printable;
 
@@ -24,6 +25,9 @@ pub struct Arguments {
     /// Write dead letters to this file as JSON Lines, instead of describing them on stderr
     #[arg(long, value_name = "FILE")]
     dead_letters: Option<PathBuf>,
+    /// Print each message as a JSON object with its topic, key, timestamp, headers and value
+    #[arg(long)]
+    metadata: bool,
     #[command(flatten)]
     inputs: Inputs,
 }
@@ -33,6 +37,8 @@ struct Printer {
     decoder: Option<AvroDecoder>,
     dead_letters: BufWriter<Box<dyn Write>>,
     writes_json: bool,
+    /// It is set if whole messages are printed.
+    metadata_from: Option<Arc<ConversionSettings>>,
     records_left: usize,
 }
 
@@ -57,6 +63,7 @@ impl Arguments {
             decoder: reading.pipeline.conversion.decoder(),
             dead_letters: BufWriter::with_capacity(256 << 10, dead_letters),
             writes_json: self.dead_letters.is_some(),
+            metadata_from: self.metadata.then(|| reading.context.conversion.clone()),
             records_left: self.limit.unwrap_or(usize::MAX),
         };
         let mut exit = Exit::Done;
@@ -120,9 +127,15 @@ impl Printer {
     fn print(&mut self, batch: &Batch) -> io::Result<()> {
         let shown = &batch.messages[..batch.messages.len().min(self.records_left)];
         self.records_left -= shown.len();
-        shown.iter().try_for_each(|message| {
-            self.records.print_message(batch.slice(message.value), self.decoder.as_ref())
-        })?;
+        let decoder = self.decoder.as_ref();
+        match &self.metadata_from {
+            None => shown
+                .iter()
+                .try_for_each(|message| self.records.print_message(batch.value(message), decoder)),
+            Some(conversion) => shown.iter().try_for_each(|message| {
+                self.records.print(&whole_message(batch, message, conversion, decoder))
+            }),
+        }?;
         self.records.flush()?;
 
         let last_allowed = shown.last().filter(|_| self.records_left == 0);

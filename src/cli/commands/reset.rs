@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal};
 use anyhow::ensure;
 use bytesize::ByteSize;
 use clap::Args;
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::catalog::Reset;
@@ -79,7 +80,7 @@ fn consequences(pipeline: &Pipeline, reset: &Reset) -> Vec<String> {
         format!(
             "- repeats {} on the topic {}",
             count(reset.records_published, "record"),
-            pipeline.topics.data
+            pipeline.topics.for_records().join(" or ")
         ),
         format!("- forgets {} and the detected formats", count(reset.types, "inferred type")),
     ];

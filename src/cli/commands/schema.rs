@@ -13,7 +13,6 @@ use crate::config::RequiredSettings;
 use crate::output::{OutputType, TimeUnits, Warehouse, avro};
 use crate::pipeline::Pipeline;
 use crate::reader::ConversionSettings;
-use crate::schema::temporal::DateFormat;
 use crate::schema::{Column, ExtraColumns, Inferred, Type, match_names};
 
 #[derive(Args)]
@@ -55,7 +54,7 @@ struct ListedColumn<'a> {
     #[serde(rename = "type")]
     kind: Option<Type>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    format: Option<&'a DateFormat>,
+    format: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     precision: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,7 +93,16 @@ impl Arguments {
             }
             None => {
                 let declared = pipeline.conversion.schema.columns.iter();
-                let declared = declared.map(|column| ListedColumn::new(column, "declared"));
+                let declared = Vec::from_iter(declared.filter_map(|column| {
+                    let origin = match column.protect {
+                        Some(_) => "protected",
+                        None if column.value.is_some() => "computed",
+                        None => "declared",
+                    };
+                    Some((column.as_published()?, origin))
+                }));
+                let declared =
+                    declared.iter().map(|(column, origin)| ListedColumn::new(column, origin));
                 let origin = |column: &Column| if column.inferred { "inferred" } else { "path" };
                 let others = others.iter().map(|column| ListedColumn::new(column, origin(column)));
                 let all = declared.chain(others);
@@ -132,8 +140,7 @@ fn undeclared(conversion: &ConversionSettings, stored: &[Inferred]) -> Vec<Colum
         conversion.path_pattern.iter().flat_map(|pattern| pattern.capture_names().flatten());
     let from_path = groups.map(|name| Column::named(name, Some(Type::String)));
     let all: Vec<Column> = inferred.chain(from_path).collect();
-    let declared: Vec<&str> =
-        conversion.schema.columns.iter().map(|column| column.name_in_file()).collect();
+    let declared = Vec::from_iter(conversion.schema.file_columns().flat_map(Column::names_in_file));
     let matches = match_names(all.iter().map(|column| &*column.name), &declared);
     let matched = all.into_iter().zip(matches);
     matched.filter_map(|(column, found)| found.is_none().then_some(column)).collect()
@@ -161,7 +168,7 @@ impl<'a> ListedColumn<'a> {
         Self {
             name: &column.name,
             kind: column.kind,
-            format: Some(&column.format).filter(|format| **format != DateFormat::YearFirst),
+            format: column.shown_format(),
             precision: column.precision,
             scale: column.scale,
             required: column.rules.required,
@@ -175,7 +182,7 @@ impl<'a> ListedColumn<'a> {
             (Some(kind), None) => kind.to_string(),
             (None, _) => "any".into(),
         };
-        let format = self.format.map(DateFormat::to_string).unwrap_or_default();
+        let format = self.format.unwrap_or_default();
         let required = if self.required { "yes" } else { "" };
         vec![self.name.into(), kind, format, required.into(), self.origin.into()]
     }

@@ -1,5 +1,7 @@
 //! What `--once` shows: a progress bar, and a summary at the end.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount, ProgressDrawTarget, ProgressStyle};
@@ -9,7 +11,7 @@ use crate::cli::terminal::{self, PROGRESS};
 use crate::cli::{CommandResult, Exit};
 use crate::monitor::Status;
 use crate::pipeline::RunResult;
-use crate::text::count;
+use crate::text::{count, unless_zero};
 
 /// The totals of a run with `--once`.
 #[derive(Default, Serialize)]
@@ -21,6 +23,10 @@ pub struct RunSummary {
     published: u64,
     dead_lettered: u64,
     dropped: u64,
+    filtered: u64,
+    tombstones: u64,
+    /// With `routes`: the published records of each topic.
+    routed: BTreeMap<Arc<str>, u64>,
     skipped: u64,
     bytes: u64,
     seconds: f64,
@@ -51,13 +57,18 @@ impl RunSummary {
             ..Self::default()
         };
         let mut failed_now = 0;
-        for Status { totals, .. } in statuses {
+        for Status { totals, published_by_topic, .. } in statuses {
             summary.files += totals.files_finished + totals.files_failed + totals.files_rejected;
             summary.rejected_files += totals.files_rejected;
             summary.read += totals.counts.read();
             summary.published += totals.counts.published;
             summary.dead_lettered += totals.counts.dead_lettered;
             summary.dropped += totals.counts.dropped;
+            summary.filtered += totals.counts.filtered;
+            summary.tombstones += totals.tombstones;
+            for (topic, count) in published_by_topic {
+                *summary.routed.entry(topic.clone()).or_default() += count;
+            }
             summary.skipped += totals.counts.skipped;
             summary.bytes += totals.bytes;
             failed_now += totals.files_failed;
@@ -87,15 +98,14 @@ impl RunSummary {
                     .map(HumanCount);
             let (files, records, size) =
                 (count(self.files, "file"), count(self.read, "record"), HumanBytes(self.bytes));
-            let rejected = match self.rejected_files {
-                0 => String::new(),
-                rejected => format!(", {} rejected", HumanCount(rejected)),
-            };
+            let rejected = unless_zero(self.rejected_files, "rejected");
+            let filtered = unless_zero(self.filtered, "filtered");
             terminal::print_line(format_args!(
                 "{files} ({failed} failed{rejected}), {size} and {records} in {:.1} s: {published} \
-                 published, {dead_lettered} dead-lettered, {dropped} dropped",
+                 published, {dead_lettered} dead-lettered, {dropped} dropped{filtered}",
                 self.seconds
             ))?;
+            terminal::print_routed(&self.routed)?;
         }
         Ok(if self.has_failed { Exit::Failed } else { Exit::Done })
     }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use anyhow::ensure;
 use clap::Args;
 
-use super::{PipelineSelector, stored};
+use super::PipelineSelector;
+use super::stored::{self, Stored};
 use crate::config::{Config, ConfigError, RequiredSettings, address_of};
-use crate::kafka::USUAL_TOPIC_BYTES;
 use crate::pipeline::Pipeline;
 use crate::progress::ProgressState;
 use crate::reader::{
@@ -90,12 +90,10 @@ impl Inputs {
             inputs = find(location)?;
         }
         let asks_kafka = config.names_brokers && !self.offline;
-        let state = if asks_kafka {
-            stored::read_or_warn(&self.selector)
-        } else {
-            ProgressState::default()
-        };
-        Ok((InputReader::new(&config, pipeline, &state), inputs))
+        let stored =
+            if asks_kafka { stored::read_or_warn(&self.selector) } else { Stored::default() };
+        let conversion = pipeline.conversion_for(&stored.topics);
+        Ok((InputReader::new(&config, pipeline, conversion, &stored.state), inputs))
     }
 }
 
@@ -136,13 +134,16 @@ impl InputFile {
 }
 
 impl InputReader {
-    pub fn new(config: &Config, pipeline: &Pipeline, state: &ProgressState) -> Self {
-        let data_bytes = pipeline.max_record_bytes.map_or(USUAL_TOPIC_BYTES, |_| usize::MAX);
-        let conversion = Arc::new(pipeline.conversion_within(data_bytes, USUAL_TOPIC_BYTES));
+    pub fn new(
+        config: &Config,
+        pipeline: &Pipeline,
+        conversion: ConversionSettings,
+        state: &ProgressState,
+    ) -> Self {
         let types = InferredTypes::new(&state.type_records.types(), None);
         let guesses = Arc::new(Guesses::new(state.memory()));
         let parsers = Arc::new(ThreadPool::new("parse", config.threads));
-        let context = ReaderContext::new(conversion, types, guesses, parsers);
+        let context = ReaderContext::new(Arc::new(conversion), types, guesses, parsers);
         Self { pipeline: pipeline.clone(), context }
     }
 

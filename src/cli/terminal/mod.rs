@@ -2,6 +2,8 @@
 
 pub mod decisions;
 pub mod logs;
+mod message;
 mod print;
 
-pub use print::{LineWriter, PROGRESS, print_json, print_line, print_table};
+pub use message::whole_message;
+pub use print::{LineWriter, PROGRESS, print_json, print_line, print_routed, print_table};

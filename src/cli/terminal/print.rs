@@ -1,15 +1,16 @@
 //! Output for people and for scripts. Text from files never steers the terminal.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
 use crate::output::AvroDecoder;
-use crate::text::printable;
+use crate::text::{count, printable};
 
 /// Hidden until a command shows it. Whatever is printed meanwhile goes above it.
 pub static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
@@ -38,6 +39,13 @@ pub fn print_table(
 
 pub fn print_line(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(&line.to_string()))
+}
+
+/// Prints the number of records for each topic, if there are routes.
+pub fn print_routed(routed: &BTreeMap<Arc<str>, u64>) -> io::Result<()> {
+    routed.iter().try_for_each(|(topic, &records)| {
+        print_line(format_args!("{topic}: {}", count(records, "record")))
+    })
 }
 
 /// Prints one item on each line.
@@ -71,13 +79,14 @@ impl LineWriter {
         self.out.write_all(b"\n")
     }
 
-    /// Avro is shown as the JSON of what a consumer would read from it.
+    /// Avro is shown as the JSON of what a consumer would read from it, and a tombstone as `null`.
     #[inline]
     pub fn print_message(
         &mut self,
-        message: &[u8],
+        message: Option<&[u8]>,
         decoder: Option<&AvroDecoder>,
     ) -> io::Result<()> {
+        let Some(message) = message else { return self.print(b"null") };
         let decoded = decoder.and_then(|decoder| decoder.to_json(message));
         self.print(decoded.as_deref().unwrap_or(message))
     }

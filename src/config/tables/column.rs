@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
+use super::rules::{WrittenRules, published};
 use crate::config::error::Result;
 use crate::config::place::Place;
-use crate::config::values::{Choice, Literal, Number, Pattern, Text, text_values, unexpected};
+use crate::config::values::{Choice, Literal, Number, Pattern, Text, text_values};
 use crate::format::{FormatType, MAX_FRAME_BYTES};
 use crate::output::TimeUnit;
 use crate::reader::ConversionSettings;
-use crate::record::Field;
 use crate::schema::temporal::{DateFormat, Zone};
-use crate::schema::{Column, ColumnRules, MAX_COLUMNS, Notation, ParseBuffers, Type, ValueSyntax};
+use crate::schema::{Column, MAX_COLUMNS, Protection, Type};
 
 const MAX_DIGITS: usize = 1000;
 
@@ -28,10 +27,14 @@ pub struct ColumnTable {
     /// `string`, `integer`, `number`, `decimal`, `boolean`, `date`, `time`, `timestamp` or `json`.
     /// Without a type, values stay as they are.
     r#type: Option<Choice<Type>>,
-    /// The column's name in the file. Default: the same as `name`.
-    from: Option<Text>,
-    /// For dates and times: `strptime` directives such as `"%d.%m.%Y"`, `day_first` or `month_first`.
-    format: Option<DatePattern>,
+    /// The column's name in the file, or a list of names. The first that a file has is taken, and
+    /// `name` is tried last.
+    from: Option<Vec<Text>>,
+    /// A constant, or a [template](shaping.md#adding-columns) of other columns such as `"{shop}-{id}"`.
+    value: Option<Literal>,
+    /// For dates and times: `strptime` directives such as `"%d.%m.%Y"`, `day_first` or `month_first`,
+    /// or a list of them.
+    format: Option<Vec<DatePattern>>,
     /// The [time zone](warehouses.md#time-zones) of timestamps that have none: a name such as
     /// `"UTC"`, or `"none"`. Default: not set.
     time_zone: Option<ZoneName>,
@@ -58,6 +61,11 @@ pub struct ColumnTable {
     pattern: Option<Pattern>,
     /// The allowed values.
     one_of: Option<Vec<Literal>>,
+    /// Whether the column is left out of the message. It can still be tested, and dead letters still
+    /// hold it. Default: `false`.
+    drop: Option<bool>,
+    /// `hash`, `last4` or `drop`: [keeps the column's values out of Kafka](protection.md).
+    protect: Option<Choice<Protection>>,
     /// For `fixed`: where the column starts, counted from 1. Default: after the column before it.
     start: Option<Number<1, MAX_FRAME_BYTES>>,
     /// For `fixed`: the width of the column.
@@ -120,37 +128,29 @@ impl ColumnTable {
         at.allow("scale", fits, "it cannot be above precision; lower it, or raise precision")?;
 
         let start = self.start.map_or(next_start, |start| start.0 - 1);
+        for key in ["from", "width", "implied_scale"] {
+            at.allow(key, self.value.is_none(), "a column with a value is not read from the file")?;
+        }
+        let mut formats = self.format.into_iter().flatten().map(|format| format.0);
         let column = Column {
-            from: self.from.map(|name| name.0),
-            format: self.format.map(|format| format.0).unwrap_or_default(),
+            from: self.from.into_iter().flatten().map(|name| name.0).collect(),
+            value: self.value.map(|text| text.0),
+            drop: self.drop.unwrap_or(false),
+            protect: self.protect.map(|how| how.0),
+            format: formats.next().unwrap_or_default(),
+            other_formats: formats.collect(),
             zone: self.time_zone.map(|zone| zone.0).unwrap_or_default(),
             precision,
             scale: scale.or(precision.filter(|_| is(&[Decimal])).map(|_| 0)),
             extent: self.width.map(|width| start..start + width.0),
             ..Column::named(&self.name.0, kind)
         };
-        let value = |key, text: Option<Literal>| {
-            text.map(|text| published(&text, &at.key(key), &column)).transpose()
-        };
-        let one_of = |all: Vec<Literal>| {
-            let at = at.key("one_of");
-            all.iter().zip(at.items()).map(|(text, at)| published(text, &at, &column)).collect()
-        };
-        let whole_match = |Pattern(written): Pattern| {
-            let anchored = Regex::new(&format!(r"\A(?:{written})\z"));
-            Ok((written.to_string(), anchored.map_err(|error| at.key("pattern").error(error))?))
-        };
+        let Self { required, min, max, min_length, max_length, pattern, one_of, .. } = self;
+        let rules = WrittenRules { required, min, max, min_length, max_length, pattern, one_of };
+        let default = self.default.map(|text| published(&text.0, &at.key("default"), &column));
         Ok(Column {
-            rules: ColumnRules {
-                required: self.required.unwrap_or(false),
-                min: value("min", self.min)?,
-                max: value("max", self.max)?,
-                min_length: self.min_length.map(|length| length.0),
-                max_length: self.max_length.map(|length| length.0),
-                pattern: self.pattern.map(whole_match).transpose()?,
-                one_of: self.one_of.map(one_of).transpose()?,
-            },
-            default: value("default", self.default)?,
+            rules: rules.resolve(at, &column)?,
+            default: default.transpose()?,
             // It is set last, because it applies to the file's values and not to those above.
             implied_scale: self.implied_scale.map_or(0, |digits| digits.0),
             ..column
@@ -158,31 +158,15 @@ impl ColumnTable {
     }
 }
 
-/// A value in the settings, as the column would publish it. Dates may be in ISO 8601 as well as
-/// in the column's format.
-fn published(Literal(text): &Literal, at: &Place, column: &Column) -> Result<String> {
-    let null_values = Some([].into());
-    let syntax = ValueSyntax { notation: Notation::JSON, null_values, ..ValueSyntax::default() };
-    let read = |column: &Column| {
-        let mut buffers = ParseBuffers::default();
-        Some(column.parse(Field::Text(text), &syntax, &mut buffers).ok()?.text()?.to_owned())
-    };
-    let in_iso = Column { format: DateFormat::YearFirst, ..column.clone() };
-    let expected = format!("a value of the type {}", column.kind.unwrap_or(Type::String));
-    read(column).or_else(|| read(&in_iso)).ok_or_else(|| at.error(unexpected(expected, text)))
-}
-
 /// In a fixed-width file, every column that does not come from the path has its place.
 pub fn check_extents(conversion: &ConversionSettings) -> Result<(), String> {
-    let ConversionSettings { schema, format, path_pattern, .. } = conversion;
+    let ConversionSettings { schema, format, .. } = conversion;
     let is_fixed = conversion.format_type == Some(FormatType::Fixed);
-    if is_fixed && schema.columns.is_empty() {
+    if is_fixed && schema.file_columns().next().is_none() {
         return Err("a fixed-width file needs columns, each with a start and a width".into());
     }
-    for column in &schema.columns {
-        let is_from_path = path_pattern.as_ref().is_some_and(|pattern| {
-            pattern.capture_names().any(|name| name == Some(column.name_in_file()))
-        });
+    for column in schema.file_columns() {
+        let is_from_path = conversion.is_from_path(column);
         let reason = match (&column.extent, format.record_bytes) {
             (None, _) if is_fixed && !is_from_path && column.default.is_none() => {
                 "needs a start and a width"

@@ -6,8 +6,13 @@
 
 mod accept;
 mod column;
+mod condition;
 pub mod daemon;
 mod expect;
 mod format;
 mod output;
 mod pipeline;
+mod protection;
+mod rules;
+mod shaping;
+mod template;

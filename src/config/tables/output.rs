@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::deserializer::Deferred;
+use crate::config::deserializer::{Deferred, Unread, deserialize};
 use crate::config::error::Result;
 use crate::config::place::Place;
 use crate::config::source::RequiredSettings;
@@ -24,8 +24,12 @@ pub struct OutputTable {
     /// Metadata fields to add to each record, as in `{ source_file = "path" }`. The values are
     /// `path`, `file_name`, `line`, `offset`, `id`, `node` and `ingested_at`.
     fields: BTreeMap<String, Choice<MetadataField>>,
-    /// Whether to send all of that metadata as Kafka headers. Default: `false`.
-    headers: bool,
+    /// `true` sends all of that metadata as Kafka headers. A table such as `{ shop = "shop_id" }`
+    /// names [the headers to send](shaping.md#headers), each from a column or from metadata.
+    /// Default: `false`.
+    #[serde(rename = "headers")]
+    #[schemars(with = "serde_json::Value", extend("type" = ["boolean", "object", "string"]))]
+    _headers: Option<Unread>,
     schema_registry: Deferred<RegistryTable>,
 }
 
@@ -79,10 +83,11 @@ impl OutputTable {
         // A command that publishes nothing runs without the registry, and without its secrets.
         let registers = kind == OutputType::Avro && required != RequiredSettings::Nothing;
         let registry = |at: Place| self.schema_registry.read(&at)?.resolve(&at);
+        let headers = at.key("headers");
         Ok(Output {
             kind,
             fields: at.key("fields").entries().map(field).collect::<Result<_>>()?,
-            headers: self.headers,
+            headers: headers.value.is_some_and(|value| !value.is_table()) && deserialize(&headers)?,
             key: key.into_iter().map(|column| column.0).collect(),
             registry: registers.then(|| registry(at.key("schema_registry"))).transpose()?,
             ..Output::default()
@@ -92,10 +97,12 @@ impl OutputTable {
 
 /// Checks that a schema can be made from the columns.
 fn check_columns(schema: &Schema) -> Result<(), String> {
-    if schema.columns.is_empty() {
+    let published =
+        Vec::from_iter(schema.columns.iter().filter_map(|column| column.as_published()));
+    if published.is_empty() {
         return Err("this output.type needs declared columns; `tailsift infer` writes them".into());
     }
-    schema.columns.iter().try_for_each(|column| match column.kind {
+    published.iter().try_for_each(|column| match column.kind {
         Some(Type::Decimal) if column.precision.is_none() => {
             Err(format!("{} needs a precision and a scale for this output.type", column.name))
         }

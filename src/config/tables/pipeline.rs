@@ -9,9 +9,12 @@ use serde::Deserialize;
 
 use super::accept::AcceptTable;
 use super::column::{ColumnTable, check_extents, resolve_columns};
+use super::condition::ConditionTable;
 use super::expect::{ExpectTable, resolve_expect};
 use super::format::FormatTable;
 use super::output::OutputTable;
+use super::protection::{check_withheld_columns, resolve_key};
+use super::shaping::{RouteTable, resolve_shaping, routed_topics};
 use crate::config::deserializer::Options;
 use crate::config::error::Result;
 use crate::config::place::Place;
@@ -19,13 +22,14 @@ use crate::config::source::{DEFAULT_NAME, RequiredSettings};
 use crate::config::values::{Choice, GroupPattern, Literal, Number, Size, Text, Time, text_values};
 use crate::kafka::KafkaSettings;
 use crate::pipeline::{Order, OtherPipelines, Pipeline, Start, TopicSet, default_progress_topic};
-use crate::reader::{ConversionSettings, ErrorPolicy};
+use crate::reader::{ConversionSettings, DataTopic, ErrorPolicy};
 use crate::schema::{ColumnNames, ExtraColumns, Schema};
 use crate::source::{After, Marker, SourceSettings, is_url};
 use crate::tracker::{AgeLimit, FileOrder};
 
-/// These do not decide whether a file can be read, and the first two can hold secrets.
-const PRIVATE_KEYS: [&str; 3] = ["store", "output", "expect"];
+/// These do not decide whether a file can be read, and all but the last can hold secrets.
+const PRIVATE_KEYS: [&str; 5] =
+    ["store", "output", "protect_key", "previous_protect_keys", "expect"];
 pub const NAME_RULE: &str = "a name without slashes, stars or control characters";
 const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_WAIT_SECONDS: u64 = 30 * 24 * 3600;
@@ -91,13 +95,31 @@ pub struct PipelineTable {
     /// the name, the [positions are left behind](positions.md#a-lost-progress-topic).
     /// Default: `TOPIC.progress`.
     progress_topic: Option<Topic>,
-    /// A topic that gets a `file_finished`, `file_failed` or `file_rejected` event for each file.
+    /// A topic that gets a `file_finished`, `file_failed` or `file_rejected` event for each file, and
+    /// a `schema_changed` event when the files' columns change.
     events_topic: Option<Topic>,
     /// The topic for the history. Only a pipeline with `after`, `rejected_to`, `accept` or `expect`
     /// has one, unless you set this. Default: `TOPIC.history`.
     history_topic: Option<Topic>,
     /// The column or columns of the message key. Keys are partitioned as by Kafka's Java client.
     key: Vec<Text>,
+    /// The date or timestamp column that becomes the [message's time](shaping.md#the-messages-time).
+    /// Default: the time of sending.
+    timestamp: Option<Text>,
+    /// A [condition](shaping.md#conditions), such as `{ is_test = true }`. Records for which it
+    /// holds are counted as filtered, and are not published.
+    #[serde(rename = "skip_when")]
+    _skip_when: Option<ConditionTable>,
+    /// A condition. A record for which it holds is published as its `key` without a value.
+    #[serde(rename = "tombstone_when")]
+    _tombstone_when: Option<ConditionTable>,
+    /// A list of tables. The first whose `when` holds names a record's topic. If none does, `topic` does.
+    routes: Vec<RouteTable>,
+    /// The secret with which [protected columns](protection.md) are hashed and dead letters are sealed.
+    /// Required if a column is protected.
+    protect_key: Option<Text>,
+    /// Earlier values of `protect_key`. They only open dead letters.
+    previous_protect_keys: Vec<Text>,
     /// For records without a `key`: `file` sends each file to one partition, in order. `none`
     /// spreads a file over the partitions. Default: `file`.
     order: Choice<Order>,
@@ -196,12 +218,13 @@ impl PipelineTable {
         let path_pattern = self.path_pattern.as_ref().map(|pattern| &pattern.0);
         let expect = resolve_expect(&self.expect, at, path_pattern, history)?;
         let digest = |text: String| crc_fast::crc64_nvme(text.as_bytes());
-        let public_contents = at.contents(&|key| !PRIVATE_KEYS.contains(&key));
+        // A file fails if it lacks the column of a header.
+        let public_contents = at.contents(&|key| !PRIVATE_KEYS.contains(&key))
+            + &at.key("output").key("headers").contents(&|_| true);
         let mut pipeline = Pipeline {
             name: name.into(),
             node: global.node.clone(),
             kafka: global.kafka.clone(),
-            topics,
             location,
             start: self.start.map(|start| start.0),
             settle: self.settle.as_ref().map(|time| time.0),
@@ -216,7 +239,8 @@ impl PipelineTable {
             expect,
             ignore_older: self.ignore_older.as_ref().map(|age| age.0),
             rate_limit: self.rate_limit.as_ref().map(|size| size.0 as u64),
-            conversion: self.conversion(at, global.required)?,
+            conversion: self.conversion(at, &topics, global.required)?,
+            topics,
             others: OtherPipelines::default(),
             identity: digest(at.contents(&|_| true) + &global.contents),
             revision: digest(public_contents + env!("CARGO_PKG_VERSION")),
@@ -238,6 +262,7 @@ impl PipelineTable {
             progress: name(&self.progress_topic).unwrap_or(default_progress_topic(&data)),
             events: name(&self.events_topic),
             history: name(&self.history_topic),
+            routed: routed_topics(&self.routes, &data),
             data,
         })
     }
@@ -282,7 +307,12 @@ impl PipelineTable {
         }
     }
 
-    fn conversion(self, at: &Place, required: RequiredSettings) -> Result<ConversionSettings> {
+    fn conversion(
+        self,
+        at: &Place,
+        topics: &TopicSet<Arc<str>>,
+        required: RequiredSettings,
+    ) -> Result<ConversionSettings> {
         let on_error = self.on_error.0;
         let message =
             "only on_violation can be \"warn\"; use \"permissive\" to publish the fields that fit";
@@ -294,9 +324,11 @@ impl PipelineTable {
             column_names: self.column_names.0,
             null_values: self.null_values.map(|all| all.into_iter().map(|text| text.0).collect()),
             trim: self.trim,
+            protect_key: resolve_key(at, self.protect_key.as_ref(), &self.previous_protect_keys)?,
         };
         let (format_type, format) = self.format.resolve(&at.key("format"), &schema)?;
-        let conversion = ConversionSettings {
+        let mut conversion = ConversionSettings {
+            topics: topics.for_records().cloned().map(DataTopic::assumed).collect(),
             format_type,
             format,
             schema,
@@ -306,8 +338,11 @@ impl PipelineTable {
             ..ConversionSettings::default()
         };
         check_extents(&conversion).map_err(|reason| at.key("columns").error(reason))?;
-        let output = self.output.resolve(at, self.key, &conversion.schema, required)?;
-        Ok(ConversionSettings { output, ..conversion })
+        conversion.output = self.output.resolve(at, self.key, &conversion.schema, required)?;
+        check_withheld_columns(at, &conversion)?;
+        conversion.shaping =
+            resolve_shaping(at, &self.routes, self.timestamp.as_ref(), &conversion)?;
+        Ok(conversion)
     }
 }
 

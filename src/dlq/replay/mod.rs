@@ -19,10 +19,9 @@ use tokio_util::sync::CancellationToken;
 pub use self::corrections::Corrections;
 use self::corrections::RecordContent;
 use self::groups::{ConvertedGroup, LetterOrigin, ReplayGroups};
-use self::superseded::{CurrentFiles, KeyHistory, check_stop};
+use self::superseded::{CurrentFiles, KeyHistory, check_stop, keyed};
 use super::id_set::LetterIdSet;
 use super::{DeadLetterQueue, Letter, LetterFilter, LetterSummary};
-use crate::kafka::Cluster;
 use crate::pipeline::{Destinations, Pipeline, Publisher, stored_types};
 use crate::progress::{LetterId, ProgressRecord, Resolution};
 use crate::reader::{
@@ -56,7 +55,7 @@ pub struct ReplayReport {
     pub from_replaced_files: u64,
     /// They pass, but stay open, since their key may have a later record.
     pub superseded: u64,
-    /// They are no longer records, and so are resolved with nothing published.
+    /// They are filtered or no longer records, and so are resolved with nothing published.
     pub skipped: u64,
     /// Corrections for letters that had been replayed, dismissed or rewound.
     pub already_resolved: u64,
@@ -100,7 +99,8 @@ impl Replay {
         let (publisher, conversion) = self.connect(pipeline)?;
         let queue = DeadLetterQueue::load_with_positions(pipeline)?;
         let context = self.reader_context(conversion, &queue);
-        let checks_keys = context.conversion.limits.requires_key && !self.includes_superseded;
+        let is_compacted = context.conversion.topics.iter().any(|topic| topic.requires_key);
+        let checks_keys = is_compacted && !self.includes_superseded;
         let checked = checks_keys.then(|| self.read_history(pipeline, &queue, &context));
         let (history, checked) = checked.transpose()?.unzip();
         let mut run = ReplayRun {
@@ -124,7 +124,7 @@ impl Replay {
                 }
                 (Choice::Convert(_), _) if is_unchecked => {}
                 (Choice::Convert(correction), Some(kind)) => {
-                    run.waiting.add(letter, kind, correction);
+                    run.waiting.add(&*letter.unsealed(pipeline)?, kind, correction);
                 }
             }
             if run.waiting.is_full() { run.flush(Vec::new()) } else { Ok(()) }
@@ -152,16 +152,19 @@ impl Replay {
         queue: &DeadLetterQueue,
         context: &ReaderContext,
     ) -> anyhow::Result<(KeyHistory, LetterIdSet)> {
-        let mut history = KeyHistory::open(pipeline, self.stop.clone())?;
+        let mut history =
+            KeyHistory::open(&pipeline.kafka, &context.conversion, self.stop.clone())?;
         let replay_times = queue.replay_times();
         let mut watch = |groups: ReplayGroups| {
             for ConvertedGroup { batch, results } in groups.convert(context, &queue.state)? {
                 for (letter, result) in results {
                     let ReplayResult::Published(range) = result else { continue };
-                    for key in keys(&batch, &batch.messages[range]) {
+                    for message in keyed(&batch, &batch.messages[range]) {
                         match replay_times.get(&letter.letter_id) {
-                            Some(times) => history.add_earlier_replay(key, letter, times.clone()),
-                            None => history.watch(key),
+                            Some(times) => {
+                                history.add_earlier_replay(message, letter, times.clone())
+                            }
+                            None => history.watch(message),
                         }
                     }
                 }
@@ -174,10 +177,14 @@ impl Replay {
             match (self.choose(letter)?, letter.known_kind()) {
                 (Choice::Convert(correction), Some(kind)) => {
                     ids.insert(letter.letter_id);
-                    waiting.add(letter, kind, correction);
+                    waiting.add(&*letter.unsealed(pipeline)?, kind, correction);
                 }
                 (_, Some(kind)) if replay_times.contains_key(&letter.letter_id) => {
-                    waiting.add(letter, kind, None);
+                    // If its key is gone, its record counts as a daemon's, which is the safe side.
+                    letter
+                        .unsealed(pipeline)
+                        .iter()
+                        .for_each(|letter| waiting.add(letter, kind, None));
                 }
                 _ => {}
             }
@@ -192,27 +199,17 @@ impl Replay {
         &self,
         pipeline: &Pipeline,
     ) -> anyhow::Result<(Option<Publisher>, ConversionSettings)> {
-        let (data, publisher, mut conversion);
         if self.is_dry {
             // Finding the destinations would register the schema.
-            data = Cluster::connect(&pipeline.kafka)?.get(pipeline.wanted_topics().data)?;
-            conversion = pipeline.conversion_within(data.max_bytes, data.max_bytes);
+            let mut conversion = pipeline.conversion_for(&pipeline.find_data_topics()?);
             conversion.output.registered_time_units = pipeline.registered_time_units()?;
-            publisher = None;
-        } else {
-            let found = Destinations::find(pipeline, false)?;
-            data = found.topics.data.clone();
-            conversion = found.conversion;
-            let id = pipeline.replay_id();
-            publisher = Some(Publisher::own(
-                &Arc::new(pipeline.clone()),
-                found.topics,
-                &id,
-                Arc::new(ThreadPool::new("compress", 1)),
-            )?);
+            return Ok((None, conversion));
         }
-        conversion.limits.requires_key = data.is_compacted;
-        Ok((publisher, conversion))
+        let Destinations { topics, conversion, .. } = Destinations::find(pipeline, false)?;
+        let pool = Arc::new(ThreadPool::new("compress", 1));
+        let publisher =
+            Publisher::own(&Arc::new(pipeline.clone()), topics, &pipeline.replay_id(), pool)?;
+        Ok((Some(publisher), conversion))
     }
 
     fn reader_context(
@@ -293,15 +290,11 @@ impl ReplayRun<'_> {
     /// Returns whether a letter's messages may be published, and if so records that they are.
     fn admit(&mut self, batch: &Batch, messages: &[Message], letter: LetterOrigin) -> bool {
         let Some(history) = &mut self.history else { return true };
-        if keys(batch, messages).any(|key| history.is_superseded(key, letter)) {
+        if keyed(batch, messages).any(|message| history.is_superseded(message, letter)) {
             return false;
         }
         let is_sent = self.publisher.is_some();
-        keys(batch, messages).for_each(|key| history.add_replayed(key, letter, is_sent));
+        keyed(batch, messages).for_each(|message| history.add_replayed(message, letter, is_sent));
         true
     }
-}
-
-fn keys<'a>(batch: &'a Batch, messages: &'a [Message]) -> impl Iterator<Item = &'a [u8]> {
-    messages.iter().filter_map(|message| Some(batch.slice(message.key?)))
 }

@@ -2,6 +2,7 @@
 //!
 //! Only the keys of the letters are held, so memory does not grow with the data topic. A record on
 //! the topic does not say which file it came from, so its timestamp stands for its place in order.
+//! With the setting `timestamp`, that is the record's own time, and so is the letter's.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -10,18 +11,45 @@ use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
 
 use super::groups::LetterOrigin;
-use crate::kafka::{Error, LogItem, ReadUntil, TopicReader};
-use crate::pipeline::Pipeline;
+use crate::kafka::{Error, KafkaSettings, LogItem, ReadUntil, TopicReader};
 use crate::progress::{Owner, ProgressState};
-use crate::record::{FileId, Origin};
+use crate::reader::{ConversionSettings, DataTopic};
+use crate::record::{Batch, FileId, Message, Origin};
 
-/// What the data topic holds under the keys of the letters.
+/// What the compacted data topics hold under the keys of the letters.
 pub struct KeyHistory {
+    /// Nothing at the index of a topic that is not compacted.
+    topics: Vec<Option<TopicKeys>>,
+    has_own_times: bool,
+    stop: CancellationToken,
+}
+
+struct TopicKeys {
     reader: TopicReader,
     /// For each partition, the offset to read on from.
     offsets: Vec<i64>,
     keys: HashMap<Box<[u8]>, Latest>,
-    stop: CancellationToken,
+}
+
+/// What decides whether a letter's message is superseded.
+#[derive(Clone, Copy)]
+pub struct KeyedMessage<'a> {
+    topic: usize,
+    key: &'a [u8],
+    time: Option<i64>,
+}
+
+pub fn keyed<'a>(
+    batch: &'a Batch,
+    messages: &'a [Message],
+) -> impl Iterator<Item = KeyedMessage<'a>> {
+    messages.iter().filter_map(|message| {
+        Some(KeyedMessage {
+            topic: message.topic(),
+            key: batch.key(message)?,
+            time: message.time(),
+        })
+    })
 }
 
 #[derive(Default)]
@@ -41,61 +69,87 @@ struct Latest {
 }
 
 impl KeyHistory {
-    pub fn open(pipeline: &Pipeline, stop: CancellationToken) -> Result<Self, Error> {
-        let reader = TopicReader::open(&pipeline.kafka, &pipeline.topics.data)?;
-        let offsets = vec![0; reader.partitions()? as usize];
-        Ok(Self { reader, offsets, keys: HashMap::default(), stop })
+    pub fn open(
+        kafka: &KafkaSettings,
+        conversion: &ConversionSettings,
+        stop: CancellationToken,
+    ) -> Result<Self, Error> {
+        let open = |topic: &DataTopic| {
+            let reader = TopicReader::open(kafka, &topic.name)?;
+            let offsets = vec![0; reader.partitions()? as usize];
+            Ok(TopicKeys { reader, offsets, keys: HashMap::default() })
+        };
+        let topics = conversion
+            .topics
+            .iter()
+            .map(|topic| topic.requires_key.then(|| open(topic)).transpose());
+        let has_own_times = conversion.shaping.timestamp.is_some();
+        Ok(Self { topics: topics.collect::<Result<_, Error>>()?, has_own_times, stop })
+    }
+
+    fn entry(&mut self, message: KeyedMessage) -> Option<&mut Latest> {
+        Some(self.topics[message.topic].as_mut()?.keys.entry(message.key.into()).or_default())
     }
 
     /// All keys must be watched before the first `catch_up`.
-    pub fn watch(&mut self, key: &[u8]) {
-        self.keys.entry(key.into()).or_default().is_watched = true;
+    pub fn watch(&mut self, message: KeyedMessage) {
+        self.entry(message).into_iter().for_each(|latest| latest.is_watched = true);
     }
 
-    /// Such a record has the time of its replay, but stands in order where its letter does.
+    /// Such a record has its own time or that of its replay, but stands in order where its letter does.
     pub fn add_earlier_replay(
         &mut self,
-        key: &[u8],
+        message: KeyedMessage,
         letter: LetterOrigin,
         times: RangeInclusive<i64>,
     ) {
-        let latest = self.keys.entry(key.into()).or_default();
-        latest.earlier_letters.push(letter);
-        latest.unread_earlier_records.push(times);
+        if let Some(latest) = self.entry(message) {
+            latest.earlier_letters.push(letter);
+            latest.unread_earlier_records.push(message.time.map_or(times, |time| time..=time));
+        }
     }
 
-    /// Reads what has been committed to the topic since the last call.
+    /// Reads what has been committed to the topics since the last call.
     pub fn catch_up(&mut self) -> anyhow::Result<()> {
-        self.keys.retain(|_, latest| latest.is_watched);
-        if self.keys.is_empty() {
-            return Ok(());
-        }
-        for (partition, offset) in (0..).zip(&mut self.offsets) {
-            let visit = |item: LogItem| {
-                if let Some(latest) = self.keys.get_mut(item.key) {
-                    latest.add_record(item.timestamp);
-                }
-                check_stop(&self.stop)
-            };
-            let read = self.reader.read(partition, *offset, ReadUntil::Everything, visit);
-            *offset = read.map_err(explain_missing_acl)?;
+        for TopicKeys { reader, offsets, keys } in self.topics.iter_mut().flatten() {
+            keys.retain(|_, latest| latest.is_watched);
+            if keys.is_empty() {
+                continue;
+            }
+            for (partition, offset) in (0..).zip(offsets) {
+                let visit = |item: LogItem| {
+                    if let Some(latest) = keys.get_mut(item.key) {
+                        latest.add_record(item.timestamp);
+                    }
+                    check_stop(&self.stop)
+                };
+                let read = reader.read(partition, *offset, ReadUntil::Everything, visit);
+                *offset = read.map_err(explain_missing_acl)?;
+            }
         }
         Ok(())
     }
 
-    /// Whether `key` may have a later value than the letter's.
-    pub fn is_superseded(&self, key: &[u8], letter: LetterOrigin) -> bool {
-        self.keys.get(key).is_some_and(|latest| {
+    /// Whether the message's key may have a later value than the letter's.
+    pub fn is_superseded(&self, message: KeyedMessage, letter: LetterOrigin) -> bool {
+        let Some(topic) = &self.topics[message.topic] else { return false };
+        topic.keys.get(message.key).is_some_and(|latest| {
             // All rows of the letter's block are sent after it is made, so earlier ones count too.
-            latest.timestamp >= Some(letter.made)
+            let since = match message.time {
+                Some(own) => own.min(letter.made),
+                // The others' own times say nothing about a record that has none.
+                None if self.has_own_times => i64::MIN,
+                None => letter.made,
+            };
+            latest.timestamp >= Some(since)
                 || latest.earlier_letters.iter().any(|&earlier| !was_read_after(letter, earlier))
                 || latest.replayed.is_some_and(|replayed| was_read_after(replayed, letter))
         })
     }
 
     /// `is_sent` is false in a dry run.
-    pub fn add_replayed(&mut self, key: &[u8], letter: LetterOrigin, is_sent: bool) {
-        if let Some(latest) = self.keys.get_mut(key) {
+    pub fn add_replayed(&mut self, message: KeyedMessage, letter: LetterOrigin, is_sent: bool) {
+        if let Some(latest) = self.entry(message) {
             latest.replayed = Some(letter);
             latest.unread_own_records += u64::from(is_sent);
         }

@@ -26,7 +26,7 @@ impl Csv {
         let mut splitter = CsvSplitter::new(table.dialect.clone());
         let mut names = match &table.header {
             Some(header) => splitter.texts(header),
-            None => schema.columns.iter().map(|column| column.name_in_file().into()).collect(),
+            None => schema.file_columns().map(|column| column.name_in_file().into()).collect(),
         };
         let finds_headers = table.header.is_some() && format.later_headers != Some(false);
         let header_names =

@@ -6,10 +6,9 @@ use serde_json::value::RawValue;
 use crate::format::row::{Cell, Row};
 use crate::format::settings::FileSettings;
 use crate::format::{Decoder, Framer, RowKind};
-use crate::record::{Fault, FaultKind, Span};
+use crate::record::{Fault, FaultKind, Reason, Span};
 use crate::schema::MAX_COLUMNS;
 use crate::schema::json::{self, JsonError};
-use crate::text::quote;
 
 /// The decoder of `format.type = "jsonl"` and `"json"`.
 pub enum Json {
@@ -40,8 +39,10 @@ pub fn check_json_object(record: &str) -> Result<(), Fault> {
     if is_object(record) {
         return Ok(());
     }
-    let message = format!("expected a JSON object, found {}", quote(record));
-    Err(Fault::new(FaultKind::NotAnObject, message))
+    Err(Fault::new(
+        FaultKind::NotAnObject,
+        Reason::quoting("expected a JSON object, found ", record, ""),
+    ))
 }
 
 fn split(record: &str, row: &mut Row) -> Result<(), Fault> {

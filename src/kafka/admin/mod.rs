@@ -19,6 +19,7 @@ use super::{
     Error, KafkaSettings, Operation, Result, Topic, TopicPurpose, TopicSpec, USUAL_TOPIC_BYTES,
 };
 use crate::kafka::client::admin_api;
+use crate::reader::TimeLimits;
 use crate::text::count;
 
 const CREATION_POLL: Duration = Duration::from_millis(5);
@@ -200,10 +201,29 @@ impl<'a> Cluster<'a> {
         let is_recompressed =
             settings.get("compression.type").is_none_or(|codec| codec != "producer");
         // No limit is written as -1.
-        let retention = settings.get("retention.ms").and_then(|time| time.parse().ok());
-        let retention = retention.filter(|_| policy.contains("delete")).map(Duration::from_millis);
+        let time = |key: &str| settings.get(key)?.parse().ok().map(Duration::from_millis);
+        let replaces_times =
+            settings.get("message.timestamp.type").is_some_and(|kind| kind == "LogAppendTime");
+        // Before Kafka 3.6, one setting limited both directions.
+        let limit = |key| {
+            let limits = time(key).into_iter().chain(time("message.timestamp.difference.max.ms"));
+            limits.min().filter(|_| !replaces_times)
+        };
+        let times = TimeLimits {
+            retention: time("retention.ms").filter(|_| policy.contains("delete")),
+            max_age: limit("message.timestamp.before.max.ms"),
+            max_ahead: limit("message.timestamp.after.max.ms"),
+        };
         let name = name.into();
-        Ok(Topic { name, partitions, max_bytes, is_compacted, is_recompressed, retention })
+        Ok(Topic {
+            name,
+            partitions,
+            max_bytes,
+            is_compacted,
+            is_recompressed,
+            times,
+            replaces_times,
+        })
     }
 
     /// Reads a topic's settings.

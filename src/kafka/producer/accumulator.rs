@@ -218,7 +218,7 @@ impl OpenBatch {
                         |position: usize| position.saturating_sub(start).min(indexes.len());
                     let part = &indexes[within(range.start)..within(range.end)];
                     if !part.is_empty() {
-                        writer.set_time(*time);
+                        writer.set_send_time(*time);
                         records.write(part, writer);
                     }
                     start += indexes.len();

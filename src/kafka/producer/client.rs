@@ -237,7 +237,7 @@ impl Producer {
 impl Records for Vec<KeyValue> {
     fn write(&self, indexes: &[u32], writer: &mut RecordWriter) {
         for (key, value) in indexes.iter().map(|&index| &self[index as usize]) {
-            writer.write(Some(key.as_bytes()), value.as_deref(), &Headers::default());
+            writer.write(Some(key.as_bytes()), value.as_deref(), &Headers::default(), None);
         }
     }
 

@@ -80,8 +80,8 @@ pub struct RecordWriter<'a> {
     records: u32,
     written_bytes: usize,
     times: Times,
-    /// The time of the next record, relative to the first. The clock can go back.
-    time_delta: i64,
+    /// The timestamp for records that have none of their own.
+    send_time: i64,
 }
 
 impl RecordBatch {
@@ -101,7 +101,7 @@ impl RecordBatch {
                 records: 0,
                 written_bytes: 0,
                 times: Times::default(),
-                time_delta: 0,
+                send_time: 0,
             };
             fill(&mut writer);
             writer.flush();
@@ -176,10 +176,10 @@ impl BatchCompression {
 
 impl Headers {
     #[inline]
-    pub fn push(&mut self, name: &str, value: &str) {
+    pub fn push(&mut self, name: &str, value: impl AsRef<[u8]>) {
         self.count += 1;
         write_field(Some(name.as_bytes()), &mut self.bytes);
-        write_field(Some(value.as_bytes()), &mut self.bytes);
+        write_field(Some(value.as_ref()), &mut self.bytes);
     }
 
     /// Appends headers that were encoded once for many records.
@@ -196,20 +196,28 @@ impl Headers {
 }
 
 impl RecordWriter<'_> {
-    /// Sets the timestamp of the records that follow, of which there must be at least one.
-    pub(super) fn set_time(&mut self, milliseconds: i64) {
-        if self.records == 0 {
-            self.times = Times { first: milliseconds, max: milliseconds };
-        }
-        self.times.max = self.times.max.max(milliseconds);
-        self.time_delta = milliseconds - self.times.first;
+    /// It holds for the records that follow, in milliseconds since 1970.
+    pub(super) fn set_send_time(&mut self, time: i64) {
+        self.send_time = time;
     }
 
     #[inline(always)]
-    pub fn write(&mut self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &Headers) {
+    pub fn write(
+        &mut self,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: &Headers,
+        time: Option<i64>,
+    ) {
         const NO_ATTRIBUTES: u8 = 0;
+        let time = time.unwrap_or(self.send_time);
+        if self.records == 0 {
+            self.times.first = time;
+        }
+        self.times.max = self.times.max.max(time);
+        let time_delta = time - self.times.first;
         // In zigzag encoding, a negative number is as long as its complement.
-        let time_bytes = varint_bytes(self.time_delta.max(!self.time_delta) as usize);
+        let time_bytes = varint_bytes(time_delta.max(!time_delta) as usize);
         let field_bytes =
             |field: Option<&[u8]>| field.map_or(1, |bytes| varint_bytes(bytes.len()) + bytes.len());
         let length = size_of_val(&NO_ATTRIBUTES)
@@ -222,7 +230,7 @@ impl RecordWriter<'_> {
         let out = &mut self.piece;
         write_varint(length, out);
         out.push(NO_ATTRIBUTES);
-        avro::write_long(self.time_delta, out);
+        avro::write_long(time_delta, out);
         write_varint(self.records as usize, out);
         write_field(key, out);
         write_field(value, out);
@@ -288,8 +296,9 @@ mod tests {
                 0,
                 |writer| {
                     for ((key, value), time) in written.iter().zip(times()) {
-                        writer.set_time(time);
-                        writer.write(key.as_deref(), value.as_deref(), &headers);
+                        let own = Some(time).filter(|time| time % 2 == 0);
+                        writer.set_send_time(if own.is_some() { 0 } else { time });
+                        writer.write(key.as_deref(), value.as_deref(), &headers, own);
                     }
                 },
             );

@@ -98,7 +98,7 @@ function drawRow(row, file, { pipeline, now, steps }) {
   const size = isPartial ? `${bytes(file.offset)} of ${bytes(file.size)}` : bytes(file.size);
   const open = file.open_dead_letters ?? null;
   const closed = open === null ? 0 : file.dead_lettered - open;
-  setText(row.facts, phrases(size, unpacked, `${whole(file.published)} published`, closed > 0 && `${counted(closed, "dead letter")} closed`));
+  setText(row.facts, phrases(size, unpacked, `${whole(file.published)} published`, file.filtered && `${whole(file.filtered)} filtered`, closed > 0 && `${counted(closed, "dead letter")} closed`));
   const letters = open === null ? file.dead_lettered && counted(file.dead_lettered, "dead letter") : open && counted(open, "open dead letter");
   setOptionalText(row.faults, phrases(
     file.dead_lettered && letters,

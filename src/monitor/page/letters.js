@@ -37,7 +37,8 @@ function drawSample(row, sample, fileState, { pipeline, now, steps, node }) {
   if (!row.messages.hasChildNodes()) {
     row.messages.append(...sample.messages.map((message) => element("li", message)));
     row.record.append(...sample.excerpt.map((piece) => element(piece.is_marked ? "mark" : "bdi", piece.text)));
-    row.record.hidden = sample.excerpt.length === 0;
+    if (sample.is_sealed) row.record.append(element("i", "The record is sealed. tailsift dlq list shows it to whoever has protect_key."));
+    row.record.hidden = !row.record.hasChildNodes();
   }
   const path = shortPath(sample.path, pipeline.source);
   setText(row.place, phrases(fileState ? path : `${path}:${sample.line}`, sample.node !== node && `on ${sample.node}`));

@@ -29,11 +29,12 @@ export function drawCard(view, pipeline, status, inView) {
   setText(view.name, pipeline.name);
   setBadge(view.state, pipeline.state);
   setText(view.source, pipeline.source);
-  setText(view.topic, pipeline.topic);
+  setText(view.topic, [...new Set([pipeline.topic, ...Object.keys(pipeline.routed)])].join(", "));
   if (!pipeline.has_details) return;
 
   const steps = new Steps(status.command_options, pipeline.name);
   setText(view.commit, phrases(
+    pipeline.schema_changes && counted(pipeline.schema_changes, "column change"),
     pipeline.last_file && `last file ${ago(pipeline.last_file, now)}`,
     pipeline.last_commit ? `committed ${ago(pipeline.last_commit, now)}` : "no commit yet",
   ));
@@ -48,12 +49,15 @@ export function drawCard(view, pipeline, status, inView) {
 }
 
 function drawFigures(view, pipeline, rates) {
-  const { read, dropped, warned, skipped, dead_lettered: dead, open_dead_letters: open, backlog_bytes: backlog } = pipeline;
+  const { read, dropped, filtered, tombstones, warned, skipped, dead_lettered: dead, open_dead_letters: open, backlog_bytes: backlog } = pipeline;
   setText(view.rate, rates ? perSecond(rates.published + rates.dead) : "–");
   setText(view.rateNote, phrases(rates && `${bytes(rates.bytes)}/s`, `${bytes(pipeline.bytes)} in total`));
   setText(view.published, whole(pipeline.published));
   setText(view.publishedNote, phrases(
     `of ${whole(read)} read since the start`,
+    ...Object.entries(pipeline.routed).map(([topic, count]) => `${whole(count)} to ${topic}`),
+    tombstones && counted(tombstones, "tombstone"),
+    filtered && `${whole(filtered)} filtered`,
     dropped && `${whole(dropped)} dropped`,
     warned && `${whole(warned)} with a fault`,
     skipped && `${counted(skipped, "row")} skipped`,

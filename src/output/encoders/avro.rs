@@ -8,7 +8,7 @@ use crate::output::encoder::{Encoder, EncoderSettings};
 use crate::output::schema::{
     FieldKind, FieldType, OutputField, OutputSchema, TimeUnit, record_name,
 };
-use crate::record::Value;
+use crate::record::{Reason, Value};
 
 /// The branches of a union with null, as they are encoded.
 pub const NULL: u8 = 0;
@@ -83,7 +83,7 @@ impl Syntax for Avro {
     fn write_field_name(_: &str, _: bool, _: &mut Vec<u8>) {}
 
     #[inline(always)]
-    fn write_value(value: Value, field: &Placeholder, out: &mut Vec<u8>) -> Result<(), String> {
+    fn write_value(value: Value, field: &Placeholder, out: &mut Vec<u8>) -> Result<(), Reason> {
         match field.text(value, &mut String::new())? {
             Some(text) => write_text(text, field.field_type, out)?,
             None => out.push(NULL),
@@ -107,7 +107,7 @@ impl Syntax for Avro {
 }
 
 #[inline(always)]
-fn write_text(text: &str, field_type: FieldType, out: &mut Vec<u8>) -> Result<(), String> {
+fn write_text(text: &str, field_type: FieldType, out: &mut Vec<u8>) -> Result<(), Reason> {
     let FieldType { kind, nullable, time_unit } = field_type;
     if nullable {
         out.push(PRESENT);

@@ -10,7 +10,7 @@ use super::scalar;
 use super::template::{Placeholder, Syntax, Template};
 use crate::output::schema::{FieldKind, OutputField, TimeUnit};
 use crate::output::{Encoder, EncoderSettings, json};
-use crate::record::Value;
+use crate::record::{Reason, Value};
 
 pub(super) fn encoder(settings: EncoderSettings) -> impl Encoder + use<> {
     let field = |field: &OutputField| {
@@ -28,7 +28,7 @@ pub(super) fn encoder(settings: EncoderSettings) -> impl Encoder + use<> {
 struct Connect;
 
 impl Syntax for Connect {
-    fn write_value(value: Value, field: &Placeholder, out: &mut Vec<u8>) -> Result<(), String> {
+    fn write_value(value: Value, field: &Placeholder, out: &mut Vec<u8>) -> Result<(), Reason> {
         match field.text(value, &mut String::new())? {
             Some(text) => write_text(text, field.field_type.kind, out)?,
             None => json::write_value(Value::Null, out),
@@ -74,7 +74,7 @@ fn schema_of(kind: FieldKind) -> serde_json::Value {
     }
 }
 
-fn write_text(text: &str, kind: FieldKind, out: &mut Vec<u8>) -> Result<(), String> {
+fn write_text(text: &str, kind: FieldKind, out: &mut Vec<u8>) -> Result<(), Reason> {
     match kind {
         FieldKind::String | FieldKind::Json | FieldKind::LocalTimestamp | FieldKind::Map => {
             json::write_string(text, out)

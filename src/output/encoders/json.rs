@@ -2,7 +2,7 @@
 
 use super::template::{Placeholder, Syntax, Template};
 use crate::output::{Encoder, EncoderSettings, json};
-use crate::record::Value;
+use crate::record::{Reason, Value};
 
 pub(super) fn encoder(settings: EncoderSettings) -> impl Encoder + use<> {
     Template::<Json>::new(Vec::new(), settings)
@@ -15,7 +15,7 @@ impl Syntax for Json {
     const MAX_GROWTH: Option<usize> = Some(r"\u0000".len());
 
     #[inline(always)]
-    fn write_value(value: Value, _: &Placeholder, out: &mut Vec<u8>) -> Result<(), String> {
+    fn write_value(value: Value, _: &Placeholder, out: &mut Vec<u8>) -> Result<(), Reason> {
         json::write_value(value, out);
         Ok(())
     }

@@ -4,25 +4,25 @@
 use jiff::civil::Date;
 
 use crate::output::schema::{FieldKind, TimeUnit};
+use crate::record::Reason;
 use crate::schema::{number, temporal};
-use crate::text::quote;
 
 pub const EPOCH: Date = Date::constant(1970, 1, 1);
 const DAY_SECONDS: i64 = 86_400;
 
 #[cold]
-fn unfit(text: &str, problem: &str) -> String {
-    format!("{} {problem}", quote(text))
+fn unfit(text: &str, problem: &str) -> Reason {
+    Reason::quoting("", text, &format!(" {problem}"))
 }
 
 #[inline(always)]
-pub fn integer(text: &str) -> Result<i64, String> {
+pub fn integer(text: &str) -> Result<i64, Reason> {
     text.parse().map_err(|_| unfit(text, "does not fit 64 bits; make the column a decimal"))
 }
 
 /// The double that, written out again, gives the digits of `text`.
 #[inline(always)]
-pub fn double(text: &str) -> Result<f64, String> {
+pub fn double(text: &str) -> Result<f64, Reason> {
     let is_short = text.len() <= f64::DIGITS as usize;
     text.parse()
         .ok()
@@ -90,10 +90,63 @@ pub fn decimal_text(unscaled: &[u8], scale: usize) -> String {
 
 /// Days since 1970.
 #[inline(always)]
-pub fn days(text: &str) -> Result<i64, String> {
+pub fn days(text: &str) -> Result<i64, Reason> {
     let date = temporal::canonical_date(text.as_bytes());
     let date = date.ok_or_else(|| unfit(text, "is not between the years 0 and 9999"))?;
     Ok(date.duration_since(EPOCH).as_secs() / DAY_SECONDS)
+}
+
+/// The time of a message for a date or a timestamp, in milliseconds since 1970. A date begins at
+/// midnight in UTC. Unlike a field, this may lose digits, since the field still has them.
+#[inline]
+pub fn message_time(text: &str) -> Result<i64, Reason> {
+    const MILLISECOND_DIGITS: usize = 3;
+    match text.split_at_checked(10) {
+        Some((date, "")) => Ok(days(date)? * DAY_SECONDS * 1000),
+        Some((date, clock)) if clock.starts_with('T') => {
+            let (clock, zone) = temporal::split_zone(&clock[1..]);
+            if zone.is_empty() {
+                let remedy = "has no time zone; declare the column as a timestamp with the \
+                              time_zone that it was written in, such as \"UTC\"";
+                return Err(unfit(text, remedy));
+            }
+            let seconds = days(date)? * DAY_SECONDS + clock_seconds(clock) - offset_seconds(zone);
+            Ok(with_fraction(seconds, clock, MILLISECOND_DIGITS))
+        }
+        _ => Err(unfit(text, "is not a date or a timestamp")),
+    }
+}
+
+/// Reads `HH:MM`, or `HH:MM:SS` and ignores what follows.
+#[inline(always)]
+fn clock_seconds(clock: &str) -> i64 {
+    let pair = |at: usize| match clock.as_bytes().get(at..at + 2) {
+        Some(&[tens, ones]) => i64::from((tens - b'0') * 10 + ones - b'0'),
+        _ => 0,
+    };
+    pair(0) * 3600 + pair(3) * 60 + pair(6)
+}
+
+#[inline(always)]
+fn offset_seconds(zone: &str) -> i64 {
+    match zone.split_at_checked(1) {
+        Some(("+", offset)) => clock_seconds(offset),
+        Some(("-", offset)) => -clock_seconds(offset),
+        _ => 0,
+    }
+}
+
+/// The digits after the seconds.
+#[inline(always)]
+fn fraction(clock: &str) -> &[u8] {
+    clock.as_bytes().get("HH:MM:SS.".len()..).unwrap_or_default()
+}
+
+/// Appends this many digits of the clock's fraction to `seconds`.
+#[inline(always)]
+fn with_fraction(seconds: i64, clock: &str, digits: usize) -> i64 {
+    let digit = |index| fraction(clock).get(index).map_or(0, |digit: &u8| i64::from(digit - b'0'));
+    (0..digits).fold(seconds, |ticks, index| ticks * 10 + digit(index))
 }
 
 /// Ticks since midnight for a time, and since 1970 for either kind of timestamp. `finest` is the
@@ -104,33 +157,28 @@ pub fn ticks(
     kind: FieldKind,
     time_unit: TimeUnit,
     finest: TimeUnit,
-) -> Result<i64, String> {
+) -> Result<i64, Reason> {
     let (mut seconds, clock) = match text.split_at_checked(10) {
         Some((date, clock)) if kind != FieldKind::Time => (days(date)? * DAY_SECONDS, &clock[1..]),
         _ => (0, text),
     };
     let (clock, zone) = temporal::split_zone(clock);
-    let (clock, zone) = (clock.as_bytes(), zone.as_bytes());
-    let pair =
-        |digits: &[u8], at: usize| i64::from((digits[at] - b'0') * 10 + digits[at + 1] - b'0');
-    let up_to_minutes = |digits: &[u8]| pair(digits, 0) * 3600 + pair(digits, 3) * 60;
-    if pair(clock, 6) == 60 {
+    if clock.as_bytes()[6] == b'6' {
         return Err(unfit(text, "is a leap second; make the column a string"));
     }
-    seconds += up_to_minutes(clock) + pair(clock, 6);
+    seconds += clock_seconds(clock);
     match (kind, zone) {
-        (FieldKind::Instant, []) => {
+        (FieldKind::Instant, "") => {
             let remedy = "has no time zone; set the column's time_zone to the one it was written \
                           in, such as \"UTC\", or to \"none\" to publish it without one";
             return Err(unfit(text, remedy));
         }
-        (FieldKind::Instant, [b'+', offset @ ..]) => seconds -= up_to_minutes(offset),
-        (FieldKind::Instant, [b'-', offset @ ..]) => seconds += up_to_minutes(offset),
-        (FieldKind::Instant, _) | (_, []) => {}
+        (FieldKind::Instant, _) => seconds -= offset_seconds(zone),
+        (_, "") => {}
         _ => return Err(unfit(text, "has a time zone, and the column's time_zone is \"none\"")),
     }
-    let (fraction, kept) = (clock.get(9..).unwrap_or_default(), time_unit as usize);
-    let fits = |digits: usize| fraction.iter().skip(digits).all(|&digit| digit == b'0');
+    let kept = time_unit as usize;
+    let fits = |digits: usize| fraction(clock).iter().skip(digits).all(|&digit| digit == b'0');
     if !fits(kept) {
         let remedy = if fits(finest as usize) {
             format!("set precision = {} for the column", finest as usize)
@@ -140,8 +188,7 @@ pub fn ticks(
         let problem = format!("has more than {kept} digits after the seconds; {remedy}");
         return Err(unfit(text, &problem));
     }
-    let digit = |index| fraction.get(index).map_or(0, |digit: &u8| i64::from(digit - b'0'));
-    Ok((0..kept).fold(seconds, |ticks, index| ticks * 10 + digit(index)))
+    Ok(with_fraction(seconds, clock, kept))
 }
 
 #[cfg(test)]
@@ -211,9 +258,35 @@ mod tests {
             ("-000001-01-01T00:00:00Z", FieldKind::Instant, Err("years")),
         ] {
             match (ticks(text, kind, TimeUnit::Milliseconds, TimeUnit::Milliseconds), expected) {
-                (Err(reason), Err(words)) => assert!(reason.contains(words), "{reason}"),
-                (found, _) => assert_eq!(found, expected.map_err(String::from), "{text}"),
+                (Err(reason), Err(words)) => {
+                    assert!(format!("{reason:?}").contains(words), "{reason:?}")
+                }
+                (found, _) => assert_eq!(found, expected.map_err(Reason::from), "{text}"),
             }
+        }
+    }
+
+    #[test]
+    fn the_time_of_a_message_is_the_one_that_another_parser_finds() {
+        for text in [
+            "1970-01-01T00:00:00Z",
+            "2026-03-01T05:30:00.25+05:30",
+            "2026-12-31T23:59:59.999999-11:00",
+        ] {
+            assert_eq!(
+                message_time(text),
+                Ok(text.parse::<jiff::Timestamp>().unwrap().as_millisecond())
+            );
+        }
+        assert_eq!(message_time("1970-01-02"), Ok(86_400_000));
+        for text in [
+            "08:00:00",
+            "08:00:00.5",
+            "08:00:00.25Z",
+            "2026-03-01T05:30:00",
+            "-000001-01-01T00:00:00Z",
+        ] {
+            assert!(message_time(text).is_err(), "{text}");
         }
     }
 }

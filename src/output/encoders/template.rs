@@ -7,7 +7,7 @@ use std::mem;
 use crate::output::encoder::{Encoder, EncoderSettings, OutputRecord, Rescued, Unencodable};
 use crate::output::json;
 use crate::output::schema::{EXTRA, FieldKind, FieldType, RESCUED};
-use crate::record::Value;
+use crate::record::{Reason, Value};
 use crate::schema::{self, ColumnRules};
 
 const CHUNK_BYTES: usize = 32;
@@ -17,7 +17,7 @@ pub trait Syntax: Debug + Send + Sync {
     /// If every value can be written: the most bytes for each byte of its text, or for null.
     const MAX_GROWTH: Option<usize> = None;
 
-    fn write_value(value: Value, field: &Placeholder, out: &mut Vec<u8>) -> Result<(), String>;
+    fn write_value(value: Value, field: &Placeholder, out: &mut Vec<u8>) -> Result<(), Reason>;
 
     fn write_field_name(name: &str, is_first: bool, out: &mut Vec<u8>) {
         json::write_key(name, is_first, out);
@@ -95,7 +95,7 @@ impl Placeholder {
         &self,
         value: Value<'a>,
         buffer: &'a mut String,
-    ) -> Result<Option<&'a str>, String> {
+    ) -> Result<Option<&'a str>, Reason> {
         match value {
             Value::Null if !self.field_type.nullable => Err(ColumnRules::MISSING.into()),
             Value::Json(json) if self.may_be_quoted => Ok(Some(schema::json::text(json, buffer))),

@@ -12,13 +12,14 @@ use foldhash::{HashMap, HashSet};
 
 use super::outbox::{CommitItem, Outbox};
 use super::publisher::Publisher;
+use super::schema_changes::SchemaChanges;
 use super::takeover::TakeoverCheck;
 use crate::kafka::Error;
 use crate::monitor::{FileRow, TransactionStats};
 use crate::pipeline::transaction_limits::{BatchLimit, TransactionLimits, TransactionSize};
 use crate::pipeline::{Lane, LaneError, LaneResult, rate_limit};
 use crate::progress::{FileState, HistoryEntry, HistoryEvent, Position, ProgressRecord};
-use crate::record::FileId;
+use crate::record::{FileColumns, FileId};
 use crate::tracker::{Checkpoints, FileEvent, Update};
 
 /// Keeps the transactional id from expiring, and finds out that it was fenced.
@@ -39,6 +40,7 @@ pub struct Committer {
     publisher: Publisher,
     takeover_check: Option<TakeoverCheck>,
     checkpoints: Checkpoints,
+    schema_changes: SchemaChanges,
     next_commit: Instant,
     /// Items that open the next transaction.
     postponed: HashMap<FileId, Vec<CommitItem>>,
@@ -96,6 +98,7 @@ impl Committer {
         mut publisher: Publisher,
         takeover_check: Option<TakeoverCheck>,
         checkpoints: Checkpoints,
+        last_columns: Option<FileColumns>,
     ) -> Self {
         if let Some(limit) = lane.limits().batch_limit
             && limit.topic_bytes == publisher.topic_bytes()
@@ -103,7 +106,16 @@ impl Committer {
             publisher.producer.limit_batches(limit.bytes);
         }
         let (next_commit, postponed) = (Instant::now(), HashMap::default());
-        Self { lane, publisher, takeover_check, checkpoints, next_commit, postponed }
+        let schema_changes = SchemaChanges::new(last_columns);
+        Self {
+            lane,
+            publisher,
+            takeover_check,
+            checkpoints,
+            schema_changes,
+            next_commit,
+            postponed,
+        }
     }
 
     /// Runs until the outbox is closed and all of it is committed.
@@ -187,6 +199,9 @@ impl Committer {
             && Some(time) > monitor.pipeline.last_file()
         {
             transaction.records.push(ProgressRecord::last_file(scope, *number, time));
+        }
+        if let Some(columns) = self.schema_changes.take_unstored() {
+            transaction.records.push(ProgressRecord::last_columns(scope, *number, columns));
         }
         let committing = Instant::now();
         self.publisher.send_history(&transaction.history)?;
@@ -280,9 +295,15 @@ impl Committer {
                     transaction.size.input_bytes += batch.input_bytes;
                     self.publisher.send(&batch, position.partition)?;
                     transaction.stats.add_batch(&batch);
+                    if let Some(columns) = &batch.columns
+                        && let Some(change) = self.schema_changes.observe(columns)
+                    {
+                        self.publisher.send_schema_event(&position, &change)?;
+                        transaction.stats.add_schema_change(position.path.clone(), change);
+                    }
                 }
                 if event == Some(FileEvent::Ended) {
-                    self.publisher.send_event(&position)?;
+                    self.publisher.send_file_event(&position)?;
                     transaction.stats.add_ended_file(FileRow::from(&*position));
                 }
                 if let Some(event) = event.filter(|_| self.publisher.topics().history.is_some()) {

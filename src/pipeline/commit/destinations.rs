@@ -1,7 +1,7 @@
 //! Finds or creates the topics of a pipeline, and registers its schema.
 
 use super::history_topic::find_history;
-use crate::kafka::{Cluster, Error, Topic, in_parallel, room_within};
+use crate::kafka::{Cluster, Error, Topic, in_parallel};
 use crate::output::{Compatibility, Registry, RegistryError, TimeUnits, avro};
 use crate::pipeline::{LaneError, LaneResult, Pipeline, TopicSet};
 use crate::reader::ConversionSettings;
@@ -29,11 +29,8 @@ impl Destinations {
             (topics.history, history_warning) =
                 find_history(pipeline, &cluster, || get(&cluster, spec))?;
         }
-        check_compaction(pipeline, &topics.data)?;
-        let TopicSet { data, dead_letters, progress, .. } = &topics;
-        let mut conversion = pipeline.conversion_within(data.max_bytes, dead_letters.max_bytes);
-        conversion.limits.position_bytes = room_within(progress.max_bytes);
-        conversion.limits.requires_key = data.is_compacted;
+        topics.for_records().try_for_each(|topic| check_compaction(pipeline, topic))?;
+        let mut conversion = pipeline.conversion_for(topics.iter());
         register_schema(pipeline, &mut conversion)?;
         Ok(Self { topics, conversion, history_warning })
     }
@@ -56,7 +53,7 @@ pub fn check_compaction(pipeline: &Pipeline, data: &Topic) -> Result<(), Error> 
     Err(Error::Refused(format!("the topic {} is compacted, and {reason}", data.name)))
 }
 
-/// Stores the schema's id and time units in `conversion`. This runs before any file is read, so an
+/// Stores the schemas' ids and time units in `conversion`. This runs before any file is read, so an
 /// error of the registry never makes a dead letter.
 fn register_schema(pipeline: &Pipeline, conversion: &mut ConversionSettings) -> LaneResult {
     let Some(registry) = &pipeline.conversion.output.registry else { return Ok(()) };
@@ -65,24 +62,30 @@ fn register_schema(pipeline: &Pipeline, conversion: &mut ConversionSettings) -> 
         RegistryError::Refused { .. } => LaneError::Blocked(error.to_string()),
     };
     let time_units = pipeline.registered_time_units().map_err(classify)?;
-    let id = registry.register(&pipeline.topics.data, &schema(pipeline, &time_units));
-    conversion.output.schema_id = id.map_err(classify)?;
+    for topic in &mut conversion.topics {
+        let id = registry.register(&topic.name, &schema(pipeline, &topic.name, &time_units));
+        topic.schema_id = id.map_err(classify)?;
+    }
     conversion.output.registered_time_units = time_units;
     Ok(())
 }
 
 /// Says what registering would do, and changes nothing.
-pub fn check_schema(pipeline: &Pipeline, registry: &Registry) -> anyhow::Result<String> {
-    let schema = schema(pipeline, &pipeline.registered_time_units()?);
-    Ok(match registry.check(&pipeline.topics.data, &schema)? {
+pub fn check_schema(
+    pipeline: &Pipeline,
+    registry: &Registry,
+    topic: &str,
+) -> anyhow::Result<String> {
+    let schema = schema(pipeline, topic, &pipeline.registered_time_units()?);
+    Ok(match registry.check(topic, &schema)? {
         Compatibility::Registered(id) => format!("the schema is registered, with the id {id}"),
         Compatibility::NewVersion => "the schema is compatible, and will be a new version".into(),
         Compatibility::NewSubject => "the schema will be the first of its subject".into(),
     })
 }
 
-fn schema(pipeline: &Pipeline, time_units: &TimeUnits) -> serde_json::Value {
+fn schema(pipeline: &Pipeline, topic: &str, time_units: &TimeUnits) -> serde_json::Value {
     let mut conversion = pipeline.conversion.clone();
     conversion.output.registered_time_units = time_units.clone();
-    avro::schema(&conversion.table(&[]), &pipeline.topics.data)
+    avro::schema(&conversion.table(&[]), topic)
 }

@@ -59,7 +59,7 @@ fn has_other_records(pipeline: &Pipeline, topic: &Topic) -> Result<bool, Error> 
 }
 
 fn retention_warning(pipeline: &Pipeline, topic: &Topic) -> Option<String> {
-    let retention = topic.retention.filter(|retention| *retention < pipeline.history)?;
+    let retention = topic.times.retention.filter(|retention| *retention < pipeline.history)?;
     Some(format!(
         "the topic {} forgets a file after {:#}, which is sooner than `history` says; set its \
          retention.ms to {}",

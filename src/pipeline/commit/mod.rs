@@ -6,6 +6,7 @@ mod history_topic;
 mod outbox;
 mod publisher;
 mod records;
+mod schema_changes;
 #[cfg(test)]
 mod simulation;
 mod takeover;

@@ -1,15 +1,17 @@
 //! Puts each record, dead letter, event and history entry on its topic and partition.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::records::{DataRecords, DeadLetterRecords};
 use crate::kafka::{Error, Guarantee, Producer, Records, Run, Topic};
 use crate::pipeline::{Order, Pipeline, TopicSet};
 use crate::progress::{HistoryEntry, Position, ProgressRecord};
 use crate::reader::ThreadPool;
-use crate::record::{Batch, Destination, Message};
+use crate::record::{Batch, ColumnChange, Destination, Message};
 
 /// A record's length, offset and other fields take about this much.
 const FRAMING_BYTES: usize = 10;
@@ -64,10 +66,7 @@ impl Publisher {
     /// Sends the records and the dead letters. `file_partition` is the same for all of a file.
     pub fn send(&mut self, batch: &Arc<Batch>, file_partition: u32) -> Result<(), Error> {
         self.turn = self.turn.wrapping_add(1);
-        let data = DataRecords {
-            batch: batch.clone(),
-            has_headers: self.pipeline.conversion.output.headers,
-        };
+        let data = DataRecords { batch: batch.clone(), pipeline: self.pipeline.clone() };
         let header_bytes = data.header_bytes();
         self.send_messages(batch, &batch.messages, Arc::new(data), header_bytes, file_partition)?;
         let letters = Vec::from_iter(batch.dead_letters.iter().map(|letter| letter.message));
@@ -94,16 +93,18 @@ impl Publisher {
             let bytes = indexes.iter().map(|&index| messages[index as usize].size()).sum::<usize>();
             Run { bytes: bytes + indexes.len() * (FRAMING_BYTES + header_bytes), indexes }
         };
-        for (destination, topic) in [
-            (Destination::Data, &self.topics.data),
-            (Destination::DeadLetters, &self.topics.dead_letters),
-        ] {
-            let all = (0..).zip(messages).filter(|(_, message)| message.destination == destination);
-            let indexes = Vec::from_iter(all.map(|(index, _)| index));
-            if indexes.is_empty() {
-                continue;
-            }
-            let has_keys = destination == Destination::DeadLetters
+        let topics = Vec::from_iter(self.topics.for_records().chain([&self.topics.dead_letters]));
+        let mut by_topic = vec![Vec::new(); topics.len()];
+        for (index, message) in (0..).zip(messages) {
+            let topic = match message.destination {
+                Destination::Data(topic) => topic.into(),
+                Destination::DeadLetters => topics.len() - 1,
+            };
+            by_topic[topic].push(index);
+        }
+        for (topic, indexes) in topics.into_iter().zip(by_topic) {
+            let Some(&first) = indexes.first() else { continue };
+            let has_keys = messages[first as usize].destination == Destination::DeadLetters
                 || !self.pipeline.conversion.output.key.is_empty();
             let (count, partitioner) =
                 (self.producer.partitions(topic), self.producer.partitioner());
@@ -136,25 +137,50 @@ impl Publisher {
     }
 
     /// Publishes that a file has ended in the state that `position` has.
-    pub fn send_event(&mut self, position: &Position) -> Result<(), Error> {
-        let Some(topic) = &self.topics.events else { return Ok(()) };
+    pub fn send_file_event(&mut self, position: &Position) -> Result<(), Error> {
         let (counts, content) = (position.bookmark.counts, position.content());
-        let value = json!({
-            "event": format!("file_{}", position.state),
+        self.send_event(format_args!("file_{}", position.state), position, || {
+            json!({
+                "replaces": position.replaces,
+                "bytes": content.length,
+                "checksum": format!("{:016x}", content.checksum),
+                "read": counts.read(),
+                "published": counts.published,
+                "dead_lettered": counts.dead_lettered,
+                "dropped": counts.dropped,
+                "filtered": counts.filtered,
+                "error": position.failure.as_ref().map(|failure| &failure.reason),
+            })
+        })
+    }
+
+    pub fn send_schema_event(
+        &mut self,
+        position: &Position,
+        change: &ColumnChange,
+    ) -> Result<(), Error> {
+        self.send_event("schema_changed", position, || change)
+    }
+
+    /// `details` gives the members that follow those which all events have.
+    fn send_event<T: Serialize>(
+        &mut self,
+        name: impl Display,
+        position: &Position,
+        details: impl FnOnce() -> T,
+    ) -> Result<(), Error> {
+        let Some(topic) = &self.topics.events else { return Ok(()) };
+        let mut value = json!({
+            "event": name.to_string(),
             "pipeline": self.pipeline.name,
             "node": self.pipeline.node,
             "time": crate::text::now(),
             "file": position.id,
             "path": position.path,
-            "replaces": position.replaces,
-            "bytes": content.length,
-            "checksum": format!("{:016x}", content.checksum),
-            "read": counts.read(),
-            "published": counts.published,
-            "dead_lettered": counts.dead_lettered,
-            "dropped": counts.dropped,
-            "error": position.failure.as_ref().map(|failure| &failure.reason),
         });
+        if let (Value::Object(members), Value::Object(details)) = (&mut value, json!(details())) {
+            members.extend(details);
+        }
         let (key, count) = (position.path.to_string(), self.producer.partitions(topic));
         let partition = self.producer.partitioner().partition(Some(key.as_bytes()), count);
         let event = (key, Some(value.to_string().into_bytes()));

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use strum::VariantArray;
 
 use crate::kafka::{Headers, RecordWriter, Records};
+use crate::pipeline::Pipeline;
+use crate::reader::ConversionSettings;
 use crate::record::{Batch, Message, MetadataField};
 
 /// A batch's good records.
 pub struct DataRecords {
     pub batch: Arc<Batch>,
-    /// The setting `output.headers`.
-    pub has_headers: bool,
+    /// It names the headers.
+    pub pipeline: Arc<Pipeline>,
 }
 
 /// A batch's dead letters, with the headers that Kafka Connect gives its own.
@@ -20,8 +22,7 @@ pub struct DeadLetterRecords(pub Arc<Batch>);
 impl DataRecords {
     /// An estimate for one record.
     pub fn header_bytes(&self) -> usize {
-        let origin = &self.batch.origin;
-        if self.has_headers { 130 + origin.path.len() + origin.node.len() } else { 0 }
+        self.pipeline.conversion.header_bytes(&self.batch.origin)
     }
 }
 
@@ -33,7 +34,17 @@ impl Records for DataRecords {
             prefetch(batch, messages.clone());
         }
         let (mut headers, mut text) = (Headers::default(), String::new());
-        let Some(&first) = messages.peek().filter(|_| self.has_headers) else {
+        let ConversionSettings { output, shaping, .. } = &self.pipeline.conversion;
+        if !shaping.headers.is_empty() {
+            return messages.for_each(|message| {
+                headers.clear();
+                for (index, value) in batch.headers(message) {
+                    headers.push(&shaping.headers[index].0, value);
+                }
+                write(batch, message, &headers, writer);
+            });
+        }
+        let Some(&first) = messages.peek().filter(|_| output.headers) else {
             return messages.for_each(|message| write(batch, message, &headers, writer));
         };
         let mut add = |fields: &[MetadataField], message: &Message, headers: &mut Headers| {
@@ -77,8 +88,8 @@ impl Records for DeadLetterRecords {
         let (batch, mut headers) = (&*self.0, Headers::default());
         for letter in indexes.iter().map(|&index| &batch.dead_letters[index as usize]) {
             headers.clear();
-            headers.push("__connect.errors.connector.name", &batch.origin.pipeline);
-            headers.push("__connect.errors.exception.class.name", letter.fault.kind.into());
+            headers.push("__connect.errors.connector.name", &*batch.origin.pipeline);
+            headers.push("__connect.errors.exception.class.name", <&str>::from(letter.fault.kind));
             headers.push("__connect.errors.exception.message", &letter.fault.message);
             write(batch, &letter.message, &headers, writer);
         }
@@ -91,7 +102,7 @@ impl Records for DeadLetterRecords {
 
 #[inline(always)]
 fn write(batch: &Batch, message: &Message, headers: &Headers, writer: &mut RecordWriter) {
-    writer.write(batch.key(message), Some(batch.slice(message.value)), headers);
+    writer.write(batch.key(message), batch.value(message), headers, message.time());
 }
 
 /// One partition's records are scattered over a batch. Copying them one by one would wait for

@@ -94,7 +94,9 @@ pub fn run(
     if let Some(first_run) = &first_run {
         event_loop.store_first_run(first_run);
     }
-    let committer = Committer::new(lane.clone(), publisher, takeover_check, checkpoints);
+    let last_columns = state.last_columns.get(&(lane.scope.clone(), lane.number)).cloned();
+    let committer =
+        Committer::new(lane.clone(), publisher, takeover_check, checkpoints, last_columns);
     event_loop.start_committer(committer);
     lister.join(event_loop.listener.clone());
     let outcome = event_loop.run(&events, stop);

@@ -49,7 +49,7 @@ pub fn job_context(
         order,
         is_strict_order: asks_for_order && order != FileOrder::Any,
         is_new_pipeline: reader_context.guesses.has_seen_nothing(),
-        partitions: topics.data.partitions,
+        partitions: topics.for_records().map(|topic| topic.partitions).max().unwrap_or(1),
         trusts_listings: lane.source.is_service(),
         revision: pipeline.revision,
         max_open_files: (descriptors / 4).min(1 << 16) as usize,

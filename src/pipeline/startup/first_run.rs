@@ -1,6 +1,6 @@
 //! Tells a true first run from one whose positions were lost with the progress topic.
 //!
-//! The brokers remember a transactional id apart from any topic. If they know a lane's id, the data
+//! The brokers remember a transactional id apart from any topic. If they know a lane's id, a data
 //! topic has had records, and the progress topic knows nothing of the lane, then it was emptied.
 //!
 //! To ask the brokers, the lane has to use the id. So it asks only after all other checks have
@@ -10,10 +10,14 @@
 use std::thread;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::file_match::find_continuation;
 use super::rename_guard;
 use crate::kafka::{Delivery, Producer, ProgressLog, ProgressReader, ReadUntil, Topic};
-use crate::pipeline::{Lane, LaneError, LaneResult, Pipeline, Start, default_progress_topic};
+use crate::pipeline::{
+    Lane, LaneError, LaneResult, Pipeline, Start, TopicSet, default_progress_topic,
+};
 use crate::progress::{Position, ProgressRecord, ProgressState, Scope};
 use crate::source::Source;
 
@@ -24,10 +28,10 @@ const REMEDIES: &str = "set start = \"beginning\" to send every file again, or s
                         sent or not";
 
 /// Runs the checks if nothing is stored for the lane's scope, before the lane takes its id.
-pub fn begin(lane: &Lane, data: &Topic, progress: &mut ProgressReader) -> LaneResult {
+pub fn begin(lane: &Lane, topics: &TopicSet<Topic>, progress: &mut ProgressReader) -> LaneResult {
     let pipeline = &*lane.pipeline;
     check(pipeline, &*lane.source, &lane.scope, &progress.state)?;
-    if has_run_before(lane, data, progress)? {
+    if has_run_before(lane, topics, progress)? {
         thread::sleep(OTHER_START_TIMEOUT);
         progress.read(ReadUntil::Everything)?;
         if progress.state.started.contains(&lane.scope) {
@@ -93,13 +97,18 @@ pub fn lost_positions(pipeline: &Pipeline) -> LaneError {
     ))
 }
 
-fn has_run_before(lane: &Lane, data: &Topic, progress: &ProgressReader) -> LaneResult<bool> {
+fn has_run_before(
+    lane: &Lane,
+    topics: &TopicSet<Topic>,
+    progress: &ProgressReader,
+) -> LaneResult<bool> {
     let (pipeline, state) = (&*lane.pipeline, &progress.state);
     // Release 0.1.0 stored its claim and took the id even if it then refused to start.
     if pipeline.kafka.delivery == Delivery::AtLeastOnce || state.claims.contains_key(&lane.scope) {
         return Ok(false);
     }
-    if !progress.reader.was_written_to(data)? {
+    let were_written = topics.for_records().map(|topic| progress.reader.was_written_to(topic));
+    if !were_written.process_results(|mut answers| answers.any(|was_written| was_written))? {
         return Ok(false);
     }
     let asked =

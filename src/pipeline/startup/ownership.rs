@@ -50,7 +50,7 @@ impl Startup {
             if self.has_started {
                 return Err(first_run::lost_positions(&lane.pipeline));
             }
-            first_run::begin(lane, &topics.data, &mut progress)?;
+            first_run::begin(lane, &topics, &mut progress)?;
         }
         self.has_started = true;
         relocation::await_move(lane, &progress.state)?;

@@ -8,7 +8,7 @@ use super::column_stats::ByColumn;
 use crate::format::Guess;
 use crate::reader::blocks::Block;
 use crate::reader::decode::RowDecoder;
-use crate::reader::plan::{Binding, FilePlan, MAX_INFERRED_COLUMNS};
+use crate::reader::plan::{FilePlan, MAX_INFERRED_COLUMNS};
 use crate::reader::{Guesses, ReadError};
 use crate::schema::{ColumnProfile, Inferred, MAX_COLUMNS, TypeChoice};
 
@@ -109,10 +109,7 @@ fn sample<'a>(plan: &FilePlan, blocks: impl Iterator<Item = &'a Block>) -> Vec<T
     let (mut profiles, mut left) = (ByColumn::<ColumnProfile>::default(), SAMPLE_RECORDS);
     for block in blocks {
         let visited = decoder.visit(block, left, |row| {
-            let Binding { slots, key, .. } = row.binding;
-            let dropped_keys =
-                key.iter().filter(|key| !slots.iter().any(|slot| slot.from == key.from));
-            let undecided = slots.iter().chain(dropped_keys).filter(|slot| slot.is_undecided);
+            let undecided = row.binding.slots.iter().filter(|slot| slot.is_undecided);
             for (position, slot) in undecided.enumerate() {
                 let field = row.field(slot.from);
                 // Columns without a value must leave room for the one that called for a type.

@@ -3,17 +3,34 @@
 use std::sync::Arc;
 
 use crate::output::Encoder;
+use crate::record::FileColumns;
 use crate::schema::Column;
 
 /// The columns for one list of field names, and their encoder.
 #[derive(Debug)]
 pub struct Binding {
-    /// The declared columns come first, in the order of the settings.
+    /// The declared columns come first, in the order of the settings. The last may be columns that
+    /// are not published, but that a setting names.
     pub slots: Vec<Slot>,
-    pub key: Vec<Slot>,
-    /// The fields, of `slots` and of `key`, whose type is still to be inferred.
+    /// The slots of the key's columns.
+    pub key: Vec<usize>,
+    /// The slot of each of the shaping's inputs.
+    pub inputs: Vec<usize>,
+    /// The indexes of the values that the encoder gets, unless it gets them all.
+    pub published: Option<Vec<usize>>,
+    /// The fields whose type is still to be inferred.
     pub undecided: Vec<FieldSource>,
-    pub encoder: Box<dyn Encoder>,
+    /// One for each data topic, or one for all.
+    pub encoders: Vec<Box<dyn Encoder>>,
+    /// The names in the file's header, if it is a table.
+    pub header: Option<Arc<FileColumns>>,
+}
+
+impl Binding {
+    #[inline]
+    pub fn encoder(&self, topic: u16) -> &dyn Encoder {
+        &**self.encoders.get(usize::from(topic)).unwrap_or(&self.encoders[0])
+    }
 }
 
 /// A column, and the place that its value comes from.
@@ -42,5 +59,10 @@ impl Slot {
 
     pub(super) fn is_from_file(&self) -> bool {
         matches!(self.from, FieldSource::Field(_))
+    }
+
+    /// Whether the file lacks it, and it is not computed either.
+    pub fn is_missing(&self) -> bool {
+        self.from == FieldSource::Nowhere && self.column.value.is_none()
     }
 }

@@ -5,11 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::missing::{NO_NAME_MATCHES, check_needed, check_protected};
 use super::{Binding, FieldSource, PlanCache, Slot};
 use crate::format::{Decoder, Layout};
 use crate::output::{DeadLetterWriter, Encoder, EncoderSettings, OutputSchema, OutputType};
-use crate::reader::settings::{ConversionSettings, DEFAULT_MESSAGE_BYTES};
-use crate::record::{Fault, FaultKind, Origin};
+use crate::reader::settings::{ConversionSettings, DEFAULT_MESSAGE_BYTES, DataTopic};
+use crate::record::{Fault, FaultKind, FileColumns, Origin};
 use crate::schema::{
     Column, ColumnNames, ExtraColumns, Inferred, MAX_COLUMNS, Notation, NotationSource, Type,
     ValueSyntax, match_names,
@@ -18,10 +19,6 @@ use crate::schema::{
 /// JSON records can bring new keys without end. Columns beyond these limits get no type.
 pub const MAX_INFERRED_COLUMNS: usize = 2 * MAX_COLUMNS;
 const MAX_INFERRED_NAME_BYTES: usize = 4096;
-
-/// Such a header may be a row of data, and a failed file's reason is logged, so it quotes no name.
-const NO_NAME_MATCHES: &str =
-    "the file's header has none of the names in columns; `tailsift infer FILE` shows its names";
 
 /// All that is needed to convert the records of one file under one layout.
 #[derive(Debug)]
@@ -59,8 +56,9 @@ impl FilePlan {
         });
         let path_fields = path_fields.collect();
         let context = serde_json::value::to_raw_value(&layout).ok();
-        let dead_letters =
-            DeadLetterWriter { origin, context, max_bytes: conversion.limits.dead_letter_bytes };
+        let (max_bytes, key) =
+            (conversion.limits.dead_letter_bytes, conversion.schema.protection().cloned());
+        let dead_letters = DeadLetterWriter { origin, context, max_bytes, key };
         let syntax = syntax(&conversion, &layout);
         let output_schema = conversion.table(&[]);
         let mut plan = Self {
@@ -82,21 +80,11 @@ impl FilePlan {
     }
 
     fn bind_header(&self, names: &[String]) -> Result<Binding, Fault> {
+        check_protected(self, names)?;
         let binding = self.bind(names)?;
-        let declared = self.conversion.schema.columns.len();
-        let is_needed = |slot: &&Slot| slot.column.rules.required && slot.column.default.is_none();
-        let keys = binding.key.iter().filter(|slot| slot.column.default.is_none());
-        let mut needed = binding.slots.iter().filter(is_needed).chain(keys);
-        if let Some(Slot { column, .. }) = needed.find(|slot| slot.from == FieldSource::Nowhere) {
-            let reason = if binding.slots[..declared].iter().any(Slot::is_from_file) {
-                let names = crate::text::quote(&names.join(", "));
-                format!("this required column is missing; the file has {names}")
-            } else {
-                format!("this required column is missing; {NO_NAME_MATCHES}")
-            };
-            return Err(Fault::in_column(FaultKind::UnreadableFile, &column.name, &reason));
-        }
-        Ok(binding)
+        check_needed(self, &binding, names)?;
+        let header = || Arc::new(FileColumns { names: names.into(), optional: Vec::new() });
+        Ok(Binding { header: self.layout.table().map(|_| header()), ..binding })
     }
 
     pub fn origin(&self) -> &Arc<Origin> {
@@ -151,7 +139,7 @@ impl FilePlan {
 
     /// Binds the names of a header, or of one JSON object.
     pub fn bind(&self, written: &[String]) -> Result<Binding, Fault> {
-        let ConversionSettings { schema, output, .. } = &*self.conversion;
+        let ConversionSettings { schema, output, shaping, .. } = &*self.conversion;
         let mut names = schema.column_names.apply(written);
         names.extend(self.path_fields.iter().map(|(name, _)| name.clone()));
         let source_of = |index: usize| {
@@ -164,39 +152,47 @@ impl FilePlan {
             let index = index.inspect(|&index| is_declared[index] = true);
             slots.push(Slot::new(column.clone(), index.map_or(FieldSource::Nowhere, source_of)));
         }
-        let undeclared = names.iter().enumerate().filter(|(index, _)| !is_declared[*index]);
-        slots.extend(self.undeclared_slots(
-            undeclared.map(|(index, name)| (name.as_str(), source_of(index))).collect(),
-        ));
-
-        let slot_names: Vec<&str> = slots.iter().map(|slot| &*slot.column.name).collect();
-        let key =
-            output.key.iter().zip(match_names(output.key.iter().map(String::as_str), &slot_names));
-        let absent = |name| Slot::new(Column::named(name, None).into(), FieldSource::Nowhere);
-        let key: Vec<_> = key
-            .map(|(name, index)| index.map_or_else(|| absent(name), |index| slots[index].clone()))
-            .collect();
-
-        let mut extras = slots.split_off(schema.columns.len());
-        match (schema.extra_columns, extras.iter().find(|slot| slot.is_from_file())) {
-            (ExtraColumns::Drop, _) => extras.retain(|slot| !slot.is_from_file()),
-            (ExtraColumns::Fail, Some(_))
-                if !self.layout.is_json() && !slots.iter().any(Slot::is_from_file) =>
-            {
-                let reason = format!("extra_columns is \"fail\", and {NO_NAME_MATCHES}");
-                return Err(Fault::new(FaultKind::FieldCount, reason));
-            }
-            (ExtraColumns::Fail, Some(extra)) => {
-                let reason = "this column is not in columns, and extra_columns is \"fail\"";
-                return Err(Fault::in_column(FaultKind::FieldCount, &extra.column.name, reason));
-            }
-            _ => {}
-        }
-        let encoder = self.encoder(&extras);
+        // A second field with the name of such a column must not pass for an undeclared one.
+        let is_withheld = schema.has_name_of(Column::is_withheld);
+        let undeclared = names.iter().enumerate().filter(|(index, _)| {
+            !is_declared[*index] && !written.get(*index).is_some_and(|name| is_withheld(name))
+        });
+        let undeclared = undeclared.map(|(index, name)| (name.as_str(), source_of(index)));
+        let is_kept =
+            |slot: &Slot| schema.extra_columns != ExtraColumns::Drop || !slot.is_from_file();
+        let (mut extras, dropped): (Vec<_>, Vec<_>) =
+            self.undeclared_slots(undeclared.collect()).partition(is_kept);
+        self.check_extras(&slots, &extras)?;
+        let encoders = self.encoders(&extras);
         slots.append(&mut extras);
-        let undecided = slots.iter().chain(&key).filter(|slot| slot.is_undecided);
-        let undecided = undecided.map(|slot| slot.from).collect();
-        Ok(Binding { slots, key, undecided, encoder })
+
+        let shown = slots.len();
+        let mut slot_of = |name: &String| find_or_add(name, &mut slots, &dropped);
+        let key = output.key.iter().map(&mut slot_of).collect();
+        let inputs = shaping.inputs.iter().map(|input| slot_of(&input.name)).collect();
+        let is_published = |&index: &usize| index < shown && slots[index].column.is_published();
+        let published = (!(0..slots.len()).all(|index| is_published(&index))).then(|| {
+            let metadata = (slots.len()..).take(output.fields.len());
+            (0..shown).filter(is_published).chain(metadata).collect()
+        });
+        let undecided =
+            slots.iter().filter(|slot| slot.is_undecided).map(|slot| slot.from).collect();
+        Ok(Binding { slots, key, inputs, published, undecided, encoders, header: None })
+    }
+
+    fn check_extras(&self, declared: &[Slot], extras: &[Slot]) -> Result<(), Fault> {
+        let are_refused = self.conversion.schema.extra_columns == ExtraColumns::Fail;
+        match extras.iter().find(|slot| are_refused && slot.is_from_file()) {
+            None => Ok(()),
+            Some(_) if !self.layout.is_json() && !declared.iter().any(Slot::is_from_file) => {
+                let reason = format!("extra_columns is \"fail\", and {NO_NAME_MATCHES}");
+                Err(Fault::new(FaultKind::FieldCount, reason))
+            }
+            Some(extra) => {
+                let reason = "this column is not in columns, and extra_columns is \"fail\"";
+                Err(Fault::in_column(FaultKind::FieldCount, &extra.column.name, reason))
+            }
+        }
     }
 
     fn undeclared_slots(&self, undeclared: Vec<(&str, FieldSource)>) -> impl Iterator<Item = Slot> {
@@ -240,7 +236,7 @@ impl FilePlan {
     }
 
     /// A column of the file is renamed if the settings use its name for another field.
-    fn encoder(&self, extras: &[Slot]) -> Box<dyn Encoder> {
+    fn encoders(&self, extras: &[Slot]) -> Vec<Box<dyn Encoder>> {
         let output = &self.conversion.output;
         // Typed messages keep other columns in a map, where no name is taken.
         let chosen = self.output_schema.fields().filter(|_| !output.kind.is_typed());
@@ -249,12 +245,28 @@ impl FilePlan {
             chosen.chain(extras.iter().map(|slot| &*slot.column.name)).map(String::from).collect();
         let names = ColumnNames::Keep.apply(&names);
         let extra_columns = &names[names.len() - extras.len()..];
-        output.kind.encoder(EncoderSettings {
-            schema: &self.output_schema,
-            extra_columns,
-            schema_id: output.schema_id,
-        })
+        let topics = &self.conversion.topics;
+        let are_alike = topics.iter().all(|topic| topic.schema_id == topics[0].schema_id);
+        let encoder = |&DataTopic { schema_id, .. }| {
+            output.kind.encoder(EncoderSettings {
+                schema: &self.output_schema,
+                extra_columns,
+                schema_id,
+            })
+        };
+        topics[..if are_alike { 1 } else { topics.len() }].iter().map(encoder).collect()
     }
+}
+
+/// The slot of the column that a setting means by `name`. It gets one if it is not published.
+fn find_or_add(name: &str, slots: &mut Vec<Slot>, dropped: &[Slot]) -> usize {
+    let names = Vec::from_iter(slots.iter().chain(dropped).map(|slot| &slot.column.name));
+    slots.push(match match_names([name], &names)[0] {
+        Some(index) if index < slots.len() => return index,
+        Some(index) => dropped[index - slots.len()].clone(),
+        None => Slot::new(Column::named(name, None).into(), FieldSource::Nowhere),
+    });
+    slots.len() - 1
 }
 
 fn syntax(conversion: &ConversionSettings, layout: &Layout) -> ValueSyntax {

@@ -3,6 +3,7 @@
 mod binding;
 mod cache;
 mod file_plan;
+mod missing;
 
 pub use binding::{Binding, FieldSource, Slot};
 pub use cache::PlanCache;

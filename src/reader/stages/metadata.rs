@@ -4,7 +4,7 @@ use super::stage::Stage;
 use crate::reader::settings::ConversionSettings;
 use crate::reader::typed_row::TypedRow;
 
-pub fn stage(settings: &ConversionSettings) -> Option<Box<dyn Stage>> {
+pub fn stage(settings: &ConversionSettings) -> Option<Box<dyn Stage + '_>> {
     (!settings.output.fields.is_empty()).then(|| Box::new(AddMetadata) as _)
 }
 

@@ -6,9 +6,9 @@ use crate::reader::typed_row::TypedRow;
 pub trait Stage {
     fn apply(&self, row: &mut TypedRow);
 
-    /// Whether the stage reads or changes `row.values`. If no stage does, JSON may be published
-    /// as it was written.
-    fn uses_values(&self) -> bool {
+    /// Whether the stage changes `row.values`, or reads others than those of the key and of the
+    /// shaping's inputs. If no stage does, JSON may be published as it was written.
+    fn needs_all_values(&self) -> bool {
         true
     }
 }

@@ -61,6 +61,24 @@ fn counts_move_dead_letters_appear_and_markup_stays_text() {
 }
 
 #[test]
+fn filtered_and_routed_records_are_counted_and_a_sealed_record_is_not_shown() {
+    let pipeline = Pipeline::with(
+        "protect_key = 'sesame'\nskip_when.id.max = 2
+         columns = [{ name = 'id', type = 'integer' }, { name = 'name', protect = 'hash' }]",
+    );
+    let routed = format!("{}-late", pipeline.topic);
+    pipeline.set(&format!("routes = [{{ when.id.min = 8, topic = '{routed}' }}]"));
+    pipeline.write("a.csv", csv(0..10) + "ten,confidential\n");
+    let daemon = pipeline.start();
+    let browser = Browser::open(&daemon.url("/"));
+    for text in ["3 filtered", &format!("2 to {routed}"), "found [hidden]", "The record is sealed."]
+    {
+        browser.await_text(text);
+    }
+    assert_eq!(browser.evaluate("document.body.innerHTML.includes('confidential')"), false);
+}
+
+#[test]
 fn on_loopback_the_page_answers_only_to_a_loopback_host() {
     let pipeline = Pipeline::with("");
     let daemon = pipeline.start();

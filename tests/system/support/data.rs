@@ -24,9 +24,9 @@ pub fn jsonl(ids: Range<u64>) -> String {
     ids.map(|id| format!("{{\"id\":{id},\"name\":\"row {id}\"}}\n")).collect()
 }
 
-pub fn gzip(text: String) -> Vec<u8> {
+pub fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.write_all(text.as_ref()).unwrap();
     encoder.finish().unwrap()
 }
 

@@ -29,7 +29,11 @@ pub struct Kafka {
 pub struct Message {
     pub partition: i32,
     pub key: Option<Vec<u8>>,
+    /// It is empty for a tombstone.
     pub value: Vec<u8>,
+    pub is_tombstone: bool,
+    /// In milliseconds since 1970.
+    pub timestamp: i64,
     pub headers: BTreeMap<String, String>,
 }
 
@@ -204,6 +208,8 @@ impl From<&BorrowedMessage<'_>> for Message {
             partition: message.partition(),
             key: message.key().map(<[u8]>::to_vec),
             value: message.payload().unwrap_or_default().to_vec(),
+            is_tombstone: message.payload().is_none(),
+            timestamp: message.timestamp().to_millis().unwrap(),
             headers: headers.collect(),
         }
     }

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
 use clap::Args;
+use itertools::Itertools;
 use rustix::process::{Signal, getpid, kill_process};
 
 use self::sample_feed::SampleFeed;
@@ -86,12 +87,15 @@ struct FollowedTopic {
 impl Printer {
     fn new(config: &Config, kafka: &KafkaSettings) -> anyhow::Result<Self> {
         let names = config.pipelines.iter().flat_map(|pipeline| {
-            [(&pipeline.topics.data, false), (&pipeline.topics.dead_letters, true)]
+            let data = pipeline.topics.for_records().map(|topic| (topic, false));
+            data.chain([(&pipeline.topics.dead_letters, true)])
         });
         let mut topics = Vec::new();
         for (name, holds_dead_letters) in BTreeMap::from_iter(names) {
-            let mut writers =
-                config.pipelines.iter().filter(|pipeline| pipeline.topics.data == *name);
+            let mut writers = config
+                .pipelines
+                .iter()
+                .filter(|pipeline| pipeline.topics.for_records().contains(name));
             let decoder = writers.find_map(|pipeline| pipeline.conversion.decoder());
             let reader = TopicReader::open(kafka, name)?;
             topics.push(FollowedTopic { reader, next_offset: 0, holds_dead_letters, decoder });
@@ -105,9 +109,8 @@ impl Printer {
                 &mut self.topics
             {
                 let print = |LogItem { value, .. }: LogItem| {
-                    let value = value.unwrap_or_default();
                     match holds_dead_letters {
-                        true => describe(value)?,
+                        true => describe(value.unwrap_or_default())?,
                         false => self.lines.print_message(value, decoder.as_ref())?,
                     }
                     anyhow::Ok(())

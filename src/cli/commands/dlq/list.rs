@@ -6,6 +6,7 @@ use super::selector::LetterSelector;
 use crate::cli::terminal::{self, LineWriter};
 use crate::cli::{CommandResult, Exit};
 use crate::dlq::{DeadLetterQueue, Letter};
+use crate::output::AnyDeadLetter;
 use crate::text::{count, head};
 
 const TABLE_ROWS: u64 = 50;
@@ -33,8 +34,11 @@ impl Arguments {
                 total += 1;
                 match self.json {
                     _ if total > limit => {}
-                    true => lines.print(letter.json)?,
-                    false => rows.push(cells(letter)),
+                    true if letter.record_sealed.is_none() => lines.print(letter.json)?,
+                    true => lines.print(&serde_json::to_vec::<AnyDeadLetter>(
+                        &*letter.unsealed(pipeline)?,
+                    )?)?,
+                    false => rows.push(cells(&*letter.unsealed(pipeline)?)),
                 }
                 anyhow::Ok(())
             })?;

@@ -110,7 +110,7 @@ fn print_report(report: &ReplayReport, is_dry: bool, names_pipelines: bool) -> i
             report.superseded,
             "left open, and may be superseded by another record of their key (see --superseded)",
         ),
-        (report.skipped, "skipped as not a record"),
+        (report.skipped, "filtered, or skipped as not a record"),
         (report.already_resolved, "already resolved"),
         (report.remaining.total(), "still open"),
     ];

@@ -10,7 +10,7 @@ use crate::catalog::{ListedFile, list_files};
 use crate::cli::{CommandResult, Exit, terminal};
 use crate::monitor::FileRow;
 
-const HEADINGS: [&str; 12] = [
+const HEADINGS: [&str; 13] = [
     "pipeline",
     "node",
     "path",
@@ -20,6 +20,7 @@ const HEADINGS: [&str; 12] = [
     "published",
     "dead letters",
     "dropped",
+    "filtered",
     "arrived",
     "loaded",
     "note",
@@ -60,10 +61,10 @@ fn cells(file: ListedFile) -> Vec<String> {
         (state, None) => state.to_string(),
     };
     let ListedFile { pipeline, node, row, moved_to, .. } = file;
-    let FileRow { path, offset, size, published, dead_lettered, dropped, .. } = row;
+    let FileRow { path, offset, size, published, dead_lettered, dropped, filtered, .. } = row;
     let node = node.as_deref().unwrap_or("shared");
     let names = [pipeline.to_string(), node.into(), path.to_string(), state];
-    let numbers = [offset, size, published, dead_lettered, dropped]
+    let numbers = [offset, size, published, dead_lettered, dropped, filtered]
         .map(|number| HumanCount(number).to_string());
     let in_seconds = |time: Timestamp| format!("{time:.0}");
     let times = [row.arrived, row.loaded].map(|time| time.map(in_seconds).unwrap_or_default());

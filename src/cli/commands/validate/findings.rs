@@ -1,12 +1,13 @@
 //! Counts faults and keeps a few samples of each, in memory that does not grow with the records.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::unchecked::UncheckedColumns;
 use crate::output::Excerpt;
-use crate::reader::Decision;
+use crate::reader::{DataTopic, Decision};
 use crate::record::{Batch, DeadLetterMessage, Fault, FaultGroups};
 use crate::schema::MAX_COLUMNS;
 use crate::text::head;
@@ -26,6 +27,8 @@ pub struct Findings {
     pub failed_files: u64,
     #[serde(flatten)]
     pub totals: RecordTotals,
+    /// With `routes`: the good records of each topic.
+    pub routed: BTreeMap<Arc<str>, u64>,
     /// A record with several faults is in several groups. Each group has at least one sample.
     pub faults: FaultGroups<FaultSample, MAX_COLUMNS>,
     pub decisions: Vec<Decision>,
@@ -42,6 +45,8 @@ pub struct RecordTotals {
     pub read: u64,
     pub published: u64,
     pub dead_lettered: u64,
+    pub filtered: u64,
+    pub tombstones: u64,
     pub skipped: u64,
     pub bytes: u64,
 }
@@ -110,14 +115,17 @@ impl Findings {
         self.by_file.last_mut().expect("a file was begun")
     }
 
-    pub fn add(&mut self, batch: &Batch) {
+    pub fn add(&mut self, batch: &Batch, topics: &[DataTopic]) {
+        for (topic, count) in topics.iter().zip(&batch.published_by_topic) {
+            *self.routed.entry(topic.name.clone()).or_default() += count;
+        }
         let room = MAX_LINES.saturating_sub(self.totals.dead_lettered) as usize;
         let lines = batch.dead_letters.iter().map(|letter| letter.message.location.line);
         self.current().bad_lines.extend(lines.take(room));
         self.totals.add(batch);
         self.current().totals.add(batch);
-        let good = batch.messages.iter().take(GOOD_SAMPLES - self.good_samples.len());
-        let texts = good.map(|message| String::from_utf8_lossy(batch.slice(message.value)));
+        let good = batch.messages.iter().filter_map(|message| batch.value(message));
+        let texts = good.take(GOOD_SAMPLES - self.good_samples.len()).map(String::from_utf8_lossy);
         self.good_samples.extend(texts.map(|text| head(&text, SAMPLE_BYTES)));
         for letter in &batch.dead_letters {
             *self.current().spread.section(letter.message.location.offset) += 1;
@@ -132,10 +140,12 @@ impl Findings {
 }
 
 impl RecordTotals {
-    fn add(&mut self, Batch { counts, input_bytes, .. }: &Batch) {
+    fn add(&mut self, Batch { counts, input_bytes, tombstones, .. }: &Batch) {
         self.read += counts.read();
         self.published += counts.published;
         self.dead_lettered += counts.dead_lettered;
+        self.filtered += counts.filtered;
+        self.tombstones += tombstones;
         self.skipped += counts.skipped;
         self.bytes += input_bytes;
     }

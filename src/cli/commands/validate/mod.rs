@@ -17,7 +17,7 @@ use crate::cli::input::Inputs;
 use crate::cli::terminal::{self, decisions};
 use crate::cli::{CommandResult, Exit};
 use crate::reader::{ErrorPolicy, ReadError};
-use crate::text::count;
+use crate::text::{count, unless_zero};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -56,7 +56,7 @@ impl Arguments {
                 let trial = rejection.is_some().then(|| reading.context.trial());
                 file.read(trial.as_ref().unwrap_or(&reading.context), |reader| {
                     while let Some(batch) = reader.next_batch()? {
-                        findings.add(&batch);
+                        findings.add(&batch, &reading.context.conversion.topics);
                         if let Some(layout) = reader.layout() {
                             layouts.add(layout);
                         }
@@ -109,13 +109,15 @@ fn print(findings: &Findings) -> io::Result<()> {
             terminal::print_line(format_args!("{}: {verdict}{failure}", file.path))?;
         }
     }
+    terminal::print_routed(&findings.routed)?;
     let totals = &findings.totals;
     terminal::print_line(format_args!(
-        "{} in {}: {} good, {} with faults; {} skipped, {}",
+        "{} in {}: {} good, {} with faults{}; {} skipped, {}",
         count(totals.read, "record"),
         count(findings.files, "file"),
         HumanCount(totals.published),
         HumanCount(totals.dead_lettered),
+        unless_zero(totals.filtered, "filtered"),
         count(totals.skipped, "row"),
         count(findings.failed_files, "failed file"),
     ))

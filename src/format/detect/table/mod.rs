@@ -13,7 +13,7 @@ mod vocabulary;
 
 use self::cell_kind::CellKind;
 use self::delimiter::Candidate;
-use self::names::{Evidence, header_evidence};
+use self::names::{Evidence, header_evidence, is_beyond_doubt};
 use self::sample::{SampleRow, TableSample, usual_width};
 pub use self::titles::MAX_TITLE_ROWS;
 use self::units::may_hold_units;
@@ -28,6 +28,8 @@ const HEADER_EXPECTED: &str = "the first row is data, but earlier files had a he
                                columns to read by position, or set format.header";
 const HEADER_UNCLEAR: &str = "the first row has none of the names in columns or in earlier files, \
                               and may be a record; set format.header to true or false";
+const HEADER_DOUBTFUL: &str = "the first row may be a record, and protected columns need a sure \
+                               header to be found by; set format.header to true or false";
 
 pub fn too_wide() -> Undetected {
     format!("the file has over {MAX_COLUMNS} columns, which is the limit").into()
@@ -59,6 +61,10 @@ pub fn find(head: &Head, text: &HeadText, choice: Candidate) -> Result<Proposal,
         Some(evidence) => has_header(head, first, evidence, &mut guesses)?,
         None => configured == Some(true),
     };
+    let is_guessed = has_header && evidence.is_some();
+    if is_guessed && head.schema.protection().is_some() && !is_beyond_doubt(head, first, rest) {
+        return Err(HEADER_DOUBTFUL.into());
+    }
     let lines_before = |position: usize| {
         let mut counter = LineCounter::new(0, false);
         counter.advance(text.content(), position - text.start);
@@ -119,7 +125,7 @@ fn is_clear(head: &Head, sample: &TableSample, titles: usize, evidence: Option<E
     let has_records =
         head.format.header_rows.is_some() || rows.iter().skip(1).any(|row| !may_hold_units(row));
     let is_expected = head.memory.unnamed_widths.contains(&width)
-        || head.schema.columns.len() == width
+        || head.schema.file_columns().count() == width
         || inherited(head, width).is_some();
     sample.rows.len() >= MAX_TITLE_ROWS
         || match evidence {
@@ -160,7 +166,7 @@ fn has_header(
             guesses.push(Guess::Header(reason));
             Ok(true)
         }
-        Evidence::Nothing if had_names || head.schema.columns.len() == width => {
+        Evidence::Nothing if had_names || head.schema.file_columns().count() == width => {
             Err(HEADER_UNCLEAR.into())
         }
         _ => {
@@ -229,7 +235,7 @@ fn without_header(head: &Head, dialect: &Dialect, rows: &[SampleRow]) -> Result<
     let width = usual_width(rows);
     let is_guessed = head.format.header.is_none();
     let is_usual = head.memory.unnamed_widths.contains(&width);
-    let (header, width) = match (inherited(head, width), head.schema.columns.len()) {
+    let (header, width) = match (inherited(head, width), head.schema.file_columns().count()) {
         (Some(table), _) if is_guessed => (table.header.clone(), width),
         (_, 0) if is_guessed && !is_usual && knows_names(head) => {
             return Err(HEADER_EXPECTED.into());

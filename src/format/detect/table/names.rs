@@ -8,7 +8,7 @@ use super::vocabulary::is_usual_name;
 use crate::format::{Guess, Head};
 use crate::record::Field;
 use crate::schema::number::is_numeric;
-use crate::schema::{Column, ColumnNames, ParseBuffers, Type, ValueSyntax, match_names};
+use crate::schema::{Column, ParseBuffers, Type, ValueSyntax, match_names};
 
 const MAX_ROWS_BELOW: usize = 50;
 /// One year above fewer numbers than this may well be one of them.
@@ -72,12 +72,10 @@ enum CellRole {
 
 pub fn header_evidence(head: &Head, first: &SampleRow, rest: &[SampleRow]) -> Evidence {
     let known = known_names(head, first);
-    let declared = &head.schema.columns;
-
     if known > 0 && known * 2 >= first.cells.len() || declared_names(head, first) > 0 {
         return Evidence::KnownNames;
     }
-    let types = Vec::from_iter(declared.iter().map(|column| &**column));
+    let types = Vec::from_iter(head.schema.file_columns());
     match by_content(first, rest, &types) {
         Evidence::Nothing | Evidence::LikeRowsBelow if known > 0 => Evidence::SomeName,
         evidence => evidence,
@@ -254,7 +252,7 @@ pub fn known_names(head: &Head, row: &SampleRow) -> usize {
         return row.cells.len();
     }
     let styled = head.schema.column_names.apply(&row.cells);
-    let declared = head.schema.columns.iter().map(|column| column.name_in_file());
+    let declared = head.schema.file_columns().flat_map(Column::names_in_file);
     let known = declared.chain(head.inferred.iter().map(|inferred| inferred.name.as_str()));
     let mut is_known = Vec::from_iter(row.cells.iter().map(is_remembered));
     match_names(known, &styled).into_iter().flatten().for_each(|index| is_known[index] = true);
@@ -266,14 +264,26 @@ pub fn known_names(head: &Head, row: &SampleRow) -> usize {
 }
 
 fn declared_names(head: &Head, row: &SampleRow) -> usize {
-    let declared = || head.schema.columns.iter().map(|column| column.name_in_file());
-    let count = |style: ColumnNames| {
-        match_names(declared(), &style.apply(&row.cells)).iter().flatten().count()
-    };
-    if declared().next().is_none() {
-        return 0;
+    declared_places(head, row).into_iter().flatten().count()
+}
+
+/// For each declared column, the cell that has its name.
+fn declared_places(head: &Head, row: &SampleRow) -> Vec<Option<usize>> {
+    if head.schema.columns.is_empty() {
+        return Vec::new();
     }
-    count(head.schema.column_names).max(count(ColumnNames::Keep))
+    head.schema.find_declared(&head.schema.column_names.apply(&row.cells), &row.cells)
+}
+
+/// A record can have a column's name as a value, as in `7,email,al@example.com`. If it were taken
+/// for the header, its protected values would be published as names.
+pub fn is_beyond_doubt(head: &Head, first: &SampleRow, rest: &[SampleRow]) -> bool {
+    let places = Vec::from_iter(declared_places(head, first).into_iter().flatten().unique());
+    let recurs = |&index: &usize| {
+        let others = rest.iter().filter(|row| row.has_values() || row.cells != first.cells);
+        others.take(MAX_ROWS_BELOW).any(|row| row.cells.get(index) == first.cells.get(index))
+    };
+    places.len() > 2 || !first.has_values() && (places.len() > 1 || !places.iter().any(recurs))
 }
 
 #[cfg(test)]

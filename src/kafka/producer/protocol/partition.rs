@@ -139,7 +139,7 @@ mod tests {
             PartitionQueue { producer, next_sequence: i32::MAX - 1, ..PartitionQueue::default() };
         let batch =
             RecordBatch::build(BatchCompression { codec: Codec::None, level: None }, 0, |writer| {
-                (0..3).for_each(|_| writer.write(None, None, &Headers::default()));
+                (0..3).for_each(|_| writer.write(None, None, &Headers::default(), None));
             });
         queue.push(batch, 0, producer, false);
         assert_eq!(queue.next_sequence, 1);

@@ -139,7 +139,7 @@ fn run(seed: u64) -> bool {
             } else {
                 for _ in 0..random.u8(1..9) {
                     let batch = RecordBatch::build(settings.compression, 0, |writer| {
-                        writer.write(None, None, &Headers::default());
+                        writer.write(None, None, &Headers::default(), None);
                     });
                     protocol.push(
                         &Partition { topic: "data".into(), index: random.u32(..2) },

@@ -195,7 +195,8 @@ impl Driver {
             }
         };
         refill();
-        let committer = Committer::new(self.lane.clone(), publisher, None, Checkpoints::default());
+        let committer =
+            Committer::new(self.lane.clone(), publisher, None, Checkpoints::default(), None);
         committer.run(&outbox, |(positions, _)| {
             let mut world = self.world();
             world.time.tell("the committer reports a commit");

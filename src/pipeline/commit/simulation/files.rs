@@ -100,12 +100,9 @@ impl Files {
                 batch.bytes.extend_from_slice(bytes);
                 Span::new(batch.bytes.len() - bytes.len(), batch.bytes.len())
             };
-            let mut message = Message {
-                destination: Destination::Data,
-                key: row.key.map(|key| append(&[key])),
-                value: append(self.value(file, index).as_bytes()),
-                location: Default::default(),
-            };
+            let key = row.key.map(|key| append(&[key]));
+            let value = append(self.value(file, index).as_bytes());
+            let mut message = Message::new(Destination::Data(0), key, value, Default::default());
             if row.is_dead_letter {
                 message.destination = Destination::DeadLetters;
                 let fault = Fault::new(FaultKind::NoMatch, "no match");

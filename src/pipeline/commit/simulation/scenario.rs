@@ -93,9 +93,11 @@ impl Scenario {
             max_bytes: USUAL_TOPIC_BYTES,
             is_compacted: name == PROGRESS,
             is_recompressed: false,
-            retention: None,
+            times: Default::default(),
+            replaces_times: false,
         };
         TopicSet {
+            routed: Vec::new(),
             data: topic(DATA, self.partitions),
             dead_letters: topic(DEAD_LETTERS, self.partitions.min(2)),
             progress: topic(PROGRESS, 1),
