@@ -8,7 +8,7 @@ use serde_json::Value;
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use crate::monitor::FileRow;
-use crate::progress::{FileState, HistoryEntry, HistoryEvent, Owner, Position, Scope};
+use crate::progress::{Approval, FileState, HistoryEntry, HistoryEvent, Owner, Position, Scope};
 use crate::record::{ContentId, Counts, FileId};
 
 /// A word for where a file stands. A file that was moved or deleted has two.
@@ -59,6 +59,12 @@ pub struct ListedFile {
     pub(super) content: ContentId,
     #[serde(skip)]
     pub(super) known_from: KnownFrom,
+    /// The version at the last reading, if it has a position.
+    #[serde(skip)]
+    version: Option<u64>,
+    /// It has a position, which its path still leads to.
+    #[serde(skip)]
+    pub(super) can_continue: bool,
 }
 
 impl ListedFile {
@@ -72,6 +78,8 @@ impl ListedFile {
             moved_to: None,
             content: ContentId::default(),
             known_from: KnownFrom::Source { is_ignored },
+            version: None,
+            can_continue: false,
         }
     }
 
@@ -82,6 +90,8 @@ impl ListedFile {
             gone: !position.is_current(),
             content: position.content(),
             known_from: KnownFrom::Position,
+            version: Some(position.version),
+            can_continue: !position.superseded,
             ..Self::in_source(scope, FileRow { waits_for, ..position.into() }, false)
         }
     }
@@ -113,7 +123,55 @@ impl ListedFile {
         };
         let is_rewound = event == HistoryEvent::Rewound;
         let known_from = if is_rewound { KnownFrom::Rewind } else { KnownFrom::History };
-        Self { pipeline, node, row, gone: true, removed, moved_to, content, known_from }
+        Self {
+            pipeline,
+            node,
+            row,
+            gone: true,
+            removed,
+            moved_to,
+            content,
+            known_from,
+            version: None,
+            can_continue: false,
+        }
+    }
+
+    /// A file that had published records keeps its position in `rejected_to`.
+    pub(super) fn with_last_entry(self, entry: Option<HistoryEntry>) -> Self {
+        let is_this_move = |entry: &HistoryEntry| {
+            entry.event == HistoryEvent::Moved
+                && (entry.state, entry.loaded) == (self.row.state, self.row.loaded)
+        };
+        match entry.filter(is_this_move) {
+            Some(HistoryEntry { moved_to, .. }) => {
+                Self { gone: true, removed: Some(ListedState::Moved), moved_to, ..self }
+            }
+            None => self,
+        }
+    }
+
+    /// Whether it was published to its end, and not passed over.
+    pub(super) fn was_loaded(&self) -> bool {
+        self.row.state == FileState::Finished && self.row.loaded.is_some()
+    }
+
+    pub(super) fn was_refused(&self) -> bool {
+        matches!(self.row.state, FileState::Failed | FileState::Rejected)
+    }
+
+    /// Nothing if too little is known of the file to recognise it.
+    pub(super) fn approval(&self, skips_accept: bool) -> Option<Approval> {
+        let size = self.row.state.has_ended().then_some(self.row.size);
+        (size.is_some() || self.content.length > 0).then(|| Approval {
+            node: self.node.clone(),
+            path: self.row.path.clone(),
+            content: self.content,
+            size,
+            version: self.version,
+            arrived: self.arrival().min(Timestamp::now()),
+            skips_accept,
+        })
     }
 
     /// It says where the file was moved to, so that an interrupted rewind can find it again.
@@ -169,9 +227,17 @@ impl ListedFile {
 
     /// Whether this is, or may turn out to be, a later reading of `earlier`.
     pub(super) fn repeats(&self, earlier: &Self) -> bool {
-        self.row.path == earlier.row.path
+        // Of a file that was refused, only a part of the content may be known.
+        let is_same_file = earlier.was_refused()
+            && (self.row.size, self.arrival()) == (earlier.row.size, earlier.arrival());
+        self.follows(earlier)
+            && (self.content == earlier.content || is_same_file || !self.row.state.has_ended())
+    }
+
+    /// Whether this came to the path of `earlier` after it.
+    pub(super) fn follows(&self, earlier: &Self) -> bool {
+        (&self.node, &self.row.path) == (&earlier.node, &earlier.row.path)
             && self.row.id != earlier.row.id
-            && (self.content == earlier.content || !self.row.state.has_ended())
             && (self.arrival(), self.row.loaded.unwrap_or(Timestamp::MAX))
                 > (earlier.arrival(), earlier.row.loaded.unwrap_or(Timestamp::MIN))
     }

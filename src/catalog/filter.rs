@@ -40,9 +40,35 @@ impl PathArgument {
     pub fn matches(&self, path: &str) -> bool {
         self.patterns.iter().any(|pattern| pattern.matches(path))
     }
+
+    /// Whether it matches as it is written, and not only as a glob.
+    pub(super) fn names(&self, path: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.names(path))
+    }
+
+    pub(super) fn as_written(&self) -> Self {
+        Self {
+            patterns: self.patterns.iter().map(PathPattern::as_written).collect(),
+            ..self.clone()
+        }
+    }
 }
 
 impl FileFilter {
+    /// Leaves out the files that an argument matches only as a glob, if it also names a file.
+    pub(super) fn prefer_names(&self, files: &mut Vec<ListedFile>) {
+        let narrow = |path: &PathArgument| match files.iter().any(|file| path.names(&file.row.path))
+        {
+            true => path.as_written(),
+            false => path.clone(),
+        };
+        let narrowed = Self { paths: self.paths.iter().map(narrow).collect(), ..Self::default() };
+        // A file may also have been found by a former path.
+        files.retain(|file| {
+            narrowed.admits_path(&file.row.path) || !self.admits_path(&file.row.path)
+        });
+    }
+
     pub(super) fn admits_path(&self, path: &str) -> bool {
         self.paths.is_empty() || self.paths.iter().any(|argument| argument.matches(path))
     }

@@ -29,6 +29,8 @@ pub struct Reset<'a> {
     pipeline: &'a Pipeline,
     state: ProgressState,
     records: Vec<ProgressRecord>,
+    /// The loaded files that will be sent again. Their duplicates stay rejected.
+    entries: Vec<HistoryEntry>,
     /// The files that will be sent again, with their size and the records that they have published.
     pub files: u64,
     pub bytes: u64,
@@ -42,7 +44,8 @@ impl<'a> Reset<'a> {
     pub fn plan(pipeline: &'a Pipeline) -> Result<Self> {
         let state = pipeline.stored(|_| true)?;
         let mut records = state.type_records.forget_all(&pipeline.name);
-        let approvals = state.approvals.keys();
+        // The approval of a file that was rewound earlier is still needed.
+        let approvals = state.approvals.keys().filter(|id| !state.rewound.contains(id));
         records.extend(approvals.map(|id| ProgressRecord::forget_approval(&pipeline.name, *id)));
 
         let mut locator = Locator::new(pipeline, false);
@@ -58,11 +61,17 @@ impl<'a> Reset<'a> {
             }
         };
         let (mut files, mut bytes, mut records_published, mut files_not_sent) = (0, 0, 0, 0);
+        let mut entries = Vec::new();
         for (scope, position) in state.positions() {
             if is_read_again(scope, &position) {
                 files += 1;
                 bytes += position.size;
                 records_published += position.bookmark.counts.published;
+                let file = ListedFile::of_position(scope, &position);
+                if let Some(approval) = file.approval(file.was_loaded()) {
+                    records.push(ProgressRecord::approval(&pipeline.name, position.id, &approval));
+                }
+                entries.extend(file.was_loaded().then(|| file.rewound_entry()));
                 records.push(ProgressRecord::rewound(&pipeline.name, position.id));
             } else {
                 // A rewind would close dead letters that nothing makes again.
@@ -75,6 +84,7 @@ impl<'a> Reset<'a> {
             pipeline,
             state,
             records,
+            entries,
             files,
             bytes,
             records_published,
@@ -91,7 +101,7 @@ impl<'a> Reset<'a> {
         }
         let scope = Scope { pipeline: pipeline.name.clone(), owner: Owner::Shared };
         let entry = HistoryEntry::new(HistoryEvent::Reset, &scope, &Position::default());
-        history::append(pipeline, &[entry])?;
+        history::append(pipeline, &[&[entry], &*self.entries].concat())?;
         pipeline.progress_log().append(&self.records)?;
         fence_all(pipeline, &self.state)
     }

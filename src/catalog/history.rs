@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::FileFilter;
-use crate::kafka::{Error, LogItem, ProgressLog, ReadUntil, TopicReader};
-use crate::pipeline::Pipeline;
+use crate::kafka::{Error, ProgressLog, ReadUntil, TopicReader};
+use crate::pipeline::{Pipeline, TopicUse, tolerate_refusal};
 use crate::progress::{HistoryEntry, HistoryEvent, ProgressRecord};
 use crate::record::FileId;
 
@@ -17,26 +17,25 @@ pub fn topic(pipeline: &Pipeline) -> Arc<str> {
     pipeline.topics.history.clone().unwrap_or_else(usual)
 }
 
-/// Whether the reader's topic exists, and is not in use for something else.
-pub fn is_history(reader: &TopicReader) -> Result<bool, Error> {
-    let is_entry = |item: LogItem| item.value.is_some_and(HistoryEntry::is_one);
-    Ok(reader.partitions()? > 0 && reader.first(0, 0, is_entry)?.unwrap_or(true))
+/// Whether the reader's topic is the pipeline's history. An empty one that the settings do not ask
+/// for may be another pipeline's data topic.
+pub fn is_history(pipeline: &Pipeline, reader: &TopicReader) -> Result<bool, Error> {
+    Ok(match TopicUse::of(reader)? {
+        TopicUse::History => true,
+        TopicUse::Empty => pipeline.topics.history.is_some(),
+        TopicUse::Missing | TopicUse::Other => false,
+    })
 }
 
 /// Lets a pipeline that may run without its history do without it here too.
-pub fn unless_forbidden<T: Default>(
-    pipeline: &Pipeline,
-    result: Result<T, Error>,
-) -> Result<T, Error> {
-    match result {
-        Err(Error::Refused(reason)) if !pipeline.needs_history() => {
-            if pipeline.topics.history.is_some() {
-                tracing::warn!("the history of moved and deleted files is left out: {reason}");
-            }
-            Ok(T::default())
+fn unless_forbidden<T: Default>(pipeline: &Pipeline, result: Result<T, Error>) -> Result<T, Error> {
+    result.or_else(|error| {
+        let reason = tolerate_refusal(pipeline, error)?;
+        if pipeline.topics.history.is_some() {
+            tracing::warn!("the history of moved and deleted files is left out: {reason}");
         }
-        other => other,
-    }
+        Ok(T::default())
+    })
 }
 
 /// The topic keeps entries for longer, since it deletes only whole segments.
@@ -48,7 +47,10 @@ pub fn earliest_time(pipeline: &Pipeline) -> Timestamp {
 pub fn file_entry(pipeline: &Pipeline, value: &[u8]) -> Option<HistoryEntry> {
     HistoryEntry::parse(value).filter(|entry| {
         entry.pipeline == pipeline.name
-            && !matches!(entry.event, HistoryEvent::Claimed | HistoryEvent::Reset)
+            && !matches!(
+                entry.event,
+                HistoryEvent::Claimed | HistoryEvent::Released | HistoryEvent::Reset
+            )
     })
 }
 
@@ -61,7 +63,7 @@ pub fn last_entries(
     let read = || {
         let mut entries = HashMap::default();
         let reader = TopicReader::open_for_scan(&pipeline.kafka, &topic(pipeline))?;
-        if !is_history(&reader)? {
+        if !is_history(pipeline, &reader)? {
             return Ok(entries);
         }
         reader.read(0, 0, ReadUntil::Everything, |item| -> Result<(), Error> {
@@ -83,7 +85,9 @@ pub fn last_entries(
 pub fn append(pipeline: &Pipeline, entries: &[HistoryEntry]) -> Result<(), Error> {
     let topic = topic(pipeline);
     let write = || {
-        if entries.is_empty() || !is_history(&TopicReader::open(&pipeline.kafka, &topic)?)? {
+        if entries.is_empty()
+            || !is_history(pipeline, &TopicReader::open(&pipeline.kafka, &topic)?)?
+        {
             return Ok(());
         }
         let records = entries.iter().map(HistoryEntry::to_record);

@@ -26,6 +26,7 @@ pub fn list_files(pipeline: &Pipeline, filter: &FileFilter) -> Result<Vec<Listed
     };
     files.retain(|file| !is_back(file));
     files.extend(waiting);
+    filter.prefer_names(&mut files);
     files.retain(|file| filter.admits(file));
     files.sort_by_cached_key(|file| (file.owner(), file.row.path.clone(), file.recency()));
     Ok(files)
@@ -42,31 +43,41 @@ pub(super) fn recorded_files(
     let mut entries = history::last_entries(pipeline, filter)?;
     let mut files = Vec::new();
     for (scope, position) in state.positions() {
-        entries.remove(&position.id);
+        let entry = entries.remove(&position.id);
         let former = position.former.iter().map(|former| &former.path);
         if former.chain([&position.path]).any(|path| filter.admits_path(path)) {
-            files.push(ListedFile::of_position(scope, &position));
+            files.push(ListedFile::of_position(scope, &position).with_last_entry(entry));
         }
     }
     files.extend(entries.into_values().map(ListedFile::of_entry));
     for file in files.iter_mut().filter(|file| state.rewound.contains(&file.id())) {
         file.known_from = KnownFrom::Rewind;
     }
-    drop_completed_rewinds(&mut files);
+    drop_repeated(&mut files);
     Ok(files)
 }
 
-/// A file that was moved stays listed until it is read again, since fetching it may have failed.
-fn drop_completed_rewinds(files: &mut Vec<ListedFile>) {
+/// Leaves out a file that has been read again under a new id. One that was rewound stays listed
+/// until then if it was moved, since fetching it may have failed.
+fn drop_repeated(files: &mut Vec<ListedFile>) {
     let is_rewound = |file: &ListedFile| file.known_from == KnownFrom::Rewind;
-    let paths = files.iter().filter(|file| is_rewound(file)).map(|file| &file.row.path);
-    let paths = HashSet::from_iter(paths);
-    let namesakes = files.iter().filter(|file| paths.contains(&file.row.path));
+    let may_be_back = |file: &ListedFile| file.was_refused() && file.moved_to.is_some();
+    let paths = files.iter().filter(|file| is_rewound(file) || may_be_back(file));
+    let paths = HashSet::from_iter(paths.map(|file| &file.row.path));
+    let namesakes = files.iter().filter(|file| paths.contains(&file.row.path) && !is_rewound(file));
     let namesakes = namesakes.into_group_map_by(|file| &file.row.path);
     let is_completed = |file: &&ListedFile| {
-        is_rewound(file)
-            && (file.moved_to.is_none()
-                || namesakes[&file.row.path].iter().any(|other| other.repeats(file)))
+        let mut others = namesakes.get(&file.row.path).into_iter().flatten();
+        if is_rewound(file) {
+            return file.moved_to.is_none() || others.any(|other| other.repeats(file));
+        }
+        // A user has moved it back, which keeps its modification time.
+        let is_same = |other: &ListedFile| {
+            other.content == file.content
+                || (other.row.size, other.row.modified) == (file.row.size, file.row.modified)
+        };
+        may_be_back(file)
+            && others.any(|other| other.was_loaded() && other.follows(file) && is_same(other))
     };
     let completed = HashSet::from_iter(files.iter().filter(is_completed).map(ListedFile::id));
     files.retain(|file| !completed.contains(&file.id()));
@@ -128,7 +139,7 @@ fn waiting_file(pipeline: &Pipeline, scope: &Scope, entry: &Entry) -> ListedFile
 
 /// Whether `ignore_older` keeps a file from being begun.
 pub(super) fn is_too_old(pipeline: &Pipeline, modified: Timestamp) -> bool {
-    pipeline.ignore_older.is_some_and(|limit| modified < limit.time(Timestamp::now()))
+    pipeline.ignore_older.is_some_and(|limit| limit.excludes(modified, Timestamp::now()))
 }
 
 /// Nothing if the command was given no source. One that it was given has been checked.

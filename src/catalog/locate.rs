@@ -90,7 +90,7 @@ impl<'a> Locator<'a> {
             format!("it was moved to {folder}; to fetch it back, name the source that it was in")
         })?;
         if let Some(entry) = source.stat(&file.row.path)? {
-            let is_back = file.known_from == KnownFrom::Rewind && is_file(file, &*source, &entry)?;
+            let is_back = file.known_from != KnownFrom::History && is_file(file, &*source, &entry)?;
             ensure!(is_back, PATH_IS_TAKEN);
             return Ok(None);
         }
@@ -136,7 +136,11 @@ fn is_mounted(source: &dyn Source) -> bool {
 
 /// Whether `entry` has the file's content. Of a failed file, only the part that was read is known.
 fn is_file(file: &ListedFile, source: &dyn Source, entry: &Entry) -> io::Result<bool> {
-    if entry.meta.size != file.row.size {
+    // A move keeps the time, which is all that tells apart two files that could not be read.
+    let has_other_time = file.content.length == 0
+        && !source.is_service()
+        && entry.meta.modified.as_second() != file.row.modified.as_second();
+    if entry.meta.size != file.row.size || has_other_time {
         return Ok(false);
     }
     let opened = source.open(entry)?;

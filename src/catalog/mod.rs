@@ -4,6 +4,7 @@
 //! source, where it waits. A command changes nothing that a lane writes. It appends records of its
 //! own and then fences the lane, which starts again and reads them.
 
+mod choice;
 mod file;
 mod filter;
 mod forget;

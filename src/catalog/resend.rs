@@ -1,31 +1,41 @@
 //! `files rewind` and `files accept`: has files read again, wherever they are now.
 //!
 //! 1. Each file is found and checked. Up to here nothing is changed.
-//! 2. The history is told, so that the file's content is no duplicate of itself.
-//! 3. The progress topic is told, which also closes the file's dead letters.
+//! 2. The history is told.
+//! 3. The progress topic is told, which also closes the file's dead letters. An approval there
+//!    keeps the file's arrival, and spares a file that was loaded from being judged again.
 //! 4. The file's lane is fenced, so that its owner starts again and reads that.
-//! 5. A file that was moved is fetched back.
+//! 5. A file that was moved is fetched back, once the earlier files of its path have left again.
 //!
 //! No daemon sees a file before its records are stored, and each step can be repeated. After a
 //! crash, the history still says where a file was moved to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use foldhash::HashSet;
 
+use super::choice::{Choice, choose};
 use super::file::KnownFrom;
 use super::listing::{recorded_files, waiting_files};
 use super::locate::{Locator, PATH_IS_TAKEN};
-use super::{FileFilter, ListedFile, ListedState, PathArgument, history};
-use crate::kafka::Producer;
-use crate::pipeline::{Pipeline, stored_here};
-use crate::progress::{Approval, HistoryEntry, Owner, ProgressRecord, ProgressState};
+use super::{FileFilter, ListedFile, ListedState, history};
+use crate::kafka::{Delivery, Producer};
+use crate::pipeline::{Pipeline, TakeoverCheck, stored_here};
+use crate::progress::{HistoryEntry, Owner, ProgressRecord, ProgressState};
 use crate::record::FileId;
 use crate::source::MovedFile;
 use crate::text::count;
+
+/// How long the next file of a path waits for a daemon to load and move the one before it.
+const MAX_WAIT_FOR_PATH: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const IS_STILL_WAITING: &str = "an earlier file with its path has not been loaded and moved yet; \
+                                once it has, repeat the command for this path to send the rest";
 
 /// The reason why files are read again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,6 +60,8 @@ pub struct Resend<'a> {
     pub pipeline: &'a Pipeline,
     pub chosen: Vec<ChosenFile>,
     pub refused: Vec<Refusal>,
+    /// The paths of files that match and are rightly left out, each with the reason.
+    pub skipped: Vec<(Arc<str>, &'static str)>,
     kind: ResendKind,
     filter: &'a FileFilter,
     state: ProgressState,
@@ -63,8 +75,15 @@ impl<'a> Resend<'a> {
         let mut files = recorded_files(pipeline, &state, filter)?;
         files.retain(|file| file.node.as_ref().is_none_or(|node| *node == pipeline.node));
         // Listing a source can take long, so it is done only to explain a path that is not known.
-        let is_known = |path: &PathArgument| files.iter().any(|file| path.matches(&file.row.path));
-        let unknown = Vec::from_iter(filter.paths.iter().filter(|path| !is_known(path)).cloned());
+        let unknown = filter.paths.iter().filter_map(|path| {
+            let known = || files.iter().map(|file| &file.row.path);
+            if !known().any(|known| path.matches(known)) {
+                return Some(path.clone());
+            }
+            let may_be_name = path.written.contains(['[', '{']);
+            (may_be_name && !known().any(|known| path.names(known))).then(|| path.as_written())
+        });
+        let unknown = Vec::from_iter(unknown);
         if !unknown.is_empty() {
             let filter = FileFilter { paths: unknown, ..filter.clone() };
             files.extend(waiting_files(pipeline, &state, &filter));
@@ -72,25 +91,24 @@ impl<'a> Resend<'a> {
 
         let mut locator = Locator::new(pipeline, kind == ResendKind::Accept);
         let (mut chosen, mut refused) = (Vec::new(), Vec::new());
-        for file in latest_of_each_path(files, filter) {
-            if kind == ResendKind::Accept && file.state() != ListedState::Rejected {
-                continue;
+        let Choice { taken, skipped } = choose(pipeline, files, filter, kind)?;
+        for file in taken {
+            if kind == ResendKind::Accept {
+                let is_named = filter.paths.iter().any(|path| path.names(&file.row.path));
+                if file.state() != ListedState::Rejected && !(file.was_refused() && is_named) {
+                    continue;
+                }
+                if let Err(reason) = check_acceptable(&file) {
+                    refused.push((file.row.path, reason));
+                    continue;
+                }
             }
             match locator.locate(&file) {
-                Ok(moved) => {
-                    if kind == ResendKind::Accept && moved.is_some() && file.row.published > 0 {
-                        tracing::warn!(
-                            "{} published {} before it was rejected, and is read from its start",
-                            file.row.path,
-                            count(file.row.published, "record")
-                        );
-                    }
-                    chosen.push(ChosenFile { file, moved });
-                }
+                Ok(moved) => chosen.push(ChosenFile { file, moved }),
                 Err(reason) => refused.push((file.row.path, reason)),
             }
         }
-        Ok(Self { pipeline, chosen, refused, kind, filter, state, locator })
+        Ok(Self { pipeline, chosen, refused, skipped, kind, filter, state, locator })
     }
 
     /// A file that cannot be fetched back moves from `chosen` to `refused`.
@@ -106,37 +124,74 @@ impl<'a> Resend<'a> {
         if self.pipeline.location.removes_files() {
             self.follow_late_moves()?;
         }
-
-        let may_return = self.kind == ResendKind::Rewind;
-        self.chosen.retain(|ChosenFile { file, moved }| {
-            let Some(Err(error)) = moved.as_ref().map(|moved| moved.fetch_back(may_return)) else {
-                return true;
-            };
-            let reason = match error.kind() {
-                ErrorKind::AlreadyExists => anyhow!(PATH_IS_TAKEN),
-                _ => anyhow!(error).context("fetching it back failed"),
-            };
-            self.refused.push((file.row.path.clone(), reason));
-            false
-        });
+        self.fetch_back();
         Ok(())
     }
 
-    /// A rejected file that is accepted where it is keeps its position.
+    fn fetch_back(&mut self) {
+        let (mut waiting, done) = self.chosen.drain(..).partition(|chosen| chosen.moved.is_some());
+        self.chosen = done;
+        // A lane that cannot be fenced must have seen the approvals before it sees their files.
+        if self.pipeline.kafka.delivery == Delivery::AtLeastOnce && !Vec::is_empty(&waiting) {
+            sleep(TakeoverCheck::MAX_DELAY);
+        }
+        let (mut used, mut failed) = (HashSet::default(), HashSet::default());
+        let mut last_fetch = Instant::now();
+        while !waiting.is_empty() {
+            let mut busy = HashSet::default();
+            for chosen in std::mem::take(&mut waiting) {
+                let (path, Some(moved)) = (chosen.file.row.path.clone(), &chosen.moved) else {
+                    continue;
+                };
+                let must_wait = busy.contains(&path)
+                    || used.contains(&path) && !moved.is_path_free().unwrap_or(false);
+                let reason = if failed.contains(&path)
+                    || must_wait && last_fetch.elapsed() > MAX_WAIT_FOR_PATH
+                {
+                    anyhow!(IS_STILL_WAITING)
+                } else if must_wait {
+                    busy.insert(path);
+                    waiting.push(chosen);
+                    continue;
+                } else {
+                    match moved.fetch_back(self.kind == ResendKind::Rewind) {
+                        Ok(()) => {
+                            last_fetch = Instant::now();
+                            used.insert(path);
+                            self.chosen.push(chosen);
+                            continue;
+                        }
+                        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                            anyhow!(PATH_IS_TAKEN)
+                        }
+                        Err(error) => anyhow!(error).context("fetching it back failed"),
+                    }
+                };
+                failed.insert(path.clone());
+                self.refused.push((path, reason));
+            }
+            if !waiting.is_empty() {
+                sleep(POLL_INTERVAL);
+            }
+        }
+    }
+
+    /// An accepted file keeps its position, so that no record of it is published twice.
     fn gets_new_id(&self, ChosenFile { file, moved }: &ChosenFile) -> bool {
         match file.known_from {
             KnownFrom::Source { .. } => false,
-            KnownFrom::Position => self.kind == ResendKind::Rewind || moved.is_some(),
+            KnownFrom::Position => {
+                self.kind == ResendKind::Rewind || moved.is_some() && file.row.read == 0
+            }
             KnownFrom::History | KnownFrom::Rewind => true,
         }
     }
 
     fn records(&self, chosen: &ChosenFile) -> impl Iterator<Item = ProgressRecord> {
         let (name, file) = (&self.pipeline.name, &chosen.file);
-        let approval = (self.kind == ResendKind::Accept).then(|| {
-            let approval = Approval { path: file.row.path.clone(), content: file.content };
-            ProgressRecord::approval(name, file.id(), &approval)
-        });
+        let approval = file.approval(self.kind == ResendKind::Accept || file.was_loaded());
+        let approval =
+            approval.map(|approval| ProgressRecord::approval(name, file.id(), &approval));
         let rewound = self.gets_new_id(chosen).then(|| ProgressRecord::rewound(name, file.id()));
         approval.into_iter().chain(rewound)
     }
@@ -148,8 +203,7 @@ impl<'a> Resend<'a> {
         };
         let mut ids = BTreeSet::new();
         for ChosenFile { file, .. } in &self.chosen {
-            // A lane holds nothing about a file that it has moved, but it must see an approval.
-            if file.known_from == KnownFrom::Position || self.kind == ResendKind::Accept {
+            if !matches!(file.known_from, KnownFrom::Source { .. }) {
                 ids.insert(lane(&file.owner(), file.id()));
             }
         }
@@ -207,29 +261,19 @@ impl ChosenFile {
     }
 }
 
-/// Only one file can have a path at a time, so only the latest that passes the filter is taken.
-fn latest_of_each_path(mut files: Vec<ListedFile>, filter: &FileFilter) -> Vec<ListedFile> {
-    // An argument that is a file's whole path means that file alone, whatever else it matches.
-    let known = HashSet::from_iter(files.iter().map(|file| file.row.path.clone()));
-    let (exact, patterns): (Vec<_>, Vec<_>) =
-        filter.paths.iter().partition(|path| known.contains(&path.address));
-    let exact = HashSet::from_iter(exact.into_iter().map(|path| &path.address));
-    let is_named = |path: &Arc<str>| {
-        exact.contains(path) || patterns.iter().any(|pattern| pattern.matches(path))
-    };
-    files.retain(|file| {
-        filter.admits(file) && (filter.paths.is_empty() || is_named(&file.row.path))
-    });
-
-    files.sort_by_key(ListedFile::recency);
-    let matched = files.len();
-    let latest = BTreeMap::from_iter(files.into_iter().map(|file| (file.row.path.clone(), file)));
-    if latest.len() < matched {
-        tracing::warn!(
-            "only the latest file of each path is taken, which leaves out {}; to take an earlier \
-             one, use --until",
-            count((matched - latest.len()) as u64, "file")
-        );
-    }
-    latest.into_values().collect()
+/// Fails if an approval would publish nothing of a refused file, or some of it twice.
+fn check_acceptable(file: &ListedFile) -> Result<()> {
+    let ListedFile { row, content, .. } = file;
+    ensure!(
+        file.state() == ListedState::Rejected && (content.length > 0 || row.size == 0),
+        "it cannot be read ({}); have it repaired, or change the settings and rewind it",
+        row.error.as_deref().unwrap_or_default()
+    );
+    ensure!(
+        row.published == 0 || file.can_continue || file.known_from == KnownFrom::Rewind,
+        "it published {} before it was rejected, and its position no longer holds; to send it \
+         from its start, rewind it first",
+        count(row.published, "record")
+    );
+    Ok(())
 }

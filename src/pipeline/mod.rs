@@ -23,7 +23,7 @@ mod transaction_limits;
 use context::Lane;
 use error::{LaneResult, catch_panic};
 
-pub use commit::{Destinations, Publisher};
+pub use commit::{Destinations, Publisher, TakeoverCheck, TopicUse, tolerate_refusal};
 pub use context::ProcessContext;
 pub use error::{LaneError, RunResult, UnfinishedFiles};
 pub use lane::stored_types;

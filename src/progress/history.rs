@@ -51,7 +51,9 @@ pub enum HistoryEvent {
     Deleted,
     /// The file is about to be published. Of several files with one content, the earliest claim wins.
     Claimed,
-    /// The file is to be sent again, so its content is no duplicate.
+    /// The file's claim no longer counts, since the file will not be loaded whole.
+    Released,
+    /// The file is to be sent again. If it was loaded, it keeps its content.
     Rewound,
     /// No earlier file of the pipeline makes a later one a duplicate. The entry is about no file.
     Reset,

@@ -49,7 +49,7 @@ pub enum ProgressKey {
     Rewound(Arc<str>, FileId),
     /// `ResolvedLetters`, under a number that is unique to this record.
     Resolved(Arc<str>, u64),
-    /// An `Approval`, under the id of the file that was rejected.
+    /// An `Approval`, under the id that its file had.
     Approval(Arc<str>, FileId),
     /// A `DeadlineCheckpoint`, under the id of its expectation.
     Deadline(Arc<str>, u64),
@@ -59,20 +59,22 @@ pub enum ProgressKey {
     LastColumns(Scope, u16),
 }
 
-/// The word of `files accept` that this content, at this path, is published without passing
-/// `accept`. It holds for one file, whose lane then deletes it.
+/// A command's word that this content, at this path, is a known file that is to be read again. It
+/// holds for one file, whose lane then deletes it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Approval {
+    /// Nothing for a shared source.
+    pub node: Option<Arc<str>>,
     pub path: Arc<str>,
     pub content: ContentId,
-}
-
-/// A stored value that a release skips if it does not know the kind.
-#[derive(Serialize)]
-struct Optional<T> {
-    optional: bool,
-    #[serde(flatten)]
-    body: T,
+    /// Nothing for a file that may still grow.
+    pub size: Option<u64>,
+    /// A file that still has this version need not be compared.
+    pub version: Option<u64>,
+    /// The file keeps this arrival.
+    pub arrived: Timestamp,
+    /// The file is published without passing `accept`.
+    pub skips_accept: bool,
 }
 
 /// What is known of an expectation's files up to one deadline. The history has the rest.
@@ -244,7 +246,7 @@ impl ProgressRecord {
     }
 
     pub fn approval(pipeline: &Arc<str>, id: FileId, body: &Approval) -> Self {
-        Self::new(&ProgressKey::Approval(pipeline.clone(), id), &Optional { optional: true, body })
+        Self::new(&ProgressKey::Approval(pipeline.clone(), id), body)
     }
 
     pub fn forget_approval(pipeline: &Arc<str>, id: FileId) -> Self {
@@ -311,10 +313,10 @@ impl fmt::Display for ProgressKey {
             Self::Lanes(pipeline, count) => write!(f, "lanes/{pipeline}/{count}"),
             Self::Resolved(pipeline, unique) => write!(f, "settled/{pipeline}/{unique}"),
             Self::Rewound(pipeline, id) => write!(f, "void/{pipeline}/{id}"),
-            Self::Approval(pipeline, id) => write!(f, "approval/{pipeline}/{id}"),
             // Release 0.1.0 stops at an unknown kind, but skips the types of another pipeline. No
             // pipeline's name has a star.
             Self::Deadline(pipeline, id) => write!(f, "types/{pipeline}*deadline/{id}"),
+            Self::Approval(pipeline, id) => write!(f, "types/{pipeline}*approval/{}", id.0),
             Self::LastFile(Scope { pipeline, owner }, lane) => {
                 write!(f, "types/{pipeline}*last-file*{owner}/{lane}")
             }
@@ -360,6 +362,9 @@ impl ProgressKey {
             }
             ["types", name, number] => match *name.splitn(3, '*').collect::<Vec<_>>() {
                 [pipeline, "deadline"] => Self::Deadline(pipeline.into(), number.parse().ok()?),
+                [pipeline, "approval"] => {
+                    Self::Approval(pipeline.into(), FileId(number.parse().ok()?))
+                }
                 [pipeline, "last-file", owner] => {
                     Self::LastFile(scope(pipeline, owner), number.parse().ok()?)
                 }
@@ -371,7 +376,6 @@ impl ProgressKey {
             ["lanes", pipeline, count] => Self::Lanes(pipeline.into(), count.parse().ok()?),
             ["settled", pipeline, unique] => Self::Resolved(pipeline.into(), unique.parse().ok()?),
             ["void", pipeline, id] => Self::Rewound(pipeline.into(), id.parse().ok()?),
-            ["approval", pipeline, id] => Self::Approval(pipeline.into(), id.parse().ok()?),
             _ => return None,
         })
     }

@@ -5,8 +5,8 @@ use crate::record::FileId;
 
 /// Starts the hidden name of a file that is about to be moved or deleted.
 pub const ASIDE_PREFIX: &str = ".tailsift-";
-/// Ends the name of the report beside a file in `rejected_to`.
-pub const REPORT_SUFFIX: &str = ".faults.json";
+/// The longest name that common file systems take.
+pub const MAX_NAME_BYTES: usize = 255;
 
 /// What happens to a finished file.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -28,5 +28,11 @@ impl After {
 pub fn with_id(path: &str, id: FileId) -> String {
     let (folder, name) = split_path(path);
     let (stem, extensions) = name.split_at(rotation::stem(name).len());
-    format!("{folder}{stem}_{id}{extensions}")
+    let end = format!("_{id}{extensions}");
+    let end = shorten(&end, MAX_NAME_BYTES);
+    format!("{folder}{}{end}", shorten(stem, MAX_NAME_BYTES - end.len()))
+}
+
+pub fn shorten(name: &str, max_bytes: usize) -> &str {
+    &name[..name.floor_char_boundary(max_bytes)]
 }

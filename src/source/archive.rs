@@ -6,9 +6,7 @@
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
-use super::{
-    After, Entry, Marker, Original, REPORT_SUFFIX, Source, SourceSettings, split_path, with_id,
-};
+use super::{After, Entry, Marker, Original, Source, SourceSettings, report, split_path, with_id};
 use crate::record::FileId;
 
 /// A folder that the files of a source were moved to.
@@ -86,6 +84,11 @@ impl MovedFile {
         self.archive.folder.trim_end_matches('/')
     }
 
+    /// Whether no file has the path that this one had in the source.
+    pub fn is_path_free(&self) -> io::Result<bool> {
+        Ok(self.archive.source.stat(&self.path)?.is_none())
+    }
+
     /// Fails with `AlreadyExists` if another file has its path. With `may_return`, the daemon is
     /// expected to move the file to this archive again.
     pub fn fetch_back(&self, may_return: bool) -> io::Result<()> {
@@ -100,8 +103,13 @@ impl MovedFile {
             }
         }
         // The report goes first, since the daemon may write a new one as soon as the file is back.
-        if let Some(report) = archive.files.stat(&format!("{}{REPORT_SUFFIX}", entry.path))? {
-            archive.remove(&report, *id)?;
+        let unique = report::unique_path(&entry.path, *id);
+        for path in report::usual_path(&entry.path).into_iter().chain([unique]) {
+            if let Some(found) = archive.files.stat(&path)?
+                && report::is_report(&path, &*archive.files.open(&found)?)?
+            {
+                archive.remove(&found, *id)?;
+            }
         }
         self.restore(path, Some(entry), may_return)
     }

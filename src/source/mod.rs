@@ -12,6 +12,7 @@ mod error;
 mod marker;
 mod path;
 mod pattern;
+pub mod report;
 pub mod rotation;
 mod selection;
 mod settings;
@@ -24,7 +25,7 @@ use anyhow::Context;
 use itertools::Itertools;
 
 use after::ASIDE_PREFIX;
-pub use after::{After, REPORT_SUFFIX, with_id};
+pub use after::{After, with_id};
 pub use archive::{Archive, MovedFile};
 use bucket::Bucket;
 pub use bucket::{SMALL_FILE_BYTES, SMALL_FILES_BUDGET};

@@ -1,11 +1,11 @@
 //! The `accept` setting: the conditions under which a file is published.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use foldhash::HashMap;
 use indicatif::HumanCount;
 
-use crate::progress::{Approval, Position};
+use crate::progress::{Approval, FileState, Position};
 use crate::record::{Counts, FileId};
 use crate::text::count;
 
@@ -45,28 +45,44 @@ impl Acceptance {
     }
 }
 
-/// The approvals from `files accept` that have not been used.
+/// The approvals that have not been used, by path.
 #[derive(Debug, Default)]
-pub struct Approvals(Mutex<BTreeMap<FileId, Approval>>);
+pub struct Approvals(Mutex<ByPath>);
+
+type ByPath = HashMap<Arc<str>, Vec<(FileId, Approval)>>;
 
 impl Approvals {
-    pub fn new(stored: BTreeMap<FileId, Approval>) -> Self {
-        Self(Mutex::new(stored))
+    pub fn new(stored: impl IntoIterator<Item = (FileId, Approval)>) -> Self {
+        let mut by_path = ByPath::default();
+        for (key, approval) in stored {
+            by_path.entry(approval.path.clone()).or_default().push((key, approval));
+        }
+        Self(Mutex::new(by_path))
     }
 
-    /// The key of an approval for the content that was last checked at this position.
-    pub fn find(&self, position: &Position) -> Option<FileId> {
-        let applies = |approval: &Approval| {
-            approval.path == position.path && Some(approval.content) == position.checked
-        };
-        self.all().iter().find_map(|(key, approval)| applies(approval).then_some(*key))
+    /// The approvals that may be for a position's file, with their keys, the earliest arrival first.
+    pub fn candidates(&self, position: &Position) -> Vec<(FileId, Approval)> {
+        let is_new = position.loaded.is_none() && position.offset() == 0;
+        let is_rejected = position.state == FileState::Rejected;
+        let mut found = self.all().get(&position.path).cloned().unwrap_or_default();
+        found.retain(|(key, approval)| match *key == position.id {
+            true => is_rejected && approval.skips_accept,
+            false => is_new,
+        });
+        found.sort_by_key(|(_, approval)| approval.arrived);
+        found
     }
 
-    pub fn remove(&self, key: FileId) {
-        self.all().remove(&key);
+    pub fn remove(&self, path: &str, key: FileId) {
+        let mut all = self.all();
+        let Some(at_path) = all.get_mut(path) else { return };
+        at_path.retain(|(other, _)| *other != key);
+        if at_path.is_empty() {
+            all.remove(path);
+        }
     }
 
-    fn all(&self) -> MutexGuard<'_, BTreeMap<FileId, Approval>> {
+    fn all(&self) -> MutexGuard<'_, ByPath> {
         self.0.lock().expect("no holder panics")
     }
 }

@@ -14,6 +14,11 @@ pub enum AgeLimit {
 }
 
 impl AgeLimit {
+    /// Whether a file that was last modified at `modified` is too old.
+    pub fn excludes(self, modified: Timestamp, now: Timestamp) -> bool {
+        modified < self.time(now)
+    }
+
     pub fn time(self, now: Timestamp) -> Timestamp {
         match self {
             Self::Age(age) => now.checked_sub(age).unwrap_or(Timestamp::MIN),

@@ -85,7 +85,7 @@ impl Tracker {
         // `after` needs a proof that the file is complete, which only a read gives.
         let track = &mut tracker.tracks[id];
         track.needs_read |= tracker.settings.removes(&track.position);
-        track.needs_read |= tracker.settings.approvals.find(&track.position).is_some();
+        track.needs_read |= !tracker.settings.approvals.candidates(&track.position).is_empty();
         schedule::advance(tracker, id);
     }
 

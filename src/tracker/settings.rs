@@ -88,7 +88,7 @@ impl TrackerSettings {
 
     /// Whether `ignore_older` keeps a file from being begun.
     pub fn ignores(&self, entry: &Entry, now: Timestamp) -> bool {
-        self.ignore_older.is_some_and(|limit| entry.meta.modified < limit.time(now))
+        self.ignore_older.is_some_and(|limit| limit.excludes(entry.meta.modified, now))
     }
 
     /// Whether `after` or `rejected_to` applies to a file that has ended.

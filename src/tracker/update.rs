@@ -14,7 +14,7 @@ pub struct Update {
     pub position: Box<Position>,
     pub batch: Option<Batch>,
     pub event: Option<FileEvent>,
-    /// The key of the approval under which the file is published.
+    /// The key of the approval under which the file is read.
     pub used_approval: Option<FileId>,
 }
 

@@ -1,10 +1,12 @@
 //! Finding files and having them read again: `files`, `reset`, `schema forget` and the search.
 
 use std::fs::{self, File};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::support::{Daemon, Pipeline, Store, csv, eventually, eventually_some, gzip, http, run};
@@ -25,6 +27,11 @@ on_each_store!(directory, s3, azure: [
     refuses_a_deleted_file,
     accepts_rejected_files_in_the_source,
     accepts_rejected_files_from_rejected_to,
+    skips_rejected_files_that_were_corrected_or_dismissed,
+    sends_loaded_files_again_with_their_arrivals_and_no_duplicate,
+    sends_the_files_of_one_path_in_their_order,
+    accepts_only_the_rest_of_a_file_from_rejected_to,
+    tells_its_reports_from_files_of_the_same_name,
     forgets_a_type_while_the_daemon_runs,
     a_reset_sends_everything_again,
     the_page_finds_positions_and_moved_files,
@@ -202,6 +209,199 @@ fn accepts_rejected_files_from_rejected_to(store: &Store) {
     accepts_one_of_two_rejected_files(store, &pipeline, "moved");
     assert!(!store.has("bad/a.csv") && !store.has("bad/a.csv.faults.json"));
     assert!(store.has("bad/b.csv") && store.has("bad/b.csv.faults.json"));
+}
+
+fn rejecting(store: &Store, settings: &str) -> Pipeline {
+    pipeline(store, &format!("rejected_to = '{}'\n{settings}", store.address("bad")))
+}
+
+fn with_bad_row(ids: Range<u64>) -> String {
+    csv(ids) + "a,bad,row\n"
+}
+
+fn run_with_rejections(pipeline: &Pipeline) {
+    pipeline.tailsift(&["run", "--once"]).exited_with(1);
+}
+
+fn skips_rejected_files_that_were_corrected_or_dismissed(store: &Store) {
+    let pipeline = rejecting(store, "accept.max_bad = 0");
+    store.put("in/corrected.csv", with_bad_row(0..5));
+    store.put("in/dismissed.csv", with_bad_row(20..25));
+    store.put("in/open.csv", with_bad_row(10..15));
+    run_with_rejections(&pipeline);
+    store.put("in/corrected.csv", csv(0..10));
+    pipeline.run_once();
+    pipeline.tailsift(&["dlq", "dismiss", "--path", "dismissed.csv"]).success();
+
+    pipeline.set("accept.max_bad = 1");
+    let rewind = ["files", "rewind", "--state", "rejected", "--since", "1d", "--json"];
+    let output = pipeline.tailsift(&rewind).success();
+    assert_eq!(names(&output.json_lines()), ["open.csv"]);
+    for warning in ["corrected.csv: a later file", "dismissed.csv: its dead letter"] {
+        assert!(output.stderr.contains(warning), "{}", output.stderr);
+    }
+    pipeline.run_once();
+    pipeline.expect_ids_in_any_order(0..15);
+}
+
+fn sends_loaded_files_again_with_their_arrivals_and_no_duplicate(store: &Store) {
+    let pipeline = pipeline(store, "accept = { duplicates = false, max_bad = 0 }");
+    store.put("in/original.csv", csv(0..5));
+    pipeline.run_once();
+    store.put("in/copy.csv", csv(0..5));
+    store.put("in/wanted-copy.csv", csv(0..5));
+    store.put("in/bad.csv", with_bad_row(5..10));
+    run_with_rejections(&pipeline);
+    pipeline.tailsift(&["files", "accept", "wanted-copy.csv", "bad.csv"]).success();
+    pipeline.run_once();
+    let outcomes = || {
+        let fields =
+            |file: &Value| ["path", "state", "published", "arrived"].map(|name| file[name].clone());
+        Vec::from_iter(pipeline.files().iter().map(fields))
+    };
+    let before = outcomes();
+
+    pipeline.tailsift(&["reset", "--yes"]).success();
+    pipeline.set(&format!("after = 'move'\nmove_to = '{}'", store.address("done")));
+    run_with_rejections(&pipeline);
+    assert_eq!(outcomes(), before);
+    store.await_next_second();
+    pipeline.tailsift(&["files", "rewind", "--since", "1d"]).success();
+    run_with_rejections(&pipeline);
+    assert_eq!(outcomes(), before);
+    pipeline.expect_ids_in_any_order((0..3).flat_map(|_| (0..10).chain(0..5)));
+}
+
+fn sends_the_files_of_one_path_in_their_order(store: &Store) {
+    let pipeline = moving(store, "");
+    let _daemon = pipeline.start();
+    for number in 0..3 {
+        store.put("in/a.csv", csv(number..number + 1));
+        await_moved(&pipeline, number as usize + 1);
+    }
+    let rewound = pipeline.tailsift(&["files", "rewind", "--since", "1d", "--json"]).success();
+    assert_eq!(rewound.json_lines().len(), 3);
+    pipeline.expect_ids_in_any_order((0..3).chain(0..3));
+    await_moved(&pipeline, 3);
+    let loaded = |file: &Value| file["loaded"].as_str().unwrap().parse::<Timestamp>().unwrap();
+    assert!(pipeline.files().iter().map(loaded).is_sorted());
+}
+
+fn accepts_only_the_rest_of_a_file_from_rejected_to(store: &Store) {
+    let pipeline = rejecting(store, "accept.max_bad = 0");
+    store.put("in/a.csv", csv(0..5));
+    pipeline.run_once();
+    store.put("in/a.csv", with_bad_row(0..10));
+    run_with_rejections(&pipeline);
+    let [rejected] = &pipeline.files()[..] else { panic!("{:?}", pipeline.files()) };
+    assert_eq!(rejected["moved_to"], store.address("bad"));
+
+    pipeline.tailsift(&["files", "accept", "a.csv"]).success();
+    pipeline.run_once();
+    pipeline.expect_ids(0..10);
+    assert_eq!(pipeline.files()[0]["arrived"], rejected["arrived"]);
+}
+
+fn tells_its_reports_from_files_of_the_same_name(store: &Store) {
+    let pipeline = rejecting(store, "accept.max_bad = 0");
+    store.put("bad/a.csv.faults.json", "notes");
+    store.put("in/a.csv", with_bad_row(0..5));
+    store.put("in/b.csv", with_bad_row(5..10));
+    run_with_rejections(&pipeline);
+    let own_report =
+        format!("bad/a.csv_{}.faults.json", pipeline.files()[0]["id"].as_str().unwrap());
+    assert!(store.has(&own_report));
+
+    pipeline.set("accept.max_bad = 1");
+    pipeline.tailsift(&["files", "rewind", "a.csv"]).success();
+    assert!(!store.has(&own_report));
+    assert_eq!(store.get("bad/a.csv.faults.json").unwrap(), b"notes");
+    for name in ["b.csv", "b.csv.faults.json"] {
+        store.put(&format!("in/{name}"), store.get(&format!("bad/{name}")).unwrap());
+    }
+    store.put("in/own.faults.json", "{\"id\": 10}\n");
+    assert_eq!(pipeline.run_once()["read"], 13);
+    pipeline.expect_ids_in_any_order(0..11);
+    assert_eq!(names(&list(&pipeline, &["--state", "rejected"])), [""; 0]);
+}
+
+#[test]
+fn a_file_with_the_longest_name_is_rejected_twice_and_accepted() {
+    let store = Store::directory();
+    let pipeline = rejecting(&store, "accept.max_bad = 0");
+    let name = "n".repeat(251) + ".csv";
+    for ids in [0..5, 5..10] {
+        store.put(&format!("in/{name}"), with_bad_row(ids));
+        run_with_rejections(&pipeline);
+    }
+    assert_eq!(list(&pipeline, &["--state", "moved"]).len(), 2);
+    pipeline.tailsift(&["files", "accept", &name]).success();
+    pipeline.run_once();
+    pipeline.expect_ids(5..10);
+}
+
+#[test]
+fn a_claim_of_a_file_that_never_finished_makes_no_duplicate() {
+    let pipeline = Pipeline::with("accept.duplicates = false");
+    pipeline.write("a.csv", csv(0..5));
+    pipeline.run_once();
+    let topic = format!("{}.history", pipeline.topic);
+    let mut claim = pipeline.kafka.read_json(&topic).remove(0);
+    assert_eq!(claim["event"], "claimed");
+    fs::remove_file(pipeline.path("a.csv")).unwrap();
+    pipeline.tailsift(&["reset", "--yes"]).success();
+    claim["id"] = "00000000000000ff".into();
+    pipeline.kafka.produce(&topic, b"a.csv", claim.to_string().as_bytes());
+
+    pipeline.write("b.csv", csv(0..5));
+    pipeline.write("c.csv", csv(0..5));
+    run_with_rejections(&pipeline);
+    pipeline.expect_ids((0..5).chain(0..5));
+}
+
+#[test]
+fn a_name_wins_over_the_glob_that_it_looks_like() {
+    let pipeline = Pipeline::with("");
+    pipeline.write("p/o[1].csv", with_bad_row(0..5));
+    pipeline.write("p/o1.csv", with_bad_row(5..10));
+    pipeline.run_once();
+    for command in
+        [&["files", "list"][..], &["files", "rewind", "--dry-run"], &["dlq", "list", "--path"]]
+    {
+        for (pattern, expected) in [("p/o[1].csv", "o[1].csv"), ("p/o[12].csv", "o1.csv")] {
+            let found = pipeline.tailsift(&[command, &[pattern, "--json"]].concat());
+            assert_eq!(names(&found.success().json_lines()), [expected], "{command:?}");
+        }
+    }
+}
+
+#[test]
+fn a_command_that_can_do_nothing_says_why() {
+    let store = Store::directory();
+    let pipeline = rejecting(&store, "accept = {}");
+    store.put("in/a.csv.gz", &gzip(csv(0..5))[..12]);
+    run_with_rejections(&pipeline);
+    let moved = store.address("bad/a.csv.gz");
+    for (arguments, status, reason) in [
+        (&["accept", "a.csv.gz"][..], 1, "it cannot be read"),
+        (&["rewind", &moved], 1, "try a.csv.gz"),
+        (&["list", "--since", "2027-01-04", "--until", "2027-01-04"], 2, "the next day"),
+    ] {
+        let output = pipeline.tailsift(&[&["files"], arguments].concat()).exited_with(status);
+        assert!(output.stderr.contains(reason), "{}", output.stderr);
+    }
+}
+
+#[test]
+fn a_pipeline_without_a_history_writes_none_into_an_empty_topic_of_that_name() {
+    let pipeline = Pipeline::with("after = 'delete'");
+    pipeline.run_once();
+    pipeline.set("after = 'keep'");
+    pipeline.write("a.csv", csv(0..5));
+    pipeline.run_once();
+    pipeline.tailsift(&["files", "rewind", "a.csv"]).success();
+    pipeline.tailsift(&["reset", "--yes"]).success();
+    assert!(pipeline.kafka.read_json(&format!("{}.history", pipeline.topic)).is_empty());
 }
 
 fn types(pipeline: &Pipeline) -> Value {

@@ -380,3 +380,14 @@ fn kills_during_a_move_send_nothing_again() {
     pipeline.run_once();
     pipeline.expect_ids_in_any_order(0..FILES);
 }
+
+#[test]
+fn a_rejected_file_in_a_copied_source_keeps_its_position_and_its_dead_letter() {
+    let pipeline = Pipeline::with("accept.max_bad = 0");
+    pipeline.write("good.csv", csv(0..10));
+    pipeline.write("bad.csv", csv(10..20) + "a,bad,row\n");
+    pipeline.tailsift(&["run", "--once"]).exited_with(1);
+    move_source(&pipeline, "new-disk");
+    pipeline.run_once();
+    assert_eq!((pipeline.files().len(), pipeline.dead_letters().len()), (2, 1));
+}

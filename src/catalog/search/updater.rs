@@ -118,7 +118,8 @@ impl Updater {
         let pipeline = &*self.pipeline;
         if let (None, Some(topic)) = (&self.history, &pipeline.topics.history) {
             let reader = TopicReader::open(&pipeline.kafka, topic)?;
-            let is_there = history::is_history(&reader).context("only positions are searched")?;
+            let is_there =
+                history::is_history(pipeline, &reader).context("only positions are searched")?;
             self.history = is_there.then(|| Follower::new(reader));
         }
         let Some(history) = &mut self.history else { return Ok(()) };

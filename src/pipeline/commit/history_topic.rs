@@ -23,11 +23,16 @@ pub fn find_history(
 
 /// Turns `error` into a warning if the pipeline can go on without its history.
 pub fn without_history(pipeline: &Pipeline, error: Error) -> Result<String, Error> {
+    let reason = tolerate_refusal(pipeline, error)?;
+    Ok(format!(
+        "no history is kept, so `tailsift files list` will not show moved or deleted files: {reason}"
+    ))
+}
+
+/// Gives the reason why the topic was refused, if the pipeline can go on without its history.
+pub fn tolerate_refusal(pipeline: &Pipeline, error: Error) -> Result<String, Error> {
     match error {
-        Error::Refused(reason) if !pipeline.needs_history() => Ok(format!(
-            "no history is kept, so `tailsift files list` will not show moved or deleted files: \
-             {reason}"
-        )),
+        Error::Refused(reason) if !pipeline.needs_history() => Ok(reason),
         error => Err(error),
     }
 }
@@ -36,9 +41,10 @@ fn check(pipeline: &Pipeline, cluster: &Cluster, topic: &Topic) -> Result<(), Er
     let name = &topic.name;
     cluster.check_acl(Operation::Write(name))?;
     cluster.check_acl(Operation::Read(name))?;
+    let open = || TopicReader::open(&pipeline.kafka, name);
     let reason = if topic.is_compacted {
         "is compacted, so it would forget all but the last file of each path"
-    } else if cluster.was_written_to(topic)? && has_other_records(pipeline, topic)? {
+    } else if cluster.was_written_to(topic)? && TopicUse::of(&open()?)? == TopicUse::Other {
         "holds records that are not tailsift's"
     } else {
         return Ok(());
@@ -46,16 +52,26 @@ fn check(pipeline: &Pipeline, cluster: &Cluster, topic: &Topic) -> Result<(), Er
     Err(Error::Refused(format!("the topic {name} {reason}; set history_topic to another name")))
 }
 
-/// A topic with the default name may have been there for another use.
-fn has_other_records(pipeline: &Pipeline, topic: &Topic) -> Result<bool, Error> {
-    let reader = TopicReader::open(&pipeline.kafka, &topic.name)?;
-    let is_foreign = |item: LogItem| !item.value.is_some_and(HistoryEntry::is_one);
-    for partition in 0..topic.partitions.cast_signed() {
-        if let Some(is_foreign) = reader.first(partition, 0, is_foreign)? {
-            return Ok(is_foreign);
+/// What a topic holds. One with the history's default name may be there for another use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TopicUse {
+    Missing,
+    Empty,
+    History,
+    Other,
+}
+
+impl TopicUse {
+    pub fn of(reader: &TopicReader) -> Result<Self, Error> {
+        let is_entry = |item: LogItem| item.value.is_some_and(HistoryEntry::is_one);
+        let partitions = reader.partitions()?;
+        for partition in 0..partitions.cast_signed() {
+            if let Some(is_entry) = reader.first(partition, 0, is_entry)? {
+                return Ok(if is_entry { Self::History } else { Self::Other });
+            }
         }
+        Ok(if partitions == 0 { Self::Missing } else { Self::Empty })
     }
-    Ok(false)
 }
 
 fn retention_warning(pipeline: &Pipeline, topic: &Topic) -> Option<String> {

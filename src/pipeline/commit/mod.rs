@@ -13,7 +13,7 @@ mod takeover;
 
 pub use committer::{Committed, Committer};
 pub use destinations::{Destinations, check_compaction, check_schema};
-pub use history_topic::{find_history, without_history};
+pub use history_topic::{TopicUse, find_history, tolerate_refusal, without_history};
 pub use outbox::{CommitItem, Outbox};
 pub use publisher::Publisher;
 pub use takeover::TakeoverCheck;

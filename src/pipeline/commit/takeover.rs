@@ -16,6 +16,9 @@ pub struct TakeoverCheck {
 }
 
 impl TakeoverCheck {
+    /// How long a lane may go on after a command has written its records.
+    pub const MAX_DELAY: Duration = INTERVAL.saturating_mul(2);
+
     pub fn new(progress: ProgressReader) -> Self {
         Self { progress, next_read: Instant::now() }
     }

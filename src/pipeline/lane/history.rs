@@ -2,7 +2,8 @@
 //! replace?". The topic is read only once a question is asked.
 //!
 //! Two lanes may check equal files at the same moment. So each appends a claim outside its
-//! transaction and then reads the topic to its end, and the earlier claim wins.
+//! transaction and then reads the topic to its end, and the earlier claim wins. The loser releases
+//! a claim whose file is no longer being loaded, and claims again.
 
 use std::hash::{BuildHasher, Hash};
 use std::io;
@@ -14,10 +15,16 @@ use foldhash::quality::FixedState;
 use jiff::Timestamp;
 
 use crate::kafka::{Error, Guarantee, Producer, ReadUntil, Topic, TopicReader};
-use crate::pipeline::Pipeline;
-use crate::progress::{FileState, HistoryEntry, HistoryEvent, Position, ProgressRecord, Scope};
+use crate::pipeline::{Lane, Pipeline};
+use crate::progress::{
+    FileState, HistoryEntry, HistoryEvent, Position, ProgressRecord, ProgressState, Scope,
+};
 use crate::record::FileId;
+use crate::source::{Entry, Source};
 use crate::tracker::History;
+
+/// How long another node's claim counts while its file has no position.
+const MAX_TIME_TO_BEGIN: Duration = Duration::from_secs(600);
 
 /// What the lanes of a pipeline have read of its history. It has a few words for each file.
 #[derive(Default)]
@@ -25,8 +32,8 @@ pub struct HistoryIndex(Mutex<Index>);
 
 #[derive(Default)]
 struct Index {
-    /// By content, the offset of the entry for the file that has it.
-    owners: ExpiringMap<i64>,
+    /// By content, the file that has it.
+    owners: ExpiringMap<ContentOwner>,
     /// By path, the last file that was removed.
     removed: ExpiringMap<FileId>,
     next_offset: i64,
@@ -34,10 +41,20 @@ struct Index {
     producer: Option<Producer>,
 }
 
+#[derive(Clone, Copy, Default)]
+struct ContentOwner {
+    /// Where its entry is.
+    offset: i64,
+    /// Its id, or zero once it has been loaded.
+    claimant: FileId,
+}
+
 /// One attempt's view of the index.
 pub struct LaneHistory {
     pipeline: Arc<Pipeline>,
     scope: Scope,
+    source: Arc<dyn Source>,
+    began: Timestamp,
     topic: Topic,
     index: Arc<HistoryIndex>,
     /// Only this lane removes files at its paths, so one read for each attempt finds all others.
@@ -45,13 +62,10 @@ pub struct LaneHistory {
 }
 
 impl LaneHistory {
-    pub fn new(
-        pipeline: Arc<Pipeline>,
-        scope: Scope,
-        topic: Topic,
-        index: Arc<HistoryIndex>,
-    ) -> Self {
-        Self { pipeline, scope, topic, index, removals_read: Once::new() }
+    pub fn new(lane: &Lane, topic: Topic, index: Arc<HistoryIndex>) -> Self {
+        let (pipeline, scope) = (lane.pipeline.clone(), lane.scope.clone());
+        let (source, began) = (lane.source.clone(), Timestamp::now());
+        Self { pipeline, scope, source, began, topic, index, removals_read: Once::new() }
     }
 
     fn index(&self) -> MutexGuard<'_, Index> {
@@ -88,13 +102,27 @@ impl LaneHistory {
             HistoryEvent::Claimed
                 if finds_duplicates && index.owners.get(content, time).is_none() =>
             {
-                index.owners.insert(content, offset, time, lifetime)
+                index.owners.insert(
+                    content,
+                    ContentOwner { offset, claimant: entry.id },
+                    time,
+                    lifetime,
+                )
             }
-            HistoryEvent::Finished if finds_duplicates => {
-                index.owners.insert(content, offset, time, lifetime)
+            HistoryEvent::Finished | HistoryEvent::Rewound
+                if finds_duplicates && entry.state == FileState::Finished && has_records =>
+            {
+                let owner = ContentOwner { offset, claimant: FileId::default() };
+                index.owners.insert(content, owner, time, lifetime)
             }
-            // A duplicate that was rejected and then rewound has never owned the content.
-            HistoryEvent::Rewound if has_records => index.owners.remove(content),
+            HistoryEvent::Released
+                if index
+                    .owners
+                    .get(content, time)
+                    .is_some_and(|owner| owner.claimant == entry.id) =>
+            {
+                index.owners.remove(content)
+            }
             HistoryEvent::Reset => index.owners = ExpiringMap::default(),
             HistoryEvent::Moved | HistoryEvent::Deleted
                 if has_records && is_here && self.tracks_removals() =>
@@ -115,11 +143,25 @@ impl LaneHistory {
         Ok(())
     }
 
-    fn find_owner(&self, claim: &HistoryEntry) -> Result<Option<HistoryEntry>, Error> {
+    fn find_owner(&self, claim: &HistoryEntry) -> anyhow::Result<Option<HistoryEntry>> {
         let mut index = self.index();
-        self.append(&mut index, claim)?;
-        self.catch_up(&mut index)?;
-        let (Some(offset), Some(reader)) =
+        loop {
+            self.append(&mut index, claim)?;
+            self.catch_up(&mut index)?;
+            let Some(owner) = Self::other_owner(&index, claim)? else { return Ok(None) };
+            // After a crash, a file that was claimed and not begun has a new id.
+            let is_at_path = (&owner.node, &owner.path) == (&claim.node, &claim.path);
+            if owner.event != HistoryEvent::Claimed || !is_at_path && self.is_loading(&owner)? {
+                return Ok(Some(owner));
+            }
+            // This changes nothing if the file has finished meanwhile.
+            let release = HistoryEntry { event: HistoryEvent::Released, time: claim.time, ..owner };
+            self.append(&mut index, &release)?;
+        }
+    }
+
+    fn other_owner(index: &Index, claim: &HistoryEntry) -> Result<Option<HistoryEntry>, Error> {
+        let (Some(ContentOwner { offset, .. }), Some(reader)) =
             (index.owners.get(claim.content, claim.time), &index.reader)
         else {
             return Ok(None);
@@ -127,12 +169,36 @@ impl LaneHistory {
         let owner = reader.first(0, offset, |item| {
             item.value.filter(|_| item.offset == offset).and_then(HistoryEntry::parse)
         });
-        // After a crash, a file that was claimed and not begun has a new id.
-        let is_own = |owner: &HistoryEntry| {
-            let is_at_path = (&owner.node, &owner.path) == (&claim.node, &claim.path);
-            owner.id == claim.id || owner.event == HistoryEvent::Claimed && is_at_path
+        Ok(owner?.flatten().filter(|owner| owner.content == claim.content && owner.id != claim.id))
+    }
+
+    /// Whether the file that made a claim can still be loaded whole.
+    fn is_loading(&self, claim: &HistoryEntry) -> anyhow::Result<bool> {
+        let is_unchanged = |Entry { meta, .. }: Entry| {
+            (meta.size, meta.modified.as_second()) == (claim.size, claim.modified.as_second())
         };
-        Ok(owner?.flatten().filter(|owner| owner.content == claim.content && !is_own(owner)))
+        let is_here = claim.node.as_ref().is_none_or(|node| *node == self.pipeline.node);
+        let is_recent = claim.time >= self.began;
+        // The usual case, of equal files that arrive together, needs no read of the positions.
+        if is_here && is_recent && self.source.stat(&claim.path)?.is_some_and(is_unchanged) {
+            return Ok(true);
+        }
+        let id = claim.id;
+        let mut state = ProgressState::new(self.pipeline.name.clone(), move |_, of| of == id);
+        self.pipeline.progress_log().read(&mut state, ReadUntil::Everything)?;
+        let position = state.position(id).filter(|_| !state.rewound.contains(&id));
+        let path = match &position {
+            Some(position) if position.state.has_ended() || position.gone.is_some() => {
+                return Ok(false);
+            }
+            Some(position) if !is_here => return Ok(position.is_current()),
+            None if !is_here => return Ok(Timestamp::now() < claim.time + MAX_TIME_TO_BEGIN),
+            Some(position) => &position.path,
+            None => &claim.path,
+        };
+        // A file that this attempt has opened is read to its end, even if it is deleted.
+        let is_open = is_recent && !self.source.is_service();
+        Ok(self.source.stat(path)?.map_or(is_open, is_unchanged))
     }
 }
 

@@ -33,6 +33,10 @@ pub fn job_context(
     let order = pipeline.file_order.unwrap_or(usual_order);
     let asks_for_order =
         pipeline.file_order.is_some() || !pipeline.conversion.output.key.is_empty();
+    let approvals = state.approvals.iter().filter(|(key, approval)| {
+        key.lane(pipeline.lanes) == lane.number
+            && approval.node.as_ref().is_none_or(|node| *node == pipeline.node)
+    });
     let settings = TrackerSettings {
         settle: pipeline.settle,
         record_timeout: match pipeline.conversion.format.record_start {
@@ -44,7 +48,7 @@ pub fn job_context(
         after: pipeline.location.after.clone(),
         rejected_to: pipeline.location.rejected_to.clone(),
         accept: pipeline.accept,
-        approvals: Approvals::new(state.approvals.clone()).into(),
+        approvals: Approvals::new(approvals.map(|(key, approval)| (*key, approval.clone()))).into(),
         ignore_older: pipeline.ignore_older,
         order,
         is_strict_order: asks_for_order && order != FileOrder::Any,
@@ -64,9 +68,9 @@ pub fn job_context(
         clock: Box::new(Timestamp::now),
         liveness: lane.monitor.liveness.clone(),
         removals: REMOVALS.clone(),
-        history: topics.history.clone().map(|topic| {
-            Box::new(LaneHistory::new(pipeline.clone(), lane.scope.clone(), topic, history.clone()))
-                as _
-        }),
+        history: topics
+            .history
+            .clone()
+            .map(|topic| Box::new(LaneHistory::new(lane, topic, history.clone())) as _),
     }
 }

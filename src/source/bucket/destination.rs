@@ -11,7 +11,7 @@ use super::object::Object;
 use super::upload::upload;
 use super::version::Version;
 use crate::record::{FileId, ReadAt};
-use crate::source::{ErrorCause, REPORT_SUFFIX, with_id};
+use crate::source::{ErrorCause, report, with_id};
 
 /// A server's own copy of more takes long enough to time out, and S3 refuses one over 5 GiB.
 const MAX_BYTES_COPIED_BY_SERVER: u64 = 1 << 30;
@@ -94,8 +94,15 @@ impl MoveDestination {
         }
     }
 
-    pub fn put_report(&self, copy: &str, report: &[u8]) -> io::Result<()> {
-        let key = name(&format!("{copy}{REPORT_SUFFIX}"))?;
+    pub fn put_report(&self, copy: &str, id: FileId, report: &[u8]) -> io::Result<()> {
+        let may_replace = |key: &str| match self.find_complete(key)? {
+            Some(found) => report::is_report(key, &Object::open(self.client.clone(), key, found)?),
+            None => Ok(true),
+        };
+        let key = name(&match report::usual_path(copy) {
+            Some(usual) if may_replace(&usual)? => usual,
+            _ => report::unique_path(copy, id),
+        })?;
         RUNTIME
             .block_on(self.client.store.put(&key, report.to_vec().into()))
             .map(drop)

@@ -193,7 +193,7 @@ impl Bucket {
                 let copy =
                     destination.receive(&self.client, key, info.version, relative, removal.id)?;
                 if let Some(report) = removal.report.filter(|_| moved == path) {
-                    destination.put_report(&copy, report)?;
+                    destination.put_report(&copy, removal.id, report)?;
                 }
             }
             self.client.delete(info)

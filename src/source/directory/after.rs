@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::{Arc, Mutex};
 
@@ -14,7 +14,7 @@ use super::markers::MarkedNames;
 use super::names::to_path;
 use super::tree::Tree;
 use crate::record::FileId;
-use crate::source::{ASIDE_PREFIX, After, Marker, REPORT_SUFFIX, split_path, with_id};
+use crate::source::{ASIDE_PREFIX, After, Marker, report, split_path, with_id};
 
 /// One lock for each `rejected_to` folder, which several pipelines may share.
 static REJECTION_LOCKS: Mutex<BTreeMap<String, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
@@ -123,13 +123,16 @@ impl Remover {
         let target = self.move_target(rejected_to, path)?;
         let is_taken = unless_absent(target.metadata(name(path)))?.is_some();
         let file_name = if is_taken { with_id(name(path), id) } else { name(path).into() };
-        let report_name = file_name + REPORT_SUFFIX;
+        let report_name = match report::usual_path(&file_name) {
+            Some(usual) if may_replace(&target, &usual)? => usual,
+            _ => report::unique_path(&file_name, id),
+        };
         // A report without its file is left from an earlier rejection, or from a crash.
         unless_absent(target.remove(&report_name))?;
         let mut written =
             target.open(&report_name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
-        written.write_all(report)?;
         written.set_permissions(Permissions::from_mode(file.metadata.mode() & 0o666))?;
+        written.write_all(report)?;
         written.sync_all()
     }
 
@@ -168,6 +171,18 @@ impl Remover {
             ends.find(|&end| root.is_some() && real(&path[..end]) == root && stays_inside(end));
         path.split_at(end.unwrap_or(path.len()))
     }
+}
+
+/// Whether a name is free, or a report has it.
+fn may_replace(folder: &Folder, name: &str) -> io::Result<bool> {
+    let Some(metadata) = unless_absent(folder.metadata(name))? else { return Ok(true) };
+    let is_report = || {
+        let mut head = Vec::new();
+        folder.open(name, OFlags::RDONLY | OFlags::NONBLOCK)?.take(64).read_to_end(&mut head)?;
+        report::is_report(name, &head)
+    };
+    // A file that cannot be read is left alone.
+    Ok(metadata.is_file() && is_report().unwrap_or(false))
 }
 
 fn hidden_marker_path(path: &str, id: FileId) -> String {

@@ -67,7 +67,8 @@ impl Findings {
         let Some(history) = context.history.as_ref().filter(|_| self.end.has_records()) else {
             return Ok(None);
         };
-        Ok(history.claim(position)?.map(|HistoryEntry { path, event, time, .. }| {
+        Ok(history.claim(position)?.map(|HistoryEntry { path, event, time, loaded, .. }| {
+            let time = loaded.filter(|_| event != HistoryEvent::Claimed).unwrap_or(time);
             let verb = if event == HistoryEvent::Claimed { "accepted" } else { "loaded" };
             format!(
                 "the file has the same content as {path}, which was {verb} at {time:.0}, and \

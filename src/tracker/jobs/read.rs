@@ -7,11 +7,12 @@ use jiff::Timestamp;
 
 use super::{JobContext, Sink, Turn, check_file};
 use crate::format::Input;
-use crate::progress::{FileFailure, FileState, Position};
+use crate::progress::{Approval, FileFailure, FileState, Position};
 use crate::reader::{
     self, CompareDepth, Comparison, InferredTypes, ReadError, ReadRequest, Reader, Snapshot,
 };
 use crate::record::{Batch, Bookmark, Fault, FaultKind, FileId, Fingerprint};
+use crate::source::report::is_report;
 use crate::source::rotation::ancestry;
 use crate::source::{Admission, Entry, ErrorCause, FileMeta, Inodes, SourceFile, Writers};
 use crate::tracker::completeness::{self, Complete, Incomplete, usual_settle};
@@ -170,8 +171,8 @@ struct Read<'a> {
     sink: Sink<'a>,
     /// The types under which the file has just passed `accept`.
     checked_types: Option<Arc<InferredTypes>>,
-    /// The key of the approval that the next update uses up.
-    approval: Option<FileId>,
+    /// The approval that the next update uses up, with its key.
+    approval: Option<(FileId, Approval)>,
 }
 
 impl Read<'_> {
@@ -199,7 +200,7 @@ impl Read<'_> {
         outcome
     }
 
-    /// A file that cannot grow is passed over without finding its last record.
+    /// Passes over a file that cannot grow, or a report, without finding its last record.
     fn skip_unread(&mut self) -> Result<ReadOutcome, Stop> {
         self.take_meta(self.state.entry.meta);
         self.position.state = FileState::Finished;
@@ -224,6 +225,9 @@ impl Read<'_> {
             if entry.admission == Admission::Marked {
                 entry.admission = Admission::Wanted;
             }
+        }
+        if self.position.offset() == 0 && is_report(&self.position.path, file)? {
+            return self.skip_unread();
         }
         let completeness = self.check_completeness(file)?;
         let size = match self.state.skip {
@@ -251,6 +255,9 @@ impl Read<'_> {
             _ if size < meta.size => Err(Incomplete::Until(self.began)),
             other => other,
         };
+        if settings.accept.is_none() || completeness.is_ok() {
+            self.approval = self.find_approval(file, &snapshot)?;
+        }
         if let Some(acceptance) = settings.accept.as_ref().filter(|_| self.state.skip.is_none()) {
             if let Err(reason) = completeness {
                 let has_unsent = self.position.offset() == 0 || self.sent.size != meta.size;
@@ -282,6 +289,27 @@ impl Read<'_> {
         }
     }
 
+    /// Another file may have come to the path since the command ran, so the content decides.
+    fn find_approval(
+        &self,
+        file: &dyn SourceFile,
+        snapshot: &Snapshot,
+    ) -> Result<Option<(FileId, Approval)>, ReadError> {
+        for (key, approval) in self.context.settings.approvals.candidates(&self.position) {
+            if approval.size.is_some_and(|size| size != self.position.size) {
+                continue;
+            }
+            if approval.version != Some(self.position.version) {
+                file.expect_second_pass();
+                if !reader::begins_with(snapshot, approval.content)? {
+                    continue;
+                }
+            }
+            return Ok(Some((key, approval)));
+        }
+        Ok(None)
+    }
+
     /// Gives the reason to reject a complete file. Otherwise the position holds its acceptance.
     fn judge(
         &mut self,
@@ -305,9 +333,11 @@ impl Read<'_> {
         let was_loaded = self.position.has_records() || self.position.state == FileState::Finished;
         if has_new_records || !was_loaded {
             self.position.checked = Some(findings.end.fingerprint.content());
-            self.approval = self.context.settings.approvals.find(&self.position);
+            let is_approved = self.approval.as_ref().is_some_and(|(_, approval)| {
+                approval.skips_accept && Some(approval.content) == self.position.checked
+            });
             let reason = match findings.objection(acceptance) {
-                _ if self.approval.is_some() => None,
+                _ if is_approved => None,
                 objection if objection.is_some() || acceptance.allows_duplicates => objection,
                 // Under strict order, the earlier of two equal files must claim first.
                 _ if !self.turn.wait() => return Err(Stop::OutOfTurn),
@@ -624,14 +654,20 @@ impl Read<'_> {
             self.position.replaces = self.position.replaces.or_else(removed);
             self.position.loaded = Some((self.context.clock)());
         }
-        let (from, used_approval) = (Checkpoint::of(self.sent), self.approval.take());
+        let used_approval = self.approval.take().map(|(key, approval)| {
+            self.position.arrived = Some(approval.arrived);
+            key
+        });
+        let from = Checkpoint::of(self.sent);
         let has_turn = batch.is_none() || self.turn.wait();
         let position = Box::new(self.position.clone());
         // A sink takes no more once its lane is closing.
         if !has_turn || !(self.sink)(Update { from, position, batch, event, used_approval }) {
             return Err(Stop::OutOfTurn);
         }
-        used_approval.into_iter().for_each(|key| self.context.settings.approvals.remove(key));
+        if let Some(key) = used_approval {
+            self.context.settings.approvals.remove(&self.position.path, key);
+        }
         self.sent.clone_from(&self.position);
         self.state.skip = None;
         Ok(())

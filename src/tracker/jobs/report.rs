@@ -56,6 +56,8 @@ pub fn build(context: &JobContext, file: &Entry, position: &Position) -> io::Res
 
     #[derive(Serialize)]
     struct Report {
+        /// The version of the format. It comes first, since `is_report` looks for it there.
+        tailsift_report: u32,
         #[serde(flatten)]
         summary: serde_json::Value,
         faults: Vec<ReportedFault>,
@@ -72,7 +74,7 @@ pub fn build(context: &JobContext, file: &Entry, position: &Position) -> io::Res
         "published": position.bookmark.counts.published,
         "bad_records_not_listed": unlisted,
     });
-    let mut report = serde_json::to_vec_pretty(&Report { summary, faults })?;
+    let mut report = serde_json::to_vec_pretty(&Report { tailsift_report: 1, summary, faults })?;
     report.push(b'\n');
     Ok(report)
 }

@@ -227,7 +227,10 @@ fn classify_by_path(tracker: &mut TrackerState, file: UntrackedFile, would_be_re
             return wait_for(tracker, id, file);
         }
         // Any file would continue a position without records, whose own may yet be found.
-        if is_same_inode || would_be_read && position.has_records() {
+        // A copy of a refused file, as in a source that has moved, keeps its size and time.
+        let is_refused_copy = position.failure.is_some()
+            && (position.size, position.modified) == (entry.meta.size, entry.meta.modified);
+        if is_same_inode || would_be_read && (position.has_records() || is_refused_copy) {
             return try_by_path(tracker, id, file.entry);
         }
     }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use strum::VariantArray;
 
 use crate::cli::input::{SourceSelector, parse_time};
-use crate::config::{ConfigError, RequiredSettings};
-use crate::dlq::LetterFilter;
+use crate::config::RequiredSettings;
+use crate::dlq::{DeadLetterQueue, LetterFilter};
 use crate::pipeline::Pipeline;
 use crate::record::FaultKind;
 use crate::source::PathPattern;
@@ -49,11 +49,31 @@ pub struct LetterSelector {
 }
 
 impl LetterSelector {
-    pub fn load(self) -> Result<(Vec<Pipeline>, LetterFilter), ConfigError> {
+    pub fn load(self) -> anyhow::Result<(Vec<Pipeline>, LetterFilter)> {
         let Self { kind: kinds, column: columns, path: paths, id: ids, since, selector } = self;
-        let filter = LetterFilter { ids, kinds, columns, paths, since };
-        Ok((selector.load(RequiredSettings::Kafka)?.pipelines, filter))
+        let pipelines = selector.load(RequiredSettings::Kafka)?.pipelines;
+        let paths = prefer_names(&pipelines, paths)?;
+        Ok((pipelines, LetterFilter { ids, kinds, columns, paths, since }))
     }
+}
+
+/// A pattern that names the file of an open letter does not also count as a glob.
+fn prefer_names(
+    pipelines: &[Pipeline],
+    mut paths: Vec<PathPattern>,
+) -> anyhow::Result<Vec<PathPattern>> {
+    let globs = paths.iter().filter(|path| path.is_glob());
+    let filter =
+        LetterFilter { paths: globs.map(PathPattern::as_written).collect(), ..Default::default() };
+    for pipeline in pipelines.iter().filter(|_| !filter.paths.is_empty()) {
+        DeadLetterQueue::load(pipeline)?.for_each_open(&filter, |letter| {
+            for path in paths.iter_mut().filter(|path| path.is_glob() && path.names(&letter.path)) {
+                *path = path.as_written();
+            }
+            anyhow::Ok(())
+        })?;
+    }
+    Ok(paths)
 }
 
 fn kind_parser() -> impl TypedValueParser<Value = FaultKind> {

@@ -43,6 +43,10 @@ impl Arguments {
         let mut plans = plans.collect::<Result<Vec<_>, _>>()?;
         check_all_matched(&plans, &filter, kind, &config.node)?;
 
+        for (path, reason) in plans.iter().flat_map(|plan| &plan.skipped) {
+            tracing::warn!("skipped a failed or rejected {path}: {reason}");
+        }
+
         // A command that stops half way could not be repeated without sending some files twice.
         let has_refusals = |plans: &[Resend]| plans.iter().any(|plan| !plan.refused.is_empty());
         if has_refusals(&plans) && !keep_going {
@@ -61,7 +65,9 @@ impl Arguments {
         } else {
             sent.iter().try_for_each(|file| terminal::print_line(file.describe(kind)))?;
         }
-        Ok(if has_refusals(&plans) { Exit::Failed } else { Exit::Done })
+        let accepts_nothing =
+            kind == ResendKind::Accept && plans.iter().all(|plan| plan.chosen.is_empty());
+        Ok(if has_refusals(&plans) || accepts_nothing { Exit::Failed } else { Exit::Done })
     }
 }
 
@@ -74,6 +80,7 @@ fn check_all_matched(
 ) -> anyhow::Result<()> {
     let chosen = plans.iter().flat_map(|plan| &plan.chosen).map(|chosen| &chosen.file.row.path);
     let paths = chosen.chain(plans.iter().flat_map(|plan| &plan.refused).map(|(path, _)| path));
+    let paths = paths.chain(plans.iter().flat_map(|plan| &plan.skipped).map(|(path, _)| path));
     let is_unmatched = |argument: &&PathArgument| !paths.clone().any(|path| argument.matches(path));
     let subject = match filter.paths.iter().find(is_unmatched) {
         Some(argument) => &argument.written,
@@ -93,14 +100,19 @@ fn report_refusals(plans: &[Resend]) {
     }
 }
 
-/// Several pipelines can read one file.
+/// Several pipelines can read one file, and several files can have had one path.
 fn sent_files<'a>(plans: &'a [Resend], dry_run: bool) -> Vec<SentFile<'a>> {
     let mut files = BTreeMap::new();
     for plan in plans {
+        let mut numbers = BTreeMap::new();
         for chosen in &plan.chosen {
             let path = &*chosen.file.row.path;
-            let file =
-                files.entry(path).or_insert(SentFile { path, dry_run, ..Default::default() });
+            let number = *numbers.entry(path).and_modify(|number| *number += 1).or_insert(0);
+            let file = files.entry((path, number)).or_insert(SentFile {
+                path,
+                dry_run,
+                ..Default::default()
+            });
             file.pipelines.push(&plan.pipeline.name);
             file.fetched_from = chosen.moved.as_ref().map(|moved| &*moved.entry.path);
         }

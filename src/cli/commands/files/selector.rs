@@ -40,6 +40,11 @@ impl FileSelector {
     /// A first path that holds all the others is the source, and chooses no files itself. With
     /// `guesses_source`, a lone path also stands in for a source that is not configured.
     pub fn load(self, guesses_source: bool) -> anyhow::Result<(Config, FileFilter)> {
+        if self.since.zip(self.until).is_some_and(|(since, until)| since >= until) {
+            let reason = "--until must be later than --since; a date means the start of that day, \
+                          so for one day give --until the next day";
+            return Err(ConfigError(reason.into()).into());
+        }
         let mut paths =
             self.paths.iter().map(|path| argument(path)).collect::<Result<Vec<_>, _>>()?;
         let (source, is_named) = match &*paths {
@@ -68,10 +73,25 @@ impl FileSelector {
                 config = load(Some(&self.paths[0]));
             }
         }
-        Ok((
-            config?,
-            FileFilter { paths, states: self.state, since: self.since, until: self.until },
-        ))
+        let config = config?;
+        paths.iter().for_each(|path| explain_moved_path(&config, path));
+        Ok((config, FileFilter { paths, states: self.state, since: self.since, until: self.until }))
+    }
+}
+
+/// A file is known by the path that it had in the source.
+fn explain_moved_path(config: &Config, path: &PathArgument) {
+    let folders = config.pipelines.iter().flat_map(|pipeline| pipeline.location.target_folders());
+    let mut inside =
+        folders.filter_map(|folder| Path::new(&*path.address).strip_prefix(folder).ok());
+    if let Some(relative) = inside.next() {
+        let relative =
+            if relative.as_os_str().is_empty() { Path::new("--state moved") } else { relative };
+        tracing::warn!(
+            "{} is in move_to or rejected_to, but files go by their paths in the source; try {}",
+            path.written,
+            relative.display()
+        );
     }
 }
 
