@@ -291,14 +291,13 @@ fn accepts_only_the_rest_of_a_file_from_rejected_to(store: &Store) {
     let pipeline = rejecting(store, "accept.max_bad = 0");
     store.put("in/a.csv", csv(0..5));
     pipeline.run_once();
-    store.put("in/a.csv", with_bad_row(0..10));
+    store.put("in/a.csv", with_bad_row(0..200_000));
     run_with_rejections(&pipeline);
     let [rejected] = &pipeline.files()[..] else { panic!("{:?}", pipeline.files()) };
     assert_eq!(rejected["moved_to"], store.address("bad"));
 
     pipeline.tailsift(&["files", "accept", "a.csv"]).success();
-    pipeline.run_once();
-    pipeline.expect_ids(0..10);
+    assert_eq!(pipeline.run_once()["published"], 199_995);
     assert_eq!(pipeline.files()[0]["arrived"], rejected["arrived"]);
 }
 

@@ -650,12 +650,15 @@ impl Read<'_> {
         }
         if event.is_some() {
             let history = self.context.history.as_ref().filter(|_| self.position.loaded.is_none());
-            let removed = || history?.last_removed(&self.position.path);
+            let removed =
+                || history?.last_removed(&self.position.path).filter(|id| *id != self.position.id);
             self.position.replaces = self.position.replaces.or_else(removed);
             self.position.loaded = Some((self.context.clock)());
         }
         let used_approval = self.approval.take().map(|(key, approval)| {
             self.position.arrived = Some(approval.arrived);
+            // Otherwise the next batch of a file that was rejected would count as a new delivery.
+            self.position.loaded.take_if(|_| !self.position.state.has_ended());
             key
         });
         let from = Checkpoint::of(self.sent);
