@@ -90,7 +90,8 @@ impl<'a> Locator<'a> {
             format!("it was moved to {folder}; to fetch it back, name the source that it was in")
         })?;
         if let Some(entry) = source.stat(&file.row.path)? {
-            let is_back = file.known_from != KnownFrom::History && is_file(file, &*source, &entry)?;
+            let is_back = file.known_from != KnownFrom::History
+                && is_file(self.pipeline, file, &*source, &entry)?;
             ensure!(is_back, PATH_IS_TAKEN);
             return Ok(None);
         }
@@ -110,7 +111,8 @@ impl<'a> Locator<'a> {
             let archive = Archive::open(source.clone(), &self.pipeline.location, folder)?;
             self.archives.insert(folder.into(), archive);
         }
-        let has_content = |archive: &dyn Source, entry: &Entry| is_file(file, archive, entry);
+        let has_content =
+            |archive: &dyn Source, entry: &Entry| is_file(self.pipeline, file, archive, entry);
         let moved = self.archives[folder].find(&file.row.path, file.id(), has_content)?;
         // An object is dated by its upload, so it comes back as a new one.
         if let Some(moved) = moved.as_ref().filter(|_| !source.is_service()) {
@@ -135,7 +137,12 @@ fn is_mounted(source: &dyn Source) -> bool {
 }
 
 /// Whether `entry` has the file's content. Of a failed file, only the part that was read is known.
-fn is_file(file: &ListedFile, source: &dyn Source, entry: &Entry) -> io::Result<bool> {
+fn is_file(
+    pipeline: &Pipeline,
+    file: &ListedFile,
+    source: &dyn Source,
+    entry: &Entry,
+) -> io::Result<bool> {
     // A move keeps the time, which is all that tells apart two files that could not be read.
     let has_other_time = file.content.length == 0
         && !source.is_service()
@@ -144,5 +151,7 @@ fn is_file(file: &ListedFile, source: &dyn Source, entry: &Entry) -> io::Result<
         return Ok(false);
     }
     let opened = source.open(entry)?;
-    begins_with(&Snapshot::new(&*opened, entry.meta.size), file.content).map_err(io::Error::other)
+    let snapshot =
+        Snapshot::new(opened, entry.meta.size, &file.row.path, &pipeline.conversion.unpacking);
+    begins_with(&snapshot, file.content).map_err(io::Error::other)
 }

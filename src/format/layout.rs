@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::formats::csv::CsvSplitter;
 use super::settings::FileSettings;
-use super::{Decoder, Format, Framer, Shape, Table, decode, encode};
+use super::{Decoder, Format, FormatType, Framer, Shape, Table, decode, encode};
 use crate::record::is_default;
 use crate::schema::{Notation, Schema};
 
@@ -53,7 +53,10 @@ impl Layout {
     /// This layout, except where the settings say otherwise. They may have been corrected since.
     pub fn under(&self, format: &Format) -> Self {
         let mut layout = self.clone();
-        layout.encoding = format.encoding.filter(|_| !self.has_bom).unwrap_or(self.encoding);
+        layout.encoding = format
+            .encoding
+            .filter(|_| !self.has_bom && !self.is_converted())
+            .unwrap_or(self.encoding);
         layout.notation.decimal = format.decimal.unwrap_or(self.notation.decimal);
         layout.notation.thousands = format.thousands;
         if let Shape::Csv(Table { dialect, ragged, .. }) = &mut layout.shape {
@@ -94,8 +97,13 @@ impl Layout {
         FileSettings { format, schema, encoding, ends_lines_with_lf }
     }
 
+    /// Whether each record is a JSON object.
     pub fn is_json(&self) -> bool {
-        matches!(self.shape, Shape::Json | Shape::Jsonl)
+        matches!(self.shape, Shape::Json | Shape::Jsonl | Shape::Parquet | Shape::Avro | Shape::Xml)
+    }
+
+    pub fn is_converted(&self) -> bool {
+        FormatType::from(&self.shape).is_converted()
     }
 
     pub fn table(&self) -> Option<&Table> {

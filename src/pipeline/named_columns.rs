@@ -71,6 +71,6 @@ fn columns_of(
 ) -> anyhow::Result<Vec<Arc<str>>> {
     let file = source.open(entry)?;
     let request = ReadRequest::whole(Origin { path: entry.path.clone(), ..Origin::default() });
-    let snapshot = Snapshot::new(&*file, entry.meta.size);
+    let snapshot = Snapshot::new(file, entry.meta.size, &entry.path, &context.conversion.unpacking);
     Ok(Reader::open(context, &snapshot, request)?.first_columns())
 }

@@ -42,7 +42,7 @@ impl Packer {
             (pack_cursor(cursor), &position.earlier_versions),
             (counts.published, counts.dead_lettered, counts.dropped, counts.filtered),
             (counts.skipped, counts.warned),
-            (fingerprint, restart, announced),
+            (fingerprint, restart, announced, position.bookmark.part),
             (position.bookmark.uncounted, position.bookmark.last_record_end.map(record_end)),
         );
         let bytes =
@@ -85,7 +85,7 @@ impl PackedPosition {
             (cursor, earlier_versions),
             (published, dead_lettered, dropped, filtered),
             (skipped, warned),
-            (fingerprint, restart, announced),
+            (fingerprint, restart, announced, part),
             (has_uncounted_records, last_record_end),
         ) = postcard::from_bytes(&self.bytes).expect("pack wrote these bytes");
         let time = |nanoseconds| Timestamp::from_nanosecond(nanoseconds).expect("it was a time");
@@ -118,6 +118,7 @@ impl PackedPosition {
                 counts,
                 restart,
                 announced,
+                part,
                 uncounted: has_uncounted_records,
                 last_record_end: Option::map(last_record_end, record_end),
             },
@@ -171,6 +172,7 @@ mod tests {
         (cursor.offset, cursor.lines, cursor.after_cr, cursor.nesting.depth) = (12, 13, true, 14);
         (restart.stored, *announced) = (15, Some(16));
         position.bookmark.uncounted = true;
+        position.bookmark.part = Some(crate::record::PartStart { place: [1, 2, 3, 4], offset: 5 });
         position.bookmark.last_record_end = position.bookmark.record_end();
         position.bookmark.fingerprint.update(b"]}");
         for flag in 0..5 {

@@ -112,6 +112,7 @@ fn a_pipeline_that_ran_without_a_memory_keeps_reading_its_lines_as_lines() {
             |record: &ProgressRecord| state.apply(record.key.as_bytes(), record.value.as_deref());
         records.iter().for_each(|record| apply(record).unwrap());
         let head = Head {
+            rows: None,
             format_type: None,
             path,
             bytes: b"id,name\n1,Al\n",

@@ -113,7 +113,7 @@ pub fn skip(plan: &FilePlan, block: &Block) -> Result<Converted, Interruption> {
     let is_record = |&frame| {
         let record = block_text.record(frame);
         let Ok(text) = record.readable(plan, &mut tidied) else { return true };
-        plan.conversion.format.trailer_count(text).is_none()
+        plan.trailer_count(text).is_none()
             && decoder.decode(text, record.raw) != Ok(RowKind::Skipped)
     };
     let index = block.frames.iter().rposition(is_record);
@@ -244,8 +244,8 @@ impl<'a> Converter<'a> {
         raw: &[u8],
         location: RecordLocation,
     ) -> Result<Outcome, Interruption> {
-        let ConversionSettings { format, output, .. } = &*self.plan.conversion;
-        if let Some(count) = format.trailer_count(text) {
+        let output = &self.plan.conversion.output;
+        if let Some(count) = self.plan.trailer_count(text) {
             self.output.announced = add_announced(self.output.announced, count);
             return Ok(Outcome::NotARecord);
         }

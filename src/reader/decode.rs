@@ -217,7 +217,7 @@ impl<'a> RowDecoder<'a> {
         for (index, &frame) in block.frames.iter().take(max_frames).enumerate() {
             let record = block_text.record(frame);
             match record.readable(plan, &mut tidied) {
-                Ok(text) if plan.conversion.format.trailer_count(text).is_some() => {}
+                Ok(text) if plan.trailer_count(text).is_some() => {}
                 Ok(text) => match self.decode(text, record.raw) {
                     Ok(RowKind::Record) => visit(self.decoded(text)),
                     Ok(RowKind::Skipped) => {}

@@ -15,7 +15,7 @@ use super::json_keys::{ProtectedKeySearch, columns_in};
 use super::plan::FilePlan;
 use super::pool::Task;
 use super::settings::ConversionSettings;
-use super::unwrap::{Content, Snapshot};
+use super::unwrap::{Content, IN_MEMBER, Part, Snapshot};
 use crate::format::{self, FormatMemory, Guess, Head, Input, Layout, Shape};
 use crate::record::{Batch, Bookmark, Origin, RecordEnd};
 
@@ -29,8 +29,6 @@ const MISSING_TRAILER: &str = "the file ends without a trailer that matches form
 #[derive(Debug, Clone)]
 pub struct ReadRequest {
     pub origin: Arc<Origin>,
-    /// The name that says what format the file has. Rotation may have changed the path since.
-    pub name: Arc<str>,
     pub input: Input,
     /// Records may be held back until more rows show what a growing file is.
     pub may_wait: bool,
@@ -44,10 +42,8 @@ pub struct ReadRequest {
 impl ReadRequest {
     /// All of a file that will not grow.
     pub fn whole(origin: Origin) -> Self {
-        let name = origin.path.clone();
         Self {
             origin: Arc::new(origin),
-            name,
             input: Input::Sealed,
             may_wait: false,
             bookmark: Bookmark::default(),
@@ -65,7 +61,13 @@ type Conversion = Result<(Converted, ColumnStats), Interruption>;
 pub struct Reader<'a> {
     context: &'a ReaderContext,
     request: ReadRequest,
-    blocks: BlockReader<'a>,
+    blocks: BlockReader,
+    /// The name that says what format the file has.
+    name: Arc<str>,
+    /// That of the request, or in an archive that of the current member.
+    origin: Arc<Origin>,
+    /// The file is a package that is not complete, so none of it is read.
+    is_held_back: bool,
     /// They exist once the layout is known.
     cutter_and_plan: Option<(Cutter, Arc<FilePlan>)>,
     work: fn(&FilePlan, &Block) -> Conversion,
@@ -89,82 +91,128 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn open(
         context: &'a ReaderContext,
-        snapshot: &'a Snapshot<'a>,
+        snapshot: &Snapshot,
         mut request: ReadRequest,
     ) -> Result<Self, ReadError> {
-        let ConversionSettings { format, schema, limits, .. } = &*context.conversion;
-        let content =
-            Content::open(snapshot, request.bookmark.restart, request.bookmark.cursor.offset)?;
+        let ConversionSettings { format, limits, .. } = &*context.conversion;
+        let content = Content::resume(snapshot, &request.bookmark)?;
+        let is_held_back = content.is_package() && request.input != Input::Sealed;
+        if content.is_package() {
+            (request.input, request.may_wait) = (Input::Sealed, false);
+        }
         // Records of a fixed size may be padded with NULs.
         let holes_from = request.holes_from.filter(|_| format.record_bytes.is_none());
-        let mut blocks = BlockReader::new(
-            content,
-            request.bookmark,
-            request.input,
-            limits.block_bytes,
-            holes_from,
-        );
-        let (mut skipped, mut lesson) = (0, None);
-        let detected_at = request.layout.is_none().then_some(request.bookmark);
-        if detected_at.is_some() {
-            let (path, predecessor) = (&*request.name, request.predecessor.as_deref());
-            let (inferred, memory, may_wait) =
-                (context.types.known(), context.guesses.memory(), request.may_wait);
-            let detect = |bytes: &[u8], input| {
-                format::detect(
-                    Head {
-                        path,
-                        bytes,
-                        input,
-                        may_wait,
-                        format_type: context.conversion.format_type,
-                        format,
-                        schema,
-                        inferred: &inferred,
-                        memory: &memory,
-                        predecessor,
-                    },
-                    |guess| context.guesses.report(&request.origin.path, guess),
-                )
-            };
-            if let Some(detected) = blocks.find_start(format.record_bytes.is_none(), detect)? {
-                context.check_size(&detected.layout)?;
-                (skipped, lesson) = (detected.skipped, Some(detected.observed));
-                request.layout = Some(context.cache.share(detected.layout));
-            }
-        }
-        let plan = request.layout.as_ref().map(|layout| context.plan(layout, &request.origin));
-        let cutter_and_plan = plan.transpose()?.map(|plan| (context.cutter(&plan), Arc::new(plan)));
-        let path = &request.origin.path;
-        if detected_at.is_some()
-            && cutter_and_plan.is_some()
-            && context
-                .conversion
-                .path_pattern
-                .as_ref()
-                .is_some_and(|pattern| !pattern.is_match(path))
-        {
-            context.guesses.report(path, &Guess::PathPattern);
-        }
         let mut reader = Self {
             context,
+            blocks: BlockReader::new(
+                content,
+                request.bookmark,
+                request.input,
+                limits.block_bytes,
+                holes_from,
+            ),
+            name: snapshot.name.clone(),
+            origin: request.origin.clone(),
             request,
-            blocks,
-            cutter_and_plan,
+            is_held_back,
+            cutter_and_plan: None,
             work: |plan, block| Ok((convert(plan, block)?, ColumnStats::default())),
             waiting: VecDeque::new(),
             converting: VecDeque::new(),
             failure: None,
-            skipped,
-            lesson,
+            skipped: 0,
+            lesson: None,
             has_new_layout: false,
-            has_new_columns: detected_at.is_some(),
-            detected_at,
+            has_new_columns: false,
+            detected_at: None,
         };
-        if detected_at.is_some() {
-            reader.find_protected_keys()?;
+        if !is_held_back {
+            reader.begin()?;
         }
         Ok(reader)
+    }
+
+    fn begin(&mut self) -> Result<(), ReadError> {
+        if self.blocks.is_package() && self.blocks.part().is_none() {
+            self.next_part().map(drop)
+        } else {
+            self.plan().map_err(|error| self.locate(error))
+        }
+    }
+
+    /// At the end: goes on with a package's next part, if there is one.
+    fn next_part(&mut self) -> Result<bool, ReadError> {
+        let has_part = self.blocks.next_part()?;
+        if has_part {
+            (self.request.layout, self.request.predecessor) = (None, None);
+            self.plan().map_err(|error| self.locate(error))?;
+        }
+        Ok(has_part)
+    }
+
+    /// Finds the layout of the file or of the current part, unless the request has it.
+    fn plan(&mut self) -> Result<(), ReadError> {
+        let (context, part) = (self.context, self.blocks.part().cloned());
+        if let Some(Part { member: Some(member), .. }) = &part {
+            let path = format!("{}/{member}", self.request.origin.path).into();
+            self.origin = Arc::new(Origin { path, ..Origin::clone(&self.request.origin) });
+        }
+        let is_new = self.request.layout.is_none();
+        if is_new {
+            (self.detected_at, self.has_new_columns) = (Some(self.request.bookmark), true);
+            self.detect(part.as_ref())?;
+        }
+        let plan = self.request.layout.as_ref().map(|layout| context.plan(layout, &self.origin));
+        self.cutter_and_plan =
+            plan.transpose()?.map(|plan| (context.cutter(&plan), Arc::new(plan)));
+        if !is_new || self.cutter_and_plan.is_none() {
+            return Ok(());
+        }
+        let path = &self.origin.path;
+        if context.conversion.path_pattern.as_ref().is_some_and(|pattern| !pattern.is_match(path)) {
+            context.guesses.report(path, &Guess::PathPattern);
+        }
+        self.find_protected_keys()
+    }
+
+    fn detect(&mut self, part: Option<&Part>) -> Result<(), ReadError> {
+        let (context, request, path) = (self.context, &self.request, &self.origin.path);
+        let ConversionSettings { format_type, format, schema, .. } = &*context.conversion;
+        let (inferred, memory) = (context.types.known(), context.guesses.memory());
+        let detect = |bytes: &[u8], input| {
+            let head = Head {
+                path: part.map_or(&self.name, |part| &part.name),
+                bytes,
+                input,
+                may_wait: request.may_wait,
+                format_type: *format_type,
+                rows: part.and_then(|part| part.rows),
+                format,
+                schema,
+                inferred: &inferred,
+                memory: &memory,
+                predecessor: request.predecessor.as_deref(),
+            };
+            format::detect(head, |guess| context.guesses.report(path, guess))
+        };
+        if let Some(detected) = self.blocks.find_start(format.record_bytes.is_none(), detect)? {
+            context.check_size(&detected.layout)?;
+            (self.skipped, self.lesson) = (detected.skipped, Some(detected.observed));
+            self.request.layout = Some(context.cache.share(detected.layout));
+        }
+        Ok(())
+    }
+
+    /// Adds the member's name to the reason why its text cannot be read.
+    fn locate(&self, error: ReadError) -> ReadError {
+        match (error, self.blocks.part().and_then(|part| part.member.as_ref())) {
+            (ReadError::Unreadable(reason), Some(member)) if !reason.starts_with(IN_MEMBER) => {
+                ReadError::Unreadable(format!(
+                    "{IN_MEMBER} {member}: {reason}; format.members can leave it out"
+                ))
+            }
+            (error, _) => error,
+        }
     }
 
     fn find_protected_keys(&mut self) -> Result<(), ReadError> {
@@ -198,9 +246,13 @@ impl<'a> Reader<'a> {
         self.blocks.is_compressed()
     }
 
+    pub fn is_package(&self) -> bool {
+        self.blocks.is_package()
+    }
+
     /// At the end: whether the beginning of a record is waiting for its rest.
     pub fn has_leftover(&self) -> bool {
-        self.blocks.has_leftover()
+        self.is_held_back || self.blocks.has_leftover()
     }
 
     /// At the end: the offset of the run of NULs at which reading stopped.
@@ -255,6 +307,18 @@ impl<'a> Reader<'a> {
     }
 
     fn next(&mut self) -> Result<Option<(Converted, ColumnStats)>, ReadError> {
+        if self.is_held_back {
+            return Ok(None);
+        }
+        loop {
+            let next = self.next_in_part().map_err(|error| self.locate(error))?;
+            if next.is_some() || !self.next_part()? {
+                return Ok(next);
+            }
+        }
+    }
+
+    fn next_in_part(&mut self) -> Result<Option<(Converted, ColumnStats)>, ReadError> {
         loop {
             self.look_ahead();
             let Some((block, task)) = self.converting.pop_front() else {
@@ -282,6 +346,17 @@ impl<'a> Reader<'a> {
     /// Moves to the end without converting, as if every record had been published before. Says
     /// whether there was any.
     pub fn skip_all(&mut self) -> Result<bool, ReadError> {
+        if std::mem::take(&mut self.is_held_back) {
+            self.begin()?;
+        }
+        let mut has_records = self.skip_part()?;
+        while self.next_part()? {
+            has_records |= self.skip_part()?;
+        }
+        Ok(has_records)
+    }
+
+    fn skip_part(&mut self) -> Result<bool, ReadError> {
         self.skipped = 0;
         let mut has_records = false;
         while let Some(block) = self.waiting.pop_front().or_else(|| self.read_block())
@@ -355,10 +430,8 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         self.context.check_size(&layout)?;
-        guess
-            .iter()
-            .for_each(|guess| self.context.guesses.report(&self.request.origin.path, guess));
-        *plan = Arc::new(self.context.plan(&layout, &self.request.origin)?);
+        guess.iter().for_each(|guess| self.context.guesses.report(&self.origin.path, guess));
+        *plan = Arc::new(self.context.plan(&layout, &self.origin)?);
         self.request.layout = Some(Arc::new(layout));
         self.has_new_columns |= !matches!(guess, Some(Guess::MixedDates(_)));
         self.has_new_layout = true;
@@ -385,7 +458,7 @@ impl<'a> Reader<'a> {
                 sample.iter().map(Arc::as_ref),
                 &self.context.guesses,
             )?;
-            *plan = Arc::new(self.context.plan(&plan.layout, &self.request.origin)?);
+            *plan = Arc::new(self.context.plan(&plan.layout, &self.origin)?);
         }
         self.waiting = sample;
         Ok(())
@@ -418,13 +491,16 @@ impl<'a> Reader<'a> {
             }
             _ => before.record_end(),
         };
-        let Bookmark { cursor, fingerprint, restart, .. } = block.end;
+        let Bookmark { cursor, fingerprint, restart, part, .. } = block.end;
         self.request.bookmark = Bookmark {
             cursor,
             fingerprint,
             restart,
             announced: add_announced(before.announced, converted.announced),
-            last_record_end: record_end.filter(|end| end.fingerprint.length < fingerprint.length),
+            // A package is never read before its end is written.
+            last_record_end: record_end
+                .filter(|end| part.is_none() && end.fingerprint.length < fingerprint.length),
+            part,
             ..before
         };
         self.request.bookmark.counts += batch.counts;
@@ -436,7 +512,7 @@ impl<'a> Reader<'a> {
         let (end, read) = (self.blocks.bookmark(), self.request.bookmark);
         let has_moved = end.cursor != read.cursor || end.fingerprint != read.fingerprint;
         has_moved.then(|| {
-            let batch = Batch::new(self.request.origin.clone());
+            let batch = Batch::new(self.origin.clone());
             self.pass(&Block { end, ..Block::default() }, batch.into())
         })
     }
@@ -474,15 +550,19 @@ impl<'a> Reader<'a> {
         let format = &self.context.conversion.format;
         let read = &self.request.bookmark;
         let records = read.counts.read();
-        let is_exempt = read.fingerprint.length == 0 || read.uncounted && records == 0;
+        let has_rows = self.blocks.part().is_some_and(|part| part.rows.is_some());
+        let is_exempt = read.fingerprint.length == 0 || read.uncounted && records == 0 || has_rows;
         if !format.counts_records() || is_exempt {
             return Ok(());
         }
         let announced = match self.cutter_and_plan {
             Some(_) => read.announced,
-            None => format.announced_in(self.blocks.head()),
+            None => add_announced(read.announced, format.announced_in(self.blocks.head())),
         };
-        let ends_with_trailer = announced != read.record_end().and_then(|end| end.announced);
+        let ends_with_trailer = match read.part {
+            Some(_) => announced.is_some(),
+            None => announced != read.record_end().and_then(|end| end.announced),
+        };
         match announced {
             Some(announced) if announced == records && !read.uncounted => Ok(()),
             _ if !ends_with_trailer => Err(MISSING_TRAILER.into()),

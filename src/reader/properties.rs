@@ -36,6 +36,10 @@ struct Outcome {
     failure: Option<String>,
 }
 
+pub(super) fn snapshot(file: &[u8], name: &str) -> Snapshot {
+    Snapshot::new(Arc::new(Vec::from(file)), file.len() as u64, &name.into(), &Arc::default())
+}
+
 impl Reading {
     fn new(name: &str, conversion: &ConversionSettings, layout: Option<&Layout>) -> Self {
         let (conversion, pool) =
@@ -49,8 +53,8 @@ impl Reading {
     }
 
     /// Takes one batch and forgets all that was read ahead, as a crash would.
-    fn step(&mut self, file: &Vec<u8>, size: usize, input: Input) -> Result<bool, ReadError> {
-        let snapshot = Snapshot::new(file, size as u64);
+    fn step(&mut self, file: &[u8], size: usize, input: Input) -> Result<bool, ReadError> {
+        let snapshot = snapshot(&file[..size], &self.request.origin.path);
         let mut reader = Reader::open(
             &self.reader_context,
             &snapshot,
@@ -78,16 +82,16 @@ impl Reading {
     }
 
     /// Takes `file` for a later version of the one that was read.
-    fn resume(&mut self, file: &Vec<u8>, depth: CompareDepth) {
+    fn resume(&mut self, file: &[u8], depth: CompareDepth) {
         let read = self.request.bookmark;
-        let comparison = compare(&Snapshot::new(file, file.len() as u64), &read, depth).unwrap();
+        let comparison = compare(&snapshot(file, ""), &read, depth).unwrap();
         let Comparison::Continues(resumed) = comparison else { panic!("{comparison:?}") };
         assert_eq!(resumed.counts.read(), read.counts.read());
         self.request.bookmark = resumed;
     }
 
     /// Reads `file` as it grows to each of `cuts`, and then to its end.
-    fn run(mut self, file: &Vec<u8>, cuts: &[usize]) -> Outcome {
+    fn run(mut self, file: &[u8], cuts: &[usize]) -> Outcome {
         let stages = cuts.iter().map(|&cut| (cut, Input::Growing));
         let result = stages.chain([(file.len(), Input::Sealed)]).try_for_each(|(size, input)| {
             while self.step(file, size, input)? {}
@@ -428,7 +432,7 @@ proptest! {
         let file = version(count);
         reading.resume(&file, CompareDepth::Full);
         while reading.step(&file, file.len(), Input::Sealed).unwrap() {}
-        let whole = super::cover(&Snapshot::new(&file, file.len() as u64)).unwrap();
+        let whole = super::cover(&snapshot(&file, "")).unwrap();
         prop_assert_eq!(reading.request.bookmark.fingerprint, whole.fingerprint);
         prop_assert_eq!(reading.outcome, export.reading(encoding).run(&file, &[]));
     }
@@ -491,10 +495,8 @@ fn only_a_change_after_the_last_record_continues_a_file() {
     let mut reading = export.reading(UTF_8);
     while reading.step(&file, file.len(), Input::Sealed).unwrap() {}
     let read = reading.request.bookmark;
-    let compare_with = |text: &str| {
-        compare(&Snapshot::new(&Vec::from(text), text.len() as u64), &read, CompareDepth::Full)
-            .unwrap()
-    };
+    let compare_with =
+        |text: &str| compare(&snapshot(text.as_bytes(), ""), &read, CompareDepth::Full).unwrap();
     assert!(compare_with("n,s\n0,x\n1,x\nend,2\n").is_unchanged(&read));
     for text in ["n,s\n0,x\n1,x\n", "n,s\n0,x\n1,x\nen", "n,s\n0,x\n1,x\n2,xyz\n"] {
         assert!(

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::shaping::{HeaderSource, Shaping};
-use crate::format::{Format, FormatType, Layout, Shape};
+use crate::format::{Format, FormatType, Layout, Shape, Unpacking};
 use crate::output::{AvroDecoder, Output, OutputSchema, OutputType, PolicyEffects};
 use crate::record::{FaultKind, MetadataField, Origin};
 use crate::schema::{Column, ExtraColumns, Schema, match_names};
@@ -20,6 +20,7 @@ pub(super) const DEFAULT_MESSAGE_BYTES: usize = 1_043_186;
 pub struct ConversionSettings {
     pub format_type: Option<FormatType>,
     pub format: Format,
+    pub unpacking: Arc<Unpacking>,
     pub schema: Schema,
     pub output: Output,
     pub on_error: ErrorPolicy,
@@ -37,6 +38,7 @@ impl Default for ConversionSettings {
         Self {
             format_type: None,
             format: Format::default(),
+            unpacking: Arc::default(),
             schema: Schema::default(),
             output: Output::default(),
             on_error: ErrorPolicy::default(),
@@ -61,7 +63,8 @@ impl ConversionSettings {
 
     /// Whether the undeclared columns of a file with this layout get types.
     pub fn infers(&self, layout: &Layout) -> bool {
-        self.schema.infer.unwrap_or(!layout.is_json()) && !self.is_plain_text(layout)
+        let has_types = layout.is_json() && layout.shape != Shape::Xml;
+        self.schema.infer.unwrap_or(!has_types) && !self.is_plain_text(layout)
     }
 
     /// Whether a group of `path_pattern` has one of the column's names.

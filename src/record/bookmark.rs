@@ -23,6 +23,22 @@ pub struct Bookmark {
     /// Set only if the fingerprint reaches past the last record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_record_end: Option<RecordEnd>,
+    /// It is set in a package: the part that the cursor is in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub part: Option<PartStart>,
+}
+
+/// The most archives that a file may be inside.
+pub const MAX_NESTING: usize = 4;
+
+/// The start of one of the files that a package holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartStart {
+    /// Its number in each archive around it, from the outermost. All members count, so the numbers
+    /// do not depend on `format.members`.
+    pub place: [u32; MAX_NESTING],
+    /// In the package's content.
+    pub offset: u64,
 }
 
 /// A bookmark as it stood after the last record. A writer that adds records may write again what

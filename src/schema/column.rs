@@ -211,6 +211,16 @@ impl Column {
         }
     }
 
+    /// A workbook cannot tell a date from midnight on that date.
+    fn read_iso_time<'a>(&self, text: &'a str, kind: Type, out: &'a mut String) -> Option<&'a str> {
+        if kind != Type::Timestamp || text.contains(':') {
+            return self.read_time(text, kind, &DateFormat::YearFirst, out);
+        }
+        let (midnight, mut buffer) = (format!("{text}T00:00:00"), String::new());
+        self.read_time(&midnight, kind, &DateFormat::YearFirst, &mut buffer)?.clone_into(out);
+        Some(out)
+    }
+
     /// Fails with two formats that read `text` differently.
     fn read_time_in_all_formats<'a>(
         &self,
@@ -305,6 +315,13 @@ impl Column {
                         Ok(Value::Text(""))
                     }
                     (text, None | Some(Type::String)) => Ok(syntax.text(text)),
+                    (text, Some(kind @ (Type::Date | Type::Time | Type::Timestamp)))
+                        if syntax.has_iso_times && temporal::is_iso(text) =>
+                    {
+                        self.read_iso_time(text, kind, rewritten)
+                            .map(Value::Temporal)
+                            .ok_or(TypeMismatch)
+                    }
                     (text, Some(kind)) => self.parse_typed(text, kind, syntax, rewritten),
                 }
             }

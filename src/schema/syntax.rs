@@ -43,6 +43,8 @@ pub struct ValueSyntax {
     /// A spreadsheet may have written it.
     pub is_table: bool,
     pub is_comma_separated: bool,
+    /// Its dates and times may be in ISO 8601, whatever format the pipeline's text files have.
+    pub has_iso_times: bool,
 }
 
 impl ValueSyntax {

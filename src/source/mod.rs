@@ -35,7 +35,7 @@ pub use error::ErrorCause;
 pub use marker::{Marker, MarkerAge};
 pub use path::{is_url, split_path};
 pub use pattern::PathPattern;
-pub use selection::{Admission, Selection};
+pub use selection::{Admission, DefaultExclusions, Selection};
 pub use settings::SourceSettings;
 pub use spool::Spool;
 pub use traits::{Hint, ListingExtent, Original, Source, SourceFile, Watch, Writers};

@@ -71,7 +71,7 @@ pub struct Selection {
     pub marker: Option<Marker>,
     pattern: GlobMatcher,
     /// Matched against each name on the way from the root, like `excluded_names`.
-    default_exclusions: Vec<NamePattern>,
+    default_exclusions: DefaultExclusions,
     excluded_names: GlobSet,
     /// Matched against relative and whole paths.
     excluded_paths: GlobSet,
@@ -91,11 +91,7 @@ impl Selection {
     /// `pattern` is a glob relative to `root`.
     pub fn new(root: &str, pattern: &str, settings: &SourceSettings) -> Result<Self, Error> {
         let (mut names, mut paths) = (GlobSet::builder(), GlobSet::builder());
-        let default_exclusions = DEFAULT_EXCLUSIONS
-            .iter()
-            .map(|default| NamePattern::new(default))
-            .filter(|default| !pattern.split('/').any(|named| default.matches(named)))
-            .collect();
+        let default_exclusions = DefaultExclusions::unless_named_in(pattern);
         for exclude in settings.exclude.iter().map(|exclude| exclude.trim_end_matches('/')) {
             if exclude.contains('/') { &mut paths } else { &mut names }.add(glob(exclude)?);
         }
@@ -125,7 +121,7 @@ impl Selection {
                 || self.relative(path).is_some_and(|path| self.excluded_paths.is_match(path))
         };
         let name = split_path(path).1;
-        self.default_exclusions.iter().any(|default| default.matches(name))
+        self.default_exclusions.matches(name)
             || self.excluded_names.is_match(name)
             || self.target_folders.iter().any(|folder| folder == path)
             || by_path()
@@ -150,6 +146,22 @@ impl Selection {
             },
             None => Admission::Wanted,
         }
+    }
+}
+
+/// The names of files and folders that hold no records, such as hidden and temporary ones.
+#[derive(Debug)]
+pub struct DefaultExclusions(Vec<NamePattern>);
+
+impl DefaultExclusions {
+    /// A glob that spells out such a name asks for it.
+    pub fn unless_named_in(glob: &str) -> Self {
+        let all = DEFAULT_EXCLUSIONS.iter().map(|default| NamePattern::new(default));
+        Self(all.filter(|default| !glob.split('/').any(|named| default.matches(named))).collect())
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.iter().any(|default| default.matches(name))
     }
 }
 

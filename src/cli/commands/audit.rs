@@ -114,7 +114,12 @@ fn check(
     let Some(entry) = entry else { return Ok(AuditResult::Gone) };
     let file = source.open(&entry)?;
     let stored = &position.bookmark;
-    let comparison = compare(&Snapshot::new(&*file, entry.meta.size), stored, CompareDepth::Full)?;
+    // A file that was begun as lines stays so, whatever it is renamed to.
+    let is_lines = position.layout.as_ref().is_some_and(|layout| layout.shape == Shape::Lines);
+    let name = if is_lines { position.first_path() } else { position.format_name() };
+    let up_to =
+        |size| Snapshot::new(file.clone(), size, name, &reading.context.conversion.unpacking);
+    let comparison = compare(&up_to(entry.meta.size), stored, CompareDepth::Full)?;
     // A writer that adds records writes the closing brackets or the trailer again.
     let has_grown = entry.meta.size > position.size;
     let length = match comparison {
@@ -132,13 +137,8 @@ fn check(
     if position.uncounted || length == 0 || position.compressed && !is_whole {
         return Ok(AuditResult::Matches);
     }
-    let snapshot = Snapshot::new(&*file, if position.compressed { position.size } else { length });
-    // A file that was begun as lines stays so, whatever it is renamed to.
-    let is_lines = position.layout.as_ref().is_some_and(|layout| layout.shape == Shape::Lines);
-    let request = ReadRequest {
-        name: if is_lines { position.first_path() } else { position.format_name() }.clone(),
-        ..ReadRequest::whole(reading.origin(position.path.clone()))
-    };
+    let snapshot = up_to(if position.compressed { position.size } else { length });
+    let request = ReadRequest::whole(reading.origin(position.path.clone()));
     // A line that was continued after it had been sent counts twice: the second time as a
     // `split_record`, which is dead-lettered or dropped.
     let counts = position.bookmark.counts;

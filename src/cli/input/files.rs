@@ -49,8 +49,7 @@ pub enum InputFile {
 
 /// An input that can be read more than once, even if it is a pipe.
 pub struct OpenInput {
-    file: Arc<dyn ReadAt>,
-    size: u64,
+    snapshot: Snapshot,
     request: ReadRequest,
 }
 
@@ -158,13 +157,14 @@ impl InputReader {
 
     pub fn open(&self, input: &InputFile) -> Result<OpenInput, ReadError> {
         let (file, size) = input.open()?;
-        Ok(OpenInput { file, size, request: ReadRequest::whole(self.origin(input.path())) })
+        let snapshot = Snapshot::new(file, size, &input.path(), &self.context.conversion.unpacking);
+        Ok(OpenInput { snapshot, request: ReadRequest::whole(self.origin(input.path())) })
     }
 
     /// The reason why `accept` rejects the file. Only the daemon can tell a duplicate.
     pub fn rejection(&self, input: &OpenInput) -> Result<Option<String>, ReadError> {
         let Some(acceptance) = &self.pipeline.accept else { return Ok(None) };
-        let findings = check_file(&self.context, &input.snapshot(), input.request.clone(), |_| {})?;
+        let findings = check_file(&self.context, &input.snapshot, input.request.clone(), |_| {})?;
         Ok(findings.objection(acceptance))
     }
 }
@@ -176,10 +176,6 @@ impl OpenInput {
         context: &ReaderContext,
         consume: impl FnOnce(&mut Reader) -> Result<T, ReadError>,
     ) -> Result<T, ReadError> {
-        consume(&mut Reader::open(context, &self.snapshot(), self.request.clone())?)
-    }
-
-    fn snapshot(&self) -> Snapshot<'_> {
-        Snapshot::new(&*self.file, self.size)
+        consume(&mut Reader::open(context, &self.snapshot, self.request.clone())?)
     }
 }

@@ -1,13 +1,14 @@
 //! A pipeline's `format` table.
 
 use encoding_rs::Encoding;
+use globset::{GlobBuilder, GlobMatcher};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::config::error::Result;
 use crate::config::place::Place;
 use crate::config::values::{Choice, GroupPattern, Number, Pattern, Text, text_values};
-use crate::format::{Format, FormatType, MAX_FRAME_BYTES, WidthUnit};
+use crate::format::{Format, FormatType, MAX_FRAME_BYTES, Unpacking, WidthUnit};
 use crate::schema::{Decimal, Schema};
 
 /// The settings that only one format has. Any of them implies that format.
@@ -22,7 +23,8 @@ const OWN_KEYS: [(FormatType, &[&str]); 4] = [
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct FormatTable {
-    /// `csv`, `jsonl`, `json`, `fixed` or `lines`. Default: detected.
+    /// `csv`, `jsonl`, `json`, `fixed`, `lines`, `parquet`, `avro` or `xml`. A file that is not text
+    /// is read as what it is, whatever this says. Default: detected.
     r#type: Option<Choice<FormatType>>,
     /// The character encoding, as a WHATWG label such as `windows-1252` or `shift_jis`.
     /// Default: UTF-8, or what a byte-order mark says.
@@ -66,6 +68,11 @@ pub struct FormatTable {
     /// For `lines`: a regular expression for the first line of a record. A line that does not match
     /// continues the record before it.
     record_start: Option<Pattern<regex::bytes::Regex>>,
+    /// For an [archive](archives.md): a glob of the members to read, such as `"*.csv"`. Default: all.
+    members: Option<MemberGlob>,
+    /// An archive, a workbook or an encrypted file fails if it expands to more than this many times
+    /// its size, and to more than 256 MiB. Default: `200`.
+    max_expansion: Option<Number<1, 1_000_000, u64>>,
 }
 
 text_values! {
@@ -94,6 +101,11 @@ text_values! {
     ThousandsSeparator(char), "one character, such as \",\"",
     |text| text.parse().ok().filter(|c: &char| !c.is_alphanumeric() && *c != '-');
 
+    MemberGlob(GlobMatcher), "a glob such as \"*.csv\"", |text| {
+        let glob = GlobBuilder::new(text).literal_separator(true).case_insensitive(true).build();
+        Some(glob.ok().filter(|_| !text.is_empty())?.compile_matcher())
+    };
+
     Pointer(Vec<String>), "a JSON pointer such as \"/data/items\"", |text| {
         let keys = text.strip_prefix('/')?.split('/');
         Some(keys.map(|key| key.replace("~1", "/").replace("~0", "~")).collect())
@@ -101,7 +113,11 @@ text_values! {
 }
 
 impl FormatTable {
-    pub fn resolve(self, at: &Place, schema: &Schema) -> Result<(Option<FormatType>, Format)> {
+    pub fn resolve(
+        self,
+        at: &Place,
+        schema: &Schema,
+    ) -> Result<(Option<FormatType>, Format, Unpacking)> {
         let has_extents = schema.columns.iter().any(|column| column.extent.is_some());
         let implied = OWN_KEYS.iter().find(|(_, keys)| keys.iter().any(|key| at.has(key)));
         let kind = self.r#type.map(|kind| kind.0).or(has_extents.then_some(FormatType::Fixed));
@@ -140,6 +156,11 @@ impl FormatTable {
         let separators = format.decimal.zip(format.thousands);
         let are_same = matches!(separators, Some((Decimal::Point, '.') | (Decimal::Comma, ',')));
         at.allow("thousands", !are_same, "it cannot be the decimal separator too")?;
-        Ok((kind, format))
+        let unpacking = Unpacking {
+            members: self.members.map(|glob| glob.0),
+            max_expansion: self.max_expansion.map_or(Unpacking::MAX_EXPANSION, |times| times.0),
+            reads_xml: !matches!(kind, Some(FormatType::Lines | FormatType::Fixed)),
+        };
+        Ok((kind, format, unpacking))
     }
 }

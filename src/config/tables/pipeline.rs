@@ -326,11 +326,12 @@ impl PipelineTable {
             trim: self.trim,
             protect_key: resolve_key(at, self.protect_key.as_ref(), &self.previous_protect_keys)?,
         };
-        let (format_type, format) = self.format.resolve(&at.key("format"), &schema)?;
+        let (format_type, format, unpacking) = self.format.resolve(&at.key("format"), &schema)?;
         let mut conversion = ConversionSettings {
             topics: topics.for_records().cloned().map(DataTopic::assumed).collect(),
             format_type,
             format,
+            unpacking: Arc::new(unpacking),
             schema,
             on_error,
             on_violation: self.on_violation.map_or(on_error, |policy| policy.0),

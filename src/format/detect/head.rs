@@ -17,6 +17,8 @@ pub struct Head<'a> {
     /// Records may be held back until more rows show what the file is.
     pub may_wait: bool,
     pub format_type: Option<FormatType>,
+    /// It is set if the bytes are the rows of a file of this format, each as a line of JSON.
+    pub rows: Option<FormatType>,
     pub format: &'a Format,
     pub schema: &'a Schema,
     pub inferred: &'a [Inferred],

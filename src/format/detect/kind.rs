@@ -21,6 +21,9 @@ pub fn find(head: &Head, text: &HeadText) -> Result<Proposal, Undetected> {
     };
     let Some(kind) = kind else { return by_content(head, text) };
     match kind.shape() {
+        _ if kind.is_converted() => {
+            Err(format!("format.type is \"{kind}\", but the file is not of that format").into())
+        }
         Some(shape @ (Shape::Json | Shape::Jsonl)) => as_json(head, text, shape),
         Some(shape) => as_lines(head, text, shape),
         None => {

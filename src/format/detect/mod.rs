@@ -13,6 +13,7 @@ mod extension;
 mod head;
 mod json;
 mod kind;
+mod rows;
 mod table;
 mod unsupported;
 
@@ -22,6 +23,7 @@ pub(super) use self::extension::last_extension;
 pub use self::extension::names_format;
 pub use self::head::Head;
 use self::head::{HeadText, Undetected, skip_lines};
+pub(super) use self::unsupported::{is_html, is_xml};
 use super::{CodeUnits, FormatMemory, Guess, Input, Layout, LineCounter};
 use crate::record::Cursor;
 
@@ -51,6 +53,9 @@ pub fn detect(head: Head, report: impl Fn(&Guess)) -> Result<Option<Detected>, S
 }
 
 fn find_layout(head: &Head) -> Result<(Detected, Vec<Guess>), Undetected> {
+    if let Some(format) = head.rows {
+        return rows::find(head, format);
+    }
     if head.input != Input::Sealed
         && [&b"\xef\xbb"[..], b"\xff", b"\xfe"].iter().any(|bom| bom.starts_with(head.bytes))
     {

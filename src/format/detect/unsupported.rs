@@ -5,20 +5,31 @@ const REMEDY: &str = "to publish its lines anyway, set format.type = \"lines\"";
 /// Such as the error page that a download has saved under the name of the data.
 pub fn reject_markup(units: &[u8]) -> Result<(), String> {
     let content = units.trim_ascii_start();
-    let opening = content[..content.len().min(512)].to_ascii_lowercase();
-    let opens_with =
-        |starts: &[&str]| starts.iter().any(|start| opening.starts_with(start.as_bytes()));
-    let has = |text: &[u8]| memchr::memmem::find(&opening, text).is_some();
-    let what = if opens_with(&["<!doctype html", "<html"]) || opens_with(&["<"]) && has(b"<html") {
+    let what = if is_html(content) {
         "an HTML page"
-    } else if opens_with(&["<?xml", "<!doctype"]) || is_element(content) {
+    } else if is_xml(content) {
         "XML or HTML"
-    } else if opens_with(&["-----begin pgp "]) {
-        "encrypted or signed with PGP"
+    } else if opening(content).starts_with(b"-----begin pgp ") {
+        "a signed message or a key in OpenPGP's armour"
     } else {
         return Ok(());
     };
-    Err(format!("the file is {what}, which tailsift does not read; {REMEDY}"))
+    Err(format!("the file is {what}, which tailsift does not read here; {REMEDY}"))
+}
+
+fn opening(content: &[u8]) -> Vec<u8> {
+    content[..content.len().min(512)].to_ascii_lowercase()
+}
+
+pub fn is_html(content: &[u8]) -> bool {
+    let opening = opening(content);
+    opening.starts_with(b"<!doctype html")
+        || opening.starts_with(b"<") && memchr::memmem::find(&opening, b"<html").is_some()
+}
+
+pub fn is_xml(content: &[u8]) -> bool {
+    let opening = opening(content);
+    opening.starts_with(b"<?xml") || opening.starts_with(b"<!doctype") || is_element(content)
 }
 
 /// Whether `content` begins with a tag that is closed later. Names such as `<DATE>` never are, and
@@ -35,24 +46,14 @@ fn is_element(content: &[u8]) -> bool {
 }
 
 pub fn reject_binary(bytes: &[u8], units: &[u8]) -> Result<(), String> {
-    const SIGNATURES: [(&[u8], &str); 8] = [
-        (b"PK\x03\x04", "a zip archive or a spreadsheet"),
-        (b"\xd0\xcf\x11\xe0", "an Excel workbook"),
-        (b"PAR1\x15", "a Parquet file"),
-        (b"Obj\x01", "an Avro file"),
+    const SIGNATURES: [(&[u8], &str); 4] = [
         (b"%PDF-", "a PDF document"),
-        (b"\xfd7zXZ", "compressed with xz"),
-        (b"BZh91AY", "compressed with bzip2"),
+        (b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
+        (b"Rar!\x1a\x07", "a RAR archive"),
         (b"\xff\xfe\0\0", "UTF-32"),
     ];
-    let is_tar = bytes
-        .get(257..263)
-        .is_some_and(|magic| magic == b"ustar\0" || magic == b"ustar " && bytes[99] == 0);
-    let signature = SIGNATURES.iter().find(|(signature, _)| bytes.starts_with(signature));
-    if let Some(what) = signature.map(|(_, what)| *what).or(is_tar.then_some("a tar archive")) {
-        return Err(format!(
-            "the file is {what}; tailsift reads text, plain or compressed with gzip or zstd"
-        ));
+    if let Some((_, what)) = SIGNATURES.iter().find(|(signature, _)| bytes.starts_with(signature)) {
+        return Err(format!("the file is {what}, which tailsift does not read"));
     }
     // A run of NULs is a hole left by a crash or a truncation, so it counts as one byte.
     let runs = units.chunk_by(|left, right| *left == 0 && *right == 0);

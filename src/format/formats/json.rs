@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use crate::format::row::{Cell, Row};
 use crate::format::settings::FileSettings;
-use crate::format::{Decoder, Framer, RowKind};
+use crate::format::{Decoder, Format, Framer, RowKind};
 use crate::record::{Fault, FaultKind, Reason, Span};
 use crate::schema::MAX_COLUMNS;
 use crate::schema::json::{self, JsonError};
@@ -14,6 +14,8 @@ use crate::schema::json::{self, JsonError};
 pub enum Json {
     Lines,
     Document,
+    /// The rows of another format, as tailsift has written them.
+    Rows,
 }
 
 impl Decoder for Json {
@@ -28,6 +30,9 @@ impl Decoder for Json {
     fn framer(&self, file: FileSettings) -> Framer {
         match self {
             Self::Lines => Framer::for_lines(None, file),
+            Self::Rows => {
+                Framer::for_lines(None, FileSettings { format: &Format::default(), ..file })
+            }
             Self::Document => Framer::for_json(&file.format.records),
         }
     }

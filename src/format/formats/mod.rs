@@ -31,6 +31,9 @@ pub enum Shape {
     Json,
     Fixed,
     Lines,
+    Parquet,
+    Avro,
+    Xml,
 }
 
 impl Shape {
@@ -39,6 +42,7 @@ impl Shape {
             Self::Csv(table) => Box::new(csv::Csv::new(table, file)),
             Self::Jsonl => Box::new(json::Json::Lines),
             Self::Json => Box::new(json::Json::Document),
+            Self::Parquet | Self::Avro | Self::Xml => Box::new(json::Json::Rows),
             Self::Fixed => Box::new(fixed::Fixed::new(file)),
             Self::Lines => Box::new(lines::Lines::new(file)),
         }
@@ -46,6 +50,12 @@ impl Shape {
 }
 
 impl FormatType {
+    /// Whether a file's rows are turned into lines of JSON before they are framed. The settings for
+    /// text, such as the encoding, do not apply to those.
+    pub fn is_converted(self) -> bool {
+        matches!(self, Self::Parquet | Self::Avro | Self::Xml)
+    }
+
     /// The shape of all files of this format. CSV has none, because each file has its own dialect.
     pub fn shape(self) -> Option<Shape> {
         Shape::iter().find(|shape| Self::from(shape) == self && self != Self::Csv)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::pipeline::Pipeline;
 use crate::progress::Position;
 use crate::reader::{CompareDepth, Comparison, ReadError, Snapshot, compare};
 use crate::source::rotation::ancestry;
@@ -25,6 +26,7 @@ pub enum FileMatch {
 
 /// One listing of a source.
 pub struct SourceFiles<'a> {
+    pipeline: &'a Pipeline,
     source: &'a dyn Source,
     /// For each path, the file that has it and those that it may have been rotated to.
     by_path: HashMap<Arc<str>, Vec<Entry>>,
@@ -32,7 +34,7 @@ pub struct SourceFiles<'a> {
 }
 
 impl<'a> SourceFiles<'a> {
-    pub fn list(source: &'a dyn Source) -> Self {
+    pub fn list(pipeline: &'a Pipeline, source: &'a dyn Source) -> Self {
         let mut by_path = HashMap::<_, Vec<_>>::default();
         let errors = source.list(ListingExtent::Everything, &mut |entry| {
             let earlier = ancestry(&entry.path).unwrap_or_default();
@@ -41,7 +43,7 @@ impl<'a> SourceFiles<'a> {
             }
             true
         });
-        Self { source, by_path, errors }
+        Self { pipeline, source, by_path, errors }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -54,7 +56,8 @@ impl<'a> SourceFiles<'a> {
 
     /// The best match among the file at `path` and its rotations.
     pub fn best_match(&self, path: &str, position: &Position) -> FileMatch {
-        let compare_entry = |entry| match compare_with(self.source, entry, position) {
+        let compare_entry = |entry| match compare_with(self.pipeline, self.source, entry, position)
+        {
             Ok(Comparison::Continues(_)) => FileMatch::Continues,
             Ok(Comparison::Differs) => FileMatch::Differs,
             Ok(Comparison::Shorter | Comparison::Unfinished) | Err(_) => FileMatch::MayContinue,
@@ -78,6 +81,7 @@ impl<'a> SourceFiles<'a> {
 /// The source's file at `path`, if it begins with the bytes read and has `inode`, where that is
 /// set.
 pub fn find_continuation(
+    pipeline: &Pipeline,
     source: &dyn Source,
     path: &str,
     position: &Position,
@@ -86,15 +90,22 @@ pub fn find_continuation(
     source.stat(path).ok()?.filter(|entry| {
         entry.admission.is_selected()
             && inode.is_none_or(|inode| entry.inode == inode)
-            && compare_with(source, entry, position).is_ok_and(Comparison::continues)
+            && compare_with(pipeline, source, entry, position).is_ok_and(Comparison::continues)
     })
 }
 
 fn compare_with(
+    pipeline: &Pipeline,
     source: &dyn Source,
     entry: &Entry,
     position: &Position,
 ) -> Result<Comparison, ReadError> {
     let file = source.open(entry)?;
-    compare(&Snapshot::new(&*file, entry.meta.size), &position.bookmark, CompareDepth::Windows)
+    let snapshot = Snapshot::new(
+        file,
+        entry.meta.size,
+        position.format_name(),
+        &pipeline.conversion.unpacking,
+    );
+    compare(&snapshot, &position.bookmark, CompareDepth::Windows)
 }

@@ -78,7 +78,7 @@ pub fn check(
         && log.read_with(&reader, &mut state, ReadUntil::Everything).is_ok();
     let is_here = |position: &Position| {
         position.has_records()
-            && find_continuation(source, &position.path, position, None).is_some()
+            && find_continuation(pipeline, source, &position.path, position, None).is_some()
     };
     match state.positions_of(scope).find(|position| is_read && is_here(position)) {
         Some(Position { path, .. }) => Err(LaneError::Halted(format!(

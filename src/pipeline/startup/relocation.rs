@@ -150,7 +150,7 @@ impl<'a> Relocation<'a> {
     fn new(lane: &'a Lane, state: &'a ProgressState) -> LaneResult<Self> {
         let paths = current(lane, state).map(|position| position.path);
         let taken = paths.filter(|path| path.starts_with(lane.source.root())).collect();
-        let files = SourceFiles::list(&*lane.source);
+        let files = SourceFiles::list(&lane.pipeline, &*lane.source);
         // A subfolder may stay unreadable for good, but a bucket's errors are temporary.
         if let Some(error) = files.errors.first().filter(|_| lane.source.is_service()) {
             return Err(LaneError::Temporary(format!("cannot list the new source: {error}")));
@@ -243,7 +243,7 @@ fn guess_root(lane: &Lane, state: &ProgressState) -> Option<String> {
     for position in current(lane, state).filter(Position::has_records).take(MAX_SAMPLES) {
         for folder in folders(&position.path) {
             let path = rebase(&position.path, folder, lane.source.root())?;
-            if find_continuation(&*lane.source, &path, &position, None).is_some() {
+            if find_continuation(&lane.pipeline, &*lane.source, &path, &position, None).is_some() {
                 *votes.entry(folder.into()).or_default() += 1;
             }
         }

@@ -58,7 +58,7 @@ pub fn check(pipeline: &Pipeline, source: &dyn Source, state: &ProgressState) ->
 struct OtherOwner<'a, 's> {
     scope: &'a Scope,
     state: &'a ProgressState,
-    pipeline: &'a Pipeline,
+    pipeline: &'s Pipeline,
     source: &'s dyn Source,
     /// Listed when they are first needed.
     files: &'a OnceCell<SourceFiles<'s>>,
@@ -68,15 +68,16 @@ impl OtherOwner<'_, '_> {
     fn position_in_our_file(&self) -> Option<Position> {
         self.positions().find(|position| {
             let inode = Some(position.inode);
-            self.paths_here(position)
-                .any(|path| find_continuation(self.source, &path, position, inode).is_some())
+            self.paths_here(position).any(|path| {
+                find_continuation(self.pipeline, self.source, &path, position, inode).is_some()
+            })
         })
     }
 
     /// This finds a move to a new machine, where no inode is the same. Files may have been rotated
     /// since, and up to half of them deleted.
     fn has_only_our_files(&self) -> bool {
-        let files = || self.files.get_or_init(|| SourceFiles::list(self.source));
+        let files = || self.files.get_or_init(|| SourceFiles::list(self.pipeline, self.source));
         let mut bytes = 0;
         let mut majority = 0;
         for position in self.positions().filter(Position::is_current) {

@@ -59,7 +59,8 @@ fn is_still_shared(
     let has_files = source.wanted_files(1).is_ok_and(|files| !files.is_empty());
     let samples = state.positions_of(&shared).filter(|position| position.offset() > 0);
     let is_here = |position: Position| {
-        find_continuation(source, &position.path, &position, Some(position.inode)).is_some()
+        find_continuation(pipeline, source, &position.path, &position, Some(position.inode))
+            .is_some()
     };
     if source.is_shared() || samples.take(MAX_SAMPLES).any(is_here) {
         return Ok(true);

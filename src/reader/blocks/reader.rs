@@ -6,7 +6,7 @@ use super::cutter::{Block, Cutter, account, advance};
 use super::holes::HoleFinder;
 use crate::format::{CodeUnits, Compression, Detected, Frame, FrameKind, Input, MAX_FRAME_BYTES};
 use crate::reader::ReadError;
-use crate::reader::unwrap::Content;
+use crate::reader::unwrap::{Content, Part};
 use crate::record::{Bookmark, Cursor, Span};
 
 const SMALLEST_BLOCK_BYTES: usize = 4 << 10;
@@ -15,8 +15,8 @@ const HEAD_BYTES: usize = 64 << 10;
 const KEPT_BYTES: usize = 1 << 20;
 
 /// A reader that cuts the content after a bookmark into blocks.
-pub struct BlockReader<'a> {
-    content: Content<'a>,
+pub struct BlockReader {
+    content: Content,
     buffer: BytesMut,
     bookmark: Bookmark,
     /// What follows the content's end.
@@ -34,9 +34,9 @@ pub struct BlockReader<'a> {
     failure: Option<ReadError>,
 }
 
-impl<'a> BlockReader<'a> {
+impl BlockReader {
     pub fn new(
-        content: Content<'a>,
+        content: Content,
         bookmark: Bookmark,
         input: Input,
         block_bytes: usize,
@@ -71,6 +71,35 @@ impl<'a> BlockReader<'a> {
 
     pub fn is_compressed(&self) -> bool {
         self.content.is_compressed()
+    }
+
+    pub fn is_package(&self) -> bool {
+        self.content.is_package()
+    }
+
+    pub fn part(&self) -> Option<&Part> {
+        self.content.part().map(|(part, _)| part)
+    }
+
+    /// At the end: moves to the start of a package's next part, if there is one.
+    pub fn next_part(&mut self) -> Result<bool, ReadError> {
+        if !self.content.is_package() {
+            return Ok(false);
+        }
+        // What is in no record, such as NULs at the end, lies before the next part all the same.
+        let rest = self.buffer.split();
+        if !self.content.next_part()? {
+            return Ok(false);
+        }
+        account(&mut self.bookmark, &rest);
+        let (part, start) = self.content.part().expect("a part has begun");
+        let label_bytes = part.label().len();
+        self.bookmark.cursor = Cursor { offset: start.offset, ..Cursor::default() };
+        self.bookmark.part = Some(start);
+        (self.at_end, self.is_done) = (false, false);
+        self.fill(label_bytes)?;
+        self.pass_over(label_bytes);
+        Ok(true)
     }
 
     pub fn hole(&self) -> Option<u64> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use self::table::{Cell, Table};
-use super::{ReadError, ReadRequest, Reader, ReaderContext, Snapshot, ThreadPool};
+use super::{ReadError, ReadRequest, Reader, ReaderContext, ThreadPool};
 use crate::record::Origin;
 use crate::seeds::seeds;
 
@@ -34,7 +34,7 @@ struct Outcome {
 fn read(table: &Table, pool: &Arc<ThreadPool>) -> Outcome {
     let reader_context =
         ReaderContext::new(Arc::default(), Arc::default(), Arc::default(), pool.clone());
-    let snapshot = Snapshot::new(&table.bytes, table.bytes.len() as u64);
+    let snapshot = super::properties::snapshot(&table.bytes, table.name);
     let request = ReadRequest::whole(Origin { path: table.name.into(), ..Origin::default() });
     let mut outcome = Outcome::default();
     let mut read_all = || {

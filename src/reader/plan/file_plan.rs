@@ -95,6 +95,12 @@ impl FilePlan {
         self.layout.decoder(&self.conversion.format, &self.conversion.schema)
     }
 
+    /// Nothing unless `record` is a trailer. Then the count in it, if it has one.
+    #[inline]
+    pub fn trailer_count(&self, record: &str) -> Option<Option<u64>> {
+        self.conversion.format.trailer_count(record).filter(|_| !self.layout.is_converted())
+    }
+
     /// The room for the types that are stored at one time. They are one progress record, of which
     /// half is left for the key and the framing.
     pub fn proposal_bytes(&self) -> usize {
@@ -110,7 +116,10 @@ impl FilePlan {
 
     /// What to add to the reason for a record that is too large.
     pub fn remedy_for_size(&self) -> &'static str {
-        match self.layout.is_json() && self.conversion.format.records.is_empty() {
+        match self.layout.is_json()
+            && !self.layout.is_converted()
+            && self.conversion.format.records.is_empty()
+        {
             true => "; if it holds an array of records, point format.records at that",
             false => "",
         }
@@ -279,5 +288,6 @@ fn syntax(conversion: &ConversionSettings, layout: &Layout) -> ValueSyntax {
         notation: Notation { source, ..layout.notation },
         null_values: schema.null_values.clone(),
         trim: schema.trim,
+        has_iso_times: layout.is_converted(),
     }
 }

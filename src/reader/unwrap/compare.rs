@@ -1,9 +1,7 @@
 //! Whether a file begins with all the records that were read.
 
-use std::io::{BufReader, Read};
-
-use super::content::Content;
-use super::snapshot::{Snapshot, Stream};
+use super::content::{Content, head};
+use super::snapshot::Snapshot;
 use crate::format::Compression;
 use crate::reader::ReadError;
 use crate::record::{Bookmark, ContentId, Fingerprint, RestartPoint};
@@ -74,13 +72,16 @@ fn compare_content(
     read: &Bookmark,
     depth: CompareDepth,
 ) -> Result<Comparison, ReadError> {
+    if read.part.is_some() {
+        return compare_rest(Content::open_package(snapshot), Fingerprint::default(), read);
+    }
     let (expected, mut found) = (&read.fingerprint, Fingerprint::default());
     let head = head(snapshot)?;
     found.update(&head[..head.len().min(expected.length as usize)]);
     if !found.shares_head(expected) || found.length == expected.length && !found.matches(expected) {
         return Ok(Comparison::Differs);
     }
-    let mut content = Content::open(snapshot, RestartPoint::default(), 0)?;
+    let mut content = Content::open_text(snapshot, RestartPoint::default(), 0)?;
     let mut found = Fingerprint::default();
     if !content.is_compressed() && snapshot.size < expected.length {
         return Ok(Comparison::Shorter);
@@ -89,19 +90,34 @@ fn compare_content(
     if depth == CompareDepth::Windows && window.length > 0 {
         if !content.is_compressed() {
             (content, found) =
-                (Content::open(snapshot, RestartPoint::default(), window.length)?, window);
+                (Content::open_text(snapshot, RestartPoint::default(), window.length)?, window);
         } else if has_member_at_restart(snapshot, read)? {
             // A sound member that starts exactly where the last one ended shows that the rest is unchanged.
-            Content::open(snapshot, read.restart, read.restart.decompressed + 1)?;
+            Content::open_text(snapshot, read.restart, read.restart.decompressed + 1)?;
             return Ok(Comparison::Continues(*read));
         }
     }
+    compare_rest(content, found, read)
+}
+
+/// `found` covers the bytes before the place where `content` stands.
+fn compare_rest(
+    mut content: Content,
+    mut found: Fingerprint,
+    read: &Bookmark,
+) -> Result<Comparison, ReadError> {
+    let expected = &read.fingerprint;
+    content.next_part()?;
     content.pass(read.cursor.offset, |bytes| found.update(bytes))?;
+    // A package that was made anew may have its members in other places.
+    let part = content.part().map(|(_, start)| start);
     let restart = content.restart_before(read.cursor.offset);
     content.pass(expected.length, |bytes| found.update(bytes))?;
     Ok(match found.length < expected.length {
         true => Comparison::Shorter,
-        false if found.matches(expected) => Comparison::Continues(Bookmark { restart, ..*read }),
+        false if found.matches(expected) => {
+            Comparison::Continues(Bookmark { restart, part, ..*read })
+        }
         false => Comparison::Differs,
     })
 }
@@ -119,10 +135,10 @@ fn has_member_at_restart(snapshot: &Snapshot, read: &Bookmark) -> Result<bool, R
     Ok(stored == snapshot.size || Compression::of(&magic[..count]).is_some())
 }
 
-/// A bookmark that covers a file's whole content, to compare another file with.
+/// A bookmark that covers all of a file's decompressed bytes, to compare another file with.
 pub fn cover(snapshot: &Snapshot) -> Result<Bookmark, ReadError> {
     let mut bookmark = Bookmark::default();
-    Content::open(snapshot, RestartPoint::default(), 0)?
+    Content::open_text(snapshot, RestartPoint::default(), 0)?
         .pass(u64::MAX, |bytes| bookmark.fingerprint.update(bytes))?;
     Ok(bookmark)
 }
@@ -130,7 +146,7 @@ pub fn cover(snapshot: &Snapshot) -> Result<Bookmark, ReadError> {
 /// Whether a file's content is `expected`, or begins with it.
 pub fn begins_with(snapshot: &Snapshot, expected: ContentId) -> Result<bool, ReadError> {
     let mut found = Fingerprint::default();
-    let passed = Content::open(snapshot, RestartPoint::default(), 0)
+    let passed = Content::open(snapshot)
         .and_then(|mut content| content.pass(expected.length, |bytes| found.update(bytes)));
     match passed {
         Ok(()) | Err(ReadError::CutShort(_) | ReadError::Unreadable(_)) => {
@@ -138,22 +154,4 @@ pub fn begins_with(snapshot: &Snapshot, expected: ContentId) -> Result<bool, Rea
         }
         Err(error) => Err(error),
     }
-}
-
-/// The first bytes of a file's content, at little cost. Those of an archive are not checked.
-pub fn head(snapshot: &Snapshot) -> Result<Vec<u8>, ReadError> {
-    let mut head = vec![0; Fingerprint::HEAD_BYTES as usize];
-    let count = snapshot.read_at(&mut head, 0)?;
-    head.truncate(count);
-    if Compression::may_follow(&head) {
-        head.clear();
-    } else if let Some(compression) = Compression::of(&head) {
-        head.clear();
-        let member = compression.member(BufReader::new(Stream { snapshot, offset: 0 }))?;
-        // Damage only shortens the head. Whoever reads on will meet it again.
-        if let Err(error) = member.take(Fingerprint::HEAD_BYTES).read_to_end(&mut head) {
-            error.downcast::<ReadError>().map_or(Ok(()), Err)?;
-        }
-    }
-    Ok(head)
 }

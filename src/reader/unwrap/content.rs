@@ -1,51 +1,70 @@
-//! A file's decompressed bytes, from any offset.
+//! A file's content, from any offset.
 
-use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 
+use super::compressed::{Compressed, STORED_READ_BYTES};
+use super::package::{Package, Part};
 use super::snapshot::{Snapshot, Stream};
-use crate::format::Compression;
+use crate::format::{Compression, FileKind};
 use crate::reader::ReadError;
-use crate::record::RestartPoint;
+use crate::record::{Bookmark, Fingerprint, PartStart, RestartPoint};
 
-/// A member up to this size is kept while it is checked. A larger one is decompressed twice.
-const KEPT_MEMBER_BYTES: u64 = 4 << 20;
-const STORED_READ_BYTES: usize = 128 << 10;
-
-/// A reader of a file's decompressed bytes.
-pub struct Content<'a> {
-    snapshot: &'a Snapshot<'a>,
+/// A reader of a file's content.
+pub struct Content {
     offset: u64,
-    archive: Option<Archive<'a>>,
+    bytes: Bytes,
 }
 
-/// The state of decompression. It gives out a member only after all of it has passed its checksum.
-struct Archive<'a> {
-    compression: Compression,
-    /// Stands at the start of the next member.
-    stored: BufReader<Stream<'a>>,
-    member: Box<dyn Read + Send + 'a>,
-    /// The starts of the members that a cursor can still be in, and of the next one.
-    restarts: VecDeque<RestartPoint>,
+enum Bytes {
+    Plain(Snapshot),
+    Compressed(Compressed),
+    Package(Package),
 }
 
-impl<'a> Content<'a> {
-    /// Starts at `offset`, which lies at or after `restart`, or at the end if that comes first.
-    pub fn open(
-        snapshot: &'a Snapshot<'a>,
+impl Content {
+    /// Starts at the bookmark's cursor. A file keeps the kind that it had when it was begun.
+    pub fn resume(snapshot: &Snapshot, bookmark: &Bookmark) -> Result<Self, ReadError> {
+        let Bookmark { cursor, restart, part, fingerprint, .. } = *bookmark;
+        match part {
+            Some(part) => {
+                let package = Package::resume(snapshot, part, cursor)?;
+                Ok(Self { offset: cursor.offset, bytes: Bytes::Package(package) })
+            }
+            None if fingerprint.length == 0 => Self::open(snapshot),
+            None => Self::open_text(snapshot, restart, cursor.offset),
+        }
+    }
+
+    /// Starts at the beginning.
+    pub fn open(snapshot: &Snapshot) -> Result<Self, ReadError> {
+        match FileKind::of(&head(snapshot)?, &snapshot.name, &snapshot.unpacking) {
+            FileKind::Text => Self::open_text(snapshot, RestartPoint::default(), 0),
+            _ => Ok(Self::open_package(snapshot)),
+        }
+    }
+
+    /// Starts before the first part. Text is a package of one part, with the same content.
+    pub fn open_package(snapshot: &Snapshot) -> Self {
+        Self { offset: 0, bytes: Bytes::Package(Package::new(snapshot)) }
+    }
+
+    /// Starts at `offset`, which lies at or after `restart`, or at the end if that comes first. A
+    /// package is not opened.
+    pub fn open_text(
+        snapshot: &Snapshot,
         restart: RestartPoint,
         offset: u64,
     ) -> Result<Self, ReadError> {
         let magic = &mut [0; Compression::MAGIC_BYTES];
         let count = snapshot.read_at(magic, 0)?;
         let Some(compression) = Compression::of(&magic[..count]) else {
-            return Ok(Self { snapshot, offset: offset.min(snapshot.size), archive: None });
+            return Ok(Self {
+                offset: offset.min(snapshot.size),
+                bytes: Bytes::Plain(snapshot.clone()),
+            });
         };
-        let stream = Stream { snapshot, offset: restart.stored };
-        let stored = BufReader::with_capacity(STORED_READ_BYTES, stream);
-        let member = Box::new(io::empty());
-        let archive = Archive { compression, stored, member, restarts: [restart].into() };
-        let mut content = Self { snapshot, offset: restart.decompressed, archive: Some(archive) };
+        let bytes = Bytes::Compressed(Compressed::new(snapshot, compression, restart));
+        let mut content = Self { offset: restart.decompressed, bytes };
         content.pass(offset, |_| {})?;
         Ok(content)
     }
@@ -54,23 +73,47 @@ impl<'a> Content<'a> {
         self.offset
     }
 
+    /// Whether the content is other than the stored bytes.
     pub fn is_compressed(&self) -> bool {
-        self.archive.is_some()
+        !matches!(self.bytes, Bytes::Plain(_))
+    }
+
+    pub fn is_package(&self) -> bool {
+        matches!(self.bytes, Bytes::Package(_))
     }
 
     /// How many bytes are left at most.
     pub fn remaining(&self) -> u64 {
-        if self.is_compressed() { u64::MAX } else { self.snapshot.size - self.offset }
+        if let Bytes::Plain(snapshot) = &self.bytes {
+            snapshot.size - self.offset
+        } else {
+            u64::MAX
+        }
     }
 
-    /// Reads some bytes, or none at the end.
+    /// Reads some bytes, or none at the end of the file or of a part.
     pub fn read(&mut self, buffer: &mut [u8]) -> Result<usize, ReadError> {
-        let count = match &mut self.archive {
-            Some(archive) => archive.read(buffer)?,
-            None => self.snapshot.read_at(buffer, self.offset)?,
+        let count = match &mut self.bytes {
+            Bytes::Plain(snapshot) => snapshot.read_at(buffer, self.offset)?,
+            Bytes::Compressed(compressed) => compressed.read(buffer)?,
+            Bytes::Package(package) => package.read(buffer)?,
         };
         self.offset += count as u64;
         Ok(count)
+    }
+
+    /// The part of a package that is being read.
+    pub fn part(&self) -> Option<(&Part, PartStart)> {
+        if let Bytes::Package(package) = &self.bytes { package.part() } else { None }
+    }
+
+    /// At the end of a part: moves to the next, if there is one. Its label is read first.
+    pub fn next_part(&mut self) -> Result<bool, ReadError> {
+        if let Bytes::Package(package) = &mut self.bytes {
+            package.next_part(self.offset)
+        } else {
+            Ok(false)
+        }
     }
 
     /// Shows `inspect` the bytes up to the offset `end`, or as far as they reach.
@@ -80,6 +123,7 @@ impl<'a> Content<'a> {
             let wanted = (end - self.offset).min(self.remaining()).min(STORED_READ_BYTES as u64);
             buffer.resize(wanted as usize, 0);
             match self.read(&mut buffer)? {
+                0 if self.next_part()? => {}
                 0 => break,
                 count => inspect(&buffer[..count]),
             }
@@ -90,67 +134,29 @@ impl<'a> Content<'a> {
 
     /// The last restart at or before `offset`. Earlier ones are forgotten.
     pub fn restart_before(&mut self, offset: u64) -> RestartPoint {
-        let Some(Archive { restarts, .. }) = &mut self.archive else {
-            return RestartPoint::default();
-        };
-        while restarts.get(1).is_some_and(|next| next.decompressed <= offset) {
-            restarts.pop_front();
+        match &mut self.bytes {
+            Bytes::Compressed(compressed) => compressed.restart_before(offset),
+            _ => RestartPoint::default(),
         }
-        restarts[0]
     }
 }
 
-impl Archive<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> Result<usize, ReadError> {
-        let compression = self.compression;
-        self.read_checked(buffer).map_err(|error| match error.downcast::<ReadError>() {
-            Ok(from_source) => from_source,
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                ReadError::CutShort(compression)
-            }
-            Err(error) => ReadError::Unreadable(compression.explain(&error)),
-        })
-    }
-
-    fn read_checked(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let count = self.member.read(buffer)?;
-            if count > 0 || buffer.is_empty() {
-                return Ok(count);
-            }
-            // Tapes and some transfers pad an archive with zeros.
-            let waiting = self.stored.fill_buf()?;
-            match waiting.iter().take_while(|&&byte| byte == 0).count() {
-                _ if waiting.is_empty() => return Ok(0),
-                0 => self.check_next_member()?,
-                zeros => self.stored.consume(zeros),
-            }
+/// The first bytes of a file, decompressed, at little cost. They are not checked, and a package is
+/// not opened.
+pub fn head(snapshot: &Snapshot) -> Result<Vec<u8>, ReadError> {
+    let mut head = vec![0; Fingerprint::HEAD_BYTES as usize];
+    let count = snapshot.read_at(&mut head, 0)?;
+    head.truncate(count);
+    if Compression::may_follow(&head) {
+        head.clear();
+    } else if let Some(compression) = Compression::of(&head) {
+        head.clear();
+        let member =
+            compression.member(BufReader::new(Stream { snapshot: snapshot.clone(), offset: 0 }))?;
+        // Damage only shortens the head. Whoever reads on will meet it again.
+        if let Err(error) = member.take(Fingerprint::HEAD_BYTES).read_to_end(&mut head) {
+            error.downcast::<ReadError>().map_or(Ok(()), Err)?;
         }
     }
-
-    fn stored_offset(&self) -> u64 {
-        self.stored.get_ref().offset - self.stored.buffer().len() as u64
-    }
-
-    fn check_next_member(&mut self) -> io::Result<()> {
-        let again =
-            Stream { snapshot: self.stored.get_ref().snapshot, offset: self.stored_offset() };
-        again.snapshot.file.expect_rereads(again.offset);
-        self.member = Box::new(io::empty());
-        let mut kept = Vec::new();
-        let mut member =
-            BufReader::with_capacity(STORED_READ_BYTES, self.compression.member(&mut self.stored)?);
-        member.by_ref().take(KEPT_MEMBER_BYTES).read_to_end(&mut kept)?;
-        let beyond = io::copy(&mut member, &mut io::sink())?;
-        drop(member);
-
-        let decompressed =
-            self.restarts.back().map_or(0, |last| last.decompressed) + kept.len() as u64 + beyond;
-        self.restarts.push_back(RestartPoint { stored: self.stored_offset(), decompressed });
-        self.member = match beyond {
-            0 => Box::new(io::Cursor::new(kept)),
-            _ => self.compression.member(BufReader::with_capacity(STORED_READ_BYTES, again))?,
-        };
-        Ok(())
-    }
+    Ok(head)
 }

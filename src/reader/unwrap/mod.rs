@@ -1,9 +1,15 @@
-//! From a file's stored bytes to its content, which is the same bytes decompressed.
+//! From a file's stored bytes to its content.
+//!
+//! The content of a plain file is its bytes, and that of a compressed one the same bytes
+//! decompressed. Any other file is a package, whose content `package` makes.
 
 mod compare;
+mod compressed;
 mod content;
+mod package;
 mod snapshot;
 
-pub use compare::{CompareDepth, Comparison, begins_with, compare, cover, head};
-pub use content::Content;
+pub use compare::{CompareDepth, Comparison, begins_with, compare, cover};
+pub use content::{Content, head};
+pub use package::{IN_MEMBER, Part};
 pub use snapshot::Snapshot;

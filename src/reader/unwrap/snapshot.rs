@@ -1,8 +1,9 @@
 //! A file as it was when it was opened.
 
 use std::io;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use crate::format::Unpacking;
 use crate::reader::ReadError;
 use crate::record::ReadAt;
 use crate::source::ErrorCause;
@@ -10,17 +11,27 @@ use crate::source::ErrorCause;
 const LOOK_BACK_BYTES: usize = 1024;
 
 /// A file with a known size. It notices when the file is truncated or rewritten during a read.
-pub struct Snapshot<'a> {
-    pub(super) file: &'a dyn ReadAt,
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(super) file: Arc<dyn ReadAt>,
     /// `u64::MAX` for a stream.
     pub size: u64,
+    /// The name that says what format the file has. Rotation may have changed the path since.
+    pub(in crate::reader) name: Arc<str>,
+    pub(super) unpacking: Arc<Unpacking>,
     /// The offset and the bytes of the end of an earlier read.
-    previous: Mutex<(u64, Vec<u8>)>,
+    previous: Arc<Mutex<(u64, Vec<u8>)>>,
 }
 
-impl<'a> Snapshot<'a> {
-    pub fn new(file: &'a dyn ReadAt, size: u64) -> Self {
-        Self { file, size, previous: Mutex::default() }
+impl Snapshot {
+    pub fn new(
+        file: Arc<dyn ReadAt>,
+        size: u64,
+        name: &Arc<str>,
+        unpacking: &Arc<Unpacking>,
+    ) -> Self {
+        let (name, unpacking) = (name.clone(), unpacking.clone());
+        Self { file, size, name, unpacking, previous: Arc::default() }
     }
 
     /// Fills `buffer`, unless the end comes first.
@@ -57,12 +68,12 @@ impl<'a> Snapshot<'a> {
 }
 
 /// A snapshot from an offset on, for a decompressor. Its errors wrap a `ReadError`.
-pub(super) struct Stream<'a> {
-    pub snapshot: &'a Snapshot<'a>,
+pub(super) struct Stream {
+    pub snapshot: Snapshot,
     pub offset: u64,
 }
 
-impl io::Read for Stream<'_> {
+impl io::Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.snapshot.read_at(buffer, self.offset).map_err(io::Error::other)?;
         self.offset += count as u64;

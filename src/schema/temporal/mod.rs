@@ -108,6 +108,17 @@ pub fn canonical_date(text: &[u8]) -> Option<Date> {
     Date::new(year, pair(e, f)? as i8, pair(g, h)? as i8).ok()
 }
 
+/// Whether `text` begins as a date or a time does in ISO 8601.
+#[inline]
+pub fn is_iso(text: &str) -> bool {
+    matches!(
+        text.as_bytes(),
+        [_, _, _, _, b'-', _, _, b'-', _, _]
+            | [_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..]
+            | [_, _, b':', _, _, b':', _, _, ..]
+    ) && text.ends_with(|last: char| last.is_ascii_digit() || last == 'Z')
+}
+
 /// Cuts the `Z` or the offset, if there is one, off a value that `parse` wrote.
 #[inline]
 pub fn split_zone(text: &str) -> (&str, &str) {

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use crate::monitor::Liveness;
 use crate::progress::{HistoryEntry, Position};
-use crate::reader::ReaderContext;
-use crate::record::{FileId, Origin};
+use crate::reader::{ReaderContext, Snapshot};
+use crate::record::{FileId, Origin, ReadAt};
 use crate::source::Source;
 use crate::tracker::{TrackerSettings, Update};
 
@@ -31,6 +31,10 @@ pub struct JobContext {
 }
 
 impl JobContext {
+    pub fn snapshot(&self, file: Arc<dyn ReadAt>, size: u64, name: &Arc<str>) -> Snapshot {
+        Snapshot::new(file, size, name, &self.reader_context.conversion.unpacking)
+    }
+
     pub(super) fn origin(&self, position: &Position) -> Origin {
         let (pipeline, node) = (self.pipeline.clone(), self.node.clone());
         Origin { pipeline, node, file: position.id, path: position.path.clone() }

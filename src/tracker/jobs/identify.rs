@@ -47,7 +47,7 @@ pub fn run(context: &JobContext, entry: &mut Entry, relatives: &Relatives) -> Id
     let is_same = |found: &Entry| (found.inode, found.admission) == (entry.inode, entry.admission);
     let found = context.source.stat(&entry.path)?.filter(is_same).ok_or(ReadError::Changed)?;
     *entry = with_first_sighting(found, entry);
-    let probe = ContentProbe(&*context.source);
+    let probe = ContentProbe(context);
     Identifier { context, probe, entry, relatives, now: (context.clock)() }.identify()
 }
 
@@ -263,7 +263,7 @@ impl Identifier<'_> {
                     && held.meta()?.size > track.position.offset()
                     && held.writers() != Writers::Some =>
             {
-                self.probe.begins_with(self.entry, &**held)
+                self.probe.begins_with(self.entry, held)
             }
             _ => Ok(false),
         }

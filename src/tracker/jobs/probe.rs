@@ -1,12 +1,15 @@
 //! The questions about content that identification needs answered.
 
+use std::sync::Arc;
+
+use super::JobContext;
 use crate::format::Compression;
 use crate::reader::{self, CompareDepth, Comparison, ReadError, Snapshot};
 use crate::record::{Bookmark, FileId};
-use crate::source::{Entry, Source, SourceFile, Writers};
+use crate::source::{Entry, SourceFile, Writers};
 
 /// A view of a source that opens files to compare them.
-pub struct ContentProbe<'a>(pub &'a dyn Source);
+pub struct ContentProbe<'a>(pub &'a JobContext);
 
 /// The relation of a file to one that it may be a copy of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,13 +23,18 @@ pub enum CopyMatch {
 
 type Probed<T> = Result<T, ReadError>;
 
-fn ask<T>(file: &dyn SourceFile, question: impl FnOnce(&Snapshot) -> Probed<T>) -> Probed<T> {
-    question(&Snapshot::new(file, file.meta()?.size))
-}
-
 impl ContentProbe<'_> {
+    fn open(&self, entry: &Entry) -> Probed<Snapshot> {
+        self.snapshot(self.0.source.open(entry)?, entry)
+    }
+
+    fn snapshot(&self, file: Arc<dyn SourceFile>, entry: &Entry) -> Probed<Snapshot> {
+        let size = file.meta()?.size;
+        Ok(self.0.snapshot(file, size, &entry.path))
+    }
+
     pub fn head(&self, entry: &Entry) -> Probed<Vec<u8>> {
-        ask(&*self.0.open(entry)?, reader::head)
+        reader::head(&self.open(entry)?)
     }
 
     pub fn compare(
@@ -35,7 +43,7 @@ impl ContentProbe<'_> {
         read: &Bookmark,
         depth: CompareDepth,
     ) -> Probed<Comparison> {
-        ask(&*self.0.open(entry)?, |snapshot| reader::compare(snapshot, read, depth))
+        reader::compare(&self.open(entry)?, read, depth)
     }
 
     pub fn continues(&self, entry: &Entry, read: &Bookmark) -> Probed<bool> {
@@ -43,13 +51,13 @@ impl ContentProbe<'_> {
     }
 
     pub fn writers(&self, entry: &Entry) -> Probed<Writers> {
-        Ok(self.0.open(entry)?.writers())
+        Ok(self.0.source.open(entry)?.writers())
     }
 
     /// Whether a step of `after` that failed or was cut short may have left a file under its
     /// hidden name.
     pub fn is_set_aside(&self, path: &str, id: FileId) -> bool {
-        !matches!(self.0.aside(path, id), Ok(None))
+        !matches!(self.0.source.aside(path, id), Ok(None))
     }
 
     pub fn match_copy(&self, copy: &Entry, original: &Entry) -> Probed<CopyMatch> {
@@ -63,7 +71,7 @@ impl ContentProbe<'_> {
         if is_archive_begun || self.writers(copy)? == Writers::Some {
             return Ok(CopyMatch::CopyInProgress);
         }
-        let whole = match ask(&*self.0.open(copy)?, reader::cover) {
+        let whole = match reader::cover(&self.open(copy)?) {
             Err(ReadError::CutShort(_)) => return Ok(CopyMatch::CopyInProgress),
             Err(ReadError::Unreadable(_)) => return Ok(CopyMatch::Other),
             other => other?,
@@ -72,8 +80,8 @@ impl ContentProbe<'_> {
         Ok(if is_copy { CopyMatch::Copy(whole.fingerprint.length) } else { CopyMatch::Other })
     }
 
-    pub fn begins_with(&self, entry: &Entry, other: &dyn SourceFile) -> Probed<bool> {
-        match ask(other, reader::cover) {
+    pub fn begins_with(&self, entry: &Entry, other: &Arc<dyn SourceFile>) -> Probed<bool> {
+        match reader::cover(&self.snapshot(other.clone(), entry)?) {
             Err(ReadError::CutShort(_) | ReadError::Unreadable(_)) => Ok(false),
             whole => self.continues(entry, &whole?),
         }

@@ -191,7 +191,7 @@ impl Read<'_> {
             Some(file) => file,
             None => OpenFile { handle: self.context.source.open(&self.state.entry)?, permit: None },
         };
-        let outcome = self.run_on(&*file.handle, is_pinned);
+        let outcome = self.run_on(&file.handle, is_pinned);
         let is_usable =
             matches!(outcome, Ok(_) | Err(Stop::OutOfTurn | Stop::Error(ReadError::Changed)));
         if is_usable && capabilities.inodes != Inodes::None {
@@ -213,7 +213,12 @@ impl Read<'_> {
         Ok(ReadOutcome::Done(complete.ok()))
     }
 
-    fn run_on(&mut self, file: &dyn SourceFile, is_pinned: bool) -> Result<ReadOutcome, Stop> {
+    fn run_on(
+        &mut self,
+        handle: &Arc<dyn SourceFile>,
+        is_pinned: bool,
+    ) -> Result<ReadOutcome, Stop> {
+        let file = &**handle;
         let meta = file.meta()?;
         let entry = &mut self.state.entry;
         if meta.version != entry.meta.version {
@@ -234,7 +239,10 @@ impl Read<'_> {
             Some(Skip::Existing(size)) => size.min(meta.size),
             Some(Skip::Copy) | None => meta.size,
         };
-        let (snapshot, settings) = (Snapshot::new(file, size), &self.context.settings);
+        let (snapshot, settings) = (
+            self.context.snapshot(handle.clone(), size, self.position.format_name()),
+            &self.context.settings,
+        );
         match self.compare(&snapshot, meta)? {
             Comparison::Continues(bookmark) => self.resume_from(bookmark)?,
             Comparison::Shorter | Comparison::Unfinished
@@ -276,7 +284,7 @@ impl Read<'_> {
             Reader::open(&self.context.reader_context, &snapshot, request).map_err(Stop::from);
         match reader.and_then(|reader| self.read(file, reader, completeness)) {
             Err(Stop::Error(error @ (ReadError::Unreadable(_) | ReadError::CutShort(_)))) => {
-                if settings.accept.is_some() {
+                if settings.accept.is_some() || self.position.bookmark.part.is_some() {
                     self.ensure_unchanged(file)?;
                 }
                 self.refuse(
@@ -405,9 +413,11 @@ impl Read<'_> {
         // A file's times are coarse, so a small one is compared even if it looks unchanged.
         let is_large_archive =
             position.compressed && position.offset() > FULL_CHECK_BYTES_WHILE_TAILING;
+        // A package was complete when it was begun, and its content can change with the settings.
+        let is_package = position.bookmark.part.is_some();
         let is_trusted = is_same_version
             && meta.version == position.version
-            && (entry.capabilities.inodes == Inodes::None || is_large_archive);
+            && (entry.capabilities.inodes == Inodes::None || is_large_archive || is_package);
         if position.offset() == 0 || is_trusted {
             return Ok(Comparison::Continues(position.bookmark));
         }
@@ -459,7 +469,6 @@ impl Read<'_> {
         let may_be_filled = input != Input::Sealed && self.state.skip.is_none();
         ReadRequest {
             origin: self.context.origin(&self.position).into(),
-            name: self.position.format_name().clone(),
             input,
             may_wait: self.context.settings.policy.follows_files && self.state.skip.is_none(),
             bookmark: Bookmark { uncounted: self.position.uncounted, ..self.position.bookmark },
@@ -494,9 +503,12 @@ impl Read<'_> {
             && !settings.is_strict_order;
         while let Some(batch) = reader.next_batch()? {
             // A file that is rewritten while it is read may seem to end in the middle of a line.
-            // Under `accept`, no byte of another version may be sent.
+            // Under `accept` and in a package, no byte of another version may be sent.
             let Bookmark { cursor, fingerprint, .. } = reader.bookmark();
-            if fingerprint.length > cursor.offset || settings.accept.is_some() {
+            if fingerprint.length > cursor.offset
+                || settings.accept.is_some()
+                || reader.is_package()
+            {
                 self.ensure_unchanged(file)?;
             }
             // Since the check, another file may have given a new column another type.

@@ -11,7 +11,7 @@ use std::io;
 
 use super::{JobContext, Sink, report};
 use crate::progress::{FileState, Position};
-use crate::reader::{self, CompareDepth, Snapshot};
+use crate::reader::{self, CompareDepth};
 use crate::source::{After, Entry, Writers};
 use crate::tracker::completeness::Complete;
 use crate::tracker::{FileEvent, Update};
@@ -124,10 +124,14 @@ fn is_as_read(
     {
         return Ok(false);
     }
-    if !compares_content {
+    // The content of a package can change with the settings, and would take long to make again.
+    let is_same_package =
+        position.bookmark.part.is_some() && file.meta()?.modified == position.modified;
+    if !compares_content || is_same_package {
         return Ok(true);
     }
-    let (snapshot, read) = (Snapshot::new(&*file, position.size), &position.bookmark);
+    let (snapshot, read) =
+        (context.snapshot(file, position.size, position.format_name()), &position.bookmark);
     let comparison =
         reader::compare(&snapshot, read, CompareDepth::Full).map_err(io::Error::other)?;
     Ok(comparison.is_unchanged(read))

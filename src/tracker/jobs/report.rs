@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{JobContext, check_file};
 use crate::progress::Position;
-use crate::reader::{BadLine, ReadError, ReadRequest, Snapshot};
+use crate::reader::{BadLine, ReadError, ReadRequest};
 use crate::record::FaultKind;
 use crate::source::Entry;
 
@@ -39,12 +39,11 @@ pub fn build(context: &JobContext, file: &Entry, position: &Position) -> io::Res
             message: fault.message,
         }));
     };
-    let name = position.format_name().clone();
-    let request = ReadRequest { name, ..ReadRequest::whole(context.origin(position)) };
+    let request = ReadRequest::whole(context.origin(position));
     let handle = context.source.open(file)?;
     let counts = match check_file(
         &context.reader_context,
-        &Snapshot::new(&*handle, position.size),
+        &context.snapshot(handle, position.size, position.format_name()),
         request,
         add,
     ) {

@@ -33,7 +33,7 @@ pub struct FolderEntry {
 }
 
 pub fn stat_all(context: &JobContext, requests: Vec<StatRequest>) -> Vec<StatAnswer> {
-    let (source, probe) = (&*context.source, ContentProbe(&*context.source));
+    let (source, probe) = (&*context.source, ContentProbe(context));
     let answer = |StatRequest { path, finished, wants_head }| {
         let entry = source.stat(&path);
         let found = entry.as_ref().ok().and_then(Option::as_ref);

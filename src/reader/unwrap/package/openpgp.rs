@@ -1,0 +1,1 @@
+//! The content of an encrypted file.

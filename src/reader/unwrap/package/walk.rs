@@ -1,0 +1,270 @@
+//! Goes through the layers of a package, down to each part.
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use indicatif::HumanCount;
+
+use super::blob::Blob;
+use super::decoded::{self, Opener};
+use super::members::{Choice, MemberFilter};
+use super::writer::{Event, Part, RowWriter, Writer};
+use super::{avro, tar, xml, zip};
+use crate::format::{Compression, FileKind, FormatType, Unpacking};
+use crate::record::{MAX_NESTING, ReadAt};
+
+/// What a reason begins with if it is about one member.
+pub const IN_MEMBER: &str = "in the member";
+/// Of compression, encryption and archives together.
+const MAX_LAYERS: usize = 2 * MAX_NESTING;
+/// Of all archives in a file together.
+pub const MAX_MEMBERS: u64 = 100_000;
+/// A small file may expand to this, whatever `format.max_expansion` is.
+const MIN_EXPANSION_BYTES: u64 = 256 << 20;
+
+/// The place to go on from.
+#[derive(Debug, Clone, Copy)]
+pub struct Resume {
+    pub place: [u32; MAX_NESTING],
+    /// How much of the part has been read, with its label. Rows go by `lines`, so that a change of
+    /// the columns that are fetched loses or repeats none.
+    pub bytes: u64,
+    pub lines: u64,
+}
+
+/// One pass through a package.
+pub struct Walk<'a> {
+    pub settings: &'a Unpacking,
+    writer: &'a Writer,
+    filter: MemberFilter<'a>,
+    file_name: Arc<str>,
+    /// The number and the path of the current member of each archive, from the outermost.
+    members: Vec<(u32, String)>,
+    layers: usize,
+    /// Nothing once that part has been reached.
+    resume: Option<Resume>,
+    expansion_left: u64,
+    members_seen: u64,
+    /// The first member that `format.members` has left out, until a part has been found.
+    excluded: Option<String>,
+    has_part: bool,
+    is_in_part: bool,
+}
+
+/// A function that writes the rows of a file.
+type ReadRows = fn(&Blob, &Unpacking, &mut RowWriter) -> anyhow::Result<()>;
+
+impl<'a> Walk<'a> {
+    pub fn new(
+        settings: &'a Unpacking,
+        writer: &'a Writer,
+        file_name: Arc<str>,
+        resume: Option<Resume>,
+    ) -> Self {
+        Self {
+            settings,
+            writer,
+            filter: MemberFilter::new(settings),
+            file_name,
+            members: Vec::new(),
+            layers: 0,
+            resume,
+            expansion_left: 0,
+            members_seen: 0,
+            excluded: None,
+            has_part: false,
+            is_in_part: false,
+        }
+    }
+
+    pub fn run(&mut self, file: &Blob) -> anyhow::Result<()> {
+        self.expansion_left =
+            MIN_EXPANSION_BYTES.max(file.size.saturating_mul(self.settings.max_expansion));
+        self.visit(file)?;
+        match self.excluded.as_ref().filter(|_| !self.has_part) {
+            Some(name) => {
+                bail!("no member matches format.members; the first is {}", crate::text::quote(name))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// After an error: whether the last part was not sent to its end.
+    pub fn is_in_part(&self) -> bool {
+        self.is_in_part
+    }
+
+    /// After an error: its reason, with the member that it is about.
+    pub fn locate(&self, reason: &str) -> String {
+        self.member().map_or(reason.into(), |member| format!("{IN_MEMBER} {member}: {reason}"))
+    }
+
+    fn member(&self) -> Option<String> {
+        let paths = Vec::from_iter(self.members.iter().map(|(_, path)| path.as_str()));
+        (!paths.is_empty()).then(|| paths.join("/"))
+    }
+
+    fn name(&self) -> Arc<str> {
+        self.members.last().map_or(self.file_name.clone(), |(_, path)| path.as_str().into())
+    }
+
+    fn visit(&mut self, blob: &Blob) -> anyhow::Result<()> {
+        ensure!(
+            self.layers <= MAX_LAYERS,
+            "it has over {MAX_LAYERS} layers of compression, encryption and archives, which is the limit"
+        );
+        self.layers += 1;
+        match FileKind::of(&blob.head(FileKind::HEAD_BYTES)?, &self.name(), self.settings) {
+            FileKind::Text => self.send_text(blob),
+            FileKind::Compressed(compression) => {
+                let decompressed = self.decompress(blob, compression)?;
+                self.visit(&decompressed)
+            }
+            FileKind::OpenPgp => self.decrypt(blob),
+            FileKind::Zip => zip::visit(self, blob),
+            FileKind::Tar => tar::visit(self, blob),
+            FileKind::CompoundFile => self.send_workbook(blob),
+            FileKind::Parquet => self.send_parquet(blob),
+            FileKind::Avro => self.send_rows(blob, FormatType::Avro, avro::read),
+            FileKind::Xml => self.send_rows(blob, FormatType::Xml, xml::read),
+        }?;
+        self.layers -= 1;
+        Ok(())
+    }
+
+    fn decompress(&mut self, blob: &Blob, compression: Compression) -> anyhow::Result<Blob> {
+        let stored = blob.clone();
+        let open: Opener = Box::new(move || Ok(Box::new(compression.members(stored.reader())?)));
+        self.decode(blob, open, |_| {}).map_err(|error| match error.downcast_ref() {
+            Some(error) => anyhow!(compression.explain(error)),
+            None => error,
+        })
+    }
+
+    /// Checks all that `open` makes of `stored`, and shows it to `inspect`.
+    pub fn decode(
+        &mut self,
+        stored: &Blob,
+        open: Opener,
+        mut inspect: impl FnMut(&[u8]),
+    ) -> anyhow::Result<Blob> {
+        stored.expect_rereads(0);
+        decoded::check(open, |bytes| {
+            inspect(bytes);
+            self.expand(bytes.len() as u64)
+        })
+    }
+
+    /// Counts bytes that come out of the file.
+    pub fn expand(&mut self, bytes: u64) -> anyhow::Result<()> {
+        self.check_expansion(bytes)?;
+        self.expansion_left -= bytes;
+        Ok(())
+    }
+
+    /// Fails if so many more bytes would pass the limit.
+    pub fn check_expansion(&self, bytes: u64) -> anyhow::Result<()> {
+        ensure!(
+            bytes <= self.expansion_left,
+            "the file expands to over {} times its size, which is the limit; if it is what it \
+             should be, raise format.max_expansion",
+            self.settings.max_expansion
+        );
+        Ok(())
+    }
+
+    pub fn count_members(&mut self, count: u64) -> anyhow::Result<()> {
+        self.members_seen += count;
+        ensure!(
+            self.members_seen <= MAX_MEMBERS,
+            "it has over {} members, which is the limit",
+            HumanCount(MAX_MEMBERS)
+        );
+        Ok(())
+    }
+
+    /// Whether the member with this number and path is still to be read. The one that a reading has
+    /// begun is, even if the settings have changed since.
+    pub fn wants(&mut self, number: u32, path: &str) -> bool {
+        let begun = self.resume.and_then(|resume| resume.place.get(self.members.len()).copied());
+        match begun {
+            Some(begun) if number <= begun => number == begun,
+            _ => match self.filter.choose(path) {
+                Choice::Read => true,
+                Choice::Ignore => false,
+                Choice::Exclude => {
+                    self.excluded.get_or_insert_with(|| path.into());
+                    false
+                }
+            },
+        }
+    }
+
+    /// `open` gives the bytes of a member that `wants` has chosen.
+    pub fn visit_member(
+        &mut self,
+        number: u32,
+        path: String,
+        open: impl FnOnce(&mut Self) -> anyhow::Result<Blob>,
+    ) -> anyhow::Result<()> {
+        ensure!(
+            self.members.len() < MAX_NESTING,
+            "archives are nested more than {MAX_NESTING} deep, which is the limit"
+        );
+        self.members.push((number, path));
+        let blob = open(self)?;
+        self.visit(&blob)?;
+        self.members.pop();
+        Ok(())
+    }
+
+    /// Returns the part, and how far it was read before.
+    fn begin_part(&mut self, rows: Option<FormatType>) -> anyhow::Result<(Part, Option<Resume>)> {
+        let place =
+            std::array::from_fn(|depth| self.members.get(depth).map_or(0, |(number, _)| *number));
+        let part = Part { place, member: self.member().map(Arc::from), name: self.name(), rows };
+        self.writer.send(Event::Part(part.clone()))?;
+        (self.has_part, self.is_in_part) = (true, true);
+        Ok((part, self.resume.take()))
+    }
+
+    fn send_text(&mut self, text: &Blob) -> anyhow::Result<()> {
+        let (part, resume) = self.begin_part(None)?;
+        let start =
+            resume.map_or(0, |resume| resume.bytes.saturating_sub(part.label().len() as u64));
+        self.writer.send_text(text, start)?;
+        self.is_in_part = false;
+        Ok(())
+    }
+
+    /// The rows before a damaged one are sent, as those of a text file would be.
+    fn send_rows(&mut self, blob: &Blob, format: FormatType, read: ReadRows) -> anyhow::Result<()> {
+        let (_, resume) = self.begin_part(Some(format))?;
+        let mut rows = RowWriter::new(self.writer, resume.map_or(0, |resume| resume.lines));
+        let outcome = read(blob, self.settings, &mut rows);
+        rows.flush()?;
+        outcome.with_context(|| format!("it cannot be read as {format}"))?;
+        self.is_in_part = false;
+        Ok(())
+    }
+
+    fn send_parquet(&mut self, blob: &Blob) -> anyhow::Result<()> {
+        cfg_select! {
+            feature = "parquet" => self.send_rows(&blob.for_random_access("a Parquet file")?, FormatType::Parquet, super::parquet::read),
+            _ => left_out(blob, "a Parquet file", "parquet"),
+        }
+    }
+
+    pub fn send_workbook(&mut self, blob: &Blob) -> anyhow::Result<()> {
+        left_out(blob, "a workbook", "excel")
+    }
+
+    fn decrypt(&mut self, blob: &Blob) -> anyhow::Result<()> {
+        left_out(blob, "encrypted with OpenPGP", "pgp")
+    }
+}
+
+#[cfg_attr(all(feature = "excel", feature = "parquet", feature = "pgp"), allow(dead_code))]
+fn left_out(_: &Blob, what: &str, feature: &str) -> anyhow::Result<()> {
+    bail!("the file is {what}, and this tailsift was built without the Cargo feature \"{feature}\"")
+}
