@@ -10,6 +10,8 @@ mod dialect;
 mod formats;
 mod frame;
 mod guess;
+#[cfg(feature = "pgp")]
+mod keyring;
 mod kind;
 mod layout;
 mod memory;
@@ -27,6 +29,8 @@ pub use formats::json::check_json_object;
 pub use formats::{FormatType, Shape};
 pub use frame::{Frame, FrameKind, Framer, Input, MAX_FRAME_BYTES};
 pub use guess::Guess;
+#[cfg(feature = "pgp")]
+pub use keyring::Keyring;
 pub use kind::FileKind;
 pub use layout::Layout;
 pub use memory::FormatMemory;

@@ -157,6 +157,8 @@ impl FormatTable {
         let are_same = matches!(separators, Some((Decimal::Point, '.') | (Decimal::Comma, ',')));
         at.allow("thousands", !are_same, "it cannot be the decimal separator too")?;
         let unpacking = Unpacking {
+            #[cfg(feature = "pgp")]
+            keyring: None,
             members: self.members.map(|glob| glob.0),
             max_expansion: self.max_expansion.map_or(Unpacking::MAX_EXPANSION, |times| times.0),
             reads_xml: !matches!(kind, Some(FormatType::Lines | FormatType::Fixed)),

@@ -8,6 +8,7 @@ mod accept;
 mod column;
 mod condition;
 pub mod daemon;
+mod decrypt;
 mod expect;
 mod format;
 mod output;

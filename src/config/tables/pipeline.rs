@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::accept::AcceptTable;
 use super::column::{ColumnTable, check_extents, resolve_columns};
 use super::condition::ConditionTable;
+use super::decrypt::DecryptTable;
 use super::expect::{ExpectTable, resolve_expect};
 use super::format::FormatTable;
 use super::output::OutputTable;
@@ -27,9 +28,10 @@ use crate::schema::{ColumnNames, ExtraColumns, Schema};
 use crate::source::{After, Marker, SourceSettings, is_url};
 use crate::tracker::{AgeLimit, FileOrder};
 
-/// These do not decide whether a file can be read, and all but the last can hold secrets.
-const PRIVATE_KEYS: [&str; 5] =
-    ["store", "output", "protect_key", "previous_protect_keys", "expect"];
+/// These are left out of the stored digest: the last decides nothing about a file, and the others
+/// can hold secrets.
+const PRIVATE_KEYS: [&str; 6] =
+    ["store", "decrypt", "output", "protect_key", "previous_protect_keys", "expect"];
 pub const NAME_RULE: &str = "a name without slashes, stars or control characters";
 const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_WAIT_SECONDS: u64 = 30 * 24 * 3600;
@@ -136,6 +138,8 @@ pub struct PipelineTable {
     /// A larger record becomes a `too_large` dead letter. Default: what the topic accepts.
     max_record_bytes: Option<Size>,
     format: FormatTable,
+    /// With this table, [encrypted files](archives.md#encrypted-files) are read.
+    decrypt: Option<DecryptTable>,
     /// The declared columns, as a list of tables. A message has these fields first, in this order,
     /// and then the others in the file's order.
     columns: Vec<ColumnTable>,
@@ -242,9 +246,13 @@ impl PipelineTable {
             conversion: self.conversion(at, &topics, global.required)?,
             topics,
             others: OtherPipelines::default(),
-            identity: digest(at.contents(&|_| true) + &global.contents),
-            revision: digest(public_contents + env!("CARGO_PKG_VERSION")),
+            identity: 0,
+            revision: 0,
         };
+        // A file that failed for want of a key is tried again with a new one.
+        let secret_names = pipeline.conversion.unpacking.secret_names();
+        pipeline.identity = digest(at.contents(&|_| true) + &global.contents + &secret_names);
+        pipeline.revision = digest(public_contents + &secret_names + env!("CARGO_PKG_VERSION"));
         if pipeline.needs_history() || pipeline.location.removes_files() {
             let topics = &mut pipeline.topics;
             topics.history.get_or_insert_with(|| format!("{}.history", topics.data).into());
@@ -326,7 +334,11 @@ impl PipelineTable {
             trim: self.trim,
             protect_key: resolve_key(at, self.protect_key.as_ref(), &self.previous_protect_keys)?,
         };
-        let (format_type, format, unpacking) = self.format.resolve(&at.key("format"), &schema)?;
+        let (format_type, format, mut unpacking) =
+            self.format.resolve(&at.key("format"), &schema)?;
+        if let Some(decrypt) = &self.decrypt {
+            unpacking = decrypt.resolve(&at.key("decrypt"), unpacking)?;
+        }
         let mut conversion = ConversionSettings {
             topics: topics.for_records().cloned().map(DataTopic::assumed).collect(),
             format_type,

@@ -1,5 +1,6 @@
 //! The bytes of one layer of a package.
 
+use std::fmt;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
@@ -92,6 +93,12 @@ impl ReadAt for Blob {
 pub struct BlobReader {
     blob: Blob,
     offset: u64,
+}
+
+impl fmt::Debug for BlobReader {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("BlobReader").field("offset", &self.offset).finish_non_exhaustive()
+    }
 }
 
 impl Read for BlobReader {

@@ -260,7 +260,10 @@ impl<'a> Walk<'a> {
     }
 
     fn decrypt(&mut self, blob: &Blob) -> anyhow::Result<()> {
-        left_out(blob, "encrypted with OpenPGP", "pgp")
+        cfg_select! {
+            feature = "pgp" => super::openpgp::decrypt(self, blob).and_then(|text| self.visit(&text)),
+            _ => left_out(blob, "encrypted with OpenPGP", "pgp"),
+        }
     }
 }
 
