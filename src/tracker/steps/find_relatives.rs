@@ -1,6 +1,7 @@
 //! Gathers the tracks that a file without one may continue or be a copy of.
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use jiff::Timestamp;
 
@@ -23,7 +24,14 @@ pub fn find_relatives(tracker: &TrackerState, file: &UntrackedFile) -> Relatives
     let entry = &file.entry;
     let is_wanted = entry.admission.is_wanted();
     let mut relatives = Relatives { would_be_read: is_wanted, ..Relatives::default() };
-    if entry.capabilities.inodes == Inodes::None {
+    // A position that followed its file to `rejected_to` would have it moved there again.
+    let is_rejected = entry.admission == Admission::Excluded
+        && tracker
+            .settings
+            .rejected_to
+            .as_ref()
+            .is_some_and(|to| Path::new(&*entry.path).starts_with(&**to));
+    if entry.capabilities.inodes == Inodes::None || is_rejected {
         return relatives;
     }
     let by_name = ancestry(&entry.path).filter(|_| entry.admission != Admission::Excluded);

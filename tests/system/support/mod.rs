@@ -7,6 +7,7 @@ mod data;
 mod kafka;
 mod link;
 mod metrics;
+mod packing;
 mod peers;
 mod pipeline;
 mod process;
@@ -32,6 +33,7 @@ pub use data::{
 pub use kafka::{Kafka, Message};
 pub use link::SlowLink;
 pub use metrics::Metrics;
+pub use packing::Scratch;
 pub use peers::{java, python};
 pub use pipeline::Pipeline;
 pub use process::{Finished, Process, run};

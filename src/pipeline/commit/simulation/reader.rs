@@ -50,6 +50,7 @@ impl Reader {
         let value = text(record.value.as_deref().unwrap());
         match &*partition.topic {
             EVENTS => self.events += 1,
+            PROGRESS if record.key.as_deref().unwrap().starts_with(b"types/") => {}
             PROGRESS => {
                 let (_, id) = text(record.key.as_deref().unwrap()).rsplit_once('/').unwrap();
                 let file: usize = id.parse().unwrap();
