@@ -38,6 +38,8 @@ impl FileKind {
             {
                 Self::Parquet
             }
+            // An encrypted page begins with its length.
+            [b'P', b'A', b'R', b'1' | b'E', _, _, 0, 0, ..] => Self::Parquet,
             [b'O', b'b', b'j', 1, ..] => Self::Avro,
             _ if matches!(tar_magic, Some(b"ustar\0" | b"ustar ")) => Self::Tar,
             _ if is_encrypted(head) => Self::OpenPgp,

@@ -1,6 +1,9 @@
 //! The settings that decide what the content of an archive, an encrypted file or a binary table is.
 
+use foldhash::HashSet;
 use globset::GlobMatcher;
+
+use crate::schema::{Column, ColumnNames, ExtraColumns, Schema};
 
 /// A pipeline's settings for the files that are not plain text.
 #[derive(Debug, Clone)]
@@ -14,6 +17,7 @@ pub struct Unpacking {
     /// `decrypt`.
     #[cfg(feature = "pgp")]
     pub keyring: Option<std::sync::Arc<super::Keyring>>,
+    pub columns: NeededColumns,
 }
 
 impl Unpacking {
@@ -36,6 +40,52 @@ impl Default for Unpacking {
             reads_xml: true,
             #[cfg(feature = "pgp")]
             keyring: None,
+            columns: NeededColumns::default(),
         }
+    }
+}
+
+/// The columns to read, in a format that stores each apart from the others.
+#[derive(Debug, Clone, Default)]
+pub struct NeededColumns {
+    /// In lower case. It is unset if all columns are needed.
+    names: Option<HashSet<String>>,
+    style: ColumnNames,
+    has_declared: bool,
+}
+
+impl NeededColumns {
+    /// `named` are the columns that the other settings name.
+    pub fn new<'a>(schema: &'a Schema, named: impl Iterator<Item = &'a str>) -> Self {
+        let names = schema.file_columns().flat_map(Column::names_in_file).chain(named);
+        let drops = schema.extra_columns == ExtraColumns::Drop;
+        Self {
+            names: drops.then(|| names.map(str::to_lowercase).collect()),
+            style: schema.column_names,
+            has_declared: !schema.columns.is_empty(),
+        }
+    }
+
+    pub fn include_all(&mut self) {
+        self.names = None;
+    }
+
+    /// For each of a file's columns, the key to write it under, or nothing if it is not needed.
+    pub fn keys(&self, written: &[String]) -> Vec<Option<String>> {
+        // Rows may be published as they are, so repeated names are numbered here. With declared
+        // columns the plan does that, and it must see the repeats of a protected one.
+        let keys =
+            if self.has_declared { written.into() } else { ColumnNames::Keep.apply(written) };
+        let styled = self.style.apply(&keys);
+        let is_named = |name: &String| {
+            self.names.as_ref().is_none_or(|names| names.contains(&name.to_lowercase()))
+        };
+        let is_needed = |&index: &usize| is_named(&keys[index]) || is_named(&styled[index]);
+        let needed = Vec::from_iter((0..keys.len()).filter(is_needed));
+        let pick = |all: &[String]| Vec::from_iter(needed.iter().map(|&index| all[index].clone()));
+        // A name such as `id_2` depends on the columns before it.
+        let needs_all = self.style.apply(&pick(&keys)) != pick(&styled);
+        let key = |index| (needs_all || is_needed(&index)).then(|| keys[index].clone());
+        (0..keys.len()).map(key).collect()
     }
 }

@@ -14,7 +14,7 @@ mod warehouse;
 pub use avro_decoder::AvroDecoder;
 pub use dead_letter::{AnyDeadLetter, BadRecord, DeadLetter, DeadLetterWriter, WrongKey};
 pub use encoder::{Encoder, EncoderSettings, OutputRecord, Rescued, Unencodable};
-pub use encoders::scalar::message_time;
+pub use encoders::scalar::{decimal_text, message_time};
 pub use encoders::{OutputType, avro};
 pub use excerpt::Excerpt;
 pub use registry::{Compatibility, Credentials, Registry, RegistryError, RegistryTls};

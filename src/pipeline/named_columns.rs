@@ -32,6 +32,7 @@ fn find(pipeline: &Pipeline, source: &dyn Source, wanted: &[(&str, &str)]) -> Ch
     let mut conversion = pipeline.conversion_for([]);
     conversion.forget_messages();
     conversion.schema.extra_columns = ExtraColumns::Keep;
+    Arc::make_mut(&mut conversion.unpacking).columns.include_all();
     let pool = Arc::new(ThreadPool::new("parse", 1));
     let context = ReaderContext::new(Arc::new(conversion), Arc::default(), Arc::default(), pool);
     let mut entries = source.wanted_files(MAX_LISTED_FILES)?;

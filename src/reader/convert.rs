@@ -126,7 +126,8 @@ pub fn convert_each(
     plan: &FilePlan,
     blocks: &[Block],
 ) -> Result<(Batch, Vec<ReplayResult>), Interruption> {
-    let mut converter = Converter::new(plan, &Block::default());
+    // Somebody may have corrected these records.
+    let mut converter = Converter { is_own_json: false, ..Converter::new(plan, &Block::default()) };
     let mut results = Vec::with_capacity(blocks.len());
     for block in blocks {
         let before = &converter.output.batch;
@@ -167,6 +168,8 @@ struct Converter<'a> {
     arena: Bump,
     /// Each record is JSON that is published as it was written.
     keeps_json: bool,
+    /// tailsift has written each record from a row, so it needs no check.
+    is_own_json: bool,
     /// Nothing is published, so a message is written only if that could show a fault.
     only_checks: bool,
     shows_lines: bool,
@@ -190,6 +193,7 @@ impl<'a> Converter<'a> {
             plan,
             decoder: RowDecoder::new(plan),
             keeps_json: plan.keeps_json() && !stages.iter().any(|stage| stage.needs_all_values()),
+            is_own_json: plan.layout.is_converted(),
             only_checks: false,
             stages,
             output: batch.into(),
@@ -250,7 +254,12 @@ impl<'a> Converter<'a> {
             return Ok(Outcome::NotARecord);
         }
         let needs_fields = !self.keeps_json || !self.stages.is_empty();
-        match if needs_fields { self.decoder.decode(text, raw) } else { check_json(text) } {
+        let kind = match needs_fields {
+            true => self.decoder.decode(text, raw),
+            false if self.is_own_json => Ok(RowKind::Record),
+            false => check_json(text),
+        };
+        match kind {
             Ok(RowKind::Record) => {}
             Ok(RowKind::Skipped) => return Ok(Outcome::NotARecord),
             Ok(RowKind::Header) => {

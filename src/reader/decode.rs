@@ -9,7 +9,7 @@ use super::blocks::Block;
 use super::plan::{Binding, FieldSource, FilePlan};
 use crate::format::{
     CodeUnits, Decoder, Frame, FrameKind, Guess, Layout, LineCounter, MAX_FRAME_BYTES, Row,
-    RowKind, Shape, check_json_object, decode, undecodable,
+    RowKind, Shape, check_json_object, decode, read_row_fault, undecodable,
 };
 use crate::record::{Fault, FaultKind, Field, RecordLocation, Span};
 use crate::schema::{ColumnProfile, json};
@@ -129,6 +129,11 @@ fn tidy_json<'a>(
     plan: &FilePlan,
     scratch: &'a mut String,
 ) -> Result<&'a str, Fault> {
+    if plan.layout.is_converted()
+        && let Some(fault) = read_row_fault(text)
+    {
+        return Err(fault);
+    }
     // Files that were joined end to end have byte-order marks in the middle.
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     if plan.layout.shape == Shape::Jsonl

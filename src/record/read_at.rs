@@ -7,6 +7,12 @@ pub trait ReadAt: Send + Sync {
     /// Reads some bytes, or none at the end.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
 
+    /// Like `fill_at`, for a reader that jumps about and asks for large pieces. A source that reads
+    /// ahead fetches only these bytes.
+    fn fill_range(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.fill_at(buffer, offset)
+    }
+
     /// Whether bytes that were read can still change, so that a reader must look back.
     fn is_mutable(&self) -> bool {
         false

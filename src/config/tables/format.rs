@@ -159,6 +159,7 @@ impl FormatTable {
         let unpacking = Unpacking {
             #[cfg(feature = "pgp")]
             keyring: None,
+            columns: Default::default(),
             members: self.members.map(|glob| glob.0),
             max_expansion: self.max_expansion.map_or(Unpacking::MAX_EXPANSION, |times| times.0),
             reads_xml: !matches!(kind, Some(FormatType::Lines | FormatType::Fixed)),

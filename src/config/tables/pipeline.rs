@@ -21,6 +21,7 @@ use crate::config::error::Result;
 use crate::config::place::Place;
 use crate::config::source::{DEFAULT_NAME, RequiredSettings};
 use crate::config::values::{Choice, GroupPattern, Literal, Number, Size, Text, Time, text_values};
+use crate::format::NeededColumns;
 use crate::kafka::KafkaSettings;
 use crate::pipeline::{Order, OtherPipelines, Pipeline, Start, TopicSet, default_progress_topic};
 use crate::reader::{ConversionSettings, DataTopic, ErrorPolicy};
@@ -355,6 +356,10 @@ impl PipelineTable {
         check_withheld_columns(at, &conversion)?;
         conversion.shaping =
             resolve_shaping(at, &self.routes, self.timestamp.as_ref(), &conversion)?;
+        let inputs = conversion.shaping.inputs.iter().map(|input| &input.name);
+        let named = inputs.chain(&conversion.output.key).map(String::as_str);
+        Arc::make_mut(&mut conversion.unpacking).columns =
+            NeededColumns::new(&conversion.schema, named);
         Ok(conversion)
     }
 }

@@ -36,8 +36,22 @@ impl Snapshot {
 
     /// Fills `buffer`, unless the end comes first.
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, ReadError> {
+        self.read_with(buffer, offset, |buffer| self.file.fill_at(buffer, offset))
+    }
+
+    /// Like `read_at`, and nothing is fetched ahead.
+    pub(super) fn read_range(&self, buffer: &mut [u8], offset: u64) -> Result<usize, ReadError> {
+        self.read_with(buffer, offset, |buffer| self.file.fill_range(buffer, offset))
+    }
+
+    fn read_with(
+        &self,
+        buffer: &mut [u8],
+        offset: u64,
+        fill: impl FnOnce(&mut [u8]) -> io::Result<usize>,
+    ) -> Result<usize, ReadError> {
         let wanted = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
-        let count = self.file.fill_at(&mut buffer[..wanted], offset).map_err(|error| {
+        let count = fill(&mut buffer[..wanted]).map_err(|error| {
             match ErrorCause::of(&error) {
                 // No later attempt can succeed under this name.
                 ErrorCause::InvalidName => ReadError::Unreadable(error.to_string()),

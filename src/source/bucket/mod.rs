@@ -11,6 +11,7 @@ mod error;
 mod markers;
 mod object;
 mod page;
+mod rereads;
 mod transport;
 mod upload;
 mod version;

@@ -1,4 +1,5 @@
-//! One version of an object, fetched in ranges that run ahead of the reader.
+//! One version of an object, fetched in ranges that run ahead of the reader, or in the ones that it
+//! asks for.
 //!
 //! Each byte is fetched once. The head stays in memory, since every reading starts with a look at
 //! it, and what will be read again goes to a temporary file.
@@ -7,10 +8,8 @@
 //! it only grows.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -19,6 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::task::JoinHandle;
 
 use super::client::{BucketClient, RUNTIME, SMALL_FILE_BYTES, changed};
+use super::rereads::Rereads;
 use super::version::Version;
 use crate::record::ReadAt;
 use crate::source::{FileMeta, SourceFile, Writers};
@@ -30,6 +30,8 @@ const RANGE_BYTES: u64 = 8 << 20;
 const HEAD_BYTES: u64 = 64 << 10;
 /// A reading resumes at the start of a line that a comparison has already passed.
 const LOOK_BACK_BYTES: u64 = 64 << 10;
+/// A reader that goes backwards, as in the search for a zip's directory, gets this much at a time.
+const STEP_BACK_BYTES: u64 = 256 << 10;
 const MAX_RANGES_AHEAD: usize = 4;
 /// For all objects together. A range that a reader is waiting for needs no permit.
 static RANGES_AHEAD: Semaphore = Semaphore::const_new(8);
@@ -122,6 +124,31 @@ impl Object {
         head.get_or_insert_with(|| self.request(0..head_bytes(self.listed), None, None))
     }
 
+    fn expected_head(&self, head: &mut Option<Part>) -> io::Result<Option<Bytes>> {
+        let can_grow = !self.listed.capabilities.appears_whole;
+        can_grow.then(|| self.head(head).bytes().cloned()).transpose()
+    }
+
+    /// Like `read_held`, but it fetches no more than fits `buffer`.
+    fn read_range(&self, held: &mut Held, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let Held { head, window, rereads } = held;
+        if offset < head_bytes(self.listed) {
+            return self.head(head).read_at(buffer, offset);
+        }
+        if let Some(count) = rereads.read_at(buffer, offset)? {
+            return Ok(count);
+        }
+        if let Some(part) = window.iter_mut().find(|part| part.range.contains(&offset)) {
+            return part.read_at(buffer, offset);
+        }
+        let range = offset..offset + RANGE_BYTES.min(buffer.len() as u64);
+        let mut part = self.request(range, self.expected_head(head)?, None);
+        if rereads.keeps_all() {
+            rereads.keep(offset, part.bytes()?);
+        }
+        part.read_at(buffer, offset)
+    }
+
     fn read_held(&self, held: &mut Held, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let Held { head, window, rereads } = held;
         if offset < head_bytes(self.listed) {
@@ -131,19 +158,25 @@ impl Object {
             return Ok(count);
         }
         let end = |window: &VecDeque<Part>| window.back().map_or(offset, |last| last.range.end);
-        if window.front().is_some_and(|first| offset < first.range.start) || offset > end(window) {
+        let expected_head = self.expected_head(head)?;
+        let start = window.front().map_or(offset, |first| first.range.start);
+        if offset + LOOK_BACK_BYTES < start || offset > end(window) {
             window.clear();
+        } else if offset < start {
+            let before = start.saturating_sub(STEP_BACK_BYTES)..start;
+            window.truncate(MAX_RANGES_AHEAD);
+            window.push_front(self.request(before, expected_head.clone(), None));
         }
         while let Some(passed) =
             window.pop_front_if(|first| first.range.end + LOOK_BACK_BYTES <= offset)
         {
-            rereads.keep(&passed);
+            if let Content::Here(bytes) = &passed.content {
+                rereads.keep(passed.range.start, bytes);
+            }
         }
-        let can_grow = !self.listed.capabilities.appears_whole;
-        let expected_head = if can_grow { Some(self.head(head).bytes()?) } else { None };
         let request_from = |start: u64, permit| {
             let end = self.size().min((start + 1).next_multiple_of(RANGE_BYTES));
-            self.request(start..end, expected_head.cloned(), permit)
+            self.request(start..end, expected_head.clone(), permit)
         };
         let current = window.partition_point(|part| part.range.end <= offset);
         if current == window.len() {
@@ -169,13 +202,23 @@ impl ReadAt for Object {
         self.read_held(held, buffer, offset).inspect_err(|_| *held = Held::default())
     }
 
+    fn fill_range(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let wanted = self.size().saturating_sub(offset).min(buffer.len() as u64) as usize;
+        let (held, mut filled) = (&mut *self.held(), 0);
+        while filled < wanted {
+            filled += self
+                .read_range(held, &mut buffer[filled..wanted], offset + filled as u64)
+                .inspect_err(|_| *held = Held::default())?;
+        }
+        Ok(filled)
+    }
+
     fn expect_rereads(&self, from: u64) {
         self.held().rereads.expect(from);
     }
 
     fn expect_second_pass(&self) {
-        let rereads = &mut self.held().rereads;
-        (rereads.from, rereads.keeps_all) = (Some(0), true);
+        self.held().rereads.expect_all();
     }
 }
 
@@ -221,55 +264,5 @@ impl Drop for Content {
         if let Self::Coming { download, .. } = self {
             download.abort();
         }
-    }
-}
-
-/// Ranges that the window has passed, but that will be read again.
-#[derive(Default)]
-struct Rereads {
-    from: Option<u64>,
-    /// The part of the object that is in the file.
-    kept: Range<u64>,
-    file: Option<File>,
-    keeps_all: bool,
-    has_failed: bool,
-}
-
-impl Rereads {
-    fn expect(&mut self, from: u64) {
-        if self.keeps_all {
-            return;
-        }
-        self.from = Some(from);
-        if from >= self.kept.end {
-            self.kept = 0..0;
-        }
-    }
-
-    fn keep(&mut self, part: &Part) {
-        if let Content::Here(bytes) = &part.content
-            && self.from.is_some_and(|from| from < part.range.end)
-            && !self.has_failed
-            && let Err(error) = self.append(part.range.clone(), bytes)
-        {
-            tracing::warn!("an object is fetched twice, because TMPDIR has no room: {error}");
-            *self = Self { has_failed: true, ..Self::default() };
-        }
-    }
-
-    fn append(&mut self, range: Range<u64>, bytes: &[u8]) -> io::Result<()> {
-        let start = if self.kept.end == range.start { self.kept.start } else { range.start };
-        let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
-        file.write_all_at(bytes, range.start - start)?;
-        (self.file, self.kept) = (Some(file), start..range.end);
-        Ok(())
-    }
-
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<Option<usize>> {
-        let Some(file) = self.file.as_ref().filter(|_| self.kept.contains(&offset)) else {
-            return Ok(None);
-        };
-        let count = (self.kept.end - offset).min(buffer.len() as u64) as usize;
-        file.read_exact_at(&mut buffer[..count], offset - self.kept.start).map(|()| Some(count))
     }
 }

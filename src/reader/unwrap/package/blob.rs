@@ -84,6 +84,13 @@ impl ReadAt for Blob {
         }
     }
 
+    fn fill_range(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        match self.size.saturating_sub(offset).min(buffer.len() as u64) as usize {
+            0 => Ok(0),
+            wanted => self.bytes.fill_range(&mut buffer[..wanted], self.start + offset),
+        }
+    }
+
     fn expect_rereads(&self, from: u64) {
         self.bytes.expect_rereads(self.start + from);
     }

@@ -27,6 +27,8 @@ mod parquet;
 mod reader;
 mod stored;
 mod tar;
+#[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+mod values;
 mod walk;
 mod writer;
 mod xml;

@@ -43,17 +43,25 @@ impl StoredFile {
     pub fn take_error(&self) -> Option<ReadError> {
         self.error.lock().expect("no holder panics").take()
     }
+
+    fn read(&self, read: impl FnOnce(&Snapshot) -> Result<usize, ReadError>) -> io::Result<usize> {
+        if self.is_closed.load(Ordering::Relaxed) {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        read(&self.snapshot).map_err(|error| {
+            self.error.lock().expect("no holder panics").get_or_insert(error);
+            io::ErrorKind::BrokenPipe.into()
+        })
+    }
 }
 
 impl ReadAt for StoredFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        if self.is_closed.load(Ordering::Relaxed) {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        }
-        self.snapshot.read_at(buffer, offset).map_err(|error| {
-            self.error.lock().expect("no holder panics").get_or_insert(error);
-            io::ErrorKind::BrokenPipe.into()
-        })
+        self.read(|snapshot| snapshot.read_at(buffer, offset))
+    }
+
+    fn fill_range(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.read(|snapshot| snapshot.read_range(buffer, offset))
     }
 
     fn expect_rereads(&self, from: u64) {

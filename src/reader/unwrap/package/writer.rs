@@ -6,7 +6,7 @@ use std::sync::mpsc::SyncSender;
 use anyhow::{anyhow, ensure};
 
 use super::blob::Blob;
-use crate::format::{FormatType, MAX_FRAME_BYTES};
+use crate::format::{FormatType, MAX_FRAME_BYTES, write_row_fault};
 use crate::reader::ReadError;
 use crate::record::{MAX_NESTING, ReadAt};
 
@@ -95,6 +95,14 @@ impl<'a> RowWriter<'a> {
         self.out.push(b'\n');
         self.row_start = self.out.len();
         if self.out.len() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Ends a row that is to be a bad record. `reason` must not quote a value.
+    #[cold]
+    #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+    pub fn end_bad_row(&mut self, column: &str, reason: &str) -> anyhow::Result<()> {
+        write_row_fault(column, reason, &mut self.out);
+        self.end_row()
     }
 
     /// Sends the rows that have ended.
