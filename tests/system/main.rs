@@ -29,6 +29,8 @@ mod monitoring;
 mod moved_sources;
 mod outages;
 mod ownership;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod positions;
 mod producer;
 mod protection;
