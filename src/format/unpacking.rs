@@ -89,3 +89,28 @@ impl NeededColumns {
         (0..keys.len()).map(key).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_needed_column_keeps_the_name_that_it_has_among_all() {
+        let schema = Schema {
+            columns: vec![Column::named("id", None).into()],
+            extra_columns: ExtraColumns::Drop,
+            column_names: ColumnNames::SnakeCase,
+            ..Schema::default()
+        };
+        let written = ["ID", "Unit Price", "unit-price", "?"].map(String::from);
+        for (named, expected) in [
+            ("unit_price", "ID,Unit Price"),
+            ("other", "ID"),
+            ("unit_price_2", "ID,Unit Price,unit-price,?"),
+            ("column_4", "ID,Unit Price,unit-price,?"),
+        ] {
+            let keys = NeededColumns::new(&schema, [named].into_iter()).keys(&written);
+            assert_eq!(Vec::from_iter(keys.into_iter().flatten()).join(","), expected);
+        }
+    }
+}

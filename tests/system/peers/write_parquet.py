@@ -105,12 +105,10 @@ def layouts(folder: Path) -> None:
         )
     for version in ["v1", "v2"]:
         path = folder / f"duck-{version}.parquet"
-        duckdb.from_arrow(table).query(
-            "rows", f"copy rows to '{path}' (parquet_version {version})"
-        )
+        duckdb.from_arrow(table).query("rows", f"copy rows to '{path}' (parquet_version {version})")
 
 
-class Keys(encryption.KmsClient):  # type: ignore[misc]
+class Keys(encryption.KmsClient):
     def wrap_key(self, key: bytes, _: str) -> str:
         return key.hex()
 
