@@ -27,13 +27,25 @@ def kcat(file: Input, topic: Topic) -> Usage:
 
 
 def duckdb_to_json(file: Input) -> Command:
-    """The command that prints a CSV file as typed JSON Lines."""
-    script = """
+    """The command that prints a CSV or Parquet file as typed JSON Lines."""
+    table = "read_parquet(?)" if Path(file.source).suffix == ".parquet" else "read_csv(?)"
+    script = f"""
 import duckdb, sys
 duckdb.execute("SET enable_progress_bar = false")
 duckdb.execute(
-    "COPY (FROM read_csv(?)) TO '/dev/stdout' (FORMAT json, USE_TMP_FILE false)", sys.argv[1:]
+    "COPY (FROM {table}) TO '/dev/stdout' (FORMAT json, USE_TMP_FILE false)", sys.argv[1:]
 )"""
+    return [sys.executable, "-c", script, file.source]
+
+
+def calamine_to_json(file: Input) -> Command:
+    """The command that prints a workbook as JSON Lines."""
+    script = """
+import json, sys, python_calamine
+rows = python_calamine.CalamineWorkbook.from_path(sys.argv[1]).get_sheet_by_index(0).iter_rows()
+names = next(rows)
+encode = json.JSONEncoder(separators=(",", ":"), default=lambda time: time.isoformat()).encode
+sys.stdout.writelines(encode(dict(zip(names, row))) + "\\n" for row in rows)"""
     return [sys.executable, "-c", script, file.source]
 
 

@@ -141,6 +141,12 @@ _MEMBERS = (
 )
 JSON_LINES = Shape("narrow.jsonl", f"'{{' || {_joined(',', _MEMBERS)} || '}}'")
 JSON_ARRAY = Shape("array.json", JSON_LINES.line, head="[", separator=",", tail="]\n")
+XML = Shape(
+    "narrow.xml",
+    "'<row>' || " + _joined("", (f"'<{n}>' || {n} || '</{n}>'" for n in NAMES)) + " || '</row>'",
+    head='<?xml version="1.0"?>\n<rows>\n',
+    tail="</rows>\n",
+)
 
 _PLACES: dict[str, Settings] = {
     column.name: {"start": 1 + sum(c.width for c in COLUMNS[:index]), "width": column.width}

@@ -7,7 +7,9 @@ from . import (
     dlq,
     failover,
     files,
+    formats,
     history,
+    large,
     latency,
     limits,
     main,
@@ -29,6 +31,8 @@ SCENARIOS = {
     "rotation": rotation,
     "limits": limits,
     "preview": preview,
+    "formats": formats,
+    "large": large,
     "bucket": bucket,
     "dlq": dlq,
     "deliveries": deliveries,
@@ -46,4 +50,14 @@ SCENARIOS = {
 # These run once for all binaries. The others run once for each binary.
 RUN_ONCE = {"main", "delay", "proxy", "partitions", "replicas", "failover"}
 # `--only` chooses among the cases of these.
-WITH_CASES = ["main", "latency", "deliveries", "delay", "partitions", "replicas", "failover"]
+WITH_CASES = [
+    "main",
+    "latency",
+    "formats",
+    "large",
+    "deliveries",
+    "delay",
+    "partitions",
+    "replicas",
+    "failover",
+]
