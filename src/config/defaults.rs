@@ -6,6 +6,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::error::Result;
 use super::place::{Node, Place, written_text};
+use crate::schema::match_names;
 
 /// The key in which a pipeline lists the defaults that it does without.
 const IGNORE_KEY: &str = "ignore_defaults";
@@ -29,7 +30,8 @@ pub fn apply<'a>(defaults: &Node<'a>, pipeline: &mut Node<'a>) {
     merge(defaults, own);
 }
 
-/// Fails if a pipeline ignores a key that has no default, which is most likely misspelt.
+/// Fails if a pipeline ignores a key that has no default, which is most likely misspelt, or if
+/// it loses a protected column.
 pub fn check(defaults: &Place, pipelines: &Place) -> Result<()> {
     defaults.allow(IGNORE_KEY, false, "this belongs in a pipeline's own table")?;
     for (_, pipeline) in pipelines.entries() {
@@ -40,8 +42,28 @@ pub fn check(defaults: &Place, pipelines: &Place) -> Result<()> {
                 return Err(item.error("[defaults] does not set this key; correct or remove it"));
             }
         }
+        check_protection(defaults, &pipeline)?;
     }
     Ok(())
+}
+
+/// A pipeline's own `columns` replaces the default list, and must not end a protection unnoticed.
+fn check_protection(defaults: &Place, pipeline: &Place) -> Result<()> {
+    let text = |at: Place| at.value.and_then(written_text);
+    if pipeline.key(IGNORE_KEY).items().filter_map(text).any(|key| key == "columns") {
+        return Ok(());
+    }
+    let (own, defaults) = (pipeline.key("columns"), defaults.key("columns"));
+    let name = |column: Place| text(column.key("name"));
+    let names = Vec::from_iter(own.items().filter_map(name));
+    let mut protected = defaults.items().filter(|column| column.has("protect")).filter_map(name);
+    match protected.find(|name| match_names([name.as_str()], &names)[0].is_none()) {
+        Some(name) => Err(own.error(format!(
+            "this replaces the columns of [defaults], which protect {name}; declare {name} here \
+             too, or set {IGNORE_KEY} = [\"columns\"]"
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn ignored_keys(pipeline: &DeTable) -> Vec<String> {

@@ -84,6 +84,16 @@ pub enum Guess {
          dates that could be read both ways are dead letters; declare the column's format", quote(.0)
     )]
     MixedDates(String),
+    #[error(
+        "column {} is null or has its default in every record, because the file lacks it; if the \
+         file has it under another name, add that to the column's from", quote(.0)
+    )]
+    MissingColumn(String),
+    #[error(
+        "output.headers sends tailsift's own {0}, and not the file's column of that name; declare \
+         the column to send it, or write \"@{0}\" to keep this"
+    )]
+    MetadataHeader(String),
     #[error("path_pattern does not match the path, so its columns are null")]
     PathPattern,
     #[error("column {} is read as {kind}: {reason}", quote(.column))]

@@ -27,6 +27,7 @@ pub use decoder::{Decoder, RowKind};
 pub use detect::{Detected, Head, detect, names_format};
 pub use dialect::{Dialect, Table};
 pub use formats::json::check_json_object;
+pub use formats::protected_header::check_later_header;
 pub use formats::{FormatType, Shape};
 pub use frame::{Frame, FrameKind, Framer, Input, MAX_FRAME_BYTES};
 pub use guess::Guess;

@@ -18,6 +18,8 @@ pub const fn room_within(topic_bytes: usize) -> usize {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TopicPurpose {
     Records,
+    /// A new one is compacted if the data topic is.
+    Route,
     DeadLetters,
     /// The consumer group hands out one partition for each lane.
     Progress {

@@ -11,7 +11,7 @@ use crate::record::{
     Batch, DeadLetterMessage, Destination, Fault, FaultKind, Message, Origin, RecordLocation, Span,
     is_default,
 };
-use crate::schema::ProtectKey;
+use crate::schema::{ProtectKey, SealedWith};
 
 /// The first byte of a sealed record says whether the rest is text.
 const TEXT: u8 = b't';
@@ -40,6 +40,9 @@ pub struct StoredLetter<'a, Kind: Clone> {
     pub line: u64,
     pub offset: u64,
     pub length: u64,
+    /// For a whole file: that of the content which `accept` has judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<String>,
     #[serde(borrow)]
     pub time: Cow<'a, str>,
     pub kind: Kind,
@@ -72,18 +75,21 @@ impl<Kind: Clone> StoredLetter<'_, Kind> {
         std::iter::once((&*self.message, self.span)).chain(others)
     }
 
-    /// Puts a sealed record in the clear.
-    pub fn unseal(&mut self, key: Option<&ProtectKey>) -> Result<(), WrongKey> {
-        let Some(sealed) = self.record_sealed.take() else { return Ok(()) };
+    /// Puts the record of a sealed letter in the clear.
+    pub fn unseal(&mut self, key: Option<&ProtectKey>) -> Result<SealedWith, WrongKey> {
+        let sealed = self.record_sealed.take().unwrap_or_default();
         let sealed = BASE64_STANDARD.decode(sealed).unwrap_or_default();
-        match key.and_then(|key| key.open(&self.id, &sealed)).as_deref() {
-            Some([TEXT, text @ ..]) => {
+        let wrong_key = || WrongKey(self.id.to_string());
+        let (content, sealed_with) =
+            key.and_then(|key| key.open(&self.id, &sealed)).ok_or_else(wrong_key)?;
+        match &content[..] {
+            [TEXT, text @ ..] => {
                 self.record = Some(String::from_utf8_lossy(text).into_owned().into())
             }
-            Some([BYTES, bytes @ ..]) => self.record_base64 = Some(BASE64_STANDARD.encode(bytes)),
-            _ => return Err(WrongKey(self.id.to_string())),
+            [BYTES, bytes @ ..] => self.record_base64 = Some(BASE64_STANDARD.encode(bytes)),
+            _ => return Err(wrong_key()),
         }
-        Ok(())
+        Ok(sealed_with)
     }
 }
 
@@ -101,6 +107,8 @@ pub struct BadRecord<'a> {
     pub location: RecordLocation,
     /// In the file. It is more than `raw` holds if the record was too large to keep.
     pub length: u64,
+    /// That of a whole file which `accept` has judged.
+    pub checksum: Option<u64>,
     pub raw: &'a [u8],
     /// Nothing if `raw` does not decode.
     pub text: Option<&'a str>,
@@ -136,6 +144,7 @@ impl DeadLetterWriter {
             line: bad.location.line,
             offset: bad.location.offset,
             length: bad.length,
+            checksum: bad.checksum.map(|checksum| format!("{checksum:016x}")),
             time: Cow::Borrowed(&batch.time),
             kind: fault.kind,
             column: fault.column.clone(),

@@ -7,7 +7,7 @@ use anyhow::bail;
 use itertools::Itertools;
 
 use super::Pipeline;
-use super::preflight::CheckResult;
+use super::preflight::{CheckResult, Report};
 use crate::reader::{ReadRequest, Reader, ReaderContext, Snapshot, ThreadPool};
 use crate::record::Origin;
 use crate::schema::ExtraColumns;
@@ -17,17 +17,65 @@ use crate::text::{count, quote, suggest};
 const MAX_LISTED_FILES: usize = 1000;
 const MAX_READ_FILES: usize = 20;
 
-/// Nothing unless a condition, a template, `timestamp`, `output.headers` or `protect` names a column.
-pub fn check(pipeline: &Pipeline, source: &dyn Source) -> Option<CheckResult> {
+/// Looks for the columns that a condition, a template, `timestamp`, `output.headers`, `protect` or
+/// `drop` names.
+pub fn check(pipeline: &Pipeline, source: &dyn Source, report: &mut dyn Report) {
     let (schema, inputs) = (&pipeline.conversion.schema, &pipeline.conversion.shaping.inputs);
     let protected = schema.columns.iter().filter(|column| column.protect.is_some());
     let wanted = inputs.iter().map(|input| (&*input.name, input.setting));
     let wanted = Vec::from_iter(wanted.chain(protected.map(|column| (&*column.name, "protect"))));
-    (!wanted.is_empty()).then(|| find(pipeline, source, &wanted))
+    let dropped = Vec::from_iter(schema.columns.iter().filter(|column| column.drop));
+    if wanted.is_empty() && dropped.is_empty() {
+        return;
+    }
+    let files = newest_columns(pipeline, source);
+    for column in
+        dropped.iter().filter(|column| wanted.iter().all(|(name, _)| **name != *column.name))
+    {
+        if let Some(warning) =
+            files.as_ref().ok().and_then(|files| lack(files, &column.name, "drop"))
+        {
+            report.warn("columns".into(), warning);
+        }
+    }
+    if !wanted.is_empty() {
+        report.add("columns".into(), files.and_then(|files| find(&files, &wanted)));
+    }
 }
 
 /// `wanted` has the name of each column, and the setting that names it.
-fn find(pipeline: &Pipeline, source: &dyn Source, wanted: &[(&str, &str)]) -> CheckResult {
+fn find(files: &[Vec<Arc<str>>], wanted: &[(&str, &str)]) -> CheckResult {
+    if let Some(error) = wanted.iter().find_map(|(name, setting)| lack(files, name, setting)) {
+        bail!(error);
+    }
+    Ok(match files.len() {
+        0 => "there is no record yet to look for them in".into(),
+        files => {
+            format!("all that the settings name are in the {}", count(files as u64, "newest file"))
+        }
+    })
+}
+
+/// What to say if there are files, and none of them has the column.
+fn lack(files: &[Vec<Arc<str>>], name: &str, setting: &str) -> Option<String> {
+    let (found, lowered) = (files.iter().flatten().map(|name| &**name), name.to_lowercase());
+    if files.is_empty() || found.clone().any(|other| other.to_lowercase() == lowered) {
+        return None;
+    }
+    let is_nested = |(outer, _)| found.clone().contains(&outer);
+    let hint = match name.split_once('.').is_some_and(is_nested) {
+        true => "in JSON, only top-level keys are columns".into(),
+        false => suggest(name, &Vec::from_iter(found.unique())),
+    };
+    let newest = count(files.len() as u64, "newest file");
+    Some(format!(
+        "{setting} names the column {}, which is not in the {newest}; {hint}",
+        quote(name)
+    ))
+}
+
+/// The columns of each of the newest files that has a record.
+fn newest_columns(pipeline: &Pipeline, source: &dyn Source) -> anyhow::Result<Vec<Vec<Arc<str>>>> {
     // A file that lacks a column is to show its others, and not to fail.
     let mut conversion = pipeline.conversion_for([]);
     conversion.forget_messages();
@@ -48,21 +96,8 @@ fn find(pipeline: &Pipeline, source: &dyn Source, wanted: &[(&str, &str)]) -> Ch
         Some(failure) if files.is_empty() => {
             bail!("no file can be read to look for them; {failure}")
         }
-        _ if files.is_empty() => return Ok("there is no record yet to look for them in".into()),
-        _ => {}
+        _ => Ok(files),
     }
-    let found = Vec::from_iter(files.iter().flatten().map(|name| &**name).unique());
-    let newest = count(files.len() as u64, "newest file");
-    for (name, setting) in wanted {
-        if !found.iter().any(|other| other.to_lowercase() == name.to_lowercase()) {
-            bail!(
-                "{setting} names the column {}, which is not in the {newest}; {}",
-                quote(name),
-                suggest(name, &found)
-            );
-        }
-    }
-    Ok(format!("all that the settings name are in the {newest}"))
 }
 
 fn columns_of(

@@ -10,11 +10,13 @@ use crate::kafka::{
 };
 use crate::pipeline::startup::{first_run, scope};
 use crate::progress::{Owner, ProgressState, Scope};
+use crate::schema::ProtectKey;
 use crate::source::{ErrorCause, Source};
 use crate::text::count;
 
 /// A large source is judged by its first files.
 const MAX_FILES: usize = 1000;
+const KEEPS_DELETED: &str = "a tombstone will not remove the earlier records of its key";
 
 /// The result of one check: what was found, or what is wrong.
 pub type CheckResult = anyhow::Result<String>;
@@ -83,17 +85,36 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn
             report.add(name, check_schema(pipeline, registry, topic));
         }
     }
+    protect_key(pipeline, report);
     let name = format!("source {}", pipeline.location.address);
     let source = match source {
         Ok(source) => source,
         Err(error) => return report.add(name, Err(error)),
     };
     report.add(name.clone(), files(pipeline, &*source));
-    if let Some(result) = named_columns::check(pipeline, &*source) {
-        report.add("columns".into(), result);
-    }
+    named_columns::check(pipeline, &*source, report);
     if let Some(warning) = source.listing_warning() {
         report.warn(name, warning);
+    }
+}
+
+fn protect_key(pipeline: &Pipeline, report: &mut dyn Report) {
+    let conversion = &pipeline.conversion;
+    let Some(key) = conversion.schema.protection() else { return };
+    let mut warn = |warning| report.warn("protect_key".into(), warning);
+    if key.is_short {
+        warn(format!(
+            "it has fewer than {} bytes, so it could be guessed; make one with `openssl rand -hex 32`",
+            ProtectKey::MIN_ADVISED_BYTES
+        ));
+    }
+    if key.has_previous() && conversion.hashes_key() && conversion.shaping.tombstone_when.is_some()
+    {
+        warn(
+            "it has changed and key is hashed, so tombstones do not delete the records under an \
+             earlier hash; send the files again to a new topic"
+                .into(),
+        );
     }
 }
 
@@ -111,17 +132,32 @@ fn topic(
     let adds_partitions = is_progress && may_create;
     let purpose =
         if adds_partitions { TopicPurpose::Progress { lanes: 1 } } else { wanted.purpose };
+    let is_for_records = pipeline.topics.for_records().any(|topic| **topic == *name);
+    let gets_tombstones = is_for_records && pipeline.conversion.shaping.tombstone_when.is_some();
     let Some(found) = cluster.find(TopicSpec { purpose, ..wanted })? else {
         anyhow::ensure!(may_create, "it does not exist, and kafka.create_topics is false");
         cluster.check_creation(&wanted).context("it does not exist, and cannot be created")?;
+        if gets_tombstones
+            && !cluster.find(pipeline.wanted_topics().data)?.is_some_and(|data| data.is_compacted)
+        {
+            risks.push(format!(
+                "unless the brokers compact new topics, {KEEPS_DELETED}; create it with \
+                 cleanup.policy=compact"
+            ));
+        }
         return Ok("it will be created".into());
     };
     let operations = [Operation::Write(name), Operation::Read(name)];
     let acls = acls(cluster, &operations[..if is_progress { 2 } else { 1 }])?;
     if is_progress {
         pipeline.progress_log().read(state, ReadUntil::Everything)?;
-    } else if pipeline.topics.for_records().any(|topic| **topic == *name) {
+    } else if is_for_records {
         check_compaction(pipeline, &found)?;
+        if gets_tombstones && !found.is_compacted {
+            risks.push(format!(
+                "it is not compacted, so {KEEPS_DELETED}; set cleanup.policy=compact"
+            ));
+        }
         if found.replaces_times && pipeline.conversion.shaping.timestamp.is_some() {
             risks.push(
                 "it has message.timestamp.type=LogAppendTime, so timestamp has no effect".into(),

@@ -255,7 +255,7 @@ impl Pipeline {
         let wanted = |name, purpose| TopicSpec { name, purpose, data_topic: data };
         TopicSet {
             data: wanted(data, TopicPurpose::Records),
-            routed: routed.iter().map(|name| wanted(name, TopicPurpose::Records)).collect(),
+            routed: routed.iter().map(|name| wanted(name, TopicPurpose::Route)).collect(),
             dead_letters: wanted(dead_letters, TopicPurpose::DeadLetters),
             progress: wanted(progress, TopicPurpose::Progress { lanes: self.lanes }),
             history: history

@@ -71,14 +71,20 @@ impl ReaderContext {
     }
 
     /// The dead letter for a file that is not read beyond `bookmark`. It is not a record, so
-    /// it has no counts.
-    pub fn file_letter(&self, origin: Arc<Origin>, bookmark: &Bookmark, fault: Fault) -> Batch {
+    /// it has no counts. `checksum` is that of the content which `accept` has judged.
+    pub fn file_letter(
+        &self,
+        origin: Arc<Origin>,
+        bookmark: &Bookmark,
+        checksum: Option<u64>,
+        fault: Fault,
+    ) -> Batch {
         let mut batch = Batch::new(origin.clone());
         let location =
             RecordLocation { offset: bookmark.fingerprint.length, line: bookmark.cursor.lines + 1 };
         let faults = &[fault];
         let max_bytes = self.conversion.limits.dead_letter_bytes;
-        let bad = BadRecord { location, length: 0, raw: &[], text: Some(""), faults };
+        let bad = BadRecord { location, length: 0, checksum, raw: &[], text: Some(""), faults };
         DeadLetterWriter { origin, context: None, max_bytes, key: None }.add(bad, &mut batch);
         batch
     }

@@ -429,7 +429,8 @@ impl<'a> Converter<'a> {
             _ if self.only_checks => {}
             _ => {
                 let (raw, text) = (record.raw, record.text.as_deref());
-                let bad = BadRecord { location, length, raw, text, faults: &faults };
+                let bad =
+                    BadRecord { location, length, checksum: None, raw, text, faults: &faults };
                 self.plan.dead_letters.add(bad, batch);
             }
         }

@@ -166,7 +166,10 @@ impl<'a> Reader<'a> {
         self.cutter_and_plan =
             plan.transpose()?.map(|plan| (context.cutter(&plan), Arc::new(plan)));
         if !is_new || self.cutter_and_plan.is_none() {
-            return Ok(());
+            // The earlier reads of a growing file may have had no valid record to search.
+            let counts = self.request.bookmark.counts;
+            let is_unsearched = counts.published + counts.filtered == 0;
+            return if is_unsearched { self.find_protected_keys() } else { Ok(()) };
         }
         let path = &self.origin.path;
         if context.conversion.path_pattern.as_ref().is_some_and(|pattern| !pattern.is_match(path)) {
@@ -430,6 +433,10 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         self.context.check_size(&layout)?;
+        if guess == Some(Guess::NewHeader) {
+            format::check_later_header(&plan.layout, &layout, &plan.conversion.schema)
+                .map_err(|reason| ReadError::Unreadable(reason.into()))?;
+        }
         guess.iter().for_each(|guess| self.context.guesses.report(&self.origin.path, guess));
         *plan = Arc::new(self.context.plan(&layout, &self.origin)?);
         self.request.layout = Some(Arc::new(layout));
@@ -476,6 +483,9 @@ impl<'a> Reader<'a> {
                 Some(binding) => binding.header.clone(),
                 None => columns_in(plan, block).map(Arc::new),
             };
+            for doubt in plan.doubts(batch.columns.as_deref()) {
+                self.context.guesses.report(&self.origin.path, &doubt);
+            }
             self.has_new_columns = batch.columns.is_none() && plan.binding.is_none();
         }
         // A file whose end is written again resumes at its last record, but the layout would not go

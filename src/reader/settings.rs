@@ -10,7 +10,7 @@ use super::shaping::{HeaderSource, Shaping};
 use crate::format::{Format, FormatType, Layout, Shape, Unpacking};
 use crate::output::{AvroDecoder, Output, OutputSchema, OutputType, PolicyEffects};
 use crate::record::{FaultKind, MetadataField, Origin};
-use crate::schema::{Column, ExtraColumns, Schema, match_names};
+use crate::schema::{Column, ExtraColumns, Protection, Schema, match_names};
 
 /// A little under 1 MiB.
 pub(super) const DEFAULT_MESSAGE_BYTES: usize = 1_043_186;
@@ -72,6 +72,12 @@ impl ConversionSettings {
         let groups =
             Vec::from_iter(self.path_pattern.iter().flat_map(Regex::capture_names).flatten());
         match_names(column.names_in_file(), &groups).iter().any(Option::is_some)
+    }
+
+    /// Whether a message's key depends on `protect_key`.
+    pub fn hashes_key(&self) -> bool {
+        let mut columns = self.output.key.iter().filter_map(|name| self.schema.position(name));
+        columns.any(|index| self.schema.columns[index].protect == Some(Protection::Hash))
     }
 
     /// Whether good records need their line number, which is not free to count.

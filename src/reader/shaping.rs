@@ -15,6 +15,8 @@ pub struct Shaping {
     pub routes: Vec<Route>,
     pub timestamp: Option<InputIndex>,
     pub headers: Vec<(String, HeaderSource)>,
+    /// The metadata that `headers` names without `@`. A file may have columns of these names.
+    pub bare_metadata: Vec<String>,
 }
 
 /// An index into `Shaping::inputs`. A binding maps it to a slot.

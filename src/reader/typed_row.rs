@@ -109,10 +109,27 @@ impl<'a> TypedRow<'a> {
         value.text().and_then(protect).map_or(Value::Null, Value::Text)
     }
 
-    /// Whether the column at `index` has lost its value to a fault.
+    /// Whether the column at `index`, or one that it is computed from, has lost its value to a fault.
     #[inline]
     pub fn is_faulty(&self, index: usize) -> bool {
-        self.faults.policy_in(index).is_some_and(|policy| policy != ErrorPolicy::Warn)
+        let has_lost_value =
+            |slot| self.faults.policy_in(slot).is_some_and(|policy| policy != ErrorPolicy::Warn);
+        !self.faults.is_empty() && self.with_sources(&[index]).into_iter().any(has_lost_value)
+    }
+
+    /// Forgets the faults of all columns but the key's, and those that it is computed from.
+    #[inline]
+    pub fn keep_faults_of_key(&mut self) {
+        if !self.faults.is_empty() {
+            let kept = self.with_sources(&self.decoded.binding.key);
+            self.faults.retain(&kept);
+        }
+    }
+
+    #[cold]
+    fn with_sources(&self, slots: &[usize]) -> Vec<usize> {
+        let DecodedRow { plan, binding, .. } = self.decoded;
+        binding.with_sources(&plan.conversion.shaping, slots.iter().copied())
     }
 
     #[cold]

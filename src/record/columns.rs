@@ -28,6 +28,25 @@ pub struct ColumnChange {
     pub removed: Vec<String>,
     /// From each removed name to the added one that stands in its place.
     pub renamed: BTreeMap<String, String>,
+    /// Names have been left out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub truncated: bool,
+}
+
+impl ColumnChange {
+    /// This change, with no more names than fit into `max_bytes` of JSON.
+    pub fn shortened(&self, max_bytes: usize) -> Self {
+        let mut short = self.clone();
+        let mut kept = self.added.len().max(self.removed.len()).max(self.renamed.len());
+        while kept > 0 && serde_json::to_vec(&short).is_ok_and(|json| json.len() > max_bytes) {
+            kept /= 2;
+            short.added.truncate(kept);
+            short.removed.truncate(kept);
+            short.renamed = short.renamed.into_iter().take(kept).collect();
+            short.truncated = true;
+        }
+        short
+    }
 }
 
 impl FileColumns {
@@ -35,7 +54,7 @@ impl FileColumns {
         self.all().map(String::len).sum()
     }
 
-    fn all(&self) -> impl Iterator<Item = &String> {
+    pub fn all(&self) -> impl Iterator<Item = &String> {
         self.names.iter().chain(&self.optional)
     }
 
@@ -49,7 +68,7 @@ impl FileColumns {
         let mut change = ColumnChange {
             added: next.all().filter(&is_new).cloned().collect(),
             removed: self.names.iter().filter(&is_gone).cloned().collect(),
-            renamed: BTreeMap::new(),
+            ..ColumnChange::default()
         };
         let pairs = self.names.iter().zip(&next.names);
         let pairs = pairs.filter(|(old, new)| is_gone(old) && is_new(new));

@@ -22,7 +22,7 @@ pub use column::{Column, ParseBuffers, TypeMismatch};
 pub use infer::{ColumnProfile, Inferred, TypeChoice};
 pub use names::{ColumnNames, match_names};
 pub use number::{Decimal, Notation, NotationSource};
-pub use protection::{ProtectKey, Protection};
+pub use protection::{ProtectKey, Protection, SealedWith};
 pub use rules::ColumnRules;
 pub use spelling::Spelling;
 pub use summary::ValueSummary;

@@ -24,7 +24,7 @@ impl ValueTest {
         self.rules.required && !others.any() && self.not.is_none()
     }
 
-    /// Fails with the expected type for a value that cannot be compared with `min` or `max`.
+    /// Fails with the expected type for a value that cannot be compared with `min`, `max` or a boolean.
     #[inline]
     pub fn holds(
         &self,
@@ -59,6 +59,8 @@ impl ValueTest {
             None => value,
             Some(kind) => match read_as(value, kind, syntax, buffers) {
                 Ok(value) => value,
+                // An unknown word for true must not pass for false.
+                Err(_) if kind == Type::Boolean => return Err(kind),
                 Err(_) if self.rules.min.is_some() || self.rules.max.is_some() => return Err(kind),
                 Err(_) => return Ok(false),
             },

@@ -347,3 +347,49 @@ fn the_schema_follows_dropped_added_and_protected_columns() {
     assert!(table.contains("`card` STRING") && table.contains("`n` INT64"), "{table}");
     assert!(!table.contains("`op`") && !table.contains("ssn"), "{table}");
 }
+
+#[test]
+fn a_computed_column_has_the_faults_of_its_inputs() {
+    let columns = "columns=[{name='n',type='integer',max=9},{name='part',value='{n}'},\
+                   {name='ref',value='x-{part}'}]";
+    for settings in [
+        ["key=id", "tombstone_when={ref={not='x-5'}}"],
+        ["key=id", "skip_when={ref=['','x-10']}"],
+        ["key=['id','ref']", "tombstone_when={op='D'}"],
+    ] {
+        preview_csv("id,n,op\n1,oops,D\n2,10,D\n", &[columns, settings[0], settings[1]])
+            .publishes(&[])
+            .refuses(&[(2, "type_mismatch"), (3, "rule_violation")]);
+    }
+}
+
+#[test]
+fn a_file_fails_without_the_column_that_tells_its_deletions() {
+    let run = |columns, condition| preview_csv("id,n\n1,2\n", &[columns, condition, "key=id"]);
+    let reason = "op: tombstone_when needs this column";
+    run("columns=[{name='op'}]", "tombstone_when={op='D'}").fails(reason);
+    run("columns=[{name='op'},{name='a',value='{op}'}]", "tombstone_when={a='D'}").fails(reason);
+    run("columns=[{name='op',default='U'}]", "tombstone_when={op='D'}")
+        .gives(&[r#"{"op":"U","id":1,"n":2}"#]);
+}
+
+#[test]
+fn a_word_that_is_no_boolean_does_not_pass_for_false() {
+    preview_csv("id,is_test\n1,WAHR\n2,no\n3,\n4,yes\n", &["skip_when={is_test=true}"])
+        .publishes(&[r#"{"id":2,"is_test":"no"}"#, r#"{"id":3,"is_test":null}"#])
+        .refuses(&[(2, "type_mismatch")]);
+}
+
+#[test]
+fn a_name_that_may_not_mean_what_was_meant_is_reported() {
+    let (csv, missing) = ("id,n\n1,2\n", "column \"op\" is null");
+    preview_csv(csv, &["columns=[{name='op',drop=true}]"]).logs(missing);
+    preview_csv(csv, &["columns=[{name='op'}]", "skip_when={op='T'}"]).logs(missing);
+    for (name, content) in [("a.csv", csv), ("a.jsonl", "{\"ID\":1}\n")] {
+        preview(name, content, &["output.headers={a='id'}"]).logs("sends tailsift's own id");
+        assert!(!preview(name, content, &["output.headers={a='@id'}"]).stderr.contains("own id"));
+    }
+    preview_csv(csv, &["key=id", "tombstone_when={meta.op='D'}"])
+        .exits(2)
+        .logs("only top-level keys");
+}

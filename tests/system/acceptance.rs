@@ -76,6 +76,19 @@ fn a_rejected_file_publishes_nothing_and_is_judged_again_when_it_or_the_settings
 }
 
 #[test]
+fn other_content_that_is_rejected_for_the_same_reason_has_its_own_open_letter() {
+    let pipeline = Pipeline::with("accept.min_records = 5");
+    for ids in [1..2, 2..3] {
+        pipeline.write("a.csv", csv(ids));
+        pipeline.tailsift(&["run", "--once"]).exited_with(1);
+        assert_eq!(pipeline.tailsift(&["dlq", "stats", "--json"]).success().json()["total"], 1);
+        pipeline.tailsift(&["dlq", "dismiss"]).success();
+    }
+    let letters = pipeline.dead_letters();
+    assert_eq!(letters[0]["id"], letters[1]["id"]);
+}
+
+#[test]
 fn a_growing_file_is_not_read_and_a_wrong_trailer_rejects_it() {
     let pipeline = Pipeline::with("accept = {}\nformat.trailer = '^END,(?<count>\\d+)$'");
     let mut writer = open_to_append(&pipeline.path("open.csv"));

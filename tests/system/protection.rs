@@ -231,3 +231,39 @@ fn a_sealed_letter_is_listed_corrected_and_replayed_only_with_its_key() {
     let records = Vec::from_iter(pipeline.records().iter().map(Value::to_string));
     assert_eq!(records, [r#"{"card":"0001","n":"one"}"#, r#"{"card":"0002","n":"two"}"#]);
 }
+
+#[test]
+fn a_sealed_letter_is_not_replayed_in_the_clear_or_under_another_hash() {
+    let columns =
+        "columns = [{ name = 'email', protect = 'hash' }, { name = 'n', type = 'integer' }]";
+    let pipeline = Pipeline::with(&format!(
+        "protect_key = 'first'\nkey = 'email'\ntombstone_when.op = 'D'\n{columns}"
+    ));
+    pipeline.write("a.csv", "email,op,n\nal@example.com,U,x\nal@example.com,D,\n");
+    pipeline.run_once();
+    let replay = pipeline.tailsift(&["dlq", "replay", "--set", "columns=[{name='n'}]"]);
+    assert!(replay.exited_with(1).stderr.contains("these settings protect no column"));
+
+    pipeline.set(&columns.replace("integer", "string"));
+    pipeline.set("protect_key = 'second'\nprevious_protect_keys = ['first']");
+    let report = pipeline.tailsift(&["dlq", "replay", "--json"]).success().json();
+    assert_eq!([&report["replayed"], &report["superseded"]], [0, 1]);
+    let report = pipeline.tailsift(&["check"]).success().stdout;
+    for warning in ["fewer than 16 bytes", "under an earlier hash"] {
+        assert!(report.contains(warning), "{report}");
+    }
+}
+
+#[test]
+fn json_that_begins_without_a_valid_record_is_still_searched_for_its_protected_keys() {
+    let pipeline = Pipeline::with(&format!(
+        "protect_key = '{KEY}'\nsettle = '1h'\nformat.type = 'jsonl'\n\
+         columns = [{{ name = 'email', protect = 'hash' }}]"
+    ));
+    pipeline.write("a.jsonl", "{\"id\":\n");
+    let _daemon = pipeline.start();
+    pipeline.await_dead_letters(1);
+    pipeline.append("a.jsonl", format!("{{\"mail\":\"{MARKER}\"}}\n"));
+    pipeline.await_state("a.jsonl", "failed");
+    assert_eq!(pipeline.records().len(), 0);
+}

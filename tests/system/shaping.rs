@@ -274,3 +274,59 @@ fn a_change_of_columns_is_reported_once_even_across_restarts() {
     );
     assert_eq!(logged, 3);
 }
+
+#[test]
+fn a_replay_brings_no_deleted_key_back() {
+    for (timestamp, settings) in [("timestamp = 'at'", &COMPACT[..]), ("", &[])] {
+        let pipeline = Pipeline::with(&format!(
+            "key = 'id'\ntombstone_when.op = 'D'\ncolumns = [{{ name = 'n', type = 'integer' }}]\n{timestamp}"
+        ));
+        pipeline.kafka.create_topic(&pipeline.topic, 1, settings);
+        let [earlier, later] = [2, 1].map(hours_ago);
+        let rows = format!("gone,U,{later},x\nkept,U,{later},x\ngone,D,{earlier},\n");
+        pipeline.write("a.csv", format!("id,op,at,n\n{rows}"));
+        pipeline.run_once();
+        pipeline.set("columns = [{ name = 'n' }]");
+        let report = pipeline.tailsift(&["dlq", "replay", "--json"]).success().json();
+        assert_eq!([&report["replayed"], &report["superseded"]], [1, 1], "{timestamp}");
+        let messages = pipeline.kafka.read(&pipeline.topic);
+        assert_eq!(Vec::from_iter(messages.iter().map(key_of)), ["gone", "kept"]);
+    }
+}
+
+#[test]
+fn a_new_route_is_compacted_like_the_topic_and_check_warns_of_one_that_is_not() {
+    for (settings, policy) in [(&COMPACT[..], "compact"), (&[], "delete")] {
+        let pipeline = Pipeline::with(
+            "key = 'id'\ntombstone_when.op = 'D'\ncolumns = [{ name = 'nite', drop = true }]",
+        );
+        let eu = route_eu(&pipeline);
+        pipeline.kafka.create_topic(&pipeline.topic, 1, settings);
+        pipeline.write("a.csv", "id,area,op,note\n1,eu,U,x\n");
+        let report = pipeline.tailsift(&["check"]).success().stdout;
+        let warnings = report.matches("a tombstone will not remove").count();
+        assert_eq!(warnings, if settings.is_empty() { 2 } else { 0 }, "{report}");
+        assert!(report.contains("drop names the column \"nite\""), "{report}");
+        pipeline.run_once();
+        assert_eq!(pipeline.kafka.topic_setting(&eu, "cleanup.policy"), policy);
+    }
+}
+
+#[test]
+fn many_names_stall_no_pipeline_with_small_topics() {
+    let pipeline = Pipeline::with("file_order = 'name'");
+    let events = format!("{}-events", pipeline.topic);
+    pipeline.set(&format!("events_topic = '{events}'"));
+    let limits = [COMPACT[0], ("max.message.bytes", "10000")];
+    pipeline.kafka.create_topic(&pipeline.progress_topic(), 1, &limits);
+    pipeline.kafka.create_topic(&events, 1, &[("max.message.bytes", "2000")]);
+    let mut rng = seeded_rng();
+    for (name, keys) in [("a.jsonl", 1), ("b.jsonl", 100), ("c.jsonl", 1000)] {
+        let members = (0..keys).map(|_| (format!("{:032x}", rng.u128(..)), json!(1)));
+        pipeline.write(name, format!("{}\n", Value::from_iter(members)));
+    }
+    assert_eq!(pipeline.run_once()["published"], 3);
+    let events = pipeline.kafka.read_json(&events);
+    let changes = events.iter().filter(|event| event["event"] == "schema_changed");
+    assert_eq!(Vec::from_iter(changes.map(|event| &event["truncated"])), [true]);
+}

@@ -104,7 +104,7 @@ impl Arguments {
             }
             if let Some(fault) = file_fault.filter(|_| printer.writes_json) {
                 let origin = reading.origin(path).into();
-                printer.print(&reading.context.file_letter(origin, &bookmark, fault))?;
+                printer.print(&reading.context.file_letter(origin, &bookmark, None, fault))?;
             }
             if printer.records_left == 0 {
                 break;

@@ -7,7 +7,7 @@ use toml::de::DeValue;
 use super::rules::{WrittenRules, published};
 use super::shaping::Inputs;
 use crate::config::deserializer::{Unread, deserialize};
-use crate::config::error::Result;
+use crate::config::error::{ConfigError, Result};
 use crate::config::place::Place;
 use crate::config::values::{Literal, Number, Pattern};
 use crate::format::MAX_FRAME_BYTES;
@@ -15,6 +15,11 @@ use crate::reader::{Condition, ErrorPolicy};
 use crate::schema::{Column, ColumnRules, Type, ValueTest};
 
 const EXAMPLE: &str = "a table from columns to tests, such as { status = \"test\" }";
+const ONLY_TOP_LEVEL: &str =
+    "a nested key cannot be tested: in JSON, only top-level keys are columns";
+/// The keys of `TestTable`.
+const TESTS: [&str; 8] =
+    ["required", "min", "max", "min_length", "max_length", "pattern", "one_of", "not"];
 
 /// A table from columns to tests, or a list of such tables.
 #[derive(Deserialize, JsonSchema)]
@@ -72,7 +77,13 @@ fn never_holds(reason: String) -> String {
 /// `typed` is the column if it is declared with a type.
 fn resolve_test(at: &Place, typed: Option<&Column>) -> Result<ValueTest> {
     let is_table = at.value.is_some_and(DeValue::is_table);
-    let table: TestTable = if is_table { deserialize(at)? } else { TestTable::default() };
+    // TOML reads `meta.op = "D"` as a table with the test `op`.
+    let explain = |ConfigError(message)| match at.entries().all(|(key, _)| TESTS.contains(&key)) {
+        true => ConfigError(message),
+        false => ConfigError(format!("{message} ({ONLY_TOP_LEVEL})")),
+    };
+    let table: TestTable =
+        if is_table { deserialize(at).map_err(explain)? } else { TestTable::default() };
     let TestTable { required, min, max, min_length, max_length, pattern, one_of, not } = table;
     let message =
         "this holds for every record; { not = { required = true } } finds those without a value";

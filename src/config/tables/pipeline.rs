@@ -14,7 +14,7 @@ use super::decrypt::DecryptTable;
 use super::expect::{ExpectTable, resolve_expect};
 use super::format::FormatTable;
 use super::output::OutputTable;
-use super::protection::{check_withheld_columns, resolve_key};
+use super::protection::{check_nested_groups, check_withheld_columns, resolve_key};
 use super::shaping::{RouteTable, resolve_shaping, routed_topics};
 use crate::config::deserializer::Options;
 use crate::config::error::Result;
@@ -360,6 +360,7 @@ impl PipelineTable {
         let named = inputs.chain(&conversion.output.key).map(String::as_str);
         Arc::make_mut(&mut conversion.unpacking).columns =
             NeededColumns::new(&conversion.schema, named);
+        check_nested_groups(at, &conversion)?;
         Ok(conversion)
     }
 }

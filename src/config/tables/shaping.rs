@@ -35,6 +35,7 @@ pub struct RouteTable {
 pub struct Inputs<'a> {
     pub conversion: &'a ConversionSettings,
     named: Vec<NamedColumn>,
+    bare_metadata: Vec<String>,
 }
 
 impl<'a> Inputs<'a> {
@@ -59,7 +60,7 @@ pub fn resolve_shaping(
     timestamp: Option<&Text>,
     conversion: &ConversionSettings,
 ) -> Result<Shaping> {
-    let mut inputs = Inputs { conversion, named: Vec::new() };
+    let mut inputs = Inputs { conversion, named: Vec::new(), bare_metadata: Vec::new() };
     let mut templates = Vec::new();
     for (index, column) in conversion.schema.columns.iter().enumerate() {
         if let Some(template) = &column.value {
@@ -105,6 +106,7 @@ pub fn resolve_shaping(
         routes,
         timestamp,
         headers,
+        bare_metadata: inputs.bare_metadata,
     })
 }
 
@@ -138,7 +140,10 @@ fn resolve_header(at: &Place, inputs: &mut Inputs) -> Result<HeaderSource> {
     }
     let metadata = |name: &str| Choice::deserialize(StrDeserializer::<ValueError>::new(name));
     match (column, metadata(name.strip_prefix('@').unwrap_or(&name))) {
-        (None, Ok(Choice(field))) => Ok(HeaderSource::Metadata(field)),
+        (None, Ok(Choice(field))) => {
+            inputs.bare_metadata.extend(Some(name).filter(|name| !name.starts_with('@')));
+            Ok(HeaderSource::Metadata(field))
+        }
         _ => Ok(HeaderSource::Column(inputs.add(&name, "output.headers"))),
     }
 }

@@ -28,6 +28,8 @@ pub struct LetterOrigin {
     /// When the letter was made, and when it was sent, in milliseconds since 1970.
     pub made: i64,
     pub sent: i64,
+    /// Only one of `previous_protect_keys` opens it.
+    pub has_previous_key: bool,
 }
 
 /// The messages made from one group of letters, and the result for each letter.
@@ -116,7 +118,13 @@ impl ReplayGroups {
         });
         let location = RecordLocation { offset: letter.offset, line: letter.line };
         let made = letter.time.parse().map_or(0, Timestamp::as_millisecond);
-        let origin = LetterOrigin { letter_id, location, made, sent: letter.sent.unwrap_or(made) };
+        let origin = LetterOrigin {
+            letter_id,
+            location,
+            made,
+            sent: letter.sent.unwrap_or(made),
+            has_previous_key: letter.has_previous_key,
+        };
         groups[index].letters.push((origin, RecoveredRecord::of(letter, kind, correction)));
     }
 

@@ -11,6 +11,7 @@ mod groups;
 mod recovery;
 mod superseded;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -19,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::corrections::Corrections;
 use self::corrections::RecordContent;
 use self::groups::{ConvertedGroup, LetterOrigin, ReplayGroups};
-use self::superseded::{CurrentFiles, KeyHistory, check_stop, keyed};
+use self::superseded::{CurrentFiles, KeyHistory, check_stop, has_latest_values, keyed};
 use super::id_set::LetterIdSet;
 use super::{DeadLetterQueue, Letter, LetterFilter, LetterSummary};
 use crate::pipeline::{Destinations, Pipeline, Publisher, stored_types};
@@ -37,7 +38,7 @@ pub struct Replay {
     pub filter: LetterFilter,
     /// If there are any, only their letters are replayed.
     pub corrections: Option<Corrections>,
-    /// Also publishes the letters whose key has a later record on a compacted topic.
+    /// Also publishes the letters whose key may have a later record.
     pub includes_superseded: bool,
     /// Writes nothing, and fences nobody.
     pub is_dry: bool,
@@ -99,8 +100,9 @@ impl Replay {
         let (publisher, conversion) = self.connect(pipeline)?;
         let queue = DeadLetterQueue::load_with_positions(pipeline)?;
         let context = self.reader_context(conversion, &queue);
-        let is_compacted = context.conversion.topics.iter().any(|topic| topic.requires_key);
-        let checks_keys = is_compacted && !self.includes_superseded;
+        let mut topics = context.conversion.topics.iter();
+        let checks_keys = !self.includes_superseded
+            && topics.any(|topic| has_latest_values(topic, &context.conversion));
         let checked = checks_keys.then(|| self.read_history(pipeline, &queue, &context));
         let (history, checked) = checked.transpose()?.unzip();
         let mut run = ReplayRun {
@@ -124,7 +126,7 @@ impl Replay {
                 }
                 (Choice::Convert(_), _) if is_unchecked => {}
                 (Choice::Convert(correction), Some(kind)) => {
-                    run.waiting.add(&*letter.unsealed(pipeline)?, kind, correction);
+                    run.waiting.add(&*unsealed(letter, pipeline)?, kind, correction);
                 }
             }
             if run.waiting.is_full() { run.flush(Vec::new()) } else { Ok(()) }
@@ -177,7 +179,7 @@ impl Replay {
             match (self.choose(letter)?, letter.known_kind()) {
                 (Choice::Convert(correction), Some(kind)) => {
                     ids.insert(letter.letter_id);
-                    waiting.add(&*letter.unsealed(pipeline)?, kind, correction);
+                    waiting.add(&*unsealed(letter, pipeline)?, kind, correction);
                 }
                 (_, Some(kind)) if replay_times.contains_key(&letter.letter_id) => {
                     // If its key is gone, its record counts as a daemon's, which is the safe side.
@@ -228,6 +230,17 @@ impl Replay {
         let parsers = Arc::new(ThreadPool::new("parse", 1));
         ReaderContext::new(Arc::new(conversion), types, Arc::default(), parsers)
     }
+}
+
+/// A letter that is to be published, with its record in the clear.
+fn unsealed<'a>(letter: &'a Letter, pipeline: &Pipeline) -> anyhow::Result<Cow<'a, Letter<'a>>> {
+    anyhow::ensure!(
+        letter.record_sealed.is_none() || pipeline.conversion.schema.protection().is_some(),
+        "the dead letter {} is sealed, but these settings protect no column, so its values would \
+         be published in the clear; keep the protected columns in columns, or dismiss it",
+        letter.id
+    );
+    Ok(letter.unsealed(pipeline)?)
 }
 
 impl ReplayRun<'_> {

@@ -1,4 +1,4 @@
-//! Keeps a replay from putting an old value over a newer one on a compacted topic.
+//! Keeps a replay from putting an old value over a newer one, or from undoing a deletion.
 //!
 //! Only the keys of the letters are held, so memory does not grow with the data topic. A record on
 //! the topic does not say which file it came from, so its timestamp stands for its place in order.
@@ -16,11 +16,17 @@ use crate::progress::{Owner, ProgressState};
 use crate::reader::{ConversionSettings, DataTopic};
 use crate::record::{Batch, FileId, Message, Origin};
 
-/// What the compacted data topics hold under the keys of the letters.
+/// Whether a key's last record on the topic stands for its present value.
+pub fn has_latest_values(topic: &DataTopic, conversion: &ConversionSettings) -> bool {
+    topic.requires_key || conversion.shaping.tombstone_when.is_some()
+}
+
+/// What the data topics hold under the keys of the letters.
 pub struct KeyHistory {
-    /// Nothing at the index of a topic that is not compacted.
+    /// Nothing at the index of a topic on which no record replaces another.
     topics: Vec<Option<TopicKeys>>,
     has_own_times: bool,
+    hashes_key: bool,
     stop: CancellationToken,
 }
 
@@ -58,6 +64,8 @@ struct Latest {
     is_watched: bool,
     /// The greatest timestamp of the key's records, other than those of replays.
     timestamp: Option<i64>,
+    /// The key's last record is a tombstone.
+    is_deleted: bool,
     /// The letters that earlier replays have published under the key.
     earlier_letters: Vec<LetterOrigin>,
     /// The timestamps that each of their records can have, until it is read.
@@ -82,9 +90,14 @@ impl KeyHistory {
         let topics = conversion
             .topics
             .iter()
-            .map(|topic| topic.requires_key.then(|| open(topic)).transpose());
+            .map(|topic| has_latest_values(topic, conversion).then(|| open(topic)).transpose());
         let has_own_times = conversion.shaping.timestamp.is_some();
-        Ok(Self { topics: topics.collect::<Result<_, Error>>()?, has_own_times, stop })
+        Ok(Self {
+            topics: topics.collect::<Result<_, Error>>()?,
+            has_own_times,
+            hashes_key: conversion.hashes_key(),
+            stop,
+        })
     }
 
     fn entry(&mut self, message: KeyedMessage) -> Option<&mut Latest> {
@@ -120,6 +133,7 @@ impl KeyHistory {
                 let visit = |item: LogItem| {
                     if let Some(latest) = keys.get_mut(item.key) {
                         latest.add_record(item.timestamp);
+                        latest.is_deleted = item.value.is_none();
                     }
                     check_stop(&self.stop)
                 };
@@ -133,6 +147,10 @@ impl KeyHistory {
     /// Whether the message's key may have a later value than the letter's.
     pub fn is_superseded(&self, message: KeyedMessage, letter: LetterOrigin) -> bool {
         let Some(topic) = &self.topics[message.topic] else { return false };
+        // The records that followed the letter are under another hash, so they cannot be found.
+        if self.hashes_key && letter.has_previous_key {
+            return true;
+        }
         topic.keys.get(message.key).is_some_and(|latest| {
             // All rows of the letter's block are sent after it is made, so earlier ones count too.
             let since = match message.time {
@@ -142,6 +160,8 @@ impl KeyHistory {
                 None => letter.made,
             };
             latest.timestamp >= Some(since)
+                // A deletion often has the time of the record's last change, and not its own.
+                || self.has_own_times && latest.is_deleted
                 || latest.earlier_letters.iter().any(|&earlier| !was_read_after(letter, earlier))
                 || latest.replayed.is_some_and(|replayed| was_read_after(replayed, letter))
         })
@@ -196,8 +216,9 @@ fn explain_missing_acl(error: anyhow::Error) -> anyhow::Error {
         return error;
     }
     error.context(
-        "the data topic is compacted, so replay must read it to find keys with a later record; \
-         add the ACL Read on that topic, or replay all dead letters with --superseded",
+        "the data topic is compacted or gets tombstones, so replay must read it to find keys with \
+         a later record; add the ACL Read on that topic, or replay all dead letters with \
+         --superseded",
     )
 }
 

@@ -23,6 +23,7 @@ pub(super) use self::extension::last_extension;
 pub use self::extension::names_format;
 pub use self::head::Head;
 use self::head::{HeadText, Undetected, skip_lines};
+pub(super) use self::table::protection::looks_like_value;
 pub(super) use self::unsupported::{is_html, is_xml};
 use super::{CodeUnits, FormatMemory, Guess, Input, Layout, LineCounter};
 use crate::record::Cursor;

@@ -1,6 +1,7 @@
 //! Delimited text, in rows that the framer has found to be well quoted.
 
 use super::later_header::{HeaderNames, LaterHeader, header_in_directive};
+use super::protected_header::KnownColumns;
 use crate::format::decoder::{Decoder, RowKind};
 use crate::format::frame::Framer;
 use crate::format::row::{Cell, Row};
@@ -19,6 +20,9 @@ pub struct Csv {
     field_names: Vec<String>,
     /// A row of these names counts as a header.
     header_names: HeaderNames,
+    /// With protected columns, a row that names most of these counts as a header too.
+    known_columns: Option<Box<KnownColumns>>,
+    is_protected: bool,
 }
 
 impl Csv {
@@ -31,11 +35,21 @@ impl Csv {
         let finds_headers = table.header.is_some() && format.later_headers != Some(false);
         let header_names =
             if finds_headers { HeaderNames::new(&names) } else { HeaderNames::default() };
+        let is_protected = schema.protection().is_some();
+        let known_columns =
+            (is_protected && finds_headers).then(|| Box::new(KnownColumns::new(&names, schema)));
         names.resize(table.width, String::new());
         for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.is_empty()) {
             *name = ColumnNames::unnamed(index);
         }
-        Self { table: table.clone(), splitter, field_names: names, header_names }
+        Self {
+            table: table.clone(),
+            splitter,
+            field_names: names,
+            header_names,
+            known_columns,
+            is_protected,
+        }
     }
 
     #[inline(always)]
@@ -48,12 +62,28 @@ impl Csv {
         } else if table.has_directives {
             let header = header_in_directive(text, &table.dialect.delimiter)?;
             (table.header.as_ref() != Some(&header)).then_some(LaterHeader::New(header))
+        } else if let Some(known) = &mut self.known_columns
+            && known.are_named_in(text, &table.dialect)
+        {
+            let header = self.header_names.compare(text, &self.splitter.texts(text));
+            header.or_else(|| Some(LaterHeader::New(text.into())))
         } else if self.header_names.may_begin(text, &table.dialect) {
             let cells = self.splitter.texts(text);
             self.header_names.compare(text, &cells)
         } else {
             None
         }
+    }
+
+    /// A stray quote in each of two rows makes one field of all that lies between them.
+    fn may_hold_two_rows(&self, text: &str, row: &Row) -> bool {
+        let Table { dialect, width, .. } = &self.table;
+        let has_line_break = |text: &str| memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some();
+        let holds_row = |index| {
+            matches!(row.get(index, text), Field::Text(field)
+                if has_line_break(field) && field.matches(&dialect.delimiter).count() + 1 >= *width)
+        };
+        *width > 1 && has_line_break(text) && (0..row.cells.len()).any(holds_row)
     }
 }
 
@@ -108,6 +138,10 @@ impl Decoder for Csv {
                 message += "; if rows leave out empty last fields, set format.ragged";
             }
             Err(Fault::new(FaultKind::FieldCount, message))
+        } else if self.is_protected && self.may_hold_two_rows(text, row) {
+            let message = "a field has a line break and as many delimiters as a row, so it may hold \
+                           protected values of two rows; check its quotes";
+            Err(Fault::new(FaultKind::BadQuoting, message))
         } else {
             Ok(RowKind::Record)
         }

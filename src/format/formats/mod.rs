@@ -5,6 +5,7 @@ mod fixed;
 pub(super) mod json;
 pub(super) mod later_header;
 mod lines;
+pub mod protected_header;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumDiscriminants, EnumIter, IntoEnumIterator};

@@ -27,16 +27,19 @@ impl Replicas {
 
 /// Calls `send` with fewer settings or replicas each time, for as long as the brokers object to
 /// what is optional. Managed services allow only some topic settings, and some only one number of
-/// replicas.
+/// replicas. `cleanup_policy` is for a route's topic.
 pub fn create(
     TopicSpec { name, purpose, .. }: TopicSpec,
     replicas: Replicas,
+    cleanup_policy: Option<&str>,
     validate_only: bool,
     mut send: impl FnMut(&NewTopic) -> Result<(), AdminError>,
 ) -> Result<(), AdminError> {
     let retention_ms;
+    let cleanup_policy = cleanup_policy.map(|policy| ("cleanup.policy", policy));
     let (all, required): (&[_], &[_]) = match purpose {
         TopicPurpose::Records => (&[], &[]),
+        TopicPurpose::Route => (cleanup_policy.as_slice(), cleanup_policy.as_slice()),
         TopicPurpose::DeadLetters => (&[("retention.ms", "2592000000")], &[]),
         TopicPurpose::History { retention } => {
             retention_ms = retention.as_millis().to_string();
@@ -56,10 +59,10 @@ pub fn create(
     let partitions = match purpose {
         TopicPurpose::Progress { lanes } => Some(lanes),
         TopicPurpose::History { .. } => Some(1),
-        TopicPurpose::Records | TopicPurpose::DeadLetters => None,
+        TopicPurpose::Records | TopicPurpose::Route | TopicPurpose::DeadLetters => None,
     };
     let mut choices = Vec::new();
-    if purpose == TopicPurpose::Records {
+    if matches!(purpose, TopicPurpose::Records | TopicPurpose::Route) {
         choices.push((None, all));
     } else {
         choices.extend([(Some(replicas.wanted), all), (Some(replicas.wanted), required)]);
@@ -103,7 +106,7 @@ mod tests {
         let wanted =
             TopicSpec { name: "p", purpose: TopicPurpose::Progress { lanes: 1 }, data_topic: "d" };
         let mut last = (None, 0);
-        let outcome = create(wanted, Replicas::new(5, Some(1)), false, |topic| {
+        let outcome = create(wanted, Replicas::new(5, Some(1)), None, false, |topic| {
             assert!(topic.settings.contains(&COMPACT));
             last = (topic.replicas, topic.settings.len());
             policy(topic).map_or(Ok(()), |code| Err(code.into()))

@@ -72,7 +72,13 @@ impl<'a> Cluster<'a> {
 
     fn create(&self, wanted: TopicSpec, validate_only: bool) -> Result {
         let replicas = self.replicas_for(wanted)?;
-        let outcome = creation::create(wanted, replicas, validate_only, |topic| {
+        let follows_data_topic = wanted.purpose == TopicPurpose::Route
+            && !self.settings.is_embedded
+            && self.probe.partitions(wanted.data_topic)?.is_some();
+        let settings = follows_data_topic.then(|| self.describe(wanted.data_topic)).transpose()?;
+        let policy = settings.as_ref().and_then(|settings| settings.get("cleanup.policy"));
+        let policy = policy.map(String::as_str).filter(|policy| policy.contains("compact"));
+        let outcome = creation::create(wanted, replicas, policy, validate_only, |topic| {
             admin_api::create_topic(self.admin.inner(), topic)
         });
         self.check(Operation::Create(wanted.name), outcome, Code::TopicAlreadyExists)
@@ -106,7 +112,7 @@ impl<'a> Cluster<'a> {
         let TopicSpec { name, purpose, .. } = wanted;
         let mut risks = Vec::new();
         let loss = match purpose {
-            TopicPurpose::Records => return Ok(risks),
+            TopicPurpose::Records | TopicPurpose::Route => return Ok(risks),
             TopicPurpose::DeadLetters => "the dead letters",
             TopicPurpose::Progress { .. } => "the positions",
             TopicPurpose::History { .. } => "the files' histories",

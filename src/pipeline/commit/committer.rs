@@ -14,7 +14,7 @@ use super::outbox::{CommitItem, Outbox};
 use super::publisher::Publisher;
 use super::schema_changes::SchemaChanges;
 use super::takeover::TakeoverCheck;
-use crate::kafka::Error;
+use crate::kafka::{Error, room_within};
 use crate::monitor::{FileRow, TransactionStats};
 use crate::pipeline::transaction_limits::{BatchLimit, TransactionLimits, TransactionSize};
 use crate::pipeline::{Lane, LaneError, LaneResult, rate_limit};
@@ -106,7 +106,8 @@ impl Committer {
             publisher.producer.limit_batches(limit.bytes);
         }
         let (next_commit, postponed) = (Instant::now(), HashMap::default());
-        let schema_changes = SchemaChanges::new(last_columns);
+        let position_bytes = room_within(publisher.topics().progress.max_bytes);
+        let schema_changes = SchemaChanges::new(last_columns, position_bytes);
         Self {
             lane,
             publisher,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::records::{DataRecords, DeadLetterRecords};
-use crate::kafka::{Error, Guarantee, Producer, Records, Run, Topic};
+use crate::kafka::{Error, Guarantee, Producer, Records, Run, Topic, room_within};
 use crate::pipeline::{Order, Pipeline, TopicSet};
 use crate::progress::{HistoryEntry, Position, ProgressRecord};
 use crate::reader::ThreadPool;
@@ -159,7 +159,14 @@ impl Publisher {
         position: &Position,
         change: &ColumnChange,
     ) -> Result<(), Error> {
-        self.send_event("schema_changed", position, || change)
+        /// The members that all events have, apart from the names and the path.
+        const OTHER_BYTES: usize = 200;
+        let Some(topic) = &self.topics.events else { return Ok(()) };
+        // The path is the key too.
+        let names = json!([self.pipeline.name, self.pipeline.node, position.path, position.path]);
+        let room =
+            room_within(topic.max_bytes).saturating_sub(names.to_string().len() + OTHER_BYTES);
+        self.send_event("schema_changed", position, || change.shortened(room))
     }
 
     /// `details` gives the members that follow those which all events have.

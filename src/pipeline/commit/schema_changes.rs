@@ -16,6 +16,8 @@ const MAX_NAME_BYTES: usize = 64 << 10;
 /// The columns that a lane has seen last.
 #[derive(Default)]
 pub struct SchemaChanges {
+    /// A record that the progress topic refuses would hold up every file for ever.
+    max_stored_bytes: usize,
     known: Option<FileColumns>,
     /// Files of one layout share this, so most need no comparison.
     last_seen: Option<Arc<FileColumns>>,
@@ -25,8 +27,9 @@ pub struct SchemaChanges {
 }
 
 impl SchemaChanges {
-    pub fn new(stored: Option<FileColumns>) -> Self {
-        Self { known: stored, ..Self::default() }
+    /// Half of `position_bytes` is left for the record's key and framing.
+    pub fn new(stored: Option<FileColumns>, position_bytes: usize) -> Self {
+        Self { known: stored, max_stored_bytes: position_bytes / 2, ..Self::default() }
     }
 
     /// The change to report for a file with these columns. The first file of all is no change.
@@ -35,7 +38,8 @@ impl SchemaChanges {
             return None;
         }
         let (next, change) = self.known.as_ref().unwrap_or(columns).followed_by(columns);
-        if next.bytes() > MAX_NAME_BYTES {
+        let fits = |stored: Vec<u8>| stored.len() <= self.max_stored_bytes;
+        if next.bytes() > MAX_NAME_BYTES || !serde_json::to_vec(&next).is_ok_and(fits) {
             return None;
         }
         self.must_store |= self.known.as_ref() != Some(&next);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::output::Encoder;
+use crate::reader::shaping::{Shaping, TemplatePart};
 use crate::record::FileColumns;
 use crate::schema::Column;
 
@@ -30,6 +31,25 @@ impl Binding {
     #[inline]
     pub fn encoder(&self, topic: u16) -> &dyn Encoder {
         &**self.encoders.get(usize::from(topic)).unwrap_or(&self.encoders[0])
+    }
+
+    /// These slots, and all those that their templates are filled from.
+    pub fn with_sources(
+        &self,
+        shaping: &Shaping,
+        slots: impl IntoIterator<Item = usize>,
+    ) -> Vec<usize> {
+        let mut all = Vec::from_iter(slots);
+        // A template uses only the computed columns above it, so one pass finds all.
+        for (index, parts) in shaping.templates.iter().rev() {
+            if all.contains(index) {
+                all.extend(parts.iter().filter_map(|part| match part {
+                    TemplatePart::Column(input) => Some(self.inputs[input.0]),
+                    TemplatePart::Text(_) | TemplatePart::Constant(_) => None,
+                }));
+            }
+        }
+        all
     }
 }
 

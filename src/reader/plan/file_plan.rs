@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::missing::{NO_NAME_MATCHES, check_needed, check_protected};
+use super::missing::{NO_NAME_MATCHES, check_needed, check_protected, check_shared_fields};
 use super::{Binding, FieldSource, PlanCache, Slot};
 use crate::format::{Decoder, Layout};
 use crate::output::{DeadLetterWriter, Encoder, EncoderSettings, OutputSchema, OutputType};
@@ -161,6 +161,7 @@ impl FilePlan {
             let index = index.inspect(|&index| is_declared[index] = true);
             slots.push(Slot::new(column.clone(), index.map_or(FieldSource::Nowhere, source_of)));
         }
+        check_shared_fields(&slots)?;
         // A second field with the name of such a column must not pass for an undeclared one.
         let is_withheld = schema.has_name_of(Column::is_withheld);
         let undeclared = names.iter().enumerate().filter(|(index, _)| {

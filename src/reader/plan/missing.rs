@@ -1,6 +1,8 @@
 //! The columns without which no record of a file with a header may pass.
 
-use super::{Binding, FilePlan, Slot};
+use foldhash::HashMap;
+
+use super::{Binding, FieldSource, FilePlan, Slot};
 use crate::record::{Fault, FaultKind};
 use crate::text::{quote, suggest};
 
@@ -12,14 +14,16 @@ pub const NO_NAME_MATCHES: &str =
 /// until then, so no message has them.
 pub fn check_protected(plan: &FilePlan, names: &[String]) -> Result<(), Fault> {
     let (schema, format) = (&plan.conversion.schema, &plan.conversion.format);
-    if schema.protection().is_none() || format.header == Some(false) {
+    if schema.protection().is_none() {
         return Ok(());
     }
+    let is_by_position = plan.layout.table().is_some() && format.header == Some(false);
     if let Some(table) = plan.layout.table() {
         // A quote that is not closed where it should be takes in the rows below.
         let holds_rows =
             |name: &String| name.contains(['\n', '\r']) && name.contains(&table.dialect.delimiter);
         let reason = match table.header {
+            None if is_by_position => None,
             None => Some(
                 "the file has no header to find the protected columns by; if its fields are in the \
                  order of columns, set format.header = false",
@@ -36,13 +40,39 @@ pub fn check_protected(plan: &FilePlan, names: &[String]) -> Result<(), Fault> {
         column.protect.is_some() && column.value.is_none() && found.is_none()
     });
     missing.map_or(Ok(()), |(column, _)| {
-        let reason = "this protected column is missing, and another may hold its values; add the \
-                      file's name for it to the column's from";
+        let remedy = match is_by_position {
+            true => "the rows have too few fields to reach it, so check format.delimiter",
+            false => "add the file's name for it to the column's from",
+        };
+        let reason =
+            format!("this protected column is missing, and another may hold its values; {remedy}");
         Err(Fault::in_column(FaultKind::UnreadableFile, &column.name, reason))
     })
 }
 
-/// Fails for a column that is required, or that a setting names and `columns` does not declare.
+/// Fails if a column without `protect` has found the field of one with it. Their names can differ
+/// until `column_names` restyles those of the file.
+pub fn check_shared_fields(declared: &[Slot]) -> Result<(), Fault> {
+    let fields = |is_protected: bool| {
+        declared.iter().filter_map(move |slot| match slot.from {
+            FieldSource::Field(index) if slot.column.protect.is_some() == is_protected => {
+                Some((index, &slot.column.name))
+            }
+            _ => None,
+        })
+    };
+    let protected = HashMap::from_iter(fields(true));
+    let shared = fields(false).find_map(|(index, name)| Some((name, protected.get(&index)?)));
+    shared.map_or(Ok(()), |(name, other)| {
+        let reason = format!(
+            "this column reads the field of the protected column {other}, so it needs protect too"
+        );
+        Err(Fault::in_column(FaultKind::FieldCount, name, reason))
+    })
+}
+
+/// Fails for a column that is required, that `tombstone_when` tests, or that a setting names and
+/// `columns` does not declare.
 pub fn check_needed(plan: &FilePlan, binding: &Binding, names: &[String]) -> Result<(), Fault> {
     let Binding { slots, key, inputs, .. } = binding;
     let declared = plan.conversion.schema.columns.len();
@@ -75,6 +105,15 @@ pub fn check_needed(plan: &FilePlan, binding: &Binding, names: &[String]) -> Res
                 format!("{setting} names this column, but the file lacks it; {hint}"),
             );
         }
+    }
+    let shaping = &plan.conversion.shaping;
+    let tests = shaping.tombstone_when.iter().flat_map(|condition| condition.0.iter().flatten());
+    let tested = binding.with_sources(shaping, tests.map(|(input, _)| inputs[input.0]));
+    let mut tested = tested.into_iter().map(|index| &slots[index]);
+    if let Some(slot) = tested.find(|slot| slot.is_missing() && slot.column.default.is_none()) {
+        let reason = "tombstone_when needs this column to tell deletions, but the file lacks it; add \
+                      the file's name for it to the column's from, or give the column a default";
+        return missing(slot, reason.into());
     }
     Ok(())
 }

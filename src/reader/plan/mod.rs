@@ -2,6 +2,7 @@
 
 mod binding;
 mod cache;
+mod doubts;
 mod file_plan;
 mod missing;
 

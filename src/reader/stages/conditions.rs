@@ -27,7 +27,7 @@ impl Stage for ApplyConditions<'_> {
         if tombstone_when.as_ref().is_some_and(|condition| holds(condition, row)) {
             row.action = Action::Tombstone;
             let key = &row.decoded.binding.key;
-            row.faults.retain(key);
+            row.keep_faults_of_key();
             // Such a key of several columns names no record.
             if key.iter().all(|&slot| row.values[slot].text().is_none())
                 || key.iter().any(|&slot| row.is_faulty(slot))

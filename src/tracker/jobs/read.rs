@@ -631,8 +631,9 @@ impl Read<'_> {
         self.position.state = state;
         self.position.failure = Some(Box::new(failure));
         let origin = self.context.origin(&self.position).into();
-        let letter =
-            is_new.then(|| reader_context.file_letter(origin, &self.position.bookmark, fault));
+        let checksum = self.position.checked.map(|content| content.checksum);
+        let letter = is_new
+            .then(|| reader_context.file_letter(origin, &self.position.bookmark, checksum, fault));
         self.send(letter, is_new.then_some(FileEvent::Ended))?;
         Ok(match completeness {
             Err(reason) if settings.removes(&self.position) => {

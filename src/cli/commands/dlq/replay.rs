@@ -25,7 +25,7 @@ pub struct Arguments {
     /// Replay the corrected records in this file, an edited `dlq list --json`; - is stdin
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
-    /// On a compacted topic, also replay dead letters that overwrite a later record of their key
+    /// Also replay dead letters that overwrite a later record or tombstone of their key
     #[arg(long)]
     superseded: bool,
     #[command(flatten)]

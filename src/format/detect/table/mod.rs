@@ -4,6 +4,7 @@ mod cell_kind;
 pub mod delimiter;
 pub mod names;
 mod notation;
+pub mod protection;
 mod quoting;
 pub mod row_labels;
 pub mod sample;
@@ -13,7 +14,7 @@ mod vocabulary;
 
 use self::cell_kind::CellKind;
 use self::delimiter::Candidate;
-use self::names::{Evidence, header_evidence, is_beyond_doubt};
+use self::names::{Evidence, header_evidence};
 use self::sample::{SampleRow, TableSample, usual_width};
 pub use self::titles::MAX_TITLE_ROWS;
 use self::units::may_hold_units;
@@ -28,8 +29,6 @@ const HEADER_EXPECTED: &str = "the first row is data, but earlier files had a he
                                columns to read by position, or set format.header";
 const HEADER_UNCLEAR: &str = "the first row has none of the names in columns or in earlier files, \
                               and may be a record; set format.header to true or false";
-const HEADER_DOUBTFUL: &str = "the first row may be a record, and protected columns need a sure \
-                               header to be found by; set format.header to true or false";
 
 pub fn too_wide() -> Undetected {
     format!("the file has over {MAX_COLUMNS} columns, which is the limit").into()
@@ -61,9 +60,17 @@ pub fn find(head: &Head, text: &HeadText, choice: Candidate) -> Result<Proposal,
         Some(evidence) => has_header(head, first, evidence, &mut guesses)?,
         None => configured == Some(true),
     };
-    let is_guessed = has_header && evidence.is_some();
-    if is_guessed && head.schema.protection().is_some() && !is_beyond_doubt(head, first, rest) {
-        return Err(HEADER_DOUBTFUL.into());
+    if head.schema.protection().is_some() {
+        if has_header {
+            // A growing file's header is judged when it has a row below it.
+            if rest.is_empty() && head.input != Input::Sealed && head.bytes.len() < MAX_FRAME_BYTES
+            {
+                return Err(Undetected::NotYet);
+            }
+            protection::check_header(head, first, rest, evidence.is_some())?;
+        } else if configured.is_some() {
+            protection::check_positions(head, first)?;
+        }
     }
     let lines_before = |position: usize| {
         let mut counter = LineCounter::new(0, false);

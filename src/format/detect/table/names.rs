@@ -10,7 +10,7 @@ use crate::record::Field;
 use crate::schema::number::is_numeric;
 use crate::schema::{Column, ParseBuffers, Type, ValueSyntax, match_names};
 
-const MAX_ROWS_BELOW: usize = 50;
+pub(super) const MAX_ROWS_BELOW: usize = 50;
 /// One year above fewer numbers than this may well be one of them.
 const MIN_ROWS_BELOW_A_YEAR: usize = 5;
 
@@ -83,7 +83,7 @@ pub fn header_evidence(head: &Head, first: &SampleRow, rest: &[SampleRow]) -> Ev
 }
 
 /// `declared` are the columns that the cells would have if the row were a record.
-fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Evidence {
+pub(super) fn by_content(first: &SampleRow, rest: &[SampleRow], declared: &[&Column]) -> Evidence {
     let width = first.filled_width();
     // Files that were joined repeat their header.
     let is_repeat = |row: &SampleRow| row.cells == first.cells && !first.has_values();
@@ -234,7 +234,7 @@ fn are_labels(first: &SampleRow, columns: &[usize], below: &[&SampleRow], is_usu
         || is_count && !below.is_empty() && (stands_out || top.len() > 3 && !next_counts_up)
 }
 
-fn is_year(number: i64) -> bool {
+pub(super) fn is_year(number: i64) -> bool {
     (1800..=2200).contains(&number)
 }
 
@@ -268,22 +268,11 @@ fn declared_names(head: &Head, row: &SampleRow) -> usize {
 }
 
 /// For each declared column, the cell that has its name.
-fn declared_places(head: &Head, row: &SampleRow) -> Vec<Option<usize>> {
+pub(super) fn declared_places(head: &Head, row: &SampleRow) -> Vec<Option<usize>> {
     if head.schema.columns.is_empty() {
         return Vec::new();
     }
     head.schema.find_declared(&head.schema.column_names.apply(&row.cells), &row.cells)
-}
-
-/// A record can have a column's name as a value, as in `7,email,al@example.com`. If it were taken
-/// for the header, its protected values would be published as names.
-pub fn is_beyond_doubt(head: &Head, first: &SampleRow, rest: &[SampleRow]) -> bool {
-    let places = Vec::from_iter(declared_places(head, first).into_iter().flatten().unique());
-    let recurs = |&index: &usize| {
-        let others = rest.iter().filter(|row| row.has_values() || row.cells != first.cells);
-        others.take(MAX_ROWS_BELOW).any(|row| row.cells.get(index) == first.cells.get(index))
-    };
-    places.len() > 2 || !first.has_values() && (places.len() > 1 || !places.iter().any(recurs))
 }
 
 #[cfg(test)]
