@@ -142,6 +142,7 @@ fn a_replay_publishes_what_the_daemon_would_have() {
                 let mut messages = pipeline.kafka.read(&pipeline.topic);
                 for message in &mut messages {
                     message.headers.remove("ingested_at");
+                    message.timestamp = 0;
                     message.headers.values_mut().for_each(|to| *to = to.replace(&old_id, &new_id));
                     if let Ok(text) = str::from_utf8(&message.value) {
                         message.value = text.replace(&old_id, &new_id).into();
