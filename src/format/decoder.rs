@@ -9,7 +9,7 @@ pub trait Decoder {
     /// The names of the fields of every record. `None` means that each record has its own names.
     fn field_names(&self) -> Option<&[String]>;
 
-    /// Adds the fields of a record to an empty `row`. `text` is not blank, and `raw` is its bytes.
+    /// Adds the fields of a record to `row`. `text` is not blank, and `raw` is its bytes.
     fn decode(&mut self, text: &str, raw: &[u8], row: &mut Row) -> Result<RowKind, Fault>;
 
     /// By default, each line is a record.

@@ -3,9 +3,10 @@
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
+use super::formats::container::ContainerLog;
 use super::formats::csv::CsvSplitter;
 use super::settings::FileSettings;
-use super::{Decoder, Format, FormatType, Framer, Shape, Table, decode, encode};
+use super::{Container, Decoder, Format, FormatType, Framer, Shape, Table, decode, encode};
 use crate::record::is_default;
 use crate::schema::{Notation, Schema};
 
@@ -24,6 +25,9 @@ pub struct Layout {
     /// The columns in which this file has contradicted the inferred order of day and month.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mixed_dates: Vec<String>,
+    /// The shape is then that of the program's own lines.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub container: Option<Container>,
     #[serde(flatten)]
     pub shape: Shape,
 }
@@ -36,6 +40,7 @@ impl Layout {
             notation: Notation::default(),
             ends_lines_with_lf: false,
             mixed_dates: Vec::new(),
+            container: None,
             shape,
         }
     }
@@ -57,6 +62,9 @@ impl Layout {
             .encoding
             .filter(|_| !self.has_bom && !self.is_converted())
             .unwrap_or(self.encoding);
+        if self.container == Some(Container::Docker) {
+            layout.encoding = encoding_rs::UTF_8;
+        }
         layout.notation.decimal = format.decimal.unwrap_or(self.notation.decimal);
         layout.notation.thousands = format.thousands;
         if let Shape::Csv(Table { dialect, ragged, .. }) = &mut layout.shape {
@@ -85,7 +93,11 @@ impl Layout {
     }
 
     pub fn decoder(&self, format: &Format, schema: &Schema) -> Box<dyn Decoder> {
-        self.shape.decoder(self.file_settings(format, schema))
+        let file = self.file_settings(format, schema);
+        match self.container {
+            Some(container) => Box::new(ContainerLog::new(container, &self.shape, file)),
+            None => self.shape.decoder(file),
+        }
     }
 
     pub fn framer(&self, format: &Format, schema: &Schema) -> Framer {

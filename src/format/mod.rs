@@ -4,9 +4,11 @@
 //! `Decoder` frames the records and splits each into a `Row`.
 
 mod compression;
+mod container;
 mod decoder;
 mod detect;
 mod dialect;
+mod escapes;
 mod formats;
 mod frame;
 mod guess;
@@ -23,10 +25,12 @@ mod text;
 mod unpacking;
 
 pub use compression::{Compression, skip_padding};
+pub use container::{Container, ContainerSetting};
 pub use decoder::{Decoder, RowKind};
 pub use detect::{Detected, Head, detect, names_format};
 pub use dialect::{Dialect, Table};
 pub use formats::json::check_json_object;
+pub use formats::presets::Preset;
 pub use formats::protected_header::check_later_header;
 pub use formats::{FormatType, Shape};
 pub use frame::{Frame, FrameKind, Framer, Input, MAX_FRAME_BYTES};

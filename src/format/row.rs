@@ -21,6 +21,7 @@ pub(super) enum Cell {
     Text(Span),
     Rewritten(Span),
     Json(Span),
+    RewrittenJson(Span),
 }
 
 impl Row {
@@ -30,6 +31,7 @@ impl Row {
             Some(Cell::Text(span)) => Field::Text(&record[span.range()]),
             Some(Cell::Rewritten(span)) => Field::Text(&self.rewritten[span.range()]),
             Some(Cell::Json(span)) => Field::Json(&record[span.range()]),
+            Some(Cell::RewrittenJson(span)) => Field::Json(&self.rewritten[span.range()]),
             Some(Cell::Absent) | None => Field::Absent,
         }
     }
@@ -37,7 +39,7 @@ impl Row {
     pub fn span(&self, index: usize) -> Option<Span> {
         match self.cells.get(index)? {
             Cell::Text(span) | Cell::Json(span) => Some(*span),
-            Cell::Absent | Cell::Rewritten(_) => None,
+            Cell::Absent | Cell::Rewritten(_) | Cell::RewrittenJson(_) => None,
         }
     }
 
@@ -78,5 +80,44 @@ impl Row {
     #[inline]
     pub(super) fn push_text(&mut self, range: Range<usize>) {
         self.cells.push(Cell::Text(Span::new(range.start, range.end)));
+    }
+
+    /// `part` is a slice of `record`.
+    #[inline]
+    pub(super) fn push_part(&mut self, part: Option<&str>, record: &str) {
+        self.cells.push(part.map_or(Cell::Absent, |part| Cell::Text(span_in(record, part))));
+    }
+
+    /// `json` is a slice of `record`.
+    #[inline]
+    pub(super) fn push_json_part(&mut self, json: &str, record: &str) {
+        self.cells.push(Cell::Json(span_in(record, json)));
+    }
+
+    pub(super) fn push_copy(&mut self, text: &str) {
+        let start = self.rewritten.len();
+        self.rewritten.push_str(text);
+        self.push_rewritten(start);
+    }
+
+    pub(super) fn push_json_copy(&mut self, json: &str) {
+        let start = self.rewritten.len();
+        self.rewritten.push_str(json);
+        self.cells.push(Cell::RewrittenJson(Span::new(start, self.rewritten.len())));
+    }
+}
+
+#[inline]
+fn span_in(record: &str, part: &str) -> Span {
+    let start = part.as_ptr().addr() - record.as_ptr().addr();
+    Span::new(start, start + part.len())
+}
+
+/// Adds `name` to the `keys` of a row.
+pub(super) fn json_key(name: &str, keys: &mut String) {
+    if name.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        keys.push_str(&serde_json::Value::from(name).to_string());
+    } else {
+        keys.extend(["\"", name, "\""]);
     }
 }

@@ -1,9 +1,12 @@
 //! The `format` settings of a pipeline.
 
+use std::time::Duration;
+
 use encoding_rs::Encoding;
 use regex::Regex;
 use serde::Deserialize;
 
+use super::{ContainerSetting, Preset};
 use crate::schema::{Decimal, Schema};
 
 /// A pipeline's `format` settings, other than the type. What is not set is detected for each file.
@@ -33,6 +36,11 @@ pub struct Format {
     pub record_bytes: Option<usize>,
     pub pattern: Option<Regex>,
     pub record_start: Option<regex::bytes::Regex>,
+    pub record_timeout: Option<Duration>,
+    pub preset: Option<Preset>,
+    pub container: Option<ContainerSetting>,
+    /// In a container's log, each line is read as a JSON object if it is one.
+    pub detects_json: bool,
 }
 
 impl Format {

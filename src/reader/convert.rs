@@ -11,7 +11,7 @@ use super::plan::FilePlan;
 use super::settings::{ConversionSettings, ErrorPolicy};
 use super::stages::{Stage, stages};
 use super::typed_row::{Action, MixedDates, Scratch, TypedRow};
-use crate::format::{Guess, RowKind};
+use crate::format::{FrameKind, Guess, RowKind, decode};
 use crate::output::{BadRecord, OutputRecord, OutputType, Unencodable};
 use crate::record::{Batch, Destination, Fault, FaultKind, Message, RecordLocation, Span};
 use crate::schema::ParseBuffers;
@@ -267,7 +267,8 @@ impl<'a> Converter<'a> {
             }
             Err(fault) => return Ok(self.bad_record(fault)),
         }
-        let written = if output.kind == OutputType::Raw { raw } else { text.as_bytes() };
+        let is_raw = output.kind == OutputType::Raw && self.plan.layout.container.is_none();
+        let written = if is_raw { raw } else { text.as_bytes() };
         let message = match needs_fields {
             true => self.convert_fields(text, written, location)?,
             false => {
@@ -427,6 +428,21 @@ impl<'a> Converter<'a> {
                 batch.counts.dropped += 1;
             }
             _ if self.only_checks => {}
+            _ if let Some(container) = self.plan.layout.container
+                && record.kind != FrameKind::TooLarge =>
+            {
+                let raw = &container.own_lines(record.raw);
+                let (text, length) = (decode(raw, self.plan.layout.encoding), raw.len() as u64);
+                let bad = BadRecord {
+                    location,
+                    length,
+                    checksum: None,
+                    raw,
+                    text: text.as_deref(),
+                    faults: &faults,
+                };
+                self.plan.dead_letters.add(bad, batch);
+            }
             _ => {
                 let (raw, text) = (record.raw, record.text.as_deref());
                 let bad =

@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use super::blocks::Block;
 use super::plan::{Binding, FieldSource, FilePlan};
 use crate::format::{
-    CodeUnits, Decoder, Frame, FrameKind, Guess, Layout, LineCounter, MAX_FRAME_BYTES, Row,
-    RowKind, Shape, check_json_object, decode, read_row_fault, undecodable,
+    CodeUnits, Container, Decoder, Frame, FrameKind, Guess, Layout, LineCounter, MAX_FRAME_BYTES,
+    Row, RowKind, Shape, check_json_object, decode, read_row_fault, undecodable,
 };
 use crate::record::{Fault, FaultKind, Field, RecordLocation, Span};
 use crate::schema::{ColumnProfile, json};
@@ -96,6 +96,9 @@ impl Record<'_> {
         scratch: &'a mut String,
     ) -> Result<&'a str, Fault> {
         let (kind, message) = match (self.kind, self.text.as_deref()) {
+            (FrameKind::Record, _) if let Some(container) = plan.layout.container => {
+                return program_output(container, self.raw, plan, scratch);
+            }
             (FrameKind::Record, Some(text)) if plan.layout.is_json() => {
                 return tidy_json(text, plan, scratch);
             }
@@ -121,6 +124,25 @@ impl Record<'_> {
         };
         Err(Fault::new(kind, message))
     }
+}
+
+/// The parts of a line are joined before they are decoded, since one may end inside a character.
+#[inline(never)]
+fn program_output<'a>(
+    container: Container,
+    frame: &[u8],
+    plan: &FilePlan,
+    scratch: &'a mut String,
+) -> Result<&'a str, Fault> {
+    let (mut bytes, encoding) = (std::mem::take(scratch).into_bytes(), plan.layout.encoding);
+    bytes.clear();
+    container.write_output(frame, &mut bytes)?;
+    let text = match encoding == encoding_rs::UTF_8 {
+        true => String::from_utf8(bytes).ok(),
+        false => decode(&bytes, encoding).map(Cow::into_owned),
+    };
+    *scratch = text.ok_or_else(|| Fault::new(FaultKind::InvalidEncoding, undecodable(encoding)))?;
+    Ok(scratch)
 }
 
 #[inline]
@@ -287,6 +309,11 @@ impl<'a> DecodedRow<'a> {
 
     /// Where a field is in its record's text, if it stands there as it is.
     pub fn span(self, from: FieldSource) -> Option<Span> {
-        if let FieldSource::Field(index) = from { self.row.span(index) } else { None }
+        match from {
+            FieldSource::Field(index) if self.plan.layout.container.is_none() => {
+                self.row.span(index)
+            }
+            _ => None,
+        }
     }
 }

@@ -54,7 +54,7 @@ pub struct ProtectedKeySearch {
 impl ProtectedKeySearch {
     pub fn new(plan: &FilePlan) -> Self {
         let schema = &plan.conversion.schema;
-        let may_leak = plan.layout.is_json() && schema.extra_columns == ExtraColumns::Keep;
+        let may_leak = plan.binding.is_none() && schema.extra_columns == ExtraColumns::Keep;
         let is_wanted = |&index: &usize| {
             may_leak
                 && schema.columns[index].protect.is_some()

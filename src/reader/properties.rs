@@ -1,5 +1,6 @@
 //! What holds for any input, wherever it is cut and wherever reading restarts.
 
+use std::collections::VecDeque;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -15,7 +16,10 @@ use super::{
     CompareDepth, Comparison, ConversionSettings, ErrorPolicy, ReadError, ReadRequest, Reader,
     ReaderContext, Snapshot, ThreadPool, compare,
 };
-use crate::format::{Dialect, Format, Framer, Input, Layout, LineCounter, Shape, Table};
+use crate::format::{
+    Container, ContainerSetting, Dialect, Format, Framer, Input, Layout, LineCounter, Preset,
+    Shape, Table,
+};
 use crate::output::OutputType;
 use crate::record::{Cursor, FaultKind, Origin};
 use crate::schema::Column;
@@ -199,6 +203,50 @@ fn noise() -> impl Strategy<Value = Vec<u8>> {
     vec(token, 0..60).prop_map(|tokens| tokens.concat())
 }
 
+/// A program's record: its stream, and the parts of each of its lines.
+type Printed = (bool, Vec<Vec<Vec<u8>>>);
+
+/// The log in which a runtime has interleaved the streams by `turns`.
+fn container_log(records: &[Printed], turns: &[bool], is_docker: bool) -> Vec<u8> {
+    let mut streams = [VecDeque::new(), VecDeque::new()];
+    for (is_stderr, lines) in records {
+        let stream = if *is_stderr { "stderr" } else { "stdout" };
+        for (index, part) in lines.iter().flat_map(|parts| parts.iter().rev().enumerate().rev()) {
+            let (time, is_last) = ("2027-01-01T00:00:00Z", index == 0);
+            let (before, after) = if is_docker {
+                let end = if is_last { r"\n" } else { "" };
+                (r#"{"log":""#.into(), format!(r#"{end}","stream":"{stream}","time":"{time}"}}"#))
+            } else {
+                (format!("{time} {stream} {} ", if is_last { 'F' } else { 'P' }), String::new())
+            };
+            let entry = [before.as_bytes(), part, after.as_bytes(), b"\n"].concat();
+            streams[usize::from(*is_stderr)].push_back(entry);
+        }
+    }
+    let turns = turns.iter().filter_map(|&turn| streams[usize::from(turn)].pop_front());
+    let first: Vec<_> = turns.collect();
+    first.into_iter().chain(streams.into_iter().flatten()).flatten().collect()
+}
+
+/// Lines that begin with `start`, cut into parts anywhere, even inside a character.
+fn line_in_parts(start: &'static str) -> impl Strategy<Value = Vec<Vec<u8>>> {
+    ("[a-cé表]{1,4}", 1..8_usize).prop_map(move |(text, size)| {
+        [start, &text].concat().as_bytes().chunks(size).map(Vec::from).collect()
+    })
+}
+
+fn printed() -> impl Strategy<Value = Printed> {
+    (any::<bool>(), line_in_parts("go "), vec(line_in_parts("g "), 0..3))
+        .prop_map(|(is_stderr, first, rest)| (is_stderr, [vec![first], rest].concat()))
+}
+
+/// Entries of both streams, with stray bytes among them.
+fn container_noise() -> impl Strategy<Value = Vec<u8>> {
+    let entry = "2027-01-01T00:00:00Z std(out|err) [PF] (a|b|\\{\"a\":1\\}|)\n";
+    let token = prop_oneof![6 => entry, 1 => "[a\n\r\0]"];
+    vec(token, 0..16).prop_map(|tokens| tokens.concat().into_bytes())
+}
+
 fn object() -> impl Strategy<Value = Value> {
     let text = || "[a,:{}\\[\\]\"\\\\\n 表ソ本]{0,6}";
     let members = move |value| vec((text(), value), 0..4).prop_map(Value::from_iter);
@@ -314,6 +362,73 @@ proptest! {
             let read = |cuts: &[usize]| Reading::new("file", &conversion, Some(&layout)).run(&bytes, cuts);
             prop_assert_eq!(read(&some_cuts(&bytes, &cuts)), read(&[]), "{:?}", layout);
         }
+    }
+
+    #[test]
+    fn a_container_log_gives_what_each_stream_printed(
+        records in vec(printed(), 0..5),
+        turns in vec(any::<bool>(), 0..40),
+        is_docker: bool,
+        joins_lines: bool,
+        cuts in vec(any::<Index>(), 0..12),
+    ) {
+        let file = container_log(&records, &turns, is_docker);
+        let record_start = "^go".parse().ok().filter(|_| joins_lines);
+        let container = Some(ContainerSetting::Auto);
+        let conversion = untyped(Format { container, record_start, ..Format::default() });
+        let found = Reading::new("0.log", &conversion, None).run(&file, &some_cuts(&file, &cuts)).records();
+        for (is_stderr, stream) in [(false, "stdout"), (true, "stderr")] {
+            let expected = records.iter().filter(|record| record.0 == is_stderr).flat_map(|(_, lines)| {
+                let lines = Vec::from_iter(lines.iter().map(|parts| String::from_utf8(parts.concat()).unwrap()));
+                if joins_lines { vec![lines.join("\n")] } else { lines }
+            });
+            let found = found.iter().filter(|record| record["stream"] == stream);
+            prop_assert_eq!(Vec::from_iter(found.map(|record| record["line"].as_str().unwrap())), Vec::from_iter(expected));
+        }
+    }
+
+    #[test]
+    fn cuts_and_restarts_change_nothing_in_a_container_log(
+        bytes in container_noise(),
+        cuts in vec(any::<Index>(), 1..8),
+        joins_lines: bool,
+        on_error in select(&[ErrorPolicy::DeadLetter, ErrorPolicy::Fail][..]),
+    ) {
+        let record_start = "^a".parse().ok().filter(|_| joins_lines);
+        let pattern = "^(?<a>[^b]+)".parse().ok();
+        let format = Format { record_start, pattern, detects_json: true, ..Format::default() };
+        let conversion = ConversionSettings { on_error, ..untyped(format) };
+        let layout = Layout { container: Some(Container::Cri), ..layout(Shape::Lines) };
+        let reading = || Reading::new("0.log", &conversion, Some(&layout));
+        let mut rewound = reading();
+        for size in some_cuts(&bytes, &cuts) {
+            while rewound.step(&bytes, size, Input::Growing).unwrap_or(false) {}
+            let read = rewound.request.bookmark;
+            rewound.request.bookmark = read.without_ending().unwrap_or(read);
+        }
+        let at_once = reading().run(&bytes, &[]);
+        prop_assert_eq!(&reading().run(&bytes, &some_cuts(&bytes, &cuts)), &at_once);
+        prop_assert_eq!(rewound.run(&bytes, &[]), at_once);
+    }
+
+    #[test]
+    fn a_preset_gives_json_or_a_dead_letter_for_a_damaged_line(
+        (preset, line) in select(vec![
+            (Preset::Combined, r#"::1 - u [04/Jan/2027:08:00:00 +0000] "GET /\x22 HTTP/1.1" 200 5 "-" "a" "b""#),
+            (Preset::Syslog, r#"<13>1 2027-01-01T00:00:00Z h a 1 m [a b="\]"][c] text"#),
+            (Preset::Syslog, "<13>Jan  4 08:00:00 h a[1]: text"),
+            (Preset::Logfmt, r#"a=1 "b c"="\u00e9\x41" d e=-0.5"#),
+        ]),
+        place: Index,
+        length in 0..30_usize,
+        insert in "[é0 \"\\\\=\\[\\]-]{0,3}",
+    ) {
+        let start = place.index(line.len());
+        let line = [&line[..start], &insert, &line[line.len().min(start + length % 4 * length)..], "."].concat();
+        let conversion = untyped(Format { preset: Some(preset), ..Format::default() });
+        let outcome = Reading::new("a.log", &conversion, Some(&layout(Shape::Lines))).run(line.as_bytes(), &[]);
+        prop_assert_eq!(outcome.read(), 1);
+        prop_assert!(outcome.published.iter().all(|value| serde_json::from_slice::<Value>(value).is_ok()));
     }
 
     #[test]
@@ -486,6 +601,34 @@ fn a_file_of_many_blocks_resumes_after_each() {
     assert!(outcome.published.into_iter().eq(expected));
     let strays = memchr::memmem::find_iter(&file, "\"stray").map(|offset| offset as u64);
     assert!(outcome.dead_letters.iter().map(|(offset, ..)| *offset).eq(strays));
+}
+
+#[test]
+fn a_partial_line_is_given_up_only_if_it_holds_up_the_other_stream() {
+    let format = Format { container: Some(ContainerSetting::Cri), ..Format::default() };
+    let mut conversion = untyped(format);
+    conversion.output.kind = OutputType::Raw;
+    let (partial, other) =
+        ("2027-01-01T00:00:00Z stderr P a\n", "2027-01-01T00:00:00Z stdout F b\n");
+    for (others, input, published) in [
+        (0, Input::Stalled, 0),
+        (1, Input::Growing, 0),
+        (1, Input::Stalled, 2),
+        (40_000, Input::Growing, 40_001),
+    ] {
+        let file = [partial, &other.repeat(others)].concat();
+        let mut reading = Reading::new("0.log", &conversion, None);
+        while reading.step(file.as_bytes(), file.len(), input).unwrap() {}
+        assert_eq!(reading.outcome.published.len(), published, "{others} {input:?}");
+    }
+
+    let rest = "2027-01-01T00:00:00Z stderr F c\n";
+    let file = [partial, other, rest].concat();
+    let mut reading = Reading::new("0.log", &conversion, None);
+    while reading.step(file.as_bytes(), file.len() - rest.len(), Input::Sealed).unwrap() {}
+    let outcome = reading.run(file.as_bytes(), &[]);
+    assert_eq!(outcome.published, [b"a", b"b"]);
+    assert_eq!(outcome.dead_letters, [(0, 1, FaultKind::SplitRecord)]);
 }
 
 #[test]

@@ -58,13 +58,20 @@ impl ConversionSettings {
 
     /// Whether each record is one line of text, with no columns in it.
     pub fn is_plain_text(&self, layout: &Layout) -> bool {
-        layout.shape == Shape::Lines && self.format.pattern.is_none()
+        layout.shape == Shape::Lines && self.format.pattern.is_none() && !self.types_lines(layout)
+    }
+
+    /// Whether a file of lines is split into values that have their own types.
+    fn types_lines(&self, layout: &Layout) -> bool {
+        let has_objects = self.format.detects_json && layout.container.is_some();
+        layout.shape == Shape::Lines && (self.format.preset.is_some() || has_objects)
     }
 
     /// Whether the undeclared columns of a file with this layout get types.
     pub fn infers(&self, layout: &Layout) -> bool {
         let has_types = layout.is_json() && layout.shape != Shape::Xml;
-        self.schema.infer.unwrap_or(!has_types) && !self.is_plain_text(layout)
+        self.schema.infer.unwrap_or(!has_types && !self.types_lines(layout))
+            && !self.is_plain_text(layout)
     }
 
     /// Whether a group of `path_pattern` has one of the column's names.

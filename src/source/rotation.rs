@@ -101,6 +101,9 @@ mod tests {
             ("/l/a.log-20270101.gz", &["/l/a.log-20270101", "/l/a.log"]),
             ("/l/a.log.2027-01-01_13", &["/l/a.log"]),
             ("/l/a-2027-01-01.3.log", &["/l/a.log"]),
+            ("/l/0.log.20270101-120000", &["/l/0.log"]),
+            ("/l/0.log.20270101-120000.gz", &["/l/0.log.20270101-120000", "/l/0.log"]),
+            ("/l/20270101ab-json.log.1", &["/l/20270101ab-json.log"]),
             ("/l/part-00001.csv", &[]),
         ] {
             assert_eq!(ancestry(path).unwrap_or_default().originals, originals, "{path}");

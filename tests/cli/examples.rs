@@ -41,6 +41,10 @@ fn the_examples_read_what_they_describe() {
     preview("rotated-logs", "shop", "a.log", "2026-12-30T08:00:00Z ERROR failed\n  at pay\n").gives(&[
         r#"{"time":"2026-12-30T08:00:00Z","level":"ERROR","message":"failed\n  at pay","host":"edge","file":"a.log"}"#,
     ]);
+    let log = "2026-12-30T08:00:00Z stderr F failed\n2026-12-30T08:00:01Z stderr F   at pay\n";
+    preview("container-logs", "pods", "pods/shop_web-1_5f/app/0.log", log).gives(&[
+        r#"{"time":"2026-12-30T08:00:00Z","stream":"stderr","line":"failed\n  at pay","pod_namespace":"shop","pod_name":"web-1","container_name":"app","host":"edge"}"#,
+    ]);
     let changes = "op,id,name,country,balance,is_test,updated_at\n\
                    U,17,Nordwind GmbH,DE,12500.00,false,2026-12-30 08:00:00\nD,18,,DE,,,\nI,19,x,DE,,true,\n";
     preview("keyed-deletions", "customers", "a.csv", changes).gives(&[

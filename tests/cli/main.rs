@@ -12,6 +12,7 @@ mod guesses;
 mod infer;
 mod inference;
 mod limits;
+mod logs;
 mod manual;
 mod outputs;
 mod policies;

@@ -25,6 +25,7 @@ mod file_order;
 mod guesses;
 mod keys;
 mod lanes;
+mod logs;
 mod monitoring;
 mod moved_sources;
 mod outages;

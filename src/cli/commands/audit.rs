@@ -143,6 +143,11 @@ fn check(
     // `split_record`, which is dead-lettered or dropped.
     let counts = position.bookmark.counts;
     let (stored, surely_counted) = (counts.read(), counts.published + counts.filtered);
+    // Lines that came after `format.record_timeout` were a record of their own, which no second
+    // reading can tell.
+    let format = &reading.context.conversion.format;
+    let joins_lines = format.record_start.is_some() || format.container.is_some();
+    let surely_counted = if joins_lines { surely_counted.min(1) } else { surely_counted };
     let anew = recount(reading, &snapshot, request.clone(), position);
     if anew.is_ok_and(|found| (surely_counted..=stored).contains(&found)) {
         return Ok(AuditResult::Matches);

@@ -214,6 +214,7 @@ fn shorten(text: &str) -> String {
 
 fn describe(layout: &Layout) -> String {
     let mut parts = vec![layout.shape.to_string(), layout.encoding.name().into()];
+    parts.extend(layout.container.map(|container| format!("{container} log")));
     if let Shape::Csv(table) = &layout.shape {
         parts.push(format!("delimiter {}", quote(&table.dialect.delimiter)));
         parts.push(match (table.dialect.quote, table.dialect.escape) {

@@ -7,8 +7,10 @@ use serde::Deserialize;
 
 use crate::config::error::Result;
 use crate::config::place::Place;
-use crate::config::values::{Choice, GroupPattern, Number, Pattern, Text, text_values};
-use crate::format::{Format, FormatType, MAX_FRAME_BYTES, Unpacking, WidthUnit};
+use crate::config::values::{Choice, GroupPattern, Number, Pattern, Text, Time, text_values};
+use crate::format::{
+    ContainerSetting, Format, FormatType, MAX_FRAME_BYTES, Preset, Unpacking, WidthUnit,
+};
 use crate::schema::{Decimal, Schema};
 
 /// The settings that only one format has. Any of them implies that format.
@@ -16,7 +18,7 @@ const OWN_KEYS: [(FormatType, &[&str]); 4] = [
     (FormatType::Csv, &["delimiter", "quote", "escape", "header_rows"]),
     (FormatType::Json, &["records"]),
     (FormatType::Fixed, &["width_unit", "record_bytes"]),
-    (FormatType::Lines, &["pattern", "record_start"]),
+    (FormatType::Lines, &["pattern", "preset", "record_start"]),
 ];
 
 /// How the files are written. What is not set is detected for each file.
@@ -68,6 +70,15 @@ pub struct FormatTable {
     /// For `lines`: a regular expression for the first line of a record. A line that does not match
     /// continues the record before it.
     record_start: Option<Pattern<regex::bytes::Regex>>,
+    /// How long the last record of several lines waits for another line. Default: `2s` with
+    /// `record_start`, and otherwise `60s` for a partial line in a container's log.
+    record_timeout: Option<Time<1, 86_400>>,
+    /// For `lines`: a [well-known kind of line](formats.md#presets). `combined` is the access log of
+    /// nginx and Apache. The others are `syslog` and `logfmt`.
+    preset: Option<Choice<Preset>>,
+    /// `cri`, `docker` or `auto` reads [container logs](formats.md#container-logs). The other
+    /// settings then apply to the program's own lines.
+    container: Option<Choice<ContainerSetting>>,
     /// For an [archive](archives.md): a glob of the members to read, such as `"*.csv"`. Default: all.
     members: Option<MemberGlob>,
     /// An archive, a workbook or an encrypted file fails if it expands to more than this many times
@@ -120,6 +131,10 @@ impl FormatTable {
     ) -> Result<(Option<FormatType>, Format, Unpacking)> {
         let has_extents = schema.columns.iter().any(|column| column.extent.is_some());
         let implied = OWN_KEYS.iter().find(|(_, keys)| keys.iter().any(|key| at.has(key)));
+        let detects_json = self.container.is_some()
+            && self.r#type.is_none()
+            && self.pattern.is_none()
+            && self.preset.is_none();
         let kind = self.r#type.map(|kind| kind.0).or(has_extents.then_some(FormatType::Fixed));
         let kind = kind.or(implied.map(|(kind, _)| *kind));
         for (owner, keys) in OWN_KEYS {
@@ -147,7 +162,12 @@ impl FormatTable {
             record_bytes: self.record_bytes.map(|bytes| bytes.0),
             pattern: self.pattern.map(|pattern| pattern.0),
             record_start: self.record_start.map(|pattern| pattern.0),
+            record_timeout: self.record_timeout.map(|time| time.0),
+            preset: self.preset.map(|preset| preset.0),
+            container: self.container.map(|container| container.0),
+            detects_json,
         };
+        check_log_settings(at, kind, &format)?;
         let is_special = |byte: u8| [quote, format.escape.flatten()].contains(&Some(byte));
         let has_special = format.delimiter.iter().any(|text| text.bytes().any(is_special));
         at.allow("delimiter", !has_special, "it cannot contain format.quote or format.escape")?;
@@ -166,4 +186,18 @@ impl FormatTable {
         };
         Ok((kind, format, unpacking))
     }
+}
+
+fn check_log_settings(at: &Place, kind: Option<FormatType>, format: &Format) -> Result<()> {
+    at.allow("preset", format.pattern.is_none(), "set either this or format.pattern")?;
+    let joins_lines = format.record_start.is_some() || format.container.is_some();
+    let message = "this is only for format.record_start and format.container";
+    at.allow("record_timeout", joins_lines, message)?;
+    let has_lines = matches!(kind, None | Some(FormatType::Lines | FormatType::Jsonl));
+    at.allow("container", has_lines, "this is only for format.type = \"lines\" or \"jsonl\"")?;
+    let is_ascii = format.encoding.is_none_or(Encoding::is_ascii_compatible);
+    at.allow("container", is_ascii, "a container's log cannot have this format.encoding")?;
+    let message = "this does not apply with format.container; use skip_when to leave out lines";
+    let mut keys = ["skip_rows", "comment"].into_iter();
+    keys.try_for_each(|key| at.allow(key, format.container.is_none(), message))
 }

@@ -63,8 +63,10 @@ pub fn layout_now(then: &Layout, conversion: &ConversionSettings) -> Result<Layo
     const UNKNOWN_HEADER: &str =
         "the file was read without a header, but now needs one; use `tailsift files rewind`";
     let ConversionSettings { format, schema, .. } = conversion;
-    let mut now = then.under(format);
+    let container = format.container.and_then(|setting| setting.container().or(then.container));
+    let mut now = Layout { container, ..then.clone() }.under(format);
     now.shape = match (conversion.format_type, now.shape) {
+        (None, _) if container.is_some() => Shape::Lines,
         (None, shape) | (Some(FormatType::Csv), shape @ Shape::Csv(_)) => shape,
         (Some(kind), _) => kind.shape().ok_or(UNKNOWN_HEADER)?,
     };

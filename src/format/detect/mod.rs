@@ -8,6 +8,7 @@
 //! 4. Otherwise a growing file is waited for. A complete one fails if it is unlike the pipeline's
 //!    other files, and is else read in the likeliest way, with a `Guess` that says so.
 
+mod container;
 mod directives;
 mod extension;
 mod head;
@@ -66,7 +67,9 @@ fn find_layout(head: &Head) -> Result<(Detected, Vec<Guess>), Undetected> {
         Encoding::for_bom(head.bytes).unwrap_or((head.format.encoding.unwrap_or(UTF_8), 0));
     let body = &head.bytes[bom_bytes..];
     let units = CodeUnits::of(body, encoding);
-    if head.format.record_bytes.is_none() {
+    let container =
+        container::find(head, &HeadText { raw: body, units: &units, encoding, start: 0 })?;
+    if head.format.record_bytes.is_none() && container.is_none() {
         unsupported::reject_binary(head.bytes, &units.bytes)?;
     }
     let skip_rows = head.format.skip_rows.unwrap_or(0);
@@ -80,7 +83,8 @@ fn find_layout(head: &Head) -> Result<(Detected, Vec<Guess>), Undetected> {
         }
         return Err(Undetected::NotYet);
     };
-    let proposal = kind::find(head, &HeadText { raw: body, units: &units, encoding, start })?;
+    let text = HeadText { raw: body, units: &units, encoding, start };
+    let proposal = container.map_or_else(|| kind::find(head, &text), Ok)?;
 
     let mut counter = LineCounter::new(0, false);
     counter.advance(&units.bytes, proposal.records_start);

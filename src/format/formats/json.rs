@@ -3,10 +3,10 @@
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::format::row::{Cell, Row};
+use crate::format::row::Row;
 use crate::format::settings::FileSettings;
 use crate::format::{Decoder, Format, Framer, RowKind};
-use crate::record::{Fault, FaultKind, Reason, Span};
+use crate::record::{Fault, FaultKind, Reason};
 use crate::schema::MAX_COLUMNS;
 use crate::schema::json::{self, JsonError};
 
@@ -89,8 +89,7 @@ impl<'de> Visitor<'de> for Members<'_> {
                     "the object has over {MAX_COLUMNS} keys, which is the limit,"
                 )));
             }
-            let start = value.get().as_ptr().addr() - self.record.as_ptr().addr();
-            self.row.cells.push(Cell::Json(Span::new(start, start + value.get().len())));
+            self.row.push_json_part(value.get(), self.record);
             self.row.keys.push_str(key.get());
         }
         Ok(())

@@ -7,6 +7,9 @@ use crate::format::row::{Cell, Row};
 use crate::format::settings::FileSettings;
 use crate::record::{Fault, FaultKind, Span};
 
+/// The name of the field that holds a whole line.
+pub const LINE: &str = "line";
+
 /// The decoder of `format.type = "lines"`.
 pub struct Lines {
     pattern: Option<(Regex, CaptureLocations)>,
@@ -18,7 +21,7 @@ pub struct Lines {
 impl Lines {
     pub fn new(file: FileSettings) -> Self {
         let Some(pattern) = &file.format.pattern else {
-            return Self { pattern: None, names: vec!["line".into()], groups: Vec::new() };
+            return Self { pattern: None, names: vec![LINE.into()], groups: Vec::new() };
         };
         let named = |(group, name): (_, Option<&str>)| Some((group, name?.to_owned()));
         let (groups, names) = pattern.capture_names().enumerate().filter_map(named).unzip();

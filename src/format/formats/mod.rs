@@ -1,10 +1,12 @@
 //! The table of formats. `CONTRIBUTING.md` shows how to add one.
 
+pub(super) mod container;
 pub(super) mod csv;
 mod fixed;
 pub(super) mod json;
 pub(super) mod later_header;
 mod lines;
+pub(super) mod presets;
 pub mod protected_header;
 
 use serde::{Deserialize, Serialize};
@@ -45,7 +47,10 @@ impl Shape {
             Self::Json => Box::new(json::Json::Document),
             Self::Parquet | Self::Avro | Self::Xml => Box::new(json::Json::Rows),
             Self::Fixed => Box::new(fixed::Fixed::new(file)),
-            Self::Lines => Box::new(lines::Lines::new(file)),
+            Self::Lines => match file.format.preset {
+                Some(preset) => Box::new(presets::PresetLines::new(preset)),
+                None => Box::new(lines::Lines::new(file)),
+            },
         }
     }
 }

@@ -20,7 +20,7 @@ pub enum Input {
 /// The place of one record in a buffer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Frame {
-    /// In code units, without the line end.
+    /// In code units, without the line end. In a container's log, it can overlap later frames.
     pub span: Span,
     pub kind: FrameKind,
 }

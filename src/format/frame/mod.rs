@@ -1,13 +1,14 @@
 //! Finds where records begin and end. The result never depends on where the input was cut.
 
+mod container;
 mod frames;
 mod json;
 mod lines;
 
 pub use self::frames::{Frame, FrameKind, Framed, Input, MAX_FRAME_BYTES};
-use super::Dialect;
 use super::search::ByteFinder;
 use super::settings::FileSettings;
+use super::{Container, Dialect, Format};
 use crate::record::Cursor;
 
 /// A finder of record ends, for one layout.
@@ -22,6 +23,7 @@ enum Method {
     Lines(lines::LineFramer),
     Json(Vec<String>),
     Sized(usize),
+    Container(container::ContainerFramer),
 }
 
 impl Framer {
@@ -40,6 +42,11 @@ impl Framer {
         Self::new(Method::Sized(bytes))
     }
 
+    /// For the records that a program wrote into a container's log.
+    pub(super) fn for_container(container: Container, format: &Format) -> Self {
+        Self::new(Method::Container(container::ContainerFramer::new(container, format)))
+    }
+
     fn new(method: Method) -> Self {
         Self { method, finder: ByteFinder::default() }
     }
@@ -50,7 +57,7 @@ impl Framer {
         Self { finder: ByteFinder::every_byte(), ..self }
     }
 
-    /// Frames `units`, which begin at `cursor`, and stops after `limit` frames.
+    /// Frames `units`, which begin at `cursor`, and stops once it has `limit` frames.
     pub fn frame(&mut self, units: &[u8], cursor: &Cursor, input: Input, limit: usize) -> Framed {
         let is_text = !matches!(self.method, Method::Sized(_));
         let units = if input == Input::Sealed && is_text { without_ctrl_z(units) } else { units };
@@ -63,6 +70,7 @@ impl Framer {
             Method::Json(path) => {
                 json::frame(path, units, input, limit, &mut self.finder, &mut framed)
             }
+            Method::Container(framer) => framer.frame(units, input, limit, &mut framed),
             Method::Sized(size) => frame_sized(*size, units, input, limit, &mut framed),
         }
         framed
@@ -73,6 +81,7 @@ impl Framer {
         let mut overflow = match &self.method {
             Method::Json(_) => Overflow::Json(json::Skipper::default()),
             Method::Lines(framer) if framer.ends_lines_with_lf => Overflow::Line([b'\n'; 2]),
+            Method::Container(_) => Overflow::Line([b'\n'; 2]),
             Method::Lines(_) | Method::Sized(_) => Overflow::Line([b'\n', b'\r']),
         };
         overflow.find_end(beginning);

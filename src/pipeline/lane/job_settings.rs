@@ -11,9 +11,12 @@ use crate::kafka::Topic;
 use crate::pipeline::{Lane, TopicSet};
 use crate::progress::ProgressState;
 use crate::reader::ReaderContext;
-use crate::tracker::{Approvals, FileOrder, JobContext, Removals, TrackerSettings, usual_settle};
+use crate::tracker::{Approvals, FileOrder, JobContext, Removals, TrackerSettings};
 
-const OPEN_QUOTE_TIMEOUT: Duration = Duration::from_secs(60);
+/// For a record that may be complete.
+const NEXT_LINE_TIMEOUT: Duration = Duration::from_secs(2);
+/// For a record that is surely not complete: it has an open quote, or is a partial line.
+const OPEN_RECORD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The limit on file descriptors applies to the whole process.
 static OPEN_FILES: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
@@ -37,12 +40,13 @@ pub fn job_context(
         key.lane(pipeline.lanes) == lane.number
             && approval.node.as_ref().is_none_or(|node| *node == pipeline.node)
     });
+    let format = &pipeline.conversion.format;
     let settings = TrackerSettings {
         settle: pipeline.settle,
-        record_timeout: match pipeline.conversion.format.record_start {
-            Some(_) => usual_settle(pipeline.settle),
-            None => OPEN_QUOTE_TIMEOUT,
-        },
+        record_timeout: format.record_timeout.unwrap_or(match format.record_start {
+            Some(_) => NEXT_LINE_TIMEOUT,
+            None => OPEN_RECORD_TIMEOUT,
+        }),
         policy: lane.process.mode.tracker,
         has_markers: pipeline.location.marker.is_some(),
         after: pipeline.location.after.clone(),

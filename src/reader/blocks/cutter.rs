@@ -23,6 +23,18 @@ pub struct Block {
     pub overflow: Option<u64>,
 }
 
+impl Block {
+    /// The indexes of the frames that no earlier frame overlaps.
+    fn boundaries(&self) -> impl Iterator<Item = usize> {
+        let mut end = 0;
+        self.frames.iter().enumerate().filter_map(move |(index, frame)| {
+            let is_boundary = frame.span.range().start >= end;
+            end = end.max(frame.span.range().end);
+            is_boundary.then_some(index)
+        })
+    }
+}
+
 /// A format's framer, with the arithmetic that moves a bookmark past its frames.
 pub struct Cutter {
     pub framer: Framer,
@@ -67,17 +79,18 @@ impl Cutter {
         let accounted = block.start.fingerprint.length.saturating_sub(block.start.cursor.offset)
             as usize
             / width;
-        let old = block.frames.partition_point(|frame| frame.span.range().end <= accounted);
-        block.frames.drain(..old);
-        if let Some(first) =
-            block.frames.first_mut().filter(|first| first.span.range().start < accounted)
-        {
-            first.kind = FrameKind::Split;
+        if accounted == 0 {
+            return;
+        }
+        block.frames.retain(|frame| frame.span.range().end > accounted);
+        for frame in block.frames.iter_mut().filter(|frame| frame.span.range().start < accounted) {
+            frame.kind = FrameKind::Split;
         }
     }
 
-    /// The part of `block` before its frame at `index`.
+    /// The part of `block` before its frame at `index`, and before any frames that overlap it.
     pub fn cut_before(&mut self, block: &Block, index: usize) -> Block {
+        let index = block.boundaries().take_while(|&at| at <= index).last().unwrap_or(0);
         let width = CodeUnits::width_in(self.encoding);
         let Some(last) = index.checked_sub(1) else {
             return Block { start: block.start, end: block.start, ..Block::default() };
@@ -107,13 +120,13 @@ impl Cutter {
         [first, rest]
     }
 
-    /// The bookmark after the frame of `block` at `index`.
+    /// The bookmark after the frame of `block` at `index`, and after any that overlap it.
     pub fn after_frame(&mut self, block: &Block, index: usize) -> Bookmark {
         if index + 1 == block.frames.len() {
-            block.after_frames
-        } else {
-            self.cut_before(block, index + 1).after_frames
+            return block.after_frames;
         }
+        let next = block.boundaries().find(|&at| at > index);
+        next.map_or(block.after_frames, |next| self.cut_before(block, next).after_frames)
     }
 }
 

@@ -171,7 +171,7 @@ impl BlockReader {
             let input = if shows_all { self.buffer_input() } else { Input::Growing };
             let (mut block, covered) = cutter.cut(shown, self.bookmark, input);
             let (is_last, is_full) =
-                (self.at_end && shows_all, block.frames.len() == cutter.max_frames);
+                (self.at_end && shows_all, block.frames.len() >= cutter.max_frames);
             self.is_done = is_last && !is_full && input != Input::Stalled;
             let consumed = (block.end.cursor.offset - block.start.cursor.offset) as usize;
             if block.end == block.start {

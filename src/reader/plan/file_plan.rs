@@ -118,6 +118,7 @@ impl FilePlan {
     pub fn remedy_for_size(&self) -> &'static str {
         match self.layout.is_json()
             && !self.layout.is_converted()
+            && self.layout.container.is_none()
             && self.conversion.format.records.is_empty()
         {
             true => "; if it holds an array of records, point format.records at that",
@@ -140,6 +141,7 @@ impl FilePlan {
             && !self.infers();
         let is_plain = matches!(output.kind, OutputType::Json | OutputType::Raw);
         self.layout.is_json()
+            && self.layout.container.is_none()
             && is_plain
             && keeps_names
             && keeps_values
@@ -194,7 +196,9 @@ impl FilePlan {
         let are_refused = self.conversion.schema.extra_columns == ExtraColumns::Fail;
         match extras.iter().find(|slot| are_refused && slot.is_from_file()) {
             None => Ok(()),
-            Some(_) if !self.layout.is_json() && !declared.iter().any(Slot::is_from_file) => {
+            Some(_)
+                if self.layout.table().is_some() && !declared.iter().any(Slot::is_from_file) =>
+            {
                 let reason = format!("extra_columns is \"fail\", and {NO_NAME_MATCHES}");
                 Err(Fault::new(FaultKind::FieldCount, reason))
             }

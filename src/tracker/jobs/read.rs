@@ -376,12 +376,23 @@ impl Read<'_> {
     }
 
     fn input(&self, complete: Option<Complete>) -> Input {
-        let timeout = self.context.settings.record_timeout;
-        match self.state.open_record {
+        match self.record_deadline() {
             _ if complete.is_some() || self.state.skip == Some(Skip::Copy) => Input::Sealed,
-            Some((_, since)) if self.began >= since + timeout => Input::Stalled,
+            Some(deadline) if self.began >= deadline => Input::Stalled,
             _ => Input::Growing,
         }
+    }
+
+    /// When the record at the cursor has waited long enough for its rest.
+    fn record_deadline(&self) -> Option<Timestamp> {
+        let (_, mut since) = self.state.open_record?;
+        let format = &self.context.reader_context.conversion.format;
+        let container = self.position.layout.as_ref().and_then(|layout| layout.container);
+        // Each new line restarts the wait. In a container's log it may be of the other stream.
+        if format.record_start.is_some() && container.is_none() {
+            since = since.max(self.state.entry.meta.changed);
+        }
+        Some(since + self.context.settings.record_timeout)
     }
 
     /// When to see whether the file has become complete. Nothing if this run does not wait for it.
@@ -389,6 +400,8 @@ impl Read<'_> {
         let (settings, now) = (&self.context.settings, (self.context.clock)());
         let (settle, first_seen) = (usual_settle(settings.settle), self.state.first_seen);
         let poll = now + settle.clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL);
+        let deadline = self.record_deadline().filter(|&deadline| deadline > self.began);
+        let poll = deadline.map_or(poll, |deadline| deadline.min(poll));
         let follows = settings.policy.follows_files;
         match reason {
             Incomplete::HasWriter => follows.then_some(poll),
