@@ -12,6 +12,8 @@ pub struct Unpacking {
     pub members: Option<GlobMatcher>,
     /// `format.max_expansion`.
     pub max_expansion: u64,
+    /// `format.records`: the names of the elements that lead to a record of XML.
+    pub records: Vec<String>,
     /// Otherwise XML is text, as `format.type` asks.
     pub reads_xml: bool,
     /// `decrypt`.
@@ -37,6 +39,7 @@ impl Default for Unpacking {
         Self {
             members: None,
             max_expansion: Self::MAX_EXPANSION,
+            records: Vec::new(),
             reads_xml: true,
             #[cfg(feature = "pgp")]
             keyring: None,

@@ -118,6 +118,12 @@ impl Column {
         let value = match (field, self.kind) {
             (Field::Absent, _) => Value::Null,
             (Field::Text(text), None | Some(Type::String)) => syntax.text(text),
+            (
+                Field::Text(text),
+                Some(kind @ (Type::Json | Type::Date | Type::Time | Type::Timestamp)),
+            ) if syntax.is_xml => {
+                self.parse_xml_text(text, kind, syntax, &mut buffers.rewritten)?
+            }
             (Field::Text(text), Some(kind)) => {
                 self.parse_typed(text, kind, syntax, &mut buffers.rewritten)?
             }
@@ -127,6 +133,30 @@ impl Column {
             (Value::Null, Some(default)) => self.published(default),
             _ => value,
         })
+    }
+
+    /// Reads text as in CSV, except for two things that CSV would refuse: plain text where other
+    /// records have a nested value, and ISO 8601 in a column that has another format.
+    fn parse_xml_text<'a>(
+        &self,
+        text: &'a str,
+        kind: Type,
+        syntax: &ValueSyntax,
+        out: &'a mut String,
+    ) -> Result<Value<'a>, TypeMismatch> {
+        if kind == Type::Json && (self.inferred || json::check(text).is_err()) {
+            let Value::Text(text) = syntax.text(text) else { return Ok(Value::Null) };
+            *out = serde_json::to_string(text).map_err(|_| TypeMismatch)?;
+            return Ok(Value::Json(out));
+        }
+        let has_own_format = !self.inferred && self.format != DateFormat::YearFirst;
+        if has_own_format
+            && temporal::is_iso(text)
+            && self.fit(text, kind, syntax.notation, out).is_none()
+        {
+            return self.read_iso_time(text, kind, out).map(Value::Temporal).ok_or(TypeMismatch);
+        }
+        self.parse_typed(text, kind, syntax, out)
     }
 
     /// The value of a text that is written as the column's values are published.
@@ -385,6 +415,9 @@ impl Column {
                  would set their order"
             )
             .into()
+        } else if syntax.is_xml && text.starts_with(['[', '{']) {
+            let declaration = Self::named(&self.name, Some(Type::Json)).declaration();
+            format!("; {declaration} in columns would take repeated and nested elements").into()
         } else if self.inferred {
             let name = toml_string(&self.name);
             let remedy = ", type = \"string\" } in columns would take any text";

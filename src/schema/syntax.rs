@@ -45,6 +45,8 @@ pub struct ValueSyntax {
     pub is_comma_separated: bool,
     /// Its dates and times may be in ISO 8601, whatever format the pipeline's text files have.
     pub has_iso_times: bool,
+    /// A field may be text in one record, and an object or an array in the next.
+    pub is_xml: bool,
 }
 
 impl ValueSyntax {

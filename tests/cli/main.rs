@@ -21,3 +21,4 @@ mod protection;
 mod shaping;
 mod support;
 mod validate;
+mod xml;

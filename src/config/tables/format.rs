@@ -13,7 +13,8 @@ use crate::format::{
 };
 use crate::schema::{Decimal, Schema};
 
-/// The settings that only one format has. Any of them implies that format.
+/// The settings that only one format has. Any of them implies that format. XML shares
+/// those of JSON, and is known by its content.
 const OWN_KEYS: [(FormatType, &[&str]); 4] = [
     (FormatType::Csv, &["delimiter", "quote", "escape", "header_rows"]),
     (FormatType::Json, &["records"]),
@@ -59,7 +60,8 @@ pub struct FormatTable {
     /// A regular expression for a trailer row, which is not a record. The file fails if the group
     /// `count` differs from the number of records read, or the row is [missing](formats.md#trailers).
     trailer: Option<Pattern>,
-    /// For `json`: a JSON pointer to a nested array of records, such as `"/data/items"`.
+    /// For `json`: a JSON pointer to a nested array of records, such as `"/data/items"`. For
+    /// `xml`: the path of a record's element, such as `"/orders/order"`.
     records: Option<Pointer>,
     /// For `fixed`: whether columns are measured in `characters` or `bytes`. Default: `characters`.
     width_unit: Choice<WidthUnit>,
@@ -138,8 +140,11 @@ impl FormatTable {
         let kind = self.r#type.map(|kind| kind.0).or(has_extents.then_some(FormatType::Fixed));
         let kind = kind.or(implied.map(|(kind, _)| *kind));
         for (owner, keys) in OWN_KEYS {
-            let message = format!("this is only for format.type = \"{owner}\"");
-            keys.iter().try_for_each(|key| at.allow(key, kind == Some(owner), &message))?;
+            let sharer = (owner == FormatType::Json).then_some(FormatType::Xml);
+            let others = sharer.map(|sharer| format!(" or \"{sharer}\"")).unwrap_or_default();
+            let message = format!("this is only for format.type = \"{owner}\"{others}");
+            let is_allowed = kind == Some(owner) || kind.is_some() && kind == sharer;
+            keys.iter().try_for_each(|key| at.allow(key, is_allowed, &message))?;
         }
         let quote = self.quote.as_ref().map_or(Some(b'"'), |quote| quote.0);
         let format = Format {
@@ -182,6 +187,7 @@ impl FormatTable {
             columns: Default::default(),
             members: self.members.map(|glob| glob.0),
             max_expansion: self.max_expansion.map_or(Unpacking::MAX_EXPANSION, |times| times.0),
+            records: format.records.clone(),
             reads_xml: !matches!(kind, Some(FormatType::Lines | FormatType::Fixed)),
         };
         Ok((kind, format, unpacking))

@@ -8,6 +8,7 @@ pub(super) mod later_header;
 mod lines;
 pub(super) mod presets;
 pub mod protected_header;
+mod xml;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumDiscriminants, EnumIter, IntoEnumIterator};
@@ -45,7 +46,8 @@ impl Shape {
             Self::Csv(table) => Box::new(csv::Csv::new(table, file)),
             Self::Jsonl => Box::new(json::Json::Lines),
             Self::Json => Box::new(json::Json::Document),
-            Self::Parquet | Self::Avro | Self::Xml => Box::new(json::Json::Rows),
+            Self::Parquet | Self::Avro => Box::new(json::Json::Rows),
+            Self::Xml => Box::new(xml::Xml::default()),
             Self::Fixed => Box::new(fixed::Fixed::new(file)),
             Self::Lines => match file.format.preset {
                 Some(preset) => Box::new(presets::PresetLines::new(preset)),

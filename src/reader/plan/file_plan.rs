@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::missing::{NO_NAME_MATCHES, check_needed, check_protected, check_shared_fields};
 use super::{Binding, FieldSource, PlanCache, Slot};
-use crate::format::{Decoder, Layout};
+use crate::format::{Decoder, Layout, Shape};
 use crate::output::{DeadLetterWriter, Encoder, EncoderSettings, OutputSchema, OutputType};
 use crate::reader::settings::{ConversionSettings, DEFAULT_MESSAGE_BYTES, DataTopic};
 use crate::record::{Fault, FaultKind, FileColumns, Origin};
@@ -142,6 +142,7 @@ impl FilePlan {
         let is_plain = matches!(output.kind, OutputType::Json | OutputType::Raw);
         self.layout.is_json()
             && self.layout.container.is_none()
+            && !self.syntax.is_xml
             && is_plain
             && keeps_names
             && keeps_values
@@ -294,5 +295,6 @@ fn syntax(conversion: &ConversionSettings, layout: &Layout) -> ValueSyntax {
         null_values: schema.null_values.clone(),
         trim: schema.trim,
         has_iso_times: layout.is_converted(),
+        is_xml: layout.shape == Shape::Xml,
     }
 }
