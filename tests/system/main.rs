@@ -5,6 +5,7 @@ pub mod support;
 mod acceptance;
 mod after;
 mod archives;
+mod avro_and_xml;
 mod bad_input;
 mod bucket_faults;
 mod catalog;

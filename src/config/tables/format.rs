@@ -83,7 +83,7 @@ pub struct FormatTable {
     container: Option<Choice<ContainerSetting>>,
     /// For an [archive](archives.md): a glob of the members to read, such as `"*.csv"`. Default: all.
     members: Option<MemberGlob>,
-    /// An archive, a workbook or an encrypted file fails if it expands to more than this many times
+    /// An archive, a workbook, an Avro file or an encrypted file fails if it expands to more than this many times
     /// its size, and to more than 256 MiB. Default: `200`.
     max_expansion: Option<Number<1, 1_000_000, u64>>,
 }

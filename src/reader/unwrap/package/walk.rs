@@ -22,6 +22,19 @@ pub const MAX_MEMBERS: u64 = 100_000;
 /// A small file may expand to this, whatever `format.max_expansion` is.
 const MIN_EXPANSION_BYTES: u64 = 256 << 20;
 
+/// How many bytes may come out of a file of this size.
+pub fn expansion_limit(size: u64, settings: &Unpacking) -> u64 {
+    MIN_EXPANSION_BYTES.max(size.saturating_mul(settings.max_expansion))
+}
+
+pub fn too_expanded(settings: &Unpacking) -> String {
+    format!(
+        "the file expands to over {} times its size, which is the limit; if it is what it should \
+         be, raise format.max_expansion",
+        settings.max_expansion
+    )
+}
+
 /// The place to go on from.
 #[derive(Debug, Clone, Copy)]
 pub struct Resume {
@@ -78,8 +91,7 @@ impl<'a> Walk<'a> {
     }
 
     pub fn run(&mut self, file: &Blob) -> anyhow::Result<()> {
-        self.expansion_left =
-            MIN_EXPANSION_BYTES.max(file.size.saturating_mul(self.settings.max_expansion));
+        self.expansion_left = expansion_limit(file.size, self.settings);
         self.visit(file)?;
         match self.excluded.as_ref().filter(|_| !self.has_part) {
             Some(name) => {
@@ -164,12 +176,7 @@ impl<'a> Walk<'a> {
 
     /// Fails if so many more bytes would pass the limit.
     pub fn check_expansion(&self, bytes: u64) -> anyhow::Result<()> {
-        ensure!(
-            bytes <= self.expansion_left,
-            "the file expands to over {} times its size, which is the limit; if it is what it \
-             should be, raise format.max_expansion",
-            self.settings.max_expansion
-        );
+        ensure!(bytes <= self.expansion_left, too_expanded(self.settings));
         Ok(())
     }
 

@@ -99,7 +99,6 @@ impl<'a> RowWriter<'a> {
 
     /// Ends a row that is to be a bad record. `reason` must not quote a value.
     #[cold]
-    #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
     pub fn end_bad_row(&mut self, column: &str, reason: &str) -> anyhow::Result<()> {
         write_row_fault(column, reason, &mut self.out);
         self.end_row()
