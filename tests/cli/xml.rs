@@ -1,6 +1,6 @@
 //! XML as people write it. The records are pinned as text, since positions checksum them.
 
-use crate::support::{Run, gzip, preview};
+use crate::support::{Folder, Run, gzip, preview};
 
 const ONE: &[&str] = &[r#"{"id":1}"#];
 const TWO: &[&str] = &[r#"{"id":1}"#, r#"{"id":2}"#];
@@ -50,9 +50,8 @@ fn an_unclear_document_fails_and_names_the_path() {
         xml(orders(document), &[]).publishes(&[]).fails(remedy);
     }
     let late = format!("<a>{}<refund/><refund/></a>", orders("O1").repeat(50_000));
-    let folder = crate::support::Folder::new().with("a.xml", late);
-    let run = folder.run(&["validate", "a.xml"]);
-    assert!(format!("{}{}", run.stdout, run.exits(1).stderr).contains("/a/refund"), "{run:?}");
+    let run = Folder::new().with("a.xml", late).run(&["validate", "a.xml"]);
+    assert!(run.exits(3).stdout.contains("/a/refund"), "{run:?}");
 }
 
 #[test]
@@ -128,6 +127,12 @@ fn a_child_may_repeat_in_only_some_records() {
     xml(document, &["columns=[{name='a',type='string'}]"])
         .refuses(&[(2, "type_mismatch")])
         .explains("type = \"json\"");
+}
+
+#[test]
+fn a_withheld_column_is_not_published_under_a_longer_name() {
+    let document = "<rs><r id='1' pin='11'><pin>22</pin><n:pin>33</n:pin></r></rs>";
+    xml(document, &["columns=[{name='pin',drop=true}]"]).gives(ONE);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Files that fastavro and Python's ElementTree write. The records are pinned as text, since
 //! positions checksum them.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -79,5 +80,21 @@ fn damaged_avro_fails_after_the_rows_before_the_damage() {
         let failed = preview(&folder, name).exited_with(1);
         assert!(failed.stderr.contains(reason), "{name}: {}", failed.stderr);
         assert_eq!(failed.stdout, "{\"id\":1}\n".repeat(rows), "{name}");
+    }
+}
+
+#[test]
+fn a_file_that_was_cut_goes_on_when_its_rest_arrives() {
+    let folder = TempDir::new().unwrap();
+    write("tables", folder.path());
+    for (name, ids) in [("deflate.avro", 1_000..2_000), ("utf-8.xml", 6_000..7_000)] {
+        let (pipeline, bytes) = (Pipeline::with(""), fs::read(folder.path().join(name)).unwrap());
+        let (first, rest) = bytes.split_at(bytes.len() * 2 / 3);
+        pipeline.write(name, first);
+        pipeline.tailsift(&["run", "--once"]);
+        assert!((1..1_000).contains(&pipeline.records().len()), "{name}");
+        pipeline.append(name, rest);
+        pipeline.run_once();
+        pipeline.expect_ids(ids);
     }
 }

@@ -166,7 +166,12 @@ impl FilePlan {
         }
         check_shared_fields(&slots)?;
         // A second field with the name of such a column must not pass for an undeclared one.
-        let is_withheld = schema.has_name_of(Column::is_withheld);
+        let has_name = schema.has_name_of(Column::is_withheld);
+        // XML tells such fields apart as `@pin` or `n:pin`.
+        let is_withheld = |name: &str| {
+            let bare = name.rsplit_once(['@', ':']).filter(|_| self.syntax.is_xml);
+            has_name(name) || bare.is_some_and(|(_, bare)| has_name(bare))
+        };
         let undeclared = names.iter().enumerate().filter(|(index, _)| {
             !is_declared[*index] && !written.get(*index).is_some_and(|name| is_withheld(name))
         });

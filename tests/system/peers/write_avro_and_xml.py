@@ -146,7 +146,6 @@ def damaged() -> dict[str, bytes]:
 
 
 if __name__ == "__main__":
-    for name, content in {"types": types, "tables": tables, "damaged": damaged}[
-        sys.argv[1]
-    ]().items():
+    make = {"types": types, "tables": tables, "damaged": damaged}[sys.argv[1]]
+    for name, content in make().items():
         Path(sys.argv[2], name).write_bytes(content)

@@ -92,10 +92,12 @@ impl Outline {
             return Err(self.doubt("its root is no list of elements", [0]));
         }
         let named = root.children.iter().copied();
-        let named = named.filter(|&child| is_list_of(&root.name, &self.paths[child].name));
+        let named =
+            Vec::from_iter(named.filter(|&child| is_list_of(&root.name, &self.paths[child].name)));
         let repeated = self.repeated_in(0);
-        let outside_named = |path: &usize| !named.clone().contains(&self.child_of_root(*path));
-        let candidates = named.clone().chain(repeated.iter().copied().filter(outside_named));
+        let outside_named = |path: &usize| !named.contains(&self.child_of_root(*path));
+        let candidates =
+            named.iter().copied().chain(repeated.iter().copied().filter(outside_named));
         let record = match Vec::from_iter(candidates.chain(self.intruder).unique())[..] {
             [] => self.only_record()?,
             [child] if self.paths[child].parent == Some(0) => child,
