@@ -98,3 +98,19 @@ fn a_file_that_was_cut_goes_on_when_its_rest_arrives() {
         pipeline.expect_ids(ids);
     }
 }
+
+#[test]
+fn a_begun_xml_file_does_not_go_on_with_another_path() {
+    let pipeline = Pipeline::with("format.records = '/a/order'");
+    let begun = "<a><order id='0'/><order id='1'/><refund/><refund/><refund/>";
+    pipeline.write("a.xml", begun);
+    pipeline.tailsift(&["run", "--once"]);
+    pipeline.expect_ids(0..2);
+    pipeline.set("format.records = '/a/refund'");
+    let log = pipeline.tailsift(&["run", "--once"]).stderr;
+    assert!(log.contains("begun with other records"), "{log}");
+    pipeline.append("a.xml", "<order id='2'/></a>");
+    pipeline.set("format.records = '/a/order'");
+    pipeline.run_once();
+    pipeline.expect_ids(0..3);
+}

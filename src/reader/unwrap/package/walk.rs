@@ -45,6 +45,12 @@ pub struct Resume {
     pub lines: u64,
 }
 
+impl Resume {
+    fn bytes_of_text(&self, part: &Part) -> u64 {
+        self.bytes.saturating_sub(part.label().len() as u64)
+    }
+}
+
 /// One pass through a package.
 pub struct Walk<'a> {
     pub settings: &'a Unpacking,
@@ -237,8 +243,7 @@ impl<'a> Walk<'a> {
 
     fn send_text(&mut self, text: &Blob) -> anyhow::Result<()> {
         let (part, resume) = self.begin_part(None)?;
-        let start =
-            resume.map_or(0, |resume| resume.bytes.saturating_sub(part.label().len() as u64));
+        let start = resume.map_or(0, |resume| resume.bytes_of_text(&part));
         self.writer.send_text(text, start)?;
         self.is_in_part = false;
         Ok(())
@@ -246,8 +251,9 @@ impl<'a> Walk<'a> {
 
     /// The rows before a damaged one are sent, as those of a text file would be.
     fn send_rows(&mut self, blob: &Blob, format: FormatType, read: ReadRows) -> anyhow::Result<()> {
-        let (_, resume) = self.begin_part(Some(format))?;
+        let (part, resume) = self.begin_part(Some(format))?;
         let mut rows = RowWriter::new(self.writer, resume.map_or(0, |resume| resume.lines));
+        rows.bytes_to_skip = resume.map_or(0, |resume| resume.bytes_of_text(&part)) as i64;
         let outcome = read(blob, self.settings, &mut rows);
         rows.flush()?;
         outcome.with_context(|| format!("it cannot be read as {format}"))?;

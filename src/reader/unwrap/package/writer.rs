@@ -67,16 +67,29 @@ pub struct RowWriter<'a> {
     pub out: Vec<u8>,
     row_start: usize,
     rows_to_skip: u64,
+    /// The size of the rows that were read before, less that of those that were written again.
+    pub bytes_to_skip: i64,
 }
 
 impl<'a> RowWriter<'a> {
     pub fn new(writer: &'a Writer, rows_to_skip: u64) -> Self {
-        Self { writer, out: Vec::new(), row_start: 0, rows_to_skip }
+        Self { writer, out: Vec::new(), row_start: 0, rows_to_skip, bytes_to_skip: 0 }
     }
 
     /// Whether the next `count` rows were all read before. If so, they must not be written.
     pub fn skips(&mut self, count: u64) -> bool {
         self.rows_to_skip.checked_sub(count).map(|left| self.rows_to_skip = left).is_some()
+    }
+
+    /// For a reader that never calls `skips`: whether its rows differ in number or size from those
+    /// that were read before. `is_last` says that it has no more.
+    #[inline]
+    pub fn has_other_rows(&self, is_last: bool) -> bool {
+        match self.rows_to_skip {
+            // A reading can stop far inside a row that is too large.
+            0 => self.bytes_to_skip != 0 && self.bytes_to_skip < MAX_FRAME_BYTES as i64,
+            _ => is_last,
+        }
     }
 
     /// Whether the row so far is too large for a record. It becomes a dead letter however it goes on,
@@ -89,6 +102,7 @@ impl<'a> RowWriter<'a> {
     #[inline]
     pub fn end_row(&mut self) -> anyhow::Result<()> {
         if self.skips(1) {
+            self.bytes_to_skip -= (self.out.len() + 1 - self.row_start) as i64;
             self.out.truncate(self.row_start);
             return Ok(());
         }

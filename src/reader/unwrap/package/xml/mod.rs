@@ -16,6 +16,10 @@ use super::blob::Blob;
 use super::writer::RowWriter;
 use crate::format::Unpacking;
 
+/// Going on by a record's number would skip records that were never published.
+const OTHER_RECORDS: &str = "it was begun with other records than format.records gives now; change \
+                             that back, or send the file again with `tailsift files rewind`";
+
 pub fn read(blob: &Blob, settings: &Unpacking, rows: &mut RowWriter) -> anyhow::Result<()> {
     let is_configured = !settings.records.is_empty();
     let path = match is_configured {
@@ -33,7 +37,6 @@ pub fn read(blob: &Blob, settings: &Unpacking, rows: &mut RowWriter) -> anyhow::
         depth: 0,
         matched: 0,
         record: Record::default(),
-        is_new: false,
         has_records: false,
         has_parent: false,
         parent_has_data: false,
@@ -63,8 +66,6 @@ struct Records<'a, 'b> {
     depth: usize,
     matched: usize,
     record: Record,
-    /// Whether a record is open that no earlier reading has published.
-    is_new: bool,
     has_records: bool,
     /// Whether the element that would hold the records was found, and what else it holds.
     has_parent: bool,
@@ -89,9 +90,7 @@ impl Records<'_, '_> {
         } else if self.is_in_parent() {
             self.parent_has_data |= !is_header(name);
         }
-        if self.is_in_record() {
-            (self.has_records, self.is_new) = (true, !self.rows.skips(1));
-        }
+        self.has_records |= self.is_in_record();
         Ok(())
     }
 
@@ -107,6 +106,7 @@ impl Records<'_, '_> {
     }
 
     fn finish(&self) -> anyhow::Result<()> {
+        ensure!(!self.rows.has_other_rows(true), OTHER_RECORDS);
         if self.outline.has_repeated_child() {
             self.check_choice()?;
         }
@@ -132,7 +132,7 @@ impl Handler for Records<'_, '_> {
             }
         }
         self.depth += 1;
-        if self.is_new {
+        if self.is_in_record() {
             self.record.open(name);
         }
         Ok(())
@@ -140,16 +140,16 @@ impl Handler for Records<'_, '_> {
 
     #[inline]
     fn attribute(&mut self, name: &str, value: &str, is_type: bool) {
-        if self.is_new {
+        if self.is_in_record() {
             self.record.attribute(name, value, is_type);
         }
     }
 
     #[inline]
     fn text(&mut self, text: &str, origin: Origin) {
-        if self.is_new {
+        if self.is_in_record() {
             self.record.text(text, origin);
-        } else if !self.is_in_record() && !text.trim_ascii().is_empty() {
+        } else if !text.trim_ascii().is_empty() {
             self.parent_has_data |= self.is_in_parent();
             self.outline.text(text, origin);
         }
@@ -157,14 +157,15 @@ impl Handler for Records<'_, '_> {
 
     #[inline]
     fn close(&mut self, is_nil: bool) -> anyhow::Result<()> {
-        if self.is_new && self.record.close(is_nil).is_err() {
+        if self.is_in_record() && self.record.close(is_nil).is_err() {
             return Err(anyhow!(parser::Malformed("an element has the same attribute twice")));
         }
         if !self.is_in_record() || self.depth == self.matched {
             self.outline.close(is_nil)?;
-            if std::mem::take(&mut self.is_new) {
+            if self.is_in_record() {
                 self.record.write(self.rows);
                 self.rows.end_row()?;
+                ensure!(!self.rows.has_other_rows(false), OTHER_RECORDS);
             }
         }
         self.depth -= 1;
