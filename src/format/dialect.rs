@@ -19,6 +19,9 @@ pub struct Table {
     /// The header comes from `#Fields:` lines. Other lines with `#` are skipped, and `-` is null.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_directives: bool,
+    /// In a sheet: how many columns stand before the table.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub first_column: usize,
 }
 
 /// The characters that separate, quote and escape fields.
@@ -38,7 +41,7 @@ pub struct Dialect {
 
 impl Table {
     pub(super) fn new(dialect: Dialect, header: Option<String>, width: usize) -> Self {
-        Self { dialect, header, width, ragged: false, has_directives: false }
+        Self { dialect, header, width, ragged: false, has_directives: false, first_column: 0 }
     }
 }
 

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::formats::container::ContainerLog;
 use super::formats::csv::CsvSplitter;
+use super::formats::{excel, excel_letter};
 use super::settings::FileSettings;
 use super::{Container, Decoder, Format, FormatType, Framer, Shape, Table, decode, encode};
-use crate::record::is_default;
+use crate::record::{Fault, is_default};
 use crate::schema::{Notation, Schema};
 
 /// A description of how one file is written.
@@ -48,7 +49,7 @@ impl Layout {
     /// This layout, for the rows after another header.
     pub fn with_header(&self, header: String) -> Self {
         let mut layout = self.clone();
-        if let Shape::Csv(table) = &mut layout.shape {
+        if let Some(table) = layout.shape.table_mut() {
             table.header = Some(header);
             table.width = count_names(table);
         }
@@ -119,7 +120,28 @@ impl Layout {
     }
 
     pub fn table(&self) -> Option<&Table> {
-        if let Shape::Csv(table) = &self.shape { Some(table) } else { None }
+        if let Shape::Csv(table) | Shape::Excel(table) = &self.shape { Some(table) } else { None }
+    }
+
+    /// Nothing unless `record` is a trailer. Then the count in it, if it has one.
+    #[inline]
+    pub fn trailer_count(&self, format: &Format, record: &str) -> Option<Option<u64>> {
+        match &self.shape {
+            Shape::Excel(table) => excel::trailer_count(table, format, record),
+            _ => format.trailer_count(record).filter(|_| !self.is_converted()),
+        }
+    }
+
+    /// What a dead letter holds of a record, if not its text. The spans of `faults` then refer to that.
+    pub fn record_for_letter(&self, record: &str, faults: &mut [Fault]) -> Option<String> {
+        let Shape::Excel(table) = &self.shape else { return None };
+        excel_letter::to_object(table, record, faults)
+    }
+
+    /// The reverse of `record_for_letter`.
+    pub fn record_from_letter(&self, text: String) -> Result<String, Fault> {
+        let Shape::Excel(table) = &self.shape else { return Ok(text) };
+        excel_letter::to_lines(table, &text)
     }
 }
 

@@ -48,7 +48,7 @@ impl FormatMemory {
     pub(super) fn of(path: &str, layout: &Layout) -> Self {
         let mut memory = Self::default();
         let extensions = match &layout.shape {
-            Shape::Csv(table) => {
+            Shape::Csv(table) | Shape::Excel(table) => {
                 memory.has_dumps = table.dialect.quote.is_none() && table.dialect.escape.is_some();
                 if let Some(header) = &table.header {
                     memory.named_widths.insert(table.width);
@@ -56,6 +56,10 @@ impl FormatMemory {
                     memory.names.remove("");
                 } else {
                     memory.unnamed_widths.insert(table.width);
+                }
+                // A workbook says nothing about the text files beside it.
+                if layout.is_converted() {
+                    return memory;
                 }
                 &mut memory.table_extensions
             }

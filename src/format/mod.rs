@@ -44,4 +44,4 @@ pub use row::Row;
 pub use row_fault::{read_row_fault, write_row_fault};
 pub use settings::{Format, WidthUnit};
 pub use text::{CodeUnits, LineCounter, decode, encode, undecodable};
-pub use unpacking::{NeededColumns, Unpacking};
+pub use unpacking::{NeededColumns, SheetChoice, Unpacking};

@@ -22,6 +22,9 @@ pub(super) enum Cell {
     Rewritten(Span),
     Json(Span),
     RewrittenJson(Span),
+    Number(Span),
+    Temporal(Span),
+    Error(Span),
 }
 
 impl Row {
@@ -32,13 +35,20 @@ impl Row {
             Some(Cell::Rewritten(span)) => Field::Text(&self.rewritten[span.range()]),
             Some(Cell::Json(span)) => Field::Json(&record[span.range()]),
             Some(Cell::RewrittenJson(span)) => Field::Json(&self.rewritten[span.range()]),
+            Some(Cell::Number(span)) => Field::Number(&record[span.range()]),
+            Some(Cell::Temporal(span)) => Field::Temporal(&record[span.range()]),
+            Some(Cell::Error(span)) => Field::Error(&record[span.range()]),
             Some(Cell::Absent) | None => Field::Absent,
         }
     }
 
     pub fn span(&self, index: usize) -> Option<Span> {
         match self.cells.get(index)? {
-            Cell::Text(span) | Cell::Json(span) => Some(*span),
+            Cell::Text(span)
+            | Cell::Json(span)
+            | Cell::Number(span)
+            | Cell::Temporal(span)
+            | Cell::Error(span) => Some(*span),
             Cell::Absent | Cell::Rewritten(_) | Cell::RewrittenJson(_) => None,
         }
     }
@@ -56,12 +66,13 @@ impl Row {
         })
     }
 
+    #[inline]
+    pub(super) fn text<'a>(&'a self, index: usize, record: &'a str) -> &'a str {
+        self.get(index, record).written()
+    }
+
     pub(super) fn texts(&self, record: &str) -> Vec<String> {
-        let text = |index| match self.get(index, record) {
-            Field::Text(text) => text.trim().into(),
-            Field::Absent | Field::Json(_) => String::new(),
-        };
-        (0..self.cells.len()).map(text).collect()
+        (0..self.cells.len()).map(|index| self.text(index, record).trim().into()).collect()
     }
 
     /// Adds the field that has been written to `rewritten` from `start` on.

@@ -1,7 +1,11 @@
 //! The settings that decide what the content of an archive, an encrypted file or a binary table is.
 
+use std::num::NonZeroUsize;
+
 use foldhash::HashSet;
 use globset::GlobMatcher;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::schema::{Column, ColumnNames, ExtraColumns, Schema};
 
@@ -14,12 +18,23 @@ pub struct Unpacking {
     pub max_expansion: u64,
     /// `format.records`: the names of the elements that lead to a record of XML.
     pub records: Vec<String>,
+    /// `format.sheet`.
+    pub sheet: Option<SheetChoice>,
     /// Otherwise XML is text, as `format.type` asks.
     pub reads_xml: bool,
     /// `decrypt`.
     #[cfg(feature = "pgp")]
     pub keyring: Option<std::sync::Arc<super::Keyring>>,
     pub columns: NeededColumns,
+}
+
+/// The sheet of a workbook that is read.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a sheet's name, or its number from 1")]
+#[schemars(inline)]
+pub enum SheetChoice {
+    Number(NonZeroUsize),
+    Name(String),
 }
 
 impl Unpacking {
@@ -38,6 +53,7 @@ impl Default for Unpacking {
     fn default() -> Self {
         Self {
             members: None,
+            sheet: None,
             max_expansion: Self::MAX_EXPANSION,
             records: Vec::new(),
             reads_xml: true,

@@ -445,6 +445,9 @@ impl<'a> Converter<'a> {
             }
             _ => {
                 let (raw, text) = (record.raw, record.text.as_deref());
+                let shown =
+                    text.and_then(|text| self.plan.layout.record_for_letter(text, &mut faults));
+                let text = shown.as_deref().or(text);
                 let bad =
                     BadRecord { location, length, checksum: None, raw, text, faults: &faults };
                 self.plan.dead_letters.add(bad, batch);

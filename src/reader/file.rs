@@ -560,7 +560,9 @@ impl<'a> Reader<'a> {
         let format = &self.context.conversion.format;
         let read = &self.request.bookmark;
         let records = read.counts.read();
-        let has_rows = self.blocks.part().is_some_and(|part| part.rows.is_some());
+        // Of the files whose rows are converted, only a sheet can have a trailer.
+        let is_table = self.request.layout.as_ref().is_some_and(|layout| layout.table().is_some());
+        let has_rows = !is_table && self.blocks.part().is_some_and(|part| part.rows.is_some());
         let is_exempt = read.fingerprint.length == 0 || read.uncounted && records == 0 || has_rows;
         if !format.counts_records() || is_exempt {
             return Ok(());

@@ -159,6 +159,7 @@ fn framings() -> Vec<(ConversionSettings, Layout)> {
             width: 2,
             ragged: false,
             has_directives: false,
+            first_column: 0,
         })
     };
     let plain = Format::default;

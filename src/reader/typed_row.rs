@@ -135,6 +135,10 @@ impl<'a> TypedRow<'a> {
     #[cold]
     fn push_mismatch(&mut self, slot: &Slot) -> Result<(), MixedDates> {
         let (plan, index) = (self.decoded.plan, self.values.len());
+        if let Field::Error(error) = self.decoded.field(slot.from) {
+            self.push_error(slot, error);
+            return Ok(());
+        }
         let text = unquoted(self.decoded.field(slot.from));
         if !plan.keeps_layout && slot.column.is_contradicted_by(&text) {
             return Err(MixedDates(index));
@@ -142,6 +146,17 @@ impl<'a> TypedRow<'a> {
         self.values.push(Value::Null);
         self.add_fault(index, FaultKind::TypeMismatch, slot.column.explain(&text, &plan.syntax));
         Ok(())
+    }
+
+    /// A cell's error is no fault in a column that nothing reads.
+    fn push_error(&mut self, slot: &Slot, error: &str) {
+        let (binding, index) = (self.decoded.binding, self.values.len());
+        self.values.push(Value::Null);
+        let is_named = binding.key.contains(&index) || binding.inputs.contains(&index);
+        if is_named || !slot.column.drop || slot.column.rules.any() {
+            let reason = Reason::quoting("the cell has no value, but ", error, "");
+            self.add_fault(index, FaultKind::TypeMismatch, reason);
+        }
     }
 
     /// Reports a fault in the slot at `index`. The value stays only under `warn`, so one that
@@ -186,8 +201,7 @@ impl<'a> TypedRow<'a> {
 /// A field's text, without JSON's quoting.
 fn unquoted(field: Field) -> String {
     match field {
-        Field::Absent => String::new(),
-        Field::Text(text) => text.into(),
         Field::Json(json) => schema::json::text(json, &mut String::new()).into(),
+        _ => field.written().into(),
     }
 }

@@ -8,6 +8,26 @@ pub enum Field<'a> {
     Text(&'a str),
     /// A valid JSON value, as it was written.
     Json(&'a str),
+    /// A workbook's number, in JSON's syntax whatever the notation of its text cells.
+    Number(&'a str),
+    /// A workbook's date or time, in ISO 8601 whatever the column's format.
+    Temporal(&'a str),
+    /// What a workbook's cell has in place of a value, such as `#DIV/0!`. It fits no column.
+    Error(&'a str),
+}
+
+impl<'a> Field<'a> {
+    #[inline]
+    pub fn written(self) -> &'a str {
+        match self {
+            Self::Absent => "",
+            Self::Text(text)
+            | Self::Json(text)
+            | Self::Number(text)
+            | Self::Temporal(text)
+            | Self::Error(text) => text,
+        }
+    }
 }
 
 /// A field that fits its column. Values stay text, so that no digit is ever lost.

@@ -128,6 +128,7 @@ impl Column {
                 self.parse_typed(text, kind, syntax, &mut buffers.rewritten)?
             }
             (Field::Json(json), _) => self.parse_json(json, syntax, buffers)?,
+            _ => self.parse_cell(field, syntax, &mut buffers.rewritten)?,
         };
         Ok(match (value, &self.default) {
             (Value::Null, Some(default)) => self.published(default),
@@ -324,6 +325,25 @@ impl Column {
         let words = if self.inferred { &WORDS[..1] } else { &WORDS };
         let index = words.as_flattened().iter().position(|word| word.eq_ignore_ascii_case(text))?;
         Some(index % 2 == 1)
+    }
+
+    /// For the fields that only a workbook has.
+    fn parse_cell<'a>(
+        &self,
+        cell: Field<'a>,
+        syntax: &ValueSyntax,
+        out: &'a mut String,
+    ) -> Result<Value<'a>, TypeMismatch> {
+        match (cell, self.kind) {
+            _ if syntax.lists_as_null(cell.written()) => Some(Value::Null),
+            (Field::Error(_), _) => None,
+            (_, None) => Some(Value::Text(cell.written())),
+            (Field::Temporal(text), Some(kind @ (Type::Date | Type::Time | Type::Timestamp))) => {
+                self.read_iso_time(text, kind, out).map(Value::Temporal)
+            }
+            (_, Some(kind)) => self.fit(cell.written(), kind, Notation::JSON, out),
+        }
+        .ok_or(TypeMismatch)
     }
 
     fn parse_json<'a>(

@@ -111,7 +111,8 @@ impl ColumnProfile {
     /// Whether `field` says anything about its column's type.
     pub fn is_evidence(field: Field, syntax: &ValueSyntax) -> bool {
         match field {
-            Field::Absent | Field::Json("null") => false,
+            Field::Absent | Field::Json("null") | Field::Error(_) => false,
+            Field::Number(text) | Field::Temporal(text) => !syntax.lists_as_null(text),
             Field::Text(text) => syntax.unless_null(text).is_some(),
             Field::Json(json) => {
                 !json.starts_with('"')
@@ -122,7 +123,10 @@ impl ColumnProfile {
 
     pub fn add(&mut self, field: Field, syntax: &ValueSyntax) {
         match field {
-            Field::Absent | Field::Json("null") => {}
+            Field::Absent | Field::Json("null") | Field::Error(_) => {}
+            Field::Number(text) | Field::Temporal(text) if syntax.lists_as_null(text) => {}
+            Field::Number(text) => self.add_text(text, Notation::JSON, syntax),
+            Field::Temporal(text) => self.add_temporal(text),
             // It is text for good.
             Field::Text(_) if self.trials.is_empty() && !self.all_numeric => {}
             Field::Text(text) => self.add_written(text, syntax),
@@ -134,6 +138,18 @@ impl ColumnProfile {
                 self.add_text(json, Notation::JSON, syntax);
             }
         }
+    }
+
+    /// A workbook's date fits any format, and may be a timestamp at midnight.
+    fn add_temporal(&mut self, text: &str) {
+        let (has_day, has_time) = (text.get(4..5) == Some("-"), text.contains(':'));
+        (self.values, self.all_numeric) = (self.values + 1, false);
+        self.trials.retain(|trial| match trial.candidate.kind {
+            Some(Type::Date) => has_day && !has_time,
+            Some(Type::Time) => !has_day,
+            Some(Type::Timestamp) => has_day,
+            _ => false,
+        });
     }
 
     fn add_written(&mut self, text: &str, syntax: &ValueSyntax) {

@@ -67,6 +67,12 @@ impl ValueSyntax {
         }
     }
 
+    /// Whether `null_values` is set, and has `text`.
+    #[inline]
+    pub(super) fn lists_as_null(&self, text: &str) -> bool {
+        self.null_values.is_some() && self.is_null(text)
+    }
+
     /// `text` trimmed, unless it means null in a column that is not text.
     #[inline]
     pub(super) fn unless_null<'a>(&self, text: &'a str) -> Option<&'a str> {

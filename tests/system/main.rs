@@ -51,4 +51,6 @@ mod systemd;
 mod topics;
 mod typed_outputs;
 mod upgrade;
+#[cfg(feature = "excel")]
+mod workbooks;
 mod zip_and_tar;

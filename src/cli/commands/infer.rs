@@ -230,6 +230,9 @@ fn describe(layout: &Layout) -> String {
         };
         parts.push(header.into());
     }
+    if let Shape::Excel(table) = &layout.shape {
+        parts.push(if table.header.is_some() { "a header" } else { "no header" }.into());
+    }
     parts.extend((layout.notation.decimal == Decimal::Comma).then(|| "decimal comma".into()));
     parts.join(", ")
 }

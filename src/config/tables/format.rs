@@ -9,7 +9,8 @@ use crate::config::error::Result;
 use crate::config::place::Place;
 use crate::config::values::{Choice, GroupPattern, Number, Pattern, Text, Time, text_values};
 use crate::format::{
-    ContainerSetting, Format, FormatType, MAX_FRAME_BYTES, Preset, Unpacking, WidthUnit,
+    ContainerSetting, Format, FormatType, MAX_FRAME_BYTES, Preset, SheetChoice, Unpacking,
+    WidthUnit,
 };
 use crate::schema::{Decimal, Schema};
 
@@ -22,11 +23,14 @@ const OWN_KEYS: [(FormatType, &[&str]); 4] = [
     (FormatType::Lines, &["pattern", "preset", "record_start"]),
 ];
 
+/// Those of them that apply to a sheet too.
+const SHEET_KEYS: [&str; 2] = ["delimiter", "header_rows"];
+
 /// How the files are written. What is not set is detected for each file.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct FormatTable {
-    /// `csv`, `jsonl`, `json`, `fixed`, `lines`, `parquet`, `avro` or `xml`. A file that is not text
+    /// `csv`, `jsonl`, `json`, `fixed`, `lines`, `excel`, `parquet`, `avro` or `xml`. A file that is not text
     /// is read as what it is, whatever this says. Default: detected.
     r#type: Option<Choice<FormatType>>,
     /// The character encoding, as a WHATWG label such as `windows-1252` or `shift_jis`.
@@ -81,6 +85,9 @@ pub struct FormatTable {
     /// `cri`, `docker` or `auto` reads [container logs](formats.md#container-logs). The other
     /// settings then apply to the program's own lines.
     container: Option<Choice<ContainerSetting>>,
+    /// For a [workbook](formats.md#workbooks): the name of the sheet to read, or its number from 1.
+    /// Default: the only visible sheet that is filled.
+    sheet: Option<SheetChoice>,
     /// For an [archive](archives.md): a glob of the members to read, such as `"*.csv"`. Default: all.
     members: Option<MemberGlob>,
     /// An archive, a workbook, an Avro file or an encrypted file fails if it expands to more than this many times
@@ -144,7 +151,9 @@ impl FormatTable {
             let others = sharer.map(|sharer| format!(" or \"{sharer}\"")).unwrap_or_default();
             let message = format!("this is only for format.type = \"{owner}\"{others}");
             let is_allowed = kind == Some(owner) || kind.is_some() && kind == sharer;
-            keys.iter().try_for_each(|key| at.allow(key, is_allowed, &message))?;
+            let fits_sheet = |key| kind == Some(FormatType::Excel) && SHEET_KEYS.contains(key);
+            keys.iter()
+                .try_for_each(|key| at.allow(key, is_allowed || fits_sheet(key), &message))?;
         }
         let quote = self.quote.as_ref().map_or(Some(b'"'), |quote| quote.0);
         let format = Format {
@@ -186,6 +195,7 @@ impl FormatTable {
             keyring: None,
             columns: Default::default(),
             members: self.members.map(|glob| glob.0),
+            sheet: self.sheet,
             max_expansion: self.max_expansion.map_or(Unpacking::MAX_EXPANSION, |times| times.0),
             records: format.records.clone(),
             reads_xml: !matches!(kind, Some(FormatType::Lines | FormatType::Fixed)),

@@ -51,7 +51,7 @@ impl RecoveredRecord {
             Self::Stored(text) => (text, then.encoding),
             Self::Corrected(text) => (text, now.encoding),
         };
-        encode(&text, encoding).ok_or_else(|| {
+        encode(&then.record_from_letter(text)?, encoding).ok_or_else(|| {
             let reason = format!("the record has a character that is not in {}", encoding.name());
             Fault::new(FaultKind::InvalidEncoding, reason)
         })
@@ -64,13 +64,15 @@ pub fn layout_now(then: &Layout, conversion: &ConversionSettings) -> Result<Layo
         "the file was read without a header, but now needs one; use `tailsift files rewind`";
     let ConversionSettings { format, schema, .. } = conversion;
     let container = format.container.and_then(|setting| setting.container().or(then.container));
+    let container = container.filter(|_| !then.is_converted());
     let mut now = Layout { container, ..then.clone() }.under(format);
     now.shape = match (conversion.format_type, now.shape) {
+        (_, shape) if then.is_converted() => shape,
         (None, _) if container.is_some() => Shape::Lines,
         (None, shape) | (Some(FormatType::Csv), shape @ Shape::Csv(_)) => shape,
         (Some(kind), _) => kind.shape().ok_or(UNKNOWN_HEADER)?,
     };
-    if let (Some(old), Shape::Csv(table)) = (then.table(), &mut now.shape) {
+    if let (Some(old), Some(table)) = (then.table(), now.shape.table_mut()) {
         table.header.take_if(|_| format.header == Some(false));
         if table.header.is_none() && format.header == Some(true) {
             return Err(UNKNOWN_HEADER);

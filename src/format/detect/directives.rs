@@ -44,7 +44,8 @@ pub fn find(head: &Head, text: &HeadText) -> Result<Option<Proposal>, Undetected
     if width > MAX_COLUMNS {
         return Err(super::table::too_wide());
     }
-    let table = Table { dialect, header, width, ragged: false, has_directives: true };
+    let table =
+        Table { dialect, header, width, ragged: false, has_directives: true, first_column: 0 };
     // Reading starts at the top, where the directives are skipped like any later ones.
     let mut proposal = Proposal::new(text, Shape::Csv(table));
     proposal.layout.notation.decimal = Decimal::Point;

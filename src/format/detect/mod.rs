@@ -15,6 +15,7 @@ mod head;
 mod json;
 mod kind;
 mod rows;
+mod sheet;
 mod table;
 mod unsupported;
 

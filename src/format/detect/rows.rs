@@ -11,6 +11,9 @@ pub fn find(head: &Head, format: FormatType) -> Result<(Detected, Vec<Guess>), U
     if head.bytes.is_empty() {
         return Err(Undetected::NotYet);
     }
+    if format == FormatType::Excel {
+        return super::sheet::find(head);
+    }
     let shape = format.shape().expect("its records have their own names");
     let layout =
         Layout { ends_lines_with_lf: true, ..Layout::new(UTF_8, shape) }.under(head.format);

@@ -26,26 +26,14 @@ pub struct Csv {
 }
 
 impl Csv {
-    pub fn new(table: &Table, FileSettings { format, schema, .. }: FileSettings) -> Self {
-        let mut splitter = CsvSplitter::new(table.dialect.clone());
-        let mut names = match &table.header {
-            Some(header) => splitter.texts(header),
-            None => schema.file_columns().map(|column| column.name_in_file().into()).collect(),
-        };
-        let finds_headers = table.header.is_some() && format.later_headers != Some(false);
-        let header_names =
-            if finds_headers { HeaderNames::new(&names) } else { HeaderNames::default() };
-        let is_protected = schema.protection().is_some();
-        let known_columns =
-            (is_protected && finds_headers).then(|| Box::new(KnownColumns::new(&names, schema)));
-        names.resize(table.width, String::new());
-        for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.is_empty()) {
-            *name = ColumnNames::unnamed(index);
-        }
+    pub fn new(table: &Table, file: FileSettings) -> Self {
+        let (field_names, header_names, known_columns) = field_names(table, file);
+        let splitter = CsvSplitter::new(table.dialect.clone());
+        let is_protected = file.schema.protection().is_some();
         Self {
             table: table.clone(),
             splitter,
-            field_names: names,
+            field_names,
             header_names,
             known_columns,
             is_protected,
@@ -87,6 +75,31 @@ impl Csv {
     }
 }
 
+/// The names of a table's fields, and those by which a later header is known.
+pub(super) fn field_names(
+    table: &Table,
+    FileSettings { format, schema, .. }: FileSettings,
+) -> (Vec<String>, HeaderNames, Option<Box<KnownColumns>>) {
+    let names = match &table.header {
+        Some(header) => CsvSplitter::new(table.dialect.clone()).texts(header),
+        None => schema.file_columns().map(|column| column.name_in_file().into()).collect(),
+    };
+    let finds_headers = table.header.is_some() && format.later_headers != Some(false);
+    let header_names =
+        if finds_headers { HeaderNames::new(&names) } else { HeaderNames::default() };
+    let known_columns = (schema.protection().is_some() && finds_headers)
+        .then(|| Box::new(KnownColumns::new(&names, schema)));
+    (name_unnamed(names, table.width), header_names, known_columns)
+}
+
+pub(super) fn name_unnamed(mut names: Vec<String>, width: usize) -> Vec<String> {
+    names.resize(width, String::new());
+    for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.is_empty()) {
+        *name = ColumnNames::unnamed(index);
+    }
+    names
+}
+
 impl Decoder for Csv {
     fn field_names(&self) -> Option<&[String]> {
         Some(&self.field_names)
@@ -122,7 +135,7 @@ impl Decoder for Csv {
         }
         let is_empty = |index| match row.get(index, text) {
             Field::Text(text) => text.bytes().all(|byte| byte == b' '),
-            Field::Absent | Field::Json(_) => false,
+            _ => false,
         };
         let found = row.cells.len();
         // A lone pair of quotes is how a file of one column writes an empty value.

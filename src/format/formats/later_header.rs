@@ -68,7 +68,7 @@ impl HeaderNames {
         if cells == self.in_order {
             return Some(LaterHeader::Repeat);
         }
-        let has_all = HashSet::from_iter(cells).is_superset(&self.all);
+        let has_all = !self.all.is_empty() && HashSet::from_iter(cells).is_superset(&self.all);
         has_all.then(|| LaterHeader::New(row.into()))
     }
 }

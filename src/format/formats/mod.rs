@@ -2,6 +2,8 @@
 
 pub(super) mod container;
 pub(super) mod csv;
+pub(super) mod excel;
+pub(super) mod excel_letter;
 mod fixed;
 pub(super) mod json;
 pub(super) mod later_header;
@@ -35,15 +37,21 @@ pub enum Shape {
     Json,
     Fixed,
     Lines,
+    Excel(Table),
     Parquet,
     Avro,
     Xml,
 }
 
 impl Shape {
+    pub fn table_mut(&mut self) -> Option<&mut Table> {
+        if let Self::Csv(table) | Self::Excel(table) = self { Some(table) } else { None }
+    }
+
     pub fn decoder(&self, file: FileSettings) -> Box<dyn Decoder> {
         match self {
             Self::Csv(table) => Box::new(csv::Csv::new(table, file)),
+            Self::Excel(table) => Box::new(excel::Excel::new(table, file)),
             Self::Jsonl => Box::new(json::Json::Lines),
             Self::Json => Box::new(json::Json::Document),
             Self::Parquet | Self::Avro => Box::new(json::Json::Rows),
@@ -61,11 +69,12 @@ impl FormatType {
     /// Whether a file's rows are turned into lines of JSON before they are framed. The settings for
     /// text, such as the encoding, do not apply to those.
     pub fn is_converted(self) -> bool {
-        matches!(self, Self::Parquet | Self::Avro | Self::Xml)
+        matches!(self, Self::Excel | Self::Parquet | Self::Avro | Self::Xml)
     }
 
-    /// The shape of all files of this format. CSV has none, because each file has its own dialect.
+    /// The shape of all files of this format. Tables have none, because each has its own header.
     pub fn shape(self) -> Option<Shape> {
-        Shape::iter().find(|shape| Self::from(shape) == self && self != Self::Csv)
+        Shape::iter()
+            .find(|shape| Self::from(shape) == self && !matches!(self, Self::Csv | Self::Excel))
     }
 }

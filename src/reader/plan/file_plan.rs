@@ -98,7 +98,7 @@ impl FilePlan {
     /// Nothing unless `record` is a trailer. Then the count in it, if it has one.
     #[inline]
     pub fn trailer_count(&self, record: &str) -> Option<Option<u64>> {
-        self.conversion.format.trailer_count(record).filter(|_| !self.layout.is_converted())
+        self.layout.trailer_count(&self.conversion.format, record)
     }
 
     /// The room for the types that are stored at one time. They are one progress record, of which

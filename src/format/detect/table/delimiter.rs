@@ -125,7 +125,11 @@ fn without_table(finder: &DialectFinder, mut candidates: Vec<Candidate>, usual: 
 impl Candidate {
     fn new(finder: &DialectFinder, delimiter: &str) -> Self {
         let (sample, guess) = finder.read(delimiter);
-        Self { titles: title_rows(finder.head, &sample), sample, guesses: Vec::from_iter(guess) }
+        Self::of(finder.head, sample, guess)
+    }
+
+    pub fn of(head: &Head, sample: TableSample, guess: Option<Guess>) -> Self {
+        Self { titles: title_rows(head, &sample), sample, guesses: Vec::from_iter(guess) }
     }
 
     fn delimiter(&self) -> &str {

@@ -70,9 +70,6 @@ pub struct Walk<'a> {
     is_in_part: bool,
 }
 
-/// A function that writes the rows of a file.
-type ReadRows = fn(&Blob, &Unpacking, &mut RowWriter) -> anyhow::Result<()>;
-
 impl<'a> Walk<'a> {
     pub fn new(
         settings: &'a Unpacking,
@@ -250,7 +247,12 @@ impl<'a> Walk<'a> {
     }
 
     /// The rows before a damaged one are sent, as those of a text file would be.
-    fn send_rows(&mut self, blob: &Blob, format: FormatType, read: ReadRows) -> anyhow::Result<()> {
+    fn send_rows(
+        &mut self,
+        blob: &Blob,
+        format: FormatType,
+        read: impl FnOnce(&Blob, &Unpacking, &mut RowWriter) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let (part, resume) = self.begin_part(Some(format))?;
         let mut rows = RowWriter::new(self.writer, resume.map_or(0, |resume| resume.lines));
         rows.bytes_to_skip = resume.map_or(0, |resume| resume.bytes_of_text(&part)) as i64;
@@ -269,7 +271,17 @@ impl<'a> Walk<'a> {
     }
 
     pub fn send_workbook(&mut self, blob: &Blob) -> anyhow::Result<()> {
-        left_out(blob, "a workbook", "excel")
+        cfg_select! {
+            feature = "excel" => {
+                let mut left = self.expansion_left;
+                self.send_rows(&blob.for_random_access("a workbook")?, FormatType::Excel, |blob, settings, rows| {
+                    super::excel::read(blob, settings.sheet.as_ref(), &mut left, rows)
+                })?;
+                self.expansion_left = left;
+                Ok(())
+            }
+            _ => left_out(blob, "a workbook", "excel"),
+        }
     }
 
     fn decrypt(&mut self, blob: &Blob) -> anyhow::Result<()> {

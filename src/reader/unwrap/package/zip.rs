@@ -19,7 +19,8 @@ const DAMAGED: &str = "the zip archive is damaged or cut short";
 pub fn visit(walk: &mut Walk, blob: &Blob) -> anyhow::Result<()> {
     let archive = open(blob)?;
     let has = |name| archive.index_for_name(name).is_some();
-    if has("xl/workbook.xml") || has("xl/workbook.bin") || has("mimetype") && has("content.xml") {
+    let is_open_document = has("mimetype") && (has("content.xml") || has("encrypted-package"));
+    if has("xl/workbook.xml") || has("xl/workbook.bin") || is_open_document {
         let size = archive.decompressed_size().and_then(|size| u64::try_from(size).ok());
         walk.check_expansion(size.unwrap_or(0))?;
         return walk.send_workbook(blob);
@@ -52,7 +53,7 @@ pub fn visit(walk: &mut Walk, blob: &Blob) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn open(blob: &Blob) -> anyhow::Result<ZipArchive<impl Read + Seek + use<>>> {
+pub fn open(blob: &Blob) -> anyhow::Result<ZipArchive<impl Read + Seek + use<>>> {
     let reader = BufReader::new(Metered { reader: blob.unbuffered(), left: MAX_DIRECTORY_BYTES });
     ZipArchive::new(reader).map_err(|error| match error {
         zip::result::ZipError::Io(error) if error.kind() == io::ErrorKind::FileTooLarge => anyhow!(
@@ -86,7 +87,7 @@ fn member(
 }
 
 /// A member's bytes follow its own header, which ends with the lengths of two fields and the fields.
-fn data_start(blob: &Blob, header_start: u64) -> Option<u64> {
+pub fn data_start(blob: &Blob, header_start: u64) -> Option<u64> {
     const FIXED_BYTES: u64 = 30;
     let header = blob.slice(header_start, FIXED_BYTES)?.head(FIXED_BYTES as usize).ok()?;
     let [b'P', b'K', 3, 4, .., a, b, c, d] = header[..] else { return None };
@@ -99,7 +100,7 @@ fn data_start(blob: &Blob, header_start: u64) -> Option<u64> {
 }
 
 /// A member that has more than its declared `size` gives one byte more, and no others.
-fn opener(stored: &Blob, method: CompressionMethod, size: u64) -> anyhow::Result<Opener> {
+pub fn opener(stored: &Blob, method: CompressionMethod, size: u64) -> anyhow::Result<Opener> {
     type Decode = fn(BufReader<BlobReader>) -> io::Result<Box<dyn Read + Send>>;
     let decode: Decode = match method {
         CompressionMethod::STORE => |stored| Ok(Box::new(stored)),
