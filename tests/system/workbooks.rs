@@ -116,6 +116,12 @@ fn settings_apply_to_a_sheet_and_bad_workbooks_are_refused() {
     let found = records(&pipeline, "headless.xlsx", &by_position);
     assert_eq!((found.len(), &found[1]), (2, &json!({"a": null, "b": "b", "c": null})));
 
+    // Under the first header, the card below the second would be published as a name.
+    let key = format!("protect_key={}", "0123456789abcdef".repeat(4));
+    let protected = [&key, "format.header=true", "columns=[{name='card',protect='hash'}]"];
+    let joined = preview(&pipeline, "joined.xlsx", &protected);
+    assert!(joined.stdout.contains("Ann") && !joined.stdout.contains("4222"), "{}", joined.stderr);
+
     assert_eq!(records(&pipeline, "claims.xlsx", &[]).len(), 3);
     let far = preview(&pipeline, "far.xlsx", &[]);
     assert_says(&far, "column XFD is filled");

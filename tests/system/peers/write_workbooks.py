@@ -146,6 +146,8 @@ def odd():
     book([*rows, ["TOTAL", 2]]).save("short.xlsx")
     inset = [[None, None, *row] for row in [["id", "reason"], [7, "late"]]]
     book([["Report"], ["From", "Ann"], *inset]).save("inset.xlsx")
+    people = [["id", "name", "card"], [1, "Ann", "4111"]]
+    book([*people, ["ID", "card"], [2, "4222"]]).save("joined.xlsx")
     book([[None, "a", 1], [None, "b"]]).save("headless.xlsx")
 
 
