@@ -27,7 +27,6 @@ impl FileKind {
     pub const HEAD_BYTES: usize = 4096;
 
     pub fn of(head: &[u8], path: &str, settings: &Unpacking) -> Self {
-        let tar_magic = head.get(257..263).filter(|_| head[99] == 0 || head[262] == 0);
         match head {
             _ if let Some(compression) = Compression::of(head) => Self::Compressed(compression),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
@@ -41,12 +40,21 @@ impl FileKind {
             // An encrypted page begins with its length.
             [b'P', b'A', b'R', b'1' | b'E', _, _, 0, 0, ..] => Self::Parquet,
             [b'O', b'b', b'j', 1, ..] => Self::Avro,
-            _ if matches!(tar_magic, Some(b"ustar\0" | b"ustar ")) => Self::Tar,
+            _ if is_tar(head) => Self::Tar,
             _ if is_encrypted(head) => Self::OpenPgp,
             _ if settings.reads_xml && is_xml_file(head, path) => Self::Xml,
             _ => Self::Text,
         }
     }
+}
+
+/// The oldest kind of tar has no signature, but every header has a checksum.
+fn is_tar(head: &[u8]) -> bool {
+    let Some(block) = head.get(..512).filter(|block| block.contains(&0)) else { return false };
+    let written = tar::Header::from_byte_slice(block);
+    let mut computed = written.clone();
+    computed.set_cksum();
+    written.cksum().is_ok_and(|sum| computed.cksum().is_ok_and(|computed| computed == sum))
 }
 
 /// An encrypted message begins with a packet that holds a session key: its tag, its length, and

@@ -1,5 +1,6 @@
 //! The settings that decide what the content of an archive, an encrypted file or a binary table is.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use foldhash::HashSet;
@@ -39,6 +40,15 @@ pub enum SheetChoice {
 
 impl Unpacking {
     pub const MAX_EXPANSION: u64 = 200;
+
+    /// It is stored, and changes with any setting that can change a package's content.
+    pub fn digest(&self) -> u32 {
+        let members = self.members.as_ref().map(|glob| glob.glob().glob());
+        let NeededColumns { names, style, has_declared } = &self.columns;
+        let names = names.as_ref().map(BTreeSet::from_iter);
+        let all = (members, self.reads_xml, names, style, has_declared);
+        crc_fast::crc64_nvme(format!("{all:?}").as_bytes()) as u32
+    }
 
     /// What tells one set of secrets from another, without giving one away.
     pub fn secret_names(&self) -> String {

@@ -42,7 +42,8 @@ impl Packer {
             (pack_cursor(cursor), &position.earlier_versions),
             (counts.published, counts.dead_lettered, counts.dropped, counts.filtered),
             (counts.skipped, counts.warned),
-            (fingerprint, restart, announced, position.bookmark.part),
+            (fingerprint, restart, announced),
+            (position.bookmark.part, position.bookmark.earlier_records, position.bookmark.stamp),
             (position.bookmark.uncounted, position.bookmark.last_record_end.map(record_end)),
         );
         let bytes =
@@ -85,7 +86,8 @@ impl PackedPosition {
             (cursor, earlier_versions),
             (published, dead_lettered, dropped, filtered),
             (skipped, warned),
-            (fingerprint, restart, announced, part),
+            (fingerprint, restart, announced),
+            (part, earlier_records, stamp),
             (has_uncounted_records, last_record_end),
         ) = postcard::from_bytes(&self.bytes).expect("pack wrote these bytes");
         let time = |nanoseconds| Timestamp::from_nanosecond(nanoseconds).expect("it was a time");
@@ -119,6 +121,8 @@ impl PackedPosition {
                 restart,
                 announced,
                 part,
+                earlier_records,
+                stamp,
                 uncounted: has_uncounted_records,
                 last_record_end: Option::map(last_record_end, record_end),
             },
@@ -173,6 +177,8 @@ mod tests {
         (restart.stored, *announced) = (15, Some(16));
         position.bookmark.uncounted = true;
         position.bookmark.part = Some(crate::record::PartStart { place: [1, 2, 3, 4], offset: 5 });
+        position.bookmark.earlier_records = 6;
+        position.bookmark.stamp = Some(crate::record::PackageStamp { settings: Some(7), ends: 8 });
         position.bookmark.last_record_end = position.bookmark.record_end();
         position.bookmark.fingerprint.update(b"]}");
         for flag in 0..5 {

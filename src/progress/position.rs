@@ -116,6 +116,14 @@ pub struct FileFailure {
     pub settings: u64,
 }
 
+impl FileFailure {
+    /// Release 0.1.0 failed a log that was rotated into xz, bzip2 or lz4, after it had sent its lines.
+    pub fn is_for_compression_that_is_now_read(&self, path: &str) -> bool {
+        self.reason.starts_with("the file is compressed with")
+            || path.ends_with(".lz4") && self.reason == "the file is binary, not text"
+    }
+}
+
 impl Position {
     pub fn first_path(&self) -> &Arc<str> {
         self.former.as_ref().map_or(&self.path, |former| &former.path)

@@ -15,7 +15,7 @@ use super::json_keys::{ProtectedKeySearch, columns_in};
 use super::plan::FilePlan;
 use super::pool::Task;
 use super::settings::ConversionSettings;
-use super::unwrap::{Content, IN_MEMBER, Part, Snapshot};
+use super::unwrap::{Content, IN_MEMBER, Part, Snapshot, stamp};
 use crate::format::{self, FormatMemory, Guess, Head, Input, Layout, Shape};
 use crate::record::{Batch, Bookmark, Origin, RecordEnd};
 
@@ -99,6 +99,10 @@ impl<'a> Reader<'a> {
         let is_held_back = content.is_package() && request.input != Input::Sealed;
         if content.is_package() {
             (request.input, request.may_wait) = (Input::Sealed, false);
+            request.bookmark.cursor.offset = content.offset();
+            if !is_held_back {
+                request.bookmark.stamp = stamp(snapshot, &request.bookmark)?;
+            }
         }
         // Records of a fixed size may be padded with NULs.
         let holes_from = request.holes_from.filter(|_| format.record_bytes.is_none());
@@ -502,6 +506,10 @@ impl<'a> Reader<'a> {
             _ => before.record_end(),
         };
         let Bookmark { cursor, fingerprint, restart, part, .. } = block.end;
+        let before = match part == before.part {
+            true => before,
+            false => Bookmark { announced: None, earlier_records: before.counts.read(), ..before },
+        };
         self.request.bookmark = Bookmark {
             cursor,
             fingerprint,
@@ -540,6 +548,9 @@ impl<'a> Reader<'a> {
 
     /// At the end: fails unless a whole file may end here.
     pub fn check_end(&self) -> Result<(), ReadError> {
+        if self.blocks.part().is_some_and(|part| part.is_left_out) {
+            return Ok(());
+        }
         self.check_json_end().and_then(|()| self.check_trailer()).map_err(ReadError::Unreadable)
     }
 
@@ -559,7 +570,7 @@ impl<'a> Reader<'a> {
     fn check_trailer(&self) -> Result<(), String> {
         let format = &self.context.conversion.format;
         let read = &self.request.bookmark;
-        let records = read.counts.read();
+        let records = read.counts.read() - read.earlier_records;
         // Of the files whose rows are converted, only a sheet can have a trailer.
         let is_table = self.request.layout.as_ref().is_some_and(|layout| layout.table().is_some());
         let has_rows = !is_table && self.blocks.part().is_some_and(|part| part.rows.is_some());

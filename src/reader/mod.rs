@@ -39,4 +39,6 @@ pub use inference::{ColumnStats, Decision, Guesses, InferredTypes, TypeStore};
 pub use pool::{Task, ThreadPool};
 pub use settings::{ConversionSettings, DataTopic, ErrorPolicy, SizeLimits, TimeLimits};
 pub use shaping::{Condition, HeaderSource, InputIndex, NamedColumn, Route, Shaping, TemplatePart};
-pub use unwrap::{CompareDepth, Comparison, Snapshot, begins_with, compare, cover, head};
+pub use unwrap::{
+    CompareDepth, Comparison, Snapshot, begins_with, compare, cover, has_other_settings, head,
+};

@@ -26,6 +26,21 @@ pub struct Bookmark {
     /// It is set in a package: the part that the cursor is in.
     #[serde(default, skip_serializing_if = "is_default")]
     pub part: Option<PartStart>,
+    /// The records of the parts before that one. A trailer counts those of its own part.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub earlier_records: u64,
+    /// It is set in a package.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stamp: Option<PackageStamp>,
+}
+
+/// What a package is known by if its content cannot be made again, since the settings have changed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PackageStamp {
+    /// A digest of the settings that its content was made under. Nothing if they changed on the way.
+    pub settings: Option<u32>,
+    /// A checksum of its size and of its first and last stored bytes.
+    pub ends: u64,
 }
 
 /// The most archives that a file may be inside.

@@ -13,7 +13,9 @@ mod value;
 pub use batch::{
     Batch, Counts, DeadLetterMessage, Destination, Message, Span, add_each, write_header,
 };
-pub use bookmark::{Bookmark, Cursor, MAX_NESTING, Nesting, PartStart, RecordEnd, RestartPoint};
+pub use bookmark::{
+    Bookmark, Cursor, MAX_NESTING, Nesting, PackageStamp, PartStart, RecordEnd, RestartPoint,
+};
 pub use columns::{ColumnChange, FileColumns};
 pub use fault::{Fault, FaultKind, KindCounts, Reason, fault_label};
 pub use fault_groups::{FaultGroup, FaultGroups};

@@ -12,6 +12,7 @@ use super::{TrackerSettings, Update};
 use crate::progress::Position;
 use crate::record::FileId;
 use crate::source::Entry;
+use crate::source::rotation::ancestry;
 
 /// Something that the tracker needs done. Actions must be done in order.
 #[derive(Debug)]
@@ -120,9 +121,21 @@ impl TrackerState {
             None => {
                 let failure = track.position.failure.as_ref();
                 track.position.version == entry.meta.version
-                    && failure.is_none_or(|failure| failure.settings == self.settings.revision)
+                    && failure.is_none_or(|failure| {
+                        failure.settings == self.settings.revision
+                            || failure.is_for_compression_that_is_now_read(&entry.path)
+                                && self.has_original_of(&entry.path)
+                    })
             }
         };
         is_unchanged && track.inode() == entry.inode && !track.needs_read
+    }
+
+    /// Whether the path is named like a rotation of a file that has a position.
+    fn has_original_of(&self, path: &str) -> bool {
+        let mut originals = ancestry(path).into_iter().flat_map(|names| names.originals);
+        originals.any(|original| {
+            self.tracks.lineage(&original).any(|track| track.position.has_records())
+        })
     }
 }

@@ -27,7 +27,8 @@ fn members_of_any_format_and_depth_are_read_in_order() {
          list | zip -qy@ plain.zip; list | zip -qy0@ stored.zip; list | zip -qy -fz -@ large.zip
          list | zip -qy -Z bzip2 -@ bzip2.zip; list | zip -qy - -@ | cat > streamed.zip
          list | tar --no-recursion -cf gnu.tar -T -; list | tar --no-recursion --format=pax -czf pax.tgz -T -
-         bzip2 -k gnu.tar; xz -k gnu.tar; zstd -q gnu.tar; lz4 -q gnu.tar gnu.tar.lz4; cp plain.zip unnamed",
+         bzip2 -k gnu.tar; xz -k gnu.tar; zstd -q gnu.tar; lz4 -q gnu.tar gnu.tar.lz4; cp plain.zip unnamed
+         pzstd -q gnu.tar -o framed.tar.zst; tar --format=v7 -cf v7.tar in/a.csv --transform 's|.*/||' in/*/*.jsonl z.zip",
     );
     for name in [
         "plain.zip",
@@ -36,6 +37,8 @@ fn members_of_any_format_and_depth_are_read_in_order() {
         "bzip2.zip",
         "streamed.zip",
         "unnamed",
+        "framed.tar.zst",
+        "v7.tar",
         "gnu.tar",
         "pax.tgz",
         "gnu.tar.bz2",
@@ -62,7 +65,8 @@ fn a_bad_archive_fails_with_its_reason_and_publishes_nothing_in_bounded_memory()
         head -c 300M /dev/zero | zip -q1 bad/bomb.zip -
         truncate -s 300M zeros; tar c zeros | zstd -q > bad/bomb.tar.zst
         cp a.zip deep.zip; for _ in 1 2 3 4; do zip -q outer.zip deep.zip; mv outer.zip deep.zip; done
-        mv deep.zip bad
+        mv deep.zip bad; cat a.zip a.zip > bad/joined.zip
+        cp a.csv .a.csv; tar czf bad/hidden.tgz .a.csv; cat a.tar a.tar > joined.tar
         python -W ignore -c '
 import zipfile
 with zipfile.ZipFile("bad/twice.zip", "w") as archive:
@@ -86,9 +90,12 @@ with zipfile.ZipFile("bad/many.zip", "w") as archive:
         ("bomb.zip", "format.max_expansion"),
         ("bomb.tar.zst", "format.max_expansion"),
         ("deep.zip", "more than 4 deep"),
+        ("joined.zip", "other data before"),
+        ("hidden.tgz", "hidden or temporary"),
         ("twice.zip", "the same name"),
         ("many.zip", "100,000 members"),
     ];
+    assert!(scratch.preview("joined.tar", "").stderr.contains("data after its end"));
     let pipeline = Pipeline::with("after = 'delete'");
     let daemon = pipeline.start();
     reasons.iter().for_each(|(name, _)| pipeline.write(name, scratch.read(&format!("bad/{name}"))));
@@ -149,4 +156,63 @@ fn an_archive_is_not_read_while_it_is_uploaded_and_not_again_when_it_is_touched(
     pipeline.run_once();
     pipeline.expect_ids_in_any_order(0..2_001);
     assert_same(&pipeline.dead_letters(), []);
+}
+
+#[test]
+fn a_member_that_failed_half_way_can_be_left_out_and_the_archive_is_still_known() {
+    let scratch = Scratch::empty();
+    scratch
+        .write("a.csv", csv(0..5))
+        .write("b.json", "[{\"id\":5},{\"id\":6},")
+        .write("c.csv", csv(7..10));
+    scratch.shell("zip -q a.zip a.csv b.json c.csv");
+    let pipeline = Pipeline::with("");
+    pipeline.write("a.zip", scratch.read("a.zip"));
+    pipeline.tailsift(&["run", "--once"]);
+    pipeline.expect_ids(0..7);
+    for members in ["*.csv", "c.csv"] {
+        pipeline.set(&format!("format.members = '{members}'"));
+        pipeline.run_once();
+        pipeline.write("a.zip", scratch.read("a.zip"));
+        pipeline.run_once();
+        pipeline.expect_ids(0..10);
+        pipeline.tailsift(&["audit"]).success();
+    }
+    scratch.write("c.csv", csv(10..13)).shell("zip -q a.zip c.csv");
+    pipeline.write("a.zip", scratch.read("a.zip"));
+    pipeline.run_once();
+    pipeline.expect_ids(0..13);
+}
+
+#[test]
+fn a_slow_upload_of_the_same_archive_sends_nothing_again() {
+    let scratch = Scratch::empty();
+    scratch.write("a.csv", csv(0..5_000)).shell("zip -q a.zip a.csv");
+    let (pipeline, content) = (Pipeline::with(""), scratch.read("a.zip"));
+    pipeline.write("a.zip", &content);
+    let mut daemon = pipeline.start();
+    pipeline.await_state("a.zip", "finished");
+    let mut upload = File::create(pipeline.path("a.zip")).unwrap();
+    for (id, half) in (5_000..).zip(content.chunks(content.len().div_ceil(2))) {
+        upload.write_all(half).unwrap();
+        pipeline.write(&format!("{id}.csv"), csv(id..id + 1));
+        pipeline.await_state(&format!("{id}.csv"), "finished");
+    }
+    drop(upload);
+    daemon.terminate();
+    pipeline.run_once();
+    pipeline.expect_ids(0..5_002);
+}
+
+#[test]
+fn each_member_needs_its_own_trailer() {
+    let scratch = Scratch::empty();
+    scratch
+        .write("a.csv", csv(0..3) + "END,3\n")
+        .write("b.csv", csv(3..5) + "END,2\n")
+        .write("cut.csv", csv(0..0));
+    scratch.shell("zip -q whole.zip a.csv b.csv; zip -q cut.zip a.csv cut.csv");
+    let trailer = r"format.trailer = '^END,(?<count>\d+)'";
+    assert_same(&preview_ids(&scratch, "whole.zip", trailer), 0..5);
+    assert!(scratch.preview("cut.zip", trailer).stderr.contains("without a trailer"));
 }

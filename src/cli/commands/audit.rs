@@ -13,7 +13,7 @@ use crate::pipeline::Pipeline;
 use crate::progress::{FileState, Position};
 use crate::reader::{
     CompareDepth, Comparison, ConversionSettings, ErrorPolicy, ReadError, ReadRequest, Reader,
-    Snapshot, compare,
+    Snapshot, compare, has_other_settings,
 };
 use crate::source::Source;
 use crate::text::count;
@@ -134,7 +134,8 @@ fn check(
     };
     // A daemon can stop inside an archive's member, where no second reading can.
     let is_whole = position.state == FileState::Finished && entry.meta.size == position.size;
-    if position.uncounted || length == 0 || position.compressed && !is_whole {
+    let has_other_records = has_other_settings(&up_to(position.size), stored);
+    if position.uncounted || length == 0 || position.compressed && !is_whole || has_other_records {
         return Ok(AuditResult::Matches);
     }
     let snapshot = up_to(if position.compressed { position.size } else { length });

@@ -1,6 +1,7 @@
 //! Whether a file begins with all the records that were read.
 
 use super::content::{Content, head};
+use super::package::is_known_by_stamp;
 use super::snapshot::Snapshot;
 use crate::format::Compression;
 use crate::reader::ReadError;
@@ -48,6 +49,9 @@ pub fn compare(
         (Comparison::Differs | Comparison::Shorter, Some(records)) => {
             compare_bytes(snapshot, &records, depth)
         }
+        (comparison, _) if !comparison.continues() && is_known_by_stamp(snapshot, read)? => {
+            Ok(Comparison::Continues(*read))
+        }
         (comparison, _) => Ok(comparison),
     }
 }
@@ -59,6 +63,8 @@ fn compare_bytes(
 ) -> Result<Comparison, ReadError> {
     match compare_content(snapshot, read, depth) {
         Err(ReadError::CutShort(_)) => Ok(Comparison::Unfinished),
+        // Half a zip looks no different from a damaged one.
+        Err(ReadError::Unreadable(_)) if read.part.is_some() => Ok(Comparison::Unfinished),
         Err(ReadError::Unreadable(_)) if depth == CompareDepth::Windows => {
             compare_bytes(snapshot, read, CompareDepth::Full)
         }

@@ -28,7 +28,10 @@ impl Content {
         match part {
             Some(part) => {
                 let package = Package::resume(snapshot, part, cursor)?;
-                Ok(Self { offset: cursor.offset, bytes: Bytes::Package(package) })
+                // The last record of a part that is now left out is not looked at again.
+                let is_left_out = package.part().is_some_and(|(part, _)| part.is_left_out);
+                let offset = if is_left_out { fingerprint.length } else { cursor.offset };
+                Ok(Self { offset, bytes: Bytes::Package(package) })
             }
             None if fingerprint.length == 0 => Self::open(snapshot),
             None => Self::open_text(snapshot, restart, cursor.offset),
@@ -151,10 +154,10 @@ pub fn head(snapshot: &Snapshot) -> Result<Vec<u8>, ReadError> {
         head.clear();
     } else if let Some(compression) = Compression::of(&head) {
         head.clear();
-        let member =
-            compression.member(BufReader::new(Stream { snapshot: snapshot.clone(), offset: 0 }))?;
+        let members = compression
+            .members(BufReader::new(Stream { snapshot: snapshot.clone(), offset: 0 }))?;
         // Damage only shortens the head. Whoever reads on will meet it again.
-        if let Err(error) = member.take(Fingerprint::HEAD_BYTES).read_to_end(&mut head) {
+        if let Err(error) = members.take(Fingerprint::HEAD_BYTES).read_to_end(&mut head) {
             error.downcast::<ReadError>().map_or(Ok(()), Err)?;
         }
     }

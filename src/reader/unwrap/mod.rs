@@ -11,5 +11,5 @@ mod snapshot;
 
 pub use compare::{CompareDepth, Comparison, begins_with, compare, cover};
 pub use content::{Content, head};
-pub use package::{IN_MEMBER, Part};
+pub use package::{IN_MEMBER, Part, has_other_settings, stamp};
 pub use snapshot::Snapshot;

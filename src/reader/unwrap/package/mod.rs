@@ -25,6 +25,7 @@ mod openpgp;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod reader;
+mod stamp;
 mod stored;
 mod tar;
 #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
@@ -35,5 +36,6 @@ mod xml;
 mod zip;
 
 pub use reader::Package;
+pub use stamp::{has_other_settings, is_known_by_stamp, stamp};
 pub use walk::IN_MEMBER;
 pub use writer::Part;

@@ -132,11 +132,15 @@ impl Walker {
             let outcome = catch_unwind(AssertUnwindSafe(|| {
                 walk.run(&Blob::new(stored.clone(), stored.size()?))
             }));
-            let reason = match outcome {
-                Ok(outcome) => outcome.err().map(|error| format!("{error:#}")),
-                Err(_) => Some("it is damaged in a way that its library does not expect".into()),
+            let unreadable = |reason: &str| ReadError::Unreadable(walk.locate(reason));
+            let error = match outcome {
+                Ok(outcome) => outcome.err().map(|error| {
+                    error.downcast().unwrap_or_else(|error| unreadable(&format!("{error:#}")))
+                }),
+                Err(_) => {
+                    Some(unreadable("it is damaged in a way that its library does not expect"))
+                }
             };
-            let error = reason.map(|reason| ReadError::Unreadable(walk.locate(&reason)));
             let _ = writer.send(match stored.take_error().or(error) {
                 Some(error) if walk.is_in_part() => Event::PartFailed(error),
                 error => Event::End(error.map_or(Ok(()), Err)),

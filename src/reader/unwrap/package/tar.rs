@@ -8,7 +8,6 @@ use tar::{Archive, EntryType};
 use super::blob::{Blob, BlobReader};
 use super::members::member_path;
 use super::walk::Walk;
-use crate::record::ReadAt;
 
 const BLOCK_BYTES: u64 = 512;
 /// The library reads a long name or a list of attributes whole, however long it claims to be.
@@ -23,7 +22,7 @@ pub fn visit(walk: &mut Walk, blob: &Blob) -> anyhow::Result<()> {
         if matches!(member.kind, EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse)
         {
             let path = member_path(&member.name)?;
-            if walk.wants(number, &path) {
+            if walk.wants(number, &path)? {
                 walk.visit_member(number, path, |_| match member.kind {
                     EntryType::GNUSparse => bail!("it is a sparse file; pack it without --sparse"),
                     _ => Ok(data),
@@ -33,10 +32,14 @@ pub fn visit(walk: &mut Walk, blob: &Blob) -> anyhow::Result<()> {
         (start, number) = ((member.start + member.size).next_multiple_of(BLOCK_BYTES), number + 1);
     }
     // Without the block of zeros that ends it, it may have been cut between two members.
-    ensure!(
-        blob.fill_at(&mut [0; BLOCK_BYTES as usize], start)? == BLOCK_BYTES as usize,
-        CUT_SHORT
-    );
+    let end = blob.slice(start, blob.size.saturating_sub(start));
+    let end = end.filter(|end| end.size >= BLOCK_BYTES).context(CUT_SHORT)?;
+    for byte in end.reader().bytes() {
+        ensure!(
+            byte? == 0,
+            "the tar archive has data after its end; it is damaged, or several were joined"
+        );
+    }
     Ok(())
 }
 

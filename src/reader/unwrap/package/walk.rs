@@ -12,6 +12,7 @@ use super::writer::{Event, Part, RowWriter, Writer};
 use super::{avro, tar, xml, zip};
 use crate::format::{Compression, FileKind, FormatType, Unpacking};
 use crate::record::{MAX_NESTING, ReadAt};
+use crate::text::quote;
 
 /// What a reason begins with if it is about one member.
 pub const IN_MEMBER: &str = "in the member";
@@ -64,8 +65,8 @@ pub struct Walk<'a> {
     resume: Option<Resume>,
     expansion_left: u64,
     members_seen: u64,
-    /// The first member that `format.members` has left out, until a part has been found.
-    excluded: Option<String>,
+    /// A member that is not read, to name if no other is.
+    left_out: Option<(Choice, String)>,
     has_part: bool,
     is_in_part: bool,
 }
@@ -87,7 +88,7 @@ impl<'a> Walk<'a> {
             resume,
             expansion_left: 0,
             members_seen: 0,
-            excluded: None,
+            left_out: None,
             has_part: false,
             is_in_part: false,
         }
@@ -96,9 +97,13 @@ impl<'a> Walk<'a> {
     pub fn run(&mut self, file: &Blob) -> anyhow::Result<()> {
         self.expansion_left = expansion_limit(file.size, self.settings);
         self.visit(file)?;
-        match self.excluded.as_ref().filter(|_| !self.has_part) {
-            Some(name) => {
-                bail!("no member matches format.members; the first is {}", crate::text::quote(name))
+        match self.left_out.as_ref().filter(|_| !self.has_part) {
+            Some((Choice::Ignore, name)) => bail!(
+                "all its members are hidden or temporary files, such as {}; name them in format.members",
+                quote(name)
+            ),
+            Some((_, name)) => {
+                bail!("no member matches format.members; the first is {}", quote(name))
             }
             None => Ok(()),
         }
@@ -193,21 +198,26 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    /// Whether the member with this number and path is still to be read. The one that a reading has
-    /// begun is, even if the settings have changed since.
-    pub fn wants(&mut self, number: u32, path: &str) -> bool {
+    /// Whether the member with this number and path is still to be read.
+    pub fn wants(&mut self, number: u32, path: &str) -> anyhow::Result<bool> {
         let begun = self.resume.and_then(|resume| resume.place.get(self.members.len()).copied());
-        match begun {
-            Some(begun) if number <= begun => number == begun,
-            _ => match self.filter.choose(path) {
-                Choice::Read => true,
-                Choice::Ignore => false,
-                Choice::Exclude => {
-                    self.excluded.get_or_insert_with(|| path.into());
-                    false
-                }
-            },
+        if begun.is_some_and(|begun| number < begun) {
+            return Ok(false);
         }
+        let choice = self.filter.choose(path);
+        if choice != Choice::Read {
+            let is_first = |(first, _): &(Choice, _)| *first == Choice::Ignore && choice != *first;
+            if self.left_out.as_ref().is_none_or(is_first) {
+                self.left_out = Some((choice, path.into()));
+            }
+            if let Some(Resume { place, .. }) = self.resume.take_if(|_| begun == Some(number)) {
+                let (member, name) = (Some(path.into()), path.into());
+                let part = Part { place, member, name, rows: None, is_left_out: true };
+                self.writer.send(Event::Part(part))?;
+                self.has_part = true;
+            }
+        }
+        Ok(choice == Choice::Read)
     }
 
     /// `open` gives the bytes of a member that `wants` has chosen.
@@ -232,7 +242,13 @@ impl<'a> Walk<'a> {
     fn begin_part(&mut self, rows: Option<FormatType>) -> anyhow::Result<(Part, Option<Resume>)> {
         let place =
             std::array::from_fn(|depth| self.members.get(depth).map_or(0, |(number, _)| *number));
-        let part = Part { place, member: self.member().map(Arc::from), name: self.name(), rows };
+        let part = Part {
+            place,
+            member: self.member().map(Arc::from),
+            name: self.name(),
+            rows,
+            is_left_out: false,
+        };
         self.writer.send(Event::Part(part.clone()))?;
         (self.has_part, self.is_in_part) = (true, true);
         Ok((part, self.resume.take()))

@@ -22,6 +22,8 @@ pub struct Part {
     pub name: Arc<str>,
     /// It is set if its text is the rows of a file of this format, each as a line of JSON.
     pub rows: Option<FormatType>,
+    /// It was begun, and `format.members` has left it out since. Its rest is not read.
+    pub is_left_out: bool,
 }
 
 impl Part {

@@ -18,6 +18,11 @@ const DAMAGED: &str = "the zip archive is damaged or cut short";
 
 pub fn visit(walk: &mut Walk, blob: &Blob) -> anyhow::Result<()> {
     let archive = open(blob)?;
+    // The library reads the last of several archives that were joined.
+    ensure!(
+        archive.offset() == 0,
+        "the file has other data before its zip archive; deliver each archive as a file"
+    );
     let has = |name| archive.index_for_name(name).is_some();
     let is_open_document = has("mimetype") && (has("content.xml") || has("encrypted-package"));
     if has("xl/workbook.xml") || has("xl/workbook.bin") || is_open_document {
@@ -35,7 +40,7 @@ pub fn visit(walk: &mut Walk, blob: &Blob) -> anyhow::Result<()> {
         let entry = archive.by_index_data(index)?;
         if entry.is_file() {
             let path = member_path(&entry.name()?)?;
-            if walk.wants(index as u32, &path) {
+            if walk.wants(index as u32, &path)? {
                 ensure!(
                     !entry.encrypted(),
                     "the member {path} has a password, and tailsift does not open such archives; \

@@ -2,9 +2,10 @@
 //! this process has, since the file that it comes from may have been encrypted too.
 
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use bytes::{Buf, Bytes};
 use foldhash::HashMap;
 use openssl::symm::{Cipher, encrypt};
@@ -12,9 +13,9 @@ use openssl::symm::{Cipher, encrypt};
 use super::CUT_ROW_BYTES;
 use super::field::RowFault;
 use super::memory::{Claim, Memory};
+use crate::reader::ReadError;
 
 const BLOCK_BYTES: usize = 64 << 10;
-const NO_ROOM: &str = "its columns are too large to be in memory together, and TMPDIR has no room";
 
 /// Pieces of rows, in blocks that each follow their length.
 pub struct Spill<'a> {
@@ -50,7 +51,7 @@ impl<'a> Spill<'a> {
     ) -> anyhow::Result<()> {
         if self.file.is_none() {
             openssl::rand::rand_bytes(&mut self.key)?;
-            self.file = Some(tempfile::tempfile().context(NO_ROOM)?);
+            self.file = Some(tempfile::tempfile().map_err(no_room)?);
         }
         let (start, mut block, mut indexes) = (self.size, Vec::new(), HashMap::default());
         for row in 1..=rows {
@@ -95,7 +96,7 @@ impl<'a> Spill<'a> {
         let stored = crypt(&self.key, self.size, &snap::raw::Encoder::new().compress_vec(block)?)?;
         let stored = [&(stored.len() as u32).to_le_bytes()[..], &stored].concat();
         let file = self.file.as_ref().expect("add has made the file");
-        file.write_all_at(&stored, self.size).context(NO_ROOM)?;
+        file.write_all_at(&stored, self.size).map_err(no_room)?;
         self.size += stored.len() as u64;
         ensure!(
             self.size <= self.max_bytes,
@@ -123,4 +124,10 @@ impl Part {
 fn crypt(key: &[u8], offset: u64, bytes: &[u8]) -> anyhow::Result<Vec<u8>> {
     let counter = (u128::from(offset) << 64).to_be_bytes();
     Ok(encrypt(Cipher::aes_128_ctr(), key, Some(&counter), bytes)?)
+}
+
+/// The file is not at fault, so it is tried again.
+fn no_room(error: io::Error) -> ReadError {
+    let reason = "its columns are too large to be in memory together, and TMPDIR cannot be written";
+    io::Error::other(format!("{reason}: {error}")).into()
 }
