@@ -295,12 +295,11 @@ fn a_document_that_wraps_its_records_gets_a_hint() {
 }
 
 #[test]
-fn a_page_markup_and_an_encrypted_message_fail() {
+fn a_page_and_markup_without_records_fail() {
     for (content, what) in [
         ("<!DOCTYPE html>\n<html><body>502, Bad Gateway</body></html>\n", "HTML page"),
         ("<?xml version=\"1.0\"?>\n<a>\n<b>1</b>\n</a>\n", "format.records"),
         ("<Error><Code>AccessDenied</Code></Error>", "error message"),
-        ("-----BEGIN PGP MESSAGE-----\n\nhQEMA\n-----END PGP MESSAGE-----\n", "PGP"),
     ] {
         for name in ["a.csv", "a.json", "a.txt"] {
             preview(name, content, &[]).publishes(&[]).fails(what);

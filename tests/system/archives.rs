@@ -6,10 +6,12 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
+use serde_json::Value;
 use walkdir::WalkDir;
 
 use crate::support::{
-    Pipeline, Process, csv, eventually, gzip, jsonl, pause, repository, run, seeded_rng, variable,
+    Pipeline, Process, Scratch, csv, eventually, gzip, jsonl, pause, repository, run, seeded_rng,
+    variable,
 };
 
 fn archives(pipeline: &Pipeline) -> usize {
@@ -164,4 +166,27 @@ fn an_export_that_begins_like_a_file_which_an_earlier_run_missed_is_read_in_full
     pipeline.write("orders_march.csv.gz", gzip(csv(0..3)));
     pipeline.run_once();
     pipeline.expect_ids_in_any_order([100, 0, 1, 0, 1, 2]);
+}
+
+#[test]
+fn a_log_that_failed_for_its_compression_in_the_first_release_is_not_sent_again() {
+    let pipeline =
+        Pipeline::with("columns = [{ name = 'absent', type = 'string', required = true }]");
+    let scratch = Scratch::empty();
+    scratch.write("a", csv(0..5)).write("b", csv(5..10)).shell("xz a b");
+    pipeline.write("app.csv.1.xz", scratch.read("a.xz"));
+    pipeline.write("other.csv.1.xz", scratch.read("b.xz"));
+    pipeline.write("app.csv", "id,absent\n10,x\n");
+    pipeline.tailsift(&["run", "--once"]);
+    for message in pipeline.kafka.read(&pipeline.progress_topic()) {
+        let mut position: Value = serde_json::from_slice(&message.value).unwrap_or_default();
+        if let Some(reason) = position.pointer_mut("/failure/reason") {
+            *reason = "the file is compressed with xz; tailsift reads text".into();
+            let (topic, key) = (pipeline.progress_topic(), message.key.unwrap());
+            pipeline.kafka.produce(&topic, &key, position.to_string().as_bytes());
+        }
+    }
+    pipeline.set("columns = []");
+    pipeline.tailsift(&["run", "--once"]);
+    pipeline.expect_ids_in_any_order(5..11);
 }
