@@ -46,7 +46,7 @@ impl Unpacking {
         let members = self.members.as_ref().map(|glob| glob.glob().glob());
         let NeededColumns { names, style, has_declared } = &self.columns;
         let names = names.as_ref().map(BTreeSet::from_iter);
-        let all = (members, &self.records, self.reads_xml, names, style, has_declared);
+        let all = (members, &self.sheet, &self.records, self.reads_xml, names, style, has_declared);
         crc_fast::crc64_nvme(format!("{all:?}").as_bytes()) as u32
     }
 

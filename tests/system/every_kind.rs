@@ -38,7 +38,7 @@ const KINDS: [&str; 16] = [
 ];
 const COLUMNS: &str = "columns = [
     { name = 'id', type = 'integer' }, { name = 'count', type = 'integer' },
-    { name = 'ratio', type = 'float' }, { name = 'amount', type = 'decimal', scale = 2 },
+    { name = 'ratio', type = 'number' }, { name = 'amount', type = 'decimal', scale = 2 },
     { name = 'name', type = 'string' }, { name = 'paid', type = 'boolean' },
     { name = 'day', type = 'date' }, { name = 'at', type = 'timestamp' },
 ]";
