@@ -90,6 +90,13 @@ fn random_row(id: u64, rng: &mut Rng) -> Value {
     row
 }
 
+/// A record's text, with the one number apart whose spelling is the file's own, as in `5.0` or `5`.
+fn compared(record: &str) -> (&str, Option<f64>, &str) {
+    let (before, rest) = record.split_once("\"ratio\":").unwrap();
+    let (ratio, after) = rest.split_once(',').unwrap();
+    (before, (ratio != "null").then(|| ratio.parse().unwrap()), after)
+}
+
 #[test]
 fn one_table_gives_the_same_records_in_every_kind_of_file() {
     const ROWS: u64 = 2_000;
@@ -105,7 +112,10 @@ fn one_table_gives_the_same_records_in_every_kind_of_file() {
     for kind in KINDS {
         println!("{kind}");
         let found = scratch.preview(kind, &settings).success().stdout;
-        assert_same(&Vec::from_iter(found.lines()), expected.stdout.lines());
+        assert_same(
+            &Vec::from_iter(found.lines().map(compared)),
+            expected.stdout.lines().map(compared),
+        );
     }
 }
 
