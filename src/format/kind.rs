@@ -29,7 +29,7 @@ impl FileKind {
     pub fn of(head: &[u8], path: &str, settings: &Unpacking) -> Self {
         match head {
             _ if let Some(compression) = Compression::of(head) => Self::Compressed(compression),
-            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] | [b'P', b'K', 7, 8, ..] => Self::Zip,
             [0xd0, 0xcf, 0x11, 0xe0, 0xa1, 0xb1, 0x1a, 0xe1, ..] => Self::CompoundFile,
             // A page's header or the footer follows, and neither begins with text.
             [b'P', b'A', b'R', b'1', 0x15, ..] | [b'P', b'A', b'R', b'E', 0..0x20, ..]

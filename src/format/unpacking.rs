@@ -1,6 +1,7 @@
 //! The settings that decide what the content of an archive, an encrypted file or a binary table is.
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 use std::num::NonZeroUsize;
 
 use foldhash::HashSet;
@@ -41,13 +42,10 @@ pub enum SheetChoice {
 impl Unpacking {
     pub const MAX_EXPANSION: u64 = 200;
 
-    /// It is stored, and changes with any setting that can change a package's content.
+    /// It is stored, and changes with any setting but `columns` that can change a package's content.
     pub fn digest(&self) -> u32 {
         let members = self.members.as_ref().map(|glob| glob.glob().glob());
-        let NeededColumns { names, style, has_declared } = &self.columns;
-        let names = names.as_ref().map(BTreeSet::from_iter);
-        let all = (members, &self.sheet, &self.records, self.reads_xml, names, style, has_declared);
-        crc_fast::crc64_nvme(format!("{all:?}").as_bytes()) as u32
+        digest((members, &self.sheet, &self.records, self.reads_xml))
     }
 
     /// What tells one set of secrets from another, without giving one away.
@@ -95,6 +93,10 @@ impl NeededColumns {
         }
     }
 
+    pub fn digest(&self) -> u32 {
+        digest((self.names.as_ref().map(BTreeSet::from_iter), self.style, self.has_declared))
+    }
+
     pub fn include_all(&mut self) {
         self.names = None;
     }
@@ -117,6 +119,10 @@ impl NeededColumns {
         let key = |index| (needs_all || is_needed(&index)).then(|| keys[index].clone());
         (0..keys.len()).map(key).collect()
     }
+}
+
+fn digest(settings: impl Debug) -> u32 {
+    crc_fast::crc64_nvme(format!("{settings:?}").as_bytes()) as u32
 }
 
 #[cfg(test)]

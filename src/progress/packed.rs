@@ -178,7 +178,12 @@ mod tests {
         position.bookmark.uncounted = true;
         position.bookmark.part = Some(crate::record::PartStart { place: [1, 2, 3, 4], offset: 5 });
         position.bookmark.earlier_records = 6;
-        position.bookmark.stamp = Some(crate::record::PackageStamp { settings: Some(7), ends: 8 });
+        position.bookmark.stamp = Some(crate::record::PackageStamp {
+            settings: Some(7),
+            columns: Some(8),
+            has_parquet: true,
+            ends: 9,
+        });
         position.bookmark.last_record_end = position.bookmark.record_end();
         position.bookmark.fingerprint.update(b"]}");
         for flag in 0..5 {

@@ -16,7 +16,7 @@ use super::plan::FilePlan;
 use super::pool::Task;
 use super::settings::ConversionSettings;
 use super::unwrap::{Content, IN_MEMBER, Part, Snapshot, stamp};
-use crate::format::{self, FormatMemory, Guess, Head, Input, Layout, Shape};
+use crate::format::{self, FormatMemory, FormatType, Guess, Head, Input, Layout, Shape};
 use crate::record::{Batch, Bookmark, Origin, RecordEnd};
 
 /// Handing a smaller block to another thread would cost more than converting it.
@@ -149,6 +149,11 @@ impl<'a> Reader<'a> {
         let has_part = self.blocks.next_part()?;
         if has_part {
             (self.request.layout, self.request.predecessor) = (None, None);
+            if let Some((stamp, part)) =
+                self.request.bookmark.stamp.as_mut().zip(self.blocks.part())
+            {
+                stamp.has_parquet |= part.rows == Some(FormatType::Parquet);
+            }
             self.plan().map_err(|error| self.locate(error))?;
         }
         Ok(has_part)
@@ -214,6 +219,8 @@ impl<'a> Reader<'a> {
     fn locate(&self, error: ReadError) -> ReadError {
         match (error, self.blocks.part().and_then(|part| part.member.as_ref())) {
             (ReadError::Unreadable(reason), Some(member)) if !reason.starts_with(IN_MEMBER) => {
+                // That setting is for files.
+                let reason = reason.split("; add it to exclude").next().unwrap_or_default();
                 ReadError::Unreadable(format!(
                     "{IN_MEMBER} {member}: {reason}; format.members can leave it out"
                 ))

@@ -154,7 +154,7 @@ impl<'a> TypedRow<'a> {
         self.values.push(Value::Null);
         let is_named = binding.key.contains(&index) || binding.inputs.contains(&index);
         if is_named || !slot.column.drop || slot.column.rules.any() {
-            let reason = Reason::quoting("the cell has no value, but ", error, "");
+            let reason = Reason::quoting("the cell holds ", error, " in place of a value");
             self.add_fault(index, FaultKind::TypeMismatch, reason);
         }
     }

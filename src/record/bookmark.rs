@@ -39,6 +39,9 @@ pub struct Bookmark {
 pub struct PackageStamp {
     /// A digest of the settings that its content was made under. Nothing if they changed on the way.
     pub settings: Option<u32>,
+    /// The same for the columns that are read. It matters only once there has been a Parquet file.
+    pub columns: Option<u32>,
+    pub has_parquet: bool,
     /// A checksum of its size and of its first and last stored bytes.
     pub ends: u64,
 }

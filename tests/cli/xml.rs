@@ -113,7 +113,11 @@ fn text_is_typed_as_in_csv() {
         assert_eq!(expected.lines().count(), 2);
         xml(&document, settings).gives(&Vec::from_iter(expected.lines()));
     }
-    let settings = ["format.decimal=,", "columns=[{name='d',type='date',format='%d.%m.%Y'}]"];
+    let settings = [
+        "format.type=xml",
+        "format.decimal=,",
+        "columns=[{name='d',type='date',format='%d.%m.%Y'}]",
+    ];
     xml("<t><r d='14.03.2026' n='1,250'/><r d='2026-03-15'/></t>", &settings)
         .gives(&[r#"{"d":"2026-03-14","n":1.250}"#, r#"{"d":"2026-03-15"}"#]);
 }

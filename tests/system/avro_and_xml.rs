@@ -66,7 +66,7 @@ fn damaged_avro_fails_after_the_rows_before_the_damage() {
         ("cut", 1, "ends too early"),
         ("claim", 1, "ends too early"),
         ("extra", 1, "more data than its rows take"),
-        ("header", 0, "over 8 MiB"),
+        ("header", 0, "over 2 MiB"),
         ("codec", 0, "lzo"),
         ("checksum", 0, "checksum is wrong"),
         ("snappy", 0, "over 128 MiB"),

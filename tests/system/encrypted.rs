@@ -118,3 +118,15 @@ fn a_failed_file_is_read_once_its_key_has_been_added() {
     pipeline.expect_ids(0..100);
     assert!(!daemon.log().contains(Scratch::PASSPHRASE));
 }
+
+#[test]
+fn the_name_before_the_suffix_of_an_encrypted_file_counts() {
+    let scratch = Scratch::empty();
+    scratch.write("a.csv", "1,Al\n").write("b.csv", "2,Bo\n").add_key("curve", "future-default");
+    scratch.shell(
+        "zip -q b.zip b.csv; gpg -r curve --multifile --encrypt a.csv b.zip; tar cf all.tar *.gpg",
+    );
+    let settings = format!("format.members = '*.csv'\n{}", scratch.decrypt("curve"));
+    let records = scratch.preview("all.tar", &settings).success().json_lines();
+    assert_eq!(Vec::from_iter(records.iter().map(|record| &record["column_2"])), ["Al", "Bo"]);
+}

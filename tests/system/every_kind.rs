@@ -176,3 +176,39 @@ fn kills_in_the_middle_of_any_kind_of_file_lose_and_repeat_nothing() {
         });
     }
 }
+
+#[test]
+fn one_partners_settings_leave_the_other_partners_files_alone() {
+    let scratch = Scratch::empty();
+    scratch.write("a.csv", "id;weight\n1;1,234\n");
+    scratch.write("a.xml", "<a><b><row><id>1</id><weight>1.234</weight></row></b></a>");
+    for more in ["", "format.delimiter = ';'"] {
+        let settings = format!("format.decimal = ','\nformat.records = '/a/b/row'\n{more}");
+        for name in ["a.csv", "a.xml"] {
+            let records = scratch.preview(name, &settings).success().json_lines();
+            assert_eq!(records, [json!({ "id": 1, "weight": 1.234 })], "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_begun_workbook_does_not_go_on_in_another_sheet() {
+    let scratch = Scratch::empty();
+    scratch.shell(
+        "python -c '
+import openpyxl
+workbook = openpyxl.Workbook()
+for sheet, ids in [(workbook.active, range(3)), (workbook.create_sheet(), range(100, 110))]:
+    for value in [\"id\", *ids]:
+        sheet.append([value])
+workbook.save(\"a.xlsx\")'",
+    );
+    let pipeline = Pipeline::with("");
+    for sheet in [1, 2] {
+        pipeline.set(&format!("format.sheet = {sheet}"));
+        pipeline.write("a.xlsx", scratch.read("a.xlsx"));
+        pipeline.tailsift(&["run", "--once"]);
+    }
+    pipeline.expect_ids(0..3);
+    assert!(pipeline.files()[0]["error"].to_string().contains("another sheet"));
+}

@@ -20,7 +20,8 @@ fn members_of_any_format_and_depth_are_read_in_order() {
     scratch
         .write("in/.hidden.csv", csv(90..91))
         .write("__MACOSX/in/a.csv", "\0")
-        .write("in/empty.csv", "");
+        .write("in/empty.csv", "")
+        .write("in/README.txt", "Notes\n");
     scratch.shell(
         "ln -s a.csv in/link.csv; gzip z.csv; zip -q z.zip z.csv.gz
          list() { find __MACOSX in z.zip | LC_ALL=C sort; }
@@ -48,7 +49,7 @@ fn members_of_any_format_and_depth_are_read_in_order() {
     ] {
         println!("{name}");
         assert_same(&preview_ids(&scratch, name, ""), 0..9);
-        assert_same(&preview_ids(&scratch, name, "format.members = '*.{jsonl,gz}'"), 3..9);
+        assert_same(&preview_ids(&scratch, name, "format.members = '{*.jsonl,z.csv}'"), 3..9);
     }
 }
 
@@ -95,6 +96,9 @@ with zipfile.ZipFile("bad/many.zip", "w") as archive:
         ("twice.zip", "the same name"),
         ("many.zip", "100,000 members"),
     ];
+    scratch.shell("tar rf a.tar a.csv; zip -q0 -s 64k split.zip a.tar a.csv");
+    assert!(scratch.preview("a.tar", "").stderr.contains("the same name"));
+    assert!(scratch.preview("split.z01", "").stderr.contains("split zip"));
     assert!(scratch.preview("joined.tar", "").stderr.contains("data after its end"));
     let pipeline = Pipeline::with("after = 'delete'");
     let daemon = pipeline.start();

@@ -150,7 +150,8 @@ impl FormatTable {
             let sharer = (owner == FormatType::Json).then_some(FormatType::Xml);
             let others = sharer.map(|sharer| format!(" or \"{sharer}\"")).unwrap_or_default();
             let message = format!("this is only for format.type = \"{owner}\"{others}");
-            let is_allowed = kind == Some(owner) || kind.is_some() && kind == sharer;
+            let is_allowed = kind == Some(owner)
+                || sharer.is_some() && matches!(kind, Some(FormatType::Xml | FormatType::Csv));
             let fits_sheet = |key| kind == Some(FormatType::Excel) && SHEET_KEYS.contains(key);
             keys.iter()
                 .try_for_each(|key| at.allow(key, is_allowed || fits_sheet(key), &message))?;

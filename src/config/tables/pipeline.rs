@@ -145,7 +145,7 @@ pub struct PipelineTable {
     /// and then the others in the file's order.
     columns: Vec<ColumnTable>,
     /// Whether to infer and store a type for each column that is not declared.
-    /// Default: `true`, except for JSON.
+    /// Default: `true`, except for JSON, Parquet and Avro.
     infer: Option<bool>,
     /// What happens to a column that is not in `columns`: `keep`, `drop` or `fail`. You cannot use
     /// `drop` with `output.type = "raw"`. Default: `keep`.

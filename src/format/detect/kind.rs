@@ -16,6 +16,7 @@ const MAX_BANNER_LINES: usize = 10;
 
 pub fn find(head: &Head, text: &HeadText) -> Result<Proposal, Undetected> {
     let kind = match head.format_type {
+        Some(FormatType::Json) if is_table_beside_xml(head, text) => Some(FormatType::Csv),
         Some(kind) => Some(kind),
         None => by_name_and_opening(head, text)?,
     };
@@ -32,6 +33,13 @@ pub fn find(head: &Head, text: &HeadText) -> Result<Proposal, Undetected> {
                 .map_or_else(|| table::find(head, text, delimiter::choose(head, text)), Ok)
         }
     }
+}
+
+/// `format.records` chooses JSON, but it may have been set for another partner's XML.
+fn is_table_beside_xml(head: &Head, text: &HeadText) -> bool {
+    !head.format.records.is_empty()
+        && matches!(format_extension(head.path).as_deref(), Some("csv" | "tsv" | "psv"))
+        && !matches!(text.content().trim_ascii_start().first(), None | Some(b'{' | b'['))
 }
 
 fn by_name_and_opening(head: &Head, text: &HeadText) -> Result<Option<FormatType>, Undetected> {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::missing::{NO_NAME_MATCHES, check_needed, check_protected, check_shared_fields};
 use super::{Binding, FieldSource, PlanCache, Slot};
-use crate::format::{Decoder, Layout, Shape};
+use crate::format::{Decoder, FormatType, Layout, Shape};
 use crate::output::{DeadLetterWriter, Encoder, EncoderSettings, OutputSchema, OutputType};
 use crate::reader::settings::{ConversionSettings, DEFAULT_MESSAGE_BYTES, DataTopic};
 use crate::record::{Fault, FaultKind, FileColumns, Origin};
@@ -293,10 +293,16 @@ fn syntax(conversion: &ConversionSettings, layout: &Layout) -> ValueSyntax {
     let ConversionSettings { format, schema, .. } = conversion;
     let is_configured = format.decimal.is_some() || matches!(format.thousands, Some('.' | ','));
     let source = if is_configured { NotationSource::Configured } else { NotationSource::Detected };
+    // The decimal comma of another partner's CSV would make 1234 of `1.234`.
+    let is_foreign = layout.shape == Shape::Xml && conversion.format_type != Some(FormatType::Xml);
     ValueSyntax {
         is_table: layout.table().is_some(),
         is_comma_separated: layout.table().is_some_and(|table| table.dialect.delimiter == ","),
-        notation: Notation { source, ..layout.notation },
+        notation: if is_foreign {
+            Notation::default()
+        } else {
+            Notation { source, ..layout.notation }
+        },
         null_values: schema.null_values.clone(),
         trim: schema.trim,
         has_iso_times: layout.is_converted(),

@@ -1,5 +1,7 @@
 //! Which members of an archive are read.
 
+use std::iter::successors;
+
 use anyhow::ensure;
 
 use crate::format::{Compression, Unpacking};
@@ -35,19 +37,36 @@ impl<'a> MemberFilter<'a> {
             return Choice::Ignore;
         }
         let name = split_path(path).1;
-        let is_wanted = self.settings.members.as_ref().is_none_or(|glob| {
-            glob.is_match(if glob.glob().glob().contains('/') { path } else { name })
-                || names_archive(name)
+        let Some(glob) = &self.settings.members else {
+            let is_readme =
+                name.split('.').next().is_some_and(|stem| stem.eq_ignore_ascii_case("readme"));
+            return if is_readme { Choice::Ignore } else { Choice::Read };
+        };
+        let compared = if glob.glob().glob().contains('/') { path } else { name };
+        let mut names = successors(Some(compared), |name| {
+            Compression::strip_extension(name).or(strip_encryption(name))
         });
-        if is_wanted { Choice::Read } else { Choice::Exclude }
+        if names.any(|name| glob.is_match(name) || names_archive(name)) {
+            Choice::Read
+        } else {
+            Choice::Exclude
+        }
     }
 }
 
 /// A glob such as `*.csv` also means the members of the archives inside.
 fn names_archive(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let name = Compression::strip_extension(&name).unwrap_or(&name);
-    [".zip", ".tar", ".tgz"].iter().any(|extension| name.ends_with(extension))
+    strip_any(name, &["zip", "tar", "tgz"]).is_some()
+}
+
+/// The name of what an encrypted file holds.
+pub fn strip_encryption(name: &str) -> Option<&str> {
+    strip_any(name, &["gpg", "pgp", "asc"])
+}
+
+fn strip_any<'a>(name: &'a str, extensions: &[&str]) -> Option<&'a str> {
+    let (stem, extension) = name.rsplit_once('.')?;
+    extensions.iter().any(|known| known.eq_ignore_ascii_case(extension)).then_some(stem)
 }
 
 /// A member's path with plain slashes. No member is written anywhere, but a path that leads out of

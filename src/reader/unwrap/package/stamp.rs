@@ -14,13 +14,23 @@ pub fn stamp(snapshot: &Snapshot, read: &Bookmark) -> Result<Option<PackageStamp
     if snapshot.size == u64::MAX {
         return Ok(None);
     }
-    let settings = (!has_other_settings(snapshot, read)).then(|| snapshot.unpacking.digest());
-    Ok(Some(PackageStamp { settings, ends: ends(snapshot)? }))
+    let (settings, columns) =
+        (Some(snapshot.unpacking.digest()), Some(snapshot.unpacking.columns.digest()));
+    let old = read.stamp.unwrap_or(PackageStamp { settings, ..PackageStamp::default() });
+    Ok(Some(PackageStamp {
+        settings: settings.filter(|_| old.settings == settings),
+        columns: columns.filter(|_| old.columns == columns || !old.has_parquet),
+        ends: ends(snapshot)?,
+        ..old
+    }))
 }
 
 /// Whether `read` is of a package whose content the present settings may not give again.
 pub fn has_other_settings(snapshot: &Snapshot, read: &Bookmark) -> bool {
-    read.stamp.is_some_and(|stamp| stamp.settings != Some(snapshot.unpacking.digest()))
+    read.stamp.is_some_and(|stamp| {
+        stamp.settings != Some(snapshot.unpacking.digest())
+            || stamp.has_parquet && stamp.columns != Some(snapshot.unpacking.columns.digest())
+    })
 }
 
 /// Whether the file looks like the one that was read, and only its looks can tell.

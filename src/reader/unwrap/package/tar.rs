@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use anyhow::{Context, bail, ensure};
+use foldhash::HashSet;
 use tar::{Archive, EntryType};
 
 use super::blob::{Blob, BlobReader};
@@ -15,14 +16,17 @@ const MAX_HEADER_BYTES: u64 = 1 << 20;
 const CUT_SHORT: &str = "the tar archive ends too early";
 
 pub fn visit(walk: &mut Walk, blob: &Blob) -> anyhow::Result<()> {
-    let (mut start, mut number) = (0, 0);
+    let (mut start, mut number, mut names) = (0, 0, HashSet::default());
     while let Some(member) = Member::at(blob, start)? {
         walk.count_members(1)?;
         let data = blob.slice(member.start, member.size).context(CUT_SHORT)?;
         if matches!(member.kind, EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse)
         {
             let path = member_path(&member.name)?;
+            // `tar -r` and `tar -u` add a new version of a file, and leave the old one in.
+            let is_new = names.insert(crc_fast::crc64_nvme(path.as_bytes()));
             if walk.wants(number, &path)? {
+                ensure!(is_new, "two members of the tar archive have the same name, {path}");
                 walk.visit_member(number, path, |_| match member.kind {
                     EntryType::GNUSparse => bail!("it is a sparse file; pack it without --sparse"),
                     _ => Ok(data),

@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 
 use super::blob::Blob;
 use super::decoded::{self, Opener};
-use super::members::{Choice, MemberFilter};
+use super::members::{Choice, MemberFilter, strip_encryption};
 use super::writer::{Event, Part, RowWriter, Writer};
 use super::{avro, tar, xml, zip};
 use crate::format::{Compression, FileKind, FormatType, Unpacking};
@@ -99,7 +99,7 @@ impl<'a> Walk<'a> {
         self.visit(file)?;
         match self.left_out.as_ref().filter(|_| !self.has_part) {
             Some((Choice::Ignore, name)) => bail!(
-                "all its members are hidden or temporary files, such as {}; name them in format.members",
+                "all its members are hidden or temporary files or notes, such as {}; name them in format.members",
                 quote(name)
             ),
             Some((_, name)) => {
@@ -125,7 +125,8 @@ impl<'a> Walk<'a> {
     }
 
     fn name(&self) -> Arc<str> {
-        self.members.last().map_or(self.file_name.clone(), |(_, path)| path.as_str().into())
+        let name = self.members.last().map_or(&*self.file_name, |(_, path)| path);
+        strip_encryption(name).unwrap_or(name).into()
     }
 
     fn visit(&mut self, blob: &Blob) -> anyhow::Result<()> {

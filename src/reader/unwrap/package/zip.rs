@@ -17,6 +17,10 @@ const MAX_DIRECTORY_BYTES: u64 = 32 << 20;
 const DAMAGED: &str = "the zip archive is damaged or cut short";
 
 pub fn visit(walk: &mut Walk, blob: &Blob) -> anyhow::Result<()> {
+    ensure!(
+        blob.head(4)? != b"PK\x07\x08",
+        "the file is a part of a split zip archive; deliver it as one file"
+    );
     let archive = open(blob)?;
     // The library reads the last of several archives that were joined.
     ensure!(
@@ -65,7 +69,7 @@ pub fn open(blob: &Blob) -> anyhow::Result<ZipArchive<impl Read + Seek + use<>>>
             "{DAMAGED}, or its directory is over {} MiB, which is the limit",
             MAX_DIRECTORY_BYTES >> 20
         ),
-        error => anyhow!("{DAMAGED}: {error}"),
+        error => anyhow!("{DAMAGED} ({error}); deliver it again"),
     })
 }
 

@@ -12,7 +12,7 @@ use crate::text::quote;
 /// A block is checked whole before any of its rows is passed on.
 const MAX_BLOCK_BYTES: u64 = 128 << 20;
 const LARGE_BLOCK: &str = "it is over 128 MiB, which is the limit; write smaller blocks";
-const MAX_HEADER_BYTES: u64 = 8 << 20;
+const MAX_HEADER_BYTES: u64 = 2 << 20;
 const MAGIC_BYTES: i64 = 4;
 const CUT: &str = "the file ends too early";
 

@@ -74,9 +74,9 @@ impl<'a> RowReader<'a> {
         fits.then_some(()).ok_or(Damage::TooManyEmpty)
     }
 
-    fn count_empty_value(&mut self) -> Result<(), Damage> {
+    fn count_empty_values(&mut self, count: u64) -> Result<(), Damage> {
         self.empty_values_left =
-            self.empty_values_left.checked_sub(1).ok_or(Damage::TooManyEmpty)?;
+            self.empty_values_left.checked_sub(count).ok_or(Damage::TooManyEmpty)?;
         Ok(())
     }
 
@@ -99,9 +99,13 @@ impl<'a> RowReader<'a> {
             Type::Map(values) => self.write_items(*values, true, depth, input, out)?,
             _ => self.note(write_scalar(kind, input, out)?),
         }
-        // The row is read to its end for the sake of the next, but no more of it is kept.
-        out.truncate(self.full);
-        if input.0.len() == unread { self.count_empty_value() } else { Ok(()) }
+        // The row is read to its end for the sake of the next, but no more of it is kept. What
+        // is dropped has cost time all the same.
+        if out.len() > self.full {
+            self.count_empty_values((out.len() - self.full) as u64)?;
+            out.truncate(self.full);
+        }
+        if input.0.len() == unread { self.count_empty_values(1) } else { Ok(()) }
     }
 
     #[inline(always)]

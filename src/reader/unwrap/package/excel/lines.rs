@@ -13,6 +13,9 @@ pub const OUTSIDE_SHEET: &str =
     "it has a cell beyond row 16,777,216 or column XFD, which is the limit";
 pub const EXPANDS_TOO_MUCH: &str = "its rows expand beyond the limit for a file of its size; if it \
                                     is what it should be, raise format.max_expansion";
+/// Going on by a row's number would skip rows that were never published.
+const OTHER_SHEET: &str = "it was begun with another sheet than format.sheet gives now; change that \
+                           back, or send the file again with `tailsift files rewind`";
 
 pub struct SheetLines<'a, 'w> {
     rows: &'a mut RowWriter<'w>,
@@ -60,7 +63,11 @@ impl<'a, 'w> SheetLines<'a, 'w> {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        if self.width > 0 { self.end_row() } else { Ok(()) }
+        if self.width > 0 {
+            self.end_row()?;
+        }
+        ensure!(!self.rows.has_other_rows(true), OTHER_SHEET);
+        Ok(())
     }
 
     fn end_row(&mut self) -> Result<()> {
@@ -69,7 +76,9 @@ impl<'a, 'w> SheetLines<'a, 'w> {
         }
         (self.row, self.width) = (self.row + 1, 0);
         self.take(1)?;
-        self.rows.end_row()
+        self.rows.end_row()?;
+        ensure!(!self.rows.has_other_rows(false), OTHER_SHEET);
+        Ok(())
     }
 
     #[inline]

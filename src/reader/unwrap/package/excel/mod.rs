@@ -83,9 +83,10 @@ fn write_sheet(
         Some(choice) => Some(find_sheet(workbook.sheets(), choice)?),
         None => only_filled_sheet(workbook)?,
     };
-    let Some(sheet) = sheet else { return Ok(()) };
     let mut lines = SheetLines::new(rows, workbook.counts_from_1904(), bytes_left);
-    workbook.visit(sheet, &mut |place, value| lines.add(place, value).map(|()| true))?;
+    if let Some(sheet) = sheet {
+        workbook.visit(sheet, &mut |place, value| lines.add(place, value).map(|()| true))?;
+    }
     lines.finish()
 }
 

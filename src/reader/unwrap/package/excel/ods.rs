@@ -15,6 +15,7 @@ use super::zipped::{CheckedReader, Zipped, text_too_long};
 use super::{DAMAGED, HAS_PASSWORD, Visit, Workbook, cell};
 use crate::format::MAX_FRAME_BYTES;
 
+const MAX_SPACES: usize = 1 << 30;
 const MAX_SHEETS: usize = 10_000;
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 const MAX_NAME_BYTES: usize = 1024;
@@ -108,6 +109,8 @@ struct Content<'a> {
     buffer: Vec<u8>,
     is_spreadsheet: bool,
     hidden_styles: HashSet<String>,
+    /// A few bytes can stand for any number of spaces.
+    spaces: usize,
 }
 
 impl<'a> Content<'a> {
@@ -120,6 +123,7 @@ impl<'a> Content<'a> {
             buffer: Vec::new(),
             is_spreadsheet: false,
             hidden_styles: HashSet::default(),
+            spaces: 0,
         })
     }
 
@@ -250,6 +254,12 @@ impl<'a> Content<'a> {
                         ("s", Some(text)) => {
                             let spaces = (count(&tag, "c")? as usize).min(MAX_FRAME_BYTES + 1);
                             text.push_str(&" ".repeat(spaces));
+                            self.spaces += spaces;
+                            ensure!(
+                                self.spaces <= MAX_SPACES,
+                                "its cells hold over {} MiB of repeated spaces, which is the limit",
+                                MAX_SPACES >> 20
+                            );
                         }
                         ("tab", Some(text)) => text.push('\t'),
                         ("line-break", Some(text)) => text.push('\n'),

@@ -4,6 +4,7 @@ use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use calamine::{Data, DataRef, Reader, Sheet, Xls, XlsError, XlsOptions};
+use foldhash::HashSet;
 use indicatif::HumanCount;
 
 use super::{DAMAGED, HAS_PASSWORD, Visit, Workbook};
@@ -13,14 +14,21 @@ const MAX_FILE_BYTES: u64 = 32 << 20;
 /// With the empty ones among them, and with each formula as one more.
 const MAX_CELLS: usize = 4_000_000;
 const MAX_CHARACTERS: u64 = 32_000_000;
+const MAX_FORMULA_BYTES: u64 = 256 << 20;
 const REMEDY: &str = "which is the limit for xls; deliver it as xlsx";
 
 // The types of record.
+const FORMULA: u16 = 0x06;
 const END: u16 = 0x0a;
+const NAME: u16 = 0x18;
 const PASSWORD: u16 = 0x2f;
 const CONTINUATION: u16 = 0x3c;
+const SHEET: u16 = 0x85;
 const SHARED_STRINGS: u16 = 0xfc;
 const SHARED_STRING_CELL: u16 = 0xfd;
+const ARRAY_FORMULA: u16 = 0x221;
+const SHARED_FORMULA: u16 = 0x4bc;
+const BEGIN: u16 = 0x809;
 
 type Loaded = Xls<Cursor<Vec<u8>>>;
 
@@ -31,7 +39,11 @@ pub fn open(blob: &Blob) -> Result<Loaded> {
         MAX_FILE_BYTES >> 20
     );
     let bytes = blob.head(blob.size as usize)?;
-    check_records(&workbook_stream(&bytes)?)?;
+    let stream = workbook_stream(&bytes)?;
+    check_records(&stream)
+        .and_then(|()| check_sheets(&stream))
+        .and_then(|()| check_formulas(&stream))?;
+    drop(stream);
     let mut options = XlsOptions::default();
     options.max_cells = MAX_CELLS;
     Xls::new_with_options(Cursor::new(bytes), options).map_err(|error| match error {
@@ -80,6 +92,52 @@ fn check_records(stream: &[u8]) -> Result<()> {
         characters <= MAX_CHARACTERS,
         "its cells hold over {} characters, {REMEDY}",
         HumanCount(MAX_CHARACTERS)
+    );
+    Ok(())
+}
+
+/// Cells that several sheets share would be counted once, and loaded for each.
+fn check_sheets(stream: &[u8]) -> Result<()> {
+    let (mut records, mut depth) = (Records(stream), 0u32);
+    let (mut starts, mut claimed) = (HashSet::default(), Vec::new());
+    while let (offset, Some((kind, data))) = (stream.len() - records.0.len(), records.next()) {
+        match kind {
+            SHEET => claimed.push(u32::from_le_bytes(*data.first_chunk().context(DAMAGED)?)),
+            BEGIN => {
+                starts.extend((depth == 0).then_some(offset as u32));
+                depth += 1;
+            }
+            END => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    ensure!(claimed.iter().all(|start| starts.remove(start)), DAMAGED);
+    Ok(())
+}
+
+/// The library spells out each formula, and a shared one for each cell that has it.
+fn check_formulas(stream: &[u8]) -> Result<()> {
+    const TOKENS_AT: usize = 22;
+    const SHARED_TOKEN: u8 = 1;
+    let (mut own_bytes, mut sharers, mut longest_shared, mut longest_name) = (0, 0, 0, 16);
+    for (kind, data) in Records(stream) {
+        match kind {
+            FORMULA if data.get(TOKENS_AT) == Some(&SHARED_TOKEN) => sharers += 1,
+            FORMULA => own_bytes += data.len().saturating_sub(TOKENS_AT) as u64,
+            SHARED_FORMULA | ARRAY_FORMULA => {
+                longest_shared = longest_shared.max(data.len() as u64)
+            }
+            NAME => longest_name = longest_name.max(*data.get(3).context(DAMAGED)?),
+            SHEET => longest_name = longest_name.max(*data.get(6).context(DAMAGED)?),
+            _ => {}
+        }
+    }
+    // A token of four bytes or more stands for a name.
+    let bytes = (own_bytes + sharers * longest_shared) * u64::from(longest_name) / 4;
+    ensure!(
+        bytes <= MAX_FORMULA_BYTES,
+        "its formulas may take over {} MiB, {REMEDY}",
+        MAX_FORMULA_BYTES >> 20
     );
     Ok(())
 }

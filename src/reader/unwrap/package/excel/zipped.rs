@@ -8,6 +8,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, anyhow, ensure};
 use foldhash::HashMap;
 use memchr::memmem;
+use quick_xml::events::Event;
 use zip::CompressionMethod;
 
 use super::DAMAGED;
@@ -23,6 +24,12 @@ const STRING_BYTES: u64 = 32;
 const STYLE_BYTES: u64 = 1024;
 /// What it takes at most for a byte of any other member that it loads.
 const LOADED_BYTES_PER_BYTE: u64 = 4;
+const STYLE_PART_BYTES: u64 = 256;
+/// The library can take three times a member's size for one cell. A larger member is parsed first.
+const MAX_UNPARSED_BYTES: u64 = 100 << 20;
+const MAX_DEPTH: usize = 100;
+/// A sheet is read twice at most, unless several sheets name it.
+const MAX_READS: u8 = 8;
 const CHUNK_BYTES: u64 = 128 << 10;
 
 pub struct Zipped {
@@ -35,6 +42,8 @@ pub struct Zipped {
 struct Checks {
     /// Under the offsets of their first bytes.
     unchecked: HashMap<u64, Member>,
+    /// How often each checked member has been begun.
+    reads: HashMap<u64, u8>,
     /// While the library opens the workbook: the memory that it has taken.
     loaded_bytes: Option<u64>,
     refusal: Option<anyhow::Error>,
@@ -42,6 +51,7 @@ struct Checks {
 
 struct Member {
     name: String,
+    is_binary: bool,
     stored: Blob,
     method: CompressionMethod,
     size: u64,
@@ -53,6 +63,7 @@ impl Zipped {
         let archive = open(blob)?;
         ensure!(archive.len() as u64 <= MAX_MEMBERS && !archive.has_duplicate_names(), DAMAGED);
         let (mut names, mut checks) = (Vec::new(), Checks::default());
+        let has_xml = archive.index_for_name("xl/workbook.xml").is_some();
         for index in 0..archive.len() {
             let entry = archive.by_index_data(index)?;
             ensure!(!entry.encrypted(), super::HAS_PASSWORD);
@@ -62,7 +73,8 @@ impl Zipped {
             let stored = blob.slice(start, entry.compressed_size()).context(DAMAGED)?;
             if stored.size > 0 {
                 let (method, size, checksum) = (entry.compression(), entry.size(), entry.crc32());
-                let member = Member { name, stored, method, size, checksum };
+                let is_binary = !has_xml && name.to_ascii_lowercase().ends_with(".bin");
+                let member = Member { name, is_binary, stored, method, size, checksum };
                 ensure!(checks.unchecked.insert(start, member).is_none(), DAMAGED);
             }
         }
@@ -94,8 +106,7 @@ impl Zipped {
 impl Member {
     fn check(&self, loaded_bytes: &mut Option<u64>) -> Result<()> {
         let name = self.name.to_ascii_lowercase();
-        let (is_binary, has_strings) =
-            (name.ends_with(".bin"), name.ends_with("sharedstrings.xml"));
+        let (is_binary, has_strings) = (self.is_binary, name.ends_with("sharedstrings.xml"));
         let is_loaded = loaded_bytes.is_some();
         let mut take = |bytes: u64| {
             *loaded_bytes = loaded_bytes.map(|loaded| loaded.saturating_add(bytes));
@@ -122,6 +133,8 @@ impl Member {
                 take(count_elements(&chunk, "si") * STRING_BYTES)?;
             } else if is_loaded && !is_binary {
                 styles += count_elements(&chunk, "xf");
+                let parts = ["font", "fill", "border"].map(|name| count_elements(&chunk, name));
+                take(parts.iter().sum::<u64>() * STYLE_PART_BYTES)?;
                 let tags = chunk.split(|byte| *byte == b'<').map(<[u8]>::len);
                 longest_tag = tags.fold(longest_tag.max(since_tag), usize::max);
             }
@@ -131,8 +144,40 @@ impl Member {
             size == self.size && checksum.sum() == self.checksum,
             "the workbook is damaged: a checksum is wrong; deliver it again"
         );
+        if !is_binary && size > MAX_UNPARSED_BYTES {
+            check_cells(opener(&self.stored, self.method, self.size)?()?)?;
+        }
         // Each style has its own copy of the names of its font and its number format.
         take(styles * (STYLE_BYTES + longest_tag as u64))
+    }
+}
+
+/// Fails if a cell, a shared string or any other one piece of XML is too large or too deep.
+fn check_cells(content: impl Read) -> Result<()> {
+    let mut xml = quick_xml::Reader::from_reader(BufReader::new(content).take(0));
+    let (mut buffer, mut depth, mut cell_depth) = (Vec::new(), 0, None);
+    loop {
+        if cell_depth.is_none() {
+            xml.get_mut().set_limit(MAX_FRAME_BYTES as u64 + CHUNK_BYTES);
+        }
+        buffer.clear();
+        let event = xml.read_event_into(&mut buffer);
+        ensure!(xml.get_ref().limit() > 0, text_too_long());
+        match event.map_err(|_| anyhow!(DAMAGED))? {
+            Event::Start(tag) => {
+                depth += 1;
+                ensure!(depth <= MAX_DEPTH, DAMAGED);
+                if matches!(tag.local_name().into_inner(), "c" | "si" | "table-cell") {
+                    cell_depth.get_or_insert(depth);
+                }
+            }
+            Event::End(_) => {
+                cell_depth.take_if(|cell| *cell == depth);
+                depth -= 1;
+            }
+            Event::Eof => return Ok(()),
+            _ => {}
+        }
     }
 }
 
@@ -155,11 +200,13 @@ pub struct CheckedReader {
 
 impl Read for CheckedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Checks { unchecked, loaded_bytes, refusal } = &mut *self.checks.borrow_mut();
-        if let Some(member) = unchecked.remove(&self.offset)
-            && let Err(error) = member.check(loaded_bytes)
-        {
-            refusal.get_or_insert(error);
+        let Checks { unchecked, reads, loaded_bytes, refusal } = &mut *self.checks.borrow_mut();
+        if let Some(member) = unchecked.remove(&self.offset) {
+            reads.insert(self.offset, 1);
+            *refusal = refusal.take().or_else(|| member.check(loaded_bytes).err());
+        } else if let Some(count) = reads.get_mut(&self.offset).filter(|_| refusal.is_none()) {
+            *count += 1;
+            *refusal = (*count > MAX_READS).then(|| anyhow!(DAMAGED));
         }
         if refusal.is_some() {
             return Err(io::ErrorKind::InvalidData.into());

@@ -27,6 +27,7 @@ pub fn read(blob: &Blob, settings: &Unpacking, rows: &mut RowWriter) -> anyhow::
         false => find_path(blob)?,
     };
     if path.is_empty() {
+        anyhow::ensure!(!rows.has_other_rows(true), OTHER_RECORDS);
         return Ok(());
     }
     let mut records = Records {
