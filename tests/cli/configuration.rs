@@ -27,7 +27,7 @@ fn a_wrong_setting_is_refused_with_its_place_and_a_remedy() {
         ("format.delimeter = ';'", "did you mean \"delimiter\"?"),
         ("format.encoding = 'ebcdic'", "WHATWG"),
         ("format.pattern = '(a'", "not a regular expression"),
-        ("format = { type = 'csv', records = '/a' }", "only for format.type = \"json\""),
+        ("format = { type = 'lines', records = '/a' }", "only for format.type = \"json\""),
         ("columns = [{ name = 'a', type = 'integr' }]", "did you mean \"integer\"?"),
         ("columns = [{ name = 'a', type = 'integer', min = 'x' }]", "columns[0].min"),
         ("columns = [{ name = 'a' }, { name = 'a' }]", "already a column"),

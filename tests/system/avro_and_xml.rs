@@ -75,6 +75,7 @@ fn damaged_avro_fails_after_the_rows_before_the_damage() {
         ("branch", 0, "does not fit the schema"),
         ("rows", 0, "over a million"),
         ("items", 0, "over a million"),
+        ("keys", 0, "over a million"),
         ("endless", 0, "more than 1000 deep"),
     ] {
         let failed = preview(&folder, name).exited_with(1);

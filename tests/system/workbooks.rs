@@ -56,7 +56,7 @@ fn each_kind_of_workbook_gives_the_records_of_its_csv() {
 
     for name in ["xlsx", "xls", "ods"].map(|extension| format!("office/formulas.{extension}")) {
         let finished = preview(&pipeline, &name, &[]);
-        assert_says(&finished, "sum: the cell has no value");
+        assert_says(&finished, "sum: the cell holds");
         let empty = json!({"id": 3, "sum": null, "took": null});
         assert_eq!(
             finished.json_lines(),
@@ -129,6 +129,23 @@ fn settings_apply_to_a_sheet_and_bad_workbooks_are_refused() {
     assert_refused(&pipeline, "cut.xlsx", &[], "damaged or cut short");
     assert_refused(&pipeline, "checksum.xlsx", &[], "checksum is wrong");
     assert_refused(&pipeline, "strings.xlsx", &[], "shared strings");
+}
+
+#[test]
+fn a_small_workbook_that_asks_for_too_much_is_refused() {
+    let pipeline = with_workbooks("greedy");
+    assert_eq!(records(&pipeline, "one.xls", &["format.header=false"]).len(), 1);
+    for (name, reason) in [
+        ("text.xlsx", "a text of over 16 MiB"),
+        ("deep.xlsx", "damaged"),
+        ("fonts.xlsx", "over 192 MiB"),
+        ("tabs.xlsx", "damaged"),
+        ("spaces.ods", "repeated spaces"),
+        ("tabs.xls", "damaged"),
+        ("formulas.xls", "its formulas"),
+    ] {
+        assert_refused(&pipeline, name, &[], reason);
+    }
 }
 
 #[test]

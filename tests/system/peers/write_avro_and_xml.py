@@ -141,6 +141,8 @@ def damaged() -> dict[str, bytes]:
         "branch": header(["null", "int"]) + block(1, long(2)),
         "rows": header(record("Row")) + block(1 << 40, b""),
         "items": header(nulls) + block(1, long(1 << 40) + long(0)),
+        "keys": header({"type": "array", "items": record("Row", **{"n" * 1024: "null"})})
+        + block(1, long(400_000) + long(0)),
         "endless": header(record("Row", next="Row")) + block(1, b""),
     }
 

@@ -151,10 +151,62 @@ def odd():
     book([[None, "a", 1], [None, "b"]]).save("headless.xlsx")
 
 
+def xls(name, sheets, cells):
+    """Writes a workbook whose sheets all claim the same cells. No program writes such a file."""
+
+    def record(kind, data=b""):
+        return struct.pack("<HH", kind, len(data)) + data
+
+    def substream(kind, records):
+        begin = (0x809, struct.pack("<HH12x", 0x600, kind))
+        return b"".join(record(*each) for each in [begin, *records, (10,)])
+
+    def tabs(start):
+        return substream(5, [(0x85, struct.pack("<IHH1s", start, 0, 1, tab)) for tab in sheets])
+
+    def entry(name, kind, child, start, size):
+        name = f"{name}\0".encode("utf-16-le")
+        return struct.pack("<64sHBBiii36xiQ", name, len(name), kind, 1, -1, -1, child, start, size)
+
+    stream = (tabs(len(tabs(0))) + substream(16, cells)).ljust(4096, b"\0")
+    stream += bytes(-len(stream) % 512)
+    sectors = len(stream) // 512
+    tables = range(sectors + 1, sectors + 2 + (sectors + 1) // 127)
+    chain = [*range(1, sectors), -2, -2, *(-3 for _ in tables)]
+    fields = [0x3E, 3, 0xFFFE, 9, 6, 0, len(tables), sectors, 0, 4096, -2, 0, -2, 0, *tables]
+    header = struct.pack(f"<Q16x5H6x{len(fields) - 5}i", 0xE11AB1A1E011CFD0, *fields)
+    free = (bytes(68) + b"\xff" * 12 + bytes(48)) * 2
+    entries = entry("Root Entry", 5, 1, -2, 0) + entry("Workbook", 2, -1, 0, len(stream)) + free
+    table = struct.pack(f"<{len(chain)}i", *chain).ljust(512 * len(tables), b"\xff")
+    Path(name).write_bytes(header.ljust(512, b"\xff") + stream + entries + table)
+
+
+def greedy():
+    """Small files that ask for much memory or time."""
+    book([["id"], [1]]).save("plain.xlsx")
+    text = b"<![CDATA[" + (b"x" * 65_535 + b"<") * 1_700 + b"]]>"
+    cell = b'<row><c t="inlineStr"><is><t>' + text + b"</t></is></c></row>"
+    edit("plain.xlsx", "text.xlsx", SHEET, insert(cell, b"</sheetData>"))
+    edit("plain.xlsx", "deep.xlsx", SHEET, insert(b"<a>" * 36_000_000, b"</sheetData>"))
+    edit("plain.xlsx", "fonts.xlsx", "xl/styles.xml", insert(b"<font/>" * 1_000_000, b"</fonts>"))
+    tabs = b"".join(b'<sheet name="%d" sheetId="1" r:id="rId1"/>' % tab for tab in range(20))
+    edit("plain.xlsx", "tabs.xlsx", "xl/workbook.xml", insert(tabs, b"</sheets>"))
+    spaces = '<t:table-cell o:value="1"><x:p><x:s x:c="16000000"/></x:p></t:table-cell>'
+    with zipfile.ZipFile("spaces.ods", "w") as file:
+        file.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        table = f'<t:table t:name="a"><t:table-row>{spaces * 100}</t:table-row></t:table>'
+        file.writestr("content.xml", f"<o:d><o:spreadsheet>{table}</o:spreadsheet></o:d>")
+    number = (0x203, struct.pack("<HHHd", 0, 0, 0, 1))
+    xls("one.xls", [b"a"], [number])
+    xls("tabs.xls", [b"a", b"b"], [number])
+    shared = (6, struct.pack("<HHHdHIHB4x", 0, 0, 0, 1, 8, 0, 5, 1))
+    xls("formulas.xls", [b"a"], [(0x4BC, bytes(8_000)), *[shared] * 10_000])
+
+
 def faults():
     rows = [["id", "day", "amount"], [0, date(2026, 3, 4), 5], [100, date(2026, 3, 5), 6]]
     book([*rows, [], [2, date(2026, 3, 6), "#N/A"], [3, None, 7, "stray"]], 1).save("faults.xlsx")
 
 
 os.chdir(sys.argv[2])
-{"table": table, "odd": odd, "faults": faults}[sys.argv[1]]()
+{"table": table, "odd": odd, "greedy": greedy, "faults": faults}[sys.argv[1]]()
