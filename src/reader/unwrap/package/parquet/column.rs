@@ -154,7 +154,7 @@ impl<'a> Column<'a> {
             batches(&mut self.dictionary)?;
             self.dictionary_claim.set(self.dictionary.memory_bytes())?;
         }
-        self.dictionary.shrink();
+        self.dictionary.seal();
         Ok(())
     }
 

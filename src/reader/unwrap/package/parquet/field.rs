@@ -8,6 +8,7 @@ use super::footer::RowGroup;
 use super::memory::Memory;
 use super::schema::{Entry, Field, Node, Shape, in_column};
 use super::thrift::Damaged;
+use super::types::{SHORT_COPY_BYTES, append};
 use crate::output::json::write_string;
 use crate::reader::unwrap::package::values::Unwritable;
 
@@ -21,6 +22,7 @@ pub struct RowFault<'a> {
 /// The values of one field in one row group.
 pub struct FieldReader<'a> {
     field: &'a Field,
+    padded_key: Vec<u8>,
     columns: Vec<Column<'a>>,
 }
 
@@ -35,7 +37,8 @@ impl<'a> FieldReader<'a> {
         let columns =
             leaves.map(|leaf| Column::open(leaf, &group.chunks[leaf.index], fetcher, memory));
         let columns = columns.collect::<anyhow::Result<_>>();
-        Ok(Self { field, columns: columns.with_context(|| in_column(&field.name))? })
+        let padded_key = [&field.key[..], &[0; SHORT_COPY_BYTES]].concat();
+        Ok(Self { field, padded_key, columns: columns.with_context(|| in_column(&field.name))? })
     }
 
     pub fn expected_bytes(&self) -> usize {
@@ -51,7 +54,7 @@ impl<'a> FieldReader<'a> {
         fault: &mut Option<RowFault<'a>>,
     ) -> anyhow::Result<()> {
         let Field { name, key, root, .. } = self.field;
-        out.extend_from_slice(key);
+        append(&self.padded_key, key.len(), out);
         let written = match (&root.shape, &mut self.columns[..]) {
             (Shape::Value, [column]) if column.definition >= root.definition => column.write(out),
             (_, columns) => Assembly { columns, end, out, fault: None }.write_row(root),

@@ -57,6 +57,22 @@ pub struct Texts {
     faults: Vec<(usize, Unwritable)>,
 }
 
+/// A copy of this fixed size needs no call, which would cost more than a short value does.
+pub const SHORT_COPY_BYTES: usize = 32;
+
+/// Appends the first `length` bytes. It is quicker if more bytes follow them.
+#[inline(always)]
+pub fn append(bytes: &[u8], length: usize, out: &mut Vec<u8>) {
+    match bytes.first_chunk::<SHORT_COPY_BYTES>() {
+        Some(chunk) if length <= SHORT_COPY_BYTES => {
+            let end = out.len() + length;
+            out.extend_from_slice(chunk);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&bytes[..length]),
+    }
+}
+
 impl Texts {
     #[inline(always)]
     pub fn len(&self) -> usize {
@@ -67,7 +83,7 @@ impl Texts {
     #[inline(always)]
     pub fn write(&self, index: usize, out: &mut Vec<u8>) -> Option<Unwritable> {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        out.extend_from_slice(&self.bytes[start as usize..self.ends[index] as usize]);
+        append(&self.bytes[start as usize..], (self.ends[index] - start) as usize, out);
         let found = self.faults.binary_search_by_key(&index, |fault| fault.0);
         found.ok().map(|at| self.faults[at].1)
     }
@@ -83,7 +99,9 @@ impl Texts {
         self.faults.clear();
     }
 
-    pub fn shrink(&mut self) {
+    /// No text can be added after this.
+    pub fn seal(&mut self) {
+        self.bytes.extend_from_slice(&[0; SHORT_COPY_BYTES]);
         self.bytes.shrink_to_fit();
         self.ends.shrink_to_fit();
     }
