@@ -20,5 +20,6 @@ mod schema;
 mod seeds;
 /// It is public only for its contract tests, which need real servers.
 pub mod source;
+mod tasks;
 mod text;
 mod tracker;

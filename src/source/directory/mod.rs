@@ -4,6 +4,7 @@ mod after;
 mod copy;
 mod file;
 mod folder;
+mod inotify;
 mod lease;
 mod listing;
 mod markers;
