@@ -18,7 +18,7 @@ groups:
           summary: "{{ $labels.pipeline }} on {{ $labels.instance }} is not running"
           runbook: docs/runbook.md#tailsiftpipelinedown
 
-      # An idle lane still commits a heartbeat. A standby owns no lane and commits nothing.
+      # An idle lane still renews this time. A standby owns no lane and commits nothing.
       - alert: TailsiftPipelineStalled
         expr: |
           time() - (tailsift_last_commit_timestamp_seconds > 0) > 120

@@ -18,7 +18,7 @@ const IDLE_THREAD_TIMEOUT: Duration = Duration::from_secs(1);
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(2).thread_name("work").enable_time();
+    builder.worker_threads(2).thread_name("work").enable_all();
     builder.max_blocking_threads(MAX_THREADS).thread_keep_alive(IDLE_THREAD_TIMEOUT);
     builder.build().expect("the system has room for a thread")
 });

@@ -65,6 +65,11 @@ def daemon(command: Command) -> Iterator[tuple[Process, Listener]]:
         process.terminate()
 
 
+def start_seconds(command: Command) -> float:
+    with daemon(command) as (process, _):
+        return process.usage().seconds
+
+
 def wait_until_read(process: Process, listener: Listener, records: int) -> None:
     process.wait_for(
         f"it had read {records:,} records", lambda: listener.metric("records_read_total") >= records

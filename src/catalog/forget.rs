@@ -28,7 +28,8 @@ pub fn forget_types(pipeline: &Pipeline, names: &[String]) -> Result<()> {
 pub struct Reset<'a> {
     pipeline: &'a Pipeline,
     state: ProgressState,
-    records: Vec<ProgressRecord>,
+    /// Each with its partition.
+    records: Vec<(u32, ProgressRecord)>,
     /// The loaded files that will be sent again. Their duplicates stay rejected.
     entries: Vec<HistoryEntry>,
     /// The files that will be sent again, with their size and the records that they have published.
@@ -61,7 +62,7 @@ impl<'a> Reset<'a> {
             }
         };
         let (mut files, mut bytes, mut records_published, mut files_not_sent) = (0, 0, 0, 0);
-        let mut entries = Vec::new();
+        let (mut entries, mut forgotten) = (Vec::new(), Vec::new());
         for (scope, position) in state.positions() {
             if is_read_again(scope, &position) {
                 files += 1;
@@ -76,9 +77,11 @@ impl<'a> Reset<'a> {
             } else {
                 // A rewind would close dead letters that nothing makes again.
                 files_not_sent += 1;
-                records.push(ProgressRecord::forget(scope, position.id));
+                let record = ProgressRecord::forget(scope, position.id);
+                forgotten.push((state.partition_of(scope), record));
             }
         }
+        let records = records.into_iter().map(|record| (0, record)).chain(forgotten).collect();
         let types = state.type_records.types().len() as u64;
         Ok(Self {
             pipeline,
@@ -102,7 +105,7 @@ impl<'a> Reset<'a> {
         let scope = Scope { pipeline: pipeline.name.clone(), owner: Owner::Shared };
         let entry = HistoryEntry::new(HistoryEvent::Reset, &scope, &Position::default());
         history::append(pipeline, &[&[entry], &*self.entries].concat())?;
-        pipeline.progress_log().append(&self.records)?;
+        pipeline.progress_log().append_to(self.records.clone())?;
         fence_all(pipeline, &self.state)
     }
 }

@@ -47,8 +47,9 @@ impl FileLetter {
 pub struct LoadedPaths {
     /// In milliseconds since 1970.
     times: HashMap<PathKey, i64>,
-    next_position: i64,
-    next_entry: i64,
+    /// For each partition of the progress topic, and of the history.
+    next_positions: Vec<i64>,
+    next_entries: Vec<i64>,
     is_history_refused: bool,
 }
 
@@ -68,25 +69,27 @@ impl LoadedPaths {
         keeps: impl Fn(PathKey, i64) -> bool,
     ) -> Result {
         self.times.retain(|&path, &mut time| keeps(path, time));
-        let mut read = |topic, from, load_in: fn(LogItem, &str) -> Option<(PathKey, Timestamp)>| {
+        type LoadIn = fn(LogItem, &str) -> Option<(PathKey, Timestamp)>;
+        let mut read = |topic, offsets: &mut Vec<i64>, load_in: LoadIn| {
             reader.switch_to(topic);
-            if reader.partitions()? == 0 {
-                return Ok(0);
+            offsets.resize(reader.partitions()? as usize, 0);
+            for (partition, next) in (0..).zip(offsets) {
+                *next = reader.read(partition, *next, until, |item| {
+                    if let Some((path, time)) = load_in(item, &pipeline.name)
+                        && keeps(path, time.as_millisecond())
+                    {
+                        let latest = self.times.entry(path).or_default();
+                        *latest = time.as_millisecond().max(*latest);
+                    }
+                    Ok::<_, Error>(())
+                })?;
             }
-            reader.read(0, from, until, |item| {
-                if let Some((path, time)) = load_in(item, &pipeline.name)
-                    && keeps(path, time.as_millisecond())
-                {
-                    let latest = self.times.entry(path).or_default();
-                    *latest = time.as_millisecond().max(*latest);
-                }
-                Ok::<_, Error>(())
-            })
+            Ok(())
         };
-        self.next_position = read(&pipeline.topics.progress, self.next_position, load_in_position)?;
+        read(&pipeline.topics.progress, &mut self.next_positions, load_in_position)?;
         if let Some(topic) = pipeline.topics.history.as_ref().filter(|_| !self.is_history_refused) {
-            match read(topic, self.next_entry, load_in_history) {
-                Ok(next) => self.next_entry = next,
+            match read(topic, &mut self.next_entries, load_in_history) {
+                Ok(()) => {}
                 // A pipeline with only `after` may run without its history.
                 Err(Error::Refused(_)) => self.is_history_refused = true,
                 Err(error) => return Err(error),

@@ -41,6 +41,8 @@ impl Error {
                 | Code::ClusterAuthorizationFailed
                 | Code::TransactionalIdAuthorizationFailed
                 | Code::InvalidTransactionTimeout
+                | Code::InvalidSessionTimeout
+                | Code::InconsistentGroupProtocol
                 | Code::InvalidTopic
                 | Code::InvalidRecord
                 | Code::InvalidConfig

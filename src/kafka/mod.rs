@@ -1,12 +1,14 @@
 //! Transactions, topics, logs and the group. No other module names a Kafka library.
 //!
-//! Every call blocks, for a bounded time, and belongs on a thread that may.
+//! Unless it is `async`, every call blocks, for a bounded time, and belongs on a thread that may.
 
 mod admin;
 mod client;
 mod consumer;
 mod embedded;
 mod error;
+mod group;
+mod id_watch;
 mod operation;
 mod parallel;
 mod producer;
@@ -15,11 +17,13 @@ mod security;
 mod settings;
 mod topic;
 mod validation;
+mod wire;
 
 pub use admin::Cluster;
-pub use consumer::{ConsumerGroup, LogItem, ReadUntil, TopicReader};
+pub use consumer::{LogItem, ReadUntil, TopicReader};
 pub use embedded::EmbeddedBroker;
 pub use error::{Error, Result};
+pub use group::ConsumerGroup;
 pub use operation::Operation;
 pub use parallel::in_parallel;
 pub use producer::{

@@ -1,23 +1,30 @@
 //! Reads the progress topic into a `ProgressState`, and appends to it outside transactions.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Error, Guarantee, KafkaSettings, Producer, ReadUntil, Result, Topic, TopicReader};
+use super::{
+    Error, Guarantee, KafkaSettings, LogItem, Producer, ReadUntil, Result, Topic, TopicReader,
+};
 use crate::progress::{ProgressRecord, ProgressState};
 
-/// The progress topic, and the offset up to which it has been read. It holds no connection, so it
+/// The progress topic, and the offsets up to which it has been read. It holds no connection, so it
 /// is cheap to keep.
 #[derive(Clone)]
 pub struct ProgressLog {
     settings: Arc<KafkaSettings>,
     topic: Arc<str>,
-    next_offset: i64,
+    next_offsets: BTreeMap<u32, i64>,
+    /// The partitions besides 0 that were wanted at the last read, once for each scope.
+    wanted: Vec<u32>,
 }
 
 impl ProgressLog {
     /// Starts at the topic's beginning.
     pub fn new(settings: &Arc<KafkaSettings>, topic: &Arc<str>) -> Self {
-        Self { settings: settings.clone(), topic: topic.clone(), next_offset: 0 }
+        let (settings, topic) = (settings.clone(), topic.clone());
+        Self { settings, topic, next_offsets: BTreeMap::new(), wanted: Vec::new() }
     }
 
     pub fn open(&self) -> Result<TopicReader> {
@@ -46,20 +53,63 @@ impl ProgressLog {
         state: &mut ProgressState,
         until: ReadUntil,
     ) -> Result {
-        let unreadable = |error| {
-            Error::Refused(format!("cannot use the progress topic {}: {error}", self.topic))
+        let (topic, state) = (self.topic.clone(), RefCell::new(state));
+        let apply = |partition, item: LogItem| {
+            state.borrow_mut().apply_from(partition, item.key, item.value).map_err(|error| {
+                Error::Refused(format!("cannot use the progress topic {topic}: {error}"))
+            })
         };
-        self.next_offset = reader.read(0, self.next_offset, until, |item| {
-            state.apply(item.key, item.value).map_err(unreadable)
+        self.visit(reader, until, apply, || state.borrow().wanted_partitions())
+    }
+
+    /// Gives `apply` the new records of partition 0, and then those of the partitions that are
+    /// `wanted` after that. After an error, the next call goes on with the record that failed.
+    pub fn visit<E: From<Error>>(
+        &mut self,
+        reader: &TopicReader,
+        until: ReadUntil,
+        mut apply: impl FnMut(u32, LogItem) -> Result<(), E>,
+        wanted: impl FnOnce() -> Vec<u32>,
+    ) -> Result<(), E> {
+        self.visit_partition(reader, 0, until, &mut apply)?;
+        let mut wanted = wanted();
+        if wanted != self.wanted {
+            // A scope has moved, and its records there were skipped so far.
+            self.next_offsets.retain(|partition, _| *partition == 0);
+            // The reader may not know its partition yet.
+            reader.partitions()?;
+            self.wanted.clone_from(&wanted);
+        }
+        wanted.dedup();
+        wanted
+            .into_iter()
+            .try_for_each(|number| self.visit_partition(reader, number, until, &mut apply))
+    }
+
+    fn visit_partition<E: From<Error>>(
+        &mut self,
+        reader: &TopicReader,
+        partition: u32,
+        until: ReadUntil,
+        mut apply: impl FnMut(u32, LogItem) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let next = self.next_offsets.entry(partition).or_default();
+        *next = reader.read(partition.cast_signed(), *next, until, |item| {
+            apply(partition, item).map(|()| *next = item.offset + 1)
         })?;
         Ok(())
     }
 
-    /// Stores records that are true whatever becomes of any transaction.
+    /// Stores records of partition 0 that are true whatever becomes of any transaction.
     pub fn append(&self, records: &[ProgressRecord]) -> Result {
+        self.append_to(records.iter().map(|record| (0, record.clone())).collect())
+    }
+
+    /// Like `append`, with a partition for each record.
+    pub fn append_to(&self, records: Vec<(u32, ProgressRecord)>) -> Result {
         let topic = Topic::assumed(&self.topic);
         let mut producer = Producer::connect(&self.settings, Guarantee::None, &[&topic], None)?;
-        producer.commit(&topic, records.into())
+        producer.commit(&topic, records)
     }
 }
 

@@ -57,7 +57,7 @@ pub struct Topic {
 }
 
 impl Topic {
-    /// For writing small records to partition 0 of a topic that is known to exist.
+    /// For writing small records to a topic that is known to exist.
     pub fn assumed(name: &Arc<str>) -> Self {
         Self {
             name: name.clone(),

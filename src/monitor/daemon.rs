@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{PipelineDescription, PipelineMonitor, Status};
 
-/// A lane's event loop runs every second, whatever Kafka does.
+/// A lane's event loop runs every second while it has work, whatever Kafka does.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 
 /// The monitors of all pipelines of a daemon.

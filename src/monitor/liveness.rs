@@ -21,7 +21,7 @@ impl Liveness {
             self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| (last > 0).then(now));
     }
 
-    /// Expects no progress until the next beat, because the thread waits for Kafka.
+    /// Expects no progress until the next beat, because the lane is idle or waits for Kafka.
     pub fn suspend(&self) {
         self.0.store(0, Ordering::Relaxed);
     }

@@ -79,7 +79,11 @@ fn add_pipeline(series: &Series, pipeline: &PipelineMonitor) -> Result<()> {
     let help = "The time of the oldest unread data, or 0.";
     series.gauge("oldest_unread_timestamp_seconds", help, oldest)?;
     let last_commit = seconds(status.last_commit);
-    series.gauge("last_commit_timestamp_seconds", "When a commit last succeeded.", last_commit)?;
+    series.gauge(
+        "last_commit_timestamp_seconds",
+        "When a lane last committed or, if idle, found that it could.",
+        last_commit,
+    )?;
     let help = "When the last file with records arrived, or 0.";
     series.gauge("last_file_timestamp_seconds", help, seconds(status.last_file))?;
     let help = "1 from a missed deadline until its file is loaded.";

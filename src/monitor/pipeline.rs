@@ -69,6 +69,12 @@ pub struct FileError {
     pub message: String,
 }
 
+/// The bytes that a pipeline has committed, and how many of its commits have failed.
+pub struct CommitCounts {
+    pub bytes: u64,
+    pub failures: u64,
+}
+
 /// The receiver of all that happens to one pipeline.
 pub struct PipelineMonitor {
     pub(super) name: Arc<str>,
@@ -222,14 +228,26 @@ impl PipelineMonitor {
             *published_by_topic.entry(topic.clone()).or_default() += count;
         }
         state.status.totals += totals;
-        state.status.last_commit = Some(Timestamp::now());
         state.status.last_file = state.status.last_file.max(last_file);
         self.commit_durations.observe(duration.as_secs_f64());
         state.status.groups.absorb(&groups);
         state.unlogged.absorb(&groups);
+        drop(state);
+        self.confirmed();
+    }
+
+    /// Kafka has shown that a lane can commit. An idle lane may find that out without a commit.
+    pub fn confirmed(&self) {
+        let mut state = self.state();
+        state.status.last_commit = Some(Timestamp::now());
         if Instant::now() >= state.next_summary {
             self.log_dead_letters(&mut state);
         }
+    }
+
+    pub fn commit_counts(&self) -> CommitCounts {
+        let status = &self.state().status;
+        CommitCounts { bytes: status.totals.bytes, failures: status.failed_commits }
     }
 
     fn log_dead_letters(&self, state: &mut PipelineState) {

@@ -1,16 +1,24 @@
-//! What the threads of a process, and those of a lane, have in common.
+//! What the tasks of a process, and those of a lane, have in common.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use super::rate_limit::RateLimit;
 use super::transaction_limits::TransactionLimits;
 use super::{Pipeline, RunMode};
 use crate::kafka::{Error, Producer};
 use crate::monitor::LaneMonitor;
-use crate::progress::{Owner, ProgressState, Scope};
+use crate::progress::{Owner, ProgressRecord, ProgressState, Scope};
 use crate::reader::ThreadPool;
 use crate::source::Source;
+use crate::tasks::Throttle;
+
+/// Each call that talks to Kafka takes a few clients, and each client has several threads.
+pub static STARTS: Throttle = Throttle::new(16, Duration::from_secs(5));
+/// The same for the reads that an idle pipeline repeats.
+pub static BACKGROUND_READS: Throttle = Throttle::new(1, Duration::from_millis(200));
 
 /// The state that the pipelines of one process share.
 pub struct ProcessContext {
@@ -21,6 +29,14 @@ pub struct ProcessContext {
     /// Runs after each commit, and may block to let a reader catch up. While it is set,
     /// transactions stay small.
     pub pace: Option<Box<dyn Fn() + Send + Sync>>,
+    /// How many lanes the pipelines have between them. Idle lanes poll less often if they are many.
+    pub configured_lanes: AtomicU64,
+}
+
+impl ProcessContext {
+    pub fn lanes(&self) -> u64 {
+        self.configured_lanes.load(Ordering::Relaxed)
+    }
 }
 
 /// One transactional id with its share of a pipeline's files. It lasts through all attempts.
@@ -33,6 +49,7 @@ pub struct Lane {
     pub monitor: LaneMonitor,
     pub limits: Mutex<TransactionLimits>,
     pub rate_limit: Option<Arc<RateLimit>>,
+    pub heartbeat_interval: Duration,
 }
 
 impl Lane {
@@ -42,6 +59,10 @@ impl Lane {
 
     pub fn transactional_id(&self) -> String {
         self.pipeline.transactional_id(&self.scope.owner, self.number, self.pipeline.lanes)
+    }
+
+    pub fn heartbeat(&self) -> ProgressRecord {
+        ProgressRecord::heartbeat(&self.scope, self.number, self.heartbeat_interval)
     }
 
     /// Fences the lanes with these `numbers`, out of `lanes`.

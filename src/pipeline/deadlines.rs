@@ -1,37 +1,41 @@
-//! Follows the history topic on a thread of its own, and shows the state of a pipeline's deadlines.
+//! Follows the history topic, and shows the state of a pipeline's deadlines.
 //!
 //! Every instance does this, whichever lanes it owns. Checkpoints on the progress topic say where
 //! the history begins to matter. An old checkpoint gives the same result as a new one, so any
 //! instance may store them, and need do so only before the history expires.
 
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
+use tokio::time::sleep;
 
-use super::Pipeline;
+use super::{BACKGROUND_READS, Pipeline};
 use crate::deadlines::{Expectation, Watch};
 use crate::kafka::{ReadUntil, Result, TopicReader};
 use crate::monitor::{DeadlineRow, FileRow, PipelineMonitor};
 use crate::progress::{
     DeadlineCheckpoint, HistoryEntry, HistoryEvent, ProgressRecord, ProgressState,
 };
+use crate::tasks;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// The time between two reads grows by this much for each lane of the process, within limits.
+const INTERVAL_PER_LANE: Duration = Duration::from_millis(40);
+const MIN_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_INTERVAL: Duration = Duration::from_secs(30);
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_STORE_INTERVAL: Duration = Duration::from_secs(3600);
 /// A file's arrival may be by its server's clock, and its entry's time is by the daemon's.
 const MAX_CLOCK_SKEW: Duration = Duration::from_secs(300);
 
-/// The thread's way to the monitor. Closing it ends the thread.
+/// The task's way to the monitor. Closing it ends the task.
 #[derive(Clone)]
 struct Outlet(Arc<Mutex<Option<Arc<PipelineMonitor>>>>);
 
-/// The deadlines are shown until this is dropped. That does not wait for the thread, which may be
+/// The deadlines are shown until this is dropped. That does not wait for the task, which may be
 /// waiting for Kafka.
-pub struct DeadlineThread(Outlet);
+pub struct DeadlineTask(Outlet);
 
 struct Follower {
     pipeline: Arc<Pipeline>,
@@ -39,22 +43,21 @@ struct Follower {
     /// What the progress topic holds, by the expectation's id.
     stored: HashMap<u64, DeadlineCheckpoint>,
     next_store: Instant,
-    /// The history topic, and the offset up to which it has been read.
-    history: Option<(TopicReader, i64)>,
+    /// The offset up to which the history topic has been read.
+    next_offset: Option<i64>,
     has_read_history: bool,
 }
 
-impl DeadlineThread {
-    pub fn start(pipeline: &Arc<Pipeline>, monitor: &Arc<PipelineMonitor>) -> Self {
+impl DeadlineTask {
+    pub fn start(pipeline: &Arc<Pipeline>, monitor: &Arc<PipelineMonitor>, lanes: u64) -> Self {
         let outlet = Outlet(Arc::new(Mutex::new(Some(monitor.clone()))));
-        let (follower, own_outlet) = (Follower::new(pipeline.clone()), outlet.clone());
-        let thread = thread::Builder::new().name("deadlines".into());
-        thread.spawn(move || follower.run(&own_outlet)).expect("the system has room for a thread");
+        let interval = INTERVAL_PER_LANE.mul_f64(lanes as f64).clamp(MIN_INTERVAL, MAX_INTERVAL);
+        tasks::spawn(Follower::new(pipeline.clone()).run(outlet.clone(), interval));
         Self(outlet)
     }
 }
 
-impl Drop for DeadlineThread {
+impl Drop for DeadlineTask {
     fn drop(&mut self) {
         if let Some(monitor) = self.0.monitor().take() {
             monitor.show_deadlines(Vec::new());
@@ -75,18 +78,21 @@ impl Follower {
             watches: Vec::new(),
             stored: HashMap::default(),
             next_store: Instant::now(),
-            history: None,
+            next_offset: None,
             has_read_history: false,
         }
     }
 
     /// While Kafka is away, deadlines go on passing: no file can be loaded then either.
-    fn run(mut self, outlet: &Outlet) {
+    async fn run(mut self, outlet: Outlet, interval: Duration) {
         let start = Timestamp::now();
         let mut was_failing = false;
         loop {
-            let now = Timestamp::now();
-            let outcome = self.update(start, now);
+            let update = || {
+                let now = Timestamp::now();
+                (now, self.update(start, now))
+            };
+            let (now, outcome) = BACKGROUND_READS.run(update).await;
             let rows = self.rows(now);
             match &*outlet.monitor() {
                 Some(monitor) => monitor.show_deadlines(rows),
@@ -97,7 +103,7 @@ impl Follower {
                 tracing::warn!(pipeline, "cannot check the deadlines, and trying again: {error}");
             }
             was_failing = outcome.is_err();
-            thread::sleep(if was_failing { RETRY_INTERVAL } else { POLL_INTERVAL });
+            sleep(if was_failing { RETRY_INTERVAL.max(interval) } else { interval }).await;
         }
     }
 
@@ -145,12 +151,14 @@ impl Follower {
     }
 
     fn read_history(&mut self, now: Timestamp) -> Result {
-        // An open transaction of a dead writer can hide entries, so a first read waits for its end.
-        let ((reader, offset), until) = match self.history.take() {
-            Some(history) => (history, ReadUntil::Visible),
-            None => (self.open_history(now)?, ReadUntil::Everything),
-        };
         let pipeline = &*self.pipeline;
+        let topic = pipeline.topics.history.as_ref().expect("a pipeline with deadlines has one");
+        let reader = TopicReader::open(&pipeline.kafka, topic)?;
+        // An open transaction of a dead writer can hide entries, so a first read waits for its end.
+        let (offset, until) = match self.next_offset.take() {
+            Some(offset) => (offset, ReadUntil::Visible),
+            None => (self.first_offset(&reader, now)?, ReadUntil::Everything),
+        };
         let offset = reader.read(0, offset, until, |item| {
             if let Some(entry) = item.value.and_then(HistoryEntry::parse)
                 && entry.pipeline == pipeline.name
@@ -162,17 +170,13 @@ impl Follower {
             }
             Result::<()>::Ok(())
         })?;
-        self.history = Some((reader, offset));
+        self.next_offset = Some(offset);
         Ok(())
     }
 
-    fn open_history(&self, now: Timestamp) -> Result<(TopicReader, i64)> {
-        let Pipeline { kafka, topics, .. } = &*self.pipeline;
-        let topic = topics.history.as_ref().expect("a pipeline with deadlines has a history");
-        let reader = TopicReader::open(kafka, topic)?;
+    fn first_offset(&self, reader: &TopicReader, now: Timestamp) -> Result<i64> {
         let since = self.watches.iter().map(|watch| watch.checkpoint.deadline);
-        let offset = reader.offset_at(0, since.fold(now, Ord::min) - MAX_CLOCK_SKEW)?;
-        Ok((reader, offset))
+        reader.offset_at(0, since.fold(now, Ord::min) - MAX_CLOCK_SKEW)
     }
 
     fn store(&mut self) -> Result {

@@ -1,6 +1,9 @@
 //! How a lane or a pipeline comes to an end.
 
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use futures::FutureExt;
 
 use crate::tracker::Discontinuity;
 
@@ -59,9 +62,15 @@ pub enum LaneError {
 
 /// Turns a panic into an error, so that it ends only one attempt of one lane.
 pub fn catch_panic<T>(work: impl FnOnce() -> LaneResult<T>) -> LaneResult<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<&str>().copied();
-        let text = text.or(panic.downcast_ref::<String>().map(String::as_str));
-        Err(LaneError::Panicked(text.unwrap_or_default().into()))
-    })
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)
+}
+
+pub async fn catch_task_panic<T>(work: impl Future<Output = LaneResult<T>>) -> LaneResult<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(panicked)
+}
+
+fn panicked<T>(panic: Box<dyn Any + Send>) -> LaneResult<T> {
+    let text = panic.downcast_ref::<&str>().copied();
+    let text = text.or(panic.downcast_ref::<String>().map(String::as_str));
+    Err(LaneError::Panicked(text.unwrap_or_default().into()))
 }

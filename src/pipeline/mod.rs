@@ -20,8 +20,8 @@ mod startup;
 mod supervisor;
 mod transaction_limits;
 
-use context::Lane;
-use error::{LaneResult, catch_panic};
+use context::{BACKGROUND_READS, Lane, STARTS};
+use error::{LaneResult, catch_panic, catch_task_panic};
 
 pub use commit::{Destinations, Publisher, TakeoverCheck, TopicUse, tolerate_refusal};
 pub use context::ProcessContext;

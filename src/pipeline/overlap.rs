@@ -6,16 +6,22 @@
 
 use std::hash::BuildHasher;
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use foldhash::HashSet;
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared, join_all};
+use itertools::Itertools;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 
-use super::{LaneError, LaneResult};
+use super::{LaneError, LaneResult, Pipeline};
+use crate::reader::ErrorPolicy;
 use crate::source::{
     Admission, Directory, Entry, ListingExtent, MarkerAge, Selection, Source, SourceSettings,
 };
+use crate::tasks;
 
 /// After this, the other sources' addresses are compared as written, without resolving links.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -27,28 +33,37 @@ const MAX_CHECKED: usize = 1 << 20;
 /// The other pipelines with which a pipeline must not share a file.
 #[derive(Clone, Default)]
 pub struct OtherPipelines {
-    own_name: Arc<str>,
-    conflicts: Vec<Conflict>,
-    /// The names of those that have the same `source`, whether or not they conflict.
-    pub(super) on_same_source: Vec<Arc<str>>,
-    /// It is found on first use, on the pipeline's own thread.
+    /// All pipelines of the configuration share this list.
+    all: Arc<[Peer]>,
+    own_index: usize,
+    /// It is found on first use, on a thread that may block.
     overlaps: Arc<OnceLock<Overlaps>>,
 }
 
-/// Another pipeline, and what would go wrong if it selected one of our files.
-#[derive(Clone)]
-pub struct Conflict {
-    pub name: Arc<str>,
-    pub identity: u64,
-    pub location: Arc<SourceSettings>,
-    /// It completes the error message.
-    pub consequence: String,
+/// What the other pipelines need to know of one.
+struct Peer {
+    name: Arc<str>,
+    identity: u64,
+    location: Arc<SourceSettings>,
+    topics: Vec<Arc<str>>,
+    drops_records: bool,
+    /// `format.records`.
+    records: Vec<String>,
+    /// It is resolved once, when a pipeline first waits for it.
+    base: Shared<BoxFuture<'static, Base>>,
+}
+
+/// What would go wrong if two pipelines selected one file.
+enum Conflict<'a> {
+    Removal,
+    SameTopic(&'a str),
 }
 
 /// The conflicting pipelines whose sources lie inside or around ours.
 struct Overlaps {
     own: Area,
-    others: Vec<(Conflict, Area)>,
+    /// Each with its index in `all`.
+    others: Vec<(usize, Area)>,
     /// Hashes of the files whose links lead to no other source, so that they are resolved once.
     checked: Mutex<HashSet<u64>>,
 }
@@ -61,6 +76,7 @@ struct Area {
 }
 
 /// The part of an address before any wildcard, without a last slash.
+#[derive(Clone)]
 struct Base {
     written: String,
     /// The same for every spelling of one place.
@@ -70,19 +86,45 @@ struct Base {
 
 /// In these methods, `own` is the source of the pipeline that asks.
 impl OtherPipelines {
-    pub(super) fn new(
-        own_name: Arc<str>,
-        conflicts: Vec<Conflict>,
-        on_same_source: Vec<Arc<str>>,
-    ) -> Self {
-        Self { own_name, conflicts, on_same_source, overlaps: Arc::default() }
+    /// Tells each pipeline of the others.
+    pub fn introduce(pipelines: &mut [Pipeline]) {
+        let all: Arc<[Peer]> = pipelines.iter().map(Peer::new).collect();
+        for (own_index, pipeline) in pipelines.iter_mut().enumerate() {
+            pipeline.others = Self { all: all.clone(), own_index, overlaps: Arc::default() };
+        }
+    }
+
+    /// Whether another pipeline of this name has the same `source`.
+    pub(super) fn has_same_source(&self, name: &str) -> bool {
+        let Some(own) = self.all.get(self.own_index) else { return false };
+        let is_same = |other: &Peer| other.location.address == own.location.address;
+        *own.name != *name && self.all.iter().any(|other| *other.name == *name && is_same(other))
+    }
+
+    fn conflict_with(&self, index: usize) -> Option<Conflict<'_>> {
+        let (own, other) = (&self.all[self.own_index], &self.all[index]);
+        let filters = own.drops_records || other.drops_records || own.records != other.records;
+        if index == self.own_index {
+            None
+        } else if own.location.removes_files() || other.location.removes_files() {
+            Some(Conflict::Removal)
+        } else {
+            let topic = own.topics.iter().find(|topic| !filters && other.topics.contains(topic));
+            topic.map(|topic| Conflict::SameTopic(topic))
+        }
+    }
+
+    fn conflicting(&self) -> impl Iterator<Item = usize> {
+        (0..self.all.len()).filter(|index| self.conflict_with(*index).is_some())
     }
 
     /// Whether a reload has left the overlapping pipelines as they were. A new one refuses to start
     /// by itself, but one that has gone or changed must not stop this pipeline later.
     pub fn are_all_among(&self, newer: &Self) -> bool {
         let mut others = self.overlaps.get().into_iter().flat_map(|overlaps| &overlaps.others);
-        others.all(|(old, _)| newer.conflicts.iter().any(|new| new.identity == old.identity))
+        others.all(|(old, _)| {
+            newer.conflicting().any(|new| newer.all[new].identity == self.all[*old].identity)
+        })
     }
 
     /// Fails if another pipeline selects one of the first `max` files that are in the source now.
@@ -137,17 +179,23 @@ impl OtherPipelines {
             let mut rests = real_paths.iter().filter_map(|real| real.strip_prefix(&area.base.real));
             rests.any(|rest| area.selects(rest))
         };
-        let Some((other, _)) = others.iter().find(|(_, area)| selects(area)) else { return Ok(()) };
+        let Some(&(other, _)) = others.iter().find(|(_, area)| selects(area)) else {
+            return Ok(());
+        };
+        let consequence = match self.conflict_with(other) {
+            Some(Conflict::SameTopic(topic)) => format!("its records would reach {topic} twice"),
+            _ => "`after` or rejected_to would move or delete it before both have read it".into(),
+        };
         Err(LaneError::Halted(format!(
-            "the pipelines \"{}\" and \"{}\" both select {path}, and {}; change source \
+            "the pipelines \"{}\" and \"{}\" both select {path}, and {consequence}; change source \
              or exclude so that only one of them selects it",
-            self.own_name, other.name, other.consequence
+            self.all[self.own_index].name, self.all[other].name
         )))
     }
 
     /// Nothing if no other pipeline can select one of our files.
     fn overlaps(&self, own: &SourceSettings) -> Option<&Overlaps> {
-        if self.conflicts.is_empty() {
+        if self.all.len() < 2 {
             return None;
         }
         let overlaps = self.overlaps.get_or_init(|| {
@@ -157,9 +205,15 @@ impl OtherPipelines {
                     || Path::new(&other.real).starts_with(&base.real)
                     || Path::new(&base.real).starts_with(&other.real)
             };
-            let others = (self.conflicts.iter().zip(bases_of(&self.conflicts)))
-                .filter(|(_, base)| may_overlap(base))
-                .map(|(other, base)| (other.clone(), Area::new(base, &other.location)))
+            let bases =
+                self.conflicting().map(|index| (index, &self.all[index].base)).collect_vec();
+            let unresolved = bases.iter().filter(|(_, base)| base.peek().is_none());
+            tasks::block_on(join_all(unresolved.map(|(_, base)| (*base).clone())));
+            let others = (bases.into_iter())
+                .filter_map(|(index, base)| {
+                    Some((index, base.peek().filter(|base| may_overlap(base))?))
+                })
+                .map(|(index, base)| (index, Area::new(base.clone(), &self.all[index].location)))
                 .collect();
             Overlaps { own: Area::new(base, own), others, checked: Mutex::default() }
         });
@@ -167,24 +221,38 @@ impl OtherPipelines {
     }
 }
 
+impl Peer {
+    fn new(pipeline: &Pipeline) -> Self {
+        let Pipeline { name, identity, location, topics, conversion, .. } = pipeline;
+        let policies = [conversion.on_error, conversion.on_violation];
+        let location = Arc::new(location.clone());
+        Self {
+            name: name.clone(),
+            identity: *identity,
+            topics: topics.for_records().cloned().collect(),
+            drops_records: policies.contains(&ErrorPolicy::Drop)
+                || conversion.shaping.skip_when.is_some(),
+            records: conversion.format.records.clone(),
+            base: resolve(location.clone()).boxed().shared(),
+            location,
+        }
+    }
+}
+
 fn follows_links(location: &SourceSettings) -> bool {
     location.follow_links && !location.is_bucket()
 }
 
-/// Another thread looks at the disks, so that another source's hung mount does not block this one.
-fn bases_of(others: &[Conflict]) -> Vec<Base> {
-    let (sender, resolved) = mpsc::channel();
-    let locations = Vec::from_iter(others.iter().map(|other| other.location.clone()));
-    thread::spawn(move || {
-        locations.iter().try_for_each(|location| sender.send(Base::new(location, true)).ok())
-    });
-    let deadline = Instant::now() + RESOLVE_TIMEOUT;
-    let mut bases = Vec::new();
-    while let Ok(base) = resolved.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-        bases.push(base);
-    }
-    bases.extend(others[bases.len()..].iter().map(|other| Base::new(&other.location, false)));
-    bases
+/// Another thread looks at the disk, so that this source's hung mount does not block another.
+async fn resolve(location: Arc<SourceSettings>) -> Base {
+    let (as_written, (begun, has_begun)) = (Base::new(&location, false), oneshot::channel::<()>());
+    let resolving = tasks::spawn(tasks::blocking(move || {
+        drop(begun);
+        Base::new(&location, true)
+    }));
+    // The wait for a thread does not count.
+    drop(has_begun.await);
+    timeout(RESOLVE_TIMEOUT, resolving).await.ok().and_then(Result::ok).unwrap_or(as_written)
 }
 
 impl Area {

@@ -1,11 +1,11 @@
 //! Which errors are followed by another attempt, and how soon.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{LaneError, LaneResult, catch_panic};
+use super::{LaneError, LaneResult, catch_task_panic};
 use crate::kafka::Error;
 use crate::monitor::{PipelineMonitor, PipelinePhase};
 
@@ -19,7 +19,6 @@ const PAUSE_WHEN_FENCED: Duration = Duration::from_millis(1500);
 const LIMITED_TIMEOUT: Duration = Duration::from_secs(30);
 /// Each transaction that times out makes the next one smaller, so this many count as progress.
 const MAX_FAILED_COMMITS: u64 = 6;
-const STOP_POLL: Duration = Duration::from_millis(100);
 
 /// The choice of errors after which a pipeline tries again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,28 +39,26 @@ pub struct Retries<'a> {
 
 impl Retries<'_> {
     /// Tries until an attempt succeeds or the policy gives up. Returns nothing if it is stopped.
-    pub fn persist<T>(
+    pub async fn persist<T, F: Future<Output = LaneResult<T>>>(
         &self,
         report: impl Fn(PipelinePhase),
-        mut attempt: impl FnMut() -> LaneResult<T>,
+        attempt: impl Fn() -> F,
     ) -> LaneResult<Option<T>> {
         let mut delay = MIN_DELAY;
         let mut failing_since = Instant::now();
         let mut failed_commits = 0;
         loop {
             let began = Instant::now();
-            let before = self.monitor.status();
-            let error = match catch_panic(&mut attempt) {
+            let before = self.monitor.commit_counts();
+            let error = match catch_task_panic(attempt()).await {
                 Ok(outcome) => return Ok(Some(outcome)),
                 Err(error) => error,
             };
-            let after = self.monitor.status();
-            if after.totals.bytes > before.totals.bytes {
+            let after = self.monitor.commit_counts();
+            if after.bytes > before.bytes {
                 failing_since = Instant::now();
                 failed_commits = 0;
-            } else if after.failed_commits > before.failed_commits
-                && failed_commits < MAX_FAILED_COMMITS
-            {
+            } else if after.failures > before.failures && failed_commits < MAX_FAILED_COMMITS {
                 failing_since = Instant::now();
                 failed_commits += 1;
             }
@@ -85,20 +82,9 @@ impl Retries<'_> {
                 _ => (PipelinePhase::Stopped(error.to_string()), delay),
             };
             report(phase);
-            if !self.pause(pause) {
+            if self.stop.run_until_cancelled(sleep(pause)).await.is_none() {
                 return Ok(None);
             }
         }
-    }
-
-    /// Sleeps, and returns false if it was stopped instead.
-    fn pause(&self, length: Duration) -> bool {
-        let end = Instant::now() + length;
-        while !self.stop.is_cancelled()
-            && let Some(left) = end.checked_duration_since(Instant::now())
-        {
-            thread::sleep(left.min(STOP_POLL));
-        }
-        !self.stop.is_cancelled()
     }
 }

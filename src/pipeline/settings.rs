@@ -1,22 +1,21 @@
 //! One pipeline's settings, and the names that follow from them.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use itertools::Itertools;
 use serde::Deserialize;
 
 use super::OtherPipelines;
-use super::overlap::Conflict;
 use crate::deadlines::Expectation;
 use crate::kafka::{
-    self, Cluster, ProgressLog, ReadUntil, Topic, TopicPurpose, TopicSpec, USUAL_TOPIC_BYTES,
-    in_parallel, room_within,
+    self, Cluster, LogItem, ProgressLog, ReadUntil, Topic, TopicPurpose, TopicSpec,
+    USUAL_TOPIC_BYTES, in_parallel, room_within,
 };
 use crate::monitor::PipelineDescription;
 use crate::output::{RegistryError, TimeUnits};
 use crate::progress::{Owner, ProgressState, Scope};
-use crate::reader::{ConversionSettings, ErrorPolicy, TimeLimits};
+use crate::reader::{ConversionSettings, TimeLimits};
 use crate::source::SourceSettings;
 use crate::tracker::{Acceptance, AgeLimit, FileOrder};
 
@@ -124,41 +123,6 @@ pub fn default_progress_topic(data_topic: &str) -> Arc<str> {
 }
 
 impl Pipeline {
-    /// Tells each pipeline with which of the others it must not share a file.
-    pub fn find_conflicts(pipelines: &mut [Self]) {
-        for index in 0..pipelines.len() {
-            let own = &pipelines[index];
-            let others = pipelines.iter().filter(|other| other.name != own.name);
-            let conflicts = others.clone().filter_map(|other| own.conflict_with(other)).collect();
-            let on_same_source =
-                others.filter(|other| other.location.address == own.location.address);
-            let on_same_source = on_same_source.map(|other| other.name.clone()).collect();
-            pipelines[index].others =
-                OtherPipelines::new(own.name.clone(), conflicts, on_same_source);
-        }
-    }
-
-    fn conflict_with(&self, other: &Self) -> Option<Conflict> {
-        let removes = |pipeline: &Self| pipeline.location.removes_files();
-        let drops = |Self { conversion, .. }: &Self| {
-            [conversion.on_error, conversion.on_violation].contains(&ErrorPolicy::Drop)
-                || conversion.shaping.skip_when.is_some()
-        };
-        let filters = drops(self)
-            || drops(other)
-            || self.conversion.format.records != other.conversion.format.records;
-        let is_shared = |topic: &&Arc<str>| other.topics.for_records().contains(topic);
-        let consequence = if removes(self) || removes(other) {
-            "`after` or rejected_to would move or delete it before both have read it".into()
-        } else if let Some(topic) = self.topics.for_records().find(is_shared).filter(|_| !filters) {
-            format!("its records would reach {topic} twice")
-        } else {
-            return None;
-        };
-        let location = Arc::new(other.location.clone());
-        Some(Conflict { name: other.name.clone(), identity: other.identity, location, consequence })
-    }
-
     pub fn description(&self) -> PipelineDescription {
         let has_routes = !self.conversion.shaping.routes.is_empty();
         PipelineDescription {
@@ -192,7 +156,7 @@ impl Pipeline {
     /// What the progress topic says, with the positions of the owners that are `wanted`.
     pub fn stored(
         &self,
-        wanted: impl Fn(&Owner) -> bool + Send + 'static,
+        wanted: impl Fn(&Owner) -> bool + Send + Sync + 'static,
     ) -> Result<ProgressState, kafka::Error> {
         let mut state = self.empty_state(wanted);
         self.progress_log().read_if_present(&mut state).map(|()| state)
@@ -205,12 +169,14 @@ impl Pipeline {
         let topic = &self.topics.progress;
         anyhow::ensure!(reader.partitions()? > 0, "the topic {topic} does not exist yet");
         on_progress();
-        let mut state = self.empty_state(|_| true);
-        reader.read(0, 0, ReadUntil::Visible, |item| {
+        let state = RefCell::new(self.empty_state(|_| true));
+        let apply = |partition, item: LogItem| {
             on_progress();
-            anyhow::Ok(state.apply(item.key, item.value)?)
-        })?;
-        Ok(state)
+            anyhow::Ok(state.borrow_mut().apply_from(partition, item.key, item.value)?)
+        };
+        let wanted = || state.borrow().wanted_partitions();
+        self.progress_log().visit(&reader, ReadUntil::Visible, apply, wanted)?;
+        Ok(state.into_inner())
     }
 
     /// An empty state that takes the positions of this node, and the shared ones.
@@ -219,9 +185,12 @@ impl Pipeline {
         self.empty_state(move |owner| *owner == own || *owner == Owner::Shared)
     }
 
-    pub fn empty_state(&self, wanted: impl Fn(&Owner) -> bool + Send + 'static) -> ProgressState {
+    pub fn empty_state(
+        &self,
+        wanted: impl Fn(&Owner) -> bool + Send + Sync + 'static,
+    ) -> ProgressState {
         let name = self.name.clone();
-        ProgressState::new(name.clone(), move |scope, _| {
+        ProgressState::new(name.clone(), move |scope| {
             scope.pipeline == name && wanted(&scope.owner)
         })
     }

@@ -2,6 +2,9 @@
 //!
 //! A key is `KIND/PIPELINE/…` and a value is a JSON object whose `v` is the format's version.
 //!
+//! All records are in partition 0, except that a node of a large fleet has its frequent ones in the
+//! partition that its `FirstRun` names. Its positions in any other partition do not count.
+//!
 //! Hosts are upgraded one by one, so a release also reads what later ones write:
 //!
 //! - It ignores a field that it does not know.

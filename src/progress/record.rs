@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -13,6 +14,9 @@ use crate::record::{ContentId, FileColumns, FileId, is_default};
 use crate::schema::Inferred;
 
 const VERSION: u32 = 1;
+/// Release 0.1.0 reads only partition 0. On a node whose positions have left it, that release stops
+/// at this value rather than send every file again.
+pub(super) const MOVED_AWAY: &[u8] = br#"{"v":2}"#;
 
 /// The name under which positions are stored: a pipeline, and the owner of its files.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -106,6 +110,9 @@ pub struct FirstRun {
     /// Earlier roots, while some positions may not have been moved from them yet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub former_roots: Vec<String>,
+    /// The partition that has the node's positions and heartbeats.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub partition: u32,
 }
 
 /// The id of the daemon that started last under a scope.
@@ -134,7 +141,7 @@ pub(super) struct Lanes {
 }
 
 /// The stored value of a record of the kind `heartbeat`.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Heartbeat {
     time: Timestamp,
     /// The checks before a first run have passed. The lane's first commit has its `FirstRun`.
@@ -143,6 +150,16 @@ pub(super) struct Heartbeat {
     /// How often those checks have taken the lane's transactional id without storing the outcome.
     #[serde(default, rename = "questions", skip_serializing_if = "is_default")]
     pub unfinished_checks: u64,
+    /// The longest time between the lane's heartbeats. Release 0.1.0 had a fixed one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interval_seconds: u64,
+}
+
+impl Heartbeat {
+    fn record(self, scope: &Scope, lane: u16) -> ProgressRecord {
+        let body = Self { time: Timestamp::now(), ..self };
+        ProgressRecord::new(&ProgressKey::Heartbeat(scope.clone(), lane), &body)
+    }
 }
 
 #[derive(Serialize)]
@@ -188,18 +205,21 @@ impl ProgressRecord {
         Self::new(&ProgressKey::Claim(scope.clone()), &claim)
     }
 
-    pub fn heartbeat(scope: &Scope, lane: u16) -> Self {
-        Self::check_begun(scope, lane, 0)
+    pub fn moved_away(scope: &Scope) -> Self {
+        Self { value: Some(MOVED_AWAY.into()), ..Self::forget(scope, FileId(0)) }
+    }
+
+    pub fn heartbeat(scope: &Scope, lane: u16, interval: Duration) -> Self {
+        Heartbeat { interval_seconds: interval.as_secs(), ..Heartbeat::default() }
+            .record(scope, lane)
     }
 
     pub fn check_begun(scope: &Scope, lane: u16, unfinished_checks: u64) -> Self {
-        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: false, unfinished_checks };
-        Self::new(&ProgressKey::Heartbeat(scope.clone(), lane), &heartbeat)
+        Heartbeat { unfinished_checks, ..Heartbeat::default() }.record(scope, lane)
     }
 
     pub fn checks_passed(scope: &Scope, lane: u16) -> Self {
-        let heartbeat = Heartbeat { time: Timestamp::now(), first_run: true, unfinished_checks: 0 };
-        Self::new(&ProgressKey::Heartbeat(scope.clone(), lane), &heartbeat)
+        Heartbeat { first_run: true, ..Heartbeat::default() }.record(scope, lane)
     }
 
     pub fn types(pipeline: &Arc<str>, columns: Vec<Inferred>) -> Self {
@@ -251,6 +271,13 @@ impl ProgressRecord {
 
     pub fn forget_approval(pipeline: &Arc<str>, id: FileId) -> Self {
         Self { key: ProgressKey::Approval(pipeline.clone(), id).to_string(), value: None }
+    }
+
+    /// Whether it is of a kind that a lane writes all the time, and so to its own partition.
+    pub fn is_frequent(&self) -> bool {
+        use ProgressKey::{File, Heartbeat, LastColumns, LastFile};
+        let key = ProgressKey::parse(self.key.as_bytes());
+        matches!(key, Some(File(..) | Heartbeat(..) | LastColumns(..) | LastFile(..)))
     }
 }
 

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
-use super::record::{Heartbeat, Lanes, LastFile, ProgressKey, decode, is_optional};
+use super::record::{Heartbeat, Lanes, LastFile, MOVED_AWAY, ProgressKey, decode, is_optional};
 use super::type_records::TypeRecords;
 use super::{
     Approval, Claim, DeadlineCheckpoint, FirstRun, PackedPosition, Packer, Position,
@@ -16,13 +17,16 @@ use super::{
 use crate::format::FormatMemory;
 use crate::record::{FileColumns, FileId};
 
-type Wanted = Box<dyn Fn(&Scope, FileId) -> bool + Send>;
+type Filter<T> = Option<Box<dyn Fn(&T) -> bool + Send + Sync>>;
 
 /// The state of one pipeline that the progress topic holds, with the positions that were asked for.
 #[derive(Default)]
 pub struct ProgressState {
     pub pipeline: Arc<str>,
-    wanted: Option<Wanted>,
+    /// Without this, no scope is wanted.
+    wanted_scopes: Filter<Scope>,
+    /// Without this, all files of those scopes are wanted.
+    wanted_files: Filter<FileId>,
     pub files: BTreeMap<Scope, BTreeMap<FileId, PackedPosition>>,
     /// The first runs of all pipelines, by lane.
     pub first_runs: BTreeMap<(Scope, u16), FirstRun>,
@@ -30,9 +34,15 @@ pub struct ProgressState {
     pub started: HashSet<Scope>,
     /// How often each lane has asked the brokers about an earlier run, and stored no answer.
     pub unfinished_checks: HashMap<(Scope, u16), u64>,
-    /// The number of each scope's last record, counted from where this state began.
+    /// The seconds that a scope has said may pass between its heartbeats.
+    pub heartbeat_intervals: HashMap<Scope, u64>,
+    /// The scopes that have a record in any partition that was read.
+    pub writers: HashSet<Scope>,
+    /// The number of each scope's last record in partition 0, counted from where this state began.
     pub last_records: HashMap<Scope, u64>,
     records: u64,
+    /// The scopes whose positions have left partition 0.
+    partitions: HashMap<Scope, u32>,
     pub claims: BTreeMap<Scope, Claim>,
     pub type_records: TypeRecords,
     /// Each number of lanes that the pipeline has run with, and whether those lanes are retired.
@@ -53,9 +63,13 @@ pub struct ProgressState {
 impl ProgressState {
     pub fn new(
         pipeline: Arc<str>,
-        wanted: impl Fn(&Scope, FileId) -> bool + Send + 'static,
+        wanted: impl Fn(&Scope) -> bool + Send + Sync + 'static,
     ) -> Self {
-        Self { pipeline, wanted: Some(Box::new(wanted)), ..Self::default() }
+        Self { pipeline, wanted_scopes: Some(Box::new(wanted)), ..Self::default() }
+    }
+
+    pub fn only_files(self, wanted: impl Fn(&FileId) -> bool + Send + Sync + 'static) -> Self {
+        Self { wanted_files: Some(Box::new(wanted)), ..self }
     }
 
     /// For callers that need none of the positions.
@@ -67,10 +81,31 @@ impl ProgressState {
         Self { resolved: Some(BTreeMap::new()), ..self }
     }
 
-    /// Takes the topic's records in order.
+    /// The partition that has the positions of `scope`.
+    pub fn partition_of(&self, scope: &Scope) -> u32 {
+        self.partitions.get(scope).copied().unwrap_or(0)
+    }
+
+    /// The partitions besides 0 that have wanted positions, in order, and once for each scope.
+    pub fn wanted_partitions(&self) -> Vec<u32> {
+        let wanted = self.partitions.iter().filter(|(scope, _)| self.wants_scope(scope));
+        wanted.map(|(_, partition)| *partition).sorted().collect()
+    }
+
+    /// Takes the records of partition 0 in order.
     pub fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), UnreadableRecord> {
+        self.apply_from(0, key, value)
+    }
+
+    /// Takes a partition's records in order. Partition 0 comes first.
+    pub fn apply_from(
+        &mut self,
+        partition: u32,
+        key: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<(), UnreadableRecord> {
         let applied = match ProgressKey::parse(key) {
-            Some(key) => self.apply_known(key, value),
+            Some(key) => self.apply_known(partition, key, value),
             None if value.is_none_or(is_optional) => Ok(()),
             None => Err("the key is of an unknown kind".into()),
         };
@@ -78,17 +113,32 @@ impl ProgressState {
             .map_err(|reason| UnreadableRecord { key: String::from_utf8_lossy(key).into(), reason })
     }
 
-    fn wants(&self, scope: &Scope, id: FileId) -> bool {
-        self.wanted.as_ref().is_some_and(|wanted| wanted(scope, id))
+    fn wants_scope(&self, scope: &Scope) -> bool {
+        self.wanted_scopes.as_ref().is_some_and(|wanted| wanted(scope))
     }
 
-    fn apply_known(&mut self, key: ProgressKey, value: Option<&[u8]>) -> Result<(), String> {
+    fn wants(&self, partition: u32, scope: &Scope, id: FileId) -> bool {
+        self.wants_scope(scope)
+            && self.wanted_files.as_ref().is_none_or(|wanted| wanted(&id))
+            && partition == self.partition_of(scope)
+    }
+
+    fn apply_known(
+        &mut self,
+        partition: u32,
+        key: ProgressKey,
+        value: Option<&[u8]>,
+    ) -> Result<(), String> {
         self.records += 1;
         if let Some(scope) = key.scope() {
-            self.last_records.insert(scope.clone(), self.records);
+            self.writers.insert(scope.clone());
+            if partition == 0 {
+                self.last_records.insert(scope.clone(), self.records);
+            }
         }
         match (key, value) {
-            (ProgressKey::File(scope, id), _) if !self.wants(&scope, id) => {}
+            (ProgressKey::File(..), Some(MOVED_AWAY)) => {}
+            (ProgressKey::File(scope, id), _) if !self.wants(partition, &scope, id) => {}
             (ProgressKey::File(scope, id), None) => {
                 self.files.entry(scope).or_default().remove(&id);
             }
@@ -101,12 +151,20 @@ impl ProgressState {
             }
             (ProgressKey::FirstRun(scope, lane), Some(value)) => {
                 self.started.insert(scope.clone());
-                self.first_runs.insert((scope, lane), decode(value)?);
+                let first_run: FirstRun = decode(value)?;
+                if first_run.partition != self.partition_of(&scope) {
+                    self.files.remove(&scope);
+                    self.partitions.insert(scope.clone(), first_run.partition);
+                }
+                self.first_runs.insert((scope, lane), first_run);
             }
             (ProgressKey::Heartbeat(scope, lane), Some(value)) => {
                 let heartbeat: Heartbeat = decode(value)?;
                 if heartbeat.first_run {
                     self.started.insert(scope.clone());
+                }
+                if heartbeat.interval_seconds > 0 {
+                    self.heartbeat_intervals.insert(scope.clone(), heartbeat.interval_seconds);
                 }
                 self.unfinished_checks.insert((scope, lane), heartbeat.unfinished_checks);
             }
@@ -135,7 +193,7 @@ impl ProgressState {
                 self.last_file = self.last_file.max(Some(decode::<LastFile>(value)?.arrived));
             }
             (ProgressKey::LastColumns(scope, lane), Some(value))
-                if self.wants(&scope, FileId(lane.into())) =>
+                if self.wants(partition, &scope, FileId(lane.into())) =>
             {
                 self.last_columns.insert((scope, lane), decode(value)?);
             }

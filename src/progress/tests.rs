@@ -19,7 +19,7 @@ fn records() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {
 fn read<'a>(
     records: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
 ) -> Result<ProgressState, UnreadableRecord> {
-    let mut state = ProgressState::new("orders".into(), |_, _| true).with_resolved();
+    let mut state = ProgressState::new("orders".into(), |_| true).with_resolved();
     for (key, value) in records {
         state.apply(key.as_bytes(), value.map(str::as_bytes))?;
     }
@@ -42,6 +42,7 @@ fn every_kind_of_record_opens() {
         skipping: true,
         root: None,
         former_roots: Vec::new(),
+        partition: 0,
     };
     assert_eq!(state.first_runs, [((node_scope(), 0), first_run)].into());
     assert_eq!(state.claims, [(node_scope(), Claim { instance: 19 })].into());
@@ -107,7 +108,7 @@ fn an_unknown_kind_is_skipped_only_if_it_is_marked_optional() {
 fn a_pipeline_that_ran_without_a_memory_keeps_reading_its_lines_as_lines() {
     let scope = node_scope();
     let shape_after = |records: &[&ProgressRecord], path| {
-        let mut state = ProgressState::new(scope.pipeline.clone(), |_, _| true);
+        let mut state = ProgressState::new(scope.pipeline.clone(), |_| true);
         let mut apply =
             |record: &ProgressRecord| state.apply(record.key.as_bytes(), record.value.as_deref());
         records.iter().for_each(|record| apply(record).unwrap());

@@ -3,15 +3,13 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
 use serde_json::json;
 
 use crate::support::{
-    Daemon, Pipeline, Process, assert_same, csv, csv_rows, eventually, jsonl, open_to_append, run,
+    Daemon, Mount, Pipeline, Process, assert_same, csv, csv_rows, eventually, jsonl, open_to_append,
 };
 
 /// The last amount is cut between the two.
@@ -143,38 +141,6 @@ fn a_partial_file_is_read_under_its_final_name() {
     fs::rename(pipeline.path("a.csv.partial"), pipeline.path("a.csv")).unwrap();
     pipeline.run_once();
     pipeline.expect_ids(0..20);
-}
-
-/// A real FUSE mount of another folder. What is written to that folder is written as by another
-/// machine: the mount shows it, with no event and no sign of its writer.
-struct Mount {
-    _bindfs: Process,
-    point: PathBuf,
-    behind: PathBuf,
-}
-
-impl Mount {
-    fn at(pipeline: &Pipeline, point: &Path) -> Self {
-        let behind = pipeline.directory().join("server");
-        for folder in [point, &behind] {
-            fs::create_dir_all(folder).unwrap();
-        }
-        fs::write(behind.join(".mounted"), "").unwrap();
-        let options = ["-f", "--no-allow-other", "-o", "attr_timeout=0,entry_timeout=0"];
-        let mut bindfs =
-            Process::spawn(Command::new("bindfs").args(options).arg(&behind).arg(point));
-        eventually("the mount", || {
-            assert!(bindfs.is_running(), "this test needs a machine that allows FUSE mounts");
-            point.join(".mounted").exists()
-        });
-        Self { _bindfs: bindfs, point: point.into(), behind }
-    }
-}
-
-impl Drop for Mount {
-    fn drop(&mut self) {
-        run(Command::new("fusermount3").arg("-uz").arg(&self.point));
-    }
 }
 
 #[test]

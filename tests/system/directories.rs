@@ -124,3 +124,20 @@ fn a_huge_file_does_not_hold_up_a_tailed_one() {
     let published = daemon.metrics().sum("records_published_total", &[]);
     assert!(published < 10_000_000.0, "{published} of 20 million rows went first");
 }
+
+#[test]
+fn file_events_follow_a_folder_that_is_renamed_and_a_root_that_is_made_anew() {
+    let pipeline = Pipeline::with("scan_interval = '1h'");
+    pipeline.write("upload.tmp/deep/a.csv", csv(0..10));
+    let _daemon = pipeline.start();
+    std::fs::rename(pipeline.path("upload.tmp"), pipeline.path("day")).unwrap();
+    pipeline.await_state("day/deep/a.csv", "finished");
+    pipeline.append("day/deep/a.csv", csv_rows(10..20));
+    pipeline.expect_ids(0..20);
+
+    std::fs::remove_dir_all(pipeline.inbox()).unwrap();
+    pipeline.write("b.csv", csv(20..30));
+    pipeline.await_state("b.csv", "finished");
+    pipeline.append("b.csv", csv_rows(30..40));
+    pipeline.expect_ids(0..40);
+}

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use rdkafka::consumer::{BaseConsumer, Consumer};
+
 use crate::support::{
     Daemon, Fault, Pipeline, Proxy, Request, Store, assert_same, csv, csv_rows, eventually, ids,
     pause, seeded_rng, sorted,
@@ -180,4 +182,39 @@ fn a_finished_object_can_be_rewound_and_one_that_is_deleted_goes_quietly() {
     assert_same(&sorted(ids(&pipeline.await_records(90))), sorted((0..80).chain(30..40).collect()));
     await_finished(7.0);
     assert_eq!(daemon.metrics().find("lost_bytes_total", &[]), Some(0.0));
+}
+
+/// Release 0.1.0 joins the group as this consumer does. Whoever joins first divides the lanes.
+#[test]
+fn lanes_are_shared_with_a_member_that_uses_librdkafka() {
+    for is_first in [true, false] {
+        let store = Store::s3();
+        let pipeline = store.pipeline("lanes = 4");
+        pipeline.run_once();
+        let topic = pipeline.progress_topic();
+        let mut daemon = (!is_first).then(|| pipeline.start());
+        let mut config = pipeline.kafka.client_config();
+        config.set("group.id", format!("tailsift/{topic}/{}", Pipeline::NAME));
+        config.set("partition.assignment.strategy", "cooperative-sticky");
+        config.set("heartbeat.interval.ms", "500").set("enable.auto.commit", "false");
+        let member: BaseConsumer = config.create().unwrap();
+        member.subscribe(&[&topic]).unwrap();
+        let await_share = |count| {
+            eventually("the consumer's share", || {
+                member.poll(Duration::from_millis(100));
+                member.assignment().unwrap().count() == count
+            });
+        };
+        if is_first {
+            await_share(4);
+        }
+        let daemon = daemon.get_or_insert_with(|| pipeline.spawn());
+        await_share(2);
+        eventually("the daemon's share", || {
+            member.poll(Duration::from_millis(100));
+            daemon.lanes_owned() == 2
+        });
+        daemon.terminate();
+        await_share(4);
+    }
 }

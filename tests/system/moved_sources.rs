@@ -351,14 +351,20 @@ fn a_clone_starts_if_the_files_are_small_or_not_all_equal() {
 
 #[test]
 fn a_clone_of_a_running_node_starts() {
-    let pipeline = Pipeline::with("");
-    pipeline.write("a.csv", csv(MANY));
-    let _original = pipeline.start();
-    pipeline.await_state("a.csv", "finished");
+    // With many pipelines, a node's heartbeats are rare.
+    for neighbours in [0, 15] {
+        let pipeline = Pipeline::with("");
+        pipeline.write("a.csv", csv(MANY));
+        let alone = fs::read(pipeline.config_file()).unwrap();
+        (0..neighbours).for_each(|number| _ = pipeline.add_neighbour(&format!("n{number}")));
+        let _original = pipeline.start();
+        fs::write(pipeline.config_file(), alone).unwrap();
+        pipeline.await_state("a.csv", "finished");
 
-    pipeline.set_global("node = 'clone'");
-    move_source(&pipeline, "cloned-disk");
-    assert_eq!(pipeline.run_once()["published"], MANY.end);
+        pipeline.set_global("node = 'clone'");
+        move_source(&pipeline, "cloned-disk");
+        assert_eq!(pipeline.run_once()["published"], MANY.end);
+    }
 }
 
 #[test]

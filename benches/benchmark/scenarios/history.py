@@ -11,7 +11,7 @@ from typing import Any
 from confluent_kafka import Producer
 
 from ..bench import Bench, ask
-from ..daemon import Listener, daemon
+from ..daemon import Listener, daemon, start_seconds
 from ..processes import Command, Failure, capture, expect
 from ..report import at_most, figure
 from ..settings import Settings, flags
@@ -56,11 +56,6 @@ def run(bench: Bench) -> None:
                 expect("files found", search(listener, topic, text)["total"], total)
                 at_most(f"seconds for the page to find {what}", time.perf_counter() - start, 1)
             figure("MiB that the search adds", process.resources()["MiB"] - before)
-
-
-def start_seconds(command: Command) -> float:
-    with daemon(command) as (process, _):
-        return process.usage().seconds
 
 
 def search(listener: Listener, topic: Topic, text: str) -> Any:

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::index::Index;
 use crate::catalog::history;
-use crate::kafka::{LogItem, ReadUntil, TopicReader};
+use crate::kafka::{LogItem, ProgressLog, ReadUntil, TopicReader};
 use crate::pipeline::Pipeline;
 
 /// A search waits this long for the index to catch up, and then takes what there is.
@@ -76,7 +76,7 @@ struct Updater {
     index: Arc<Mutex<Index>>,
     handle: Weak<()>,
     /// Nothing until the topic exists.
-    progress: Option<Follower>,
+    progress: Option<(TopicReader, ProgressLog)>,
     history: Option<Follower>,
 }
 
@@ -105,13 +105,17 @@ impl Updater {
 
     fn read_positions(&mut self) -> Result<()> {
         if self.progress.is_none() {
-            let reader = self.pipeline.progress_log().open()?;
-            self.progress = (reader.partitions()? > 0).then(|| Follower::new(reader));
+            let log = self.pipeline.progress_log();
+            let reader = log.open()?;
+            self.progress = (reader.partitions()? > 0).then_some((reader, log));
         }
-        let Some(progress) = &mut self.progress else { return Ok(()) };
-        progress.catch_up(&self.handle, |item| {
-            Ok(lock(&self.index).positions.apply(item.key, item.value)?)
-        })
+        let Some((reader, log)) = &mut self.progress else { return Ok(()) };
+        let apply = |partition, item: LogItem| {
+            check_in_use(&self.handle)?;
+            Ok(lock(&self.index).positions.apply_from(partition, item.key, item.value)?)
+        };
+        let wanted = || lock(&self.index).positions.wanted_partitions();
+        log.visit(reader, ReadUntil::Visible, apply, wanted)
     }
 
     fn read_history(&mut self) -> Result<()> {
@@ -147,13 +151,18 @@ impl Follower {
         mut apply: impl FnMut(LogItem) -> Result<()>,
     ) -> Result<()> {
         self.next_offset = self.reader.read(0, self.next_offset, ReadUntil::Visible, |item| {
-            ensure!(handle.strong_count() > 0, "the index is no longer in use");
+            check_in_use(handle)?;
             apply(item)?;
             self.next_offset = item.offset + 1;
-            Ok(())
+            anyhow::Ok(())
         })?;
         Ok(())
     }
+}
+
+fn check_in_use(handle: &Weak<()>) -> Result<()> {
+    ensure!(handle.strong_count() > 0, "the index is no longer in use");
+    Ok(())
 }
 
 fn lock(index: &Mutex<Index>) -> MutexGuard<'_, Index> {

@@ -10,11 +10,12 @@ mod tests;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
@@ -32,6 +33,7 @@ use crate::pipeline::{
     LaneError, OtherPipelines, Pipeline, ProcessContext, RunMode, RunResult, supervise,
 };
 use crate::reader::ThreadPool;
+use crate::tasks;
 
 const DEFAULT_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9780));
 /// What is not committed by then is read again at the next start.
@@ -47,17 +49,17 @@ pub struct Daemon {
     signals: Signals,
     /// Nothing without a listener to show its counts, and under `--once`.
     letters: Option<LetterWatcher>,
-    /// By name. A removed pipeline stays until its thread has ended.
-    threads: BTreeMap<Arc<str>, PipelineThread>,
+    /// By name. A removed pipeline stays until its task has ended.
+    pipelines: BTreeMap<Arc<str>, PipelineTask>,
 }
 
-/// A pipeline's thread.
-struct PipelineThread {
+/// A pipeline's task.
+struct PipelineTask {
     identity: u64,
     others: OtherPipelines,
     watched: Watched,
     stop: CancellationToken,
-    thread: JoinHandle<RunResult>,
+    task: JoinHandle<RunResult>,
 }
 
 impl Daemon {
@@ -73,6 +75,7 @@ impl Daemon {
             parsers: Arc::new(ThreadPool::new("parse", config.threads)),
             mode: RunMode::new(once),
             pace,
+            configured_lanes: 0.into(),
         };
         let (process, signals) = (Arc::new(process), Signals::catch()?);
         Ok(Self {
@@ -81,7 +84,7 @@ impl Daemon {
             process,
             signals,
             letters: None,
-            threads: BTreeMap::new(),
+            pipelines: BTreeMap::new(),
         })
     }
 
@@ -170,7 +173,7 @@ impl Daemon {
                 }
                 systemd.ready();
             }
-            if taken_over > 0 && self.threads.is_empty() {
+            if taken_over > 0 && self.pipelines.is_empty() {
                 break;
             }
         }
@@ -183,7 +186,7 @@ impl Daemon {
         let (began, mut results) = (Instant::now(), Vec::new());
         self.apply(config.pipelines);
         once::start_progress();
-        while !self.threads.is_empty()
+        while !self.pipelines.is_empty()
             && self.signals.wait(SHORT_POLL_INTERVAL) != Some(SignalRequest::Stop)
         {
             results.extend(self.collect());
@@ -199,9 +202,11 @@ impl Daemon {
 
     /// Leaves alone what runs with the same settings, and starts, restarts or stops the rest.
     fn apply(&mut self, pipelines: Vec<Pipeline>) {
+        let lanes = pipelines.iter().map(|pipeline| u64::from(pipeline.lanes)).sum();
+        self.process.configured_lanes.store(lanes, Ordering::Relaxed);
         for name in self.monitor.statuses().into_iter().map(|status| status.description.name) {
             if !pipelines.iter().any(|pipeline| pipeline.name == name) {
-                self.threads.get(&name).inspect(|running| running.stop.cancel());
+                self.pipelines.get(&name).inspect(|running| running.stop.cancel());
                 self.monitor.remove(&name);
                 self.search.remove(&name);
             }
@@ -210,29 +215,31 @@ impl Daemon {
         for pipeline in pipelines.into_iter().map(Arc::new) {
             let (name, identity) = (pipeline.name.clone(), pipeline.identity);
             let others = pipeline.others.clone();
-            let is_current = |running: &PipelineThread| {
+            let is_current = |running: &PipelineTask| {
                 running.identity == identity
                     && running.others.are_all_among(&others)
                     && !running.stop.is_cancelled()
-                    && !running.thread.is_finished()
+                    && !running.task.is_finished()
             };
-            if let Some(running) = self.threads.get(&name).filter(|running| is_current(running)) {
+            if let Some(running) = self.pipelines.get(&name).filter(|running| is_current(running)) {
                 watched.push(running.watched.clone());
                 continue;
             }
-            let predecessor = self.threads.remove(&name).inspect(|running| running.stop.cancel());
+            let predecessor = self.pipelines.remove(&name).inspect(|running| running.stop.cancel());
             let (process, stop) = (self.process.clone(), CancellationToken::new());
             let monitor = self.monitor.add(pipeline.description());
             self.search.add(pipeline.clone());
             let own = watched.push_mut((pipeline.clone(), monitor.clone())).clone();
             let own_stop = stop.clone();
-            let thread = thread::spawn(move || {
+            let task = tasks::spawn(async move {
                 // Two at once would fence each other.
-                predecessor.into_iter().for_each(|running| drop(running.thread.join()));
-                supervise(pipeline, process, monitor, own_stop)
+                if let Some(running) = predecessor {
+                    drop(running.task.await);
+                }
+                supervise(pipeline, process, monitor, own_stop).await
             });
-            self.threads
-                .insert(name, PipelineThread { identity, others, watched: own, stop, thread });
+            self.pipelines
+                .insert(name, PipelineTask { identity, others, watched: own, stop, task });
         }
         if let Some(letters) = &self.letters {
             letters.watch(watched);
@@ -241,16 +248,18 @@ impl Daemon {
 
     /// The results of the pipelines that have ended since the last call.
     fn collect(&mut self) -> Vec<RunResult> {
-        let ended = self.threads.extract_if(.., |_, running| running.thread.is_finished());
+        let ended = self.pipelines.extract_if(.., |_, running| running.task.is_finished());
         ended
-            .map(|(_, running)| running.thread.join().expect("a supervisor contains its panics"))
+            .map(|(_, running)| {
+                tasks::block_on(running.task).expect("a supervisor contains its panics")
+            })
             .collect()
     }
 
     fn stop(&mut self) {
-        self.threads.values().for_each(|running| running.stop.cancel());
+        self.pipelines.values().for_each(|running| running.stop.cancel());
         let deadline = Instant::now() + STOP_TIMEOUT;
-        while !self.threads.is_empty() && Instant::now() < deadline {
+        while !self.pipelines.is_empty() && Instant::now() < deadline {
             self.signals.wait(SHORT_POLL_INTERVAL);
             self.collect();
         }

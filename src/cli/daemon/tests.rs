@@ -12,6 +12,7 @@ use crate::kafka::EmbeddedBroker;
 use crate::monitor::{Monitor, PipelinePhase, Status};
 use crate::pipeline::{ProcessContext, RunMode, supervise};
 use crate::reader::ThreadPool;
+use crate::tasks;
 
 #[test]
 fn a_panic_costs_one_attempt_of_one_pipeline() {
@@ -34,12 +35,13 @@ fn a_panic_costs_one_attempt_of_one_pipeline() {
         parsers: Arc::new(ThreadPool::new("parse", 1)),
         mode: RunMode::new(false),
         pace: Some(Box::new(pace)),
+        configured_lanes: 1.into(),
     };
     let (monitor, stop) =
         (Monitor::default().add(pipeline.description()), CancellationToken::new());
     let supervisor = {
         let (monitor, stop) = (monitor.clone(), stop.clone());
-        thread::spawn(move || supervise(Arc::new(pipeline), Arc::new(host), monitor, stop))
+        tasks::spawn(supervise(Arc::new(pipeline), Arc::new(host), monitor, stop))
     };
     let eventually = |is_reached: fn(&Status) -> bool| {
         let mut statuses = (0..6000)
@@ -55,5 +57,5 @@ fn a_panic_costs_one_attempt_of_one_pipeline() {
     std::fs::write(inbox.path().join("a.log"), "one\ntwo\n").unwrap();
     eventually(|status| status.totals.counts.published == 2 && status.phase.is_up());
     stop.cancel();
-    assert!(supervisor.join().unwrap().is_ok());
+    assert!(tasks::block_on(supervisor).unwrap().is_ok());
 }

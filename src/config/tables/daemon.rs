@@ -23,7 +23,7 @@ use crate::kafka::{
     Delivery, KafkaSettings, check_producer_property, check_properties, ignored_properties,
     parse_brokers,
 };
-use crate::pipeline::Pipeline;
+use crate::pipeline::{OtherPipelines, Pipeline};
 
 /// The keys of `DaemonTable`. `--set` takes any other key for a pipeline's.
 const TOP_KEYS: &[&str] = &["node", "threads", "kafka", "http", "defaults", "pipelines"];
@@ -141,7 +141,7 @@ impl DaemonTable {
         for (own, (_, at)) in pipelines.iter().zip(tables.entries()) {
             check_topic_purposes(own, &pipelines).map_err(|reason| at.error(reason))?;
         }
-        Pipeline::find_conflicts(&mut pipelines);
+        OtherPipelines::introduce(&mut pipelines);
         Ok(Config {
             node: global.node,
             threads: self.threads.map_or_else(cores, |threads| threads.0),

@@ -51,11 +51,17 @@ impl<'a> Cluster<'a> {
         }
         // Also after creating it: a pipeline with fewer lanes may have been quicker.
         if partitions.is_some_and(|count| count < min.into()) {
-            let outcome = admin_api::add_partitions(self.admin.inner(), name, min);
-            self.check(Operation::AddPartitions(name), outcome, Code::InvalidPartitions)?;
-            partitions = self.await_partitions(name, min)?;
+            partitions = Some(self.grow(wanted)?);
         }
         self.inspect(wanted, partitions.ok_or_else(|| wanted.missing())?)
+    }
+
+    /// Adds the partitions that an existing topic lacks, and returns how many it has then.
+    pub fn grow(&self, wanted: TopicSpec) -> Result<u32> {
+        let (name, min) = (wanted.name, wanted.min_partitions());
+        let outcome = admin_api::add_partitions(self.admin.inner(), name, min);
+        self.check(Operation::AddPartitions(name), outcome, Code::InvalidPartitions)?;
+        self.await_partitions(name, min)?.ok_or_else(|| wanted.missing())
     }
 
     /// The topic's partitions, once there are `min` or the time is up.

@@ -1,18 +1,18 @@
 //! How a client is created and closed, and how its errors are explained.
 
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::AdminClient;
 use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext};
-use serde::Deserialize;
 
+use super::pool;
 use super::token_feed::TokenFeed;
 use crate::kafka::error::unpack;
 use crate::kafka::security::hints::{Explainer, UNVERIFIED};
@@ -21,8 +21,8 @@ use crate::kafka::{Error, Operation, Result};
 
 /// How long a request may take.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a client that has lost all its connections gets to make a new one.
-const RECONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// librdkafka never forgets a topic that it has read, so no client is reused for ever.
+const MAX_REUSED_AGE: Duration = Duration::from_secs(60);
 
 /// A client's record of what librdkafka reports through callbacks. That usually says far more than
 /// a call's own "timed out".
@@ -30,11 +30,10 @@ const RECONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Context {
     explainer: Explainer,
     last_error: Mutex<Option<(Instant, Option<Code>, String)>>,
-    all_brokers_were_down: AtomicBool,
-    responses: AtomicU64,
     eof_offset: AtomicI64,
-    /// Set once a consumer group has given this client its share, which may be nothing.
-    pub assigned: OnceLock<()>,
+    has_failed: AtomicBool,
+    /// A partition is assigned, and is being fetched.
+    pub is_reading: AtomicBool,
 }
 
 impl Context {
@@ -50,6 +49,7 @@ impl Context {
     }
 
     pub fn describe(&self, operation: Operation, code: Option<Code>, reason: &str) -> Error {
+        self.has_failed.store(true, Relaxed);
         if operation.is_forbidden_by(code) {
             return operation.forbidden();
         }
@@ -75,26 +75,17 @@ impl Context {
         *self.last_error.lock().expect("no holder panics") = Some(error);
     }
 
-    /// A count that changes while brokers answer. It needs `statistics.interval.ms`.
-    pub fn responses(&self) -> u64 {
-        self.responses.load(Relaxed)
+    /// Whether the client is as good as a new one.
+    fn is_reusable(&self) -> bool {
+        !self.has_failed.load(Relaxed)
+            && !self.is_reading.load(Relaxed)
+            && self.last_error().is_none()
     }
 
     /// The offset at which the `PartitionEOF` that was just polled found the partition's end.
     pub fn eof_offset(&self) -> i64 {
         self.eof_offset.load(Relaxed)
     }
-}
-
-/// Fails if a client that is being polled has lost all brokers and cannot get one back. librdkafka
-/// itself would go on waiting in silence. Any `topic` that the user may describe will do.
-pub fn check_connection(client: &Client<Context>, topic: &str) -> Result {
-    let context = client.context();
-    if context.all_brokers_were_down.swap(false, Relaxed) {
-        let answer = client.fetch_metadata(Some(topic), RECONNECT_TIMEOUT);
-        answer.map_err(|error| context.explain(Operation::Connect, &error))?;
-    }
-    Ok(())
 }
 
 /// The Rust wrapper drops the offset of a `PartitionEOF`, and passes on only the text that has it.
@@ -116,35 +107,19 @@ impl ClientContext for Context {
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!("librdkafka: {}", self.explainer.redact(reason));
         match error.rdkafka_error_code() {
-            Some(Code::AllBrokersDown) => self.all_brokers_were_down.store(true, Relaxed),
+            Some(Code::AllBrokersDown) => {}
             Some(Code::PartitionEOF) => {
                 self.eof_offset.store(parse_eof_offset(reason).unwrap_or_default(), Relaxed);
             }
             code => self.set_last_error(code, reason),
         }
     }
-
-    fn stats_raw(&self, json: &[u8]) {
-        #[derive(Deserialize)]
-        struct Statistics {
-            rx: u64,
-        }
-        if let Ok(Statistics { rx }) = serde_json::from_slice(json) {
-            self.responses.store(rx, Relaxed);
-        }
-    }
 }
 
-impl ConsumerContext for Context {
-    fn post_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance) {
-        if let Rebalance::Assign(_) = rebalance {
-            self.assigned.get_or_init(|| ());
-        }
-    }
-}
+impl ConsumerContext for Context {}
 
 /// One of rdkafka's kinds of client.
-pub trait ClientKind: FromClientConfigAndContext<Context> + Send {
+pub trait ClientKind: FromClientConfigAndContext<Context> + Send + 'static {
     fn base(&self) -> &Client<Context>;
 }
 
@@ -160,14 +135,17 @@ impl ClientKind for AdminClient<Context> {
     }
 }
 
-/// An rdkafka client that is closed on a thread of its own. Closing takes a tenth of a second, and
-/// far longer when a broker hangs, and nothing depends on it.
-pub struct KafkaClient<T: Send + 'static>(Option<OpenClient<T>>);
+/// An rdkafka client that goes back to the pool when it is dropped, unless it has met an error.
+pub struct KafkaClient<T: ClientKind> {
+    key: pool::Key,
+    open: Option<OpenClient<T>>,
+}
 
 struct OpenClient<T> {
     /// Fields are dropped in order, and this one must end before the client.
     _tokens: Option<TokenFeed>,
     client: T,
+    made: Instant,
 }
 
 impl<T: ClientKind> OpenClient<T> {
@@ -175,7 +153,7 @@ impl<T: ClientKind> OpenClient<T> {
     fn new(client: T, tokens: Option<TokenSource>) -> Self {
         // SAFETY: the order of the fields drops the feed first.
         let start = |tokens| unsafe { TokenFeed::start(tokens, client.base().native_ptr()) };
-        Self { _tokens: tokens.as_ref().map(start), client }
+        Self { _tokens: tokens.as_ref().map(start), client, made: Instant::now() }
     }
 }
 
@@ -185,6 +163,9 @@ impl<T: ClientKind> KafkaClient<T> {
         // `config_map` hides the values of secrets, and `get` does not.
         let property = |name: &str| Some((name.to_owned(), config.get(name)?.to_owned()));
         let all = config.config_map().into_keys().filter_map(property).collect();
+        if let Some(open) = pool::take(&all) {
+            return Ok(Self { key: all, open: Some(open) });
+        }
         let brokers = config.get("bootstrap.servers").unwrap_or_default();
         let properties = Properties { brokers, all: &all };
         let tokens = TokenSource::shared(properties).map_err(refused)?;
@@ -197,7 +178,9 @@ impl<T: ClientKind> KafkaClient<T> {
         }
         let explainer = Explainer::new(properties, tokens.clone());
         let reason = match config.create_with_context(Context { explainer, ..Context::default() }) {
-            Ok(client) => return Ok(Self(Some(OpenClient::new(client, tokens)))),
+            Ok(client) => {
+                return Ok(Self { key: all, open: Some(OpenClient::new(client, tokens)) });
+            }
             Err(KafkaError::ClientConfig(_, _, name, _)) => format!("{name} has a wrong value"),
             Err(KafkaError::ClientCreation(reason)) if reason.contains("system lib") => {
                 format!("a file cannot be read ({reason})")
@@ -208,26 +191,21 @@ impl<T: ClientKind> KafkaClient<T> {
     }
 }
 
-impl<T: Send> KafkaClient<T> {
-    /// Closes it on this thread.
-    pub fn close(&mut self) {
-        self.0 = None;
-    }
-}
-
-impl<T: Send> Deref for KafkaClient<T> {
+impl<T: ClientKind> Deref for KafkaClient<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0.as_ref().expect("a closed client is not used").client
+        &self.open.as_ref().expect("only `drop` takes it").client
     }
 }
 
-impl<T: Send> Drop for KafkaClient<T> {
+impl<T: ClientKind> Drop for KafkaClient<T> {
     fn drop(&mut self) {
-        if let Some(client) = self.0.take() {
-            let thread = std::thread::Builder::new().name("kafka-close".into());
-            let _ = thread.spawn(move || drop(client));
+        let Some(open) = self.open.take() else { return };
+        if open.client.base().context().is_reusable() && open.made.elapsed() < MAX_REUSED_AGE {
+            pool::put(std::mem::take(&mut self.key), open);
+        } else {
+            pool::close(open);
         }
     }
 }

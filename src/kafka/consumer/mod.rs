@@ -1,8 +1,6 @@
-//! The two uses of a consumer: reading a topic, and sharing lanes through a consumer group.
+//! Reads topics through librdkafka's consumer.
 
-mod group;
 mod stall;
 mod topic_reader;
 
-pub use group::ConsumerGroup;
 pub use topic_reader::{LogItem, ReadUntil, TopicReader};

@@ -172,7 +172,7 @@ impl TopicReader {
         match self.read(partition, from, ReadUntil::Visible, |item| Err(Stop::Found(inspect(item))))
         {
             Ok(_) => Ok(None),
-            Err(Stop::Found(found)) => self.check(self.consumer.unassign()).map(|()| Some(found)),
+            Err(Stop::Found(found)) => self.unassign().map(|()| Some(found)),
             Err(Stop::Failed(error)) => Err(error),
         }
     }
@@ -186,6 +186,7 @@ impl TopicReader {
     ) -> Result<(), E> {
         let mut assignment = TopicPartitionList::new();
         let added = assignment.add_partition_offset(&self.topic, partition, Offset::Offset(start));
+        self.consumer.context().is_reading.store(true, Relaxed);
         self.check(added.and_then(|()| self.consumer.assign(&assignment)))?;
         let mut stall = StallTimer::new(None);
         let mut leader_checked_at = Instant::now();
@@ -224,7 +225,13 @@ impl TopicReader {
                 leader_checked_at = Instant::now();
             }
         }
-        Ok(self.check(self.consumer.unassign())?)
+        Ok(self.unassign()?)
+    }
+
+    fn unassign(&self) -> Result {
+        self.check(self.consumer.unassign())?;
+        self.consumer.context().is_reading.store(false, Relaxed);
+        Ok(())
     }
 
     /// The position also moves past commit markers, which `poll` does not show.

@@ -1,16 +1,17 @@
 //! The producer as its callers see it: blocking calls that run the protocol on their own thread.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::accumulator::{Accumulator, Built, Records, Run};
-use super::network::{Network, Partition};
+use super::network::{Network, Partition, Transaction};
 use super::partitioner::Partitioner;
 use super::protocol::Protocol;
 use super::record_batch::{Headers, RecordWriter};
 use super::settings::{Guarantee, ProducerSettings};
 use super::wire::Sockets;
-use crate::kafka::{Error, KafkaSettings, Operation, Result, Topic};
+use crate::kafka::{Error, KafkaSettings, Operation, Result, Topic, id_watch};
 use crate::progress::ProgressRecord;
 use crate::reader::ThreadPool;
 
@@ -151,23 +152,39 @@ impl Producer {
         self.run_until(Operation::Connect, |producer| producer.protocol.is_ready())
     }
 
-    /// Adds `records` to partition 0 of the progress topic, which gives them one order, and
-    /// commits.
-    pub fn commit(&mut self, progress: &Topic, records: Vec<ProgressRecord>) -> Result {
-        if !matches!(self.settings.guarantee, Guarantee::Transactions(_)) {
-            // Without a transaction, a position may be stored only after its records.
-            self.flush()?;
-        }
-        let pairs = records.into_iter().map(|record| (record.key, record.value));
-        let pairs = Vec::from_iter(pairs);
-        let repeat = (self.protocol.epoch() == LAST_EPOCH - 1).then(|| pairs.clone());
-        self.send_pairs(progress, 0, pairs)?;
+    /// The latest time at which the coordinator is known to have taken this producer for the holder
+    /// of its transactional id. It never waits, and has an answer only if it is asked every second.
+    pub fn held_id_at(&self, kafka: &Arc<KafkaSettings>) -> Option<Instant> {
+        let (Transaction { id, producer, .. }, coordinator) = self.protocol.transaction()?;
+        id_watch::held_at(kafka, coordinator, &id, producer)
+    }
+
+    /// Adds `records` to the partitions of the progress topic that they name, and commits.
+    pub fn commit(&mut self, progress: &Topic, records: Vec<(u32, ProgressRecord)>) -> Result {
+        let repeat = (self.protocol.epoch() == LAST_EPOCH - 1).then(|| records.clone());
+        self.send_progress(progress, records)?;
         self.end_transaction()?;
         // An id that is left at its last epoch starts at 0 when it is next taken, and so would look
         // new to `fence`. One more commit moves it to another producer id.
-        if let Some(pairs) = repeat.filter(|_| self.protocol.epoch() == LAST_EPOCH) {
-            self.send_pairs(progress, 0, pairs)?;
+        if let Some(records) = repeat.filter(|_| self.protocol.epoch() == LAST_EPOCH) {
+            self.send_progress(progress, records)?;
             self.end_transaction()?;
+        }
+        Ok(())
+    }
+
+    /// Without a transaction, a position may be stored only after its records. Partition 0 comes
+    /// last, since it can say that all positions have been stored.
+    fn send_progress(&mut self, progress: &Topic, records: Vec<(u32, ProgressRecord)>) -> Result {
+        let mut by_partition = BTreeMap::<u32, Vec<KeyValue>>::new();
+        for (partition, ProgressRecord { key, value }) in records {
+            by_partition.entry(partition).or_default().push((key, value));
+        }
+        for (partition, pairs) in by_partition.into_iter().rev() {
+            if !matches!(self.settings.guarantee, Guarantee::Transactions(_)) {
+                self.flush()?;
+            }
+            self.send_pairs(progress, partition, pairs)?;
         }
         Ok(())
     }

@@ -1,12 +1,12 @@
 //! What the producer and the brokers say to each other, apart from its encoding and its versions.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
 use crate::kafka::Error;
+pub use crate::kafka::wire::Address;
 
 /// The producer's view of sockets and of time. The simulation has its own.
 pub trait Network: Send {
@@ -37,13 +37,6 @@ pub enum NetworkEvent {
 /// The number of a connection. No number is used twice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ConnectionId(pub u64);
-
-/// The host and the port of a broker.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Address {
-    pub host: Arc<str>,
-    pub port: u16,
-}
 
 /// One partition of one topic.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -128,10 +121,4 @@ pub type Answer<T = ()> = Result<T, BrokerError>;
 pub struct BrokerError {
     pub code: kafka_protocol::ResponseError,
     pub message: Option<String>,
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.host, self.port)
-    }
 }

@@ -12,9 +12,9 @@ use super::token_source::TokenSource;
 use crate::kafka::{Error, KafkaSettings, Result};
 
 /// A connection to a broker, with or without TLS.
-pub trait BrokerStream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait BrokerStream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> BrokerStream for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> BrokerStream for T {}
 
 /// The certificates and credentials of one producer.
 pub struct Security {

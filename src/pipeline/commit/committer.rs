@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
+use super::heartbeat::wait_for_commit;
 use super::outbox::{CommitItem, Outbox};
 use super::publisher::Publisher;
 use super::schema_changes::SchemaChanges;
@@ -20,12 +21,9 @@ use crate::pipeline::transaction_limits::{BatchLimit, TransactionLimits, Transac
 use crate::pipeline::{Lane, LaneError, LaneResult, rate_limit};
 use crate::progress::{FileState, HistoryEntry, HistoryEvent, Position, ProgressRecord};
 use crate::record::{FileColumns, FileId};
+use crate::tasks;
 use crate::tracker::{Checkpoints, FileEvent, Update};
 
-/// Keeps the transactional id from expiring, and finds out that it was fenced.
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
-/// An idle lane checks this often that a broker is left.
-const IDLE_POLL: Duration = Duration::from_secs(1);
 /// Someone may be waiting for a small batch, so it ends the transaction sooner.
 const SMALL_ITEM_BYTES: u64 = 256 << 10;
 const APPEND_TIMEOUT: Duration = Duration::from_millis(150);
@@ -34,7 +32,7 @@ const SMALL_FILE_TIMEOUT: Duration = Duration::from_millis(400);
 /// A large item is part of a backlog, so the next is worth waiting for this long.
 const BACKLOG_TIMEOUT: Duration = Duration::from_millis(50);
 
-/// The thread that makes all of a lane's calls to the producer.
+/// The task that makes all of a lane's calls to the producer.
 pub struct Committer {
     lane: Arc<Lane>,
     publisher: Publisher,
@@ -120,36 +118,38 @@ impl Committer {
     }
 
     /// Runs until the outbox is closed and all of it is committed.
-    pub fn run(mut self, outbox: &Outbox, on_commit: impl Fn(Committed)) -> LaneResult {
+    pub async fn run(
+        mut self,
+        outbox: &Outbox,
+        on_commit: impl Fn(Committed) + Sync,
+    ) -> LaneResult {
+        while !outbox.is_drained() {
+            let (producer, check) = (&mut self.publisher.producer, self.takeover_check.as_mut());
+            wait_for_commit(&self.lane, outbox, producer, check).await?;
+            tasks::blocking(|| self.commit_waiting(outbox, &on_commit)).await?;
+        }
+        Ok(())
+    }
+
+    /// Commits until the outbox is empty. If it is empty and open now, this sends a heartbeat.
+    pub fn commit_waiting(&mut self, outbox: &Outbox, on_commit: impl Fn(Committed)) -> LaneResult {
+        let mut has_committed = false;
         loop {
             let mut first: Vec<_> = self.postponed.drain().flat_map(|(_, items)| items).collect();
             if first.is_empty() {
-                first.extend(self.wait_for_item(outbox)?);
+                first.extend(outbox.take(Instant::now()));
+                if first.is_empty() && (has_committed || outbox.is_drained()) {
+                    return Ok(());
+                }
+                self.publisher.producer.check_connection()?;
             }
-            if first.is_empty() && outbox.is_drained() {
-                return Ok(());
-            }
+            has_committed = true;
             let result = self.transact(first, outbox);
             on_commit(result.inspect_err(|_| self.lane.monitor.pipeline.commit_failed())?);
             self.lane.process.pace.iter().for_each(|pace| pace());
             if self.lane.limits().restore_block_bytes() {
                 let reason = "Kafka is fast again, so reading restarts with larger batches";
                 return Err(LaneError::Temporary(reason.into()));
-            }
-        }
-    }
-
-    /// Nothing if a heartbeat is due first, or the outbox is closed and empty.
-    fn wait_for_item(&mut self, outbox: &Outbox) -> LaneResult<Option<CommitItem>> {
-        let heartbeat = Instant::now() + HEARTBEAT_INTERVAL;
-        loop {
-            let item = outbox.take(heartbeat.min(Instant::now() + IDLE_POLL));
-            if item.is_none() && outbox.is_drained() {
-                return Ok(None);
-            }
-            self.publisher.producer.check_connection()?;
-            if item.is_some() || Instant::now() >= heartbeat {
-                return Ok(item);
             }
         }
     }
@@ -183,7 +183,7 @@ impl Committer {
         let is_heartbeat = first.is_empty();
         first.into_iter().try_for_each(|item| self.add(item, transaction))?;
         if is_heartbeat {
-            transaction.records.push(ProgressRecord::heartbeat(&self.lane.scope, self.lane.number));
+            transaction.records.push(self.lane.heartbeat());
         } else {
             self.fill(transaction, outbox)?;
             self.next_commit = Instant::now() + self.lane.pipeline.kafka.commit_interval;
@@ -244,7 +244,7 @@ impl Committer {
                 self.publisher.producer.advance()?;
                 continue;
             }
-            let Some(item) = outbox.take_more(deadline) else { break };
+            let Some(item) = outbox.take(deadline) else { break };
             match item.file() {
                 Some(id) if self.postponed.contains_key(&id) => {
                     self.postponed.entry(id).or_default().push(item);

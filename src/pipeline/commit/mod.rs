@@ -2,6 +2,7 @@
 
 mod committer;
 mod destinations;
+mod heartbeat;
 mod history_topic;
 mod outbox;
 mod publisher;
@@ -13,6 +14,7 @@ mod takeover;
 
 pub use committer::{Committed, Committer};
 pub use destinations::{Destinations, check_compaction, check_schema};
+pub use heartbeat::{MIN_HEARTBEAT_INTERVAL, heartbeat_interval};
 pub use history_topic::{TopicUse, find_history, tolerate_refusal, without_history};
 pub use outbox::{CommitItem, Outbox};
 pub use publisher::Publisher;

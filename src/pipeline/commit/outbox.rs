@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Instant;
 
+use tokio::sync::Notify;
+
 use crate::pipeline::rate_limit::RateLimit;
 use crate::progress::ProgressRecord;
 use crate::record::FileId;
@@ -45,6 +47,8 @@ pub struct Outbox {
     queue: Mutex<Queue>,
     filled: Condvar,
     drained: Condvar,
+    /// Wakes a committer that is idle, and so has no thread.
+    ready: Notify,
     rate_limit: Option<Arc<RateLimit>>,
 }
 
@@ -96,17 +100,15 @@ impl Outbox {
         queue.items.push_back(item);
         queue.is_complete = false;
         self.filled.notify_one();
+        self.ready.notify_one();
         Some(queue)
     }
 
-    /// Nothing if the deadline passes, or the outbox is closed and empty.
-    pub fn take(&self, deadline: Instant) -> Option<CommitItem> {
-        self.take_unless(deadline, |queue| queue.is_closed)
-    }
-
-    /// Like `take`, but it does not wait for what is known not to come.
-    pub fn take_more(&self, deadline: Instant) -> Option<CommitItem> {
-        self.take_unless(deadline, |queue| queue.is_closed || queue.is_complete)
+    /// Waits until there is an item, or the outbox is closed.
+    pub async fn await_item(&self) {
+        while self.is_empty() && !self.is_drained() {
+            self.ready.notified().await;
+        }
     }
 
     pub fn set_complete(&self) {
@@ -114,9 +116,11 @@ impl Outbox {
         self.filled.notify_all();
     }
 
-    fn take_unless(&self, deadline: Instant, is_over: fn(&Queue) -> bool) -> Option<CommitItem> {
+    /// Nothing if the deadline passes. It does not wait for what is known not to come.
+    pub fn take(&self, deadline: Instant) -> Option<CommitItem> {
         let timeout = deadline.saturating_duration_since(Instant::now());
-        let is_idle = |queue: &mut Queue| queue.items.is_empty() && !is_over(queue);
+        let is_idle =
+            |queue: &mut Queue| queue.items.is_empty() && !queue.is_closed && !queue.is_complete;
         let (mut queue, _) = self
             .filled
             .wait_timeout_while(self.queue(), timeout, is_idle)
@@ -135,6 +139,7 @@ impl Outbox {
     /// The items in the queue can still be taken.
     pub fn close(&self) {
         self.queue().is_closed = true;
+        self.ready.notify_one();
         self.filled.notify_all();
         self.drained.notify_all();
     }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -15,12 +16,16 @@ use crate::record::{Batch, ColumnChange, Destination, Message};
 
 /// A record's length, offset and other fields take about this much.
 const FRAMING_BYTES: usize = 10;
+/// Few enough for a slow link to carry them within a transaction's timeout.
+const POSITIONS_PER_TRANSACTION: usize = 250;
 
 /// A producer together with the topics of its pipeline.
 pub struct Publisher {
     pub(super) producer: Producer,
     topics: TopicSet<Topic>,
     pipeline: Arc<Pipeline>,
+    /// The partition for the progress records that a lane writes all the time.
+    pub progress_partition: u32,
     /// Counts up, so that the records for which any partition will do go to each in turn.
     turn: u32,
 }
@@ -48,7 +53,13 @@ impl Publisher {
         topics: TopicSet<Topic>,
         producer: Producer,
     ) -> Self {
-        Self { producer, topics, pipeline: pipeline.clone(), turn: fastrand::u32(..) }
+        Self {
+            producer,
+            topics,
+            pipeline: pipeline.clone(),
+            progress_partition: 0,
+            turn: fastrand::u32(..),
+        }
     }
 
     pub fn topics(&self) -> &TopicSet<Topic> {
@@ -60,7 +71,24 @@ impl Publisher {
     }
 
     pub fn commit(&mut self, records: Vec<ProgressRecord>) -> Result<(), Error> {
-        self.producer.commit(&self.topics.progress, records)
+        let place = |record: ProgressRecord| match self.progress_partition {
+            own if own > 0 && record.is_frequent() => (own, record),
+            _ => (0, record),
+        };
+        self.producer.commit(&self.topics.progress, records.into_iter().map(place).collect())
+    }
+
+    /// Stores changes of positions in as many transactions as they need, and returns their number.
+    /// The records of one change stay together.
+    pub fn commit_in_parts(
+        &mut self,
+        changes: impl Iterator<Item = Vec<ProgressRecord>>,
+    ) -> Result<u64, Error> {
+        let mut count = 0;
+        for part in &changes.chunks(POSITIONS_PER_TRANSACTION) {
+            self.commit(part.inspect(|_| count += 1).flatten().collect())?;
+        }
+        Ok(count)
     }
 
     /// Sends the records and the dead letters. `file_partition` is the same for all of a file.

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{Receiver, sync_channel};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use tokio::sync::mpsc::{Receiver, channel};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::events::Event;
@@ -17,19 +17,24 @@ use super::lister::{Listener, Lister};
 use super::stores::{stored_guesses, stored_types};
 use super::workers::Workers;
 use crate::monitor::PipelinePhase;
-use crate::pipeline::commit::{CommitItem, Committer, Outbox};
+use crate::pipeline::commit::{CommitItem, Committer, MIN_HEARTBEAT_INTERVAL, Outbox};
 use crate::pipeline::startup::Ownership;
-use crate::pipeline::{Lane, LaneError, LaneResult, RunResult, UnfinishedFiles, catch_panic};
+use crate::pipeline::{
+    Lane, LaneError, LaneResult, RunResult, UnfinishedFiles, catch_panic, catch_task_panic,
+};
 use crate::progress::{FileState, FirstRun, ProgressRecord};
-use crate::reader::{ConversionSettings, ReaderContext};
+use crate::reader::ReaderContext;
 use crate::source::ListingExtent;
+use crate::tasks;
 use crate::tracker::{Action, Checkpoints, Job, JobContext, Tracker};
 
 /// A listing waits while the lanes of a bucket have this many objects queued between them.
 const MAX_QUEUED_OBJECTS: usize = 100_000;
 const EVENT_CAPACITY: usize = 256;
-/// The longest that the loop sleeps, and so how soon it notices a stop.
-const MAX_SLEEP: Duration = Duration::from_millis(100);
+/// The longest that the loop sleeps after an event or beside a job.
+const MAX_BUSY_SLEEP: Duration = Duration::from_millis(100);
+/// The tracker's timers go by the wall clock, which can jump.
+const MAX_IDLE_SLEEP: Duration = Duration::from_secs(30);
 /// A file that is written without pause is looked at this often.
 const HINT_INTERVAL: Duration = Duration::from_millis(10);
 const STATS_INTERVAL: Duration = Duration::from_millis(200);
@@ -41,15 +46,27 @@ const JOBS_BETWEEN_RELEASES: usize = 10_000;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Runs until `stop` or an error. A lane that stops when idle also ends once all is committed.
-pub fn run(
+pub async fn run(
     lane: &Arc<Lane>,
     lister: &Arc<Lister>,
     history: &Arc<HistoryIndex>,
-    mut conversion: ConversionSettings,
     ownership: Ownership,
     stop: &CancellationToken,
 ) -> RunResult {
-    let Ownership { publisher, state, log, takeover_check, first_run, skipping } = ownership;
+    let mut event_loop = tasks::blocking(|| start(lane, lister, history, ownership)).await;
+    let outcome = event_loop.run(stop).await;
+    lane.monitor.liveness.suspend();
+    tasks::blocking(|| event_loop.shut_down(outcome)).await
+}
+
+fn start(
+    lane: &Arc<Lane>,
+    lister: &Arc<Lister>,
+    history: &Arc<HistoryIndex>,
+    ownership: Ownership,
+) -> EventLoop {
+    let Ownership { publisher, mut conversion, state, log, takeover_check, first_run, skipping } =
+        ownership;
     lane.monitor.pipeline.note_last_file(state.last_file);
     let paced_bytes = lane.rate_limit.as_ref().map_or(usize::MAX, |limit| limit.block_bytes());
     conversion.limits.block_bytes = lane.limits().block_bytes().min(paced_bytes);
@@ -72,12 +89,14 @@ pub fn run(
         }
     }
 
-    let (sender, events) = sync_channel(EVENT_CAPACITY);
-    let mut event_loop = EventLoop {
+    let (sender, events) = channel(EVENT_CAPACITY);
+    let event_loop = EventLoop {
         lane: lane.clone(),
         tracker,
         context: Arc::new(context),
         outbox,
+        events,
+        history: history.clone(),
         lister: lister.clone(),
         listener: Listener::new(lane.number, sender),
         workers: Workers::new(lane.source.is_service(), lane.process.parsers.threads()),
@@ -94,14 +113,17 @@ pub fn run(
     if let Some(first_run) = &first_run {
         event_loop.store_first_run(first_run);
     }
+    // Another node's first run must know how long to wait for a sign of this one.
+    let said = state.heartbeat_intervals.get(&lane.scope).copied();
+    if said.map_or(MIN_HEARTBEAT_INTERVAL, Duration::from_secs) < lane.heartbeat_interval {
+        event_loop.outbox.push(CommitItem::ProgressRecord(lane.heartbeat()));
+    }
     let last_columns = state.last_columns.get(&(lane.scope.clone(), lane.number)).cloned();
     let committer =
         Committer::new(lane.clone(), publisher, takeover_check, checkpoints, last_columns);
     event_loop.start_committer(committer);
     lister.join(event_loop.listener.clone());
-    let outcome = event_loop.run(&events, stop);
-    lane.monitor.liveness.suspend();
-    event_loop.shut_down(&events, outcome)
+    event_loop
 }
 
 struct EventLoop {
@@ -109,6 +131,8 @@ struct EventLoop {
     tracker: Tracker,
     context: Arc<JobContext>,
     outbox: Arc<Outbox>,
+    events: Receiver<Event>,
+    history: Arc<HistoryIndex>,
     lister: Arc<Lister>,
     listener: Arc<Listener>,
     workers: Workers,
@@ -128,40 +152,71 @@ struct EventLoop {
 impl EventLoop {
     fn start_committer(&self, committer: Committer) {
         let (outbox, listener) = (self.outbox.clone(), self.listener.clone());
-        let run = move || {
+        tasks::spawn(async move {
             let on_commit = |committed| listener.send(Event::Committed(committed));
-            let outcome = catch_panic(|| committer.run(&outbox, on_commit));
-            listener.send(outcome.map_or_else(Event::Failed, |()| Event::Drained));
-        };
-        let thread = thread::Builder::new().name("commit".into());
-        thread.spawn(run).expect("the system has room for a thread");
+            let outcome = catch_task_panic(committer.run(&outbox, on_commit)).await;
+            let event = outcome.map_or_else(Event::Failed, |()| Event::Drained);
+            tasks::blocking(|| listener.send(event)).await;
+        });
     }
 
-    fn run(&mut self, events: &Receiver<Event>, stop: &CancellationToken) -> LaneResult {
-        let mut timeout = Duration::ZERO;
-        while !stop.is_cancelled() && !self.is_done() {
-            let event = events.recv_timeout(timeout);
-            self.tracker.set_time(Timestamp::now());
-            event.into_iter().try_for_each(|event| self.handle(event))?;
-            if !self.tracker.is_waiting_for_source() {
-                self.lane.monitor.liveness.beat();
-            }
-            let next_hints = self.take_hints();
-            self.tracker.tick();
-            self.dispatch()?;
-            let next_tick = self.tracker.next_tick();
-            let next_tick = next_tick
-                .map(|time| Timestamp::now().duration_until(time).try_into().unwrap_or_default());
-            self.report_readiness();
-            if self.has_read_all() {
-                self.outbox.set_complete();
-            }
-            if self.has_changes && Instant::now() >= self.next_stats {
-                self.update_stats();
-            }
-            timeout = next_hints.into_iter().chain(next_tick).fold(MAX_SLEEP, Duration::min);
+    /// Between its jobs, the loop has no thread.
+    async fn run(&mut self, stop: &CancellationToken) -> LaneResult {
+        let mut sleep = Duration::ZERO;
+        while !self.is_done()
+            && let Some(event) = stop.run_until_cancelled(timeout(sleep, self.events.recv())).await
+        {
+            sleep = tasks::blocking(|| self.run_while_busy(event.ok().flatten(), stop)).await?;
         }
         Ok(())
+    }
+
+    /// Returns how long the loop may sleep then.
+    fn run_while_busy(
+        &mut self,
+        mut event: Option<Event>,
+        stop: &CancellationToken,
+    ) -> LaneResult<Duration> {
+        loop {
+            let sleep = self.step(event)?;
+            if stop.is_cancelled() || self.workers.is_idle() && self.events.is_empty() {
+                self.lane.monitor.liveness.suspend();
+                self.history.rest();
+                return Ok(sleep);
+            }
+            event = self.next_event(sleep.min(MAX_BUSY_SLEEP));
+        }
+    }
+
+    fn next_event(&mut self, max_wait: Duration) -> Option<Event> {
+        let wait = async { timeout(max_wait, self.events.recv()).await };
+        tasks::block_on(wait).ok().flatten()
+    }
+
+    /// Returns how soon the next step is due, if no event comes first.
+    fn step(&mut self, event: Option<Event>) -> LaneResult<Duration> {
+        let max_sleep = if event.is_some() { MAX_BUSY_SLEEP } else { MAX_IDLE_SLEEP };
+        self.tracker.set_time(Timestamp::now());
+        event.into_iter().try_for_each(|event| self.handle(event))?;
+        if !self.tracker.is_waiting_for_source() {
+            self.lane.monitor.liveness.beat();
+        }
+        let next_hints = self.take_hints();
+        self.tracker.tick();
+        self.dispatch()?;
+        let next_tick = self.tracker.next_tick();
+        let next_tick = next_tick
+            .map(|time| Timestamp::now().duration_until(time).try_into().unwrap_or_default());
+        self.report_readiness();
+        if self.has_read_all() {
+            self.outbox.set_complete();
+        }
+        if self.has_changes && Instant::now() >= self.next_stats {
+            self.update_stats();
+        }
+        let next_stats =
+            self.has_changes.then(|| self.next_stats.saturating_duration_since(Instant::now()));
+        Ok([next_hints, next_tick, next_stats].into_iter().flatten().fold(max_sleep, Duration::min))
     }
 
     /// A first run under `start = "end"` is ready once it knows what there is to skip.
@@ -305,7 +360,7 @@ impl EventLoop {
     }
 
     /// Commits what has been read, unless it is committing that failed.
-    fn shut_down(mut self, events: &Receiver<Event>, mut outcome: LaneResult) -> RunResult {
+    fn shut_down(mut self, mut outcome: LaneResult) -> RunResult {
         if outcome.is_ok() && self.is_done() {
             for (path, reason) in self.tracker.unfinished() {
                 self.lane.monitor.pipeline.left_unfinished(&path, reason);
@@ -314,18 +369,19 @@ impl EventLoop {
         if outcome.is_ok() {
             self.end_skipping();
         }
-        self.listener.ended.cancel();
+        self.lister.leave(&self.listener);
         self.outbox.close();
         let mut is_committing = matches!(outcome, Ok(()) | Err(LaneError::Halted(_)));
         let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
         while is_committing || !self.workers.is_idle() && Instant::now() < deadline {
-            match events.recv_timeout(MAX_SLEEP) {
-                Ok(Event::JobEnded(kind, _)) => self.workers.job_ended(kind),
-                Ok(Event::Drained) => is_committing = false,
-                Ok(Event::Failed(error)) => (is_committing, outcome) = (false, Err(error)),
+            match self.next_event(MAX_BUSY_SLEEP) {
+                Some(Event::JobEnded(kind, _)) => self.workers.job_ended(kind),
+                Some(Event::Drained) => is_committing = false,
+                Some(Event::Failed(error)) => (is_committing, outcome) = (false, Err(error)),
                 _ => {}
             }
         }
+        self.history.rest();
         let files = self.tracker.file_stats().files;
         outcome.map(|()| UnfinishedFiles {
             with_source_errors: self.source_errors.len() as u64,
@@ -335,10 +391,10 @@ impl EventLoop {
     }
 }
 
-/// The other threads must not outlive the loop, even if it panics.
+/// The other tasks must not outlive the loop, even if it panics.
 impl Drop for EventLoop {
     fn drop(&mut self) {
-        self.listener.ended.cancel();
+        self.lister.leave(&self.listener);
         self.outbox.close();
         self.lane.monitor.liveness.suspend();
     }

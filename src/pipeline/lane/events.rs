@@ -1,4 +1,4 @@
-//! What a lane's other threads tell its event loop.
+//! What a lane's other tasks tell its event loop.
 
 use crate::pipeline::commit::Committed;
 use crate::pipeline::{LaneError, LaneResult};

@@ -16,9 +16,7 @@ use jiff::Timestamp;
 
 use crate::kafka::{Error, Guarantee, Producer, ReadUntil, Topic, TopicReader};
 use crate::pipeline::{Lane, Pipeline};
-use crate::progress::{
-    FileState, HistoryEntry, HistoryEvent, Position, ProgressRecord, ProgressState, Scope,
-};
+use crate::progress::{FileState, HistoryEntry, HistoryEvent, Position, ProgressRecord, Scope};
 use crate::record::FileId;
 use crate::source::{Entry, Source};
 use crate::tracker::History;
@@ -29,6 +27,15 @@ const MAX_TIME_TO_BEGIN: Duration = Duration::from_secs(600);
 /// What the lanes of a pipeline have read of its history. It has a few words for each file.
 #[derive(Default)]
 pub struct HistoryIndex(Mutex<Index>);
+
+impl HistoryIndex {
+    /// Gives up the reader, which has threads, unless it is in use.
+    pub fn rest(&self) {
+        if let Ok(mut index) = self.0.try_lock() {
+            index.reader = None;
+        }
+    }
+}
 
 #[derive(Default)]
 struct Index {
@@ -138,7 +145,7 @@ impl LaneHistory {
             || Producer::connect(&self.pipeline.kafka, Guarantee::None, &[&self.topic], None);
         let mut producer = index.producer.take().map_or_else(connect, Ok)?;
         let (key, value) = entry.to_record();
-        producer.commit(&self.topic, vec![ProgressRecord { key, value }])?;
+        producer.commit(&self.topic, vec![(0, ProgressRecord { key, value })])?;
         index.producer = Some(producer);
         Ok(())
     }
@@ -184,7 +191,7 @@ impl LaneHistory {
             return Ok(true);
         }
         let id = claim.id;
-        let mut state = ProgressState::new(self.pipeline.name.clone(), move |_, of| of == id);
+        let mut state = self.pipeline.empty_state(|_| true).only_files(move |of| *of == id);
         self.pipeline.progress_log().read(&mut state, ReadUntil::Everything)?;
         let position = state.position(id).filter(|_| !state.rewound.contains(&id));
         let path = match &position {

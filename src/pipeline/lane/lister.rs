@@ -5,17 +5,21 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::SyncSender;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
+use tokio::sync::Notify;
+use tokio::sync::mpsc::Sender;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::events::Event;
-use crate::pipeline::{Pipeline, catch_panic};
+use crate::pipeline::{Pipeline, catch_task_panic};
 use crate::record::FileId;
 use crate::source::{Entry, Hint, ListingExtent, Source};
+use crate::tasks::{self, blocking};
 
 const CHUNK_ENTRIES: usize = 256;
 /// Beyond this, a listing is cheaper than remembering which paths changed.
@@ -27,28 +31,28 @@ const WATCHING_PAUSE_FACTOR: u32 = 150;
 const MAX_WATCHING_PAUSE: Duration = Duration::from_secs(300);
 /// A folder that is missing cannot be watched, and costs nothing to look for.
 const MISSING_FOLDER_PAUSE: Duration = Duration::from_secs(1);
-/// How soon it is noticed that a lane has ended, or has room again.
+/// How soon it is noticed that a lane has room again.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The receiver of listings and hints for one attempt of a lane.
 pub struct Listener {
     pub lane: u16,
-    events: SyncSender<Event>,
+    events: Sender<Event>,
     /// Paths that may have changed. Each is there once, however often its file is written.
     pub hints: Mutex<BTreeSet<Arc<str>>>,
     /// So many files are queued that the listing should wait.
     pub is_overloaded: AtomicBool,
-    pub ended: CancellationToken,
+    ended: CancellationToken,
 }
 
-/// The thread that lists and watches a pipeline's source.
+/// The task that lists and watches a pipeline's source.
 pub struct Lister {
     pipeline: Arc<Pipeline>,
     source: Arc<dyn Source>,
     /// Without this, a listener gets only one full listing each time that it joins.
     watches: bool,
     state: Mutex<ListerState>,
-    changed: Condvar,
+    changed: Notify,
     warned: Once,
 }
 
@@ -59,7 +63,7 @@ struct ListerState {
     has_new_listener: bool,
     /// The watch has missed changes.
     wants_listing: bool,
-    has_thread: bool,
+    has_task: bool,
 }
 
 /// How one listing went.
@@ -72,7 +76,7 @@ struct Listing {
 
 impl Lister {
     pub fn new(pipeline: Arc<Pipeline>, source: Arc<dyn Source>, watches: bool) -> Arc<Self> {
-        let (state, changed, warned) = (Mutex::default(), Condvar::new(), Once::new());
+        let (state, changed, warned) = (Mutex::default(), Notify::new(), Once::new());
         Arc::new(Self { pipeline, source, watches, state, changed, warned })
     }
 
@@ -80,12 +84,15 @@ impl Lister {
         let mut state = self.state();
         state.listeners.push(listener);
         state.has_new_listener = true;
-        self.changed.notify_all();
-        if !std::mem::replace(&mut state.has_thread, true) {
-            let lister = self.clone();
-            let thread = thread::Builder::new().name("list".into());
-            thread.spawn(move || lister.serve()).expect("the system has room for a thread");
+        self.changed.notify_one();
+        if !std::mem::replace(&mut state.has_task, true) {
+            tasks::spawn(self.clone().serve());
         }
+    }
+
+    pub fn leave(&self, listener: &Listener) {
+        listener.ended.cancel();
+        self.changed.notify_one();
     }
 
     fn state(&self) -> MutexGuard<'_, ListerState> {
@@ -98,28 +105,29 @@ impl Lister {
         self.state().listeners.clone()
     }
 
-    fn serve(self: Arc<Self>) {
-        let served = catch_panic(|| {
-            self.run();
-            Ok(())
-        });
-        if let Err(error) = served {
+    async fn serve(self: Arc<Self>) {
+        if let Err(error) = catch_task_panic(self.run().map(Ok)).await {
             let listeners = std::mem::take(&mut *self.state()).listeners;
             for listener in listeners {
-                listener.send(Event::Failed(error.clone()));
+                blocking(|| listener.send(Event::Failed(error.clone()))).await;
             }
         }
     }
 
     /// Ends when nobody listens.
-    fn run(self: &Arc<Self>) {
+    async fn run(self: &Arc<Self>) {
         let lister = self.clone();
         let on_hint = Box::new(move |hint| lister.take_hint(hint));
-        let mut watch = if self.watches { self.source.clone().watch(on_hint) } else { None };
+        let mut watch =
+            blocking(|| self.watches.then(|| self.source.clone().watch(on_hint))?).await;
         while let Some(listeners) = self.begin_listing() {
-            // The watch comes first, so that no change falls between the two.
-            watch.iter_mut().for_each(|watch| watch.renew());
-            let listing = self.list(ListingExtent::Everything, &listeners);
+            let list = || {
+                // The watch comes first, so that no change falls between the two.
+                watch.iter_mut().for_each(|watch| watch.renew());
+                let listing = self.list(ListingExtent::Everything, &listeners);
+                (listing, watch.as_ref().is_some_and(|watch| watch.is_reliable()))
+            };
+            let (listing, is_watched) = blocking(list).await;
             if !self.watches {
                 // One that has joined again meanwhile is there twice.
                 let waiting = &mut self.state().listeners;
@@ -129,8 +137,8 @@ impl Lister {
                     }
                 }
             } else {
-                let is_watched = watch.as_ref().is_some_and(|watch| watch.is_reliable());
-                self.wait_for_next_listing(listing, is_watched);
+                drop(listeners);
+                self.wait_for_next_listing(listing, is_watched).await;
             }
         }
     }
@@ -139,21 +147,25 @@ impl Lister {
     fn begin_listing(&self) -> Option<Vec<Arc<Listener>>> {
         let mut state = self.state();
         (state.has_new_listener, state.wants_listing) = (false, false);
-        state.has_thread = !state.listeners.is_empty();
-        state.has_thread.then(|| state.listeners.clone())
+        state.has_task = !state.listeners.is_empty();
+        state.has_task.then(|| state.listeners.clone())
     }
 
     /// Waits between two full listings.
-    fn wait_for_next_listing(&self, Listing { length, has_failed }: Listing, is_watched: bool) {
+    async fn wait_for_next_listing(
+        &self,
+        Listing { length, has_failed }: Listing,
+        is_watched: bool,
+    ) {
         let (ended, interval) = (Instant::now(), self.pipeline.scan_interval);
         let earliest = ended + length * MIN_PAUSE_FACTOR;
         while self.source.is_service()
             && Instant::now() + interval < earliest
-            && self.pause(Instant::now() + interval, |_| false)
+            && self.pause(Instant::now() + interval, |_| false).await
         {
-            self.list(ListingExtent::Recent, &self.listeners());
+            blocking(|| self.list(ListingExtent::Recent, &self.listeners())).await;
         }
-        self.pause(earliest, |_| false);
+        self.pause(earliest, |_| false).await;
         let pause = if is_watched {
             (length * WATCHING_PAUSE_FACTOR).min(MAX_WATCHING_PAUSE)
         } else {
@@ -162,19 +174,20 @@ impl Lister {
         let is_missing = has_failed && !self.source.is_service();
         let pause =
             if is_missing { interval.min(MISSING_FOLDER_PAUSE) } else { pause.max(interval) };
-        self.pause(ended + pause, |state| state.wants_listing);
+        self.pause(ended + pause, |state| state.wants_listing).await;
     }
 
     /// Returns whether it waited until `end`. It stops early if a listener joins or none is left.
-    fn pause(&self, end: Instant, is_over: impl Fn(&ListerState) -> bool) -> bool {
-        loop {
+    async fn pause(&self, end: Instant, is_over: impl Fn(&ListerState) -> bool) -> bool {
+        let ends_early = || {
             let state = self.state();
-            if state.has_new_listener || state.listeners.is_empty() || is_over(&state) {
-                return false;
-            }
+            state.has_new_listener || state.listeners.is_empty() || is_over(&state)
+        };
+        while !ends_early() {
             let Some(left) = end.checked_duration_since(Instant::now()) else { return true };
-            drop(self.changed.wait_timeout(state, left.min(POLL_INTERVAL)));
+            drop(timeout(left, self.changed.notified()).await);
         }
+        false
     }
 
     fn take_hint(&self, hint: Hint) {
@@ -186,7 +199,7 @@ impl Lister {
         };
         if !is_taken {
             self.state().wants_listing = true;
-            self.changed.notify_all();
+            self.changed.notify_one();
         }
     }
 
@@ -248,14 +261,15 @@ impl Lister {
 }
 
 impl Listener {
-    pub fn new(lane: u16, events: SyncSender<Event>) -> Arc<Self> {
+    pub fn new(lane: u16, events: Sender<Event>) -> Arc<Self> {
         let (hints, is_overloaded, ended) = Default::default();
         Arc::new(Self { lane, events, hints, is_overloaded, ended })
     }
 
+    /// It blocks while the lane is behind.
     pub fn send(&self, event: Event) {
         // This fails only if the attempt has ended.
-        let _ = self.events.send(event);
+        let _ = self.events.blocking_send(event);
     }
 
     /// Says whether there was room.

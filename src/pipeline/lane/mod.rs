@@ -1,4 +1,4 @@
-//! A running lane: its event loop, and the threads that list and read files for it.
+//! A running lane: its event loop, and the tasks that list and read files for it.
 
 pub mod event_loop;
 mod events;

@@ -1,6 +1,6 @@
-//! The threads on which a lane's jobs run.
+//! How many jobs of each kind a lane runs at a time.
 
-use crate::reader::ThreadPool;
+use crate::tasks::JobQueue;
 use crate::tracker::{JobKind, MAX_INSPECT_JOBS};
 
 /// A job on an object mostly waits, whereas one on a local file uses the processor.
@@ -9,11 +9,11 @@ const LARGE_JOB_THREADS: usize = 4;
 /// Small jobs end faster than the loop could hand them out one by one.
 const MAX_QUEUED_SMALL_JOBS: usize = 8;
 
-/// A lane's worker threads, in one pool for each `JobKind`.
+/// A lane's share of the process's threads, in one pool for each `JobKind`.
 pub struct Workers([WorkerPool; 3]);
 
 struct WorkerPool {
-    pool: ThreadPool,
+    queue: JobQueue,
     /// Jobs that are running or queued in the pool.
     jobs: usize,
     max_jobs: usize,
@@ -22,16 +22,13 @@ struct WorkerPool {
 impl Workers {
     pub fn new(reads_objects: bool, parser_threads: usize) -> Self {
         let threads = if reads_objects { OBJECT_THREADS } else { parser_threads.clamp(2, 8) };
-        let with_queue = |pool: ThreadPool, max_queued| WorkerPool {
-            max_jobs: pool.threads() + max_queued,
-            pool,
+        let pool = |threads, max_queued| WorkerPool {
+            queue: JobQueue::new(threads),
             jobs: 0,
+            max_jobs: threads + max_queued,
         };
-        Self([
-            with_queue(ThreadPool::new("inspect", MAX_INSPECT_JOBS), 0),
-            with_queue(ThreadPool::new("read", threads), MAX_QUEUED_SMALL_JOBS),
-            with_queue(ThreadPool::new("read", LARGE_JOB_THREADS), 0),
-        ])
+        let small = pool(threads, MAX_QUEUED_SMALL_JOBS);
+        Self([pool(MAX_INSPECT_JOBS, 0), small, pool(LARGE_JOB_THREADS, 0)])
     }
 
     pub fn has_room(&self, kind: JobKind) -> bool {
@@ -46,7 +43,7 @@ impl Workers {
     pub fn spawn(&mut self, kind: JobKind, job: impl FnOnce() + Send + 'static) {
         let workers = &mut self.0[kind as usize];
         workers.jobs += 1;
-        workers.pool.spawn(job);
+        workers.queue.push(job);
     }
 
     pub fn job_ended(&mut self, kind: JobKind) {

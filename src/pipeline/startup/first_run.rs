@@ -42,7 +42,7 @@ pub fn begin(lane: &Lane, topics: &TopicSet<Topic>, progress: &mut ProgressReade
             Some(Start::ForceEnd) => "all data that is in the files now is skipped",
             Some(Start::End) | None => {
                 // This sets the count of questions back, so that it cannot catch up with the uses.
-                progress.log.append(&[ProgressRecord::heartbeat(&lane.scope, lane.number)])?;
+                progress.log.append(&[lane.heartbeat()])?;
                 return Err(lost_positions(pipeline));
             }
         };

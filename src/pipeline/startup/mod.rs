@@ -3,9 +3,10 @@
 mod file_match;
 pub mod first_run;
 mod ownership;
+mod partition;
 mod relocation;
 mod rename_guard;
 pub mod scope;
 
-pub use ownership::{Ownership, Startup};
+pub use ownership::{EarlierRead, Ownership, Startup};
 pub use scope::stored_here;

@@ -7,24 +7,31 @@
 
 use jiff::Timestamp;
 
-use super::{first_run, relocation};
-use crate::kafka::{Delivery, ProgressLog, ProgressReader, ReadUntil, Topic};
+use super::{first_run, partition, relocation};
+use crate::kafka::{Delivery, ProgressLog, ProgressReader, ReadUntil};
 use crate::pipeline::commit::TakeoverCheck;
-use crate::pipeline::{Lane, LaneError, LaneResult, Publisher, Start, TopicSet};
+use crate::pipeline::{Destinations, Lane, LaneError, LaneResult, Publisher, Start};
 use crate::progress::{Claim, FirstRun, Owner, ProgressRecord, ProgressState};
+use crate::reader::ConversionSettings;
 use crate::tracker::Skipping;
+
+/// What was read to choose a lane's scope, and how far.
+pub type EarlierRead = (ProgressLog, ProgressState);
 
 /// What a lane's start-up remembers from one attempt to the next.
 pub struct Startup {
     has_claimed: bool,
     has_started: bool,
-    /// What was read to choose the lane's scope. The first attempt goes on from there.
-    earlier_read: Option<ProgressReader>,
+    /// The first attempt goes on from there.
+    earlier_read: Option<EarlierRead>,
+    /// Later attempts look again, since a topic's limit or its partitions may be why one failed.
+    fresh_topics: Option<Destinations>,
 }
 
 /// All that an attempt starts with, once it is the only writer of its lane.
 pub struct Ownership {
     pub publisher: Publisher,
+    pub conversion: ConversionSettings,
     pub state: ProgressState,
     /// It has been read as far as `state` goes.
     pub log: ProgressLog,
@@ -35,15 +42,17 @@ pub struct Ownership {
 }
 
 impl Startup {
-    pub fn new(earlier_read: Option<ProgressReader>) -> Self {
-        Self { has_claimed: false, has_started: false, earlier_read }
+    pub fn new(earlier_read: Option<EarlierRead>, fresh_topics: Option<Destinations>) -> Self {
+        Self { has_claimed: false, has_started: false, earlier_read, fresh_topics }
     }
 
-    pub fn own(&mut self, lane: &Lane, topics: TopicSet<Topic>) -> LaneResult<Ownership> {
-        let mut progress = match self.earlier_read.take() {
-            Some(progress) => progress,
-            None => ProgressReader::open(lane.pipeline.progress_log(), empty_state(lane))?,
-        };
+    pub fn own(&mut self, lane: &Lane) -> LaneResult<Ownership> {
+        let find = || Destinations::find(&lane.pipeline, false);
+        let Destinations { topics, conversion, .. } =
+            self.fresh_topics.take().map_or_else(find, Ok)?;
+        let unread = || (lane.pipeline.progress_log(), empty_state(lane));
+        let (log, state) = self.earlier_read.take().unwrap_or_else(unread);
+        let mut progress = ProgressReader::open(log, state)?;
         let has_started = |state: &ProgressState| state.started.contains(&lane.scope);
         progress.read_unfenced(has_started)?;
         if !has_started(&progress.state) {
@@ -70,27 +79,30 @@ impl Startup {
             progress.read(ReadUntil::Everything)?;
         }
         relocation::await_move(lane, &progress.state)?;
+        publisher.progress_partition = progress.state.partition_of(&lane.scope);
         if relocation::follow_source(lane, &progress.state, &mut publisher)? {
             progress.read(ReadUntil::Everything)?;
         }
 
-        let no_files = ProgressState::without_files(lane.pipeline.name.clone());
-        let mut state = std::mem::replace(&mut progress.state, no_files);
+        let (mut first_run, skipping) = first_run_of(lane, &progress.state);
+        let stored = progress.state.first_runs.get(&(lane.scope.clone(), lane.number));
+        let own = first_run.as_ref().or(stored).expect("a first run is new or stored");
+        let partition = partition::settle(lane, &progress, own, &mut publisher)?;
+        first_run.iter_mut().for_each(|first_run| first_run.partition = partition);
+
+        let ProgressReader { mut state, log, .. } = progress;
         state.files.retain(|scope, _| *scope == lane.scope);
-        let (first_run, skipping) = first_run_of(lane, &state);
-        let log = progress.log.clone();
         let cannot_fence = lane.pipeline.kafka.delivery == Delivery::AtLeastOnce;
-        let takeover_check = cannot_fence.then(|| TakeoverCheck::new(progress));
-        Ok(Ownership { publisher, state, log, takeover_check, first_run, skipping })
+        let takeover_check = cannot_fence.then(|| TakeoverCheck::new(lane, log.clone()));
+        Ok(Ownership { publisher, conversion, state, log, takeover_check, first_run, skipping })
     }
 }
 
 /// A state that takes only this lane's positions.
 fn empty_state(lane: &Lane) -> ProgressState {
     let (scope, lanes, number) = (lane.scope.clone(), lane.pipeline.lanes, lane.number);
-    ProgressState::new(scope.pipeline.clone(), move |of, id| {
-        *of == scope && id.lane(lanes) == number
-    })
+    let state = ProgressState::new(scope.pipeline.clone(), move |of| *of == scope);
+    state.only_files(move |id| id.lane(lanes) == number)
 }
 
 fn check_claim(lane: &Lane, state: &ProgressState) -> LaneResult {
@@ -144,6 +156,7 @@ fn first_run_of(lane: &Lane, state: &ProgressState) -> (Option<FirstRun>, Skippi
         skipping: skipping != Skipping::Nothing,
         root: relocation::known_root(&*lane.source),
         former_roots: Vec::new(),
+        partition: 0,
     };
     (Some(first_run), skipping)
 }

@@ -25,8 +25,6 @@ use crate::record::FileId;
 use crate::source::{Entry, Source};
 use crate::text::count;
 
-/// Few enough for a slow link to carry them within a transaction's timeout.
-const POSITIONS_PER_TRANSACTION: usize = 250;
 /// How many positions are tried on the files, to find a former root or to tell a copy.
 const MAX_SAMPLES: usize = 20;
 
@@ -102,14 +100,8 @@ pub fn follow_source(
         let all = read_all_lanes(lane)?;
         let mut relocation = Relocation::new(lane, &all)?;
         let positions = all.positions_of(&lane.scope);
-        let mut moves = positions.filter_map(|old| relocation.records_for(old, &former_roots));
-        let mut moved = 0;
-        while let chunk = Vec::from_iter(moves.by_ref().take(POSITIONS_PER_TRANSACTION))
-            && !chunk.is_empty()
-        {
-            publisher.commit(chunk.concat())?;
-            moved += chunk.len() as u64;
-        }
+        let moves = positions.filter_map(|old| relocation.records_for(old, &former_roots));
+        let moved = publisher.commit_in_parts(moves)?;
         tracing::warn!(
             pipeline = &*lane.pipeline.name,
             "source has changed, and the new source looks like a copy of the old one: moved {} \
@@ -260,7 +252,7 @@ fn guess_root(lane: &Lane, state: &ProgressState) -> Option<String> {
 
 fn read_all_lanes(lane: &Lane) -> Result<ProgressState, Error> {
     let scope = lane.scope.clone();
-    let mut state = ProgressState::new(scope.pipeline.clone(), move |of, _| *of == scope);
+    let mut state = ProgressState::new(scope.pipeline.clone(), move |of| *of == scope);
     lane.pipeline.progress_log().read(&mut state, ReadUntil::Everything)?;
     Ok(state)
 }

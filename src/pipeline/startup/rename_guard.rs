@@ -12,12 +12,13 @@ use std::time::{Duration, Instant};
 use super::file_match::{FileMatch, MIN_MATCHING_BYTES, SourceFiles, find_continuation};
 use super::relocation::rebase;
 use crate::kafka::{Error, ProgressLog, ReadUntil};
+use crate::pipeline::commit::MIN_HEARTBEAT_INTERVAL;
 use crate::pipeline::{LaneError, LaneResult, Pipeline};
 use crate::progress::{Owner, Position, ProgressState, Scope};
 use crate::source::Source;
 
-/// An idle lane writes two heartbeats in this time.
-const MAX_SILENCE: Duration = Duration::from_secs(7);
+/// A heartbeat may be this much later than its lane has said.
+const MAX_HEARTBEAT_DELAY: Duration = Duration::from_secs(4);
 const SILENCE_POLL: Duration = Duration::from_millis(200);
 
 /// Fails a first run whose files were read under another name. `state` tells who else has written
@@ -27,13 +28,12 @@ pub fn check(pipeline: &Pipeline, source: &dyn Source, state: &ProgressState) ->
     let writers = state.first_runs.iter().filter(|(_, first_run)| first_run.topic == topic);
     let mut others: BTreeSet<Scope> = writers.map(|((scope, _), _)| scope.clone()).collect();
     // A pipeline that still reads this source is not an earlier name of this one.
-    others.retain(|scope| !pipeline.others.on_same_source.contains(&scope.pipeline));
+    others.retain(|scope| !pipeline.others.has_same_source(&scope.pipeline));
     if others.is_empty() || pipeline.start.is_some() {
         return Ok(());
     }
     let wanted = others.clone();
-    let mut theirs =
-        ProgressState::new(pipeline.name.clone(), move |scope, _| wanted.contains(scope));
+    let mut theirs = ProgressState::new(pipeline.name.clone(), move |scope| wanted.contains(scope));
     let mut log = pipeline.progress_log();
     log.read(&mut theirs, ReadUntil::Everything)?;
 
@@ -48,7 +48,7 @@ pub fn check(pipeline: &Pipeline, source: &dyn Source, state: &ProgressState) ->
             with_equal_files.push(scope);
         }
     }
-    match first_silent(pipeline, log, with_equal_files)? {
+    match first_silent(pipeline, log, theirs, with_equal_files)? {
         Some(scope) => Err(already_read_error(pipeline, scope, &pipeline.location.address)),
         None => Ok(()),
     }
@@ -111,23 +111,36 @@ impl OtherOwner<'_, '_> {
     }
 }
 
-/// The first of `scopes` that stores nothing more in `reader`. Watching the topic needs no other
+/// The first of `scopes` that stores nothing after `state`. Watching the topic needs no other
 /// host's clock to agree with ours.
 fn first_silent<'a>(
     pipeline: &Pipeline,
     mut log: ProgressLog,
+    mut state: ProgressState,
     mut scopes: Vec<&'a Scope>,
 ) -> Result<Option<&'a Scope>, Error> {
     if scopes.is_empty() {
         return Ok(None);
     }
     let reader = log.open()?;
-    let mut new_records = ProgressState::without_files(pipeline.name.clone());
-    let deadline = Instant::now() + MAX_SILENCE + pipeline.kafka.commit_interval;
+    let said = scopes.iter().filter_map(|scope| state.heartbeat_intervals.get(*scope));
+    let interval = said.max().map_or(MIN_HEARTBEAT_INTERVAL, |said| Duration::from_secs(*said));
+    let max_silence = interval + MAX_HEARTBEAT_DELAY + pipeline.kafka.commit_interval;
+    if interval > MIN_HEARTBEAT_INTERVAL {
+        tracing::info!(
+            pipeline = &*pipeline.name,
+            "{} has read equal files, so this first run waits up to {} s for a sign that it is \
+             another host; setting start skips the wait",
+            scopes[0].owner,
+            max_silence.as_secs()
+        );
+    }
+    state.writers.clear();
+    let deadline = Instant::now() + max_silence;
     while !scopes.is_empty() && Instant::now() < deadline {
         thread::sleep(SILENCE_POLL);
-        log.read_with(&reader, &mut new_records, ReadUntil::Everything)?;
-        scopes.retain(|scope| !new_records.last_records.contains_key(*scope));
+        log.read_with(&reader, &mut state, ReadUntil::Everything)?;
+        scopes.retain(|scope| !state.writers.contains(*scope));
     }
     Ok(scopes.first().copied())
 }

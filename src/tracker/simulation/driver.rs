@@ -262,7 +262,7 @@ impl Driver {
     }
 
     fn stored_positions(&mut self) -> Vec<Position> {
-        let mut progress = ProgressState::new(self.scope.pipeline.clone(), |_, _| true);
+        let mut progress = ProgressState::new(self.scope.pipeline.clone(), |_| true);
         for ProgressRecord { key, value } in &self.progress {
             progress.apply(key.as_bytes(), value.as_deref()).unwrap();
         }

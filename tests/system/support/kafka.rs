@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures::executor::block_on;
 use rdkafka::admin::{
-    AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
+    TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -59,6 +60,12 @@ impl Kafka {
         eventually("the new topic", || !self.partitions(topic).is_empty());
     }
 
+    pub fn add_partitions(&self, topic: &str, total: usize) {
+        let (admin, new) = (self.admin(), NewPartitions::new(topic, total));
+        block_on(admin.create_partitions([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        eventually("the new partitions", || self.partitions(topic).len() == total);
+    }
+
     pub fn delete_topic(&self, topic: &str) {
         let admin = self.admin();
         block_on(admin.delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
@@ -98,9 +105,13 @@ impl Kafka {
 
     /// Writes one record to partition 0.
     pub fn produce(&self, topic: &str, key: &[u8], value: &[u8]) {
+        self.produce_to(topic, 0, key, value);
+    }
+
+    pub fn produce_to(&self, topic: &str, partition: i32, key: &[u8], value: &[u8]) {
         let before = self.read(topic).len();
         let producer: BaseProducer = self.client_config().create().unwrap();
-        producer.send(BaseRecord::to(topic).partition(0).key(key).payload(value)).unwrap();
+        producer.send(BaseRecord::to(topic).partition(partition).key(key).payload(value)).unwrap();
         producer.flush(TIMEOUT).unwrap();
         assert!(self.read(topic).len() > before, "{topic} refused the record");
     }
@@ -114,8 +125,12 @@ impl Kafka {
 
     /// Returns a quick look at how much is written to the topic's partition 0, committed or not.
     pub fn written_probe(&self, topic: &str) -> impl Fn() -> i64 + use<> {
+        self.written_probe_of(topic, 0)
+    }
+
+    pub fn written_probe_of(&self, topic: &str, partition: i32) -> impl Fn() -> i64 + use<> {
         let (all, topic) = (self.watcher("read_uncommitted"), topic.to_owned());
-        move || end_of(&all, &topic, 0)
+        move || end_of(&all, &topic, partition)
     }
 
     /// All that a `read_committed` consumer gets, by partition; nothing if there is no such topic.

@@ -7,6 +7,7 @@ mod data;
 mod kafka;
 mod link;
 mod metrics;
+mod mount;
 mod packing;
 mod peers;
 mod pipeline;
@@ -33,6 +34,7 @@ pub use data::{
 pub use kafka::{Kafka, Message};
 pub use link::SlowLink;
 pub use metrics::Metrics;
+pub use mount::Mount;
 pub use packing::Scratch;
 pub use peers::{java, python};
 pub use pipeline::Pipeline;

@@ -26,6 +26,7 @@ use self::session::Session;
 use self::timing::{Clock, SLOW_ANSWER};
 use super::network::{
     Address, Answer, BrokerError, NetworkAction, NetworkEvent, Partition, Request, Response,
+    Transaction,
 };
 use super::record_batch::RecordBatch;
 use super::settings::ProducerSettings;
@@ -77,6 +78,11 @@ impl Protocol {
 
     pub fn epoch(&self) -> i16 {
         self.session.producer.map_or(0, |producer| producer.epoch)
+    }
+
+    /// The transactional id with its holder, and its coordinator, if all are known.
+    pub fn transaction(&self) -> Option<(Transaction, &Address)> {
+        self.session.transaction().zip(self.session.coordinator.as_ref())
     }
 
     pub fn partitions(&self, topic: &str) -> u32 {

@@ -18,7 +18,7 @@ pub struct Session {
     timeout: Duration,
     pub producer: Option<ProducerId>,
     version: TransactionVersion,
-    coordinator: Option<Address>,
+    pub coordinator: Option<Address>,
     is_finding_coordinator: bool,
     /// The time of the last `FindCoordinator`.
     searched: Option<Instant>,

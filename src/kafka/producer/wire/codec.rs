@@ -17,11 +17,12 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::{Decodable, HeaderVersion, StrBytes};
 
-use super::frame::{RequestWriter, Sent, decode};
 use crate::kafka::producer::network::{
     Address, Answer, BrokerError, Leader, Partition, ProducerId, Request, Response, Transaction,
     TransactionVersion,
 };
+use crate::kafka::wire::frame::{RequestWriter, Sent, decode};
+use crate::kafka::wire::text;
 
 /// From these versions on, a request belongs to version 2 of the transaction protocol.
 const PRODUCE_V2: i16 = 12;
@@ -130,7 +131,7 @@ fn metadata(response: MetadataResponse) -> Result<Response> {
     let brokers = response
         .brokers
         .iter()
-        .map(|broker| Ok((broker.node_id, address(&broker.host, broker.port)?)));
+        .map(|broker| Ok((broker.node_id, Address::reported(&broker.host, broker.port)?)));
     let brokers: BTreeMap<_, _> = brokers.collect::<Result<_>>()?;
     let mut topics = Vec::new();
     for topic in response.topics {
@@ -152,7 +153,7 @@ fn metadata(response: MetadataResponse) -> Result<Response> {
 
 fn coordinator(response: FindCoordinatorResponse) -> Result<Response> {
     Ok(Response::FindCoordinator(match answer(response.error_code, response.error_message) {
-        Ok(()) => Ok(address(&response.host, response.port)?),
+        Ok(()) => Ok(Address::reported(&response.host, response.port)?),
         Err(error) => Err(error),
     }))
 }
@@ -201,13 +202,6 @@ fn answer(code: i16, message: Option<StrBytes>) -> Answer {
     ResponseError::try_from_code(code).map_or(Ok(()), |code| Err(BrokerError { code, message }))
 }
 
-fn address(host: &str, port: i32) -> Result<Address> {
-    Ok(Address {
-        host: host.into(),
-        port: port.try_into().context("a broker's port is not valid")?,
-    })
-}
-
 fn partition(topic: &TopicName, index: i32) -> Result<Partition> {
     let index = index.try_into().context("a partition's number is negative")?;
     Ok(Partition { topic: topic.as_str().into(), index })
@@ -219,10 +213,6 @@ fn by_topic<T>(
     let items =
         items.map(|(partition, item)| (partition.topic, (partition.index.cast_signed(), item)));
     items.into_group_map().into_iter().map(|(topic, all)| (text(&topic), all))
-}
-
-fn text<T: From<StrBytes>>(text: &str) -> T {
-    StrBytes::from_string(text.into()).into()
 }
 
 fn milliseconds(duration: Duration) -> i32 {

@@ -1,8 +1,7 @@
 //! The real network: one task for each connection, on threads that the whole process shares.
 
 mod codec;
-mod connection;
-mod frame;
+mod exchange;
 mod sockets;
 #[cfg(test)]
 mod tests;

@@ -10,10 +10,11 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::connection::BrokerConnector;
+use super::exchange::serve;
 use crate::kafka::producer::network::{
     Address, ConnectionId, Network, NetworkAction, NetworkEvent, Request,
 };
+use crate::kafka::wire::BrokerConnector;
 use crate::kafka::{KafkaSettings, Result};
 
 /// These threads only copy and encrypt.
@@ -36,7 +37,7 @@ pub struct Sockets {
 impl Sockets {
     pub fn new(settings: &KafkaSettings) -> Result<Self> {
         let (sender, events) = channel();
-        let connector = Arc::new(BrokerConnector::new(settings)?);
+        let connector = BrokerConnector::shared(settings)?;
         Ok(Self { connector, open: BTreeMap::new(), tasks: JoinSet::new(), sender, events })
     }
 
@@ -61,7 +62,7 @@ impl Network for Sockets {
                 let (requests, _) = self.open.entry(id).or_insert_with(|| {
                     let (requests, receiver) = unbounded_channel();
                     let task =
-                        self.connector.clone().serve(id, address, receiver, self.sender.clone());
+                        serve(self.connector.clone(), id, address, receiver, self.sender.clone());
                     (requests, self.tasks.spawn_on(task, RUNTIME.handle()))
                 });
                 // If the task has ended, its `Closed` event is on its way.

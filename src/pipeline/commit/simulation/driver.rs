@@ -71,6 +71,7 @@ impl Host {
             parsers: Arc::new(ThreadPool::new("parse", 1)),
             mode: RunMode::new(false),
             pace: None,
+            configured_lanes: 1.into(),
         });
         let monitor = Monitor::default().add(pipeline.description());
         Self { pipeline, process, monitor, _folder: folder }
@@ -97,6 +98,7 @@ impl Host {
             process: self.process.clone(),
             source: crate::source::open(&pipeline.location).unwrap(),
             rate_limit: None,
+            heartbeat_interval: Duration::ZERO,
             scope: pipeline.scope_if(false),
             number: 0,
             monitor: self.monitor.lane(0),
@@ -195,9 +197,9 @@ impl Driver {
             }
         };
         refill();
-        let committer =
+        let mut committer =
             Committer::new(self.lane.clone(), publisher, None, Checkpoints::default(), None);
-        committer.run(&outbox, |(positions, _)| {
+        committer.commit_waiting(&outbox, |(positions, _)| {
             let mut world = self.world();
             world.time.tell("the committer reports a commit");
             for position in positions {

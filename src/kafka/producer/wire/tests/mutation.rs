@@ -16,7 +16,7 @@ use super::allocator::measure;
 use super::answers::{KINDS, answer, varint};
 use crate::kafka::producer::network::{ProducerId, Request, Transaction, TransactionVersion};
 use crate::kafka::producer::wire::codec::encode;
-use crate::kafka::producer::wire::frame::{RequestWriter, Sent, decode, read_frame};
+use crate::kafka::wire::frame::{RequestWriter, Sent, decode, read_frame};
 use crate::seeds::seeds;
 
 const MAX_ALLOCATION_BYTES: usize = 16 << 20;

@@ -1,16 +1,13 @@
-//! One connection to a broker: TCP, TLS, the versions, SASL, and then requests without waiting.
+//! One connection to a broker: TCP, TLS, the versions and SASL.
 
 use std::net::SocketAddr;
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::BytesMut;
+use futures::TryFutureExt;
 use futures::future::select_ok;
-use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
@@ -18,21 +15,20 @@ use kafka_protocol::messages::{
     SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
 };
 use kafka_protocol::protocol::{Decodable, HeaderVersion, StrBytes};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::codec::{self, ResponseReader};
+use super::Address;
 use super::frame::{RequestWriter, Sent, UnsupportedVersion, decode, read_frame};
 use crate::kafka::client::TIMEOUT;
 use crate::kafka::error::unpack_code;
-use crate::kafka::producer::network::{Address, ConnectionId, NetworkEvent, Request, Response};
 use crate::kafka::security::{BrokerStream, SaslSession, Security};
 use crate::kafka::{Error, KafkaSettings};
 
-/// Load balancers drop an idle connection after a few minutes, and tell neither side.
-const MAX_IDLE: Duration = Duration::from_secs(120);
+/// Certificates take a megabyte, so those who connect at about the same time share them. A later
+/// start reads the files again.
+const MAX_SHARED_AGE: Duration = Duration::from_secs(3);
 const RACE_DELAY: Duration = Duration::from_millis(100);
 /// A SASL session is used for this share of its lifetime, so that its last requests arrive in time.
 const SESSION_SHARE: f64 = 0.8;
@@ -46,15 +42,31 @@ pub struct BrokerConnector {
 }
 
 /// A socket on which the broker is ready for requests.
-struct Connection {
-    stream: Box<dyn BrokerStream>,
-    writer: RequestWriter,
+pub struct Connection {
+    pub stream: Box<dyn BrokerStream>,
+    pub writer: RequestWriter,
     /// The time from which the SASL session takes no further request.
-    expires: Option<Instant>,
+    pub expires: Option<Instant>,
 }
 
 impl BrokerConnector {
-    pub fn new(settings: &KafkaSettings) -> Result<Self, Error> {
+    pub fn shared(settings: &KafkaSettings) -> Result<Arc<Self>, Error> {
+        type Recent = (KafkaSettings, Instant, Weak<BrokerConnector>);
+        static LAST: Mutex<Option<Recent>> = Mutex::new(None);
+        let last = || LAST.lock().expect("no holder panics");
+        let is_same = |(other, made, _): &&Recent| {
+            (&other.brokers, &other.properties) == (&settings.brokers, &settings.properties)
+                && made.elapsed() < MAX_SHARED_AGE
+        };
+        if let Some(shared) = last().as_ref().filter(is_same).and_then(|last| last.2.upgrade()) {
+            return Ok(shared);
+        }
+        let connector = Arc::new(Self::new(settings)?);
+        *last() = Some((settings.clone(), Instant::now(), Arc::downgrade(&connector)));
+        Ok(connector)
+    }
+
+    fn new(settings: &KafkaSettings) -> Result<Self, Error> {
         let get =
             |name, default: &str| settings.properties.get(name).cloned().unwrap_or(default.into());
         Ok(Self {
@@ -64,37 +76,7 @@ impl BrokerConnector {
         })
     }
 
-    /// Sends `requests` in order, and reports each answer, until the first error.
-    ///
-    /// A socket that is idle, or whose SASL session is about to end, is closed once all of its
-    /// answers have come. The next request opens another, and so signs in with fresh credentials.
-    pub async fn serve(
-        self: Arc<Self>,
-        id: ConnectionId,
-        address: Address,
-        mut requests: UnboundedReceiver<Request>,
-        events: Sender<NetworkEvent>,
-    ) {
-        let unanswered = AtomicUsize::new(0);
-        let report = |event| drop(events.send(event));
-        let work = async {
-            while let Some(first) = requests.recv().await {
-                let connection = self.open(&address).await?;
-                let answered = |response| report(NetworkEvent::Answered(id, response));
-                connection.exchange(first, &mut requests, &unanswered, answered).await?;
-            }
-            Ok(())
-        };
-        let outcome = AssertUnwindSafe(work).catch_unwind().await;
-        let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("tailsift panicked, which is a bug")));
-        if let Err(error) = outcome {
-            let (error, may_have_arrived) =
-                (self.classify(&address, error), unanswered.into_inner() > 0);
-            report(NetworkEvent::Closed { connection: id, error, may_have_arrived });
-        }
-    }
-
-    fn classify(&self, address: &Address, error: anyhow::Error) -> Error {
+    pub fn classify(&self, address: &Address, error: anyhow::Error) -> Error {
         let explain =
             |error: anyhow::Error| self.security.explain(&format!("{address}: {error:#}"));
         match error.downcast::<Error>() {
@@ -106,7 +88,7 @@ impl BrokerConnector {
         }
     }
 
-    async fn open(&self, address: &Address) -> Result<Connection> {
+    pub async fn open(&self, address: &Address) -> Result<Connection> {
         let sasl = self.security.begin_sasl().await?;
         timeout(TIMEOUT, self.handshake(address, sasl))
             .await
@@ -149,8 +131,10 @@ impl BrokerConnector {
 
 /// The first of at least one attempt to succeed, or the last error. Each starts a little after the
 /// one before, so an address that never answers costs little.
-async fn race<T>(attempts: impl Iterator<Item = impl Future<Output = Result<T>>>) -> Result<T> {
-    let delayed = attempts.zip(0..).map(|(attempt, turn)| {
+pub async fn race<T, E>(
+    attempts: impl IntoIterator<Item = impl Future<Output = Result<T, E>>>,
+) -> Result<T, E> {
+    let delayed = attempts.into_iter().zip(0..).map(|(attempt, turn)| {
         Box::pin(async move {
             if turn > 0 {
                 sleep(RACE_DELAY * turn).await;
@@ -167,7 +151,7 @@ async fn race<T>(attempts: impl Iterator<Item = impl Future<Output = Result<T>>>
 struct Rejected(String);
 
 impl Connection {
-    async fn call<R: Decodable + HeaderVersion>(
+    pub async fn call<R: Decodable + HeaderVersion>(
         &mut self,
         (frame, sent): (BytesMut, Sent),
     ) -> Result<R> {
@@ -233,48 +217,5 @@ impl Connection {
             message = sasl.step(Some(&answer.auth_bytes))?;
         }
         Ok(())
-    }
-
-    /// Writes requests while it reads answers. It ends when the socket should be replaced.
-    async fn exchange(
-        self,
-        first: Request,
-        requests: &mut UnboundedReceiver<Request>,
-        unanswered: &AtomicUsize,
-        answered: impl Fn(Response),
-    ) -> Result<()> {
-        let Self { stream, mut writer, expires } = self;
-        let (input, mut output) = tokio::io::split(stream);
-        let (expect, mut expected) = unbounded_channel::<ResponseReader>();
-        let write = async move {
-            let mut next = Some(first);
-            while let Some(request) = next {
-                let (frame, reader) = codec::encode(request, &mut writer)?;
-                unanswered.fetch_add(1, Relaxed);
-                let _ = expect.send(reader);
-                output.write_all(&frame).await.context("Disconnected")?;
-                let idle_limit = Instant::now() + MAX_IDLE;
-                next = match expires.map_or(idle_limit, |expires| expires.min(idle_limit)) {
-                    limit if limit <= Instant::now() => None,
-                    limit => timeout_at(limit, requests.recv()).await.ok().flatten(),
-                };
-            }
-            Ok(())
-        };
-        let read = async {
-            let mut input = BufReader::new(input);
-            loop {
-                let reader = tokio::select! {
-                    biased;
-                    reader = expected.recv() => reader,
-                    _ = input.fill_buf() => bail!("the broker closed the connection"),
-                };
-                let Some(reader) = reader else { return Ok(()) };
-                let response = reader(read_frame(&mut input).await?)?;
-                unanswered.fetch_sub(1, Relaxed);
-                answered(response);
-            }
-        };
-        tokio::try_join!(write, read).map(|((), ())| ())
     }
 }
