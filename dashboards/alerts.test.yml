@@ -21,6 +21,23 @@ tests:
               summary: tailsift on a does not answer
               runbook: docs/runbook.md#tailsiftdaemondown
 
+  - name: A configuration that stays refused, but not one that is soon fixed
+    interval: 1m
+    input_series:
+      - series: tailsift_config_valid{job="tailsift", instance="a"}
+        values: 1 0x10
+      - series: tailsift_config_valid{job="tailsift", instance="fixed"}
+        values: 1x4 0 0 0 1x3
+    alert_rule_test:
+      - {alertname: TailsiftConfigInvalid, eval_time: 4m, exp_alerts: []}
+      - alertname: TailsiftConfigInvalid
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, instance: a}
+            exp_annotations:
+              summary: tailsift on a has refused its new configuration
+              runbook: docs/runbook.md#tailsiftconfiginvalid
+
   - name: A pipeline that stays down, but not one that recovers
     interval: 1m
     input_series:

@@ -18,6 +18,14 @@ groups:
           summary: "{{ $labels.pipeline }} on {{ $labels.instance }} is not running"
           runbook: docs/runbook.md#tailsiftpipelinedown
 
+      - alert: TailsiftConfigInvalid
+        expr: tailsift_config_valid == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "tailsift on {{ $labels.instance }} has refused its new configuration"
+          runbook: docs/runbook.md#tailsiftconfiginvalid
+
       # An idle lane still commits a heartbeat. A standby owns no lane and commits nothing.
       - alert: TailsiftPipelineStalled
         expr: |

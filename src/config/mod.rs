@@ -7,6 +7,7 @@ mod command_options;
 mod defaults;
 mod deserializer;
 mod error;
+mod input_files;
 mod json_schema;
 mod paths;
 mod place;
@@ -15,6 +16,7 @@ mod tables;
 mod values;
 
 pub use error::ConfigError;
+pub use input_files::{FileContents, InputFiles, is_special};
 pub use json_schema::json_schema;
 pub use paths::address_of;
 pub use source::{ConfigSource, Override, RequiredSettings};

@@ -9,6 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::{ConfigError, Result};
+use super::input_files::InputFiles;
 use super::paths::absolute;
 use crate::text::quote;
 
@@ -25,8 +26,9 @@ pub struct File {
 }
 
 impl File {
-    pub fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path)
+    pub fn read(path: &Path, inputs: &InputFiles) -> Result<Self> {
+        let text = inputs
+            .read_text(path)
             .map_err(|error| ConfigError(format!("cannot read {}: {error}", path.display())))?;
         Ok(Self { path: path.into(), text })
     }
@@ -52,12 +54,13 @@ pub struct Place<'a> {
     /// Where the value starts, or the table that lacks it. `None` at the top level.
     offset: Option<usize>,
     key: String,
+    pub inputs: &'a InputFiles,
     pub value: Option<&'a DeValue<'a>>,
 }
 
 impl<'a> Place<'a> {
-    pub fn root(file: Option<&'a File>, document: &'a DeValue<'a>) -> Self {
-        Self { file, offset: None, key: String::new(), value: Some(document) }
+    pub fn root(file: Option<&'a File>, document: &'a DeValue<'a>, inputs: &'a InputFiles) -> Self {
+        Self { file, offset: None, key: String::new(), inputs, value: Some(document) }
     }
 
     fn child(&self, step: impl Display, value: Option<&'a Node<'a>>) -> Self {
@@ -66,6 +69,7 @@ impl<'a> Place<'a> {
             file: self.file.filter(|_| offset < Some(COMMAND_LINE)),
             offset,
             key: format!("{}{step}", self.key),
+            inputs: self.inputs,
             value: value.map(Spanned::get_ref),
         }
     }
@@ -159,7 +163,9 @@ impl<'a> Place<'a> {
                 .split_once('}')
                 .ok_or("a ${ is never closed; write $${ for those two characters")?;
             let value = match name.strip_prefix("file:") {
-                Some(path) => std::fs::read_to_string(self.base().join(path))
+                Some(path) => self
+                    .inputs
+                    .read_text(&self.base().join(path))
                     .map(|text| text.trim_end_matches(['\r', '\n']).to_owned())
                     .map_err(|error| format!("cannot read {path}: {error}"))?,
                 None => std::env::var(name)

@@ -1,7 +1,10 @@
 //! The list of pipelines that the daemon shows.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
+
+use tracing::{error, info};
 
 use super::{PipelineDescription, PipelineMonitor, Status};
 
@@ -12,6 +15,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct Monitor {
     pipelines: Mutex<Vec<Arc<PipelineMonitor>>>,
+    was_reload_refused: AtomicBool,
 }
 
 impl Monitor {
@@ -33,6 +37,20 @@ impl Monitor {
 
     pub fn statuses(&self) -> Vec<Status> {
         self.pipelines().iter().map(|pipeline| pipeline.status()).collect()
+    }
+
+    pub fn reloaded(&self) {
+        self.was_reload_refused.store(false, Ordering::Relaxed);
+        info!("reloaded the configuration");
+    }
+
+    pub fn reload_refused(&self, reason: &str) {
+        self.was_reload_refused.store(true, Ordering::Relaxed);
+        error!("cannot reload, so the old configuration stays: {reason}");
+    }
+
+    pub(super) fn is_config_valid(&self) -> bool {
+        !self.was_reload_refused.load(Ordering::Relaxed)
     }
 
     /// Updates which pipelines are stuck, and returns whether any is.

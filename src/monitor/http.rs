@@ -85,7 +85,7 @@ async fn guard_page(State(is_loopback): State<bool>, request: Request, next: Nex
 
 async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
     let pipelines = monitor.pipelines().clone();
-    match metrics::render(&pipelines) {
+    match metrics::render(&pipelines, monitor.is_config_valid()) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
+use prometheus::{Gauge, GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
 use strum::VariantArray;
 
 use super::{PipelineMonitor, Status};
 use crate::progress::FileState;
 use crate::record::KindCounts;
 
-pub fn render(pipelines: &[Arc<PipelineMonitor>]) -> Result<String> {
+pub fn render(pipelines: &[Arc<PipelineMonitor>], is_config_valid: bool) -> Result<String> {
     let registry = Registry::new();
     #[cfg(target_os = "linux")]
     registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
     let build = Series { registry: &registry, label: ("version", env!("CARGO_PKG_VERSION")) };
     build.gauge("build_info", "Always 1, with the version as a label.", 1.0)?;
+    let config_valid = Gauge::new("tailsift_config_valid", "0 if the last reload was refused.")?;
+    config_valid.set(is_config_valid.into());
+    registry.register(Box::new(config_valid))?;
     for pipeline in pipelines {
         let label = ("pipeline", &*pipeline.name);
         add_pipeline(&Series { registry: &registry, label }, pipeline)?;

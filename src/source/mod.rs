@@ -30,6 +30,7 @@ pub use archive::{Archive, MovedFile};
 use bucket::Bucket;
 pub use bucket::{SMALL_FILE_BYTES, SMALL_FILES_BUDGET};
 pub use directory::Directory;
+pub use directory::lease::writers;
 pub use entry::{Capabilities, Entry, FileMeta, Inodes, digest};
 pub use error::ErrorCause;
 pub use marker::{Marker, MarkerAge};

@@ -1,13 +1,11 @@
 //! `tailsift run`: the daemon.
 
-use std::sync::Arc;
-
 use clap::Args;
 
 use crate::cli::CommandResult;
-use crate::cli::daemon::Daemon;
+use crate::cli::daemon::{Daemon, Reloader};
 use crate::cli::input::SourceSelector;
-use crate::config::{Config, RequiredSettings};
+use crate::config::{Config, InputFiles, RequiredSettings};
 
 /// The options of `run`, which `dev` takes too.
 #[derive(Args)]
@@ -26,9 +24,13 @@ impl Arguments {
     pub fn run(self) -> CommandResult {
         let request = self.selector.request()?;
         let options = request.command_options();
-        let load = move || Config::load(&request, RequiredSettings::KafkaAndSource);
-        let config = load()?;
+        let load = move |inputs: &InputFiles| {
+            Config::load_from(inputs, &request, RequiredSettings::KafkaAndSource)
+        };
+        let inputs = InputFiles::default();
+        let config = load(&inputs)?;
         let daemon = Daemon::new(&config, self.once, None)?.listen(&config, options, false)?;
-        daemon.run(config, Arc::new(load), self.json)
+        let watched = (config.watches_files && !self.once).then(|| inputs.into_used());
+        daemon.run(config, Reloader::new(load, watched), self.json)
     }
 }

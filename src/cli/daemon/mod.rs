@@ -1,5 +1,6 @@
 //! The process around the pipelines: the HTTP listener, reloading and stopping.
 
+mod config_watch;
 mod once;
 mod reload;
 pub mod signals;
@@ -16,16 +17,17 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_util::sync::CancellationToken;
-use tracing::{error, info, warn};
+use tracing::{info, warn};
 
 use self::once::RunSummary;
-use self::reload::{LoadConfig, ReloadEvent, Reloader};
+use self::reload::ReloadEvent;
+pub use self::reload::Reloader;
 use self::signals::{SignalRequest, Signals};
 use self::systemd::Systemd;
 use crate::catalog::FileSearch;
 use crate::cli::terminal::PROGRESS;
 use crate::cli::{CommandResult, Exit};
-use crate::config::Config;
+use crate::config::{Config, InputFiles};
 use crate::dlq::{LetterWatcher, Watched};
 use crate::monitor::{self, CommandOptions, Monitor};
 use crate::pipeline::{
@@ -120,19 +122,21 @@ impl Daemon {
     }
 
     /// `json` is the form of the summary that `--once` prints.
-    pub fn run(self, config: Config, load: LoadConfig, json: bool) -> CommandResult {
+    pub fn run(self, config: Config, reloader: Reloader, json: bool) -> CommandResult {
         if self.process.mode.stops_when_idle {
             self.run_once(config).report(json)
         } else {
-            self.serve(config, load)
+            self.serve(config, reloader)
         }
     }
 
     /// Runs until a signal stops it, or another daemon has taken over all its pipelines.
-    fn serve(mut self, config: Config, load: LoadConfig) -> CommandResult {
-        let mut reloader = Reloader::new(load);
+    fn serve(mut self, config: Config, mut reloader: Reloader) -> CommandResult {
         let mut systemd = Systemd::new();
-        let fixed = (config.threads, config.listen, config.status_page);
+        let fixed = |config: &Config| {
+            (config.threads, config.watches_files, config.listen, config.status_page)
+        };
+        let at_start = fixed(&config);
         let mut taken_over = 0;
         self.apply(config.pipelines);
         systemd.ready();
@@ -142,7 +146,7 @@ impl Daemon {
                 Some(SignalRequest::Stop) => break,
                 Some(SignalRequest::Reload) => {
                     systemd.reloading();
-                    reloader.start();
+                    reloader.start(InputFiles::default());
                 }
                 None => {
                     let is_taken_over =
@@ -150,19 +154,22 @@ impl Daemon {
                     taken_over += self.collect().iter().filter(is_taken_over).count();
                 }
             }
+            if let Some(files) = reloader.changed_files() {
+                info!("a file of the configuration has changed");
+                systemd.reloading();
+                reloader.start(files);
+            }
             if let Some(event) = reloader.poll() {
                 match event {
                     ReloadEvent::Loaded(Ok(config)) => {
-                        if (config.threads, config.listen, config.status_page) != fixed {
-                            warn!("changes to threads and [http] take effect at the next start");
+                        if fixed(&config) != at_start {
+                            warn!("changes to threads, watch_config and [http] need a restart");
                         }
                         self.apply(config.pipelines);
                         taken_over = 0;
-                        info!("reloaded the configuration");
+                        self.monitor.reloaded();
                     }
-                    ReloadEvent::Loaded(Err(reason)) => {
-                        error!("cannot reload, so the old configuration stays: {reason}")
-                    }
+                    ReloadEvent::Loaded(Err(reason)) => self.monitor.reload_refused(&reason.0),
                     ReloadEvent::Slow => warn!(
                         "the configuration is still loading, and the old one stays until then; \
                          check whether a source or a file that it names is on a mount that hangs"

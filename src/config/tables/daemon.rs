@@ -16,6 +16,7 @@ use super::pipeline::{
 use crate::config::defaults;
 use crate::config::deserializer::{Deferred, Options, deserialize};
 use crate::config::error::{ConfigError, Result};
+use crate::config::input_files::InputFiles;
 use crate::config::place::{File, Place};
 use crate::config::source::{ConfigSource, RequiredSettings};
 use crate::config::values::{Choice, Number, Time, text_values};
@@ -26,7 +27,8 @@ use crate::kafka::{
 use crate::pipeline::Pipeline;
 
 /// The keys of `DaemonTable`. `--set` takes any other key for a pipeline's.
-const TOP_KEYS: &[&str] = &["node", "threads", "kafka", "http", "defaults", "pipelines"];
+const TOP_KEYS: &[&str] =
+    &["node", "threads", "watch_config", "kafka", "http", "defaults", "pipelines"];
 
 /// The configuration file of tailsift.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -38,6 +40,9 @@ pub struct DaemonTable {
     node: Option<Node>,
     /// The number of parsing threads. All pipelines share them. Default: the available cores.
     threads: Option<Number<1, 1024>>,
+    /// Whether the daemon [reloads by itself](deployment.md#reloading-when-files-change) when this
+    /// file changes, or one that it names. Default: `false`.
+    watch_config: bool,
     kafka: Deferred<KafkaTable>,
     http: HttpTable,
     /// Keys for every pipeline. A pipeline's own value wins, and tables merge.
@@ -91,6 +96,7 @@ text_values! {
 pub struct Config {
     pub node: Arc<str>,
     pub threads: usize,
+    pub watches_files: bool,
     pub listen: Option<SocketAddr>,
     pub status_page: Option<bool>,
     /// Whether `kafka.brokers` is set, even if the values in `[kafka]` were not read.
@@ -100,9 +106,18 @@ pub struct Config {
 
 impl Config {
     pub fn load(source: &ConfigSource, required: RequiredSettings) -> Result<Self> {
-        let file = source.file.as_deref().map(File::read).transpose()?;
+        Self::load_from(&InputFiles::default(), source, required)
+    }
+
+    /// Like `load`, for a caller that needs to know which files were read.
+    pub fn load_from(
+        inputs: &InputFiles,
+        source: &ConfigSource,
+        required: RequiredSettings,
+    ) -> Result<Self> {
+        let file = source.file.as_deref().map(|path| File::read(path, inputs)).transpose()?;
         let document = source.merge(file.as_ref(), TOP_KEYS)?;
-        let root = Place::root(file.as_ref(), &document);
+        let root = Place::root(file.as_ref(), &document, inputs);
         deserialize::<DaemonTable>(&root)?.resolve(&root, required)
     }
 
@@ -120,14 +135,15 @@ impl DaemonTable {
         let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
         let (kafka, tables) = (at.key("kafka"), at.key("pipelines"));
+        let mut contents = at.contents(&|key| ["node", "kafka"].contains(&key));
         let global = GlobalSettings {
             node: self.node.map_or_else(host_name, |node| node.0).into(),
             kafka: Arc::new(match required {
                 RequiredSettings::Nothing => KafkaSettings::default(),
-                _ => self.kafka.read(&kafka)?.resolve(&kafka)?,
+                _ => self.kafka.read(&kafka)?.resolve(&kafka, &mut contents)?,
             }),
             required,
-            contents: at.contents(&|key| ["node", "kafka"].contains(&key)),
+            contents,
         };
         defaults::check(&at.key("defaults"), &tables)?;
         let in_order = tables.entries().filter_map(|(name, at)| {
@@ -145,6 +161,7 @@ impl DaemonTable {
         Ok(Config {
             node: global.node,
             threads: self.threads.map_or_else(cores, |threads| threads.0),
+            watches_files: self.watch_config,
             listen: self.http.listen.map(|address| address.0),
             status_page: self.http.status_page,
             names_brokers: kafka.has("brokers"),
@@ -154,7 +171,8 @@ impl DaemonTable {
 }
 
 impl KafkaTable {
-    fn resolve(self, at: &Place) -> Result<KafkaSettings> {
+    /// Adds the certificates and keys to `contents`, since a client reads them only when it starts.
+    fn resolve(self, at: &Place, contents: &mut String) -> Result<KafkaSettings> {
         let default = KafkaSettings::default();
         let mut settings = KafkaSettings {
             brokers: self.brokers.join(","),
@@ -174,6 +192,7 @@ impl KafkaTable {
             let at = properties.key(name);
             if name.ends_with(".location") && !["", "probe"].contains(&value.as_str()) {
                 *value = at.path(value)?;
+                contents.push_str(&format!("{:?}", at.inputs.checksum(value.as_ref())));
             }
             check_producer_property(name, value)
                 .and_then(|()| KafkaSettings::check_property(name, value, settings.delivery))

@@ -35,7 +35,9 @@ impl DecryptTable {
             if path.contains('\n') {
                 return Err(at.error("expected the name of a file, and found several lines"));
             }
-            let exported = std::fs::read(at.path(path)?)
+            let exported = at
+                .inputs
+                .read(at.path(path)?.as_ref())
                 .map_err(|error| at.error(format!("cannot read {path}: {error}")))?;
             keyring.add_keys(&exported, passphrase).map_err(|error| at.error(error))?;
         }

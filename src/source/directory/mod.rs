@@ -5,7 +5,7 @@ mod copy;
 mod file;
 mod folder;
 mod inotify;
-mod lease;
+pub mod lease;
 mod listing;
 mod markers;
 mod mounts;

@@ -13,7 +13,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use self::sample_feed::SampleFeed;
 use super::run;
 use crate::cli::CommandResult;
-use crate::cli::daemon::Daemon;
+use crate::cli::daemon::{Daemon, Reloader};
 use crate::cli::terminal::{LineWriter, PROGRESS};
 use crate::config::{Config, ConfigError, RequiredSettings};
 use crate::kafka::{EmbeddedBroker, KafkaSettings, LogItem, ReadUntil, TopicReader};
@@ -66,8 +66,8 @@ impl Arguments {
         }
         let daemon = Daemon::new(&config, self.run.once, Some(Box::new(pace)))?
             .listen(&config, options, true)?;
-        let reload = || Err(ConfigError("`tailsift dev` cannot reload; restart it".into()));
-        daemon.run(config, Arc::new(reload), self.run.json)
+        let reload = |_: &_| Err(ConfigError("`tailsift dev` cannot reload; restart it".into()));
+        daemon.run(config, Reloader::new(reload, None), self.run.json)
     }
 }
 
