@@ -449,3 +449,20 @@ tests:
             exp_annotations:
               summary: orders has had no file for more than four days
               runbook: docs/runbook.md#tailsiftnorecentfile
+
+  - name: Notifications that keep failing, but not a short outage
+    interval: 1m
+    input_series:
+      - series: tailsift_notifications_failing{job="tailsift", instance="a", pipeline="orders"}
+        values: 0 1x20
+      - series: tailsift_notifications_failing{job="tailsift", instance="a", pipeline="recovers"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {alertname: TailsiftNotificationsFailing, eval_time: 10m, exp_alerts: []}
+      - alertname: TailsiftNotificationsFailing
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, instance: a, pipeline: orders}
+            exp_annotations:
+              summary: orders on a cannot use its notifications
+              runbook: docs/runbook.md#tailsiftnotificationsfailing

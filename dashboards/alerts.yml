@@ -164,6 +164,14 @@ groups:
           summary: "{{ $labels.pipeline }} on {{ $labels.instance }} keeps failing to list, read, move or delete files"
           runbook: docs/runbook.md#tailsiftsourceerrors
 
+      - alert: TailsiftNotificationsFailing
+        expr: tailsift_notifications_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} on {{ $labels.instance }} cannot use its notifications"
+          runbook: docs/runbook.md#tailsiftnotificationsfailing
+
       # Data that was lost while the daemon was stopped is counted before the first scrape,
       # where increase() cannot see it.
       - alert: TailsiftBytesLost

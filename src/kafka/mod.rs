@@ -17,7 +17,7 @@ mod topic;
 mod validation;
 
 pub use admin::Cluster;
-pub use consumer::{ConsumerGroup, LogItem, ReadUntil, TopicReader};
+pub use consumer::{ConsumerGroup, LogItem, ReadUntil, TopicReader, TopicTail};
 pub use embedded::EmbeddedBroker;
 pub use error::{Error, Result};
 pub use operation::Operation;

@@ -28,6 +28,8 @@ pub enum TopicPurpose {
     History {
         retention: Duration,
     },
+    /// The paths from `notifications`, which are of use for seconds only.
+    Hints,
 }
 
 /// A topic that a pipeline needs. It may not exist yet.

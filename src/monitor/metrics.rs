@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use prometheus::{Gauge, GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
 use strum::VariantArray;
 
-use super::{PipelineMonitor, Status};
+use super::{NotificationKind, PipelineMonitor, Status};
 use crate::progress::FileState;
 use crate::record::KindCounts;
 
@@ -60,6 +60,14 @@ fn add_pipeline(series: &Series, pipeline: &PipelineMonitor) -> Result<()> {
     by_kind("dead_letters_total", "Messages sent to the dead-letter topic.", totals.dead_letters)?;
     by_kind("records_dropped_total", "Records discarded on request.", totals.dropped)?;
     by_kind("record_warnings_total", "Records published in spite of a fault.", totals.warnings)?;
+
+    let help = "Messages received from the queue of notifications.";
+    let notifications = series.counters("notifications_total", help, &["kind"])?;
+    for (kind, count) in NotificationKind::VARIANTS.iter().zip(status.notifications.received) {
+        notifications.with_label_values::<&str>(&[kind.into()]).inc_by(count);
+    }
+    let help = "1 while notifications are set and cannot be used.";
+    series.gauge("notifications_failing", help, status.notifications.is_failing().into())?;
 
     let commits =
         series.counters("commits_total", "Commits, heartbeats included.", &["outcome"])?;

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use prometheus::{Histogram, HistogramOpts};
 use tracing::{error, info, warn};
 
+use super::notifications::NotificationStatus;
 use super::samples::DeadLetterSamples;
 use super::transaction_stats::CommitTotals;
 use super::{
@@ -50,6 +51,7 @@ pub struct Status {
     pub listing_error: Option<String>,
     /// The last error about one file, unless that file has been loaded since.
     pub file_error: Option<FileError>,
+    pub(super) notifications: NotificationStatus,
     pub failed_commits: u64,
     pub last_commit: Option<Timestamp>,
     /// When the last file with records arrived.
@@ -273,6 +275,13 @@ impl PipelineMonitor {
             info!(pipeline = &*self.name, "open dead letters are not counted: {reason}");
         }
         *known = count;
+    }
+
+    pub(super) fn update_notifications<T>(
+        &self,
+        update: impl FnOnce(&mut NotificationStatus) -> T,
+    ) -> T {
+        update(&mut self.state().status.notifications)
     }
 
     pub fn commit_failed(&self) {

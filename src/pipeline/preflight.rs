@@ -11,7 +11,9 @@ use crate::kafka::{
 use crate::pipeline::startup::{first_run, scope};
 use crate::progress::{Owner, ProgressState, Scope};
 use crate::schema::ProtectKey;
+use crate::source::bucket::notifications::Queue;
 use crate::source::{ErrorCause, Source};
+use crate::tasks;
 use crate::text::count;
 
 /// A large source is judged by its first files.
@@ -86,6 +88,7 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn
         }
     }
     protect_key(pipeline, report);
+    notifications(pipeline, cluster, report);
     let name = format!("source {}", pipeline.location.address);
     let source = match source {
         Ok(source) => source,
@@ -96,6 +99,19 @@ pub fn pipeline(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn
     if let Some(warning) = source.listing_warning() {
         report.warn(name, warning);
     }
+}
+
+fn notifications(pipeline: &Pipeline, cluster: Option<&Cluster>, report: &mut dyn Report) {
+    let Some(settings) = &pipeline.notifications else { return };
+    if let Some(cluster) = cluster {
+        let (wanted, mut state) = (settings.wanted_topic(pipeline), pipeline.empty_state_here());
+        let result = topic(pipeline, cluster, wanted, &mut state, &mut Vec::new());
+        report.add(format!("topic {}", wanted.name), result);
+    }
+    let queue = Queue::new(&settings.queue, &pipeline.location.store);
+    let result = queue.and_then(|queue| tasks::block_on(queue.check()));
+    let result = result.map(|()| "its messages can be received and deleted".into());
+    report.add(format!("queue {}", settings.queue), result);
 }
 
 fn protect_key(pipeline: &Pipeline, report: &mut dyn Report) {
@@ -148,7 +164,8 @@ fn topic(
         return Ok("it will be created".into());
     };
     let operations = [Operation::Write(name), Operation::Read(name)];
-    let acls = acls(cluster, &operations[..if is_progress { 2 } else { 1 }])?;
+    let is_read = is_progress || purpose == TopicPurpose::Hints;
+    let acls = acls(cluster, &operations[..if is_read { 2 } else { 1 }])?;
     if is_progress {
         pipeline.progress_log().read(state, ReadUntil::Everything)?;
     } else if is_for_records {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::OtherPipelines;
 use super::overlap::Conflict;
+use super::{Notifications, OtherPipelines};
 use crate::deadlines::Expectation;
 use crate::kafka::{
     self, Cluster, ProgressLog, ReadUntil, Topic, TopicPurpose, TopicSpec, USUAL_TOPIC_BYTES,
@@ -33,6 +33,7 @@ pub struct Pipeline {
     pub start: Option<Start>,
     pub settle: Option<Duration>,
     pub scan_interval: Duration,
+    pub notifications: Option<Notifications>,
     pub shared: Option<bool>,
     pub lanes: u16,
     pub order: Order,
@@ -168,6 +169,17 @@ impl Pipeline {
             topic: self.topics.data.to_string(),
             dead_letter_topic: self.topics.dead_letters.to_string(),
         }
+    }
+
+    pub fn order_of_files(&self) -> FileOrder {
+        let usual = if self.lanes > 1 { FileOrder::Any } else { FileOrder::default() };
+        self.file_order.unwrap_or(usual)
+    }
+
+    /// Whether all that waits in one file must be sent before anything of the next.
+    pub fn is_strict_order(&self) -> bool {
+        let asks_for_order = self.file_order.is_some() || !self.conversion.output.key.is_empty();
+        asks_for_order && self.order_of_files() != FileOrder::Any
     }
 
     /// What to tell a user who may count on each key's records arriving in order.

@@ -46,7 +46,12 @@ pub fn supervise(
     let result = catch_panic(|| {
         let source = crate::source::open(&pipeline.location)
             .map_err(|error| LaneError::Halted(format!("{error:#}")))?;
-        let lister = Lister::new(pipeline.clone(), source.clone(), process.mode.watches_source);
+        let lister = Lister::new(
+            pipeline.clone(),
+            source.clone(),
+            monitor.clone(),
+            process.mode.watches_source,
+        );
         let rate_limit =
             pipeline.rate_limit.map(|rate| RateLimit::new(rate, Instant::now()).into());
         let (monitor, history) = (monitor.clone(), Arc::default());

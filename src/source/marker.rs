@@ -54,6 +54,13 @@ impl Marker {
         Some(format!("{folder}{}", name.strip_prefix(prefix)?.strip_suffix(suffix)?))
     }
 
+    /// What the paths of the files start with, for which the marker at `path` stands.
+    pub fn start_of_marked(&self, path: &str) -> String {
+        let (folder, name) = split_path(path);
+        let stem = |(prefix, suffix): (&str, &str)| name.strip_prefix(prefix)?.strip_suffix(suffix);
+        format!("{folder}{}", self.affixes().and_then(stem).unwrap_or_default())
+    }
+
     fn affixes(&self) -> Option<(&str, &str)> {
         self.0.split_once("{name}").or(self.0.split_once("{stem}"))
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{After, Entry, ErrorCause, FileMeta};
 use crate::record::{FileId, ReadAt};
@@ -42,6 +43,14 @@ pub trait Watch: Send {
 
     /// Whether every change is being reported, as far as the last listing can tell.
     fn is_reliable(&self) -> bool;
+
+    /// While the watch is reliable, a listing is only a safeguard. This is the pause after one that
+    /// took as long as `listing`.
+    fn pause_after(&self, listing: Duration) -> Duration {
+        const PAUSE_FACTOR: u32 = 150;
+        const MAX_PAUSE: Duration = Duration::from_secs(300);
+        (listing * PAUSE_FACTOR).min(MAX_PAUSE)
+    }
 }
 
 /// A file that is to be put back, in a source of the same kind.
@@ -87,6 +96,17 @@ pub trait Source: Send + Sync {
     }
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>>;
+
+    /// How many calls of `stat` are worth making side by side.
+    fn parallel_stats(&self) -> usize {
+        1
+    }
+
+    /// What to look at when a notification says that `path` is new. That may be a marker, or lie
+    /// outside the source.
+    fn hints_for(&self, _path: &str) -> Vec<Hint> {
+        Vec::new()
+    }
 
     /// Fails with `ErrorCause::Gone` if another file has taken the path.
     fn open(&self, entry: &Entry) -> io::Result<Arc<dyn SourceFile>>;

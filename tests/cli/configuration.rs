@@ -32,6 +32,8 @@ fn a_wrong_setting_is_refused_with_its_place_and_a_remedy() {
         ("columns = [{ name = 'a', type = 'integer', min = 'x' }]", "columns[0].min"),
         ("columns = [{ name = 'a' }, { name = 'a' }]", "already a column"),
         ("columns = [{ name = 'a', start = 1 }]", "needs a width"),
+        ("notifications = 'arn:aws:sqs:eu-west-1:12:a'", "a queue's URL"),
+        ("notifications_topic = 'a'", "this needs notifications"),
         ("settle = 10", "its unit"),
         ("after = 'move'", "move_to"),
         ("expect = [{ by = '25:00' }]", "expect[0].by: expected a time of day"),
@@ -51,6 +53,13 @@ fn a_wrong_setting_is_refused_with_its_place_and_a_remedy() {
     }
     folder("").preview(&PREVIEW[1..], &["trimm=true"]).exits(2).logs("did you mean \"trim\"?");
     Folder::new().run(PREVIEW).exits(2).logs("cannot read etc/t.toml");
+}
+
+#[test]
+fn only_a_source_in_s3_can_have_notifications() {
+    let folder = folder("notifications = 'http://127.0.0.1:1/12/a'");
+    let check = ["check", "--offline", "-c", "etc/t.toml", "--brokers", "127.0.0.1:1"];
+    folder.run(&check).exits(2).logs("only a source in S3");
 }
 
 #[test]

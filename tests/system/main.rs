@@ -29,6 +29,7 @@ mod lanes;
 mod logs;
 mod monitoring;
 mod moved_sources;
+mod notifications;
 mod outages;
 mod ownership;
 #[cfg(feature = "parquet")]

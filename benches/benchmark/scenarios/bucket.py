@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from confluent_kafka import Producer
@@ -14,7 +15,7 @@ from ..proxy import delaying_proxy
 from ..report import at_least, at_most, figure, race
 from ..servers import free_ports, s3_bucket, store_settings
 from ..shapes import NARROW
-from ..simulated_bucket import key, simulated_bucket
+from ..simulated_bucket import NAME, key, simulated_bucket
 from ..topics import Topic
 
 ROUND_TRIP = 0.030
@@ -54,7 +55,7 @@ def transfer(bench: Bench) -> None:
 def long_history(bench: Bench) -> None:
     count = bench.scaled(1_000_000)
     content = NARROW.head.encode() + bench.data.lines(NARROW, ROWS_EACH).read_bytes()
-    input = Input("s3://simulated/exports/", NARROW, ROWS_EACH, len(content))
+    input = Input(f"s3://{NAME}/exports/", NARROW, ROWS_EACH, len(content))
     with simulated_bucket(content) as bucket, bench.topic() as topic:
         store = store_settings(bucket.port)
         bench.run_once(input, topic, store)
@@ -82,7 +83,24 @@ def copy_position(progress: Topic, count: int) -> None:
     producer = Producer({"bootstrap.servers": progress.brokers, "compression.type": "lz4"})
     for number in range(1, count):
         value = position.replace(key(0), key(number))
-        producer.produce(progress.name, value.encode(), f"{scope}/{number << 16:016x}".encode())
+        # The low bits of an id choose its lane, and come from the path.
+        id = number << 16 | crc64(f"s3://{NAME}/{key(number)}".encode()) & 0xFFFF
+        producer.produce(progress.name, value.encode(), f"{scope}/{id:016x}".encode(), partition=0)
         if number % 50_000 == 0:
             producer.flush()
     producer.flush()
+
+
+def crc64(data: bytes) -> int:
+    """CRC-64/NVME."""
+    crc = ones = 2**64 - 1
+    for byte in data:
+        crc = crc_of_byte((crc ^ byte) & 0xFF) ^ crc >> 8
+    return crc ^ ones
+
+
+@cache
+def crc_of_byte(crc: int) -> int:
+    for _ in range(8):
+        crc = crc >> 1 ^ 0x9A6C9329AC4BC9B5 * (crc & 1)
+    return crc

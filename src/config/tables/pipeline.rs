@@ -23,16 +23,27 @@ use crate::config::source::{DEFAULT_NAME, RequiredSettings};
 use crate::config::values::{Choice, GroupPattern, Literal, Number, Size, Text, Time, text_values};
 use crate::format::NeededColumns;
 use crate::kafka::KafkaSettings;
-use crate::pipeline::{Order, OtherPipelines, Pipeline, Start, TopicSet, default_progress_topic};
+use crate::pipeline::{
+    Notifications, Order, OtherPipelines, Pipeline, Start, TopicSet, default_progress_topic,
+};
 use crate::reader::{ConversionSettings, DataTopic, ErrorPolicy};
 use crate::schema::{ColumnNames, ExtraColumns, Schema};
+use crate::source::bucket::notifications::QueueAddress;
 use crate::source::{After, Marker, SourceSettings, is_url};
 use crate::tracker::{AgeLimit, FileOrder};
 
-/// These are left out of the stored digest: the last decides nothing about a file, and the others
-/// can hold secrets.
-const PRIVATE_KEYS: [&str; 6] =
-    ["store", "decrypt", "output", "protect_key", "previous_protect_keys", "expect"];
+/// These are left out of the stored digest: the last three decide nothing about a file, and the
+/// others can hold secrets.
+const PRIVATE_KEYS: [&str; 8] = [
+    "store",
+    "decrypt",
+    "output",
+    "protect_key",
+    "previous_protect_keys",
+    "expect",
+    "notifications",
+    "notifications_topic",
+];
 pub const NAME_RULE: &str = "a name without slashes, stars or control characters";
 const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_WAIT_SECONDS: u64 = 30 * 24 * 3600;
@@ -67,8 +78,15 @@ pub struct PipelineTable {
     /// A marker file, such as `"{name}.done"`, `"{stem}.ok"` or `"_SUCCESS"`. A file is not read
     /// before its marker exists. If the marker is no older than the file, `settle` does not apply.
     done_marker: Option<MarkerName>,
-    /// The time between two listings of the source. Default: `10s`.
+    /// The time between two listings of the source.
+    /// Default: `10s`, or at least `1m` while `notifications` work.
     scan_interval: Option<Time<1, MAX_WAIT_SECONDS>>,
+    /// The URL of an SQS queue with the [events of an S3 bucket](buckets.md#notifications), so that
+    /// new objects are read at once.
+    notifications: Option<QueueUrl>,
+    /// The topic through which all readers of that queue share its events.
+    /// Default: `tailsift.sqs.ACCOUNT.QUEUE`.
+    notifications_topic: Option<Topic>,
     /// Whether the positions belong to the pipeline and not to one `node`, so that instances
     /// [divide the work](scaling.md). Default: depends on the source.
     shared: Option<bool>,
@@ -185,6 +203,11 @@ text_values! {
     Age(AgeLimit), "an age such as \"7d\", a date such as \"2027-01-31\", or a time with its offset",
     |text| text.parse().ok();
 
+    /// The URL of an SQS queue.
+    QueueUrl(QueueAddress),
+    "a queue's URL such as \"https://sqs.eu-west-1.amazonaws.com/123456789012/exports\"",
+    QueueAddress::parse;
+
     /// The name of a marker file.
     MarkerName(Marker), "a file name such as \"{name}.done\"",
     |name| (!["", "{name}"].contains(&name) && !name.contains('/')).then(|| Marker(name.into()));
@@ -230,6 +253,7 @@ impl PipelineTable {
             name: name.into(),
             node: global.node.clone(),
             kafka: global.kafka.clone(),
+            notifications: self.notifications(at, &location, global.required)?,
             location,
             start: self.start.map(|start| start.0),
             settle: self.settle.as_ref().map(|time| time.0),
@@ -304,6 +328,25 @@ impl PipelineTable {
                 .map_err(|error| at.key("source").error(format!("{error:#}")))?;
         }
         Ok(source)
+    }
+
+    fn notifications(
+        &self,
+        at: &Place,
+        source: &SourceSettings,
+        required: RequiredSettings,
+    ) -> Result<Option<Notifications>> {
+        // `preview` and the like may be given a local file in place of the pipeline's source.
+        let may_have =
+            required != RequiredSettings::KafkaAndSource || source.address.starts_with("s3://");
+        at.allow("notifications", may_have, "only a source in S3 can have notifications")?;
+        at.allow("notifications_topic", self.notifications.is_some(), "this needs notifications")?;
+        let topic = self.notifications_topic.as_ref().map(|topic| topic.0.clone());
+        Ok(self.notifications.as_ref().map(|QueueUrl(queue)| Notifications {
+            queue: queue.clone(),
+            topic: topic.unwrap_or_else(|| Notifications::default_topic(queue)),
+            keeps_scan_interval: self.scan_interval.is_some(),
+        }))
     }
 
     fn after(&self, at: &Place, address: &str) -> Result<After> {
@@ -389,7 +432,8 @@ fn is_root_of(folder: &str, address: &str) -> bool {
 
 /// Pipelines may share topics, but each topic has one purpose.
 pub fn check_topic_purposes(own: &Pipeline, all: &[Pipeline]) -> Result<(), String> {
-    for (key, topic) in own.topics.with_settings() {
+    let hints = own.notifications.iter().map(|settings| ("notifications_topic", &settings.topic));
+    for (key, topic) in own.topics.with_settings().chain(hints) {
         let mut uses = all.iter().flat_map(|other| other.topics.with_settings());
         if let Some((other, _)) = uses.find(|&(other, name)| name == topic && other != key) {
             return Err(format!("{topic} cannot be both a {key} and a {other}"));

@@ -41,6 +41,9 @@ pub fn create(
         TopicPurpose::Records => (&[], &[]),
         TopicPurpose::Route => (cleanup_policy.as_slice(), cleanup_policy.as_slice()),
         TopicPurpose::DeadLetters => (&[("retention.ms", "2592000000")], &[]),
+        TopicPurpose::Hints => {
+            (&[DELETE, ("retention.ms", "3600000"), ("segment.ms", "3600000")], &[])
+        }
         TopicPurpose::History { retention } => {
             retention_ms = retention.as_millis().to_string();
             (&[DELETE, ("retention.ms", retention_ms.as_str())], &[DELETE])
@@ -58,7 +61,7 @@ pub fn create(
     };
     let partitions = match purpose {
         TopicPurpose::Progress { lanes } => Some(lanes),
-        TopicPurpose::History { .. } => Some(1),
+        TopicPurpose::History { .. } | TopicPurpose::Hints => Some(1),
         TopicPurpose::Records | TopicPurpose::Route | TopicPurpose::DeadLetters => None,
     };
     let mut choices = Vec::new();

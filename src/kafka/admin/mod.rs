@@ -112,7 +112,7 @@ impl<'a> Cluster<'a> {
         let TopicSpec { name, purpose, .. } = wanted;
         let mut risks = Vec::new();
         let loss = match purpose {
-            TopicPurpose::Records | TopicPurpose::Route => return Ok(risks),
+            TopicPurpose::Records | TopicPurpose::Route | TopicPurpose::Hints => return Ok(risks),
             TopicPurpose::DeadLetters => "the dead letters",
             TopicPurpose::Progress { .. } => "the positions",
             TopicPurpose::History { .. } => "the files' histories",

@@ -11,7 +11,7 @@ use crate::kafka::Topic;
 use crate::pipeline::{Lane, TopicSet};
 use crate::progress::ProgressState;
 use crate::reader::ReaderContext;
-use crate::tracker::{Approvals, FileOrder, JobContext, Removals, TrackerSettings};
+use crate::tracker::{Approvals, JobContext, Removals, TrackerSettings};
 
 /// For a record that may be complete.
 const NEXT_LINE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -32,10 +32,6 @@ pub fn job_context(
 ) -> JobContext {
     let pipeline = &lane.pipeline;
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let usual_order = if pipeline.lanes > 1 { FileOrder::Any } else { FileOrder::default() };
-    let order = pipeline.file_order.unwrap_or(usual_order);
-    let asks_for_order =
-        pipeline.file_order.is_some() || !pipeline.conversion.output.key.is_empty();
     let approvals = state.approvals.iter().filter(|(key, approval)| {
         key.lane(pipeline.lanes) == lane.number
             && approval.node.as_ref().is_none_or(|node| *node == pipeline.node)
@@ -54,8 +50,8 @@ pub fn job_context(
         accept: pipeline.accept,
         approvals: Approvals::new(approvals.map(|(key, approval)| (*key, approval.clone()))).into(),
         ignore_older: pipeline.ignore_older,
-        order,
-        is_strict_order: asks_for_order && order != FileOrder::Any,
+        order: pipeline.order_of_files(),
+        is_strict_order: pipeline.is_strict_order(),
         is_new_pipeline: reader_context.guesses.has_seen_nothing(),
         partitions: topics.for_records().map(|topic| topic.partitions).max().unwrap_or(1),
         trusts_listings: lane.source.is_service(),

@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::events::Event;
-use crate::pipeline::{Pipeline, catch_panic};
+use crate::monitor::PipelineMonitor;
+use crate::pipeline::{Pipeline, catch_panic, notifications};
 use crate::record::FileId;
 use crate::source::{Entry, Hint, ListingExtent, Source};
 
@@ -22,9 +23,6 @@ const CHUNK_ENTRIES: usize = 256;
 const MAX_HINTS: usize = 200_000;
 /// A full listing is followed by a pause of this many times its length.
 const MIN_PAUSE_FACTOR: u32 = 9;
-/// While file events arrive, a listing is only a safeguard.
-const WATCHING_PAUSE_FACTOR: u32 = 150;
-const MAX_WATCHING_PAUSE: Duration = Duration::from_secs(300);
 /// A folder that is missing cannot be watched, and costs nothing to look for.
 const MISSING_FOLDER_PAUSE: Duration = Duration::from_secs(1);
 /// How soon it is noticed that a lane has ended, or has room again.
@@ -45,6 +43,7 @@ pub struct Listener {
 pub struct Lister {
     pipeline: Arc<Pipeline>,
     source: Arc<dyn Source>,
+    monitor: Arc<PipelineMonitor>,
     /// Without this, a listener gets only one full listing each time that it joins.
     watches: bool,
     state: Mutex<ListerState>,
@@ -71,9 +70,14 @@ struct Listing {
 }
 
 impl Lister {
-    pub fn new(pipeline: Arc<Pipeline>, source: Arc<dyn Source>, watches: bool) -> Arc<Self> {
+    pub fn new(
+        pipeline: Arc<Pipeline>,
+        source: Arc<dyn Source>,
+        monitor: Arc<PipelineMonitor>,
+        watches: bool,
+    ) -> Arc<Self> {
         let (state, changed, warned) = (Mutex::default(), Condvar::new(), Once::new());
-        Arc::new(Self { pipeline, source, watches, state, changed, warned })
+        Arc::new(Self { pipeline, source, monitor, watches, state, changed, warned })
     }
 
     pub fn join(self: &Arc<Self>, listener: Arc<Listener>) {
@@ -115,7 +119,8 @@ impl Lister {
     fn run(self: &Arc<Self>) {
         let lister = self.clone();
         let on_hint = Box::new(move |hint| lister.take_hint(hint));
-        let mut watch = if self.watches { self.source.clone().watch(on_hint) } else { None };
+        let start = || notifications::watch(&self.pipeline, &self.source, &self.monitor, on_hint);
+        let mut watch = self.watches.then(start).flatten();
         while let Some(listeners) = self.begin_listing() {
             // The watch comes first, so that no change falls between the two.
             watch.iter_mut().for_each(|watch| watch.renew());
@@ -129,8 +134,9 @@ impl Lister {
                     }
                 }
             } else {
-                let is_watched = watch.as_ref().is_some_and(|watch| watch.is_reliable());
-                self.wait_for_next_listing(listing, is_watched);
+                let reliable = watch.as_ref().filter(|watch| watch.is_reliable());
+                let pause = reliable.map(|watch| watch.pause_after(listing.length));
+                self.wait_for_next_listing(listing, pause.unwrap_or_default());
             }
         }
     }
@@ -144,7 +150,7 @@ impl Lister {
     }
 
     /// Waits between two full listings.
-    fn wait_for_next_listing(&self, Listing { length, has_failed }: Listing, is_watched: bool) {
+    fn wait_for_next_listing(&self, Listing { length, has_failed }: Listing, pause: Duration) {
         let (ended, interval) = (Instant::now(), self.pipeline.scan_interval);
         let earliest = ended + length * MIN_PAUSE_FACTOR;
         while self.source.is_service()
@@ -154,11 +160,6 @@ impl Lister {
             self.list(ListingExtent::Recent, &self.listeners());
         }
         self.pause(earliest, |_| false);
-        let pause = if is_watched {
-            (length * WATCHING_PAUSE_FACTOR).min(MAX_WATCHING_PAUSE)
-        } else {
-            Duration::ZERO
-        };
         let is_missing = has_failed && !self.source.is_service();
         let pause =
             if is_missing { interval.min(MISSING_FOLDER_PAUSE) } else { pause.max(interval) };

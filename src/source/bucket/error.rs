@@ -54,12 +54,10 @@ impl ErrorResponse {
     ) -> Self {
         let body = String::from_utf8_lossy(body);
         let word = |header: &str, element: &str| {
-            let in_body = || Some(body.split_once(element)?.1.split_once('<')?.0);
+            let in_body = || text_after(&body, element);
             let text =
                 headers.get(header).and_then(|value| value.to_str().ok()).or_else(in_body)?;
-            let is_word = text.len() <= 64
-                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-            is_word.then(|| text.to_owned())
+            is_word(text).then(|| text.to_owned())
         };
         let (code, region) =
             (word("x-ms-error-code", "<Code>"), word("x-amz-bucket-region", "<Region>"));
@@ -73,7 +71,11 @@ impl ErrorResponse {
 
     fn diagnose(&self) -> (ErrorCause, String) {
         let denied = |reason: &str| (ErrorCause::Denied, reason.into());
-        match (self.code.as_deref().unwrap_or_default(), self.status.as_u16()) {
+        let code = self.code.as_deref().unwrap_or_default();
+        if let Some(problem) = signing_problem(code) {
+            return denied(problem);
+        }
+        match (code, self.status.as_u16()) {
             ("NoSuchBucket" | "ContainerNotFound" | "InvalidBucketName", _) => {
                 let noun = if self.cloud == Cloud::Azure { "container" } else { "bucket" };
                 (ErrorCause::Other, format!("the {noun} does not exist"))
@@ -84,12 +86,6 @@ impl ErrorResponse {
                 let region = region.unwrap_or("another region".into());
                 (ErrorCause::Other, format!("the bucket is in {region}; set store.region"))
             }
-            ("InvalidAccessKeyId", _) => denied("the access key id is not known"),
-            ("SignatureDoesNotMatch", _) => denied("the secret access key is wrong"),
-            ("ExpiredToken" | "InvalidToken", _) => {
-                denied("the session token is wrong or has expired")
-            }
-            ("RequestTimeTooSkewed", _) => denied("this machine's clock is wrong"),
             ("InvalidObjectState" | "BlobArchived", _) => {
                 denied("the object is archived and must be restored")
             }
@@ -114,6 +110,27 @@ impl fmt::Display for ErrorResponse {
         let (reason, status) = (self.diagnose().1, self.status.as_u16());
         write!(out, "{reason} ({} answered {status} {code})", self.host)
     }
+}
+
+/// The text of the first XML element with this start tag.
+pub fn text_after<'a>(body: &'a str, tag: &str) -> Option<&'a str> {
+    Some(body.split_once(tag)?.1.split_once('<')?.0)
+}
+
+/// Whether a server's text is too short and plain to hold a token.
+pub fn is_word(text: &str) -> bool {
+    text.len() <= 64 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+/// What an error code of AWS says about the request's signature.
+pub fn signing_problem(code: &str) -> Option<&'static str> {
+    Some(match code {
+        "InvalidAccessKeyId" | "InvalidClientTokenId" => "the access key id is not known",
+        "SignatureDoesNotMatch" => "the secret access key is wrong",
+        "ExpiredToken" | "InvalidToken" => "the session token is wrong or has expired",
+        "RequestTimeTooSkewed" | "RequestExpired" => "this machine's clock is wrong",
+        _ => return None,
+    })
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {

@@ -8,7 +8,9 @@ mod client;
 pub mod clouds;
 mod destination;
 mod error;
+mod hints;
 mod markers;
+pub mod notifications;
 mod object;
 mod page;
 mod rereads;
@@ -32,12 +34,15 @@ use self::transport::Connector;
 use self::upload::upload;
 use self::version::Version;
 use super::{
-    Admission, After, Entry, ErrorCause, ListingExtent, Marker, MarkerAge, Original, Selection,
-    Source, SourceFile, SourceSettings, split_path,
+    Admission, After, Entry, ErrorCause, Hint, ListingExtent, Marker, MarkerAge, Original,
+    Selection, Source, SourceFile, SourceSettings, split_path,
 };
 use crate::record::FileId;
 
 pub use self::client::{SMALL_FILE_BYTES, SMALL_FILES_BUDGET};
+
+/// A burst of events would otherwise take one round trip for each object.
+const PARALLEL_STATS: usize = 16;
 
 type Found<'a> = &'a mut dyn FnMut(Entry) -> bool;
 
@@ -230,17 +235,31 @@ impl Bucket {
         if is_only_object || marker.marked_by(&marker_path).is_some() {
             return Ok(false);
         }
-        let (folder, name) = split_path(self.client.key(path).unwrap_or_default());
-        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
         let mut is_shared = false;
-        self.client.list(&format!("{folder}{stem}"), None, false, |key, _| {
-            let other = self.client.path(&key);
-            is_shared |= other != path
-                && marker.path_for(&other) == marker_path
-                && self.selection.admit(&other, |_| MarkerAge::Missing).is_selected();
+        self.list_marked(marker, &marker_path, |other| {
+            is_shared |= other != path;
             Ok(())
         })?;
         Ok(is_shared)
+    }
+
+    /// Visits the files of the source for which the marker at `marker_path` stands.
+    fn list_marked(
+        &self,
+        marker: &Marker,
+        marker_path: &str,
+        mut visit: impl FnMut(String) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let start = marker.start_of_marked(marker_path);
+        self.client.list(self.client.key(&start).unwrap_or_default(), None, false, |key, _| {
+            let path = self.client.path(&key);
+            let is_marked = marker.path_for(&path) == marker_path && self.selects(&path);
+            if is_marked { visit(path) } else { Ok(()) }
+        })
+    }
+
+    fn selects(&self, path: &str) -> bool {
+        self.selection.admit(path, |_| MarkerAge::Missing).is_selected()
     }
 }
 
@@ -279,6 +298,14 @@ impl Source for Bucket {
         });
         marker?;
         Ok(Some(version.entry(path, admission)))
+    }
+
+    fn parallel_stats(&self) -> usize {
+        PARALLEL_STATS
+    }
+
+    fn hints_for(&self, path: &str) -> Vec<Hint> {
+        self.hints_for_object(path)
     }
 
     fn open(&self, entry: &Entry) -> io::Result<Arc<dyn SourceFile>> {

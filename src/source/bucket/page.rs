@@ -81,9 +81,7 @@ impl ListingPage {
                 next: filled(next_marker),
             },
         };
-        page.objects.retain(|(key, version)| {
-            version.meta.size > 0 || !key.ends_with('/') && !key.ends_with("_$folder$")
-        });
+        page.objects.retain(|(key, version)| version.meta.size > 0 || !may_stand_for_folder(key));
         Some(page)
     }
 }
@@ -96,6 +94,11 @@ impl Blob {
         let is_folder = resource_type.is_some_and(|kind| kind == "directory");
         (!is_folder).then_some((self.name, version))
     }
+}
+
+/// Whether an empty object with this key only stands for a folder.
+pub fn may_stand_for_folder(key: &str) -> bool {
+    key.ends_with('/') || key.ends_with("_$folder$")
 }
 
 #[cfg(test)]

@@ -67,6 +67,11 @@ impl FinishedObjects {
         self.items.remove(&hash).map(|item| (position, item.listed))
     }
 
+    /// Whether the object was seen during the listing with this number, or just before it.
+    pub fn was_seen_in(&self, path: &str, listing: u32) -> bool {
+        self.items.get(&self.hasher.hash_one(path)).is_some_and(|item| item.listed == listing)
+    }
+
     /// Counts an object as listed if it is here and unchanged, and says whether it is.
     pub fn confirm(&mut self, entry: &Entry, listing: u32) -> bool {
         let Some(item) = self.items.get_mut(&self.hasher.hash_one(&*entry.path)) else {

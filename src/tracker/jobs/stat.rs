@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::thread;
 
 use super::JobContext;
 use super::probe::ContentProbe;
@@ -32,7 +33,23 @@ pub struct FolderEntry {
     pub has_rotation_name: bool,
 }
 
-pub fn stat_all(context: &JobContext, requests: Vec<StatRequest>) -> Vec<StatAnswer> {
+pub fn stat_all(context: &JobContext, mut requests: Vec<StatRequest>) -> Vec<StatAnswer> {
+    let share = requests.len().div_ceil(context.source.parallel_stats());
+    thread::scope(|threads| {
+        let mut others = Vec::new();
+        while requests.len() > share {
+            let requests = requests.split_off(requests.len() - share);
+            others.push(threads.spawn(|| stat_in_turn(context, requests)));
+        }
+        let mut answers = stat_in_turn(context, requests);
+        for other in others.into_iter().rev() {
+            answers.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        answers
+    })
+}
+
+fn stat_in_turn(context: &JobContext, requests: Vec<StatRequest>) -> Vec<StatAnswer> {
     let (source, probe) = (&*context.source, ContentProbe(context));
     let answer = |StatRequest { path, finished, wants_head }| {
         let entry = source.stat(&path);

@@ -349,8 +349,7 @@ impl Driver {
     }
 
     fn hear(&mut self) -> bool {
-        let has_events =
-            !self.scenario.is_bucket && self.daemon().context.settings.policy.follows_files;
+        let has_events = self.daemon().context.settings.policy.follows_files;
         let hint = self.disk.lock().hints.pop_front().filter(|_| has_events);
         let hint = hint.map(|path| path.strip_suffix(".ok").unwrap_or(&path).to_owned());
         hint.map(|path| self.track(|tracker| tracker.notice(path.into()))).is_some()

@@ -30,9 +30,13 @@ pub fn listed(tracker: &mut TrackerState, entry: Entry) {
     if tracker.finished_objects.confirm(&entry, listing.number) {
         return;
     }
+    // After a notification, the tracker may know a newer state than this listing does.
+    let current = Attachment::Attached { listing: listing.number };
+    let may_be_outdated = tracker.finished_objects.was_seen_in(&path, listing.number)
+        || tracker.tracks.attached_at(&path).is_some_and(|track| track.attachment == current);
     let mut is_new = entry.admission.is_wanted() && !tracker.untracked.is_alias(&path);
     if let Some(id) = tracker.tracks.attached_at(&path).map(|track| track.position.id) {
-        tracker.tracks[id].attachment = Attachment::Attached { listing: tracker.listing.number };
+        tracker.tracks[id].attachment = current;
         if tracker.is_up_to_date(&tracker.tracks[id], &entry) {
             return consider_packing(tracker, id);
         }
@@ -49,7 +53,10 @@ pub fn listed(tracker: &mut TrackerState, entry: Entry) {
     if is_new {
         tracker.listing.sorts_since.get_or_insert(tracker.now);
     }
-    if tracker.settings.trusts_listings && !tracker.listing.removed.remove(&path) {
+    if tracker.settings.trusts_listings
+        && !tracker.listing.removed.remove(&path)
+        && !may_be_outdated
+    {
         return take_listed_object(tracker, &path, Some(entry));
     }
     if tracker.listing.skipping == Skipping::AllListed {

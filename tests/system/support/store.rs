@@ -49,6 +49,11 @@ impl Store {
         store
     }
 
+    /// A bucket that exists already, on another server than the shared one.
+    pub fn s3_at(endpoint: &str, name: &str) -> Self {
+        Self { kind: Kind::S3, name: name.into(), endpoint: endpoint.into() }
+    }
+
     pub fn azure() -> Self {
         let endpoint = variable("TAILSIFT_TEST_AZURE");
         let store = Self { kind: Kind::Azure, name: unique_name("test"), endpoint };

@@ -45,6 +45,8 @@ impl Arguments {
             if let After::Move(folder) = std::mem::take(&mut pipeline.location.after) {
                 pipeline.location.exclude.push(globset::escape(&folder));
             }
+            // The queue's messages belong to the real daemon.
+            pipeline.notifications = None;
             (pipeline.kafka, pipeline.shared, pipeline.lanes) = (kafka.clone(), Some(false), 1);
         }
         // With --json, stdout has the summary alone.

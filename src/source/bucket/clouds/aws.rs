@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
+use object_store::ClientConfigKey;
 use object_store::aws::{AmazonS3, AmazonS3Builder as Builder, AmazonS3ConfigKey as S3Key};
 use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
 use object_store::client::HttpRequest;
@@ -65,6 +66,10 @@ impl AwsSettings {
         let client =
             self.build(|builder| builder.with_bucket_name("any").with_s3_express(false))?;
         Ok(client.credentials().clone())
+    }
+
+    pub fn proxy_url(&self) -> Option<&str> {
+        self.options.get(S3Key::Client(ClientConfigKey::ProxyUrl))
     }
 
     fn build(&self, finish: impl FnOnce(Builder) -> Builder) -> anyhow::Result<AmazonS3> {
