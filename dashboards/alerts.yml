@@ -18,6 +18,14 @@ groups:
           summary: "{{ $labels.pipeline }} on {{ $labels.instance }} is not running"
           runbook: docs/runbook.md#tailsiftpipelinedown
 
+      - alert: TailsiftConfigInvalid
+        expr: tailsift_config_valid == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "tailsift on {{ $labels.instance }} has refused its new configuration"
+          runbook: docs/runbook.md#tailsiftconfiginvalid
+
       # An idle lane still renews this time. A standby owns no lane and commits nothing.
       - alert: TailsiftPipelineStalled
         expr: |
@@ -155,6 +163,14 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} on {{ $labels.instance }} keeps failing to list, read, move or delete files"
           runbook: docs/runbook.md#tailsiftsourceerrors
+
+      - alert: TailsiftNotificationsFailing
+        expr: tailsift_notifications_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} on {{ $labels.instance }} cannot use its notifications"
+          runbook: docs/runbook.md#tailsiftnotificationsfailing
 
       # Data that was lost while the daemon was stopped is counted before the first scrape,
       # where increase() cannot see it.

@@ -20,7 +20,7 @@ mod validation;
 mod wire;
 
 pub use admin::Cluster;
-pub use consumer::{LogItem, ReadUntil, TopicReader};
+pub use consumer::{LogItem, ReadUntil, TopicReader, TopicTail};
 pub use embedded::EmbeddedBroker;
 pub use error::{Error, Result};
 pub use group::ConsumerGroup;

@@ -50,7 +50,12 @@ pub async fn supervise(
     monitor.enter(PipelinePhase::Starting);
     let result = catch_task_panic(async {
         let source = OPENS.run(|| open_source(&pipeline)).await?;
-        let lister = Lister::new(pipeline.clone(), source.clone(), process.mode.watches_source);
+        let lister = Lister::new(
+            pipeline.clone(),
+            source.clone(),
+            monitor.clone(),
+            process.mode.watches_source,
+        );
         let rate_limit =
             pipeline.rate_limit.map(|rate| RateLimit::new(rate, Instant::now()).into());
         let (monitor, history) = (monitor.clone(), Arc::default());

@@ -31,6 +31,7 @@ mod logs;
 mod many_pipelines;
 mod monitoring;
 mod moved_sources;
+mod notifications;
 mod outages;
 mod ownership;
 #[cfg(feature = "parquet")]

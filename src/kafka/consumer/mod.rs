@@ -2,5 +2,7 @@
 
 mod stall;
 mod topic_reader;
+mod topic_tail;
 
 pub use topic_reader::{LogItem, ReadUntil, TopicReader};
+pub use topic_tail::TopicTail;

@@ -16,7 +16,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::events::Event;
-use crate::pipeline::{Pipeline, catch_task_panic};
+use crate::monitor::PipelineMonitor;
+use crate::pipeline::{Pipeline, catch_task_panic, notifications};
 use crate::record::FileId;
 use crate::source::{Entry, Hint, ListingExtent, Source};
 use crate::tasks::{self, blocking};
@@ -26,9 +27,6 @@ const CHUNK_ENTRIES: usize = 256;
 const MAX_HINTS: usize = 200_000;
 /// A full listing is followed by a pause of this many times its length.
 const MIN_PAUSE_FACTOR: u32 = 9;
-/// While file events arrive, a listing is only a safeguard.
-const WATCHING_PAUSE_FACTOR: u32 = 150;
-const MAX_WATCHING_PAUSE: Duration = Duration::from_secs(300);
 /// A folder that is missing cannot be watched, and costs nothing to look for.
 const MISSING_FOLDER_PAUSE: Duration = Duration::from_secs(1);
 /// How soon it is noticed that a lane has room again.
@@ -49,6 +47,7 @@ pub struct Listener {
 pub struct Lister {
     pipeline: Arc<Pipeline>,
     source: Arc<dyn Source>,
+    monitor: Arc<PipelineMonitor>,
     /// Without this, a listener gets only one full listing each time that it joins.
     watches: bool,
     state: Mutex<ListerState>,
@@ -75,9 +74,14 @@ struct Listing {
 }
 
 impl Lister {
-    pub fn new(pipeline: Arc<Pipeline>, source: Arc<dyn Source>, watches: bool) -> Arc<Self> {
+    pub fn new(
+        pipeline: Arc<Pipeline>,
+        source: Arc<dyn Source>,
+        monitor: Arc<PipelineMonitor>,
+        watches: bool,
+    ) -> Arc<Self> {
         let (state, changed, warned) = (Mutex::default(), Notify::new(), Once::new());
-        Arc::new(Self { pipeline, source, watches, state, changed, warned })
+        Arc::new(Self { pipeline, source, monitor, watches, state, changed, warned })
     }
 
     pub fn join(self: &Arc<Self>, listener: Arc<Listener>) {
@@ -118,16 +122,20 @@ impl Lister {
     async fn run(self: &Arc<Self>) {
         let lister = self.clone();
         let on_hint = Box::new(move |hint| lister.take_hint(hint));
-        let mut watch =
-            blocking(|| self.watches.then(|| self.source.clone().watch(on_hint))?).await;
+        let start = || notifications::watch(&self.pipeline, &self.source, &self.monitor, on_hint);
+        let mut watch = blocking(|| self.watches.then(start).flatten()).await;
         while let Some(listeners) = self.begin_listing() {
             let list = || {
                 // The watch comes first, so that no change falls between the two.
                 watch.iter_mut().for_each(|watch| watch.renew());
                 let listing = self.list(ListingExtent::Everything, &listeners);
-                (listing, watch.as_ref().is_some_and(|watch| watch.is_reliable()))
+                let reliable = watch.as_ref().filter(|watch| watch.is_reliable());
+                (
+                    reliable.map(|watch| watch.pause_after(listing.length)).unwrap_or_default(),
+                    listing,
+                )
             };
-            let (listing, is_watched) = blocking(list).await;
+            let (pause, listing) = blocking(list).await;
             if !self.watches {
                 // One that has joined again meanwhile is there twice.
                 let waiting = &mut self.state().listeners;
@@ -138,7 +146,7 @@ impl Lister {
                 }
             } else {
                 drop(listeners);
-                self.wait_for_next_listing(listing, is_watched).await;
+                self.wait_for_next_listing(listing, pause).await;
             }
         }
     }
@@ -155,7 +163,7 @@ impl Lister {
     async fn wait_for_next_listing(
         &self,
         Listing { length, has_failed }: Listing,
-        is_watched: bool,
+        pause: Duration,
     ) {
         let (ended, interval) = (Instant::now(), self.pipeline.scan_interval);
         let earliest = ended + length * MIN_PAUSE_FACTOR;
@@ -166,11 +174,6 @@ impl Lister {
             blocking(|| self.list(ListingExtent::Recent, &self.listeners())).await;
         }
         self.pause(earliest, |_| false).await;
-        let pause = if is_watched {
-            (length * WATCHING_PAUSE_FACTOR).min(MAX_WATCHING_PAUSE)
-        } else {
-            Duration::ZERO
-        };
         let is_missing = has_failed && !self.source.is_service();
         let pause =
             if is_missing { interval.min(MISSING_FOLDER_PAUSE) } else { pause.max(interval) };
