@@ -381,6 +381,22 @@ tests:
               runbook: docs/runbook.md#tailsiftfilemissing
       - {alertname: TailsiftFileMissing, eval_time: 11m, exp_alerts: []}
 
+  - name: A missing file, although a pipeline of the same name in another namespace has its own
+    interval: 1m
+    input_series:
+      - series: tailsift_expected_files_missing{job="tailsift", namespace="live", instance="a", pipeline="orders"}
+        values: 1x5
+      - series: tailsift_expected_files_missing{job="tailsift", namespace="staging", instance="b", pipeline="orders"}
+        values: 0x5
+    alert_rule_test:
+      - alertname: TailsiftFileMissing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, namespace: live, pipeline: orders}
+            exp_annotations:
+              summary: orders is missing a file
+              runbook: docs/runbook.md#tailsiftfilemissing
+
   - name: Dead letters that stay open, but not ones that are replayed
     interval: 1m
     input_series:

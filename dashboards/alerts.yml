@@ -1,4 +1,5 @@
 # Prometheus alert rules. Test them with: promtool test rules alerts.test.yml
+# Rules that combine instances keep `namespace`, since two namespaces can use one pipeline name.
 groups:
   - name: tailsift
     rules:
@@ -40,8 +41,8 @@ groups:
 
       - alert: TailsiftPipelineUnowned
         expr: |
-          sum by (job, pipeline) (tailsift_lanes_owned) == 0
-          and max by (job, pipeline) (tailsift_pipeline_up) == 1
+          sum by (job, namespace, pipeline) (tailsift_lanes_owned) == 0
+          and max by (job, namespace, pipeline) (tailsift_pipeline_up) == 1
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -82,7 +83,7 @@ groups:
 
       # A restart hides the gauge for a moment, which must not begin the wait again.
       - alert: TailsiftDeadLettersOpen
-        expr: max by (job, pipeline) (last_over_time(tailsift_dead_letters_open[5m])) > 0
+        expr: max by (job, namespace, pipeline) (last_over_time(tailsift_dead_letters_open[5m])) > 0
         for: 4h
         labels: {severity: warning}
         annotations:
@@ -126,7 +127,7 @@ groups:
       # Every instance reports the deadlines, and one that has seen the file is right. The window
       # bridges a restart, and the wait lets a file that came just in time be loaded.
       - alert: TailsiftFileMissing
-        expr: min by (job, pipeline, group) (last_over_time(tailsift_expected_files_missing[2m])) == 1
+        expr: min by (job, namespace, pipeline, group) (last_over_time(tailsift_expected_files_missing[2m])) == 1
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -136,9 +137,9 @@ groups:
       # Four days outlast a long weekend. A log that never ends finishes no file, but has records.
       - alert: TailsiftNoRecentFile
         expr: |
-          time() - max by (job, pipeline) (tailsift_last_file_timestamp_seconds > 0) > 4 * 86400
-          unless on (job, pipeline) tailsift_expected_files_missing
-          unless on (job, pipeline) increase(tailsift_records_read_total[4d]) > 0
+          time() - max by (job, namespace, pipeline) (tailsift_last_file_timestamp_seconds > 0) > 4 * 86400
+          unless on (job, namespace, pipeline) tailsift_expected_files_missing
+          unless on (job, namespace, pipeline) increase(tailsift_records_read_total[4d]) > 0
         for: 15m
         labels: {severity: info}
         annotations:
@@ -148,8 +149,8 @@ groups:
       # The old files that were there at the start are ignored on purpose, so only a rise counts.
       - alert: TailsiftFilesIgnored
         expr: |
-          sum by (job, pipeline) (tailsift_files_ignored)
-          > max_over_time(sum by (job, pipeline) (tailsift_files_ignored)[1h:1m] offset 1h)
+          sum by (job, namespace, pipeline) (tailsift_files_ignored)
+          > max_over_time(sum by (job, namespace, pipeline) (tailsift_files_ignored)[1h:1m] offset 1h)
         for: 10m
         labels: {severity: warning}
         annotations:
