@@ -30,6 +30,7 @@ pub fn serve(
 ) -> io::Result<()> {
     let mut routes = Router::new()
         .route("/metrics", get(scrape))
+        .route("/livez", get(async || "ok\n"))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness));
     if let Some(node) = node {

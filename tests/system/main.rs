@@ -25,6 +25,7 @@ mod file_changes;
 mod file_order;
 mod fleets;
 mod guesses;
+mod helm;
 mod keys;
 mod lanes;
 mod logs;

@@ -19,6 +19,12 @@ impl Daemon {
     pub fn spawn(command: &mut Command) -> Self {
         let address = free_address();
         command.arg("--set").arg(format!("http.listen=\"{address}\""));
+        Self::spawn_at(command, address)
+    }
+
+    /// Like `spawn`, for a command that already listens on `address`.
+    #[track_caller]
+    pub fn spawn_at(command: &mut Command, address: String) -> Self {
         Self { process: Process::spawn(command), address }
     }
 

@@ -5,6 +5,7 @@ mod cluster;
 mod daemon;
 mod data;
 mod kafka;
+mod kubernetes;
 mod link;
 mod metrics;
 mod mount;
@@ -32,12 +33,13 @@ pub use data::{
     Feed, append, assert_same, csv, csv_rows, gzip, ids, jsonl, open_to_append, sorted,
 };
 pub use kafka::{Kafka, Message};
+pub use kubernetes::{ApiServer, Helm};
 pub use link::SlowLink;
 pub use metrics::Metrics;
 pub use mount::Mount;
 pub use packing::Scratch;
 pub use peers::{java, python};
-pub use pipeline::Pipeline;
+pub use pipeline::{Pipeline, binary};
 pub use process::{Finished, Process, run};
 pub use proxy::{Fault, Proxy, Request};
 pub use second_consumer::assert_java_reads_the_same;

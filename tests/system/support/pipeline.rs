@@ -186,7 +186,7 @@ impl Pipeline {
 }
 
 /// `TAILSIFT_TEST_BINARY` names another build, to see that a test fails without its fix.
-fn binary() -> PathBuf {
+pub fn binary() -> PathBuf {
     std::env::var_os("TAILSIFT_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tailsift").into()).into()
 }
 
