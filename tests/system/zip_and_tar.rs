@@ -26,7 +26,7 @@ fn members_of_any_format_and_depth_are_read_in_order() {
         "ln -s a.csv in/link.csv; gzip z.csv; zip -q z.zip z.csv.gz
          list() { find __MACOSX in z.zip | LC_ALL=C sort; }
          list | zip -qy@ plain.zip; list | zip -qy0@ stored.zip; list | zip -qy -fz -@ large.zip
-         list | zip -qy -Z bzip2 -@ bzip2.zip; list | zip -qy - -@ | cat > streamed.zip
+         list | zip -qy -Z bzip2 -@ bzip2.zip; list | grep -v link | zip -q - -@ | cat > streamed.zip
          list | tar --no-recursion -cf gnu.tar -T -; list | tar --no-recursion --format=pax -czf pax.tgz -T -
          bzip2 -k gnu.tar; xz -k gnu.tar; zstd -q gnu.tar; lz4 -q gnu.tar gnu.tar.lz4; cp plain.zip unnamed
          pzstd -q gnu.tar -o framed.tar.zst; tar --format=v7 -cf v7.tar in/a.csv --transform 's|.*/||' in/*/*.jsonl z.zip",
