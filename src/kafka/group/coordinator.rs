@@ -35,7 +35,7 @@ pub struct Coordinator {
     searches: usize,
     channel: Option<Channel>,
     last_answer: Instant,
-    /// The last search found no broker.
+    /// The last search has failed, or was abandoned.
     is_cut_off: bool,
 }
 
@@ -124,12 +124,12 @@ impl Coordinator {
         // A broker that is cut off from its cluster still answers, so each is first in turn.
         let turn = self.searches % self.brokers.len().max(1);
         self.searches += 1;
+        self.is_cut_off = true;
         let brokers = self.brokers[turn..].iter().chain(&self.brokers[..turn]);
         let asks = Vec::from_iter(brokers.map(|broker| self.ask(broker.clone())));
         let answer = race(asks).await;
-        self.is_cut_off = answer.is_err();
         let (metadata, found) = answer.map_err(|error| self.explain(Operation::Connect, error))?;
-        self.last_answer = Instant::now();
+        (self.last_answer, self.is_cut_off) = (Instant::now(), false);
         let brokers =
             metadata.brokers.iter().flat_map(|one| Address::reported(&one.host, one.port));
         self.brokers = brokers.chain(self.bootstrap.clone()).unique().collect();
