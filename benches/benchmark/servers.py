@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from .processes import Command, Process, measure, started
@@ -147,3 +148,43 @@ def store_settings(port: int) -> dict[str, object]:
         "store.access_key_id": ACCESS_KEY,
         "store.secret_access_key": SECRET_KEY,
     }
+
+
+class Sshd:
+    """OpenSSH's server, with the files that `tests/servers/sftp` writes."""
+
+    def __init__(self, directory: Path, port: int) -> None:
+        self.port, self.home, self._directory = port, directory / "home", directory
+        self.settings = {
+            "store.key_file": str(directory / "key"),
+            "store.host_key": (directory / "host_ecdsa.pub").read_text(),
+        }
+
+    def url(self, port: int, path: Path) -> str:
+        """`port` is the server's own, or that of a proxy."""
+        return f"sftp://partner@127.0.0.1:{port}{path}"
+
+    def download(self, port: int, path: Path) -> Command:
+        """OpenSSH's client with its default settings. It keeps nothing."""
+        options = [
+            f"UserKnownHostsFile={self._directory}/known_hosts",
+            f"HostKeyAlias=[127.0.0.1]:{self.port}",
+            f"IdentityFile={self._directory}/key",
+            "IdentityAgent=none",
+        ]
+        words = [word for option in options for word in ("-o", option)]
+        # In a URL, the first slash only ends the host's name.
+        url = self.url(port, Path("/")) + str(path)
+        return ["sftp", "-q", "-F", "none", *words, url, os.devnull]
+
+
+@contextmanager
+def sshd() -> Iterator[Sshd]:
+    port = free_ports()
+    # The server may run as another user, who cannot reach the cache.
+    with (
+        TemporaryDirectory() as directory,
+        started("sshd", [SCRIPTS / "sftp", directory, str(port)]) as server,
+    ):
+        server.wait_for("it was ready", lambda: "Server listening" in server.log())
+        yield Sshd(Path(directory), port)

@@ -50,8 +50,8 @@ impl<'a> Reset<'a> {
 
         let mut locator = Locator::new(pipeline, false);
         let mut is_read_again = |scope: &Scope, position: &Position| {
-            // Asking a bucket about each object would take too long.
-            let is_here = !pipeline.location.is_bucket()
+            // Asking a server about each file would take too long.
+            let is_here = !pipeline.location.is_remote()
                 && [Owner::Shared, Owner::Node(pipeline.node.clone())].contains(&scope.owner);
             match is_here {
                 true => {

@@ -114,8 +114,7 @@ impl<'a> Locator<'a> {
         let has_content =
             |archive: &dyn Source, entry: &Entry| is_file(self.pipeline, file, archive, entry);
         let moved = self.archives[folder].find(&file.row.path, file.id(), has_content)?;
-        // An object is dated by its upload, so it comes back as a new one.
-        if let Some(moved) = moved.as_ref().filter(|_| !source.is_service()) {
+        if let Some(moved) = moved.as_ref().filter(|_| source.keeps_times()) {
             ensure!(!is_too_old(self.pipeline, moved.entry.meta.modified), IS_TOO_OLD);
         }
         Ok(moved)
@@ -145,7 +144,7 @@ fn is_file(
 ) -> io::Result<bool> {
     // A move keeps the time, which is all that tells apart two files that could not be read.
     let has_other_time = file.content.length == 0
-        && !source.is_service()
+        && source.keeps_times()
         && entry.meta.modified.as_second() != file.row.modified.as_second();
     if entry.meta.size != file.row.size || has_other_time {
         return Ok(false);

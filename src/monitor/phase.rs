@@ -17,7 +17,7 @@ pub enum PipelinePhase {
 
 impl PipelinePhase {
     pub(super) const WHY_STUCK: &str =
-        "a call to its source does not return; check the mount or the bucket";
+        "a call to its source does not return; check the mount or the server";
 
     pub fn is_up(&self) -> bool {
         *self <= Self::Running

@@ -168,7 +168,7 @@ impl OtherPipelines {
 }
 
 fn follows_links(location: &SourceSettings) -> bool {
-    location.follow_links && !location.is_bucket()
+    location.follow_links && !location.is_remote()
 }
 
 /// Another thread looks at the disks, so that another source's hung mount does not block this one.
@@ -203,7 +203,7 @@ impl Area {
 
 impl Base {
     fn new(location: &SourceSettings, may_use_disk: bool) -> Self {
-        let uses_disk = may_use_disk && !location.is_bucket();
+        let uses_disk = may_use_disk && !location.is_remote();
         let exists = |path: &str| uses_disk && Path::new(path).exists();
         let glob = Selection::split_glob(&location.address, exists);
         let (written, pattern) = glob.unwrap_or((&location.address, "**"));

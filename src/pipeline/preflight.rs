@@ -255,7 +255,7 @@ fn files(pipeline: &Pipeline, source: &dyn Source) -> CheckResult {
     pipeline.others.check_files(&pipeline.location, source, usize::MAX)?;
     let entries = source.wanted_files(MAX_FILES)?;
     // Each try of an object is a request, and a bucket's permissions are seldom given key by key.
-    let tries = if pipeline.location.is_bucket() { 1 } else { MAX_FILES };
+    let tries = if pipeline.location.is_remote() { 1 } else { MAX_FILES };
     for entry in entries.iter().filter(|entry| entry.meta.size > 0).take(tries) {
         match source.open(entry).and_then(|file| file.read_at(&mut [0], 0)) {
             Err(error) if ErrorCause::of(&error) != ErrorCause::Gone => {

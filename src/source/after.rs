@@ -24,6 +24,15 @@ impl After {
     }
 }
 
+/// Where a file is set aside.
+pub fn hidden_path(path: &str, id: FileId) -> String {
+    format!("{}{ASIDE_PREFIX}{id}", split_path(path).0)
+}
+
+pub fn hidden_marker_path(path: &str, id: FileId) -> String {
+    hidden_path(path, id) + ".marker"
+}
+
 /// The name for a file whose own name is taken. It keeps the extensions.
 pub fn with_id(path: &str, id: FileId) -> String {
     let (folder, name) = split_path(path);

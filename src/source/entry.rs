@@ -39,12 +39,15 @@ pub struct Capabilities {
     pub appears_whole: bool,
     /// `FileMeta::changed` is not earlier than the moment when this version became visible.
     pub has_exact_time: bool,
+    /// Nothing may be read before the file has settled. Until then it may have gaps, or a temporary
+    /// name that no inode ties to its final one. Its time has whole seconds.
+    pub must_settle: bool,
 }
 
 /// How much an entry's `inode` says about which file it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Inodes {
-    /// There are none. A file is never renamed, and its version identifies its content.
+    /// There are none. A renamed file is a new file, and its version identifies its content.
     None,
     /// A new file can get the inode of a deleted one.
     Reused,
@@ -58,10 +61,20 @@ impl Capabilities {
         sees_writers: false,
         appears_whole: true,
         has_exact_time: true,
+        must_settle: false,
     };
 
+    /// A file on a server that shows uploads while they are in progress.
+    pub const UPLOAD: Self = Self { appears_whole: false, must_settle: true, ..Self::OBJECT };
+
     pub fn file(inodes: Inodes, sees_writers: bool) -> Self {
-        Self { inodes, sees_writers, appears_whole: false, has_exact_time: true }
+        Self {
+            inodes,
+            sees_writers,
+            appears_whole: false,
+            has_exact_time: true,
+            must_settle: false,
+        }
     }
 }
 

@@ -9,6 +9,8 @@ pub enum ErrorCause {
     Gone,
     /// The credentials or the permissions do not allow the operation.
     Denied,
+    /// A listing may not enter one of the folders below the root. It has covered the others.
+    UnreadableSubfolder,
     /// No file can ever be fetched under this name.
     InvalidName,
     /// The server does not have the feature.

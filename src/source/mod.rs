@@ -9,13 +9,17 @@ pub mod bucket;
 mod directory;
 mod entry;
 mod error;
+mod marked_names;
 mod marker;
+mod names;
 mod path;
 mod pattern;
+mod remote;
 pub mod report;
 pub mod rotation;
 mod selection;
 mod settings;
+mod sftp;
 mod spool;
 mod traits;
 
@@ -37,14 +41,20 @@ pub use path::{is_url, split_path};
 pub use pattern::PathPattern;
 pub use selection::{Admission, DefaultExclusions, Selection};
 pub use settings::SourceSettings;
+pub use sftp::FILE_OPTIONS;
+use sftp::Sftp;
 pub use spool::Spool;
 pub use traits::{Hint, ListingExtent, Original, Source, SourceFile, Watch, Writers};
 
 type Open = fn(&SourceSettings) -> anyhow::Result<Arc<dyn Source>>;
 
 /// An address that is not a URL is a `Directory`.
-const SCHEMES: &[(&str, Open)] =
-    &[("s3://", Bucket::open), ("gs://", Bucket::open), ("az://", Bucket::open)];
+const SCHEMES: &[(&str, Open)] = &[
+    ("s3://", Bucket::open),
+    ("gs://", Bucket::open),
+    ("az://", Bucket::open),
+    ("sftp://", Sftp::open),
+];
 
 /// Does no I/O that can fail: a source that is missing now may be there later.
 pub fn open(settings: &SourceSettings) -> anyhow::Result<Arc<dyn Source>> {

@@ -82,8 +82,11 @@ impl Selection {
     /// Splits an address before its first name with a wildcard. A name that `exists` has none.
     pub fn split_glob(address: &str, exists: impl Fn(&str) -> bool) -> Option<(&str, &str)> {
         let ends = address.match_indices('/').map(|(slash, _)| slash).chain([address.len()]);
-        let has_wildcard =
-            |path: &&str| split_path(path).1.contains(['*', '?', '[', '{']) && !exists(path);
+        let has_wildcard = |path: &&str| {
+            let (folder, name) = split_path(path);
+            // The brackets around a server's IPv6 address are no wildcard.
+            name.contains(['*', '?', '[', '{']) && !folder.ends_with("://") && !exists(path)
+        };
         let path = ends.map(|end| &address[..end]).find(has_wildcard)?;
         Some(address.split_at(split_path(path).0.len()))
     }
@@ -208,6 +211,12 @@ mod tests {
         assert_eq!(admit("**", "/in/_temporary/0/b.csv"), Admission::Excluded);
         assert_eq!(admit("*.part", "/in/b.part"), Admission::Wanted);
         assert_eq!(admit("*.csv", "/in/a/b.csv"), Admission::Outside);
+    }
+
+    #[test]
+    fn a_glob_begins_after_the_server() {
+        let split = Selection::split_glob("sftp://u@[::1]/in/[ab].csv", |_| false);
+        assert_eq!(split, Some(("sftp://u@[::1]/in/", "[ab].csv")));
     }
 
     #[test]

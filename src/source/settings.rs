@@ -16,17 +16,23 @@ pub struct SourceSettings {
     pub after: After,
     /// The folder for rejected and failed files.
     pub rejected_to: Option<String>,
-    /// A bucket's options, under object_store's names.
+    /// The options of an SFTP server, or those of a bucket under object_store's names.
     pub store: BTreeMap<String, String>,
 }
 
 impl SourceSettings {
-    pub fn is_bucket(&self) -> bool {
+    /// Whether it is a bucket or an SFTP server, and so has no path on this machine.
+    pub fn is_remote(&self) -> bool {
         is_url(&self.address)
     }
 
     pub fn removes_files(&self) -> bool {
         self.after != After::Keep || self.rejected_to.is_some()
+    }
+
+    /// The setting that names one of the `target_folders`.
+    pub fn key_of_target(&self, folder: &str) -> &'static str {
+        if self.after.move_to() == Some(folder) { "move_to" } else { "rejected_to" }
     }
 
     /// The folders that files are moved to. They are no part of the source.

@@ -51,7 +51,7 @@ pub struct Original<'a> {
     pub entry: &'a Entry,
 }
 
-/// A place that holds files, such as a directory or a bucket.
+/// A place that holds files, such as a directory, a bucket or an SFTP server.
 pub trait Source: Send + Sync {
     /// The folder that relative paths start from. It ends with a slash.
     fn root(&self) -> &str;
@@ -64,6 +64,11 @@ pub trait Source: Send + Sync {
     /// listing.
     fn is_service(&self) -> bool {
         false
+    }
+
+    /// Whether a file keeps its modification time when it is moved, or fetched back.
+    fn keeps_times(&self) -> bool {
+        true
     }
 
     /// Reports the files of the source, and others beside them that have a rotation suffix, until
@@ -98,7 +103,7 @@ pub trait Source: Send + Sync {
     fn aside(&self, path: &str, id: FileId) -> io::Result<Option<Entry>>;
 
     /// Deletes or moves what was set aside, or with `Keep` puts it back. It can be repeated.
-    /// Where nothing can be set aside, only `version` is touched.
+    /// Where `set_aside` does nothing, only `version` is touched.
     fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()>;
 
     /// Like `dispose`, but it moves the file to `folder` and writes `report` beside it.

@@ -12,6 +12,8 @@ use crate::source::{Admission, Entry, Writers};
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(10);
 const DEFAULT_SETTLE_UNSEEN: Duration = Duration::from_secs(60);
+/// Where times have whole seconds, a write within the same second may leave the version as it was.
+pub const TIME_RESOLUTION: Duration = Duration::from_secs(1);
 
 /// Proof that one version of a file was complete. Only `check` makes one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,14 +68,15 @@ pub fn usual_settle(settle: Option<Duration>) -> Duration {
 }
 
 fn quiet_time(settings: &TrackerSettings, entry: &Entry, sees_writers: bool) -> Duration {
-    match settings.settle {
+    let time = match settings.settle {
         _ if entry.admission == Admission::Marked => Duration::ZERO,
         Some(settle) => settle,
         None if !sees_writers => DEFAULT_SETTLE_UNSEEN,
         // A marker that is older than its file says that the writer was not done.
         None if settings.policy.expects_whole_files && !settings.has_markers => Duration::ZERO,
         None => DEFAULT_SETTLE,
-    }
+    };
+    if entry.capabilities.must_settle { time.max(TIME_RESOLUTION) } else { time }
 }
 
 /// A new entry for the same version keeps the old one's time of change. On a network mount that
@@ -122,6 +125,15 @@ mod tests {
                 expected,
                 "{admission:?} {writers:?}"
             );
+        }
+    }
+
+    #[test]
+    fn an_upload_rests_for_a_second_even_with_its_marker() {
+        let (meta, capabilities) = (FileMeta::default(), Capabilities::UPLOAD);
+        for (admission, seconds) in [(Admission::Marked, 1), (Admission::Wanted, 60)] {
+            let entry = Entry { path: "a".into(), inode: 0, meta, admission, capabilities };
+            assert_eq!(settles_at(&TrackerSettings::default(), &entry).as_second(), seconds);
         }
     }
 

@@ -91,7 +91,8 @@ impl Tracker {
 
     /// Takes the position of a file that is to be sent again.
     pub fn rewind(&mut self, position: Position) {
-        if position.state.has_ended() && position.has_inode() {
+        // Without an inode, a file gets its hidden name only after `leaving` is committed.
+        if position.state.has_ended() && (position.has_inode() || position.leaving) {
             self.0.rewound.push(position);
         } else {
             self.0.actions.push(Action::Forget(position.id));

@@ -120,7 +120,7 @@ fn one_table_gives_the_same_records_in_every_kind_of_file() {
 }
 
 /// Every hundredth row breaks a rule.
-fn survive_kills(pipeline: &Pipeline, rows: u64) {
+pub fn survive_kills(pipeline: &Pipeline, rows: u64) {
     pipeline
         .set("columns = [{ name = 'count', type = 'integer', min = 1 }]\nrate_limit = '300 KiB'");
     let mut committed = 0;

@@ -42,6 +42,7 @@ mod rewritten_ends;
 mod rotation;
 mod security;
 mod settling;
+mod sftp;
 mod shaping;
 mod slow_links;
 mod sources;

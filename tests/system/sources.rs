@@ -18,7 +18,7 @@ macro_rules! suite {
 }
 
 mod reading {
-    suite!(directory, s3, azure, google: [
+    suite!(directory, s3, azure, google, sftp: [
         lists_what_the_address_selects,
         names_may_hold_any_printable_character,
         lists_more_than_a_page,
@@ -32,7 +32,7 @@ mod reading {
 }
 
 mod changing {
-    suite!(directory, s3, azure: [
+    suite!(directory, s3, azure, sftp: [
         follows_late_and_rewritten_files,
         deletes_what_is_marked_and_committed,
         a_checksum_file_can_be_the_marker,

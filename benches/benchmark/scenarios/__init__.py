@@ -20,6 +20,7 @@ from . import (
     proxy,
     replicas,
     rotation,
+    sftp,
     shaping,
     soak,
 )
@@ -34,6 +35,7 @@ SCENARIOS = {
     "formats": formats,
     "large": large,
     "bucket": bucket,
+    "sftp": sftp,
     "dlq": dlq,
     "deliveries": deliveries,
     "history": history,

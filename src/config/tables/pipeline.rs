@@ -1,5 +1,6 @@
 //! `[pipelines.NAME]`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +27,7 @@ use crate::kafka::KafkaSettings;
 use crate::pipeline::{Order, OtherPipelines, Pipeline, Start, TopicSet, default_progress_topic};
 use crate::reader::{ConversionSettings, DataTopic, ErrorPolicy};
 use crate::schema::{ColumnNames, ExtraColumns, Schema};
-use crate::source::{After, Marker, SourceSettings, is_url};
+use crate::source::{After, FILE_OPTIONS, Marker, SourceSettings, is_url};
 use crate::tracker::{AgeLimit, FileOrder};
 
 /// These are left out of the stored digest: the last decides nothing about a file, and the others
@@ -43,8 +44,8 @@ const MAX_HISTORY_SECONDS: u64 = 3660 * 24 * 3600;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PipelineTable {
-    /// A file, a directory with its subdirectories, a glob, or a [bucket's URL](buckets.md) with a
-    /// prefix or a glob. Required.
+    /// A file, a directory with its subdirectories, a glob, or the URL of one of these in a
+    /// [bucket](buckets.md) or on an [SFTP server](sftp.md). Required.
     source: Option<Text>,
     /// Globs of files to skip. A glob without a slash is compared with every name in the path.
     exclude: Vec<String>,
@@ -72,9 +73,11 @@ pub struct PipelineTable {
     /// Whether the positions belong to the pipeline and not to one `node`, so that instances
     /// [divide the work](scaling.md). Default: depends on the source.
     shared: Option<bool>,
-    /// How many instances can share a bucket. To raise it, stop all instances first. Default: `1`.
+    /// How many instances can share a bucket or an SFTP source. To raise it, stop all instances
+    /// first. Default: `1`.
     lanes: Option<Number<1, 1024, u16>>,
-    /// The [options of a bucket](buckets.md). Default: the usual environment variables.
+    /// The options of a [bucket](buckets.md) or an [SFTP server](sftp.md#signing-in). Default: for a
+    /// bucket, the usual environment variables.
     store: Options,
     /// `delete` or `move` a complete file after all of it is committed. Default: `keep`.
     after: Option<Choice<AfterChoice>>,
@@ -213,8 +216,8 @@ impl PipelineTable {
         let location = self.source(at, global.required)?;
         let lanes = self.lanes.as_ref().map_or(1, |lanes| lanes.0);
         let file_order = self.file_order.map(|order| order.0);
-        let can_share = location.is_bucket() && self.shared != Some(false);
-        let message = "only a shared bucket can have more than one lane";
+        let can_share = location.is_remote() && self.shared != Some(false);
+        let message = "only a shared bucket or SFTP source can have more than one lane";
         at.allow("lanes", lanes == 1 || can_share, message)?;
         let message =
             "files in different lanes have no order; set file_order = \"any\", or lanes = 1";
@@ -282,7 +285,7 @@ impl PipelineTable {
             Some(Text(path)) => at.key("source").path(path)?,
             None if required != RequiredSettings::KafkaAndSource => String::new(),
             None => {
-                let message = "this is required; set it, or name a file, a directory or a bucket";
+                let message = "this is required; set it, or name a file, a directory or a URL";
                 return Err(at.key("source").error(message));
             }
         };
@@ -296,7 +299,7 @@ impl PipelineTable {
                 .as_ref()
                 .map(|folder| target_folder(at, "rejected_to", folder, &address))
                 .transpose()?,
-            store: self.store.0.clone(),
+            store: self.store(&at.key("store"))?,
             address,
         };
         if !source.address.is_empty() {
@@ -304,6 +307,20 @@ impl PipelineTable {
                 .map_err(|error| at.key("source").error(format!("{error:#}")))?;
         }
         Ok(source)
+    }
+
+    /// The files that it names are found from the configuration file's folder.
+    fn store(&self, at: &Place) -> Result<BTreeMap<String, String>> {
+        let mut store = self.store.0.clone();
+        for (name, path) in
+            store.iter_mut().filter(|(name, _)| FILE_OPTIONS.contains(&name.as_str()))
+        {
+            // An error about the file would show the key.
+            let message = "expected the name of a file, and found a key";
+            at.allow(name, !path.contains('\n') && !path.contains("PRIVATE KEY"), message)?;
+            *path = at.key(name).path(path)?;
+        }
+        Ok(store)
     }
 
     fn after(&self, at: &Place, address: &str) -> Result<After> {
@@ -370,7 +387,7 @@ fn target_folder(at: &Place, key: &str, Text(folder): &Text, address: &str) -> R
     let folder = if is_url(address) {
         folder.clone()
     } else {
-        at.allow(key, !is_url(folder), "files cannot be moved into a bucket")?;
+        at.allow(key, !is_url(folder), "files cannot be moved into a bucket or onto a server")?;
         at.key(key).path(folder)?
     };
     let message = "this is the source's own folder, where moved files would be read again";

@@ -22,7 +22,7 @@ use crate::kafka::{Error, ReadUntil};
 use crate::pipeline::{Lane, LaneError, LaneResult, Publisher};
 use crate::progress::{FirstRun, Position, ProgressRecord, ProgressState};
 use crate::record::FileId;
-use crate::source::{Entry, Source};
+use crate::source::{Entry, ErrorCause, Source};
 use crate::text::count;
 
 /// Few enough for a slow link to carry them within a transaction's timeout.
@@ -151,8 +151,12 @@ impl<'a> Relocation<'a> {
         let paths = current(lane, state).map(|position| position.path);
         let taken = paths.filter(|path| path.starts_with(lane.source.root())).collect();
         let files = SourceFiles::list(&lane.pipeline, &*lane.source);
-        // A subfolder may stay unreadable for good, but a bucket's errors are temporary.
-        if let Some(error) = files.errors.first().filter(|_| lane.source.is_service()) {
+        // A subfolder may stay unreadable for good, but a server's other errors are temporary.
+        let error = files
+            .errors
+            .iter()
+            .find(|error| ErrorCause::of(error) != ErrorCause::UnreadableSubfolder);
+        if let Some(error) = error.filter(|_| lane.source.is_service()) {
             return Err(LaneError::Temporary(format!("cannot list the new source: {error}")));
         }
         Ok(Self { lane, state, taken, files })

@@ -14,7 +14,7 @@ const MAX_SAMPLES: usize = 100;
 
 /// The scope that the settings alone decide, if they do.
 pub fn configured(pipeline: &Pipeline) -> Option<Scope> {
-    let is_shared = pipeline.shared.or(pipeline.location.is_bucket().then_some(true))?;
+    let is_shared = pipeline.shared.or(pipeline.location.is_remote().then_some(true))?;
     Some(pipeline.scope_if(is_shared))
 }
 

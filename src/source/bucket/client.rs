@@ -1,8 +1,8 @@
-//! The requests that are made of one bucket, and the runtime that they share.
+//! The requests that are made of one bucket.
 
 use std::io;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -11,28 +11,19 @@ use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 use reqwest::Method;
-use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
 use super::error::explain;
 use super::page::ListingPage;
 use super::transport::{Purpose, REQUEST_PAYER, Route};
 use super::version::{BlobProperties, Version};
+use crate::source::remote::RUNTIME;
 use crate::source::{ErrorCause, FileMeta, split_path};
 
 /// An object up to this size is fetched whole, in one request.
 pub const SMALL_FILE_BYTES: u64 = 4 << 20;
 /// Bounds what is held of such objects, however many lanes read them.
 pub const SMALL_FILES_BUDGET: u64 = 64 << 20;
-/// Its threads only move bytes between sockets and buffers.
-const MAX_THREADS: usize = 4;
-
-pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(threads).thread_name("bucket").enable_all();
-    builder.build().expect("threads can be started")
-});
 
 /// An object store that can also sign the one request that object_store does not make.
 #[async_trait::async_trait]

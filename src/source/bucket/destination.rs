@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use object_store::{ObjectStoreExt, PutMode};
 
-use super::client::{BucketClient, ObjectInfo, RUNTIME, name};
+use super::client::{BucketClient, ObjectInfo, name};
 use super::error::explain;
 use super::object::Object;
 use super::upload::upload;
 use super::version::Version;
 use crate::record::{FileId, ReadAt};
+use crate::source::remote::RUNTIME;
 use crate::source::{ErrorCause, report, with_id};
 
 /// A server's own copy of more takes long enough to time out, and S3 refuses one over 5 GiB.

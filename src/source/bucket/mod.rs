@@ -11,7 +11,6 @@ mod error;
 mod markers;
 mod object;
 mod page;
-mod rereads;
 mod transport;
 mod upload;
 mod version;
@@ -82,8 +81,7 @@ impl Bucket {
             .transpose()?;
         let mut destinations = BTreeMap::new();
         for folder in settings.target_folders() {
-            let key =
-                if settings.after.move_to() == Some(folder) { "move_to" } else { "rejected_to" };
+            let key = settings.key_of_target(folder);
             let to = BucketAddress::parse(folder).context(key)?;
             ensure!(to.cloud == address.cloud, "{key} must be in the same cloud as source");
             let client = match to.bucket == address.bucket {
@@ -255,6 +253,11 @@ impl Source for Bucket {
 
     fn is_service(&self) -> bool {
         true
+    }
+
+    /// An object is dated by its upload, so a copy is a new one.
+    fn keeps_times(&self) -> bool {
+        false
     }
 
     fn is_shared(&self) -> bool {

@@ -4,10 +4,11 @@ use std::io::{self, ErrorKind};
 
 use object_store::{MultipartUpload, ObjectStoreExt, PutMode};
 
-use super::client::{BucketClient, RUNTIME, name};
+use super::client::{BucketClient, name};
 use super::error::explain;
 use crate::record::ReadAt;
 use crate::source::ErrorCause;
+use crate::source::remote::RUNTIME;
 
 const MIN_PART_BYTES: u64 = 8 << 20;
 const MAX_PARTS: u64 = 10_000;

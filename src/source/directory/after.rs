@@ -10,19 +10,15 @@ use rustix::fs::OFlags;
 
 use super::copy::copy_file;
 use super::folder::{Folder, is_absence, unless_absent};
-use super::markers::MarkedNames;
-use super::names::to_path;
 use super::tree::Tree;
 use crate::record::FileId;
-use crate::source::{ASIDE_PREFIX, After, Marker, report, split_path, with_id};
+use crate::source::after::{hidden_marker_path, hidden_path};
+use crate::source::marked_names::MarkedNames;
+use crate::source::names::to_path;
+use crate::source::{After, Marker, report, split_path, with_id};
 
 /// One lock for each `rejected_to` folder, which several pipelines may share.
 static REJECTION_LOCKS: Mutex<BTreeMap<String, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
-
-/// Where a file is set aside.
-pub fn hidden_path(path: &str, id: FileId) -> String {
-    format!("{}{ASIDE_PREFIX}{id}", split_path(path).0)
-}
 
 fn name(path: &str) -> &str {
     split_path(path).1
@@ -52,7 +48,7 @@ impl Remover {
         let mut marked_names = self.marked_names.lock().expect("no holder panics");
         let mut is_shared = false;
         if marker.marked_by(&marker.path_for(path)).is_none() {
-            for other in marked_names.beside(path, &folder, marker)? {
+            for other in marked_names.beside(path, marker, || folder.names())? {
                 is_shared |=
                     self.tree.stat(&other)?.is_some_and(|other| other.admission.is_selected());
             }
@@ -183,8 +179,4 @@ fn may_replace(folder: &Folder, name: &str) -> io::Result<bool> {
     };
     // A file that cannot be read is left alone.
     Ok(metadata.is_file() && is_report().unwrap_or(false))
-}
-
-fn hidden_marker_path(path: &str, id: FileId) -> String {
-    hidden_path(path, id) + ".marker"
 }

@@ -10,8 +10,8 @@ use cap_primitives::fs::{DirEntry, open_ambient_dir, open_dir_nofollow};
 use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::names::{to_path, to_text};
 use crate::record::FileId;
+use crate::source::names::{to_path, to_text};
 use crate::source::with_id;
 
 /// A handle on an open folder.

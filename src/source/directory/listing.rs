@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use walkdir::WalkDir;
 
 use super::folder::is_absence;
-use super::names::{to_path, to_text};
 use super::tree::Tree;
+use crate::source::names::{to_path, to_text};
 use crate::source::{Admission, Entry, ErrorCause, rotation};
 
 /// The part of a directory source that lists its files.

@@ -7,9 +7,7 @@ mod folder;
 mod inotify;
 mod lease;
 mod listing;
-mod markers;
 mod mounts;
-mod names;
 mod restore;
 mod tree;
 mod watch;
@@ -26,8 +24,9 @@ use self::file::{LocalFile, replaced};
 use self::folder::unless_absent;
 use self::listing::Walker;
 use self::mounts::FileSystem;
-use self::names::{to_path, to_text};
 use self::tree::Tree;
+use super::after::hidden_path;
+use super::names::{to_path, to_text};
 use super::{
     After, Entry, Hint, ListingExtent, Original, Source, SourceFile, SourceSettings, Watch,
     split_path,
@@ -106,7 +105,7 @@ impl Source for Directory {
     }
 
     fn aside(&self, path: &str, id: FileId) -> io::Result<Option<Entry>> {
-        self.stat(&after::hidden_path(path, id))
+        self.stat(&hidden_path(path, id))
     }
 
     fn dispose(&self, path: &str, id: FileId, _: u64, after: &After) -> io::Result<()> {

@@ -8,9 +8,9 @@ use rustix::fs::OFlags;
 use super::copy::copy_file;
 use super::file::{inode, replaced};
 use super::folder::{Folder, unless_absent};
-use super::names::to_path;
 use super::tree::Tree;
 use crate::record::FileId;
+use crate::source::names::to_path;
 use crate::source::{ASIDE_PREFIX, Entry, split_path};
 
 pub fn restore(tree: &Tree, path: &str, id: FileId, original: Option<&Entry>) -> io::Result<()> {

@@ -11,7 +11,7 @@ use rustix::fs::OFlags;
 use super::file;
 use super::folder::{Folder, unless_absent};
 use super::mounts::Mounts;
-use super::names::{to_path, to_text};
+use crate::source::names::{to_path, to_text};
 use crate::source::{
     ASIDE_PREFIX, Admission, Capabilities, Entry, Inodes, MarkerAge, Selection, SourceSettings,
     split_path,

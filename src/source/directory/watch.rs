@@ -10,8 +10,8 @@ use rustix::fs::inotify::ReadFlags;
 use walkdir::WalkDir;
 
 use super::inotify::{Event, Subscription, WatchId};
-use super::names::{to_path, to_text};
 use super::tree::Tree;
+use crate::source::names::{to_path, to_text};
 use crate::source::{Hint, Watch, split_path};
 use crate::tasks::JobQueue;
 

@@ -15,7 +15,7 @@ use crate::record::{Batch, Bookmark, Fault, FaultKind, FileId, Fingerprint};
 use crate::source::report::is_report;
 use crate::source::rotation::ancestry;
 use crate::source::{Admission, Entry, ErrorCause, FileMeta, Inodes, SourceFile, Writers};
-use crate::tracker::completeness::{self, Complete, Incomplete, usual_settle};
+use crate::tracker::completeness::{self, Complete, Incomplete, TIME_RESOLUTION, usual_settle};
 use crate::tracker::files::{Hole, OpenFile, ReadState, Skip};
 use crate::tracker::update::{Checkpoint, FileEvent, Update};
 use crate::tracker::{Acceptance, TrackerSettings};
@@ -181,6 +181,9 @@ impl Read<'_> {
         if capabilities.appears_whole && self.state.skip.is_some() {
             return self.skip_unread();
         }
+        if let Some(outcome) = self.wait_until_settled() {
+            return Ok(outcome);
+        }
         // A file that has changed since it was identified may be a copy with a reused inode.
         let is_doubtful = self.state.open_file.is_none()
             && capabilities.inodes == Inodes::Reused
@@ -198,6 +201,23 @@ impl Read<'_> {
             self.state.open_file = Some(file);
         }
         outcome
+    }
+
+    /// Nothing if the file may be read now. A version that has been begun had settled by then.
+    fn wait_until_settled(&self) -> Option<ReadOutcome> {
+        let (settings, ReadState { entry, skip, first_seen, .. }) =
+            (&self.context.settings, &*self.state);
+        let time = completeness::settles_at(settings, entry);
+        let is_begun = entry.meta.version == self.position.version;
+        if !entry.capabilities.must_settle || skip.is_some() || is_begun || time <= self.began {
+            return None;
+        }
+        // Every run sees the file anew. One that gave up before `settle` could never read it.
+        let is_as_first_seen = entry.meta.changed <= *first_seen + TIME_RESOLUTION;
+        Some(match is_as_first_seen || settings.waits_until(time, *first_seen) {
+            true if settings.is_strict_order => ReadOutcome::HoldsOrder(time),
+            waits => ReadOutcome::Unfinished(waits.then_some(time)),
+        })
     }
 
     /// Passes over a file that cannot grow, or a report, without finding its last record.

@@ -28,7 +28,12 @@ pub fn finish(tracker: &mut TrackerState, JobReport(result): JobReport) {
         }
         TaskResult::Read { position, state, outcome, passed_turn } => {
             let id = position.id;
-            tracker.first_read_until = tracker.first_read_until.map(|_| Timestamp::MIN);
+            if state.entry.capabilities.must_settle && state.verified.is_none() {
+                // Nothing was read, so the first read may be yet to come.
+                tracker.first_read_until.take_if(|until| *until != Timestamp::MIN);
+            } else {
+                tracker.first_read_until = tracker.first_read_until.map(|_| Timestamp::MIN);
+            }
             if tracker.strict_order.end(&tracker.tracks[id].position, &position, passed_turn) {
                 tracker.actions.push(Action::Late(position.path.clone()));
             }

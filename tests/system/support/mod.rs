@@ -12,7 +12,9 @@ mod peers;
 mod pipeline;
 mod process;
 mod proxy;
+mod relay;
 mod second_consumer;
+mod sshd;
 mod store;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -38,7 +40,9 @@ pub use peers::{java, python};
 pub use pipeline::Pipeline;
 pub use process::{Finished, Process, run};
 pub use proxy::{Fault, Proxy, Request};
+pub use relay::Relay;
 pub use second_consumer::assert_java_reads_the_same;
+pub use sshd::Sshd;
 pub use store::Store;
 
 /// How long any one wait may last. It is generous, since only a failing test uses it up.

@@ -1,9 +1,10 @@
-//! A fresh folder or bucket, filled and inspected without the code under test.
+//! A fresh folder, bucket or SFTP server, filled and inspected without the code under test.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::aws::{AwsAuthorizer, AwsCredential};
@@ -14,7 +15,7 @@ use reqwest::{Method, StatusCode};
 use tailsift::source::SourceSettings;
 use tempfile::TempDir;
 
-use super::{Pipeline, Process, eventually, free_ports, http, unique_name, variable};
+use super::{Pipeline, Process, Sshd, eventually, free_ports, http, unique_name, variable};
 
 pub struct Store {
     kind: Kind,
@@ -28,6 +29,7 @@ enum Kind {
     S3,
     Azure,
     Google { _server: Process },
+    Sftp(Arc<Sshd>),
 }
 
 impl Store {
@@ -80,10 +82,37 @@ impl Store {
         store
     }
 
+    pub fn sftp() -> Self {
+        Self::on_sshd(Sshd::start().into())
+    }
+
+    /// A new folder in the user's home folder.
+    pub fn on_sshd(server: Arc<Sshd>) -> Self {
+        let endpoint = Sshd::url(server.port);
+        let store = Self { kind: Kind::Sftp(server), name: unique_name("test"), endpoint };
+        store.put("in/", "");
+        store
+    }
+
+    pub fn sshd(&self) -> &Arc<Sshd> {
+        let Kind::Sftp(server) = &self.kind else { panic!("not an SFTP server") };
+        server
+    }
+
+    /// Where a key is on this machine, unless it is in a bucket.
+    pub fn local_path(&self, key: &str) -> Option<PathBuf> {
+        match &self.kind {
+            Kind::Directory(root) => Some(root.path().join(key)),
+            Kind::Sftp(server) => Some(server.path("home").join(&self.name).join(key)),
+            Kind::S3 | Kind::Azure | Kind::Google { .. } => None,
+        }
+    }
+
     /// Another of the same kind.
     pub fn sibling(&self) -> Self {
-        match self.kind {
+        match &self.kind {
             Kind::Directory(_) => Self::directory(),
+            Kind::Sftp(server) => Self::on_sshd(server.clone()),
             Kind::S3 => Self::s3(),
             Kind::Azure => Self::azure(),
             Kind::Google { .. } => Self::google(),
@@ -94,6 +123,9 @@ impl Store {
     pub fn address(&self, key: &str) -> String {
         match &self.kind {
             Kind::Directory(root) => format!("{}/{key}", root.path().display()),
+            Kind::Sftp(_) => {
+                format!("{}{}", self.endpoint, self.local_path(key).unwrap().display())
+            }
             Kind::S3 => format!("s3://{}/{key}", self.name),
             Kind::Azure => format!("az://{}/{key}", self.name),
             Kind::Google { .. } => format!("gs://{}/{key}", self.name),
@@ -102,7 +134,8 @@ impl Store {
 
     /// `store`. Its keys are fixed, so no metadata service is ever asked.
     pub fn options(&self) -> BTreeMap<String, String> {
-        let credentials = match self.kind {
+        let credentials = match &self.kind {
+            Kind::Sftp(server) => return server.options(),
             Kind::Directory(_) => return BTreeMap::new(),
             Kind::S3 => vec![
                 ("access_key_id", variable("TAILSIFT_TEST_S3_ACCESS_KEY")),
@@ -148,12 +181,17 @@ impl Store {
     pub fn put_encoded(&self, key: &str, content: impl Into<Vec<u8>>, encoding: &str) {
         let (name, content) = (&self.name, content.into());
         match &self.kind {
-            Kind::Directory(_) if key.ends_with('/') => {
-                fs::create_dir_all(self.address(key)).unwrap()
-            }
-            Kind::Directory(_) => {
-                fs::create_dir_all(Path::new(&self.address(key)).parent().unwrap()).unwrap();
-                fs::write(self.address(key), content).unwrap();
+            Kind::Directory(_) | Kind::Sftp(_) => {
+                let path = self.local_path(key).unwrap();
+                if key.ends_with('/') {
+                    fs::create_dir_all(&path).unwrap();
+                } else {
+                    fs::create_dir_all(path.parent().unwrap()).unwrap();
+                    fs::write(&path, content).unwrap();
+                }
+                if let Kind::Sftp(server) = &self.kind {
+                    server.give_to_user(&path);
+                }
             }
             Kind::S3 => self.expect(
                 Method::PUT,
@@ -227,8 +265,8 @@ impl Store {
     }
 
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
-        if let Kind::Directory(_) = self.kind {
-            return fs::read(self.address(key)).ok();
+        if let Some(path) = self.local_path(key) {
+            return fs::read(path).ok();
         }
         let answer = self.send(Method::GET, &self.resource(key), &[], Vec::new());
         (answer.status() != StatusCode::NOT_FOUND)
@@ -241,7 +279,9 @@ impl Store {
 
     pub fn delete(&self, key: &str) {
         match self.kind {
-            Kind::Directory(_) => fs::remove_file(self.address(key)).unwrap(),
+            Kind::Directory(_) | Kind::Sftp(_) => {
+                fs::remove_file(self.local_path(key).unwrap()).unwrap()
+            }
             Kind::S3 | Kind::Azure => {
                 self.expect(Method::DELETE, &self.resource(key), &[], Vec::new())
             }
@@ -306,7 +346,7 @@ impl Store {
                     .try_authorize(&mut request)
                     .unwrap();
             }
-            Kind::Directory(_) | Kind::Google { .. } => {}
+            Kind::Directory(_) | Kind::Sftp(_) | Kind::Google { .. } => {}
         }
         http().request(method, url).headers(request.headers().clone()).body(body).send().unwrap()
     }

@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
-use super::folder::Folder;
-use crate::source::{Marker, split_path};
+use super::{Marker, split_path};
 
 /// A folder's names are used for this many times as long as it took to read them. Reading a large
 /// folder for each file that leaves it would take time in proportion to the square of its size.
@@ -28,8 +27,8 @@ impl MarkedNames {
     pub fn beside(
         &mut self,
         path: &str,
-        folder: &Folder,
         marker: &Marker,
+        read_folder: impl FnOnce() -> io::Result<Vec<String>>,
     ) -> io::Result<Vec<Arc<str>>> {
         let marker_path = marker.path_for(path);
         let is_known = |paths: &Vec<Arc<str>>| paths.iter().any(|known| **known == *path);
@@ -38,7 +37,7 @@ impl MarkedNames {
         let known = self.0.get(folder_path).and_then(|names| names.by_marker.get(&marker_path));
         if !known.is_some_and(is_known) {
             let mut by_marker = HashMap::<_, Vec<_>>::default();
-            for name in folder.names()? {
+            for name in read_folder()? {
                 let other = format!("{folder_path}{name}");
                 by_marker.entry(marker.path_for(&other)).or_default().push(other.into());
             }

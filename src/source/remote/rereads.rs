@@ -1,4 +1,4 @@
-//! The bytes of an object that will be read again, in a temporary file.
+//! The bytes of a remote file that will be read again, in a temporary file.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 #[derive(Default)]
 pub struct Rereads {
     from: Option<u64>,
-    /// By their offset in the object.
+    /// By their offset in the remote file.
     kept: BTreeMap<u64, Kept>,
     file: Option<File>,
     file_bytes: u64,
@@ -48,7 +48,7 @@ impl Rereads {
             && !self.has_failed
             && let Err(error) = self.append(offset, bytes)
         {
-            tracing::warn!("an object is fetched twice, because TMPDIR has no room: {error}");
+            tracing::warn!("a file is fetched twice, because TMPDIR has no room: {error}");
             *self = Self { has_failed: true, ..Self::default() };
         }
     }
