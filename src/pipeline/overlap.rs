@@ -240,7 +240,7 @@ impl Peer {
 }
 
 fn follows_links(location: &SourceSettings) -> bool {
-    location.follow_links && !location.is_bucket()
+    location.follow_links && !location.is_remote()
 }
 
 /// Another thread looks at the disk, so that this source's hung mount does not block another.
@@ -271,7 +271,7 @@ impl Area {
 
 impl Base {
     fn new(location: &SourceSettings, may_use_disk: bool) -> Self {
-        let uses_disk = may_use_disk && !location.is_bucket();
+        let uses_disk = may_use_disk && !location.is_remote();
         let exists = |path: &str| uses_disk && Path::new(path).exists();
         let glob = Selection::split_glob(&location.address, exists);
         let (written, pattern) = glob.unwrap_or((&location.address, "**"));

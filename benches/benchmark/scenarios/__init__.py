@@ -23,6 +23,7 @@ from . import (
     proxy,
     replicas,
     rotation,
+    sftp,
     shaping,
     soak,
 )
@@ -38,6 +39,7 @@ SCENARIOS = {
     "large": large,
     "bucket": bucket,
     "notifications": notifications,
+    "sftp": sftp,
     "dlq": dlq,
     "deliveries": deliveries,
     "history": history,

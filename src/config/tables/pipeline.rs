@@ -1,5 +1,6 @@
 //! `[pipelines.NAME]`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ use crate::pipeline::{
 use crate::reader::{ConversionSettings, DataTopic, ErrorPolicy};
 use crate::schema::{ColumnNames, ExtraColumns, Schema};
 use crate::source::bucket::notifications::QueueAddress;
-use crate::source::{After, Marker, SourceSettings, is_url};
+use crate::source::{After, FILE_OPTIONS, Marker, SourceSettings, is_url};
 use crate::tracker::{AgeLimit, FileOrder};
 
 /// These are left out of the stored digest: the last three decide nothing about a file, and the
@@ -54,8 +55,8 @@ const MAX_HISTORY_SECONDS: u64 = 3660 * 24 * 3600;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PipelineTable {
-    /// A file, a directory with its subdirectories, a glob, or a [bucket's URL](buckets.md) with a
-    /// prefix or a glob. Required.
+    /// A file, a directory with its subdirectories, a glob, or the URL of one of these in a
+    /// [bucket](buckets.md) or on an [SFTP server](sftp.md). Required.
     source: Option<Text>,
     /// Globs of files to skip. A glob without a slash is compared with every name in the path.
     exclude: Vec<String>,
@@ -90,9 +91,11 @@ pub struct PipelineTable {
     /// Whether the positions belong to the pipeline and not to one `node`, so that instances
     /// [divide the work](scaling.md). Default: depends on the source.
     shared: Option<bool>,
-    /// How many instances can share a bucket. To raise it, stop all instances first. Default: `1`.
+    /// How many instances can share a bucket or an SFTP source. To raise it, stop all instances
+    /// first. Default: `1`.
     lanes: Option<Number<1, 1024, u16>>,
-    /// The [options of a bucket](buckets.md). Default: the usual environment variables.
+    /// The options of a [bucket](buckets.md) or an [SFTP server](sftp.md#signing-in). Default: for a
+    /// bucket, the usual environment variables.
     store: Options,
     /// `delete` or `move` a complete file after all of it is committed. Default: `keep`.
     after: Option<Choice<AfterChoice>>,
@@ -236,8 +239,8 @@ impl PipelineTable {
         let location = self.source(at, global.required)?;
         let lanes = self.lanes.as_ref().map_or(1, |lanes| lanes.0);
         let file_order = self.file_order.map(|order| order.0);
-        let can_share = location.is_bucket() && self.shared != Some(false);
-        let message = "only a shared bucket can have more than one lane";
+        let can_share = location.is_remote() && self.shared != Some(false);
+        let message = "only a shared bucket or SFTP source can have more than one lane";
         at.allow("lanes", lanes == 1 || can_share, message)?;
         let message =
             "files in different lanes have no order; set file_order = \"any\", or lanes = 1";
@@ -306,7 +309,7 @@ impl PipelineTable {
             Some(Text(path)) => at.key("source").path(path)?,
             None if required != RequiredSettings::KafkaAndSource => String::new(),
             None => {
-                let message = "this is required; set it, or name a file, a directory or a bucket";
+                let message = "this is required; set it, or name a file, a directory or a URL";
                 return Err(at.key("source").error(message));
             }
         };
@@ -320,7 +323,7 @@ impl PipelineTable {
                 .as_ref()
                 .map(|folder| target_folder(at, "rejected_to", folder, &address))
                 .transpose()?,
-            store: self.store.0.clone(),
+            store: self.store(&at.key("store"))?,
             address,
         };
         if !source.address.is_empty() {
@@ -347,6 +350,20 @@ impl PipelineTable {
             topic: topic.unwrap_or_else(|| Notifications::default_topic(queue)),
             keeps_scan_interval: self.scan_interval.is_some(),
         }))
+    }
+
+    /// The files that it names are found from the configuration file's folder.
+    fn store(&self, at: &Place) -> Result<BTreeMap<String, String>> {
+        let mut store = self.store.0.clone();
+        for (name, path) in
+            store.iter_mut().filter(|(name, _)| FILE_OPTIONS.contains(&name.as_str()))
+        {
+            // An error about the file would show the key.
+            let message = "expected the name of a file, and found a key";
+            at.allow(name, !path.contains('\n') && !path.contains("PRIVATE KEY"), message)?;
+            *path = at.key(name).path(path)?;
+        }
+        Ok(store)
     }
 
     fn after(&self, at: &Place, address: &str) -> Result<After> {
@@ -413,7 +430,7 @@ fn target_folder(at: &Place, key: &str, Text(folder): &Text, address: &str) -> R
     let folder = if is_url(address) {
         folder.clone()
     } else {
-        at.allow(key, !is_url(folder), "files cannot be moved into a bucket")?;
+        at.allow(key, !is_url(folder), "files cannot be moved into a bucket or onto a server")?;
         at.key(key).path(folder)?
     };
     let message = "this is the source's own folder, where moved files would be read again";
