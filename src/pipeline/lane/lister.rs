@@ -166,6 +166,8 @@ impl Lister {
         pause: Duration,
     ) {
         let (ended, interval) = (Instant::now(), self.pipeline.scan_interval);
+        // The time until a source fails says nothing about its size.
+        let (length, pause) = if has_failed { Default::default() } else { (length, pause) };
         let earliest = ended + length * MIN_PAUSE_FACTOR;
         while self.source.is_service()
             && Instant::now() + interval < earliest

@@ -15,9 +15,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::QueueAddress;
-use crate::source::bucket::client::RUNTIME;
 use crate::source::bucket::clouds::aws::AwsSettings;
 use crate::source::bucket::error::{is_word, root_cause, signing_problem, text_after};
+use crate::source::remote::RUNTIME;
 
 /// The most that SQS allows.
 const MAX_MESSAGES: u8 = 10;
