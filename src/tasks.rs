@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::{JoinHandle, block_in_place};
 use tokio::time::sleep;
 
@@ -50,12 +50,17 @@ impl Throttle {
         Self { permits: Semaphore::const_new(calls), max_hold }
     }
 
+    /// It may be abandoned, and `work` has then not begun.
     pub async fn run<T>(&'static self, work: impl FnOnce() -> T) -> T {
-        let permit = self.permits.acquire().await;
+        let (admit, admitted) = oneshot::channel();
+        // The caller's task may be blocked in another call, and must not keep a permit meanwhile.
         let holder = spawn(async move {
-            sleep(self.max_hold).await;
-            drop(permit);
+            let _permit = self.permits.acquire().await;
+            if admit.send(()).is_ok() {
+                sleep(self.max_hold).await;
+            }
         });
+        drop(admitted.await);
         let result = block_in_place(work);
         holder.abort();
         result

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::{
     Error, Guarantee, KafkaSettings, LogItem, Producer, ReadUntil, Result, Topic, TopicReader,
 };
@@ -16,15 +18,15 @@ pub struct ProgressLog {
     settings: Arc<KafkaSettings>,
     topic: Arc<str>,
     next_offsets: BTreeMap<u32, i64>,
-    /// The partitions besides 0 that were wanted at the last read, once for each scope.
-    wanted: Vec<u32>,
+    /// How many scopes were wanted in each partition besides 0, at the last read.
+    scopes: BTreeMap<u32, usize>,
 }
 
 impl ProgressLog {
     /// Starts at the topic's beginning.
     pub fn new(settings: &Arc<KafkaSettings>, topic: &Arc<str>) -> Self {
         let (settings, topic) = (settings.clone(), topic.clone());
-        Self { settings, topic, next_offsets: BTreeMap::new(), wanted: Vec::new() }
+        Self { settings, topic, next_offsets: BTreeMap::new(), scopes: BTreeMap::new() }
     }
 
     pub fn open(&self) -> Result<TopicReader> {
@@ -63,7 +65,7 @@ impl ProgressLog {
     }
 
     /// Gives `apply` the new records of partition 0, and then those of the partitions that are
-    /// `wanted` after that. After an error, the next call goes on with the record that failed.
+    /// `wanted` after that, once for each scope. After an error, the next call goes on with the record that failed.
     pub fn visit<E: From<Error>>(
         &mut self,
         reader: &TopicReader,
@@ -72,17 +74,17 @@ impl ProgressLog {
         wanted: impl FnOnce() -> Vec<u32>,
     ) -> Result<(), E> {
         self.visit_partition(reader, 0, until, &mut apply)?;
-        let mut wanted = wanted();
-        if wanted != self.wanted {
-            // A scope has moved, and its records there were skipped so far.
-            self.next_offsets.retain(|partition, _| *partition == 0);
+        let wanted = BTreeMap::from_iter(wanted().into_iter().counts());
+        let has_new_scope = |number: &u32| wanted.get(number) > self.scopes.get(number);
+        if wanted.keys().any(has_new_scope) {
+            // That scope's records there were skipped so far.
+            self.next_offsets.retain(|number, _| !has_new_scope(number));
             // The reader may not know its partition yet.
             reader.partitions()?;
-            self.wanted.clone_from(&wanted);
         }
-        wanted.dedup();
+        self.scopes.clone_from(&wanted);
         wanted
-            .into_iter()
+            .into_keys()
             .try_for_each(|number| self.visit_partition(reader, number, until, &mut apply))
     }
 

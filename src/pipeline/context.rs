@@ -18,7 +18,7 @@ use crate::tasks::Throttle;
 /// Each call that talks to Kafka takes a few clients, and each client has several threads.
 pub static STARTS: Throttle = Throttle::new(16, Duration::from_secs(5));
 /// The same for the reads that an idle pipeline repeats.
-pub static BACKGROUND_READS: Throttle = Throttle::new(1, Duration::from_millis(200));
+pub static BACKGROUND_READS: Throttle = Throttle::new(1, Duration::from_millis(40));
 
 /// The state that the pipelines of one process share.
 pub struct ProcessContext {

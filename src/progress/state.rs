@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use itertools::Itertools;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
@@ -36,8 +35,6 @@ pub struct ProgressState {
     pub unfinished_checks: HashMap<(Scope, u16), u64>,
     /// The seconds that a scope has said may pass between its heartbeats.
     pub heartbeat_intervals: HashMap<Scope, u64>,
-    /// The scopes that have a record in any partition that was read.
-    pub writers: HashSet<Scope>,
     /// The number of each scope's last record in partition 0, counted from where this state began.
     pub last_records: HashMap<Scope, u64>,
     records: u64,
@@ -86,10 +83,10 @@ impl ProgressState {
         self.partitions.get(scope).copied().unwrap_or(0)
     }
 
-    /// The partitions besides 0 that have wanted positions, in order, and once for each scope.
+    /// The partitions besides 0 that have wanted positions, once for each scope.
     pub fn wanted_partitions(&self) -> Vec<u32> {
         let wanted = self.partitions.iter().filter(|(scope, _)| self.wants_scope(scope));
-        wanted.map(|(_, partition)| *partition).sorted().collect()
+        wanted.map(|(_, partition)| *partition).collect()
     }
 
     /// Takes the records of partition 0 in order.
@@ -130,11 +127,8 @@ impl ProgressState {
         value: Option<&[u8]>,
     ) -> Result<(), String> {
         self.records += 1;
-        if let Some(scope) = key.scope() {
-            self.writers.insert(scope.clone());
-            if partition == 0 {
-                self.last_records.insert(scope.clone(), self.records);
-            }
+        if let Some(scope) = key.scope().filter(|_| partition == 0) {
+            self.last_records.insert(scope.clone(), self.records);
         }
         match (key, value) {
             (ProgressKey::File(..), Some(MOVED_AWAY)) => {}

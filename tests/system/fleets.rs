@@ -163,3 +163,41 @@ fn nodes_that_start_together_all_move_and_send_each_record_once() {
         assert!((0..12).all(|number| partition(&pipeline, &format!("n{number}")) > 0));
     }
 }
+
+#[test]
+fn the_first_run_of_a_new_pipeline_in_a_large_fleet_stores_its_memory_first() {
+    let pipeline = node_with_files(1);
+    add_nodes(&pipeline, 8);
+    pipeline.add_neighbour("new");
+    pipeline.set_global(&format!("pipelines.new.topic = '{}'", pipeline.topic));
+    pipeline.run_once();
+    // Another node that read between the two would take the pipeline for one of release 0.1.0.
+    let records = pipeline.kafka.read(&pipeline.progress_topic());
+    let first = |prefix| records.iter().position(|one| key(one).starts_with(prefix)).unwrap();
+    assert!(first("types/new/") < first("beginning/new/"));
+}
+
+#[test]
+fn a_node_that_moves_is_no_sign_that_a_silent_one_is_alive() {
+    let pipeline = node_with_files(0);
+    pipeline.write("a.csv", csv(0..20_000));
+    add_nodes(&pipeline, 8);
+    pipeline.run_once();
+    let (topic, own) = (pipeline.progress_topic(), partition(&pipeline, "host"));
+    let records = pipeline.kafka.read(&topic);
+    let first_run = &records.iter().rfind(|one| key(one) == "beginning/main/host/0").unwrap().value;
+    let heartbeat = br#"{"v":1,"time":"2027-01-01T00:00:00Z","interval_seconds":6}"#;
+    pipeline.kafka.produce_to(&topic, own, b"heartbeat/main/host/0", heartbeat);
+    let mut unmoved: serde_json::Value = serde_json::from_slice(first_run).unwrap();
+    unmoved["partition"] = 0.into();
+    pipeline.kafka.produce(&topic, b"beginning/main/other-0/0", unmoved.to_string().as_bytes());
+
+    // The same files on a new machine have other inodes.
+    fs::copy(pipeline.path("a.csv"), pipeline.path(".copy")).unwrap();
+    fs::rename(pipeline.path(".copy"), pipeline.path("a.csv")).unwrap();
+    let mut renamed =
+        Process::spawn(&mut pipeline.command(&["run", "--once", "--set", "node=new"]));
+    renamed.await_log("this first run waits");
+    pipeline.kafka.produce(&topic, b"beginning/main/other-0/0", first_run);
+    assert!(renamed.wait().exited_with(1).stderr.contains("was already read"));
+}

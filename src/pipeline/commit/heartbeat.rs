@@ -44,9 +44,11 @@ pub async fn wait_for_commit(
             _ if lane.heartbeat_interval == MIN_HEARTBEAT_INTERVAL => {
                 tasks::blocking(|| producer.check_connection()).await.map(|()| None)?
             }
-            Some(check) if is_overdue(confirmed) => {
-                BACKGROUND_READS.run(|| check.check(lane)).await.map(|()| Some(Instant::now()))?
-            }
+            Some(check) if is_overdue(confirmed) => tokio::select! {
+                // A commit begins with the same check.
+                () = outbox.await_item() => return Ok(()),
+                outcome = BACKGROUND_READS.run(|| check.check(lane)) => outcome.map(|()| Some(Instant::now()))?,
+            },
             Some(_) => continue,
             None => producer.held_id_at(&lane.pipeline.kafka).map(Instant::from_std),
         };

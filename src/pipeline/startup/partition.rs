@@ -7,7 +7,8 @@
 //! 2. It stores the partition's number in its `FirstRun`. From then on only the copies count.
 //! 3. It deletes its positions from partition 0.
 //!
-//! After a crash before step 2, the next start begins again, and deletes the copies that are stale.
+//! After a crash before step 2, the next start begins again, and deletes the stale copies in the
+//! partition that it chooses. What a crash leaves elsewhere never counts.
 
 use std::collections::BTreeSet;
 
@@ -58,7 +59,11 @@ pub fn settle(
 
     publisher.progress_partition = 0;
     let moved = ProgressRecord::first_run(scope, 0, &FirstRun { partition, ..first_run.clone() });
-    publisher.commit(vec![ProgressRecord::moved_away(scope), moved])?;
+    // A first run without a memory would pass for one of release 0.1.0.
+    let memory = state.type_records.memory().is_none().then(|| state.memory());
+    let memory = memory.map(|memory| ProgressRecord::memory(&scope.pipeline, &memory));
+    publisher
+        .commit(memory.into_iter().chain([ProgressRecord::moved_away(scope), moved]).collect())?;
     publisher.commit_in_parts(ids.iter().map(forget))?;
     publisher.progress_partition = partition;
     tracing::info!(

@@ -11,15 +11,15 @@ use std::time::{Duration, Instant};
 
 use super::file_match::{FileMatch, MIN_MATCHING_BYTES, SourceFiles, find_continuation};
 use super::relocation::rebase;
-use crate::kafka::{Error, ProgressLog, ReadUntil};
+use crate::kafka::{Error, LogItem, ProgressLog, ReadUntil};
 use crate::pipeline::commit::MIN_HEARTBEAT_INTERVAL;
 use crate::pipeline::{LaneError, LaneResult, Pipeline};
-use crate::progress::{Owner, Position, ProgressState, Scope};
+use crate::progress::{Owner, Position, ProgressKey, ProgressState, Scope};
 use crate::source::Source;
 
 /// A heartbeat may be this much later than its lane has said.
 const MAX_HEARTBEAT_DELAY: Duration = Duration::from_secs(4);
-const SILENCE_POLL: Duration = Duration::from_millis(200);
+const POLLS_PER_INTERVAL: u32 = 15;
 
 /// Fails a first run whose files were read under another name. `state` tells who else has written
 /// to the pipeline's topic.
@@ -48,7 +48,7 @@ pub fn check(pipeline: &Pipeline, source: &dyn Source, state: &ProgressState) ->
             with_equal_files.push(scope);
         }
     }
-    match first_silent(pipeline, log, theirs, with_equal_files)? {
+    match first_silent(pipeline, log, &theirs, with_equal_files)? {
         Some(scope) => Err(already_read_error(pipeline, scope, &pipeline.location.address)),
         None => Ok(()),
     }
@@ -116,13 +116,12 @@ impl OtherOwner<'_, '_> {
 fn first_silent<'a>(
     pipeline: &Pipeline,
     mut log: ProgressLog,
-    mut state: ProgressState,
+    state: &ProgressState,
     mut scopes: Vec<&'a Scope>,
 ) -> Result<Option<&'a Scope>, Error> {
     if scopes.is_empty() {
         return Ok(None);
     }
-    let reader = log.open()?;
     let said = scopes.iter().filter_map(|scope| state.heartbeat_intervals.get(*scope));
     let interval = said.max().map_or(MIN_HEARTBEAT_INTERVAL, |said| Duration::from_secs(*said));
     let max_silence = interval + MAX_HEARTBEAT_DELAY + pipeline.kafka.commit_interval;
@@ -135,12 +134,19 @@ fn first_silent<'a>(
             max_silence.as_secs()
         );
     }
-    state.writers.clear();
-    let deadline = Instant::now() + max_silence;
-    while !scopes.is_empty() && Instant::now() < deadline {
-        thread::sleep(SILENCE_POLL);
-        log.read_with(&reader, &mut state, ReadUntil::Everything)?;
-        scopes.retain(|scope| !state.writers.contains(*scope));
+    let partitions = scopes.iter().map(|scope| state.partition_of(scope));
+    let partitions = Vec::from_iter(partitions.filter(|partition| *partition > 0));
+    let (deadline, mut is_last_poll) = (Instant::now() + max_silence, false);
+    while !scopes.is_empty() && !is_last_poll {
+        thread::sleep(interval / POLLS_PER_INTERVAL);
+        // A read can wait long for an open transaction, and sees only what came before it.
+        is_last_poll = Instant::now() >= deadline;
+        let note_writer = |_, item: LogItem| {
+            let key = ProgressKey::parse(item.key);
+            scopes.retain(|scope| key.as_ref().and_then(ProgressKey::scope) != Some(scope));
+            Ok::<_, Error>(())
+        };
+        log.visit(&log.open()?, ReadUntil::Everything, note_writer, || partitions.clone())?;
     }
     Ok(scopes.first().copied())
 }
