@@ -21,6 +21,23 @@ tests:
               summary: tailsift on a does not answer
               runbook: docs/runbook.md#tailsiftdaemondown
 
+  - name: A configuration that stays refused, but not one that is soon fixed
+    interval: 1m
+    input_series:
+      - series: tailsift_config_valid{job="tailsift", instance="a"}
+        values: 1 0x10
+      - series: tailsift_config_valid{job="tailsift", instance="fixed"}
+        values: 1x4 0 0 0 1x3
+    alert_rule_test:
+      - {alertname: TailsiftConfigInvalid, eval_time: 4m, exp_alerts: []}
+      - alertname: TailsiftConfigInvalid
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, instance: a}
+            exp_annotations:
+              summary: tailsift on a has refused its new configuration
+              runbook: docs/runbook.md#tailsiftconfiginvalid
+
   - name: A pipeline that stays down, but not one that recovers
     interval: 1m
     input_series:
@@ -364,6 +381,22 @@ tests:
               runbook: docs/runbook.md#tailsiftfilemissing
       - {alertname: TailsiftFileMissing, eval_time: 11m, exp_alerts: []}
 
+  - name: A missing file, although a pipeline of the same name in another namespace has its own
+    interval: 1m
+    input_series:
+      - series: tailsift_expected_files_missing{job="tailsift", namespace="live", instance="a", pipeline="orders"}
+        values: 1x5
+      - series: tailsift_expected_files_missing{job="tailsift", namespace="staging", instance="b", pipeline="orders"}
+        values: 0x5
+    alert_rule_test:
+      - alertname: TailsiftFileMissing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, namespace: live, pipeline: orders}
+            exp_annotations:
+              summary: orders is missing a file
+              runbook: docs/runbook.md#tailsiftfilemissing
+
   - name: Dead letters that stay open, but not ones that are replayed
     interval: 1m
     input_series:
@@ -432,3 +465,20 @@ tests:
             exp_annotations:
               summary: orders has had no file for more than four days
               runbook: docs/runbook.md#tailsiftnorecentfile
+
+  - name: Notifications that keep failing, but not a short outage
+    interval: 1m
+    input_series:
+      - series: tailsift_notifications_failing{job="tailsift", instance="a", pipeline="orders"}
+        values: 0 1x20
+      - series: tailsift_notifications_failing{job="tailsift", instance="a", pipeline="recovers"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {alertname: TailsiftNotificationsFailing, eval_time: 10m, exp_alerts: []}
+      - alertname: TailsiftNotificationsFailing
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tailsift, instance: a, pipeline: orders}
+            exp_annotations:
+              summary: orders on a cannot use its notifications
+              runbook: docs/runbook.md#tailsiftnotificationsfailing

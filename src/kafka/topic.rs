@@ -28,6 +28,8 @@ pub enum TopicPurpose {
     History {
         retention: Duration,
     },
+    /// The paths from `notifications`, which are of use for seconds only.
+    Hints,
 }
 
 /// A topic that a pipeline needs. It may not exist yet.
@@ -57,7 +59,7 @@ pub struct Topic {
 }
 
 impl Topic {
-    /// For writing small records to partition 0 of a topic that is known to exist.
+    /// For writing small records to a topic that is known to exist.
     pub fn assumed(name: &Arc<str>) -> Self {
         Self {
             name: name.clone(),

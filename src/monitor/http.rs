@@ -30,6 +30,7 @@ pub fn serve(
 ) -> io::Result<()> {
     let mut routes = Router::new()
         .route("/metrics", get(scrape))
+        .route("/livez", get(async || "ok\n"))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness));
     if let Some(node) = node {
@@ -85,7 +86,7 @@ async fn guard_page(State(is_loopback): State<bool>, request: Request, next: Nex
 
 async fn scrape(State(monitor): State<Arc<Monitor>>) -> Response {
     let pipelines = monitor.pipelines().clone();
-    match metrics::render(&pipelines) {
+    match metrics::render(&pipelines, monitor.is_config_valid()) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use prometheus::{Histogram, HistogramOpts};
 use tracing::{error, info, warn};
 
+use super::notifications::NotificationStatus;
 use super::samples::DeadLetterSamples;
 use super::transaction_stats::CommitTotals;
 use super::{
@@ -50,6 +51,7 @@ pub struct Status {
     pub listing_error: Option<String>,
     /// The last error about one file, unless that file has been loaded since.
     pub file_error: Option<FileError>,
+    pub(super) notifications: NotificationStatus,
     pub failed_commits: u64,
     pub last_commit: Option<Timestamp>,
     /// When the last file with records arrived.
@@ -67,6 +69,12 @@ pub struct FileError {
     pub time: Timestamp,
     pub path: Arc<str>,
     pub message: String,
+}
+
+/// The bytes that a pipeline has committed, and how many of its commits have failed.
+pub struct CommitCounts {
+    pub bytes: u64,
+    pub failures: u64,
 }
 
 /// The receiver of all that happens to one pipeline.
@@ -222,14 +230,26 @@ impl PipelineMonitor {
             *published_by_topic.entry(topic.clone()).or_default() += count;
         }
         state.status.totals += totals;
-        state.status.last_commit = Some(Timestamp::now());
         state.status.last_file = state.status.last_file.max(last_file);
         self.commit_durations.observe(duration.as_secs_f64());
         state.status.groups.absorb(&groups);
         state.unlogged.absorb(&groups);
+        drop(state);
+        self.confirmed();
+    }
+
+    /// Kafka has shown that a lane can commit. An idle lane may find that out without a commit.
+    pub fn confirmed(&self) {
+        let mut state = self.state();
+        state.status.last_commit = Some(Timestamp::now());
         if Instant::now() >= state.next_summary {
             self.log_dead_letters(&mut state);
         }
+    }
+
+    pub fn commit_counts(&self) -> CommitCounts {
+        let status = &self.state().status;
+        CommitCounts { bytes: status.totals.bytes, failures: status.failed_commits }
     }
 
     fn log_dead_letters(&self, state: &mut PipelineState) {
@@ -273,6 +293,13 @@ impl PipelineMonitor {
             info!(pipeline = &*self.name, "open dead letters are not counted: {reason}");
         }
         *known = count;
+    }
+
+    pub(super) fn update_notifications<T>(
+        &self,
+        update: impl FnOnce(&mut NotificationStatus) -> T,
+    ) -> T {
+        update(&mut self.state().status.notifications)
     }
 
     pub fn commit_failed(&self) {

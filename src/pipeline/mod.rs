@@ -11,6 +11,7 @@ mod error;
 mod lane;
 mod mode;
 mod named_columns;
+mod notifications;
 mod overlap;
 pub mod preflight;
 mod rate_limit;
@@ -20,14 +21,15 @@ mod startup;
 mod supervisor;
 mod transaction_limits;
 
-use context::Lane;
-use error::{LaneResult, catch_panic};
+use context::{BACKGROUND_READS, Lane, STARTS};
+use error::{LaneResult, catch_panic, catch_task_panic};
 
 pub use commit::{Destinations, Publisher, TakeoverCheck, TopicUse, tolerate_refusal};
 pub use context::ProcessContext;
 pub use error::{LaneError, RunResult, UnfinishedFiles};
 pub use lane::stored_types;
 pub use mode::RunMode;
+pub use notifications::Notifications;
 pub use overlap::OtherPipelines;
 pub use settings::{Order, Pipeline, Start, TopicSet, default_progress_topic};
 pub use startup::scope::choose as choose_scope;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{After, Entry, ErrorCause, FileMeta};
 use crate::record::{FileId, ReadAt};
@@ -42,6 +43,14 @@ pub trait Watch: Send {
 
     /// Whether every change is being reported, as far as the last listing can tell.
     fn is_reliable(&self) -> bool;
+
+    /// While the watch is reliable, a listing is only a safeguard. This is the pause after one that
+    /// took as long as `listing`.
+    fn pause_after(&self, listing: Duration) -> Duration {
+        const PAUSE_FACTOR: u32 = 150;
+        const MAX_PAUSE: Duration = Duration::from_secs(300);
+        (listing * PAUSE_FACTOR).min(MAX_PAUSE)
+    }
 }
 
 /// A file that is to be put back, in a source of the same kind.
@@ -51,7 +60,7 @@ pub struct Original<'a> {
     pub entry: &'a Entry,
 }
 
-/// A place that holds files, such as a directory or a bucket.
+/// A place that holds files, such as a directory, a bucket or an SFTP server.
 pub trait Source: Send + Sync {
     /// The folder that relative paths start from. It ends with a slash.
     fn root(&self) -> &str;
@@ -64,6 +73,11 @@ pub trait Source: Send + Sync {
     /// listing.
     fn is_service(&self) -> bool {
         false
+    }
+
+    /// Whether a file keeps its modification time when it is moved, or fetched back.
+    fn keeps_times(&self) -> bool {
+        true
     }
 
     /// Reports the files of the source, and others beside them that have a rotation suffix, until
@@ -88,6 +102,17 @@ pub trait Source: Send + Sync {
 
     fn stat(&self, path: &str) -> io::Result<Option<Entry>>;
 
+    /// How many calls of `stat` are worth making side by side.
+    fn parallel_stats(&self) -> usize {
+        1
+    }
+
+    /// What to look at when a notification says that `path` is new. That may be a marker, or lie
+    /// outside the source.
+    fn hints_for(&self, _path: &str) -> Vec<Hint> {
+        Vec::new()
+    }
+
     /// Fails with `ErrorCause::Gone` if another file has taken the path.
     fn open(&self, entry: &Entry) -> io::Result<Arc<dyn SourceFile>>;
 
@@ -98,7 +123,7 @@ pub trait Source: Send + Sync {
     fn aside(&self, path: &str, id: FileId) -> io::Result<Option<Entry>>;
 
     /// Deletes or moves what was set aside, or with `Keep` puts it back. It can be repeated.
-    /// Where nothing can be set aside, only `version` is touched.
+    /// Where `set_aside` does nothing, only `version` is touched.
     fn dispose(&self, path: &str, id: FileId, version: u64, after: &After) -> io::Result<()>;
 
     /// Like `dispose`, but it moves the file to `folder` and writes `report` beside it.

@@ -1,5 +1,6 @@
 //! The process around the pipelines: the HTTP listener, reloading and stopping.
 
+mod config_watch;
 mod once;
 mod reload;
 pub mod signals;
@@ -10,28 +11,31 @@ mod tests;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use tracing::{error, info, warn};
+use tracing::{info, warn};
 
 use self::once::RunSummary;
-use self::reload::{LoadConfig, ReloadEvent, Reloader};
+use self::reload::ReloadEvent;
+pub use self::reload::Reloader;
 use self::signals::{SignalRequest, Signals};
 use self::systemd::Systemd;
 use crate::catalog::FileSearch;
 use crate::cli::terminal::PROGRESS;
 use crate::cli::{CommandResult, Exit};
-use crate::config::Config;
+use crate::config::{Config, InputFiles};
 use crate::dlq::{LetterWatcher, Watched};
 use crate::monitor::{self, CommandOptions, Monitor};
 use crate::pipeline::{
     LaneError, OtherPipelines, Pipeline, ProcessContext, RunMode, RunResult, supervise,
 };
 use crate::reader::ThreadPool;
+use crate::tasks;
 
 const DEFAULT_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9780));
 /// What is not committed by then is read again at the next start.
@@ -47,17 +51,17 @@ pub struct Daemon {
     signals: Signals,
     /// Nothing without a listener to show its counts, and under `--once`.
     letters: Option<LetterWatcher>,
-    /// By name. A removed pipeline stays until its thread has ended.
-    threads: BTreeMap<Arc<str>, PipelineThread>,
+    /// By name. A removed pipeline stays until its task has ended.
+    pipelines: BTreeMap<Arc<str>, PipelineTask>,
 }
 
-/// A pipeline's thread.
-struct PipelineThread {
+/// A pipeline's task.
+struct PipelineTask {
     identity: u64,
     others: OtherPipelines,
     watched: Watched,
     stop: CancellationToken,
-    thread: JoinHandle<RunResult>,
+    task: JoinHandle<RunResult>,
 }
 
 impl Daemon {
@@ -73,6 +77,7 @@ impl Daemon {
             parsers: Arc::new(ThreadPool::new("parse", config.threads)),
             mode: RunMode::new(once),
             pace,
+            configured_lanes: 0.into(),
         };
         let (process, signals) = (Arc::new(process), Signals::catch()?);
         Ok(Self {
@@ -81,7 +86,7 @@ impl Daemon {
             process,
             signals,
             letters: None,
-            threads: BTreeMap::new(),
+            pipelines: BTreeMap::new(),
         })
     }
 
@@ -120,19 +125,21 @@ impl Daemon {
     }
 
     /// `json` is the form of the summary that `--once` prints.
-    pub fn run(self, config: Config, load: LoadConfig, json: bool) -> CommandResult {
+    pub fn run(self, config: Config, reloader: Reloader, json: bool) -> CommandResult {
         if self.process.mode.stops_when_idle {
             self.run_once(config).report(json)
         } else {
-            self.serve(config, load)
+            self.serve(config, reloader)
         }
     }
 
     /// Runs until a signal stops it, or another daemon has taken over all its pipelines.
-    fn serve(mut self, config: Config, load: LoadConfig) -> CommandResult {
-        let mut reloader = Reloader::new(load);
+    fn serve(mut self, config: Config, mut reloader: Reloader) -> CommandResult {
         let mut systemd = Systemd::new();
-        let fixed = (config.threads, config.listen, config.status_page);
+        let fixed = |config: &Config| {
+            (config.threads, config.watches_files, config.listen, config.status_page)
+        };
+        let at_start = fixed(&config);
         let mut taken_over = 0;
         self.apply(config.pipelines);
         systemd.ready();
@@ -142,7 +149,7 @@ impl Daemon {
                 Some(SignalRequest::Stop) => break,
                 Some(SignalRequest::Reload) => {
                     systemd.reloading();
-                    reloader.start();
+                    reloader.start(InputFiles::default());
                 }
                 None => {
                     let is_taken_over =
@@ -150,19 +157,22 @@ impl Daemon {
                     taken_over += self.collect().iter().filter(is_taken_over).count();
                 }
             }
+            if let Some(files) = reloader.changed_files() {
+                info!("a file of the configuration has changed");
+                systemd.reloading();
+                reloader.start(files);
+            }
             if let Some(event) = reloader.poll() {
                 match event {
                     ReloadEvent::Loaded(Ok(config)) => {
-                        if (config.threads, config.listen, config.status_page) != fixed {
-                            warn!("changes to threads and [http] take effect at the next start");
+                        if fixed(&config) != at_start {
+                            warn!("changes to threads, watch_config and [http] need a restart");
                         }
                         self.apply(config.pipelines);
                         taken_over = 0;
-                        info!("reloaded the configuration");
+                        self.monitor.reloaded();
                     }
-                    ReloadEvent::Loaded(Err(reason)) => {
-                        error!("cannot reload, so the old configuration stays: {reason}")
-                    }
+                    ReloadEvent::Loaded(Err(reason)) => self.monitor.reload_refused(&reason.0),
                     ReloadEvent::Slow => warn!(
                         "the configuration is still loading, and the old one stays until then; \
                          check whether a source or a file that it names is on a mount that hangs"
@@ -170,7 +180,7 @@ impl Daemon {
                 }
                 systemd.ready();
             }
-            if taken_over > 0 && self.threads.is_empty() {
+            if taken_over > 0 && self.pipelines.is_empty() {
                 break;
             }
         }
@@ -183,7 +193,7 @@ impl Daemon {
         let (began, mut results) = (Instant::now(), Vec::new());
         self.apply(config.pipelines);
         once::start_progress();
-        while !self.threads.is_empty()
+        while !self.pipelines.is_empty()
             && self.signals.wait(SHORT_POLL_INTERVAL) != Some(SignalRequest::Stop)
         {
             results.extend(self.collect());
@@ -199,9 +209,11 @@ impl Daemon {
 
     /// Leaves alone what runs with the same settings, and starts, restarts or stops the rest.
     fn apply(&mut self, pipelines: Vec<Pipeline>) {
+        let lanes = pipelines.iter().map(|pipeline| u64::from(pipeline.lanes)).sum();
+        self.process.configured_lanes.store(lanes, Ordering::Relaxed);
         for name in self.monitor.statuses().into_iter().map(|status| status.description.name) {
             if !pipelines.iter().any(|pipeline| pipeline.name == name) {
-                self.threads.get(&name).inspect(|running| running.stop.cancel());
+                self.pipelines.get(&name).inspect(|running| running.stop.cancel());
                 self.monitor.remove(&name);
                 self.search.remove(&name);
             }
@@ -210,29 +222,31 @@ impl Daemon {
         for pipeline in pipelines.into_iter().map(Arc::new) {
             let (name, identity) = (pipeline.name.clone(), pipeline.identity);
             let others = pipeline.others.clone();
-            let is_current = |running: &PipelineThread| {
+            let is_current = |running: &PipelineTask| {
                 running.identity == identity
                     && running.others.are_all_among(&others)
                     && !running.stop.is_cancelled()
-                    && !running.thread.is_finished()
+                    && !running.task.is_finished()
             };
-            if let Some(running) = self.threads.get(&name).filter(|running| is_current(running)) {
+            if let Some(running) = self.pipelines.get(&name).filter(|running| is_current(running)) {
                 watched.push(running.watched.clone());
                 continue;
             }
-            let predecessor = self.threads.remove(&name).inspect(|running| running.stop.cancel());
+            let predecessor = self.pipelines.remove(&name).inspect(|running| running.stop.cancel());
             let (process, stop) = (self.process.clone(), CancellationToken::new());
             let monitor = self.monitor.add(pipeline.description());
             self.search.add(pipeline.clone());
             let own = watched.push_mut((pipeline.clone(), monitor.clone())).clone();
             let own_stop = stop.clone();
-            let thread = thread::spawn(move || {
+            let task = tasks::spawn(async move {
                 // Two at once would fence each other.
-                predecessor.into_iter().for_each(|running| drop(running.thread.join()));
-                supervise(pipeline, process, monitor, own_stop)
+                if let Some(running) = predecessor {
+                    drop(running.task.await);
+                }
+                supervise(pipeline, process, monitor, own_stop).await
             });
-            self.threads
-                .insert(name, PipelineThread { identity, others, watched: own, stop, thread });
+            self.pipelines
+                .insert(name, PipelineTask { identity, others, watched: own, stop, task });
         }
         if let Some(letters) = &self.letters {
             letters.watch(watched);
@@ -241,16 +255,18 @@ impl Daemon {
 
     /// The results of the pipelines that have ended since the last call.
     fn collect(&mut self) -> Vec<RunResult> {
-        let ended = self.threads.extract_if(.., |_, running| running.thread.is_finished());
+        let ended = self.pipelines.extract_if(.., |_, running| running.task.is_finished());
         ended
-            .map(|(_, running)| running.thread.join().expect("a supervisor contains its panics"))
+            .map(|(_, running)| {
+                tasks::block_on(running.task).expect("a supervisor contains its panics")
+            })
             .collect()
     }
 
     fn stop(&mut self) {
-        self.threads.values().for_each(|running| running.stop.cancel());
+        self.pipelines.values().for_each(|running| running.stop.cancel());
         let deadline = Instant::now() + STOP_TIMEOUT;
-        while !self.threads.is_empty() && Instant::now() < deadline {
+        while !self.pipelines.is_empty() && Instant::now() < deadline {
             self.signals.wait(SHORT_POLL_INTERVAL);
             self.collect();
         }

@@ -1,5 +1,6 @@
 //! `[pipelines.NAME]`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,16 +24,27 @@ use crate::config::source::{DEFAULT_NAME, RequiredSettings};
 use crate::config::values::{Choice, GroupPattern, Literal, Number, Size, Text, Time, text_values};
 use crate::format::NeededColumns;
 use crate::kafka::KafkaSettings;
-use crate::pipeline::{Order, OtherPipelines, Pipeline, Start, TopicSet, default_progress_topic};
+use crate::pipeline::{
+    Notifications, Order, OtherPipelines, Pipeline, Start, TopicSet, default_progress_topic,
+};
 use crate::reader::{ConversionSettings, DataTopic, ErrorPolicy};
 use crate::schema::{ColumnNames, ExtraColumns, Schema};
-use crate::source::{After, Marker, SourceSettings, is_url};
+use crate::source::bucket::notifications::QueueAddress;
+use crate::source::{After, FILE_OPTIONS, Marker, SourceSettings, is_url};
 use crate::tracker::{AgeLimit, FileOrder};
 
-/// These are left out of the stored digest: the last decides nothing about a file, and the others
-/// can hold secrets.
-const PRIVATE_KEYS: [&str; 6] =
-    ["store", "decrypt", "output", "protect_key", "previous_protect_keys", "expect"];
+/// These are left out of the stored digest: the last three decide nothing about a file, and the
+/// others can hold secrets.
+const PRIVATE_KEYS: [&str; 8] = [
+    "store",
+    "decrypt",
+    "output",
+    "protect_key",
+    "previous_protect_keys",
+    "expect",
+    "notifications",
+    "notifications_topic",
+];
 pub const NAME_RULE: &str = "a name without slashes, stars or control characters";
 const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_WAIT_SECONDS: u64 = 30 * 24 * 3600;
@@ -43,8 +55,8 @@ const MAX_HISTORY_SECONDS: u64 = 3660 * 24 * 3600;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PipelineTable {
-    /// A file, a directory with its subdirectories, a glob, or a [bucket's URL](buckets.md) with a
-    /// prefix or a glob. Required.
+    /// A file, a directory with its subdirectories, a glob, or the URL of one of these in a
+    /// [bucket](buckets.md) or on an [SFTP server](sftp.md). Required.
     source: Option<Text>,
     /// Globs of files to skip. A glob without a slash is compared with every name in the path.
     exclude: Vec<String>,
@@ -67,14 +79,23 @@ pub struct PipelineTable {
     /// A marker file, such as `"{name}.done"`, `"{stem}.ok"` or `"_SUCCESS"`. A file is not read
     /// before its marker exists. If the marker is no older than the file, `settle` does not apply.
     done_marker: Option<MarkerName>,
-    /// The time between two listings of the source. Default: `10s`.
+    /// The time between two listings of the source.
+    /// Default: `10s`, or at least `1m` while `notifications` work.
     scan_interval: Option<Time<1, MAX_WAIT_SECONDS>>,
+    /// The URL of an SQS queue with the [events of an S3 bucket](buckets.md#notifications), so that
+    /// new objects are read at once.
+    notifications: Option<QueueUrl>,
+    /// The topic through which all readers of that queue share its events.
+    /// Default: `tailsift.sqs.ACCOUNT.QUEUE`.
+    notifications_topic: Option<Topic>,
     /// Whether the positions belong to the pipeline and not to one `node`, so that instances
     /// [divide the work](scaling.md). Default: depends on the source.
     shared: Option<bool>,
-    /// How many instances can share a bucket. To raise it, stop all instances first. Default: `1`.
+    /// How many instances can share a bucket or an SFTP source. To raise it, stop all instances
+    /// first. Default: `1`.
     lanes: Option<Number<1, 1024, u16>>,
-    /// The [options of a bucket](buckets.md). Default: the usual environment variables.
+    /// The options of a [bucket](buckets.md) or an [SFTP server](sftp.md#signing-in). Default: for a
+    /// bucket, the usual environment variables.
     store: Options,
     /// `delete` or `move` a complete file after all of it is committed. Default: `keep`.
     after: Option<Choice<AfterChoice>>,
@@ -185,6 +206,11 @@ text_values! {
     Age(AgeLimit), "an age such as \"7d\", a date such as \"2027-01-31\", or a time with its offset",
     |text| text.parse().ok();
 
+    /// The URL of an SQS queue.
+    QueueUrl(QueueAddress),
+    "a queue's URL such as \"https://sqs.eu-west-1.amazonaws.com/123456789012/exports\"",
+    QueueAddress::parse;
+
     /// The name of a marker file.
     MarkerName(Marker), "a file name such as \"{name}.done\"",
     |name| (!["", "{name}"].contains(&name) && !name.contains('/')).then(|| Marker(name.into()));
@@ -213,8 +239,8 @@ impl PipelineTable {
         let location = self.source(at, global.required)?;
         let lanes = self.lanes.as_ref().map_or(1, |lanes| lanes.0);
         let file_order = self.file_order.map(|order| order.0);
-        let can_share = location.is_bucket() && self.shared != Some(false);
-        let message = "only a shared bucket can have more than one lane";
+        let can_share = location.is_remote() && self.shared != Some(false);
+        let message = "only a shared bucket or SFTP source can have more than one lane";
         at.allow("lanes", lanes == 1 || can_share, message)?;
         let message =
             "files in different lanes have no order; set file_order = \"any\", or lanes = 1";
@@ -230,6 +256,7 @@ impl PipelineTable {
             name: name.into(),
             node: global.node.clone(),
             kafka: global.kafka.clone(),
+            notifications: self.notifications(at, &location, global.required)?,
             location,
             start: self.start.map(|start| start.0),
             settle: self.settle.as_ref().map(|time| time.0),
@@ -282,7 +309,7 @@ impl PipelineTable {
             Some(Text(path)) => at.key("source").path(path)?,
             None if required != RequiredSettings::KafkaAndSource => String::new(),
             None => {
-                let message = "this is required; set it, or name a file, a directory or a bucket";
+                let message = "this is required; set it, or name a file, a directory or a URL";
                 return Err(at.key("source").error(message));
             }
         };
@@ -296,7 +323,7 @@ impl PipelineTable {
                 .as_ref()
                 .map(|folder| target_folder(at, "rejected_to", folder, &address))
                 .transpose()?,
-            store: self.store.0.clone(),
+            store: self.store(&at.key("store"))?,
             address,
         };
         if !source.address.is_empty() {
@@ -304,6 +331,39 @@ impl PipelineTable {
                 .map_err(|error| at.key("source").error(format!("{error:#}")))?;
         }
         Ok(source)
+    }
+
+    fn notifications(
+        &self,
+        at: &Place,
+        source: &SourceSettings,
+        required: RequiredSettings,
+    ) -> Result<Option<Notifications>> {
+        // `preview` and the like may be given a local file in place of the pipeline's source.
+        let may_have =
+            required != RequiredSettings::KafkaAndSource || source.address.starts_with("s3://");
+        at.allow("notifications", may_have, "only a source in S3 can have notifications")?;
+        at.allow("notifications_topic", self.notifications.is_some(), "this needs notifications")?;
+        let topic = self.notifications_topic.as_ref().map(|topic| topic.0.clone());
+        Ok(self.notifications.as_ref().map(|QueueUrl(queue)| Notifications {
+            queue: queue.clone(),
+            topic: topic.unwrap_or_else(|| Notifications::default_topic(queue)),
+            keeps_scan_interval: self.scan_interval.is_some(),
+        }))
+    }
+
+    /// The files that it names are found from the configuration file's folder.
+    fn store(&self, at: &Place) -> Result<BTreeMap<String, String>> {
+        let mut store = self.store.0.clone();
+        for (name, path) in
+            store.iter_mut().filter(|(name, _)| FILE_OPTIONS.contains(&name.as_str()))
+        {
+            // An error about the file would show the key.
+            let message = "expected the name of a file, and found a key";
+            at.allow(name, !path.contains('\n') && !path.contains("PRIVATE KEY"), message)?;
+            *path = at.key(name).path(path)?;
+        }
+        Ok(store)
     }
 
     fn after(&self, at: &Place, address: &str) -> Result<After> {
@@ -370,7 +430,7 @@ fn target_folder(at: &Place, key: &str, Text(folder): &Text, address: &str) -> R
     let folder = if is_url(address) {
         folder.clone()
     } else {
-        at.allow(key, !is_url(folder), "files cannot be moved into a bucket")?;
+        at.allow(key, !is_url(folder), "files cannot be moved into a bucket or onto a server")?;
         at.key(key).path(folder)?
     };
     let message = "this is the source's own folder, where moved files would be read again";
@@ -389,7 +449,8 @@ fn is_root_of(folder: &str, address: &str) -> bool {
 
 /// Pipelines may share topics, but each topic has one purpose.
 pub fn check_topic_purposes(own: &Pipeline, all: &[Pipeline]) -> Result<(), String> {
-    for (key, topic) in own.topics.with_settings() {
+    let hints = own.notifications.iter().map(|settings| ("notifications_topic", &settings.topic));
+    for (key, topic) in own.topics.with_settings().chain(hints) {
         let mut uses = all.iter().flat_map(|other| other.topics.with_settings());
         if let Some((other, _)) = uses.find(|&(other, name)| name == topic && other != key) {
             return Err(format!("{topic} cannot be both a {key} and a {other}"));

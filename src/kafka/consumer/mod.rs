@@ -1,8 +1,8 @@
-//! The two uses of a consumer: reading a topic, and sharing lanes through a consumer group.
+//! Reads topics through librdkafka's consumer.
 
-mod group;
 mod stall;
 mod topic_reader;
+mod topic_tail;
 
-pub use group::ConsumerGroup;
 pub use topic_reader::{LogItem, ReadUntil, TopicReader};
+pub use topic_tail::TopicTail;

@@ -262,7 +262,7 @@ impl Driver {
     }
 
     fn stored_positions(&mut self) -> Vec<Position> {
-        let mut progress = ProgressState::new(self.scope.pipeline.clone(), |_, _| true);
+        let mut progress = ProgressState::new(self.scope.pipeline.clone(), |_| true);
         for ProgressRecord { key, value } in &self.progress {
             progress.apply(key.as_bytes(), value.as_deref()).unwrap();
         }
@@ -349,8 +349,7 @@ impl Driver {
     }
 
     fn hear(&mut self) -> bool {
-        let has_events =
-            !self.scenario.is_bucket && self.daemon().context.settings.policy.follows_files;
+        let has_events = self.daemon().context.settings.policy.follows_files;
         let hint = self.disk.lock().hints.pop_front().filter(|_| has_events);
         let hint = hint.map(|path| path.strip_suffix(".ok").unwrap_or(&path).to_owned());
         hint.map(|path| self.track(|tracker| tracker.notice(path.into()))).is_some()

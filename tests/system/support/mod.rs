@@ -5,14 +5,18 @@ mod cluster;
 mod daemon;
 mod data;
 mod kafka;
+mod kubernetes;
 mod link;
 mod metrics;
+mod mount;
 mod packing;
 mod peers;
 mod pipeline;
 mod process;
 mod proxy;
+mod relay;
 mod second_consumer;
+mod sshd;
 mod store;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -31,14 +35,18 @@ pub use data::{
     Feed, append, assert_same, csv, csv_rows, gzip, ids, jsonl, open_to_append, sorted,
 };
 pub use kafka::{Kafka, Message};
+pub use kubernetes::{ApiServer, Helm};
 pub use link::SlowLink;
 pub use metrics::Metrics;
+pub use mount::Mount;
 pub use packing::Scratch;
 pub use peers::{java, python};
-pub use pipeline::Pipeline;
+pub use pipeline::{Pipeline, binary};
 pub use process::{Finished, Process, run};
 pub use proxy::{Fault, Proxy, Request};
+pub use relay::Relay;
 pub use second_consumer::assert_java_reads_the_same;
+pub use sshd::Sshd;
 pub use store::Store;
 
 /// How long any one wait may last. It is generous, since only a failing test uses it up.
