@@ -15,6 +15,7 @@ mod completeness;
 mod confinement;
 mod crashes;
 mod credentials;
+mod damaged_files;
 mod dead_letters;
 mod deadlines;
 mod deliveries;
@@ -37,6 +38,7 @@ mod outages;
 mod ownership;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod partners;
 mod positions;
 mod producer;
 mod protection;

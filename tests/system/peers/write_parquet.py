@@ -22,7 +22,7 @@ def types(folder: Path) -> None:
         "i8": pa.array([-128, None], pa.int8()),
         "u32": pa.array([2**32 - 1, None], pa.uint32()),
         "u64": pa.array([2**64 - 1, None], pa.uint64()),
-        "f16": pa.array([0.1, float("inf")], pa.float32()).cast(pa.float16()),
+        "f16": pa.array([0.1, float("nan")], pa.float32()).cast(pa.float16()),
         "f32": pa.array([0.1, float("nan")], pa.float32()),
         "wide": pa.array([Decimal("-" + "9" * 50 + ".10"), None], pa.decimal256(60, 2)),
         "time": pa.array([1, None], pa.time64("ns")),
@@ -66,7 +66,7 @@ def value_of(kind: Any) -> Any:
     return {"string": f"é{number}", "bool": number > 0, "double": number / 8}.get(str(kind), number)
 
 
-def layouts(folder: Path) -> None:
+def layouts(folder: Path, count: int = 1500, has_checksums: bool = True) -> None:
     item = pa.struct({"a": pa.list_(pa.list_(pa.int32())), "b": pa.string()})
     schema = pa.schema(
         {
@@ -79,7 +79,7 @@ def layouts(folder: Path) -> None:
             "map": pa.map_(pa.string(), item),
         }
     )
-    rows = [{field.name: value_of(field.type) for field in schema} for _ in range(1500)]
+    rows = [{field.name: value_of(field.type) for field in schema} for _ in range(count)]
     table = pa.Table.from_pylist(rows, schema)
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     encodings = {
@@ -101,11 +101,16 @@ def layouts(folder: Path) -> None:
             use_dictionary=index < 3,
             column_encoding=None if index < 4 else encodings,
             use_compliant_nested_type=index > 0,
-            write_page_checksum=True,
+            write_page_checksum=has_checksums,
         )
     for version in ["v1", "v2"]:
         path = folder / f"duck-{version}.parquet"
         duckdb.from_arrow(table).query("rows", f"copy rows to '{path}' (parquet_version {version})")
+
+
+def small(folder: Path) -> None:
+    """Without checksums, damage reaches the decoders."""
+    layouts(folder, 30, has_checksums=False)
 
 
 class Keys(encryption.KmsClient):
@@ -174,5 +179,5 @@ def archive(folder: Path) -> None:
             file.writestr(f"{member}.csv", "id,padding\n" + rows, method, 1)
 
 
-KINDS = [types, bad_values, layouts, damaged, wide, large, archive]
+KINDS = [types, bad_values, layouts, small, damaged, wide, large, archive]
 {kind.__name__: kind for kind in KINDS}[sys.argv[1]](Path(sys.argv[2]))

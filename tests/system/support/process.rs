@@ -51,9 +51,13 @@ impl Process {
 
     /// The most resident memory it has had so far.
     pub fn peak_memory_mib(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
+        self.peak_memory_mib_if_running().unwrap()
+    }
+
+    pub fn peak_memory_mib_if_running(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        Some(peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024)
     }
 
     /// Its standard error so far.
