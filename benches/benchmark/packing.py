@@ -57,6 +57,14 @@ def xlsx(source: Path, target: Path, times: int) -> None:
     workbook.save(target)
 
 
+def from_libreoffice(source: Path, target: Path, times: int) -> None:
+    workbook = target.with_suffix(".xlsx")
+    xlsx(source, workbook, times)
+    profile = f"-env:UserInstallation={(source.parent / 'office').as_uri()}"
+    kind = ["--convert-to", target.suffix[1:], "--outdir"]
+    measure(["soffice", profile, "--headless", *kind, target.parent, workbook])
+
+
 def zip_archive(source: Path, target: Path, times: int) -> None:
     head, rows = source.read_bytes().split(b"\n", 1)
     with (
@@ -98,7 +106,6 @@ def in_streams(*compressor: str) -> Packer:
 PACKERS: dict[str, Packer] = {
     "parquet": parquet,
     "avro": avro,
-    "xlsx": xlsx,
     "zip": zip_archive,
     "tar.zst": through('tar -C "$3" -c "${1##*/}" | zstd -1 -q -o "$2"'),
     "csv.gpg": through(
@@ -109,6 +116,9 @@ PACKERS: dict[str, Packer] = {
     "csv.xz": in_streams("xz", "-1"),
     "csv.bz2": in_streams("bzip2"),
 }
+WORKBOOKS: dict[str, Packer] = {"xlsx": xlsx, "ods": from_libreoffice, "xls": from_libreoffice}
+# A sheet of xls ends at 65,536 rows.
+SHEET_ROWS = 50_000
 
 
 @contextmanager
@@ -116,7 +126,17 @@ def packed(bench: Bench, extension: str, rows: int, times: int = 1) -> Iterator[
     """The narrow rows in a file of that kind. Its `bytes` are those of the rows as CSV."""
     with bench.file(NARROW, rows) as table:
         target = Path(table.source).with_name(f"packed.{extension}")
-        PACKERS[extension](Path(table.source), target, times)
+        (PACKERS | WORKBOOKS)[extension](Path(table.source), target, times)
         measure(["sync", target])
         settings = {"decrypt.passphrase": PASSPHRASE} if extension.endswith("gpg") else {}
         yield Input(target, replace(NARROW, settings=settings), rows * times, table.bytes * times)
+
+
+@contextmanager
+def workbooks(bench: Bench, extension: str, rows: int, times: int = 1) -> Iterator[Input]:
+    """A folder with as many copies of one workbook as the rows need."""
+    with packed(bench, extension, min(rows, SHEET_ROWS)) as one, bench.directory() as folder:
+        copies = rows // one.rows * times
+        for number in range(copies):
+            shutil.copy(one.source, folder / f"{number}.{extension}")
+        yield Input(folder, one.shape, one.rows * copies, one.bytes * copies)

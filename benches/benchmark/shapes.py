@@ -136,10 +136,33 @@ WIDE = Shape(
 )
 
 _BARE_TYPES = ("integer", "number", "boolean")
-_MEMBERS = (
+_MEMBERS = [
     f"""'"{c.name}":' || {c.name if c.type in _BARE_TYPES else _quoted(c.name)}""" for c in COLUMNS
+]
+
+
+def _object(members: str) -> str:
+    return f"'{{' || {members} || '}}'"
+
+
+JSON_LINES = Shape("narrow.jsonl", _object(_joined(",", _MEMBERS)))
+# Each key but the first is missing from a quarter of the records.
+_SOMETIMES = (f"if(draw(i + 7, {n}, 4) > 0, {each}, NULL)" for n, each in enumerate(_MEMBERS[1:]))
+OPTIONAL_KEYS = Shape(
+    "optional.jsonl", _object(_joined(",", [_MEMBERS[0], *_SOMETIMES])), settings=DECLARED
 )
-JSON_LINES = Shape("narrow.jsonl", f"'{{' || {_joined(',', _MEMBERS)} || '}}'")
+# As from a program that writes out a hash map.
+_RANKED = ", ".join(f"(10 + draw(i + 7, {n}, 90)) || {each}" for n, each in enumerate(_MEMBERS))
+SHUFFLED_KEYS = Shape(
+    "shuffled.jsonl",
+    _object(f"array_to_string([ranked[3:] FOR ranked IN list_sort([{_RANKED}])], ',')"),
+    settings=DECLARED,
+)
+# Each record has five of 5,000 keys.
+_RARE = (f"""'"metric_{n}_' || draw(i, {n}, 1000) || '":' || quantity""" for n in range(5))
+MANY_KEYS = Shape(
+    "many-keys.jsonl", _object(_joined(",", [_MEMBERS[0], *_RARE])), settings={"infer": True}
+)
 JSON_ARRAY = Shape("array.json", JSON_LINES.line, head="[", separator=",", tail="]\n")
 XML = Shape(
     "narrow.xml",
@@ -164,4 +187,36 @@ LOG = Shape(
         "format.type": "lines",
         "format.pattern": "^" + "".join(rf"(?<{name}>\S+) " for name in NAMES[:-1]) + "(?<note>.*)",
     },
+)
+MULTI_LINE = Shape(
+    "trace.log",
+    "concat_ws(' ', placed, customer, note) || repeat(chr(10) || '  at ' || note, draw(i, 12, 4))",
+    settings={"format.type": "lines", "format.record_start": r"^\d{4}-"},
+)
+CRI = Shape(
+    "cri.log",
+    f"placed || '.123456789Z stdout F ' || {JSON_LINES.line}",
+    settings={"format.container": "cri"},
+)
+DOCKER = Shape(
+    "docker.log",
+    f"json_object('log', {JSON_LINES.line} || chr(10), 'stream', 'stdout', 'time', placed || 'Z')",
+    settings={"format.container": "docker"},
+)
+COMBINED = Shape(
+    "access.log",
+    """format('10.0.{}.7 - {} [{} +0000] "GET /orders/{} HTTP/1.1" 200 {} "-" "{}"', quantity // 2,
+        customer, strftime(placed::TIMESTAMP, '%d/%b/%Y:%H:%M:%S'), id, quantity, note)""",
+    settings={"format.preset": "combined"},
+)
+SYSLOG = Shape(
+    "sys.log",
+    """format('<34>1 {}Z {} shop {} - [order@1 id="{}"] {}',
+        placed, customer, quantity, id, note)""",
+    settings={"format.preset": "syslog"},
+)
+LOGFMT = Shape(
+    "logfmt.log",
+    _joined(" ", (f"'{name}=' || {_quoted(name) if name == 'note' else name}" for name in NAMES)),
+    settings={"format.preset": "logfmt"},
 )

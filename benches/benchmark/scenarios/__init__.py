@@ -69,4 +69,5 @@ WITH_CASES = [
     "partitions",
     "replicas",
     "failover",
+    "matrix",
 ]

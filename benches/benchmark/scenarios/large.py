@@ -22,8 +22,7 @@ def send(bench: Bench, kind: str, times: int) -> Result:
 
 
 def run(bench: Bench) -> None:
-    # A sheet ends at a million rows.
-    for kind in filter(bench.selects, ["xml", *(kind for kind in PACKERS if kind != "xlsx")]):
+    for kind in filter(bench.selects, ["xml", *PACKERS]):
         turn = partial(send, bench, kind)
         tenth, whole = race(1, {f"{kind}, a tenth": partial(turn, 10), kind: partial(turn, 100)})
         at_most(f"peak MiB for {whole.bytes / 1e9:.2f} GB", whole.usage.peak_mib, 200)
