@@ -1,5 +1,9 @@
 //! Text for people: what users and servers wrote, made short and safe to show.
 
+use std::fmt::Display;
+
+use itertools::Itertools;
+
 use std::borrow::Cow;
 
 /// The log target of the decisions that could be wrong. Commands that print them turn it off.
@@ -58,13 +62,26 @@ pub fn redact(words: &str, secrets: impl IntoIterator<Item = impl AsRef<str>>) -
 
 /// What to say about a name that is none of the `known` ones.
 pub fn suggest(written: &str, known: &[&str]) -> String {
+    guess_name(written, known).unwrap_or_else(|| format!("expected one of {}", known.join(", ")))
+}
+
+/// A question that offers the nearest of the `known` names, if one is near.
+pub fn guess_name(written: &str, known: &[&str]) -> Option<String> {
     // A name that needs more edits is another word, and a hint at it would mislead.
     const CHARACTERS_PER_EDIT: usize = 4;
     let max_edits = (written.chars().count() / CHARACTERS_PER_EDIT).max(1);
-    let edits = |name: &str| strsim::osa_distance(&written.to_lowercase(), name);
-    match known.iter().min_by_key(|name| edits(name)) {
-        Some(nearest) if edits(nearest) <= max_edits => format!("did you mean \"{nearest}\"?"),
-        _ => format!("expected one of {}", known.join(", ")),
+    let edits = |name: &str| strsim::osa_distance(&written.to_lowercase(), &name.to_lowercase());
+    let nearest = known.iter().min_by_key(|name| edits(name))?;
+    (edits(nearest) <= max_edits).then(|| format!("did you mean \"{nearest}\"?"))
+}
+
+/// "a, b and 3 more".
+pub fn list(items: impl IntoIterator<Item = impl Display>, max_shown: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(max_shown).join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
     }
 }
 

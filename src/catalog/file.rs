@@ -71,7 +71,7 @@ impl ListedFile {
     pub(super) fn in_source(scope: &Scope, row: FileRow, is_ignored: bool) -> Self {
         Self {
             pipeline: scope.pipeline.clone(),
-            node: if let Owner::Node(node) = &scope.owner { Some(node.clone()) } else { None },
+            node: scope.owner.node().cloned(),
             row,
             gone: false,
             removed: None,
@@ -177,7 +177,7 @@ impl ListedFile {
     /// It says where the file was moved to, so that an interrupted rewind can find it again.
     pub(super) fn rewound_entry(&self) -> HistoryEntry {
         let FileRow { state, size, modified, arrived, loaded, .. } = self.row;
-        let FileRow { published, dead_lettered, dropped, warned, .. } = self.row;
+        let FileRow { published, dead_lettered, dropped, warned, filtered, .. } = self.row;
         HistoryEntry {
             pipeline: self.pipeline.clone(),
             event: HistoryEvent::Rewound,
@@ -188,7 +188,14 @@ impl ListedFile {
             state,
             size,
             content: self.content,
-            counts: Counts { published, dead_lettered, dropped, warned, ..Counts::default() },
+            counts: Counts {
+                published,
+                dead_lettered,
+                dropped,
+                warned,
+                filtered,
+                ..Counts::default()
+            },
             modified,
             arrived,
             loaded,

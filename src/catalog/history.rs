@@ -7,14 +7,13 @@ use jiff::Timestamp;
 
 use super::FileFilter;
 use crate::kafka::{Error, ProgressLog, ReadUntil, TopicReader};
-use crate::pipeline::{Pipeline, TopicUse, tolerate_refusal};
-use crate::progress::{HistoryEntry, HistoryEvent, ProgressRecord};
+use crate::pipeline::{Pipeline, TopicUse, default_history_topic, tolerate_refusal};
+use crate::progress::{HistoryEntry, HistoryEvent};
 use crate::record::FileId;
 
 /// A command that is not given the daemon's settings still finds the history under this name.
 pub fn topic(pipeline: &Pipeline) -> Arc<str> {
-    let usual = || format!("{}.history", pipeline.topics.data).into();
-    pipeline.topics.history.clone().unwrap_or_else(usual)
+    pipeline.topics.history.clone().unwrap_or_else(|| default_history_topic(&pipeline.topics.data))
 }
 
 /// Whether the reader's topic is the pipeline's history. An empty one that the settings do not ask
@@ -90,8 +89,7 @@ pub fn append(pipeline: &Pipeline, entries: &[HistoryEntry]) -> Result<(), Error
         {
             return Ok(());
         }
-        let records = entries.iter().map(HistoryEntry::to_record);
-        let records = Vec::from_iter(records.map(|(key, value)| ProgressRecord { key, value }));
+        let records = Vec::from_iter(entries.iter().map(HistoryEntry::to_record));
         ProgressLog::new(&pipeline.kafka, &topic).append(&records)
     };
     unless_forbidden(pipeline, write())

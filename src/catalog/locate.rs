@@ -12,7 +12,7 @@ use super::file::KnownFrom;
 use super::listing::{is_too_old, open_source};
 use super::{ListedFile, ListedState};
 use crate::pipeline::Pipeline;
-use crate::reader::{Snapshot, begins_with};
+use crate::reader::{Snapshot, begins_with, is_package};
 use crate::source::{Archive, Entry, MovedFile, Source};
 
 pub const PATH_IS_TAKEN: &str =
@@ -96,7 +96,10 @@ impl<'a> Locator<'a> {
             return Ok(None);
         }
         let moved = self.find(&source, folder, file)?.with_context(|| {
-            format!("it is no longer in {folder}, or has changed there; deliver it again")
+            format!(
+                "it is no longer in {folder}, has changed there, or gives other content under the \
+                 present settings; deliver it again"
+            )
         })?;
         Ok(Some(moved))
     }
@@ -143,14 +146,19 @@ fn is_file(
     entry: &Entry,
 ) -> io::Result<bool> {
     // A move keeps the time, which is all that tells apart two files that could not be read.
-    let has_other_time = file.content.length == 0
-        && source.keeps_times()
-        && entry.meta.modified.as_second() != file.row.modified.as_second();
-    if entry.meta.size != file.row.size || has_other_time {
+    let has_same_time = source
+        .keeps_times()
+        .then(|| entry.meta.modified.as_second() == file.row.modified.as_second());
+    if entry.meta.size != file.row.size || file.content.length == 0 && has_same_time == Some(false)
+    {
         return Ok(false);
     }
     let opened = source.open(entry)?;
     let snapshot =
         Snapshot::new(opened, entry.meta.size, &file.row.path, &pipeline.conversion.unpacking);
+    // The content of a package changes with the settings, which is a usual reason for a rewind.
+    if has_same_time == Some(true) && is_package(&snapshot).map_err(io::Error::other)? {
+        return Ok(true);
+    }
     begins_with(&snapshot, file.content).map_err(io::Error::other)
 }

@@ -73,7 +73,7 @@ impl<'a> Resend<'a> {
     pub fn plan(pipeline: &'a Pipeline, filter: &'a FileFilter, kind: ResendKind) -> Result<Self> {
         let state = stored_here(pipeline)?;
         let mut files = recorded_files(pipeline, &state, filter)?;
-        files.retain(|file| file.node.as_ref().is_none_or(|node| *node == pipeline.node));
+        files.retain(|file| pipeline.is_here(&file.node));
         // Listing a source can take long, so it is done only to explain a path that is not known.
         let unknown = filter.paths.iter().filter_map(|path| {
             let known = || files.iter().map(|file| &file.row.path);

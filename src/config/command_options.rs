@@ -50,10 +50,11 @@ impl Override {
         let value = self.value.parse::<toml::Value>().ok();
         let text = value.as_ref().and_then(toml::Value::as_str).unwrap_or(&self.value);
         let reference = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-        // A default, as in `${NAME:-text}`, would be the secret itself.
+        // `${NAME:-text}` is not supported, but its text may be a secret.
         let is_reference =
             reference.is_some_and(|name| !name.contains('}') && !name.contains(":-"));
-        let is_public = self.key.last().is_some_and(|name| PUBLIC_PROPERTIES.contains(&&**name));
+        let property = self.key.iter().skip_while(|name| *name != "properties").skip(1).join(".");
+        let is_public = PUBLIC_PROPERTIES.contains(&&*property);
         let is_private = self.key.iter().any(|name| PRIVATE_NAMES.contains(&&**name))
             || value.as_ref().is_some_and(has_private_key);
         is_private && !is_public && !is_reference
@@ -104,6 +105,7 @@ mod tests {
         let kept = [
             "columns=[{name='store'}]",
             r#"kafka.properties."security.protocol"=SSL"#,
+            "kafka.properties.security.protocol=SSL",
             "store.secret_access_key=${file:/run/key}",
         ];
         assert_eq!(options(&kept).arguments, kept.map(|set| ["--set", set]).concat());

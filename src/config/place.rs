@@ -17,6 +17,8 @@ use crate::text::quote;
 pub const COMMAND_LINE: usize = usize::MAX / 2;
 
 /// A TOML value and its span.
+const MIN_BARE_BYTES: usize = 3;
+
 pub type Node<'a> = Spanned<DeValue<'a>>;
 
 /// A configuration file's name and text.
@@ -132,7 +134,14 @@ impl<'a> Place<'a> {
             && !expanded.is_empty()
         {
             message = message.replace(&quote(&expanded), &quote(&written));
-            message = message.replace(&expanded, &written);
+            // A short value could be part of any word or number in the message.
+            message = match expanded.len() < MIN_BARE_BYTES {
+                true => message
+                    .split(' ')
+                    .map(|word| if word == expanded { &written } else { word })
+                    .join(" "),
+                false => message.replace(&expanded, &written),
+            };
         }
         let message = format!("{}: {message}", self.key.trim_start_matches('.'));
         match self.file.zip(self.offset) {
@@ -144,6 +153,15 @@ impl<'a> Place<'a> {
     /// Makes a path that was written here absolute.
     pub fn path(&self, path: &str) -> Result<String> {
         absolute(self.base(), Path::new(path)).map_err(|error| self.error(error))
+    }
+
+    /// Like `path`, for a setting that is easily given a secret in place of the name of its file.
+    /// An error about the file would show the secret.
+    pub fn file_path(&self, path: &str) -> Result<String> {
+        if path.contains('\n') || path.contains("PRIVATE KEY") {
+            return Err(self.error("expected the name of a file, and found a key or several lines"));
+        }
+        self.path(path)
     }
 
     fn base(&self) -> &Path {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::Letter;
 use crate::kafka::{Error, LogItem, ReadUntil, Result, TopicReader};
 use crate::pipeline::Pipeline;
-use crate::progress::{FileState, HistoryEntry, Owner, ProgressKey};
+use crate::progress::{FileState, HistoryEntry, ProgressKey};
 
 /// A hash of a path and of the node that has it. A shared source has no node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -115,7 +115,7 @@ fn load_in_position(item: LogItem, pipeline: &str) -> Option<(PathKey, Timestamp
     let ProgressKey::File(scope, _) = ProgressKey::parse(item.key)? else { return None };
     let value = item.value.filter(|_| *scope.pipeline == *pipeline)?;
     let Load { path, state, loaded } = serde_json::from_slice(value).ok()?;
-    let node = if let Owner::Node(node) = &scope.owner { Some(&**node) } else { None };
+    let node = scope.owner.node().map(|node| &**node);
     (state == FileState::Finished).then(|| (PathKey::new(node, &path), loaded))
 }
 

@@ -83,6 +83,14 @@ impl Compression {
         Ok(Members { compression: self, current: Some(self.member(stored)?) })
     }
 
+    /// Applies the limit on one member's ratio to all members so far.
+    pub fn check_ratio(self, stored: u64, decompressed: u64) -> io::Result<()> {
+        match self {
+            Self::Bzip2 | Self::Xz => check_ratio(stored, decompressed),
+            Self::Gzip | Self::Zstd | Self::Lz4 => Ok(()),
+        }
+    }
+
     /// Says what is wrong with a member that could not be decompressed.
     pub fn explain(self, error: &io::Error) -> String {
         let text = error.to_string();
@@ -159,11 +167,13 @@ impl<R: BufRead> Read for Member<R> {
             }
         };
         self.has_ended = count == 0;
-        if given > BYTES_WITHOUT_RATIO.max(taken.saturating_mul(MAX_RATIO)) {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        Ok(count)
+        check_ratio(taken, given).map(|()| count)
     }
+}
+
+fn check_ratio(stored: u64, decompressed: u64) -> io::Result<()> {
+    let is_within = decompressed <= BYTES_WITHOUT_RATIO.max(stored.saturating_mul(MAX_RATIO));
+    if is_within { Ok(()) } else { Err(io::ErrorKind::FileTooLarge.into()) }
 }
 
 /// The input of an lz4 frame. Its decoder takes the end of the input between two blocks for the end

@@ -129,6 +129,34 @@ fn digest(settings: impl Debug) -> u32 {
 mod tests {
     use super::*;
 
+    /// They are made of `Debug` output, which a rename or a new compiler could change.
+    #[test]
+    fn stored_digests_stay_the_same() {
+        let (sheet, records) = (Some(SheetChoice::Name("é".into())), vec!["a".into()]);
+        let digests = [
+            Unpacking { sheet, records, ..Unpacking::default() }.digest(),
+            Unpacking {
+                sheet: Some(SheetChoice::Number(NonZeroUsize::MIN)),
+                ..Unpacking::default()
+            }
+            .digest(),
+            NeededColumns::default().digest(),
+            NeededColumns {
+                names: Some(HashSet::from_iter(["a".into()])),
+                style: ColumnNames::SnakeCase,
+                has_declared: true,
+            }
+            .digest(),
+        ];
+        let texts = [
+            r#"(None, Some(Name("é")), ["a"], true)"#,
+            "(None, Some(Number(1)), [], true)",
+            "(None, Keep, false)",
+            r#"(Some({"a"}), SnakeCase, true)"#,
+        ];
+        assert_eq!(digests, texts.map(|text| crc_fast::crc64_nvme(text.as_bytes()) as u32));
+    }
+
     #[test]
     fn a_needed_column_keeps_the_name_that_it_has_among_all() {
         let schema = Schema {

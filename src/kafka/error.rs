@@ -59,7 +59,6 @@ impl Error {
 /// The code and the text of an error, without the name of the call that met it.
 pub(super) fn unpack(error: &KafkaError) -> (Option<Code>, String) {
     match error {
-        KafkaError::Transaction(error) => (Some(error.code()), error.string()),
         KafkaError::AdminOp(code) => (Some(*code), code.to_string()),
         other => {
             let code = other.rdkafka_error_code();

@@ -63,6 +63,9 @@ impl Default for KafkaSettings {
     }
 }
 
+/// The words that librdkafka takes for false.
+pub(super) const FALSE: [&str; 3] = ["false", "f", "0"];
+
 impl KafkaSettings {
     /// Says what is wrong with one of `kafka.properties`, without repeating its value.
     pub fn check_property(name: &str, value: &str, delivery: Delivery) -> Result<(), String> {
@@ -103,7 +106,7 @@ impl KafkaSettings {
             ("enable.sparse.connections", "false"),
             ("enable.metrics.push", "false"),
             ("reconnect.backoff.max.ms", "2000"),
-            // A transaction that follows another at once is told to try again.
+            // A topic that has just been created has no leader for a few milliseconds.
             ("retry.backoff.ms", "10"),
             ("socket.keepalive.enable", "true"),
             ("socket.nagle.disable", "true"),
@@ -115,13 +118,6 @@ impl KafkaSettings {
         config.set_log_level(RDKafkaLogLevel::Info);
         let replaceable = COMMON.iter().chain(defaults).copied();
         for (name, value) in replaceable.chain(own).chain(always).chain(fixed.iter().copied()) {
-            // The properties are applied in no order, so an alias could lose to our default.
-            let name = match name {
-                "compression.codec" => "compression.type",
-                "delivery.timeout.ms" => "message.timeout.ms",
-                "queue.buffering.max.ms" => "linger.ms",
-                name => name,
-            };
             config.set(name, value);
         }
         config

@@ -58,6 +58,7 @@ pub fn end_object(members: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(if members == 0 { b"{}" } else { b"}" });
 }
 
-pub fn write_integer(integer: i64, out: &mut Vec<u8>) {
+#[inline(always)]
+pub fn write_integer(integer: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());
 }

@@ -29,13 +29,13 @@ const MAX_STORE_INTERVAL: Duration = Duration::from_secs(3600);
 /// A file's arrival may be by its server's clock, and its entry's time is by the daemon's.
 const MAX_CLOCK_SKEW: Duration = Duration::from_secs(300);
 
-/// The task's way to the monitor. Closing it ends the task.
+/// The monitor to which the task reports. The task ends once this is empty.
 #[derive(Clone)]
-struct Outlet(Arc<Mutex<Option<Arc<PipelineMonitor>>>>);
+struct MonitorSlot(Arc<Mutex<Option<Arc<PipelineMonitor>>>>);
 
 /// The deadlines are shown until this is dropped. That does not wait for the task, which may be
 /// waiting for Kafka.
-pub struct DeadlineTask(Outlet);
+pub struct DeadlineTask(MonitorSlot);
 
 struct Follower {
     pipeline: Arc<Pipeline>,
@@ -50,10 +50,10 @@ struct Follower {
 
 impl DeadlineTask {
     pub fn start(pipeline: &Arc<Pipeline>, monitor: &Arc<PipelineMonitor>, lanes: u64) -> Self {
-        let outlet = Outlet(Arc::new(Mutex::new(Some(monitor.clone()))));
+        let slot = MonitorSlot(Arc::new(Mutex::new(Some(monitor.clone()))));
         let interval = INTERVAL_PER_LANE.mul_f64(lanes as f64).clamp(MIN_INTERVAL, MAX_INTERVAL);
-        tasks::spawn(Follower::new(pipeline.clone()).run(outlet.clone(), interval));
-        Self(outlet)
+        tasks::spawn(Follower::new(pipeline.clone()).run(slot.clone(), interval));
+        Self(slot)
     }
 }
 
@@ -65,7 +65,7 @@ impl Drop for DeadlineTask {
     }
 }
 
-impl Outlet {
+impl MonitorSlot {
     fn monitor(&self) -> MutexGuard<'_, Option<Arc<PipelineMonitor>>> {
         self.0.lock().expect("no holder panics")
     }
@@ -84,7 +84,7 @@ impl Follower {
     }
 
     /// While Kafka is away, deadlines go on passing: no file can be loaded then either.
-    async fn run(mut self, outlet: Outlet, interval: Duration) {
+    async fn run(mut self, slot: MonitorSlot, interval: Duration) {
         let start = Timestamp::now();
         let mut was_failing = false;
         loop {
@@ -94,7 +94,7 @@ impl Follower {
             };
             let (now, outcome) = BACKGROUND_READS.run(update).await;
             let rows = self.rows(now);
-            match &*outlet.monitor() {
+            match &*slot.monitor() {
                 Some(monitor) => monitor.show_deadlines(rows),
                 None => return,
             }

@@ -31,7 +31,9 @@ pub use lane::stored_types;
 pub use mode::RunMode;
 pub use notifications::Notifications;
 pub use overlap::OtherPipelines;
-pub use settings::{Order, Pipeline, Start, TopicSet, default_progress_topic};
+pub use settings::{
+    Order, Pipeline, Start, TopicSet, default_history_topic, default_progress_topic,
+};
 pub use startup::scope::choose as choose_scope;
 pub use startup::stored_here;
 pub use supervisor::supervise;

@@ -14,7 +14,7 @@ const BLOCKS_PER_SECOND: u64 = 50;
 #[derive(Debug)]
 pub struct RateLimit {
     bytes_per_second: u64,
-    /// When all that has been reserved will have been paid for.
+    /// The earliest time at which more may be sent.
     next_start: Mutex<Instant>,
 }
 

@@ -119,11 +119,20 @@ impl<T> TopicSet<T> {
     }
 }
 
+pub fn default_history_topic(data_topic: &str) -> Arc<str> {
+    format!("{data_topic}.history").into()
+}
+
 pub fn default_progress_topic(data_topic: &str) -> Arc<str> {
     format!("{data_topic}.progress").into()
 }
 
 impl Pipeline {
+    /// Whether this node has the files of `node`. Those of a shared source have no node.
+    pub fn is_here(&self, node: &Option<Arc<str>>) -> bool {
+        node.as_ref().is_none_or(|node| *node == self.node)
+    }
+
     pub fn description(&self) -> PipelineDescription {
         let has_routes = !self.conversion.shaping.routes.is_empty();
         PipelineDescription {

@@ -82,7 +82,7 @@ impl Supervisor {
         }
         // Topics are created only here. A progress topic that goes later must not come back empty.
         let find = || Destinations::find(&self.pipeline, self.pipeline.kafka.create_topics);
-        let Some(topics) = retries.persist(report, || STARTS.run(find)).await? else {
+        let Some(topics) = self.persist_in_turn(find).await? else {
             return Ok(UnfinishedFiles::default());
         };
         if let Some(warning) = &topics.history_warning {
@@ -91,8 +91,8 @@ impl Supervisor {
         let has_deadlines = self.process.mode.watches_deadlines && !self.pipeline.expect.is_empty();
         let _deadlines = has_deadlines
             .then(|| DeadlineTask::start(&self.pipeline, &self.monitor, self.process.lanes()));
-        let choose = || STARTS.run(|| self.choose_scope());
-        let Some((scope, mut progress)) = retries.persist(report, choose).await? else {
+        let Some((scope, mut progress)) = self.persist_in_turn(|| self.choose_scope()).await?
+        else {
             return Ok(UnfinishedFiles::default());
         };
         if scope.owner == Owner::Shared && self.process.mode.joins_group {
@@ -110,6 +110,13 @@ impl Supervisor {
         let outcome = lanes.join_in_order().await;
         lanes.stop().await;
         outcome
+    }
+
+    /// A pipeline that was stopped while it waited gives its turn to the next at once.
+    async fn persist_in_turn<T>(&self, step: impl Fn() -> LaneResult<T>) -> LaneResult<Option<T>> {
+        let attempt = || STARTS.run(|| (!self.stop.is_cancelled()).then(&step).transpose());
+        let report = |phase| self.monitor.enter(phase);
+        Ok(self.retries(&self.stop).persist(report, attempt).await?.flatten())
     }
 
     /// Also returns what it had to read for that, which only a source with one lane needs.

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::record::{decode, encode};
-use super::{FileState, Owner, Position, Scope};
+use super::{FileState, Position, ProgressRecord, Scope};
 use crate::record::{ContentId, Counts, FileId, is_default};
 
 /// One thing that happened to a file, with the file's state at that time.
@@ -65,7 +65,7 @@ impl HistoryEntry {
             pipeline: scope.pipeline.clone(),
             event,
             time: Timestamp::now(),
-            node: if let Owner::Node(node) = &scope.owner { Some(node.clone()) } else { None },
+            node: scope.owner.node().cloned(),
             id: position.id,
             path: position.path.clone(),
             state: position.state,
@@ -92,9 +92,8 @@ impl HistoryEntry {
         serde_json::from_slice(value).is_ok_and(has_fields)
     }
 
-    /// The key and the value.
-    pub fn to_record(&self) -> (String, Option<Vec<u8>>) {
-        (self.path.to_string(), Some(encode(self)))
+    pub fn to_record(&self) -> ProgressRecord {
+        ProgressRecord { key: self.path.to_string(), value: Some(encode(self)) }
     }
 }
 
@@ -106,6 +105,7 @@ mod tests {
     fn the_stored_form_stays_readable() {
         let stored = r#"{"v":1,"pipeline":"orders","event":"moved","time":"2027-01-01T00:00:03Z","node":"a","id":"00000000000000ff","path":"/in/a.csv","state":"rejected","size":9,"content":{"length":20,"checksum":7},"counts":{"published":0},"modified":"2027-01-01T00:00:00Z","arrived":"2027-01-01T00:00:01Z","loaded":"2027-01-01T00:00:02Z","error":"why","moved_to":"/rejected"}"#;
         let entry = HistoryEntry::parse(stored.as_bytes()).unwrap();
-        assert_eq!(entry.to_record(), ("/in/a.csv".into(), Some(stored.into())));
+        let record = ProgressRecord { key: "/in/a.csv".into(), value: Some(stored.into()) };
+        assert_eq!(entry.to_record(), record);
     }
 }

@@ -80,7 +80,7 @@ pub struct Position {
     /// Until there is a layout: that of the content which this file had before it was truncated.
     #[serde(skip_serializing_if = "is_default")]
     pub predecessor: Option<Arc<Layout>>,
-    /// Records without a key go to this partition. The first release stored any number, to be taken
+    /// Records without a key go to this partition. Release 0.1.0 stored any number, to be taken
     /// modulo the topic's count.
     pub partition: u32,
     #[serde(skip_serializing_if = "is_default")]

@@ -33,6 +33,12 @@ pub enum Owner {
     Shared,
 }
 
+impl Owner {
+    pub fn node(&self) -> Option<&Arc<str>> {
+        if let Self::Node(node) = self { Some(node) } else { None }
+    }
+}
+
 /// The key of a progress record. Its text is stored, and so differs from some of these names.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ProgressKey {

@@ -217,7 +217,14 @@ impl<'a> Converter<'a> {
             };
             let start = self.output.batch.bytes.len();
             let outcome = match record.readable(self.plan, &mut tidied) {
-                Ok(text) => self.convert_record(index, text, record.raw, location)?,
+                Ok(text) => {
+                    let outcome = self.convert_record(index, text, record.raw, location)?;
+                    // A dead letter holds the record as it was before it was tidied.
+                    if !self.faults.is_empty() && record.text.as_deref() != Some(text) {
+                        self.faults.forget_spans();
+                    }
+                    outcome
+                }
                 Err(fault) => self.bad_record(fault),
             };
             match outcome {

@@ -62,6 +62,11 @@ impl Faults {
         }
     }
 
+    #[cold]
+    pub fn forget_spans(&mut self) {
+        self.entries.values_mut().for_each(|(fault, _)| fault.span = None);
+    }
+
     pub fn allow_publishing(&self) -> bool {
         self.entries.values().all(|(_, policy)| policy.publishes())
     }

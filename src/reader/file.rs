@@ -79,7 +79,7 @@ pub struct Reader<'a> {
     /// Rows above the header, which go into the first batch.
     skipped: u64,
     /// What the pipeline remembers of the file, once some of it has been read under its layout.
-    lesson: Option<FormatMemory>,
+    observed: Option<FormatMemory>,
     /// The next block begins with a row that has changed the layout.
     has_new_layout: bool,
     /// No batch has told of the file's columns yet, or of those of its latest header.
@@ -125,7 +125,7 @@ impl<'a> Reader<'a> {
             converting: VecDeque::new(),
             failure: None,
             skipped: 0,
-            lesson: None,
+            observed: None,
             has_new_layout: false,
             has_new_columns: false,
             detected_at: None,
@@ -209,7 +209,7 @@ impl<'a> Reader<'a> {
         };
         if let Some(detected) = self.blocks.find_start(format.record_bytes.is_none(), detect)? {
             context.check_size(&detected.layout)?;
-            (self.skipped, self.lesson) = (detected.skipped, Some(detected.observed));
+            (self.skipped, self.observed) = (detected.skipped, Some(detected.observed));
             self.request.layout = Some(context.cache.share(detected.layout));
         }
         Ok(())
@@ -484,7 +484,10 @@ impl<'a> Reader<'a> {
 
     /// Moves the bookmark past `block`.
     fn pass(&mut self, block: &Block, mut converted: Converted) -> Converted {
-        self.lesson.take().into_iter().for_each(|lesson| self.context.guesses.remember(lesson));
+        self.observed
+            .take()
+            .into_iter()
+            .for_each(|observed| self.context.guesses.remember(observed));
         let before = self.request.bookmark;
         let batch = &mut converted.batch;
         batch.counts.skipped += std::mem::take(&mut self.skipped);

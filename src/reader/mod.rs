@@ -41,4 +41,5 @@ pub use settings::{ConversionSettings, DataTopic, ErrorPolicy, SizeLimits, TimeL
 pub use shaping::{Condition, HeaderSource, InputIndex, NamedColumn, Route, Shaping, TemplatePart};
 pub use unwrap::{
     CompareDepth, Comparison, Snapshot, begins_with, compare, cover, has_other_settings, head,
+    is_package,
 };

@@ -117,7 +117,7 @@ pub struct Nesting {
     pub found: bool,
 }
 
-/// The start of a gzip member or zstd frame, where decompression can begin.
+/// The start of a compressed member, where decompression can begin.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RestartPoint {
     pub stored: u64,

@@ -97,11 +97,9 @@ impl fmt::Display for ColumnChange {
             ("removed", quoted(&self.removed)),
             ("renamed", renamed.collect()),
         ];
-        let parts = parts.iter().filter(|(_, names)| !names.is_empty()).map(|(verb, names)| {
-            let (shown, rest) = names.split_at(names.len().min(MAX_SHOWN_NAMES));
-            let more = (!rest.is_empty()).then(|| format!(" and {} more", rest.len()));
-            format!("{verb} {}{}", shown.join(", "), more.unwrap_or_default())
-        });
+        let parts = parts.iter().filter(|(_, names)| !names.is_empty());
+        let parts = parts
+            .map(|(verb, names)| format!("{verb} {}", crate::text::list(names, MAX_SHOWN_NAMES)));
         write!(f, "{}", parts.format("; "))
     }
 }

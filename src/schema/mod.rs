@@ -36,7 +36,7 @@ pub const MAX_COLUMNS: usize = 10_000;
 #[derive(Debug, Clone, Default)]
 pub struct Schema {
     pub columns: Vec<Arc<Column>>,
-    /// Unset, it is on for all but JSON input.
+    /// If it is unset, `ConversionSettings::infers` decides by the format.
     pub infer: Option<bool>,
     pub extra_columns: ExtraColumns,
     pub column_names: ColumnNames,

@@ -186,7 +186,8 @@ impl<'a> NumberParts<'a> {
     }
 
     /// Writes the number divided by ten to the `shift`, with exactly `scale` digits after the
-    /// separator. Returns the count of digits before it, or nothing if that would need rounding.
+    /// separator. Returns the count of digits before it, or nothing if that would need rounding or
+    /// hundreds of zeros.
     pub fn write_scaled(&self, shift: u32, scale: u32, out: &mut String) -> Option<usize> {
         let (digits, point) = self.significant();
         let (point, scale) = (point - i64::from(shift), i64::from(scale));
@@ -194,6 +195,11 @@ impl<'a> NumberParts<'a> {
             return None;
         }
         let whole = if digits.clone().next().is_some() { point.max(0) as usize } else { 0 };
+        // No double is larger, and a few bytes must not grow to ten thousand.
+        const MAX_ADDED_ZEROS: usize = 308;
+        if whole > self.whole.len() + self.fraction.len() + MAX_ADDED_ZEROS {
+            return None;
+        }
         let zeros = std::iter::repeat(b'0');
         let mut padded = zeros.clone().take((-point).max(0) as usize).chain(digits).chain(zeros);
         self.write_sign_and_whole(padded.by_ref().take(whole), out);

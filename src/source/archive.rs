@@ -103,8 +103,8 @@ impl MovedFile {
             }
         }
         // The report goes first, since the daemon may write a new one as soon as the file is back.
-        let unique = report::unique_path(&entry.path, *id);
-        for path in report::usual_path(&entry.path).into_iter().chain([unique]) {
+        let (usual, unique) = report::possible_paths(&entry.path, *id);
+        for path in usual.into_iter().chain([unique]) {
             if let Some(found) = archive.files.stat(&path)?
                 && report::is_report(&path, &*archive.files.open(&found)?)?
             {

@@ -57,7 +57,7 @@ const SCHEMES: &[(&str, Open)] = &[
     ("sftp://", Sftp::open),
 ];
 
-/// Does no I/O that can fail: a source that is missing now may be there later.
+/// It does not contact the source, which may be missing now and there later.
 pub fn open(settings: &SourceSettings) -> anyhow::Result<Arc<dyn Source>> {
     if !is_url(&settings.address) {
         return Ok(Arc::new(Directory::new(settings)?));

@@ -10,28 +10,28 @@ const SUFFIX: &str = ".faults.json";
 /// Every report begins with these bytes.
 const HEAD: &[u8] = b"{\n  \"tailsift_report\": ";
 
-/// The path for the report of the file at `path`, unless that name would be too long.
-pub fn usual_path(path: &str) -> Option<String> {
-    (split_path(path).1.len() + SUFFIX.len() <= MAX_NAME_BYTES).then(|| format!("{path}{SUFFIX}"))
+/// The paths that the report of the file at `path` can have: the usual one, unless its name would
+/// be too long, and one with the file's id.
+pub fn possible_paths(path: &str, id: FileId) -> (Option<String>, String) {
+    let ((folder, name), end) = (split_path(path), format!("_{id}{SUFFIX}"));
+    let usual = (name.len() + SUFFIX.len() <= MAX_NAME_BYTES).then(|| format!("{path}{SUFFIX}"));
+    (usual, format!("{folder}{}{end}", shorten(name, MAX_NAME_BYTES - end.len())))
 }
 
-/// The path for a report that cannot have the usual one.
-pub fn unique_path(path: &str, id: FileId) -> String {
-    let ((folder, name), end) = (split_path(path), format!("_{id}{SUFFIX}"));
-    format!("{folder}{}{end}", shorten(name, MAX_NAME_BYTES - end.len()))
+/// The path for a new report of the file at `path`.
+pub fn path_for(
+    path: &str,
+    id: FileId,
+    may_replace: impl FnOnce(&str) -> io::Result<bool>,
+) -> io::Result<String> {
+    match possible_paths(path, id) {
+        (Some(usual), _) if may_replace(&usual)? => Ok(usual),
+        (_, unique) => Ok(unique),
+    }
 }
 
 /// Whether tailsift wrote the file at `path`. It reads only a file with a report's name.
 pub fn is_report(path: &str, file: &(impl ReadAt + ?Sized)) -> io::Result<bool> {
-    if !path.ends_with(SUFFIX) {
-        return Ok(false);
-    }
-    let (mut head, mut filled) = ([0; HEAD.len()], 0);
-    while filled < head.len() {
-        match file.read_at(&mut head[filled..], filled as u64)? {
-            0 => return Ok(false),
-            count => filled += count,
-        }
-    }
-    Ok(head == HEAD)
+    let mut head = [0; HEAD.len()];
+    Ok(path.ends_with(SUFFIX) && file.fill_at(&mut head, 0)? == HEAD.len() && head == HEAD)
 }

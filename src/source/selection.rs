@@ -113,6 +113,18 @@ impl Selection {
         })
     }
 
+    /// The selection of only the file at `path`, unless that is a glob or a folder.
+    pub fn of_one_file(path: &str, settings: &SourceSettings) -> Result<Option<Self>, Error> {
+        let (folder, name) = split_path(path);
+        let may_be_file = Self::split_glob(path, |_| false).is_none() && !name.is_empty();
+        may_be_file.then(|| Self::new(folder, &globset::escape(name), settings)).transpose()
+    }
+
+    /// The marker that leaves with its file. One for a whole folder stays.
+    pub fn own_marker(&self) -> Option<&Marker> {
+        self.marker.as_ref().filter(|marker| !marker.is_common())
+    }
+
     pub fn relative<'a>(&self, path: &'a str) -> Option<&'a str> {
         path.strip_prefix(&self.root)
     }

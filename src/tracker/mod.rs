@@ -73,7 +73,7 @@ impl Tracker {
         let (tracker, id) = (&mut self.0, position.id);
         tracker.unpack_object(&position.path);
         tracker.strict_order.restore(&tracker.settings, &position);
-        // The first release stored a number that was still to be divided by the topic's count.
+        // Release 0.1.0 stored a number that was still to be divided by the topic's count.
         let is_undivided = position.partition >= tracker.settings.partitions;
         position.partition %= tracker.settings.partitions;
         let must_store =

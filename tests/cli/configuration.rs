@@ -105,6 +105,32 @@ fn an_error_shows_no_secret() {
 }
 
 #[test]
+fn a_key_in_place_of_the_name_of_its_file_is_not_shown() {
+    let registry =
+        "columns = { name = 'a' }\noutput.type = 'avro'\n[pipelines.orders.output.schema_registry]
+        url = 'https://127.0.0.1:1'\ncertificate_file = 'a.pem'\nkey_file = '${KEY}'";
+    let kafka = "[kafka]\nproperties.ssl.key.location = '${KEY}'";
+    for lines in [registry, kafka, "decrypt.key_file = '${KEY}'"] {
+        let check = ["check", "--offline", "-c", "etc/t.toml", "--brokers", "127.0.0.1:1"];
+        let run = Run::of(folder(lines).command(&check).env("KEY", "-----BEGIN\nhunter2"));
+        assert!(!run.exits(2).logs("the name of a file").stderr.contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_short_variable_leaves_the_rest_of_its_error_alone() {
+    let folder = folder("lanes = '${LANES}'");
+    Run::of(folder.command(PREVIEW).env("LANES", "o")).exits(2).logs("whole number from 1 to");
+}
+
+#[test]
+fn a_marker_that_every_file_would_be_is_refused() {
+    for name in ["{name}", "{stem}"] {
+        folder(&format!("done_marker = '{name}'")).run(PREVIEW).exits(2).logs("done_marker");
+    }
+}
+
+#[test]
 fn one_of_several_pipelines_must_be_chosen() {
     let folder = folder("[pipelines.texts]\nsource = 'in'\ntopic = 'texts'\ninfer = false");
     folder.run(PREVIEW).exits(2).logs("--pipeline");

@@ -39,6 +39,8 @@ fn it_never_moves_or_deletes_a_file() {
     ]);
     assert_eq!(run.exits(0).json()["published"], 1);
     folder.run(&["dev", "--once", "in", "--set", "after=delete"]).exits(0);
+    let rejecting = ["--set", "accept.min_records=5", "--set", "rejected_to=rejected"];
+    folder.run(&[&["dev", "--once", "in"][..], &rejecting].concat()).exits(1);
     assert_eq!(folder.read("in/a.csv"), "id\n1\n");
 }
 

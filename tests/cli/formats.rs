@@ -143,3 +143,11 @@ fn a_file_without_records_is_not_a_fault() {
         preview(name, content, &[]).gives(&[]);
     }
 }
+
+#[test]
+fn a_span_never_marks_other_text_than_the_bad_field() {
+    let content = "[{\"id\": 1, \"qty\": \"x\"}, {\n \"id\": 2,\n \"qty\": \"x\"\n}]";
+    let run = preview("a.json", content, &["columns=[{name='qty',type='integer'}]"]);
+    assert_eq!(run.dead_letters[0]["span"], serde_json::json!({ "start": 17, "end": 20 }));
+    assert!(run.dead_letters[1]["span"].is_null());
+}

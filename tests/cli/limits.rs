@@ -78,3 +78,10 @@ fn keys_beyond_twenty_thousand_get_no_type_and_keep_their_values() {
     assert_eq!(records.len(), 20_001);
     assert_eq!(records[19_999..20_001], [r#"{"k19999":1}"#, r#"{"k20000":"1"}"#]);
 }
+
+#[test]
+fn an_exponent_does_not_make_thousands_of_digits() {
+    preview_csv("a\n1e3\n1e9999\n", &["columns=[{name='a',type='integer'}]"])
+        .publishes(&[r#"{"a":1000}"#])
+        .refuses(&[(3, "type_mismatch")]);
+}

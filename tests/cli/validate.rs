@@ -125,3 +125,11 @@ fn preview_and_validate_reject_the_files_that_the_daemon_would() {
     let verdict = "rejected: the file has 1 record, and accept.min_records is 2";
     assert!(run.exits(3).stdout.contains(verdict), "{}", run.stdout);
 }
+
+#[test]
+fn the_report_shows_avro_as_a_consumer_would_read_it() {
+    let folder = Folder::new().with("a.csv", "n,s\n1234567,a\n");
+    let settings = ["--set", COLUMNS, "--set", "output.type=avro"];
+    folder.run(&[&["validate", "a.csv", "--report", "r.html"][..], &settings].concat()).exits(0);
+    assert!(folder.read("r.html").contains("1234567"));
+}

@@ -7,7 +7,7 @@ use jiff::civil::date;
 use jiff::{SignedDuration, ToSpan};
 use serde_json::{Value, json};
 
-use crate::support::{Pipeline, Scratch, Store, assert_same, ids, seeded_rng, sorted};
+use crate::support::{Pipeline, Scratch, Store, assert_same, csv, ids, seeded_rng, sorted};
 
 /// Makes `KINDS` of `table.jsonl`.
 const CONVERT: &str = "
@@ -211,4 +211,17 @@ workbook.save(\"a.xlsx\")'",
     }
     pipeline.expect_ids(0..3);
     assert!(pipeline.files()[0]["error"].to_string().contains("another sheet"));
+}
+
+#[test]
+fn a_moved_archive_is_rewound_after_a_change_of_its_settings() {
+    let scratch = Scratch::empty();
+    scratch.write("a.csv", csv(0..3)).write("b.csv", csv(3..6)).shell("zip -q a.zip a.csv b.csv");
+    let pipeline = Pipeline::with("after = 'move'\nmove_to = 'done'\nformat.members = 'a.csv'");
+    pipeline.write("a.zip", scratch.read("a.zip"));
+    pipeline.run_once();
+    pipeline.set("format.members = 'b.csv'");
+    pipeline.tailsift(&["files", "rewind", "a.zip"]).success();
+    pipeline.run_once();
+    pipeline.expect_ids(0..6);
 }

@@ -179,3 +179,20 @@ fn start_at_the_end_skips_an_unclosed_array_under_strict_order() {
     pipeline.expect_ids(0..1);
     assert!(pipeline.dead_letters().is_empty());
 }
+
+#[test]
+fn the_events_of_files_keep_their_order() {
+    let pipeline = Pipeline::with("file_order = 'name'");
+    let events = format!("{}.events", pipeline.topic);
+    pipeline.set(&format!("events_topic = '{events}'"));
+    let paths = Vec::from_iter((0..20).map(|number| pipeline.path(&format!("{number}.csv"))));
+    for (path, id) in paths.iter().zip(0..) {
+        std::fs::write(path, csv(id..id + 1)).unwrap();
+    }
+    // A file that has settled gets its event at once.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    pipeline.run_once();
+    let events = pipeline.kafka.read_json(&events);
+    let finished = events.iter().map(|event| event["path"].as_str().unwrap());
+    assert!(finished.eq(paths.iter().map(|path| path.to_str().unwrap())), "{events:?}");
+}

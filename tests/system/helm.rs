@@ -243,6 +243,7 @@ fn a_wrong_value_fails_the_render_and_is_named() {
     let mounts = json!([{ "name": "inbox", "mountPath": "/srv/inbox" }]);
     let deployment = json!({ "replicas": 2, "volumeMounts": mounts });
     let daemon_set = json!({ "kind": "DaemonSet" });
+    let with_volume = json!({ "kind": "DaemonSet", "volumeMounts": mounts });
     for (others, source, line, message) in [
         (&deployment, "/srv/inbox2", "", "no volume is mounted there"),
         (&deployment, "/srv/inbox", "", "set shared = true"),
@@ -251,6 +252,8 @@ fn a_wrong_value_fails_the_render_and_is_named() {
         (&daemon_set, "/var/log/pods", "", "would read its own log"),
         (&daemon_set, "/var/log/pods", "defaults.shared = true", "only one node's logs"),
         (&daemon_set, "/var/log/pods", "node = 'same'", "put ${NODE_NAME} in it"),
+        (&daemon_set, "s3://exports", "defaults.shared = false", "every node would send"),
+        (&with_volume, "/srv/inbox", "", "if all nodes see the same files"),
     ] {
         let config = format!("{line}\n{}", BUCKET_CONFIG.replace("s3://exports", source));
         refuses(values(&config, others.clone()), message);

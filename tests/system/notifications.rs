@@ -8,8 +8,9 @@ use std::thread;
 
 use serde_json::{Value, json};
 
+use crate::security::{grant, least_rights, secured_pipeline};
 use crate::support::{
-    Daemon, Fault, Pipeline, Process, Proxy, Request, Store, csv, eventually, free_address,
+    Broker, Daemon, Fault, Pipeline, Process, Proxy, Request, Store, csv, eventually, free_address,
     free_ports, http, python, sorted, unique_name,
 };
 
@@ -101,6 +102,25 @@ fn start_and_list(store: &Store, pipeline: &Pipeline) -> Daemon {
 fn await_heartbeats(daemon: &Daemon, count: f64) {
     let commits = daemon.metrics().sum("commits_total", &[]);
     daemon.await_metric("commits_total", &[], commits + count);
+}
+
+#[test]
+fn the_documented_acls_are_enough() {
+    let (aws, broker) = (Aws::start(), Broker::secured());
+    let (store, pipeline) = (aws.bucket("plain"), secured_pipeline(&broker));
+    let (source, options) = (store.address("in/"), toml::Value::from(store.options()));
+    pipeline.set(&format!("source = '{source}'\nstore = {options}\n{NO_LISTING}"));
+    pipeline.set(&format!("notifications = '{}'", aws.queue_url()));
+    let relay = format!("tailsift.sqs.123456789012.{}", aws.queue_name);
+    pipeline.kafka.create_topic(&relay, 1, &[]);
+    let own = ["Write", "Read", "DescribeConfigs"].map(|right| (right, "topic", relay.clone()));
+    grant(&broker, least_rights(&pipeline).iter().chain(&own));
+
+    let daemon = start_and_list(&store, &pipeline);
+    store.put(&key(1), rows(1));
+    pipeline.expect_ids(0..20);
+    assert_eq!(daemon.log().matches("receiving notifications").count(), 1);
+    assert!(!daemon.log().contains("tailsift/reader"), "{}", daemon.log());
 }
 
 #[test]

@@ -28,7 +28,7 @@ const AWS: [(&str, &str); 4] = [
 ];
 
 /// A pipeline that uses all its topics, which exist. It signs in with SCRAM.
-fn secured_pipeline(broker: &Broker) -> Pipeline {
+pub fn secured_pipeline(broker: &Broker) -> Pipeline {
     let pipeline = Pipeline::on(broker.kafka(), "");
     let topic = &pipeline.topic;
     for name in [topic.clone(), pipeline.dead_letter_topic(), format!("{topic}.events")] {
@@ -137,7 +137,7 @@ fn assert_each_works(pipeline: &Pipeline, broker: &Broker, ways: &[(&str, u16, &
 }
 
 /// The table in docs/security.md.
-fn least_rights(pipeline: &Pipeline) -> Vec<(&'static str, &'static str, String)> {
+pub fn least_rights(pipeline: &Pipeline) -> Vec<(&'static str, &'static str, String)> {
     let (topic, progress) = (&pipeline.topic, pipeline.progress_topic());
     let group = format!("tailsift/{progress}/{}", Pipeline::NAME);
     let topics =
@@ -152,7 +152,10 @@ fn least_rights(pipeline: &Pipeline) -> Vec<(&'static str, &'static str, String)
     topics.into_iter().flat_map(on_topic).chain(others).collect()
 }
 
-fn grant<'a>(broker: &Broker, rights: impl IntoIterator<Item = &'a (&'a str, &'a str, String)>) {
+pub fn grant<'a>(
+    broker: &Broker,
+    rights: impl IntoIterator<Item = &'a (&'a str, &'a str, String)>,
+) {
     let mut command = python("set_rights.py");
     command.args([broker.kafka().address, variable("TAILSIFT_TEST_KAFKA_USER")]);
     for (operation, resource, name) in rights {

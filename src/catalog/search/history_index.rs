@@ -183,7 +183,7 @@ mod tests {
                     ..Position::default()
                 };
                 let entry = HistoryEntry::new(event, &scope, &position);
-                index.add(&entry, &entry.to_record().1.unwrap()).unwrap();
+                index.add(&entry, &entry.to_record().value.unwrap()).unwrap();
             }
         }
         let search = |text: &str, earliest| {

@@ -130,7 +130,7 @@ impl Updater {
         history.catch_up(&self.handle, |item| {
             let value = item.value.unwrap_or_default();
             let entry = history::file_entry(pipeline, value);
-            match entry.filter(|entry| entry.node.as_ref().is_none_or(|of| *of == pipeline.node)) {
+            match entry.filter(|entry| pipeline.is_here(&entry.node)) {
                 Some(entry) => lock(&self.index).history.add(&entry, value),
                 None => Ok(()),
             }

@@ -32,7 +32,7 @@ pub struct PipelineSelector {
 /// A `PipelineSelector` for commands whose only positional argument is the source.
 #[derive(Args, Clone)]
 pub struct SourceSelector {
-    /// A file, a directory, a glob, or an s3://, gs:// or az:// URL
+    /// A file, a directory, a glob, or an s3://, gs://, az:// or sftp:// URL
     pub source: Option<PathBuf>,
     #[command(flatten)]
     pub selector: PipelineSelector,

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
+use super::expect::find_zone;
 use super::rules::{WrittenRules, published};
 use crate::config::error::Result;
 use crate::config::place::Place;
@@ -37,7 +38,7 @@ pub struct ColumnTable {
     format: Option<Vec<DatePattern>>,
     /// The [time zone](warehouses.md#time-zones) of timestamps that have none: a name such as
     /// `"UTC"`, or `"none"`. Default: not set.
-    time_zone: Option<ZoneName>,
+    time_zone: Option<Text>,
     /// For a decimal: the total number of digits. For a time or a timestamp in Avro: the
     /// [digits after the seconds](warehouses.md#milliseconds-or-microseconds), 3 or 6.
     precision: Option<Number<1, MAX_DIGITS, u32>>,
@@ -73,11 +74,6 @@ pub struct ColumnTable {
 }
 
 text_values! {
-    ZoneName(Zone), "a name such as \"UTC\" or \"Europe/Berlin\", or \"none\"", |name| match name {
-        "none" => Some(Zone::None),
-        name => jiff::tz::TimeZone::get(name).ok().map(Zone::Named),
-    };
-
     DatePattern(DateFormat),
     "strptime directives such as \"%d.%m.%Y\", or \"day_first\" or \"month_first\"",
     |text| {
@@ -139,7 +135,14 @@ impl ColumnTable {
             protect: self.protect.map(|how| how.0),
             format: formats.next().unwrap_or_default(),
             other_formats: formats.collect(),
-            zone: self.time_zone.map(|zone| zone.0).unwrap_or_default(),
+            zone: match &self.time_zone {
+                None => Zone::default(),
+                Some(Text(name)) if name == "none" => Zone::None,
+                Some(Text(name)) => Zone::Named(
+                    find_zone(jiff::tz::db(), name)
+                        .map_err(|reason| at.key("time_zone").error(reason))?,
+                ),
+            },
             precision,
             scale: scale.or(precision.filter(|_| is(&[Decimal])).map(|_| 0)),
             extent: self.width.map(|width| start..start + width.0),

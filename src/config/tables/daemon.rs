@@ -182,7 +182,7 @@ impl KafkaTable {
             properties: self.properties.0,
             ..default
         };
-        if settings.brokers.trim().is_empty() {
+        if settings.brokers.trim_matches([',', ' ', '\t', '\n']).is_empty() {
             let message = "this is required; pass a -c FILE that sets it, or --brokers HOST:PORT";
             return Err(at.key("brokers").error(message));
         }
@@ -191,7 +191,7 @@ impl KafkaTable {
         for (name, value) in &mut settings.properties {
             let at = properties.key(name);
             if name.ends_with(".location") && !["", "probe"].contains(&value.as_str()) {
-                *value = at.path(value)?;
+                *value = at.file_path(value)?;
                 contents.push_str(&format!("{:?}", at.inputs.checksum(value.as_ref())));
             }
             check_producer_property(name, value)

@@ -31,13 +31,9 @@ impl DecryptTable {
             None => return Err(at.error("this needs key_file or passphrase")),
         };
         for (Text(path), at) in self.key_file.iter().zip(at.key("key_file").items()) {
-            // The error would show it.
-            if path.contains('\n') {
-                return Err(at.error("expected the name of a file, and found several lines"));
-            }
             let exported = at
                 .inputs
-                .read(at.path(path)?.as_ref())
+                .read(at.file_path(path)?.as_ref())
                 .map_err(|error| at.error(format!("cannot read {path}: {error}")))?;
             keyring.add_keys(&exported, passphrase).map_err(|error| at.error(error))?;
         }

@@ -129,7 +129,7 @@ impl ExpectTable {
     }
 }
 
-fn find_zone(database: &TimeZoneDatabase, name: &str) -> Result<TimeZone, String> {
+pub(super) fn find_zone(database: &TimeZoneDatabase, name: &str) -> Result<TimeZone, String> {
     match database.get(name) {
         Ok(zone) if !zone.is_unknown() => Ok(zone),
         _ if name.eq_ignore_ascii_case("UTC") => Ok(TimeZone::UTC),

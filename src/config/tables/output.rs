@@ -130,7 +130,7 @@ impl RegistryTable {
         let basic = self.username.map(|Text(username)| Credentials::Basic { username, password });
         let bearer = self.token.map(|Text(token)| Credentials::Bearer(token));
         let file = |key, path: Option<Text>| {
-            path.map(|path| at.key(key).path(&path.0).map(Into::into)).transpose()
+            path.map(|path| at.key(key).file_path(&path.0).map(Into::into)).transpose()
         };
         let certificate = file("certificate_file", self.certificate_file)?;
         let tls = RegistryTls {

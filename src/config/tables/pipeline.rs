@@ -25,7 +25,8 @@ use crate::config::values::{Choice, GroupPattern, Literal, Number, Size, Text, T
 use crate::format::NeededColumns;
 use crate::kafka::KafkaSettings;
 use crate::pipeline::{
-    Notifications, Order, OtherPipelines, Pipeline, Start, TopicSet, default_progress_topic,
+    Notifications, Order, OtherPipelines, Pipeline, Start, TopicSet, default_history_topic,
+    default_progress_topic,
 };
 use crate::reader::{ConversionSettings, DataTopic, ErrorPolicy};
 use crate::schema::{ColumnNames, ExtraColumns, Schema};
@@ -148,7 +149,8 @@ pub struct PipelineTable {
     /// spreads a file over the partitions. Default: `file`.
     order: Choice<Order>,
     /// The order in which waiting files are sent: `modified` (equal times go by name), `name`
-    /// (`a2` before `a10`) or `any`. Default: `modified`, or `any` with `lanes` above 1.
+    /// (`a2` before `a10`) or `any`. Default: `modified` with a `key` and one lane, and
+    /// otherwise not set.
     file_order: Option<Choice<FileOrder>>,
     /// What happens to a bad record: `dead_letter`, `drop`, `fail` or `permissive`.
     /// Default: `dead_letter`.
@@ -213,7 +215,7 @@ text_values! {
 
     /// The name of a marker file.
     MarkerName(Marker), "a file name such as \"{name}.done\"",
-    |name| (!["", "{name}"].contains(&name) && !name.contains('/')).then(|| Marker(name.into()));
+    |name| (!["", "{name}", "{stem}"].contains(&name) && !name.contains('/')).then(|| Marker(name.into()));
 }
 
 /// The settings that a pipeline takes from outside its own table.
@@ -283,7 +285,7 @@ impl PipelineTable {
         pipeline.revision = digest(public_contents + &secret_names + env!("CARGO_PKG_VERSION"));
         if pipeline.needs_history() || pipeline.location.removes_files() {
             let topics = &mut pipeline.topics;
-            topics.history.get_or_insert_with(|| format!("{}.history", topics.data).into());
+            topics.history.get_or_insert_with(|| default_history_topic(&topics.data));
         }
         Ok(pipeline)
     }
@@ -358,10 +360,7 @@ impl PipelineTable {
         for (name, path) in
             store.iter_mut().filter(|(name, _)| FILE_OPTIONS.contains(&name.as_str()))
         {
-            // An error about the file would show the key.
-            let message = "expected the name of a file, and found a key";
-            at.allow(name, !path.contains('\n') && !path.contains("PRIVATE KEY"), message)?;
-            *path = at.key(name).path(path)?;
+            *path = at.key(name).file_path(path)?;
         }
         Ok(store)
     }

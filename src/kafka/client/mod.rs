@@ -1,4 +1,4 @@
-//! What the producer, the consumers and the admin client have in common.
+//! librdkafka's consumers and admin client, and what they have in common.
 
 pub mod acls;
 pub mod admin_api;

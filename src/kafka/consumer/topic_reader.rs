@@ -18,6 +18,12 @@ use crate::kafka::{Error, KafkaSettings, Operation, Result, Topic};
 
 /// Long enough for the broker to time out a dead writer's transaction.
 const OPEN_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(40);
+/// librdkafka demands a group even to assign partitions. It is never joined.
+pub(super) const WITHOUT_GROUP: [(&str, &str); 3] = [
+    ("group.id", "tailsift/reader"),
+    ("enable.auto.commit", "false"),
+    ("auto.offset.reset", "earliest"),
+];
 /// On a slow link one fetch can take this long, and the position moves only when it is complete.
 const MAX_STALL: Duration = Duration::from_secs(60);
 /// During a stall the partition's leader must show this often that it still answers.
@@ -77,14 +83,11 @@ impl TopicReader {
             ("queued.max.messages.kbytes", kilobytes),
         ];
         let fixed = [
-            // librdkafka demands a group even to assign partitions. It is never joined.
-            ("group.id", "tailsift/reader"),
-            ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
             ("enable.partition.eof", "true"),
-            ("auto.offset.reset", "earliest"),
             ("isolation.level", "read_committed"),
         ];
+        let fixed = [WITHOUT_GROUP, fixed].concat();
         let consumer = KafkaClient::new(&settings.client_config(&defaults, &fixed))?;
         Ok(Self {
             topic: topic.clone(),
@@ -277,7 +280,7 @@ impl TopicReader {
 
 /// Any broker's connection can drop, and it need not be the one that is being read from. The group
 /// is never joined, so it needs no ACL.
-fn is_harmless(error: &KafkaError) -> bool {
+pub(super) fn is_harmless(error: &KafkaError) -> bool {
     matches!(
         error.rdkafka_error_code(),
         Some(

@@ -10,6 +10,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::TopicReader;
+use super::topic_reader::{WITHOUT_GROUP, is_harmless};
 use crate::kafka::client::{Context, KafkaClient};
 use crate::kafka::{Error, KafkaSettings, Operation, Result};
 
@@ -26,13 +27,7 @@ impl TopicTail {
         reader.check_acl()?;
         let offset = Offset::Offset(reader.offset_at(0, since)?);
         let defaults = [("fetch.queue.backoff.ms", "50"), ("queued.max.messages.kbytes", "4096")];
-        let fixed = [
-            // librdkafka demands a group even to assign partitions. It is never joined.
-            ("group.id", "tailsift/reader"),
-            ("enable.auto.commit", "false"),
-            ("auto.offset.reset", "earliest"),
-        ];
-        let consumer = KafkaClient::new(&settings.client_config(&defaults, &fixed))?;
+        let consumer = KafkaClient::new(&settings.client_config(&defaults, &WITHOUT_GROUP))?;
         let tail = Self { topic: topic.clone(), consumer };
         tail.consumer.context().is_reading.store(true, Relaxed);
         let mut assignment = TopicPartitionList::new();
@@ -46,9 +41,12 @@ impl TopicTail {
     pub fn take_keys(&self, max: usize) -> Result<Vec<Vec<u8>>> {
         let mut keys = Vec::new();
         for polled in std::iter::from_fn(|| self.consumer.poll(Duration::ZERO)).take(max) {
-            match polled.map_err(|error| self.explain(&error)) {
+            match polled {
                 Ok(message) => keys.extend(message.key().map(Vec::from)),
-                Err(error @ Error::Refused(_)) => return Err(error),
+                Err(error) if is_harmless(&error) => {}
+                Err(error) if let refusal @ Error::Refused(_) = self.explain(&error) => {
+                    return Err(refusal);
+                }
                 Err(_) => {}
             }
         }

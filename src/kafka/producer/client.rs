@@ -29,9 +29,6 @@ pub struct Producer {
     error: Option<Error>,
 }
 
-/// A record without headers. Without a value, it is a tombstone.
-pub type KeyValue = (String, Option<Vec<u8>>);
-
 /// The limits that a producer sets to the size and the length of a transaction.
 #[derive(Debug, Clone, Copy)]
 pub struct Capacity {
@@ -128,7 +125,12 @@ impl Producer {
     }
 
     /// Queues a few small records for one partition.
-    pub fn send_pairs(&mut self, topic: &Topic, partition: u32, pairs: Vec<KeyValue>) -> Result {
+    pub fn send_pairs(
+        &mut self,
+        topic: &Topic,
+        partition: u32,
+        pairs: Vec<ProgressRecord>,
+    ) -> Result {
         let run = Run { indexes: (0..pairs.len() as u32).collect(), bytes: pairs.memory_bytes() };
         self.send(topic, Arc::new(pairs), [(partition, run)])
     }
@@ -176,9 +178,9 @@ impl Producer {
     /// Without a transaction, a position may be stored only after its records. Partition 0 comes
     /// last, since it can say that all positions have been stored.
     fn send_progress(&mut self, progress: &Topic, records: Vec<(u32, ProgressRecord)>) -> Result {
-        let mut by_partition = BTreeMap::<u32, Vec<KeyValue>>::new();
-        for (partition, ProgressRecord { key, value }) in records {
-            by_partition.entry(partition).or_default().push((key, value));
+        let mut by_partition = BTreeMap::<u32, Vec<ProgressRecord>>::new();
+        for (partition, record) in records {
+            by_partition.entry(partition).or_default().push(record);
         }
         for (partition, pairs) in by_partition.into_iter().rev() {
             if !matches!(self.settings.guarantee, Guarantee::Transactions(_)) {
@@ -251,14 +253,14 @@ impl Producer {
     }
 }
 
-impl Records for Vec<KeyValue> {
+impl Records for Vec<ProgressRecord> {
     fn write(&self, indexes: &[u32], writer: &mut RecordWriter) {
-        for (key, value) in indexes.iter().map(|&index| &self[index as usize]) {
+        for ProgressRecord { key, value } in indexes.iter().map(|&index| &self[index as usize]) {
             writer.write(Some(key.as_bytes()), value.as_deref(), &Headers::default(), None);
         }
     }
 
     fn memory_bytes(&self) -> usize {
-        self.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len)).sum()
+        self.iter().map(|record| record.key.len() + record.value.as_ref().map_or(0, Vec::len)).sum()
     }
 }

@@ -9,6 +9,7 @@ use strum::VariantNames;
 use super::network::Address;
 use super::partitioner::Partitioner;
 use super::record_batch::{BatchCompression, Codec};
+use crate::kafka::settings::FALSE;
 use crate::kafka::{Delivery, KafkaSettings};
 
 /// Short, because a dead writer's open transaction holds up every reader of the progress topic.
@@ -69,7 +70,7 @@ pub struct ProducerSettings {
 impl Guarantee {
     /// The guarantee that `kafka.delivery` asks of a writer with this transactional id.
     pub fn of(settings: &KafkaSettings, id: &str) -> Self {
-        let is_false = |value: &str| ["false", "f", "0"].contains(&&*value.to_lowercase());
+        let is_false = |value: &str| FALSE.contains(&&*value.to_lowercase());
         match settings.delivery {
             Delivery::ExactlyOnce => Self::Transactions(id.into()),
             _ if property(settings, &["enable.idempotence"]).is_some_and(is_false) => Self::None,

@@ -1,4 +1,4 @@
-//! What a connection of the producer does before its first request.
+//! What each of tailsift's own connections does before its first request.
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -16,7 +16,7 @@ pub trait BrokerStream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> BrokerStream for T {}
 
-/// The certificates and credentials of one producer.
+/// The certificates and credentials for one cluster.
 pub struct Security {
     tls: Option<Tls>,
     password: Option<Password>,

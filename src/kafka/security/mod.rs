@@ -1,6 +1,6 @@
 //! TLS, SASL and tokens, as `kafka.properties` set them.
 //!
-//! The producer's connections and librdkafka's read the same properties, get their tokens from the
+//! tailsift's own connections and librdkafka's read the same properties, get their tokens from the
 //! same source, and explain their errors with the same hints.
 
 mod connection;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use strum::VariantArray;
 
+use crate::kafka::settings::FALSE;
+
 /// The grant type that trades an assertion for a token (RFC 7523).
 pub const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 
@@ -105,7 +107,7 @@ pub fn check_own_property(name: &str, value: &str) -> Option<Result<(), String>>
         "ssl.ca.certificate.stores" => {
             unsupported("the certificate stores of Windows", "set ssl.ca.location")
         }
-        "enable.sasl.oauthbearer.unsecure.jwt" if !is(&["false", "f", "0"]) => {
+        "enable.sasl.oauthbearer.unsecure.jwt" if !is(&FALSE) => {
             unsupported("unsecured tokens", USE_OIDC)
         }
         "sasl.oauthbearer.config" => unsupported("this property", USE_OIDC),

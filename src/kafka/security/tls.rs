@@ -1,4 +1,4 @@
-//! TLS for the producer's connections. Each `ssl.*` property means what it means to librdkafka.
+//! TLS for tailsift's own connections. Each `ssl.*` property means what it means to librdkafka.
 
 use std::fs;
 use std::path::Path;
@@ -16,6 +16,7 @@ use tokio_openssl::SslStream;
 
 use super::hints::{ANOTHER_HOST, HANDSHAKE_FAILED, UNVERIFIED};
 use super::properties::Properties;
+use crate::kafka::settings::FALSE;
 use crate::kafka::{Error, Result};
 
 /// Where `ssl.ca.location = "probe"` looks, in order.
@@ -39,8 +40,7 @@ impl Tls {
         let mut context = SslContext::builder(SslMethod::tls_client())?;
         // An asynchronous write is tried again later, and perhaps from another buffer.
         context.set_mode(SslMode::ACCEPT_MOVING_WRITE_BUFFER | SslMode::ENABLE_PARTIAL_WRITE);
-        let is_lenient =
-            properties.is_one_of("enable.ssl.certificate.verification", &["false", "f", "0"]);
+        let is_lenient = properties.is_one_of("enable.ssl.certificate.verification", &FALSE);
         context.set_verify(if is_lenient { SslVerifyMode::NONE } else { SslVerifyMode::PEER });
         let has_own_cas = properties.non_empty("ssl.ca.location").is_some()
             || properties.non_empty("ssl.ca.pem").is_some();

@@ -1,9 +1,10 @@
 //! Turns the outbox into transactions.
 //!
 //! A batch and the position after it come in one item and go into one transaction, so Kafka holds
-//! both or neither. Items are taken in order, so what is committed is always a prefix of what was
-//! read. A crash, an abort or an unknown outcome therefore all leave the same thing behind: stored
-//! positions that account for exactly the committed records. The next owner goes on from those.
+//! both or neither. A file's items are taken in order, so what is committed of it is always a
+//! prefix of what was read. A crash, an abort or an unknown outcome therefore all leave the same
+//! thing behind: stored positions that account for exactly the committed records. The next owner
+//! goes on from those.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -41,7 +42,7 @@ pub struct Committer {
     schema_changes: SchemaChanges,
     next_commit: Instant,
     /// Items that open the next transaction.
-    postponed: HashMap<FileId, Vec<CommitItem>>,
+    postponed: Vec<CommitItem>,
 }
 
 /// The positions in a committed transaction, and how many of the outbox's bytes it held.
@@ -51,6 +52,8 @@ pub type Committed = (Vec<Position>, u64);
 struct Transaction {
     /// Each file's last position, which is nothing for a file that is forgotten.
     positions: HashMap<FileId, Option<Position>>,
+    /// The files that have an item which must wait for the next transaction.
+    postponed_files: HashSet<FileId>,
     records: Vec<ProgressRecord>,
     /// It is sent last, since a reader of that topic has to wait for an open transaction.
     history: Vec<HistoryEntry>,
@@ -103,7 +106,7 @@ impl Committer {
         {
             publisher.producer.limit_batches(limit.bytes);
         }
-        let (next_commit, postponed) = (Instant::now(), HashMap::default());
+        let (next_commit, postponed) = (Instant::now(), Vec::new());
         let position_bytes = room_within(publisher.topics().progress.max_bytes);
         let schema_changes = SchemaChanges::new(last_columns, position_bytes);
         Self {
@@ -135,7 +138,7 @@ impl Committer {
     pub fn commit_waiting(&mut self, outbox: &Outbox, on_commit: impl Fn(Committed)) -> LaneResult {
         let mut has_committed = false;
         loop {
-            let mut first: Vec<_> = self.postponed.drain().flat_map(|(_, items)| items).collect();
+            let mut first = std::mem::take(&mut self.postponed);
             if first.is_empty() {
                 first.extend(outbox.take(Instant::now()));
                 if first.is_empty() && (has_committed || outbox.is_drained()) {
@@ -246,12 +249,13 @@ impl Committer {
             }
             let Some(item) = outbox.take(deadline) else { break };
             match item.file() {
-                Some(id) if self.postponed.contains_key(&id) => {
-                    self.postponed.entry(id).or_default().push(item);
+                Some(id) if transaction.postponed_files.contains(&id) => {
+                    self.postponed.push(item);
                     break;
                 }
                 Some(id) if self.must_follow(&item) && transaction.positions.contains_key(&id) => {
-                    self.postponed.insert(id, vec![item]);
+                    transaction.postponed_files.insert(id);
+                    self.postponed.push(item);
                 }
                 _ => self.add(item, transaction)?,
             }

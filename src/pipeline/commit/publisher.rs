@@ -218,7 +218,7 @@ impl Publisher {
         }
         let (key, count) = (position.path.to_string(), self.producer.partitions(topic));
         let partition = self.producer.partitioner().partition(Some(key.as_bytes()), count);
-        let event = (key, Some(value.to_string().into_bytes()));
+        let event = ProgressRecord { key, value: Some(value.to_string().into_bytes()) };
         self.producer.send_pairs(topic, partition.unwrap_or(self.turn % count), vec![event])
     }
 }

@@ -160,7 +160,7 @@ impl EventLoop {
         });
     }
 
-    /// Between its jobs, the loop has no thread.
+    /// While no job runs, the loop has no thread.
     async fn run(&mut self, stop: &CancellationToken) -> LaneResult {
         let mut sleep = Duration::ZERO;
         while !self.is_done()
@@ -181,7 +181,7 @@ impl EventLoop {
             let sleep = self.step(event)?;
             if stop.is_cancelled() || self.workers.is_idle() && self.events.is_empty() {
                 self.lane.monitor.liveness.suspend();
-                self.history.rest();
+                self.history.close_idle_reader();
                 return Ok(sleep);
             }
             event = self.next_event(sleep.min(MAX_BUSY_SLEEP));
@@ -381,7 +381,7 @@ impl EventLoop {
                 _ => {}
             }
         }
-        self.history.rest();
+        self.history.close_idle_reader();
         let files = self.tracker.file_stats().files;
         outcome.map(|()| UnfinishedFiles {
             with_source_errors: self.source_errors.len() as u64,

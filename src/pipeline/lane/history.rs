@@ -16,7 +16,7 @@ use jiff::Timestamp;
 
 use crate::kafka::{Error, Guarantee, Producer, ReadUntil, Topic, TopicReader};
 use crate::pipeline::{Lane, Pipeline};
-use crate::progress::{FileState, HistoryEntry, HistoryEvent, Position, ProgressRecord, Scope};
+use crate::progress::{FileState, HistoryEntry, HistoryEvent, Position, Scope};
 use crate::record::FileId;
 use crate::source::{Entry, Source};
 use crate::tracker::History;
@@ -30,7 +30,7 @@ pub struct HistoryIndex(Mutex<Index>);
 
 impl HistoryIndex {
     /// Gives up the reader, which has threads, unless it is in use.
-    pub fn rest(&self) {
+    pub fn close_idle_reader(&self) {
         if let Ok(mut index) = self.0.try_lock() {
             index.reader = None;
         }
@@ -103,7 +103,7 @@ impl LaneHistory {
         let HistoryEntry { content, time, .. } = *entry;
         let (lifetime, has_records) = (self.pipeline.history, entry.counts.read() > 0);
         let finds_duplicates = self.pipeline.accept.is_some_and(|accept| !accept.allows_duplicates);
-        let is_here = entry.node.as_ref().is_none_or(|node| *node == self.pipeline.node);
+        let is_here = self.pipeline.is_here(&entry.node);
         match entry.event {
             _ if entry.pipeline != self.pipeline.name => {}
             HistoryEvent::Claimed
@@ -144,8 +144,7 @@ impl LaneHistory {
         let connect =
             || Producer::connect(&self.pipeline.kafka, Guarantee::None, &[&self.topic], None);
         let mut producer = index.producer.take().map_or_else(connect, Ok)?;
-        let (key, value) = entry.to_record();
-        producer.commit(&self.topic, vec![(0, ProgressRecord { key, value })])?;
+        producer.commit(&self.topic, vec![(0, entry.to_record())])?;
         index.producer = Some(producer);
         Ok(())
     }
@@ -184,7 +183,7 @@ impl LaneHistory {
         let is_unchanged = |Entry { meta, .. }: Entry| {
             (meta.size, meta.modified.as_second()) == (claim.size, claim.modified.as_second())
         };
-        let is_here = claim.node.as_ref().is_none_or(|node| *node == self.pipeline.node);
+        let is_here = self.pipeline.is_here(&claim.node);
         let is_recent = claim.time >= self.began;
         // The usual case, of equal files that arrive together, needs no read of the positions.
         if is_here && is_recent && self.source.stat(&claim.path)?.is_some_and(is_unchanged) {

@@ -33,8 +33,7 @@ pub fn job_context(
     let pipeline = &lane.pipeline;
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let approvals = state.approvals.iter().filter(|(key, approval)| {
-        key.lane(pipeline.lanes) == lane.number
-            && approval.node.as_ref().is_none_or(|node| *node == pipeline.node)
+        key.lane(pipeline.lanes) == lane.number && pipeline.is_here(&approval.node)
     });
     let format = &pipeline.conversion.format;
     let settings = TrackerSettings {

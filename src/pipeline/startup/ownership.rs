@@ -87,7 +87,7 @@ impl Startup {
         let (mut first_run, skipping) = first_run_of(lane, &progress.state);
         let stored = progress.state.first_runs.get(&(lane.scope.clone(), lane.number));
         let own = first_run.as_ref().or(stored).expect("a first run is new or stored");
-        let partition = partition::settle(lane, &progress, own, &mut publisher)?;
+        let partition = partition::move_if_needed(lane, &progress, own, &mut publisher)?;
         first_run.iter_mut().for_each(|first_run| first_run.partition = partition);
 
         let ProgressReader { mut state, log, .. } = progress;

@@ -25,7 +25,7 @@ const MAX_PARTITIONS: usize = 256;
 
 /// Moves the lane if it should move, and returns its partition. `progress` was read after
 /// `publisher` took the lane.
-pub fn settle(
+pub fn move_if_needed(
     lane: &Lane,
     progress: &ProgressReader,
     first_run: &FirstRun,

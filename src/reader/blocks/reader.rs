@@ -190,7 +190,8 @@ impl BlockReader {
             }
             let with_leftover =
                 (covered > consumed).then(|| Bytes::copy_from_slice(&self.buffer[..covered]));
-            block.bytes = with_leftover.unwrap_or(self.buffer.split_to(consumed).freeze());
+            let records = self.buffer.split_to(consumed).freeze();
+            block.bytes = with_leftover.unwrap_or(records);
             block.end.restart = self.content.restart_before(block.end.cursor.offset);
             self.bookmark = block.end;
             cutter.discount(&mut block);

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Binding, FieldSource, FilePlan, Slot};
 use crate::record::{Fault, FaultKind};
-use crate::text::{quote, suggest};
+use crate::text::{guess_name, quote};
 
 /// Such a header may be a row of data, and a failed file's reason is logged, so it quotes no name.
 pub const NO_NAME_MATCHES: &str =
@@ -95,8 +95,8 @@ pub fn check_needed(plan: &FilePlan, binding: &Binding, names: &[String]) -> Res
     for (&index, input) in inputs.iter().zip(&plan.conversion.shaping.inputs) {
         if index >= declared && slots[index].is_missing() {
             let known = slots.iter().filter(|slot| !slot.is_missing());
-            let hint = suggest(&input.name, &Vec::from_iter(known.map(|slot| &*slot.column.name)));
-            let hint = Some(hint).filter(|hint| hint.ends_with('?')).unwrap_or_else(|| {
+            let known = Vec::from_iter(known.map(|slot| &*slot.column.name));
+            let hint = guess_name(&input.name, &known).unwrap_or_else(|| {
                 "correct the name, or declare the column in columns if files may lack it".into()
             });
             let setting = input.setting;

@@ -81,6 +81,9 @@ impl Compressed {
 
         let decompressed =
             self.restarts.back().map_or(0, |last| last.decompressed) + kept.len() as u64 + beyond;
+        self.compression.check_ratio(self.stored_offset(), decompressed)?;
+        // No cursor can be in an empty member.
+        self.restarts.pop_back_if(|last| last.decompressed == decompressed);
         self.restarts.push_back(RestartPoint { stored: self.stored_offset(), decompressed });
         self.member = match beyond {
             0 => Box::new(io::Cursor::new(kept)),

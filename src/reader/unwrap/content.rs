@@ -40,9 +40,9 @@ impl Content {
 
     /// Starts at the beginning.
     pub fn open(snapshot: &Snapshot) -> Result<Self, ReadError> {
-        match FileKind::of(&head(snapshot)?, &snapshot.name, &snapshot.unpacking) {
-            FileKind::Text => Self::open_text(snapshot, RestartPoint::default(), 0),
-            _ => Ok(Self::open_package(snapshot)),
+        match is_package(snapshot)? {
+            true => Ok(Self::open_package(snapshot)),
+            false => Self::open_text(snapshot, RestartPoint::default(), 0),
         }
     }
 
@@ -162,4 +162,9 @@ pub fn head(snapshot: &Snapshot) -> Result<Vec<u8>, ReadError> {
         }
     }
     Ok(head)
+}
+
+pub fn is_package(snapshot: &Snapshot) -> Result<bool, ReadError> {
+    let kind = FileKind::of(&head(snapshot)?, &snapshot.name, &snapshot.unpacking);
+    Ok(!matches!(kind, FileKind::Text))
 }

@@ -10,6 +10,6 @@ mod package;
 mod snapshot;
 
 pub use compare::{CompareDepth, Comparison, begins_with, compare, cover};
-pub use content::{Content, head};
+pub use content::{Content, head, is_package};
 pub use package::{IN_MEMBER, Part, has_other_settings, stamp};
 pub use snapshot::Snapshot;

@@ -186,6 +186,11 @@ pub fn compare(left: &str, right: &str) -> Ordering {
     if left.len() == right.len() && split_zone(left).1 == split_zone(right).1 {
         return left.cmp(right);
     }
+    let time_of_day =
+        |text: &str| (!text.contains('T')).then(|| text.parse::<jiff::civil::Time>().ok())?;
+    if let Some((left, right)) = time_of_day(left).zip(time_of_day(right)) {
+        return left.cmp(&right);
+    }
     let instant = |text: &str| {
         let local = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
         text.contains('T').then(|| text.parse::<jiff::Timestamp>().ok().or_else(local))?
@@ -198,6 +203,13 @@ pub fn compare(left: &str, right: &str) -> Ordering {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn zeros_at_the_end_of_a_fraction_make_no_difference() {
+        assert_eq!(compare("17:00:00.000", "17:00:00"), Ordering::Equal);
+        assert_eq!(compare("17:00:00.5", "17:00:00.49"), Ordering::Greater);
+        assert_eq!(compare("2026-01-05T08:00:00.0", "2026-01-05T08:00:00"), Ordering::Equal);
+    }
 
     #[test]
     fn a_stated_zone_is_given_only_to_times_that_lack_one_and_happened_once() {

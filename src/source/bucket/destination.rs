@@ -45,7 +45,7 @@ impl MoveDestination {
                 return error;
             }
             let reason = format!(
-                "cannot tell whether a name in {} is free: {error}; move_to needs the permissions \
+                "cannot tell whether a name in {} is free: {error}; a move needs the permissions \
                  to get and to list, which in S3 are s3:GetObject and s3:ListBucket",
                 self.client.path(&self.folder)
             );
@@ -67,7 +67,9 @@ impl MoveDestination {
         let original = || Object::open(from.clone(), key, version);
         let mut to = format!("{}{relative}", self.folder);
         if is_same_bucket && to == key {
-            return Err(io::Error::other("move_to is the folder that the object is already in"));
+            return Err(io::Error::other(
+                "the object is already in the folder that it is to move to",
+            ));
         }
         // An earlier attempt may have got this far. Azure gives a copy an ETag of its own, and so
         // does S3 to one that is encrypted or uploaded in parts.
@@ -100,10 +102,7 @@ impl MoveDestination {
             Some(found) => report::is_report(key, &Object::open(self.client.clone(), key, found)?),
             None => Ok(true),
         };
-        let key = name(&match report::usual_path(copy) {
-            Some(usual) if may_replace(&usual)? => usual,
-            _ => report::unique_path(copy, id),
-        })?;
+        let key = name(&report::path_for(copy, id, may_replace)?)?;
         RUNTIME
             .block_on(self.client.store.put(&key, report.to_vec().into()))
             .map(drop)

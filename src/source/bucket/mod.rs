@@ -80,10 +80,7 @@ impl Bucket {
 
         let literal = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
         let literal = if selection.marker.is_some() { split_path(literal).0 } else { literal };
-        let (folder, name) = split_path(&path);
-        let single = (glob.is_none() && !name.is_empty())
-            .then(|| Selection::new(folder, &globset::escape(name), settings))
-            .transpose()?;
+        let single = Selection::of_one_file(&path, settings)?;
         let mut destinations = BTreeMap::new();
         for folder in settings.target_folders() {
             let key = settings.key_of_target(folder);
@@ -202,7 +199,7 @@ impl Bucket {
             }
             self.client.delete(info)
         };
-        let Some(marker) = selection.marker.as_ref().filter(|marker| !marker.is_common()) else {
+        let Some(marker) = selection.own_marker() else {
             return remove(path, object);
         };
         let marker_path = marker.path_for(path);

@@ -15,7 +15,7 @@ use crate::record::FileId;
 use crate::source::after::{hidden_marker_path, hidden_path};
 use crate::source::marked_names::MarkedNames;
 use crate::source::names::to_path;
-use crate::source::{After, Marker, report, split_path, with_id};
+use crate::source::{After, report, split_path, with_id};
 
 /// One lock for each `rejected_to` folder, which several pipelines may share.
 static REJECTION_LOCKS: Mutex<BTreeMap<String, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
@@ -40,7 +40,7 @@ impl Remover {
         let hide = |path: &str, hidden: &str| {
             unless_absent(folder.rename(name(path), &folder, name(hidden)))
         };
-        let Some(marker) = self.own_marker() else {
+        let Some(marker) = self.tree.selection().own_marker() else {
             return hide(path, &hidden_path(path, id)).map(drop);
         };
 
@@ -66,8 +66,11 @@ impl Remover {
 
     pub fn dispose(&self, path: &str, id: FileId, after: &After) -> io::Result<()> {
         let Some(folder) = self.folder_of(path)? else { return Ok(()) };
-        let marker =
-            self.own_marker().map(|marker| (marker.path_for(path), hidden_marker_path(path, id)));
+        let marker = self
+            .tree
+            .selection()
+            .own_marker()
+            .map(|marker| (marker.path_for(path), hidden_marker_path(path, id)));
         let mut files =
             Vec::from_iter([(path.into(), hidden_path(path, id))].into_iter().chain(marker));
         // A marker arrives in `move_to` after its file. One that is put back must not seem newer.
@@ -119,10 +122,7 @@ impl Remover {
         let target = self.move_target(rejected_to, path)?;
         let is_taken = unless_absent(target.metadata(name(path)))?.is_some();
         let file_name = if is_taken { with_id(name(path), id) } else { name(path).into() };
-        let report_name = match report::usual_path(&file_name) {
-            Some(usual) if may_replace(&target, &usual)? => usual,
-            _ => report::unique_path(&file_name, id),
-        };
+        let report_name = report::path_for(&file_name, id, |name| may_replace(&target, name))?;
         // A report without its file is left from an earlier rejection, or from a crash.
         unless_absent(target.remove(&report_name))?;
         let mut written =
@@ -134,11 +134,6 @@ impl Remover {
 
     fn folder_of(&self, path: &str) -> io::Result<Option<Folder>> {
         unless_absent(self.tree.open_folder(split_path(path).0))
-    }
-
-    /// A marker for a whole folder stays.
-    fn own_marker(&self) -> Option<&Marker> {
-        self.tree.selection().marker.as_ref().filter(|marker| !marker.is_common())
     }
 
     /// The folder below `move_to` for the file at `path`. It is made if it is missing.

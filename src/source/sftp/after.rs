@@ -62,6 +62,11 @@ impl Removal<'_> {
             }
             self.hide()?;
             file = self.file_at(&hidden)?;
+            // A server in front of a bucket gives a renamed file a new time. The file stays hidden,
+            // so that the caller can compare its content.
+            if file.is_some_and(|file| file.size == visible.size && !file.is_file_of(version)) {
+                return Err(changed());
+            }
         }
         let outcome = match (file, &folder) {
             (None, _) => Ok(()),
@@ -78,7 +83,9 @@ impl Removal<'_> {
         }
         outcome?;
 
-        let Some(marker) = self.own_marker().map(|marker| marker.path_for(self.path)) else {
+        let Some(marker) =
+            self.tree.selection.own_marker().map(|marker| marker.path_for(self.path))
+        else {
             return Ok(());
         };
         let hidden = hidden_marker_path(self.path, self.id);
@@ -90,7 +97,7 @@ impl Removal<'_> {
     }
 
     pub fn put_back(&self) -> io::Result<()> {
-        let marker = self.own_marker().map(|marker| marker.path_for(self.path));
+        let marker = self.tree.selection.own_marker().map(|marker| marker.path_for(self.path));
         let hidden = hidden_marker_path(self.path, self.id);
         if let Some(marker) = marker
             && self.file_at(&hidden)?.is_some()
@@ -125,7 +132,9 @@ impl Removal<'_> {
         };
         // Says whether the marker is dealt with.
         let hide_marker = || {
-            let Some(marker) = self.own_marker() else { return io::Result::Ok(true) };
+            let Some(marker) = self.tree.selection.own_marker() else {
+                return io::Result::Ok(true);
+            };
             if self.is_shared(marker)? {
                 return Ok(false);
             }
@@ -143,11 +152,6 @@ impl Removal<'_> {
             hide_marker()?;
         }
         Ok(())
-    }
-
-    /// A marker for a whole folder stays.
-    fn own_marker(&self) -> Option<&Marker> {
-        self.tree.selection.marker.as_ref().filter(|marker| !marker.is_common())
     }
 
     /// Whether another file of the source has the same marker, as `{stem}.ok` allows.
@@ -221,10 +225,7 @@ impl Removal<'_> {
     ) -> io::Result<()> {
         let to = self.free_path(&format!("{folder}{}", split_path(self.path).1))?;
         if let Some(report) = report {
-            let path = match report::usual_path(&to) {
-                Some(usual) if self.may_replace(&usual)? => usual,
-                _ => report::unique_path(&to, self.id),
-            };
+            let path = report::path_for(&to, self.id, |path| self.may_replace(path))?;
             // A report without its file is left from an earlier rejection, or from a crash.
             unless_gone(RUNTIME.block_on(self.session.remove(&path)))?;
             // It has the file's permissions, since it quotes the file.

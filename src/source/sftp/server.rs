@@ -38,7 +38,7 @@ pub struct Server {
 
 enum State {
     New,
-    Connected(Arc<Session>),
+    Connected { session: Arc<Session>, since: Instant },
     Failed { reason: String, until: Instant, doublings: u32 },
 }
 
@@ -58,17 +58,22 @@ impl Server {
     pub fn session(self: &Arc<Self>) -> io::Result<Arc<Session>> {
         let mut state = self.state.lock().expect("no holder panics");
         let doublings = match &*state {
-            State::Connected(session) if session.is_usable() => return Ok(session.clone()),
+            State::Connected { session, .. } if session.is_usable() => return Ok(session.clone()),
+            // A server that ends each session at once must not get sign-ins without a pause.
+            State::Connected { since, .. } => {
+                std::thread::sleep(PAUSE_AFTER_ERROR.saturating_sub(since.elapsed()));
+                0
+            }
             State::Failed { reason, until, .. } if Instant::now() < *until => {
                 return Err(io::Error::other(reason.clone()));
             }
             State::Failed { doublings, .. } => MAX_DOUBLINGS.min(doublings + 1),
-            State::New | State::Connected(_) => 0,
+            State::New => 0,
         };
         let (error, first_pause) = match self.connect() {
             Ok(session) => {
                 let session = Arc::new(session);
-                *state = State::Connected(session.clone());
+                *state = State::Connected { session: session.clone(), since: Instant::now() };
                 return Ok(session);
             }
             Err(failure) => failure,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::attributes::Attributes;
 use super::session::Session;
-use crate::source::{Admission, Entry, MarkerAge, Selection, SourceSettings, split_path};
+use crate::source::{Admission, Entry, MarkerAge, Selection, SourceSettings};
 
 /// The part of a server that a source covers.
 pub struct Tree {
@@ -24,12 +24,10 @@ impl Tree {
         let address = &*settings.address;
         let glob = Selection::split_glob(address, |_| false);
         let (root, pattern) = glob.unwrap_or((address, "**"));
-        let (folder, name) = split_path(address);
-        let single = (glob.is_none() && !name.is_empty())
-            .then(|| Selection::new(folder, &globset::escape(name), settings));
+        let single = Selection::of_one_file(address, settings)?;
         Ok(Self {
             selection: Selection::new(root, pattern, settings)?,
-            single: single.transpose()?.map(|selection| (address.into(), selection)),
+            single: single.map(|selection| (address.into(), selection)),
             follow_links: settings.follow_links,
             target_folders: settings.target_folders().map(String::from).collect(),
         })

@@ -26,6 +26,7 @@ pub struct Listing {
     pub sorts_since: Option<Timestamp>,
     pub absence_check: Option<AbsenceCheck>,
     pub skipping: Skipping,
+    first_began: Timestamp,
     /// Files of the first listing that `start = "end"` has yet to identify.
     pub to_skip: BTreeSet<Arc<str>>,
     /// How many files `ignore_older` applied to in the last full listing, and in the current one.
@@ -54,7 +55,8 @@ pub enum AbsenceCheck {
 
 impl Listing {
     pub fn new(skipping: Skipping, now: Timestamp) -> Self {
-        Self { number: 1, is_receiving: true, sorts_since: Some(now), skipping, ..Self::default() }
+        let first = Self { number: 1, first_began: now, skipping, ..Self::default() };
+        Self { is_receiving: true, sorts_since: Some(now), ..first }
     }
 
     pub fn is_in_progress(&self) -> bool {
@@ -75,12 +77,15 @@ impl Listing {
     }
 
     pub fn would_skip(&self, entry: &Entry) -> bool {
-        let margin =
-            if entry.capabilities.has_exact_time { Duration::ZERO } else { MAX_UPLOAD_TIME };
+        let Entry { capabilities, meta, .. } = entry;
+        let margin = if capabilities.has_exact_time { Duration::ZERO } else { MAX_UPLOAD_TIME };
         match self.skipping {
             Skipping::Nothing => false,
-            Skipping::AllListed => true,
-            Skipping::Before(time) => entry.meta.changed + margin < time,
+            // A large bucket takes minutes to list, and objects are uploaded meanwhile.
+            Skipping::AllListed => !capabilities.appears_whole || meta.modified < self.first_began,
+            // Its `changed` is only the time at which it was listed.
+            Skipping::Before(time) if capabilities.must_settle => meta.modified < time,
+            Skipping::Before(time) => meta.changed + margin < time,
         }
     }
 
@@ -88,5 +93,26 @@ impl Listing {
         if let Some(AbsenceCheck::Confirming { listed }) = &mut self.absence_check {
             listed.take_if(|listed| exists && **listed == *path);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::{Admission, Capabilities, FileMeta};
+
+    #[test]
+    fn only_what_was_there_before_the_first_run_is_skipped() {
+        let [before, start, after] = [1, 2, 3].map(|second| Timestamp::constant(second, 0));
+        let skips = |skipping, capabilities, modified, changed| {
+            let meta = FileMeta { modified, changed, ..FileMeta::default() };
+            let admission = Admission::Wanted;
+            let entry = Entry { path: "a".into(), inode: 0, meta, admission, capabilities };
+            Listing::new(skipping, start).would_skip(&entry)
+        };
+        assert!(skips(Skipping::AllListed, Capabilities::OBJECT, before, start));
+        assert!(!skips(Skipping::AllListed, Capabilities::OBJECT, after, after));
+        assert!(skips(Skipping::Before(start), Capabilities::UPLOAD, before, after));
+        assert!(!skips(Skipping::Before(start), Capabilities::UPLOAD, after, after));
     }
 }

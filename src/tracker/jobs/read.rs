@@ -30,6 +30,8 @@ const MAX_HOLE_WAIT: Duration = Duration::from_secs(60);
 /// How long a file with I/O errors keeps its place under strict order. An outage of the source
 /// must not reorder files, and one damaged file must not stop all others.
 const MAX_ERROR_WAIT: Duration = Duration::from_secs(60);
+/// Under strict order, later files wait for an upload for this many times its time to settle.
+const MAX_SETTLE_PERIODS: i32 = 10;
 /// A file that is listed as one version and is another whenever it is opened has an error.
 const MAX_MISSES: u8 = 3;
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -214,8 +216,11 @@ impl Read<'_> {
         }
         // Every run sees the file anew. One that gave up before `settle` could never read it.
         let is_as_first_seen = entry.meta.changed <= *first_seen + TIME_RESOLUTION;
+        // A file that never rests must not hold up the others for ever.
+        let longest_upload = time.duration_since(entry.meta.changed) * MAX_SETTLE_PERIODS;
+        let holds_order = settings.is_strict_order && time <= *first_seen + longest_upload;
         Some(match is_as_first_seen || settings.waits_until(time, *first_seen) {
-            true if settings.is_strict_order => ReadOutcome::HoldsOrder(time),
+            true if holds_order => ReadOutcome::HoldsOrder(time),
             waits => ReadOutcome::Unfinished(waits.then_some(time)),
         })
     }

@@ -8,11 +8,12 @@
 //! After a crash, the committed position says which step comes next, and each can be repeated.
 
 use std::io;
+use std::sync::Arc;
 
 use super::{JobContext, Sink, report};
 use crate::progress::{FileState, Position};
 use crate::reader::{self, CompareDepth};
-use crate::source::{After, Entry, Writers};
+use crate::source::{After, Entry, ErrorCause, SourceFile, Writers};
 use crate::tracker::completeness::Complete;
 use crate::tracker::{FileEvent, Update};
 
@@ -32,7 +33,11 @@ pub fn run(
     sink: Sink,
 ) -> io::Result<RemoveOutcome> {
     let outcome = context.removals.alone(position.id, || match position.leaving {
-        true => remove(context, position),
+        // A file can get another version by being set aside.
+        true => remove(context, position).or_else(|error| match ErrorCause::of(&error) {
+            ErrorCause::Gone => remove(context, position),
+            _ => Err(error),
+        }),
         false => set_aside(context, position, complete),
     })?;
     let mut event = None;
@@ -81,24 +86,24 @@ fn remove(context: &JobContext, position: &Position) -> io::Result<RemoveOutcome
         settings.rejected_to.as_ref().filter(|_| position.state != FileState::Finished);
     let after = if position.state == FileState::Finished { &settings.after } else { &After::Keep };
     let is_kept = *after == After::Keep && rejected_to.is_none();
-    match (source.aside(path, *id)?, rejected_to) {
+    let found = source.aside(path, *id)?;
+    let without_inode = found.as_ref().filter(|_| !position.has_inode());
+    let found_version = without_inode.map_or(*version, |found| found.meta.version);
+    match (found, rejected_to) {
         // An object cannot be set aside, so this may be a new one that came after the removal.
         (Some(found), _) if found.capabilities.appears_whole && found.meta.version != *version => {}
         (Some(aside), _) if is_kept || !is_as_read(context, &aside, position, false)? => {
             return put_back(context, position);
         }
-        (Some(aside), Some(folder)) => source.reject(
-            path,
-            *id,
-            *version,
-            folder,
-            &report::build(context, &aside, position)?,
-        )?,
+        (Some(aside), Some(folder)) => {
+            let report = report::build(context, &aside, position)?;
+            source.reject(path, *id, found_version, folder, &report)?
+        }
         // Only the marker can be left.
         (None, Some(folder)) => {
             source.dispose(path, *id, *version, &After::Move(folder.clone()))?
         }
-        (_, None) => source.dispose(path, *id, *version, after)?,
+        (_, None) => source.dispose(path, *id, found_version, after)?,
     }
     Ok(RemoveOutcome::Removed)
 }
@@ -115,7 +120,9 @@ fn is_as_read(
     compares_content: bool,
 ) -> io::Result<bool> {
     if !position.has_inode() {
-        return Ok(aside.meta.version == position.version);
+        let may_have_new_time = aside.path != position.path && aside.meta.size == position.size;
+        return Ok(aside.meta.version == position.version
+            || may_have_new_time && has_content(context, context.source.open(aside)?, position)?);
     }
     let file = context.source.open(aside)?;
     if file.writers() == Writers::Some
@@ -130,6 +137,14 @@ fn is_as_read(
     if !compares_content || is_same_package {
         return Ok(true);
     }
+    has_content(context, file, position)
+}
+
+fn has_content(
+    context: &JobContext,
+    file: Arc<dyn SourceFile>,
+    position: &Position,
+) -> io::Result<bool> {
     let (snapshot, read) =
         (context.snapshot(file, position.size, position.format_name()), &position.bookmark);
     let comparison =

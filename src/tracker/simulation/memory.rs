@@ -88,7 +88,7 @@ impl Memory {
 
     /// A file's own marker, with its hidden name.
     fn marker(&self, path: &str, id: FileId) -> Option<(String, String)> {
-        let marker = self.selection.marker.as_ref().filter(|marker| !marker.is_common())?;
+        let marker = self.selection.own_marker()?;
         Some((marker.path_for(path), hidden(path, id) + ".marker"))
     }
 }

@@ -24,7 +24,7 @@ use crate::tracker::state::{Action, TrackerState};
 
 /// How often a file that has not shown what it is gets another look.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
-/// How long a file rests after an I/O error.
+/// The delay before a file is tried again after an I/O error.
 pub const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 pub fn stat_ended(tracker: &mut TrackerState, mut answers: Vec<StatAnswer>) {

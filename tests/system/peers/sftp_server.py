@@ -2,9 +2,11 @@
 
 Serves FOLDER with asyncssh. METHOD is `password` or `keyboard-interactive`. The log has the host
 key's fingerprint, and a line for each password that is tried. Reads come back short, as they may.
+A rename sets the time of the file, as it does on a server in front of a bucket.
 """
 
 import asyncio
+import os
 import sys
 
 import asyncssh
@@ -43,6 +45,10 @@ class Files(asyncssh.SFTPServer):
 
     def read(self, file, offset, size):
         return super().read(file, offset, min(size, MAX_READ_BYTES))
+
+    def rename(self, old, new):
+        super().rename(old, new)
+        os.utime(self.map_path(new))
 
 
 async def main():

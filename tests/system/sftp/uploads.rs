@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use tailsift::source::{After, ErrorCause, open};
 
 use super::{moving_to, names_in};
-use crate::support::{Scratch, Store, append, csv, csv_rows, eventually};
+use crate::support::{Feed, Scratch, Store, append, csv, csv_rows, eventually};
 
 /// Longer than any pause of a slow upload on a busy machine, and shorter than the upload.
 const SETTLE: &str = "settle = '3s'";
@@ -80,6 +80,18 @@ fn a_file_that_is_written_out_of_order_is_read_once_it_is_whole() {
     eventually("the deletion", || names_in(&store, "in").is_empty());
     pipeline.expect_ids(0..3_000);
     assert!(pipeline.dead_letters().is_empty());
+}
+
+#[test]
+fn a_file_that_never_rests_does_not_hold_up_the_later_ones_for_ever() {
+    let store = Store::sftp();
+    store.put("in/b.csv", csv(0..10));
+    store.put("in/a.jsonl", "");
+    let writer = Feed::start(store.local_path("in/a.jsonl").unwrap());
+    let pipeline = store.pipeline("file_order = 'name'\nsettle = '1500ms'");
+    let _daemon = pipeline.start();
+    pipeline.expect_ids(0..10);
+    writer.stop();
 }
 
 #[test]

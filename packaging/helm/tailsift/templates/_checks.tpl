@@ -128,6 +128,10 @@ a file, so `helm upgrade` would otherwise succeed. These templates print nothing
   {{- else if not (has .pod.container (toStrings .settings.exclude)) }}
     {{- fail (printf "config: %s: tailsift would read its own log in a loop; add %q to exclude" .key .pod.container) }}
   {{- end }}
+{{- else if and $isUrl (eq $shared "false") }}
+  {{- fail (printf "config: %s.shared: every node would send every file; set it to true" .key) }}
+{{- else if not (or $isUrl (hasPrefix "/var/log/" $source) (has $shared (list "true" "false"))) }}
+  {{- fail (printf "config: %s: set shared = true if all nodes see the same files there, and otherwise shared = false" .key) }}
 {{- end }}
 {{- end }}
 

@@ -42,9 +42,10 @@ impl Arguments {
                 let feed = feeds.push_mut(SampleFeed::start(self.run.once)?);
                 pipeline.location.address = Directory::path_text(feed.folder());
             }
-            if let After::Move(folder) = std::mem::take(&mut pipeline.location.after) {
-                pipeline.location.exclude.push(globset::escape(&folder));
-            }
+            let location = &mut pipeline.location;
+            let folders = Vec::from_iter(location.target_folders().map(globset::escape));
+            location.exclude.extend(folders);
+            (location.after, location.rejected_to) = (After::Keep, None);
             // The queue's messages belong to the real daemon.
             pipeline.notifications = None;
             (pipeline.kafka, pipeline.shared, pipeline.lanes) = (kafka.clone(), Some(false), 1);

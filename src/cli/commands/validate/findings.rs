@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::unchecked::UncheckedColumns;
+use crate::output::AvroDecoder;
 use crate::output::Excerpt;
 use crate::reader::{DataTopic, Decision};
 use crate::record::{Batch, DeadLetterMessage, Fault, FaultGroups};
@@ -115,7 +116,7 @@ impl Findings {
         self.by_file.last_mut().expect("a file was begun")
     }
 
-    pub fn add(&mut self, batch: &Batch, topics: &[DataTopic]) {
+    pub fn add(&mut self, batch: &Batch, topics: &[DataTopic], decoder: Option<&AvroDecoder>) {
         for (topic, count) in topics.iter().zip(&batch.published_by_topic) {
             *self.routed.entry(topic.name.clone()).or_default() += count;
         }
@@ -125,8 +126,11 @@ impl Findings {
         self.totals.add(batch);
         self.current().totals.add(batch);
         let good = batch.messages.iter().filter_map(|message| batch.value(message));
-        let texts = good.take(GOOD_SAMPLES - self.good_samples.len()).map(String::from_utf8_lossy);
-        self.good_samples.extend(texts.map(|text| head(&text, SAMPLE_BYTES)));
+        for message in good.take(GOOD_SAMPLES - self.good_samples.len()) {
+            let decoded = decoder.and_then(|decoder| decoder.to_json(message));
+            let text = String::from_utf8_lossy(decoded.as_deref().unwrap_or(message));
+            self.good_samples.push(head(&text, SAMPLE_BYTES));
+        }
         for letter in &batch.dead_letters {
             *self.current().spread.section(letter.message.location.offset) += 1;
             for fault in [&letter.fault].into_iter().chain(&letter.other_faults) {

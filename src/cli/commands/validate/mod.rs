@@ -46,7 +46,7 @@ impl Arguments {
                 (ErrorPolicy::DeadLetter, ErrorPolicy::DeadLetter);
         })?;
         let (mut findings, mut is_incomplete) = (Findings::default(), false);
-        let mut layouts = Layouts::default();
+        let (mut layouts, decoder) = (Layouts::default(), reading.pipeline.conversion.decoder());
         for input in &inputs {
             findings.begin(input.path());
             let mut rejection = None;
@@ -56,7 +56,7 @@ impl Arguments {
                 let trial = rejection.is_some().then(|| reading.context.trial());
                 file.read(trial.as_ref().unwrap_or(&reading.context), |reader| {
                     while let Some(batch) = reader.next_batch()? {
-                        findings.add(&batch, &reading.context.conversion.topics);
+                        findings.add(&batch, &reading.context.conversion.topics, decoder.as_ref());
                         if let Some(layout) = reader.layout() {
                             layouts.add(layout);
                         }

@@ -75,13 +75,10 @@ fn undeclared(schema: &Schema, written: &[String]) -> Vec<String> {
 }
 
 fn message(columns: &[String]) -> String {
-    let (shown, rest) = columns.split_at(columns.len().min(MAX_SHOWN_NAMES));
-    let mut names = Vec::from_iter(shown.iter().map(|name| quote(name)));
-    names.extend((!rest.is_empty()).then(|| format!("and {} more", rest.len())));
     format!(
         "{} had no check, because a text column that is not declared accepts any value: {}; to check a column, \
          declare its type in `columns` (`tailsift infer` prints a block to edit)",
         count(columns.len() as u64, "column"),
-        names.join(", ")
+        crate::text::list(columns.iter().map(|name| quote(name)), MAX_SHOWN_NAMES)
     )
 }

@@ -147,7 +147,7 @@ fn recipients(session_keys: &[Esk]) -> String {
     names.take(5).join(" or ")
 }
 
-/// The library stops at the end of the first armour, and would drop the rest without a word.
+/// The library stops at the end of the first armour, and would silently drop the rest.
 fn has_second_message(stored: &Blob) -> io::Result<bool> {
     let begin = Finder::new("-----BEGIN PGP MESSAGE");
     let (mut buffer, mut found) = (vec![0; STORED_READ_BYTES + begin.needle().len() - 1], 0);

@@ -1,4 +1,4 @@
-//! Knows a package again after a change of the settings that its content depends on.
+//! Identifies a package after a change of the settings that its content depends on.
 
 use crc_fast::{CrcAlgorithm, Digest};
 
@@ -33,7 +33,7 @@ pub fn has_other_settings(snapshot: &Snapshot, read: &Bookmark) -> bool {
     })
 }
 
-/// Whether the file looks like the one that was read, and only its looks can tell.
+/// Whether the settings have changed, and the file's size and its first and last bytes have not.
 pub fn is_known_by_stamp(snapshot: &Snapshot, read: &Bookmark) -> Result<bool, ReadError> {
     match read.stamp {
         Some(stamp) if has_other_settings(snapshot, read) => Ok(stamp.ends == ends(snapshot)?),

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+pub use crate::output::json::write_integer;
 use crate::output::{decimal_text, json};
 
 /// The reason why a value has no spelling. It does not quote the value.
@@ -49,47 +50,47 @@ impl Unit {
     }
 }
 
-#[inline(always)]
-pub fn write_integer(integer: impl itoa::Integer, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());
-}
-
 /// The fewest digits that give the same double, as in `0.1`, `2.0` and `1e-7`.
 #[inline]
-pub fn write_f64(float: f64, out: &mut Vec<u8>) {
-    write_float(float, float.abs(), out);
+pub fn write_f64(float: f64, out: &mut Vec<u8>) -> Result<(), Unwritable> {
+    write_float(float, float.abs(), out)
 }
 
 #[inline]
-pub fn write_f32(float: f32, out: &mut Vec<u8>) {
-    write_float(float, float.abs().into(), out);
+pub fn write_f32(float: f32, out: &mut Vec<u8>) -> Result<(), Unwritable> {
+    write_float(float, float.abs().into(), out)
 }
 
 /// The fast library writes only the sizes for which it has no choice of notation.
 #[inline(always)]
-fn write_float<F>(float: F, size: f64, out: &mut Vec<u8>)
+fn write_float<F>(float: F, size: f64, out: &mut Vec<u8>) -> Result<(), Unwritable>
 where
     F: serde::Serialize + std::fmt::Display + std::fmt::LowerExp,
 {
     let written = if (1e-4..1e12).contains(&size) || size == 0.0 {
         serde_json::to_writer(out, &float).map_err(Into::into)
-    } else if !size.is_finite() {
+    } else if size.is_nan() {
+        // pandas writes a missing number so.
         out.write_all(b"null")
+    } else if size.is_infinite() {
+        json::write_string(&float.to_string(), out);
+        return Err("the value is infinite, and JSON has no such number");
     } else if (1e12..1e16).contains(&size) {
         write!(out, "{float}{}", if size.fract() == 0.0 { ".0" } else { "" })
     } else {
         write!(out, "{float:e}")
     };
     written.expect("a vector takes any bytes");
+    Ok(())
 }
 
 /// `bits` is a float of half precision.
-pub fn write_f16(bits: u16, out: &mut Vec<u8>) {
+pub fn write_f16(bits: u16, out: &mut Vec<u8>) -> Result<(), Unwritable> {
     const INFINITY: u16 = 0x7c00;
     static SHORTEST: LazyLock<Vec<f64>> =
-        LazyLock::new(|| (0..INFINITY).map(shortest_f16).collect());
+        LazyLock::new(|| (0..INFINITY).map(shortest_f16).chain([f64::INFINITY]).collect());
     let size = SHORTEST.get(usize::from(bits & 0x7fff)).copied().unwrap_or(f64::NAN);
-    write_f64(if bits >> 15 == 1 { -size } else { size }, out);
+    write_f64(if bits >> 15 == 1 { -size } else { size }, out)
 }
 
 /// The number with the fewest digits that rounds to this positive float of half precision.
@@ -327,13 +328,14 @@ mod tests {
         let floats = [0.1, 9e11, 1e15, f32::MAX, f32::NEG_INFINITY];
         assert_eq!(
             floats.map(|float| text(|out| write_f32(float, out))).join(" "),
-            "0.1 900000000000.0 1000000000000000.0 3.4028235e38 null"
+            "0.1 900000000000.0 1000000000000000.0 3.4028235e38 '-inf'"
         );
         let halves = [0, 1, 0x2e66, 0xbc00, 0x3c01, 0x7bff, 0x7c00];
         assert_eq!(
             halves.map(|bits| text(|out| write_f16(bits, out))).join(" "),
-            "0.0 6e-8 0.1 -1.0 1.001 65500.0 null"
+            "0.0 6e-8 0.1 -1.0 1.001 65500.0 'inf'"
         );
+        assert!(write_f64(f64::INFINITY, &mut Vec::new()).is_err());
     }
 
     #[test]

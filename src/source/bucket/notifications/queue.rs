@@ -13,6 +13,7 @@ use reqwest::{Client, Method, Proxy, StatusCode};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::QueueAddress;
 use crate::source::bucket::clouds::aws::AwsSettings;
@@ -144,17 +145,8 @@ impl Queue {
             let answer = request.send().await.map_err(&unreachable)?;
             Ok((answer.status(), answer.bytes().await.map_err(&unreachable)?))
         });
-        let _abort = AbortOnDrop(exchange.abort_handle());
-        exchange.await?
-    }
-}
-
-/// A request that went on waiting for a pipeline that has stopped would hide the next message.
-struct AbortOnDrop(tokio::task::AbortHandle);
-
-impl Drop for AbortOnDrop {
-    fn drop(&mut self) {
-        self.0.abort();
+        // A request that went on waiting for a pipeline that has stopped would hide the next message.
+        AbortOnDropHandle::new(exchange).await?
     }
 }
 

@@ -101,7 +101,7 @@ fn write_digits(digits: &[u8], point: isize, out: &mut Vec<u8>) {
     }
 }
 
-/// Like the two below, it writes nothing if it gives nothing.
+/// Like the two below, it writes nothing if it returns `None`.
 fn write_days(days: f64, is_duration: bool, from_1904: bool, out: &mut Vec<u8>) -> Option<()> {
     (days.abs() < 1e7).then_some(())?;
     let milliseconds = (days * DAY_MILLISECONDS as f64).round() as i64;

@@ -11,7 +11,6 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, bail};
 use calamine::{DataRef, Sheet, SheetType, SheetVisible, Xlsb, Xlsx};
-use itertools::Itertools;
 
 use self::lines::SheetLines;
 use self::zipped::Zipped;
@@ -135,10 +134,8 @@ fn only_filled_sheet(workbook: &mut dyn Workbook) -> Result<Option<usize>> {
 }
 
 fn list(sheets: &[Sheet], indexes: impl IntoIterator<Item = usize>) -> String {
-    let mut names = indexes.into_iter().map(|index| quote(&sheets[index].name));
-    let listed = names.by_ref().take(MAX_LISTED_SHEETS).join(", ");
-    match names.count() {
-        0 => listed,
-        more => format!("{listed} and {more} more"),
-    }
+    crate::text::list(
+        indexes.into_iter().map(|index| quote(&sheets[index].name)),
+        MAX_LISTED_SHEETS,
+    )
 }

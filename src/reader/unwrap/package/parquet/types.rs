@@ -174,8 +174,8 @@ impl ValueType {
                 let nanos = i64::from(high) << 32 | i64::from(low);
                 values::write_day_and_nanos(i64::from(day as i32) - JULIAN_DAY_OF_1970, nanos, out)
             }),
-            Type::FLOAT => page.all::<FloatType>(|&float, out| values::write_f32(float, out)),
-            Type::DOUBLE => page.all::<DoubleType>(|&float, out| values::write_f64(float, out)),
+            Type::FLOAT => page.each::<FloatType>(|&float, out| values::write_f32(float, out)),
+            Type::DOUBLE => page.each::<DoubleType>(|&float, out| values::write_f64(float, out)),
             Type::BYTE_ARRAY => byte_arrays::<ByteArrayType>(page, self.meaning),
             Type::FIXED_LEN_BYTE_ARRAY => byte_arrays::<FixedLenByteArrayType>(page, self.meaning),
         };
@@ -274,15 +274,16 @@ fn byte_arrays<T: DataType>(page: OnePage, meaning: Meaning) -> Batches {
         Meaning::Decimal(scale) => {
             page.each::<T>(move |number, out| values::write_decimal_bytes(cut(number), scale, out))
         }
+        Meaning::Float16 => page.each::<T>(|value, out| {
+            let bits = cut(value).try_into().map_or(u16::MAX, u16::from_le_bytes);
+            values::write_f16(bits, out)
+        }),
         _ => page.all::<T>(move |value, out| match (meaning, cut(value)) {
             (Meaning::Uuid, bytes) if let Ok(uuid) = bytes.try_into() => {
                 values::write_uuid(uuid, out)
             }
             (Meaning::Interval, bytes) if let Ok(interval) = bytes.try_into() => {
                 values::write_interval(interval, out)
-            }
-            (Meaning::Float16, &[low, high]) => {
-                values::write_f16(u16::from_le_bytes([low, high]), out)
             }
             (_, bytes) => values::write_base64(bytes, out),
         }),
