@@ -152,6 +152,9 @@ impl<'a> Place<'a> {
 
     /// Makes a path that was written here absolute.
     pub fn path(&self, path: &str) -> Result<String> {
+        if path.starts_with("~/") && !self.base().join("~").exists() {
+            return Err(self.error("~ does not stand for the home folder here; write ${HOME}"));
+        }
         absolute(self.base(), Path::new(path)).map_err(|error| self.error(error))
     }
 

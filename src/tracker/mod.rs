@@ -189,6 +189,11 @@ impl Tracker {
         self.0.inspections.is_stat_running()
     }
 
+    /// Tells `start = "end"` that all files are yet to come.
+    pub fn skip_nothing(&mut self) {
+        self.0.listing.skipping = Skipping::Nothing;
+    }
+
     /// Whether `start = "end"` has yet to give a position to some file.
     pub fn is_skipping(&self) -> bool {
         self.0.listing.skipping != Skipping::Nothing

@@ -33,6 +33,7 @@ fn a_wrong_setting_is_refused_with_its_place_and_a_remedy() {
         ("columns = [{ name = 'a' }, { name = 'a' }]", "already a column"),
         ("columns = [{ name = 'a', start = 1 }]", "needs a width"),
         ("notifications = 'arn:aws:sqs:eu-west-1:12:a'", "a queue's URL"),
+        ("store.key_file = '~/key'", "write ${HOME}"),
         ("notifications_topic = 'a'", "this needs notifications"),
         ("settle = 10", "its unit"),
         ("after = 'move'", "move_to"),
@@ -53,6 +54,14 @@ fn a_wrong_setting_is_refused_with_its_place_and_a_remedy() {
     }
     folder("").preview(&PREVIEW[1..], &["trimm=true"]).exits(2).logs("did you mean \"trim\"?");
     Folder::new().run(PREVIEW).exits(2).logs("cannot read etc/t.toml");
+}
+
+#[test]
+fn pipelines_cannot_take_each_others_events() {
+    let queue = "notifications = 'http://127.0.0.1:1/12/a'";
+    let other = format!("[pipelines.b]\nsource = 'in'\ntopic = 'b'\n{queue}");
+    let folder = folder(&format!("{queue}\nnotifications_topic = 'own'\n{other}"));
+    folder.run(PREVIEW).exits(2).logs("one notifications_topic");
 }
 
 #[test]

@@ -24,7 +24,9 @@ topic = 'orders'
 /// The values that are required, and `others`.
 fn values(config: &str, mut others: Value) -> Value {
     others["config"] = config.into();
-    others["image"] = json!({ "repository": "registry.invalid/tailsift" });
+    if others["image"].is_null() {
+        others["image"] = json!({ "repository": "registry.invalid/tailsift" });
+    }
     others["listen"] = json!({ "host": "127.0.0.1", "port": free_ports(1) });
     others
 }
@@ -222,6 +224,7 @@ fn a_wrong_value_fails_the_render_and_is_named() {
         (json!({ "env": { "PORT": 1 } }), "/env/PORT"),
         (json!({ "env": { "TMPDIR": "/data" } }), "TMPDIR is set twice"),
         (json!({ "serviceAccount": { "create": false } }), "serviceAccount.name: this is required"),
+        (json!({ "image": { "repository": "host:5000/tailsift:1.0" } }), "into image.tag"),
     ] {
         refuses(values(BUCKET_CONFIG, others), message);
     }
@@ -235,6 +238,7 @@ fn a_wrong_value_fails_the_render_and_is_named() {
         ("[kafka.properties]\n'sasl.password' = 'hunter2'", "password: a ConfigMap must not hold"),
         ("protect_key = '${KEY}'", "the variable KEY is not set"),
         ("protect_key = '${file:/secrets/keys/main}'", "add its name to secretFiles"),
+        ("store.key_file = '/etc/tailsift/key'", "holds only the configuration"),
         ("[http]\nlisten = '127.0.0.1:1'", "set the chart's value listen"),
     ] {
         refuses(values(&format!("{BUCKET_CONFIG}{line}"), json!({})), message);
@@ -245,6 +249,7 @@ fn a_wrong_value_fails_the_render_and_is_named() {
     let daemon_set = json!({ "kind": "DaemonSet" });
     let with_volume = json!({ "kind": "DaemonSet", "volumeMounts": mounts });
     for (others, source, line, message) in [
+        (&deployment, "sftp://me@127.0.0.1", "", "set host_key or known_hosts"),
         (&deployment, "/srv/inbox2", "", "no volume is mounted there"),
         (&deployment, "/srv/inbox", "", "set shared = true"),
         (&deployment, "/srv/inbox", "defaults.shared = false", "set replicas to 1"),

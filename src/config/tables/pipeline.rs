@@ -427,6 +427,7 @@ impl PipelineTable {
 /// Resolves the folder under `key`, to which the files at `address` are moved.
 fn target_folder(at: &Place, key: &str, Text(folder): &Text, address: &str) -> Result<String> {
     let folder = if is_url(address) {
+        at.allow(key, is_url(folder), "expected a whole URL, as in source")?;
         folder.clone()
     } else {
         at.allow(key, !is_url(folder), "files cannot be moved into a bucket or onto a server")?;
@@ -454,6 +455,14 @@ pub fn check_topic_purposes(own: &Pipeline, all: &[Pipeline]) -> Result<(), Stri
         if let Some((other, _)) = uses.find(|&(other, name)| name == topic && other != key) {
             return Err(format!("{topic} cannot be both a {key} and a {other}"));
         }
+    }
+    if let Some(own) = &own.notifications
+        && let mut others = all.iter().filter_map(|other| other.notifications.as_ref())
+        && others.any(|other| other.queue == own.queue && other.topic != own.topic)
+    {
+        return Err("pipelines with one queue need one notifications_topic, or each would take \
+                    the other's events"
+            .into());
     }
     Ok(())
 }

@@ -155,8 +155,7 @@ impl Count {
     fn find_changes(&mut self, pipeline: &Pipeline, reader: &mut TopicReader) -> Result {
         reader.switch_to(&pipeline.topics.dead_letters);
         let numbers = 0..reader.partitions()?.cast_signed();
-        // The embedded broker has no ACLs, and would leave the question unanswered.
-        if !self.may_read && !numbers.is_empty() && !pipeline.kafka.is_embedded {
+        if !self.may_read && !numbers.is_empty() {
             reader.check_acl()?;
         }
         let extents: Vec<_> =

@@ -100,11 +100,16 @@ impl<'a> Cluster<'a> {
         let Err(AdminError { code, reason }) = outcome else { return Ok(()) };
         match code {
             _ if code == already_done => Ok(()),
-            Code::OperationTimedOut => {
-                Err(self.probe.explain(operation, &KafkaError::AdminOp(code)))
-            }
+            Code::OperationTimedOut => Err(self.explain(operation, &KafkaError::AdminOp(code))),
             _ => Err(self.admin.inner().context().describe(operation, Some(code), &reason)),
         }
+    }
+
+    /// The admin client keeps to one broker, which may be the one that has failed. Only the probe
+    /// collects the reasons.
+    fn explain(&self, operation: Operation, error: &KafkaError) -> Error {
+        self.admin.inner().context().prevent_reuse();
+        self.probe.explain(operation, error)
     }
 
     fn replicas_for(&self, wanted: TopicSpec) -> Result<Replicas> {
@@ -247,8 +252,8 @@ impl<'a> Cluster<'a> {
             thread::sleep(Duration::from_millis(pause));
             let answer =
                 block_on(self.admin.describe_configs(&[ResourceSpecifier::Topic(name)], &options));
-            let resources = answer
-                .map_err(|error| self.probe.explain(Operation::ReadSettings(name), &error))?;
+            let resources =
+                answer.map_err(|error| self.explain(Operation::ReadSettings(name), &error))?;
             let entries = resources.into_iter().flatten().flat_map(|resource| resource.entries);
             let settings: BTreeMap<_, _> =
                 entries.filter_map(|entry| Some((entry.name, entry.value?))).collect();
@@ -272,4 +277,22 @@ fn connect(host: &str, port: u16) -> io::Result<()> {
         outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT).map(drop));
     }
     outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kafka::EmbeddedBroker;
+
+    #[test]
+    fn an_admin_client_that_got_no_answer_is_not_used_again() {
+        let broker = EmbeddedBroker::start([]).unwrap();
+        let settings = broker.settings();
+        let cluster = Cluster::connect(&settings).unwrap();
+        let timeout = Err(Code::OperationTimedOut.into());
+        cluster.check(Operation::Create("a"), timeout, Code::TopicAlreadyExists).unwrap_err();
+        assert!(!cluster.admin.inner().context().is_reusable());
+        // A client that is still closing crashes when the test program exits.
+        std::mem::forget(cluster);
+    }
 }

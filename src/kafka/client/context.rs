@@ -49,7 +49,7 @@ impl Context {
     }
 
     pub fn describe(&self, operation: Operation, code: Option<Code>, reason: &str) -> Error {
-        self.has_failed.store(true, Relaxed);
+        self.prevent_reuse();
         if operation.is_forbidden_by(code) {
             return operation.forbidden();
         }
@@ -75,8 +75,12 @@ impl Context {
         *self.last_error.lock().expect("no holder panics") = Some(error);
     }
 
+    pub fn prevent_reuse(&self) {
+        self.has_failed.store(true, Relaxed);
+    }
+
     /// Whether the client is as good as a new one.
-    fn is_reusable(&self) -> bool {
+    pub fn is_reusable(&self) -> bool {
         !self.has_failed.load(Relaxed)
             && !self.is_reading.load(Relaxed)
             && self.last_error().is_none()

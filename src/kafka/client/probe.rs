@@ -95,7 +95,8 @@ impl Probe {
     }
 
     pub fn allows(&self, operation: Operation) -> Option<bool> {
-        acls::allows(self.client.client(), operation)
+        // The embedded broker has no ACLs, and would leave the question unanswered.
+        (!self.settings.is_embedded).then(|| acls::allows(self.client.client(), operation))?
     }
 
     pub fn explain(&self, operation: Operation, error: &KafkaError) -> Error {

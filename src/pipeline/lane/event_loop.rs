@@ -245,6 +245,7 @@ impl EventLoop {
             Event::Listed(entries) => {
                 entries.into_iter().for_each(|entry| self.tracker.listed(entry))
             }
+            Event::SourceMissing => self.tracker.skip_nothing(),
             Event::ListingEnded(extent, errors) => {
                 self.tracker.listing_ended(extent, errors.is_empty());
                 if extent == ListingExtent::Everything {

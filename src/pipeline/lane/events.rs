@@ -10,6 +10,8 @@ pub enum Event {
     /// There are hints to collect.
     Hinted,
     Listed(Vec<Entry>),
+    /// The server has answered that the source does not exist.
+    SourceMissing,
     /// A listing has ended. Without errors it was complete.
     ListingEnded(ListingExtent, Vec<String>),
     JobEnded(JobKind, LaneResult<JobReport>),

@@ -19,7 +19,7 @@ use super::events::Event;
 use crate::monitor::PipelineMonitor;
 use crate::pipeline::{Pipeline, catch_task_panic, notifications};
 use crate::record::FileId;
-use crate::source::{Entry, Hint, ListingExtent, Source};
+use crate::source::{Entry, ErrorCause, Hint, ListingExtent, Source};
 use crate::tasks::{self, blocking};
 
 const CHUNK_ENTRIES: usize = 256;
@@ -237,8 +237,15 @@ impl Lister {
         if let Some(warning) = self.source.listing_warning() {
             self.warned.call_once(|| tracing::warn!(pipeline = &*self.pipeline.name, "{warning}"));
         }
+        // A missing directory may be a share that is not mounted.
+        let is_missing = self.source.is_service()
+            && is_empty
+            && matches!(&errors[..], [error] if ErrorCause::of(error) == ErrorCause::Gone);
         let errors = Vec::from_iter(errors.iter().map(ToString::to_string));
         for listener in first {
+            if is_missing {
+                listener.send(Event::SourceMissing);
+            }
             listener.send(Event::ListingEnded(extent, errors.clone()));
         }
         Listing { length: began.elapsed() - waited, has_failed: is_empty && !errors.is_empty() }

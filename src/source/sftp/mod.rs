@@ -92,7 +92,13 @@ impl Source for Sftp {
                 Walk::new(&self.tree, &session, &self.skipped_link).run(found, &mut errors)
             })
         {
-            errors.push(named(self.root().trim_end_matches('/'), ErrorCause::of(&error), &error));
+            let (root, cause) = (self.root(), ErrorCause::of(&error));
+            let hint = match cause == ErrorCause::Gone && !root.contains("/~/") {
+                true => "; a path in the home folder begins with /~/",
+                false => "",
+            };
+            let error = io::Error::other(format!("{error}{hint}"));
+            errors.push(named(root.trim_end_matches('/'), cause, &error));
         }
         errors
     }

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use super::{moving_to, names_in};
-use crate::support::{Store, csv};
+use crate::support::{Scratch, Store, csv};
 
 #[test]
 fn rejected_and_moved_files_are_listed_and_fetched_back() {
@@ -79,4 +79,35 @@ fn lanes_divide_the_files_and_the_last_file_takes_a_shared_marker() {
     pipeline.run_once();
     pipeline.expect_ids_in_any_order(0..400);
     assert_eq!(names_in(&store, "in"), [""; 0]);
+}
+
+#[test]
+fn start_at_the_end_skips_a_backlog_that_was_out_of_reach_but_no_file_of_a_new_folder() {
+    let (store, local) = (Store::sftp(), Scratch::empty());
+    let deliver_old = |key: &str, ids| {
+        store.put("staged", csv(ids));
+        let [from, to] = ["staged", key].map(|key| store.local_path(key).unwrap());
+        let [from, to] = [from.display(), to.display()];
+        local.shell(&format!(
+            "touch -d 2020-01-01 {from}; mkdir -p $(dirname {to}); mv {from} {to}"
+        ));
+    };
+    deliver_old("in/old.csv", 0..10);
+    let folder = store.local_path("in").unwrap();
+    fs::set_permissions(&folder, Permissions::from_mode(0o000)).unwrap();
+    let pipeline = store.pipeline("start = 'end'");
+    let daemon = pipeline.start();
+    daemon.await_log("cannot list");
+    fs::set_permissions(&folder, Permissions::from_mode(0o700)).unwrap();
+    store.await_next_second();
+    store.put("in/new.csv", csv(10..20));
+    pipeline.await_state("old.csv", "finished");
+    pipeline.expect_ids(10..20);
+
+    let pipeline =
+        store.pipeline(&format!("start = 'end'\nsource = '{}'", store.address("later/")));
+    let daemon = pipeline.start();
+    daemon.await_log("cannot list");
+    deliver_old("later/old.csv", 0..10);
+    pipeline.expect_ids(0..10);
 }

@@ -86,6 +86,10 @@ a file, so `helm upgrade` would otherwise succeed. These templates print nothing
 {{- range $paths }}
   {{- if and (regexMatch `^/secrets/[^$]+$` .) (not (include "tailsift.isMounted" (list $.pod .))) }}
     {{- fail (printf "config: %s: no Secret is mounted there; add its name to secretFiles" $.key) }}
+  {{- else if hasPrefix "/etc/tailsift/" . }}
+    {{- if not (include "tailsift.isMounted" (list $.pod .)) }}
+      {{- fail (printf "config: %s: that folder holds only the configuration; use secretFiles and /secrets/NAME/KEY" $.key) }}
+    {{- end }}
   {{- end }}
 {{- end }}
 
@@ -114,6 +118,9 @@ a file, so `helm upgrade` would otherwise succeed. These templates print nothing
 {{- $isUrl := regexMatch `^\w+://` $source }}
 {{- if not (or $isUrl (hasPrefix "${" $source) (include "tailsift.isMounted" (list .pod $source))) }}
   {{- fail (printf "config: %s.source: no volume is mounted there; add one to volumes and volumeMounts" .key) }}
+{{- end }}
+{{- if and (hasPrefix "sftp://" $source) (not (or (dig "store" "host_key" "" .settings) (dig "store" "known_hosts" "" .settings) (include "tailsift.isMounted" (list .pod "/etc/ssh/ssh_known_hosts")))) }}
+  {{- fail (printf "config: %s.store: the pod knows no host keys; set host_key or known_hosts" .key) }}
 {{- end }}
 {{- if eq .pod.values.kind "Deployment" }}
   {{- /* Many volumes look like a local disk, and positions cannot be made shared later. */}}

@@ -45,6 +45,9 @@ spec:
       containers:
         - name: {{ include "tailsift.container" . }}
           {{- $repository := required "image.repository: this is required; build packaging/Containerfile and push the image" .Values.image.repository }}
+          {{- if regexMatch `[:@]` (base $repository) }}
+            {{- fail "image.repository: put the tag into image.tag, and a digest after it, as in 1.0@sha256:..." }}
+          {{- end }}
           image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:

@@ -8,7 +8,7 @@ use reqwest::Url;
 const MAX_PATH_BYTES: usize = 200;
 
 /// A URL such as `https://sqs.eu-west-1.amazonaws.com/123456789012/exports`. It holds no secret.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct QueueAddress(pub(super) Url);
 
 impl QueueAddress {
