@@ -1,6 +1,9 @@
 //! What a decoder finds in a record.
 
+use std::borrow::Cow;
 use std::ops::Range;
+
+use itertools::Itertools;
 
 use crate::record::{Fault, FaultKind, Field, Span};
 
@@ -58,7 +61,13 @@ impl Row {
         &self.keys
     }
 
-    pub fn keys(&self) -> Result<Vec<String>, Fault> {
+    pub fn keys(&self) -> Result<Vec<Cow<'_, str>>, Fault> {
+        if !self.keys.contains('\\') {
+            let mut keys = Vec::with_capacity(self.cells.len());
+            let quotes = self.keys.bytes().positions(|byte| byte == b'"').tuples();
+            keys.extend(quotes.map(|(start, end)| Cow::Borrowed(&self.keys[start + 1..end])));
+            return Ok(keys);
+        }
         let keys =
             serde_json::Deserializer::from_str(&self.keys).into_iter().collect::<Result<_, _>>();
         keys.map_err(|error| {

@@ -1,5 +1,6 @@
 //! What an output must be able to do.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -35,7 +36,7 @@ pub trait Encoder: Debug + Send + Sync {
 pub struct EncoderSettings<'a> {
     pub schema: &'a OutputSchema,
     /// The names of the file's columns that are not in `schema`.
-    pub extra_columns: &'a [String],
+    pub extra_columns: &'a [Cow<'a, str>],
     /// The id of `schema` in the schema registry.
     pub schema_id: u32,
 }

@@ -259,14 +259,19 @@ impl<'a> RowDecoder<'a> {
 
     fn rebind(&mut self) -> Result<(), Fault> {
         let signature = self.row.signature();
-        if !self.cache.contains_key(signature) {
-            if self.cached_bytes > MAX_CACHED_KEY_BYTES {
-                (self.cache, self.cached_bytes) = Default::default();
+        let binding = match self.cache.get(signature) {
+            Some(binding) => binding.clone(),
+            None => {
+                let binding = Arc::new(self.plan.bind(&self.row.keys()?)?);
+                // A full cache stays, since it lasts for only one block.
+                if self.cached_bytes < MAX_CACHED_KEY_BYTES {
+                    self.cache.insert(signature.into(), binding.clone());
+                    self.cached_bytes += signature.len();
+                }
+                binding
             }
-            self.cache.insert(signature.into(), Arc::new(self.plan.bind(&self.row.keys()?)?));
-            self.cached_bytes += signature.len();
-        }
-        self.binding = self.cache.get(signature).cloned();
+        };
+        self.binding = Some(binding);
         signature.clone_into(self.signature.get_or_insert_default());
         Ok(())
     }

@@ -30,7 +30,7 @@ pub fn columns_in(plan: &FilePlan, block: &Block) -> Option<FileColumns> {
             lists += 1;
             for key in own {
                 let place = keys.len();
-                keys.entry(key).or_insert((place, 0)).1 += 1;
+                keys.entry(key.into()).or_insert((place, 0)).1 += 1;
             }
         }
     }

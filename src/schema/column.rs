@@ -69,7 +69,7 @@ impl Column {
     }
 
     /// The names under which a file may have it, in the order in which they are tried.
-    pub fn names_in_file(&self) -> impl Iterator<Item = &str> {
+    pub fn names_in_file(&self) -> impl Iterator<Item = &str> + Clone {
         let own = self.value.is_none().then_some(&*self.name);
         self.from.iter().map(String::as_str).chain(own)
     }

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use column::{Column, ParseBuffers, TypeMismatch};
 pub use infer::{ColumnProfile, Inferred, TypeChoice};
-pub use names::{ColumnNames, match_names};
+pub use names::{ColumnNames, lower_case, match_names};
 pub use number::{Decimal, Notation, NotationSource};
 pub use protection::{ProtectKey, Protection, SealedWith};
 pub use rules::ColumnRules;
@@ -77,25 +77,34 @@ impl Schema {
 
     /// For each declared column, its index among a file's names. It can be declared under its
     /// restyled name or under the one in the file.
-    pub fn find_declared(&self, styled: &[String], written: &[String]) -> Vec<Option<usize>> {
+    pub fn find_declared(
+        &self,
+        styled: &[impl AsRef<str>],
+        written: &[impl AsRef<str>],
+    ) -> Vec<Option<usize>> {
         let mut found = vec![None; self.columns.len()];
+        let is_restyled = styled.iter().zip(written).any(|(new, old)| new.as_ref() != old.as_ref());
         // Each round tries the next name of the columns that are still missing.
         for round in 0.. {
             let missing = self.columns.iter().enumerate().filter(|(at, _)| found[*at].is_none());
-            let names =
-                missing.filter_map(|(at, column)| Some((at, column.names_in_file().nth(round)?)));
-            let (columns, names): (Vec<_>, Vec<_>) = names.unzip();
-            if names.is_empty() {
+            let mut tried = Vec::with_capacity(self.columns.len());
+            tried.extend(
+                missing.filter_map(|(at, column)| Some((at, column.names_in_file().nth(round)?))),
+            );
+            if tried.is_empty() {
                 break;
             }
             let taken = HashSet::from_iter(found.iter().flatten().copied());
-            let [styled, written] =
-                [styled, written].map(|all| match_names(names.iter().copied(), all));
-            for (at, (styled, written)) in columns.into_iter().zip(styled.into_iter().zip(written))
-            {
+            let names = tried.iter().map(|&(_, name)| name);
+            let mut matches = match_names(names.clone(), styled);
+            if is_restyled {
+                let others = matches.iter_mut().zip(match_names(names, written));
+                others.for_each(|(styled, written)| *styled = styled.or(written));
+            }
+            for (&(at, _), index) in tried.iter().zip(matches) {
                 // Under its own name, a renamed column does not take what another has found.
                 let is_named = round < self.columns[at].from.len();
-                found[at] = styled.or(written).filter(|index| is_named || !taken.contains(index));
+                found[at] = index.filter(|index| is_named || !taken.contains(index));
             }
         }
         found

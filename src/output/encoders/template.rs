@@ -2,7 +2,6 @@
 
 use std::fmt::Debug;
 use std::marker::PhantomData;
-use std::mem;
 
 use crate::output::encoder::{Encoder, EncoderSettings, OutputRecord, Rescued, Unencodable};
 use crate::output::json;
@@ -67,15 +66,16 @@ struct Constant {
     length: usize,
 }
 
-impl From<Vec<u8>> for Constant {
-    fn from(mut bytes: Vec<u8>) -> Self {
+impl Constant {
+    /// Leaves `bytes` empty, with their room.
+    fn take(bytes: &mut Vec<u8>) -> Self {
         let length = bytes.len();
         bytes.resize(length.next_multiple_of(CHUNK_BYTES), 0);
-        Self { padded: bytes.as_chunks().0.into(), length }
+        let padded = bytes.as_chunks().0.into();
+        bytes.clear();
+        Self { padded, length }
     }
-}
 
-impl Constant {
     #[inline(always)]
     fn write(&self, out: &mut Vec<u8>) {
         let end = out.len() + self.length;
@@ -108,9 +108,12 @@ impl<S: Syntax> Template<S> {
     /// Each message begins with `header`.
     pub fn new(header: Vec<u8>, settings: EncoderSettings) -> Self {
         let EncoderSettings { schema, extra_columns, .. } = settings;
-        let (mut placeholders, mut pending, mut field_count) = (Vec::new(), header, 0);
+        let count = schema.columns.len() + extra_columns.len() + schema.metadata.len();
+        let (mut placeholders, mut pending, mut field_count) =
+            (Vec::with_capacity(count), header, 0);
+        pending.reserve(2 * CHUNK_BYTES);
         let mut add_value = |pending: &mut Vec<u8>, field_type, may_be_quoted| {
-            let prefix = mem::take(pending).into();
+            let prefix = Constant::take(pending);
             placeholders.push(Placeholder { prefix, field_type, may_be_quoted });
         };
         let mut add_name = |name: &str, pending: &mut Vec<u8>| {
@@ -141,13 +144,13 @@ impl<S: Syntax> Template<S> {
         }
         let always_rescues = schema.rescued.as_ref().is_some_and(|field| !field.nullable);
         let prefix_bytes: usize = placeholders.iter().map(|field| field.prefix.length).sum();
-        let (fixed_bytes, suffix) = (prefix_bytes + pending.len(), pending.into());
+        let (fixed_bytes, suffix) = (prefix_bytes + pending.len(), Constant::take(&mut pending));
         Self { placeholders, suffix, fixed_bytes, field_count, always_rescues, syntax: PhantomData }
     }
 
     fn write_rescued(rescued: &Rescued, out: &mut Vec<u8>) {
         let field = Placeholder {
-            prefix: Vec::new().into(),
+            prefix: Constant::take(&mut Vec::new()),
             field_type: FieldType::TEXT,
             may_be_quoted: false,
         };

@@ -7,6 +7,9 @@ use crate::reader::shaping::{Shaping, TemplatePart};
 use crate::record::FileColumns;
 use crate::schema::Column;
 
+/// One for each data topic, or one for all.
+pub type Encoders = Arc<[Box<dyn Encoder>]>;
+
 /// The columns for one list of field names, and their encoder.
 #[derive(Debug)]
 pub struct Binding {
@@ -21,8 +24,7 @@ pub struct Binding {
     pub published: Option<Vec<usize>>,
     /// The fields whose type is still to be inferred.
     pub undecided: Vec<FieldSource>,
-    /// One for each data topic, or one for all.
-    pub encoders: Vec<Box<dyn Encoder>>,
+    pub encoders: Encoders,
     /// The names in the file's header, if it is a table.
     pub header: Option<Arc<FileColumns>>,
 }

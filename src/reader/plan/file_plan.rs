@@ -1,19 +1,20 @@
 //! Matches the names in a file with the columns of the pipeline.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::binding::Encoders;
 use super::missing::{NO_NAME_MATCHES, check_needed, check_protected, check_shared_fields};
 use super::{Binding, FieldSource, PlanCache, Slot};
 use crate::format::{Decoder, FormatType, Layout, Shape};
-use crate::output::{DeadLetterWriter, Encoder, EncoderSettings, OutputSchema, OutputType};
+use crate::output::{DeadLetterWriter, EncoderSettings, OutputSchema, OutputType};
 use crate::reader::settings::{ConversionSettings, DEFAULT_MESSAGE_BYTES, DataTopic};
 use crate::record::{Fault, FaultKind, FileColumns, Origin};
 use crate::schema::{
     Column, ColumnNames, ExtraColumns, Inferred, MAX_COLUMNS, Notation, NotationSource, Type,
-    ValueSyntax, match_names,
+    ValueSyntax, lower_case, match_names,
 };
 
 /// JSON records can bring new keys without end. Columns beyond these limits get no type.
@@ -28,9 +29,11 @@ pub struct FilePlan {
     pub syntax: ValueSyntax,
     pub dead_letters: DeadLetterWriter,
     pub inferred: Arc<[Inferred]>,
-    /// The indexes in `inferred` under each name in lower case.
-    inferred_indexes: OnceLock<HashMap<String, Vec<usize>>>,
+    /// The columns of `inferred`, under their names in lower case.
+    inferred_columns: OnceLock<HashMap<String, Vec<InferredColumn>>>,
     output_schema: OutputSchema,
+    /// For records that have only declared columns.
+    plain_encoders: OnceLock<Encoders>,
     /// The names and the values of the groups of `path_pattern`.
     pub path_fields: Vec<(String, Option<String>)>,
     /// It is `None` if each record has its own names, as in JSON.
@@ -38,6 +41,9 @@ pub struct FilePlan {
     /// No row changes the layout of the rows after it.
     pub keeps_layout: bool,
 }
+
+/// An index in `FilePlan::inferred`, and its column once a record has had it.
+type InferredColumn = (usize, OnceLock<Arc<Column>>);
 
 impl FilePlan {
     /// Fails if no record of the file could pass.
@@ -67,8 +73,9 @@ impl FilePlan {
             syntax,
             dead_letters,
             inferred,
-            inferred_indexes: OnceLock::new(),
+            inferred_columns: OnceLock::new(),
             output_schema,
+            plain_encoders: OnceLock::new(),
             path_fields,
             binding: None,
             keeps_layout: false,
@@ -150,16 +157,16 @@ impl FilePlan {
     }
 
     /// Binds the names of a header, or of one JSON object.
-    pub fn bind(&self, written: &[String]) -> Result<Binding, Fault> {
+    pub fn bind(&self, written: &[impl AsRef<str>]) -> Result<Binding, Fault> {
         let ConversionSettings { schema, output, shaping, .. } = &*self.conversion;
-        let mut names = schema.column_names.apply(written);
-        names.extend(self.path_fields.iter().map(|(name, _)| name.clone()));
+        let mut names = schema.column_names.apply_borrowing(written);
+        names.extend(self.path_fields.iter().map(|(name, _)| Cow::from(name)));
         let source_of = |index: usize| {
             index.checked_sub(written.len()).map_or(FieldSource::Field(index), FieldSource::Path)
         };
 
         let mut is_declared = vec![false; names.len()];
-        let mut slots = Vec::with_capacity(names.len());
+        let mut slots = Vec::with_capacity(schema.columns.len().max(names.len()));
         for (column, index) in schema.columns.iter().zip(schema.find_declared(&names, written)) {
             let index = index.inspect(|&index| is_declared[index] = true);
             slots.push(Slot::new(column.clone(), index.map_or(FieldSource::Nowhere, source_of)));
@@ -173,15 +180,18 @@ impl FilePlan {
             has_name(name) || bare.is_some_and(|(_, bare)| has_name(bare))
         };
         let undeclared = names.iter().enumerate().filter(|(index, _)| {
-            !is_declared[*index] && !written.get(*index).is_some_and(|name| is_withheld(name))
+            !is_declared[*index]
+                && !written.get(*index).is_some_and(|name| is_withheld(name.as_ref()))
         });
-        let undeclared = undeclared.map(|(index, name)| (name.as_str(), source_of(index)));
-        let is_kept =
-            |slot: &Slot| schema.extra_columns != ExtraColumns::Drop || !slot.is_from_file();
-        let (mut extras, dropped): (Vec<_>, Vec<_>) =
-            self.undeclared_slots(undeclared.collect()).partition(is_kept);
+        let undeclared = undeclared.map(|(index, name)| (&**name, source_of(index)));
+        let mut extras = self.undeclared_slots(&Vec::from_iter(undeclared));
+        let drops = schema.extra_columns == ExtraColumns::Drop;
+        let dropped = Vec::from_iter(extras.extract_if(.., |slot| drops && slot.is_from_file()));
         self.check_extras(&slots, &extras)?;
-        let encoders = self.encoders(&extras);
+        let encoders = match extras.is_empty() {
+            true => self.plain_encoders.get_or_init(|| self.encoders(&[])).clone(),
+            false => self.encoders(&extras),
+        };
         slots.append(&mut extras);
 
         let shown = slots.len();
@@ -215,55 +225,68 @@ impl FilePlan {
         }
     }
 
-    fn undeclared_slots(&self, undeclared: Vec<(&str, FieldSource)>) -> impl Iterator<Item = Slot> {
-        let known = self.inferred_among(undeclared.iter().map(|(name, _)| *name));
-        let known_names: Vec<&str> = known.iter().map(|inferred| inferred.name.as_str()).collect();
-        let matches = match_names(undeclared.iter().map(|(name, _)| *name), &known_names);
-        undeclared.into_iter().zip(matches).map(move |((name, from), index)| match (from, index) {
-            // One path says too little about a type: month 12 would rule out month 01.
-            (FieldSource::Path(_), _) => {
-                Slot::new(Column::named(name, Some(Type::String)).into(), from)
-            }
-            (_, Some(index)) => {
-                let mut column = known[index].column();
-                if self.layout.mixed_dates.contains(&known[index].name) {
-                    column.spelling.date_separators = Some(String::new());
+    fn undeclared_slots(&self, undeclared: &[(&str, FieldSource)]) -> Vec<Slot> {
+        let names = undeclared.iter().map(|(name, _)| *name);
+        let known = self.inferred_among(names.clone());
+        let matches = match_names(names, &Vec::from_iter(known.iter().map(|column| &column.name)));
+        let slots =
+            undeclared.iter().zip(matches).map(|(&(name, from), index)| match (from, index) {
+                // One path says too little about a type: month 12 would rule out month 01.
+                (FieldSource::Path(_), _) => {
+                    Slot::new(Column::named(name, Some(Type::String)).into(), from)
                 }
-                Slot::new(column.into(), from)
-            }
-            (_, None) => Slot {
-                is_undecided: self.infers() && self.can_learn(name),
-                ..Slot::new(Column::named(name, None).into(), from)
-            },
-        })
+                (_, Some(index)) => Slot::new(known[index].clone(), from),
+                (_, None) => Slot {
+                    is_undecided: self.infers() && self.can_learn(name),
+                    ..Slot::new(Column::named(name, None).into(), from)
+                },
+            });
+        slots.collect()
     }
 
     /// The inferred columns that have one of `names`, in any case. Each JSON record can need
     /// binding, so the cost must not grow with the number of inferred columns.
-    fn inferred_among<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&Inferred> {
+    fn inferred_among<'a>(
+        &self,
+        names: impl ExactSizeIterator<Item = &'a str>,
+    ) -> Vec<&Arc<Column>> {
         if !self.infers() {
             return Vec::new();
         }
-        let by_name = self.inferred_indexes.get_or_init(|| {
+        let by_name = self.inferred_columns.get_or_init(|| {
             let mut by_name = HashMap::<_, Vec<_>>::default();
             for (index, inferred) in self.inferred.iter().enumerate() {
-                by_name.entry(inferred.name.to_lowercase()).or_default().push(index);
+                by_name
+                    .entry(inferred.name.to_lowercase())
+                    .or_default()
+                    .push((index, OnceLock::new()));
             }
             by_name
         });
-        let indexes = names.filter_map(|name| by_name.get(&name.to_lowercase())).flatten();
-        BTreeSet::from_iter(indexes).into_iter().map(|&index| &self.inferred[index]).collect()
+        let mut found = Vec::with_capacity(names.len());
+        found.extend(names.filter_map(|name| by_name.get(&*lower_case(name))).flatten());
+        found.sort_unstable_by_key(|(index, _)| *index);
+        found.dedup_by_key(|(index, _)| *index);
+        let found = found.into_iter();
+        found.map(|(index, column)| column.get_or_init(|| self.inferred_column(*index))).collect()
+    }
+
+    fn inferred_column(&self, index: usize) -> Arc<Column> {
+        let mut column = self.inferred[index].column();
+        if self.layout.mixed_dates.contains(&self.inferred[index].name) {
+            column.spelling.date_separators = Some(String::new());
+        }
+        column.into()
     }
 
     /// A column of the file is renamed if the settings use its name for another field.
-    fn encoders(&self, extras: &[Slot]) -> Vec<Box<dyn Encoder>> {
+    fn encoders(&self, extras: &[Slot]) -> Encoders {
         let output = &self.conversion.output;
         // Typed messages keep other columns in a map, where no name is taken.
         let chosen = self.output_schema.fields().filter(|_| !output.kind.is_typed());
         let chosen = chosen.map(|field| field.name.as_str());
-        let names: Vec<String> =
-            chosen.chain(extras.iter().map(|slot| &*slot.column.name)).map(String::from).collect();
-        let names = ColumnNames::Keep.apply(&names);
+        let names = Vec::from_iter(chosen.chain(extras.iter().map(|slot| &*slot.column.name)));
+        let names = ColumnNames::Keep.apply_borrowing(&names);
         let extra_columns = &names[names.len() - extras.len()..];
         let topics = &self.conversion.topics;
         let are_alike = topics.iter().all(|topic| topic.schema_id == topics[0].schema_id);
