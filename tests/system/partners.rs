@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::ops::Range;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{
     Cluster, Daemon, Message, Pipeline, Scratch, Store, assert_same, eventually, pause, seeded_rng,
@@ -211,7 +211,7 @@ fn each_record_arrives_once_through_kills_a_repair_and_a_replay() {
     feed.expect_each_once(all.clone());
 
     let kinds = Vec::from_iter(pipeline.dead_letters().iter().map(|letter| letter["kind"].clone()));
-    let count = |kind: &str| kinds.iter().filter(|&found| *found == Value::from(kind)).count();
+    let count = |kind: &str| kinds.iter().filter(|&found| found == kind).count();
     assert_eq!(count("rule_violation"), all.filter(|&id| is_bad(id)).count());
     assert_eq!(count("rejected_file"), PARTNERS.len());
 

@@ -33,7 +33,7 @@ pub fn create(
     replicas: Replicas,
     cleanup_policy: Option<&str>,
     validate_only: bool,
-    mut send: impl FnMut(&NewTopic) -> Result<(), AdminError>,
+    mut send: impl FnMut(NewTopic) -> Result<(), AdminError>,
 ) -> Result<(), AdminError> {
     let retention_ms;
     let cleanup_policy = cleanup_policy.map(|policy| ("cleanup.policy", policy));
@@ -76,7 +76,8 @@ pub fn create(
     let mut outcome: Result<(), AdminError> = Ok(());
     for (replicas, settings) in choices {
         let earlier = outcome.err();
-        outcome = send(&NewTopic { name, partitions, replicas, settings, validate_only });
+        let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+        outcome = send(NewTopic { name: name.into(), partitions, replicas, settings });
         match (&outcome, earlier) {
             (Err(error), _) if is_about_the_request(error.code) => continue,
             (Ok(()), Some(AdminError { reason, .. })) if !validate_only => tracing::warn!(
@@ -110,9 +111,9 @@ mod tests {
             TopicSpec { name: "p", purpose: TopicPurpose::Progress { lanes: 1 }, data_topic: "d" };
         let mut last = (None, 0);
         let outcome = create(wanted, Replicas::new(5, Some(1)), None, false, |topic| {
-            assert!(topic.settings.contains(&COMPACT));
+            assert!(topic.settings.contains(&(COMPACT.0.into(), COMPACT.1.into())));
             last = (topic.replicas, topic.settings.len());
-            policy(topic).map_or(Ok(()), |code| Err(code.into()))
+            policy(&topic).map_or(Ok(()), |code| Err(code.into()))
         });
         outcome.map(|()| last).map_err(|error| error.code)
     }

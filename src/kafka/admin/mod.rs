@@ -1,5 +1,6 @@
 //! Finds topics, creates the missing ones, and checks that each has the settings that it needs.
 
+mod batching;
 mod creation;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::{Metadata, MetadataBroker};
 
+use self::batching::CreationQueue;
 use self::creation::{DELETE_RETENTION_MS, Replicas};
 use super::client::{AdminError, Context, KafkaClient, Probe, TIMEOUT};
 use super::{
@@ -85,7 +87,12 @@ impl<'a> Cluster<'a> {
         let policy = settings.as_ref().and_then(|settings| settings.get("cleanup.policy"));
         let policy = policy.map(String::as_str).filter(|policy| policy.contains("compact"));
         let outcome = creation::create(wanted, replicas, policy, validate_only, |topic| {
-            admin_api::create_topic(self.admin.inner(), topic)
+            let send =
+                |topics: &[_]| admin_api::create_topics(self.admin.inner(), topics, validate_only);
+            match validate_only {
+                true => send(&[topic])?.remove(0),
+                false => CreationQueue::shared(self.admin.key()).create(topic, send),
+            }
         });
         self.check(Operation::Create(wanted.name), outcome, Code::TopicAlreadyExists)
     }

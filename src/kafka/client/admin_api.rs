@@ -16,52 +16,73 @@ use super::context::{Context, TIMEOUT};
 const TIMEOUT_MS: c_int = TIMEOUT.as_millis() as c_int;
 
 /// The broker's reason for rejecting an admin request.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct AdminError {
     pub code: Code,
     pub reason: String,
 }
 
 /// A request to create a topic.
-pub struct NewTopic<'a> {
-    pub name: &'a str,
+#[derive(Clone)]
+pub struct NewTopic {
+    pub name: String,
     /// Where this or `replicas` is not set, the broker's default applies.
     pub partitions: Option<u16>,
     pub replicas: Option<u16>,
-    pub settings: &'a [(&'a str, &'a str)],
-    /// The broker only says whether it would create the topic.
-    pub validate_only: bool,
+    pub settings: Vec<(String, String)>,
 }
 
-pub fn create_topic(client: &Client<Context>, topic: &NewTopic) -> Result<(), AdminError> {
-    let name = c_string(topic.name)?;
-    let or_default = |count: Option<u16>| count.map_or(-1, c_int::from);
-    let partitions = or_default(topic.partitions);
-    let replicas = or_default(topic.replicas);
-    // SAFETY: the client is alive, each call copies its strings, and an error text of size 0 is
-    // never written. All that is read from the answer belongs to `event`.
+/// Gives an outcome for each topic, in their order. Their names must differ. With `validate_only`,
+/// the broker only says whether it would create them.
+pub fn create_topics(
+    client: &Client<Context>,
+    topics: &[NewTopic],
+    validate_only: bool,
+) -> Result<Vec<Result<(), AdminError>>, AdminError> {
+    let owned = topics.iter().map(new_topic).collect::<Result<Vec<_>, _>>()?;
+    let mut all = Vec::from_iter(owned.iter().map(Owned::as_ptr));
+    // SAFETY: the client and the topics are alive, and an error text of size 0 is never written.
+    // All that is read from the answer belongs to `event`.
+    unsafe {
+        let event = ask(client, Request::RD_KAFKA_ADMIN_OP_CREATETOPICS, |options, queue| {
+            let validate_only = validate_only.into();
+            c::rd_kafka_AdminOptions_set_validate_only(options, validate_only, ptr::null_mut(), 0);
+            c::rd_kafka_AdminOptions_set_operation_timeout(options, TIMEOUT_MS, ptr::null_mut(), 0);
+            c::rd_kafka_CreateTopics(
+                client.native_ptr(),
+                all.as_mut_ptr(),
+                all.len(),
+                options,
+                queue,
+            );
+        })?;
+        let result = c::rd_kafka_event_CreateTopics_result(event.as_ptr());
+        outcomes(topics.len(), |count| {
+            c::rd_kafka_CreateTopics_result_topics(result, count).cast_const()
+        })
+    }
+}
+
+fn new_topic(topic: &NewTopic) -> Result<Owned<c::rd_kafka_NewTopic_t>, AdminError> {
+    let name = c_string(&topic.name)?;
+    let [partitions, replicas] =
+        [topic.partitions, topic.replicas].map(|count| count.map_or(-1, c_int::from));
+    // SAFETY: each call copies its strings, and an error text of size 0 is never written.
     unsafe {
         let new = c::rd_kafka_NewTopic_new(name.as_ptr(), partitions, replicas, ptr::null_mut(), 0);
         let new = Owned::new(new, c::rd_kafka_NewTopic_destroy).ok_or(Code::InvalidArgument)?;
-        for &(name, value) in topic.settings {
+        for (name, value) in &topic.settings {
             let (name, value) = (c_string(name)?, c_string(value)?);
             c::rd_kafka_NewTopic_set_config(new.as_ptr(), name.as_ptr(), value.as_ptr());
         }
-        let event = ask(client, Request::RD_KAFKA_ADMIN_OP_CREATETOPICS, |options, queue| {
-            let validate_only = topic.validate_only.into();
-            c::rd_kafka_AdminOptions_set_validate_only(options, validate_only, ptr::null_mut(), 0);
-            c::rd_kafka_AdminOptions_set_operation_timeout(options, TIMEOUT_MS, ptr::null_mut(), 0);
-            c::rd_kafka_CreateTopics(client.native_ptr(), &mut new.as_ptr(), 1, options, queue);
-        })?;
-        let result = c::rd_kafka_event_CreateTopics_result(event.as_ptr());
-        check_topics(|count| c::rd_kafka_CreateTopics_result_topics(result, count).cast_const())
+        Ok(new)
     }
 }
 
 /// Raises a topic's number of partitions to `total`.
 pub fn add_partitions(client: &Client<Context>, topic: &str, total: u16) -> Result<(), AdminError> {
     let name = c_string(topic)?;
-    // SAFETY: as in `create_topic`.
+    // SAFETY: as in `create_topics`.
     unsafe {
         let new = c::rd_kafka_NewPartitions_new(name.as_ptr(), total.into(), ptr::null_mut(), 0);
         let new =
@@ -71,7 +92,8 @@ pub fn add_partitions(client: &Client<Context>, topic: &str, total: u16) -> Resu
             c::rd_kafka_CreatePartitions(client.native_ptr(), &mut new.as_ptr(), 1, options, queue);
         })?;
         let result = c::rd_kafka_event_CreatePartitions_result(event.as_ptr());
-        check_topics(|count| c::rd_kafka_CreatePartitions_result_topics(result, count).cast_const())
+        outcomes(1, |count| c::rd_kafka_CreatePartitions_result_topics(result, count).cast_const())?
+            .remove(0)
     }
 }
 
@@ -104,17 +126,25 @@ pub fn ask(
     }
 }
 
+/// librdkafka gives them in the order of the request, and refuses an answer with other topics.
+///
 /// # Safety
 /// `results` is fit for `copy`, and its items are alive.
-unsafe fn check_topics(
+unsafe fn outcomes(
+    count: usize,
     results: impl FnOnce(&mut usize) -> *const *const c::rd_kafka_topic_result_t,
-) -> Result<(), AdminError> {
+) -> Result<Vec<Result<(), AdminError>>, AdminError> {
     // SAFETY: the caller vouches for it.
     unsafe {
-        copy(results).into_iter().flatten().try_for_each(|result| {
+        let results = copy(results).filter(|all| all.len() == count).ok_or(Code::BadMessage)?;
+        let outcome = |result: *const c::rd_kafka_topic_result_t| {
+            if result.is_null() {
+                return Err(Code::BadMessage.into());
+            }
             let code = c::rd_kafka_topic_result_error(result).into();
             check(code, c::rd_kafka_topic_result_error_string(result))
-        })
+        };
+        Ok(results.into_iter().map(outcome).collect())
     }
 }
 

@@ -193,6 +193,10 @@ impl<T: ClientKind> KafkaClient<T> {
         };
         Err(refused(reason))
     }
+
+    pub fn key(&self) -> &pool::Key {
+        &self.key
+    }
 }
 
 impl<T: ClientKind> Deref for KafkaClient<T> {

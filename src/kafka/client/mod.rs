@@ -3,7 +3,7 @@
 pub mod acls;
 pub mod admin_api;
 mod context;
-mod pool;
+pub mod pool;
 mod probe;
 mod token_feed;
 
