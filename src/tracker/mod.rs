@@ -189,8 +189,16 @@ impl Tracker {
         self.0.inspections.is_stat_running()
     }
 
-    /// Tells `start = "end"` that all files are yet to come.
-    pub fn skip_nothing(&mut self) {
+    /// Tells `start = "end"` that all files are yet to come. The source may be misspelt, so this
+    /// holds only for this run.
+    pub fn suspend_skipping(&mut self) {
+        if self.0.listing.skipping != Skipping::Nothing {
+            self.0.listing.skipping = Skipping::Before(Timestamp::MIN);
+        }
+    }
+
+    /// Ends `start = "end"` although no listing was complete.
+    pub fn end_skipping(&mut self) {
         self.0.listing.skipping = Skipping::Nothing;
     }
 

@@ -245,7 +245,8 @@ impl EventLoop {
             Event::Listed(entries) => {
                 entries.into_iter().for_each(|entry| self.tracker.listed(entry))
             }
-            Event::SourceMissing => self.tracker.skip_nothing(),
+            Event::SourceMissing => self.tracker.suspend_skipping(),
+            Event::ListedAllReadable => self.tracker.end_skipping(),
             Event::ListingEnded(extent, errors) => {
                 self.tracker.listing_ended(extent, errors.is_empty());
                 if extent == ListingExtent::Everything {

@@ -12,6 +12,8 @@ pub enum Event {
     Listed(Vec<Entry>),
     /// The server has answered that the source does not exist.
     SourceMissing,
+    /// The last listing of a server lacked only the folders that the account may not enter.
+    ListedAllReadable,
     /// A listing has ended. Without errors it was complete.
     ListingEnded(ListingExtent, Vec<String>),
     JobEnded(JobKind, LaneResult<JobReport>),

@@ -237,16 +237,21 @@ impl Lister {
         if let Some(warning) = self.source.listing_warning() {
             self.warned.call_once(|| tracing::warn!(pipeline = &*self.pipeline.name, "{warning}"));
         }
-        // A missing directory may be a share that is not mounted.
-        let is_missing = self.source.is_service()
-            && is_empty
-            && matches!(&errors[..], [error] if ErrorCause::of(error) == ErrorCause::Gone);
+        // A missing or closed directory may be a share that is not mounted yet.
+        let has_only = |cause| {
+            let mut causes = errors.iter().map(ErrorCause::of);
+            self.source.is_service() && !errors.is_empty() && causes.all(|own| own == cause)
+        };
+        let is_missing = is_empty && has_only(ErrorCause::Gone);
+        let has_listed_all_readable = has_only(ErrorCause::UnreadableSubfolder);
         let errors = Vec::from_iter(errors.iter().map(ToString::to_string));
         for listener in first {
+            listener.send(Event::ListingEnded(extent, errors.clone()));
             if is_missing {
                 listener.send(Event::SourceMissing);
+            } else if has_listed_all_readable {
+                listener.send(Event::ListedAllReadable);
             }
-            listener.send(Event::ListingEnded(extent, errors.clone()));
         }
         Listing { length: began.elapsed() - waited, has_failed: is_empty && !errors.is_empty() }
     }

@@ -26,7 +26,7 @@ pub struct Listing {
     pub sorts_since: Option<Timestamp>,
     pub absence_check: Option<AbsenceCheck>,
     pub skipping: Skipping,
-    first_began: Timestamp,
+    pub first_began: Timestamp,
     /// Files of the first listing that `start = "end"` has yet to identify.
     pub to_skip: BTreeSet<Arc<str>>,
     /// How many files `ignore_older` applied to in the last full listing, and in the current one.

@@ -92,7 +92,9 @@ pub fn listing_ended(tracker: &mut TrackerState, extent: ListingExtent, is_compl
     }
     tracker.listing.ignored = ignored;
     if tracker.listing.skipping == Skipping::AllListed {
-        tracker.listing.skipping = Skipping::Before(tracker.now);
+        let is_service = tracker.settings.trusts_listings;
+        let time = if is_service { tracker.listing.first_began } else { tracker.now };
+        tracker.listing.skipping = Skipping::Before(time);
     }
     let listed = tracker.listing.last_path.take().filter(|_| !tracker.settings.trusts_listings);
     if is_complete {

@@ -1,10 +1,12 @@
 //! Acceptance, order, markers, lanes and the commands about files, all on a server.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
+use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::{moving_to, names_in};
-use crate::support::{Scratch, Store, csv};
+use crate::support::{Store, csv};
 
 #[test]
 fn rejected_and_moved_files_are_listed_and_fetched_back() {
@@ -81,33 +83,44 @@ fn lanes_divide_the_files_and_the_last_file_takes_a_shared_marker() {
     assert_eq!(names_in(&store, "in"), [""; 0]);
 }
 
+/// As `put -p` does.
+fn deliver_with_old_time(store: &Store, key: &str, ids: Range<u64>) {
+    store.put("staged", csv(ids));
+    let [from, to] = ["staged", key].map(|key| store.local_path(key).unwrap());
+    File::open(&from).unwrap().set_modified(UNIX_EPOCH + Duration::from_secs(1 << 30)).unwrap();
+    fs::create_dir_all(to.parent().unwrap()).unwrap();
+    fs::rename(from, to).unwrap();
+}
+
 #[test]
-fn start_at_the_end_skips_a_backlog_that_was_out_of_reach_but_no_file_of_a_new_folder() {
-    let (store, local) = (Store::sftp(), Scratch::empty());
-    let deliver_old = |key: &str, ids| {
-        store.put("staged", csv(ids));
-        let [from, to] = ["staged", key].map(|key| store.local_path(key).unwrap());
-        let [from, to] = [from.display(), to.display()];
-        local.shell(&format!(
-            "touch -d 2020-01-01 {from}; mkdir -p $(dirname {to}); mv {from} {to}"
-        ));
-    };
-    deliver_old("in/old.csv", 0..10);
-    let folder = store.local_path("in").unwrap();
-    fs::set_permissions(&folder, Permissions::from_mode(0o000)).unwrap();
-    let pipeline = store.pipeline("start = 'end'");
-    let daemon = pipeline.start();
-    daemon.await_log("cannot list");
-    fs::set_permissions(&folder, Permissions::from_mode(0o700)).unwrap();
+fn start_at_the_end_skips_the_backlog_once_a_misspelt_source_is_corrected() {
+    let store = Store::sftp();
+    deliver_with_old_time(&store, "in/old.csv", 0..10);
+    let pipeline = store.pipeline(&format!("start = 'end'\nsource = '{}'", store.address("ni/")));
+    let mut daemon = pipeline.start();
+    daemon.await_log("begins with /~/");
+    daemon.terminate();
+
     store.await_next_second();
     store.put("in/new.csv", csv(10..20));
-    pipeline.await_state("old.csv", "finished");
+    pipeline.set(&format!("source = '{}'", store.address("in/")));
+    pipeline.run_once();
     pipeline.expect_ids(10..20);
+}
 
-    let pipeline =
-        store.pipeline(&format!("start = 'end'\nsource = '{}'", store.address("later/")));
-    let daemon = pipeline.start();
-    daemon.await_log("cannot list");
-    deliver_old("later/old.csv", 0..10);
-    pipeline.expect_ids(0..10);
+#[test]
+fn start_at_the_end_skips_no_later_upload_for_a_missing_or_a_closed_folder() {
+    let store = Store::sftp();
+    store.put("in/closed/", "");
+    let closed = store.local_path("in/closed").unwrap();
+    fs::set_permissions(&closed, Permissions::from_mode(0o000)).unwrap();
+    for folder in ["in/", "later/"] {
+        let source = store.address(folder);
+        let pipeline = store.pipeline(&format!("start = 'end'\nsource = '{source}'"));
+        let daemon = pipeline.start();
+        daemon.await_log("cannot list");
+        deliver_with_old_time(&store, &format!("{folder}old.csv"), 0..10);
+        pipeline.expect_ids(0..10);
+    }
+    fs::set_permissions(&closed, Permissions::from_mode(0o700)).unwrap();
 }
