@@ -2,6 +2,9 @@
 //!
 //! `docs/architecture.md` shows how the modules depend on each other.
 
+// The formats that can be left out share their settings and helpers with the others.
+#![cfg_attr(not(all(feature = "excel", feature = "parquet", feature = "pgp")), allow(dead_code))]
+
 mod catalog;
 pub mod cli;
 mod config;

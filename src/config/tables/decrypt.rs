@@ -11,7 +11,6 @@ use crate::format::Unpacking;
 /// The secrets that open [encrypted files](archives.md#encrypted-files).
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[cfg_attr(not(feature = "pgp"), expect(dead_code))]
 pub struct DecryptTable {
     /// A file with secret OpenPGP keys, or a list of such files.
     key_file: Vec<Text>,

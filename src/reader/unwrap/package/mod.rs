@@ -28,7 +28,6 @@ mod reader;
 mod stamp;
 mod stored;
 mod tar;
-#[cfg_attr(not(feature = "parquet"), allow(dead_code))]
 mod values;
 mod walk;
 mod writer;
