@@ -3,10 +3,11 @@
 //! A pipeline that waits is a task, and has no thread. For work that blocks, it borrows one. The
 //! number of threads grows with the work that is blocked, so a mount that hangs delays nobody else.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, oneshot};
@@ -38,6 +39,17 @@ pub async fn blocking<T>(work: impl FnOnce() -> T) -> T {
     THROTTLE.run(work).await
 }
 
+/// The allocator keeps empty pages for each thread. In a busy daemon the threads take turns and
+/// never end, so each would come to hold as much as its largest work has needed.
+fn release_memory_if_due() {
+    const INTERVAL: Duration = Duration::from_secs(10);
+    thread_local!(static LAST: Cell<Instant> = Cell::new(Instant::now()));
+    if LAST.get().elapsed() >= INTERVAL {
+        LAST.set(Instant::now());
+        mimalloc::collect(true);
+    }
+}
+
 /// A limit on the blocking calls that begin together, so that a burst of them shares a few threads.
 pub struct Throttle {
     permits: Semaphore,
@@ -63,6 +75,7 @@ impl Throttle {
         drop(admitted.await);
         let result = block_in_place(work);
         holder.abort();
+        release_memory_if_due();
         result
     }
 }
@@ -96,6 +109,7 @@ impl JobQueue {
                 while let Some(job) = next_job(&state) {
                     // The panic hook has reported it, and the other jobs must still run.
                     drop(catch_unwind(AssertUnwindSafe(job)));
+                    release_memory_if_due();
                 }
             });
         }
