@@ -58,6 +58,10 @@ pub struct ListedFile {
     #[serde(skip)]
     pub(super) content: ContentId,
     #[serde(skip)]
+    without_names: Option<ContentId>,
+    #[serde(skip)]
+    first_modified: Option<Timestamp>,
+    #[serde(skip)]
     pub(super) known_from: KnownFrom,
     /// The version at the last reading, if it has a position.
     #[serde(skip)]
@@ -77,6 +81,8 @@ impl ListedFile {
             removed: None,
             moved_to: None,
             content: ContentId::default(),
+            without_names: None,
+            first_modified: None,
             known_from: KnownFrom::Source { is_ignored },
             version: None,
             can_continue: false,
@@ -89,6 +95,8 @@ impl ListedFile {
         Self {
             gone: !position.is_current(),
             content: position.content(),
+            without_names: position.bookmark.without_names,
+            first_modified: position.first_modified,
             known_from: KnownFrom::Position,
             version: Some(position.version),
             can_continue: !position.superseded,
@@ -131,6 +139,8 @@ impl ListedFile {
             removed,
             moved_to,
             content,
+            without_names: entry.without_names,
+            first_modified: entry.first_modified,
             known_from,
             version: None,
             can_continue: false,
@@ -170,6 +180,7 @@ impl ListedFile {
             size,
             version: self.version,
             arrived: self.arrival().min(Timestamp::now()),
+            modified: self.sort_time(),
             skips_accept,
         })
     }
@@ -188,6 +199,8 @@ impl ListedFile {
             state,
             size,
             content: self.content,
+            without_names: self.without_names,
+            first_modified: self.first_modified,
             counts: Counts {
                 published,
                 dead_lettered,
@@ -225,6 +238,11 @@ impl ListedFile {
     /// Release 0.1.0 stored only the modification time.
     pub fn arrival(&self) -> Timestamp {
         self.row.arrived.unwrap_or(self.row.modified)
+    }
+
+    /// The time by which `file_order` sorts it.
+    pub(super) fn sort_time(&self) -> Timestamp {
+        self.first_modified.unwrap_or(self.row.modified)
     }
 
     /// Orders the files that have had one path, the latest last.

@@ -11,6 +11,7 @@ mod forget;
 mod history;
 mod listing;
 mod locate;
+mod order;
 mod resend;
 mod search;
 

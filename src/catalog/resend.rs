@@ -7,6 +7,9 @@
 //! 4. The file's lane is fenced, so that its owner starts again and reads that.
 //! 5. A file that was moved is fetched back, once the earlier files of its path have left again.
 //!
+//! Under strict order, no file is fetched before one that comes earlier. A file in the source would
+//! overtake an earlier one that is not back yet, so it begins another round of steps 2 to 5.
+//!
 //! No daemon sees a file before its records are stored, and each step can be repeated. After a
 //! crash, the history still says where a file was moved to.
 
@@ -23,6 +26,7 @@ use super::choice::{Choice, choose};
 use super::file::KnownFrom;
 use super::listing::{recorded_files, waiting_files};
 use super::locate::{Locator, PATH_IS_TAKEN};
+use super::order::{last_loaded, sort_key};
 use super::{FileFilter, ListedFile, ListedState, history};
 use crate::kafka::{Delivery, Producer};
 use crate::pipeline::{Pipeline, TakeoverCheck, stored_here};
@@ -34,8 +38,8 @@ use crate::text::count;
 /// How long the next file of a path waits for a daemon to load and move the one before it.
 const MAX_WAIT_FOR_PATH: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-const IS_STILL_WAITING: &str = "an earlier file with its path has not been loaded and moved yet; \
-                                once it has, repeat the command for this path to send the rest";
+const IS_STILL_WAITING: &str = "an earlier file has not been loaded and moved yet; once it has, \
+                                repeat the command for the paths that were not sent";
 
 /// The reason why files are read again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -111,8 +115,71 @@ impl<'a> Resend<'a> {
         Ok(Self { pipeline, chosen, refused, skipped, kind, filter, state, locator })
     }
 
+    /// Refuses the files that could put an old value over a newer one, or undo a deletion.
+    pub fn refuse_superseded(&mut self) -> Result<()> {
+        if self.chosen.is_empty() {
+            return Ok(());
+        }
+        let Self { pipeline, chosen, refused, state, kind, .. } = self;
+        let resent = chosen.iter().map(|chosen| &chosen.file);
+        let Some(last) = last_loaded(pipeline, state, resent)? else { return Ok(()) };
+        let is_superseded = |ChosenFile { file, moved }: &mut ChosenFile| {
+            let is_waiting = moved.is_none()
+                && matches!(file.known_from, KnownFrom::Source { .. } | KnownFrom::Rewind);
+            !is_waiting && sort_key(pipeline, file) < sort_key(pipeline, &last)
+        };
+        let remedy = match (*kind, pipeline.is_strict_order()) {
+            (ResendKind::Rewind, true) => "rewind the later files too, or add --superseded",
+            _ => {
+                "add --superseded, and once it is loaded, rewind the later files that have its keys"
+            }
+        };
+        refused.extend(chosen.extract_if(.., is_superseded).map(|ChosenFile { file, .. }| {
+            let reason = anyhow!(
+                "its records could replace newer values or undo deletions, since a later file has \
+                 been loaded ({}); {remedy}",
+                last.row.path
+            );
+            (file.row.path, reason)
+        }));
+        Ok(())
+    }
+
     /// A file that cannot be fetched back moves from `chosen` to `refused`.
     pub fn carry_out(&mut self) -> Result<()> {
+        let (mut sent, refusals) = (Vec::new(), self.refused.len());
+        for round in self.take_rounds() {
+            if self.refused.len() > refusals {
+                let refuse = |chosen: ChosenFile| (chosen.file.row.path, anyhow!(IS_STILL_WAITING));
+                self.refused.extend(round.into_iter().map(refuse));
+                continue;
+            }
+            self.chosen = round;
+            self.send_chosen()?;
+            sent.append(&mut self.chosen);
+        }
+        self.chosen = sent;
+        Ok(())
+    }
+
+    fn take_rounds(&mut self) -> Vec<Vec<ChosenFile>> {
+        let mut files = std::mem::take(&mut self.chosen);
+        if !self.pipeline.is_strict_order() {
+            return vec![files];
+        }
+        files.sort_by_cached_key(|chosen| sort_key(self.pipeline, &chosen.file));
+        let (mut rounds, mut round) = (Vec::new(), Vec::<ChosenFile>::new());
+        for file in files {
+            if file.moved.is_none() && round.last().is_some_and(|last| last.moved.is_some()) {
+                rounds.push(std::mem::take(&mut round));
+            }
+            round.push(file);
+        }
+        rounds.push(round);
+        rounds
+    }
+
+    fn send_chosen(&mut self) -> Result<()> {
         let rewound = self.chosen.iter().filter(|chosen| self.gets_new_id(chosen));
         let entries = Vec::from_iter(rewound.map(|chosen| chosen.rewound_entry()));
         history::append(self.pipeline, &entries)?;
@@ -135,6 +202,11 @@ impl<'a> Resend<'a> {
         if self.pipeline.kafka.delivery == Delivery::AtLeastOnce && !Vec::is_empty(&waiting) {
             sleep(TakeoverCheck::MAX_DELAY);
         }
+        let is_strict = self.pipeline.is_strict_order();
+        // A file that was moved late has left its place among the chosen ones.
+        if is_strict {
+            waiting.sort_by_cached_key(|chosen| sort_key(self.pipeline, &chosen.file));
+        }
         let (mut used, mut failed) = (HashSet::default(), HashSet::default());
         let mut last_fetch = Instant::now();
         while !waiting.is_empty() {
@@ -143,14 +215,16 @@ impl<'a> Resend<'a> {
                 let (path, Some(moved)) = (chosen.file.row.path.clone(), &chosen.moved) else {
                     continue;
                 };
-                let must_wait = busy.contains(&path)
+                // The files of one queue must not overtake each other.
+                let queue = (!is_strict).then(|| path.clone());
+                let must_wait = busy.contains(&queue)
                     || used.contains(&path) && !moved.is_path_free().unwrap_or(false);
-                let reason = if failed.contains(&path)
+                let reason = if failed.contains(&queue)
                     || must_wait && last_fetch.elapsed() > MAX_WAIT_FOR_PATH
                 {
                     anyhow!(IS_STILL_WAITING)
                 } else if must_wait {
-                    busy.insert(path);
+                    busy.insert(queue);
                     waiting.push(chosen);
                     continue;
                 } else {
@@ -167,7 +241,7 @@ impl<'a> Resend<'a> {
                         Err(error) => anyhow!(error).context("fetching it back failed"),
                     }
                 };
-                failed.insert(path.clone());
+                failed.insert(queue);
                 self.refused.push((path, reason));
             }
             if !waiting.is_empty() {
@@ -266,7 +340,8 @@ fn check_acceptable(file: &ListedFile) -> Result<()> {
     let ListedFile { row, content, .. } = file;
     ensure!(
         file.state() == ListedState::Rejected && (content.length > 0 || row.size == 0),
-        "it cannot be read ({}); have it repaired, or change the settings and rewind it",
+        "it cannot be read ({}); have it repaired, or change the settings and see that it is in \
+         the source",
         row.error.as_deref().unwrap_or_default()
     );
     ensure!(

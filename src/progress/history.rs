@@ -27,8 +27,13 @@ pub struct HistoryEntry {
     /// As the file is stored, which differs from the content's length if it is compressed.
     pub size: u64,
     pub content: ContentId,
+    /// For an archive: the content without the names of its members.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub without_names: Option<ContentId>,
     pub counts: Counts,
     pub modified: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub first_modified: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub arrived: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -71,13 +76,20 @@ impl HistoryEntry {
             state: position.state,
             size: position.size,
             content: position.content(),
+            without_names: position.bookmark.without_names,
             counts: position.bookmark.counts,
             modified: position.modified,
+            first_modified: position.first_modified,
             arrived: position.arrived,
             loaded: position.loaded,
             error: position.failure.as_ref().map(|failure| failure.reason.clone()),
             moved_to: None,
         }
+    }
+
+    /// What a duplicate of this file has in common with it.
+    pub fn payload(&self) -> ContentId {
+        self.without_names.unwrap_or(self.content)
     }
 
     pub fn parse(value: &[u8]) -> Option<Self> {

@@ -37,12 +37,16 @@ impl Packer {
             (id.0, path, inode, former, version, size, state, failure, partition),
             (compressed, incomplete, uncounted, superseded, leaving),
             (time(position.modified), time(position.since), position.gone.map(time)),
-            (position.arrived.map(time), position.loaded.map(time)),
+            (
+                position.arrived.map(time),
+                position.loaded.map(time),
+                position.first_modified.map(time),
+            ),
             (position.replaces.map(|id| id.0), position.checked, position.accepted_version),
             (pack_cursor(cursor), &position.earlier_versions),
             (counts.published, counts.dead_lettered, counts.dropped, counts.filtered),
             (counts.skipped, counts.warned),
-            (fingerprint, restart, announced),
+            (fingerprint, restart, announced, position.bookmark.without_names),
             (position.bookmark.part, position.bookmark.earlier_records, position.bookmark.stamp),
             (position.bookmark.uncounted, position.bookmark.last_record_end.map(record_end)),
         );
@@ -81,12 +85,12 @@ impl PackedPosition {
             (id, path, inode, former, version, size, state, failure, partition),
             (compressed, incomplete, uncounted, superseded, leaving),
             (modified, since, gone),
-            (arrived, loaded),
+            (arrived, loaded, first_modified),
             (replaces, checked, accepted_version),
             (cursor, earlier_versions),
             (published, dead_lettered, dropped, filtered),
             (skipped, warned),
-            (fingerprint, restart, announced),
+            (fingerprint, restart, announced, without_names),
             (part, earlier_records, stamp),
             (has_uncounted_records, last_record_end),
         ) = postcard::from_bytes(&self.bytes).expect("pack wrote these bytes");
@@ -106,6 +110,7 @@ impl PackedPosition {
             size,
             earlier_versions,
             modified: time(modified),
+            first_modified: Option::map(first_modified, time),
             since: time(since),
             arrived: Option::map(arrived, time),
             loaded: Option::map(loaded, time),
@@ -123,6 +128,7 @@ impl PackedPosition {
                 part,
                 earlier_records,
                 stamp,
+                without_names,
                 uncounted: has_uncounted_records,
                 last_record_end: Option::map(last_record_end, record_end),
             },
@@ -178,6 +184,8 @@ mod tests {
         position.bookmark.uncounted = true;
         position.bookmark.part = Some(crate::record::PartStart { place: [1, 2, 3, 4], offset: 5 });
         position.bookmark.earlier_records = 6;
+        position.first_modified = position.loaded;
+        position.bookmark.without_names = position.checked;
         position.bookmark.stamp = Some(crate::record::PackageStamp {
             settings: Some(7),
             columns: Some(8),

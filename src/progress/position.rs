@@ -49,6 +49,9 @@ pub struct Position {
     pub version: u64,
     pub size: u64,
     pub modified: Timestamp,
+    /// For an object that was fetched back, and so has a new `modified`: the one that orders it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first_modified: Option<Timestamp>,
     /// The versions of files that this one has replaced as a longer copy, the latest first. A link
     /// that is switched back leads to one of them again.
     #[serde(skip_serializing_if = "is_default")]
@@ -127,6 +130,11 @@ impl FileFailure {
 impl Position {
     pub fn first_path(&self) -> &Arc<str> {
         self.former.as_ref().map_or(&self.path, |former| &former.path)
+    }
+
+    /// Makes it a new delivery.
+    pub fn arrive(&mut self, time: Timestamp) {
+        (self.arrived, self.first_modified) = (Some(time), None);
     }
 
     /// The bytes of the decompressed file that are accounted for.

@@ -83,6 +83,8 @@ pub struct Approval {
     pub version: Option<u64>,
     /// The file keeps this arrival.
     pub arrived: Timestamp,
+    /// `file_order` sorts the file by this time, since an object that is fetched back has a new one.
+    pub modified: Timestamp,
     /// The file is published without passing `accept`.
     pub skips_accept: bool,
 }

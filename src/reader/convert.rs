@@ -1,6 +1,7 @@
 //! One block to one batch. This is the only place where a bad record's policy is carried out.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bumpalo::Bump;
 
@@ -34,6 +35,8 @@ pub struct Converted {
 /// The line of a bad record, and its faults. The one that decides its policy comes first.
 #[derive(Debug, Clone)]
 pub struct BadLine {
+    /// The archive's member that the line is in. `Reader::check` fills it in.
+    pub member: Option<Arc<str>>,
     pub line: u64,
     pub faults: Vec<Fault>,
 }
@@ -416,7 +419,11 @@ impl<'a> Converter<'a> {
             faults.iter_mut().for_each(Fault::hide_value);
         }
         if self.only_checks {
-            self.output.bad_lines.push(BadLine { line: location.line, faults: faults.clone() });
+            self.output.bad_lines.push(BadLine {
+                member: None,
+                line: location.line,
+                faults: faults.clone(),
+            });
         }
         let batch = &mut self.output.batch;
         if matches!(outcome, Outcome::Encoded) {

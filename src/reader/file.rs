@@ -282,7 +282,10 @@ impl<'a> Reader<'a> {
     pub fn check(&mut self, mut visit: impl FnMut(BadLine)) -> Result<(), ReadError> {
         self.work = |plan, block| Ok((check(plan, block)?, ColumnStats::default()));
         while let Some((checked, _)) = self.next()? {
-            checked.bad_lines.into_iter().for_each(&mut visit);
+            let member = self.blocks.part().and_then(|part| part.member.as_ref());
+            for bad in checked.bad_lines {
+                visit(BadLine { member: member.cloned(), ..bad });
+            }
         }
         Ok(())
     }
@@ -515,7 +518,7 @@ impl<'a> Reader<'a> {
             }
             _ => before.record_end(),
         };
-        let Bookmark { cursor, fingerprint, restart, part, .. } = block.end;
+        let Bookmark { cursor, fingerprint, restart, part, without_names, .. } = block.end;
         let before = match part == before.part {
             true => before,
             false => Bookmark { announced: None, earlier_records: before.counts.read(), ..before },
@@ -529,6 +532,7 @@ impl<'a> Reader<'a> {
             last_record_end: record_end
                 .filter(|end| part.is_none() && end.fingerprint.length < fingerprint.length),
             part,
+            without_names,
             ..before
         };
         self.request.bookmark.counts += batch.counts;

@@ -87,6 +87,11 @@ impl ConversionSettings {
         columns.any(|index| self.schema.columns[index].protect == Some(Protection::Hash))
     }
 
+    /// Whether a key's last record on the topic stands for its present value.
+    pub fn has_latest_values(&self, topic: &DataTopic) -> bool {
+        topic.requires_key || self.shaping.tombstone_when.is_some()
+    }
+
     /// Whether good records need their line number, which is not free to count.
     pub fn shows_lines(&self) -> bool {
         let in_headers = HeaderSource::Metadata(MetadataField::Line);

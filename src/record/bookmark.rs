@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Fingerprint, is_default};
+use super::{ContentId, Counts, Fingerprint, is_default};
 
 /// The place in a file up to which it has been read, with the counts and checksums so far.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +32,9 @@ pub struct Bookmark {
     /// It is set in a package.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stamp: Option<PackageStamp>,
+    /// It is set in an archive: the fingerprint's bytes without the names of the members.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub without_names: Option<ContentId>,
 }
 
 /// What a package is known by if its content cannot be made again, since the settings have changed.

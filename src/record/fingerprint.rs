@@ -27,6 +27,16 @@ pub struct ContentId {
     pub checksum: u64,
 }
 
+impl ContentId {
+    pub fn append(&mut self, bytes: &[u8]) {
+        // This CRC's running state is the complement of its result.
+        let mut digest = Digest::new_with_init_state(CrcAlgorithm::Crc64Nvme, !self.checksum);
+        digest.update(bytes);
+        self.checksum = digest.finalize();
+        self.length += bytes.len() as u64;
+    }
+}
+
 impl Fingerprint {
     /// How many of a file's first bytes `shares_head` can compare.
     pub const HEAD_BYTES: u64 = HEAD_LENGTHS[3];
@@ -64,11 +74,9 @@ impl Fingerprint {
     }
 
     fn absorb(&mut self, bytes: &[u8]) {
-        // This CRC's running state is the complement of its result.
-        let mut digest = Digest::new_with_init_state(CrcAlgorithm::Crc64Nvme, !self.checksum);
-        digest.update(bytes);
-        self.checksum = digest.finalize();
-        self.length += bytes.len() as u64;
+        let mut content = self.content();
+        content.append(bytes);
+        (self.length, self.checksum) = (content.length, content.checksum);
     }
 
     pub fn content(&self) -> ContentId {

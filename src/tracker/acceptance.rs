@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
 use indicatif::HumanCount;
+use jiff::Timestamp;
 
 use crate::progress::{Approval, FileState, Position};
 use crate::record::{Counts, FileId};
@@ -71,6 +72,12 @@ impl Approvals {
         });
         found.sort_by_key(|(_, approval)| approval.arrived);
         found
+    }
+
+    /// The modification time that a file had before it was rewound or accepted.
+    pub fn modified(&self, position: &Position) -> Option<Timestamp> {
+        let mut candidates = self.candidates(position).into_iter().map(|(_, approval)| approval);
+        candidates.find(|approval| approval.size == Some(position.size)).map(|found| found.modified)
     }
 
     pub fn remove(&self, path: &str, key: FileId) {

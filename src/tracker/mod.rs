@@ -32,7 +32,7 @@ pub use self::age_limit::AgeLimit;
 pub use self::completeness::usual_settle;
 use self::files::{CommittedPart, Listing};
 pub use self::jobs::{History, Job, JobContext, JobKind, JobReport, Removals, check_file};
-pub use self::order::FileOrder;
+pub use self::order::{FileOrder, SortKey};
 pub use self::queues::MAX_INSPECT_JOBS;
 use self::queues::{ReadQueue, Wake};
 pub use self::settings::{RunPolicy, Skipping, TrackerSettings};

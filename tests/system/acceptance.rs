@@ -6,8 +6,8 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Pipeline, Process, Store, csv, csv_rows, eventually, eventually_some, gzip, open_to_append,
-    pause, seeded_rng, sorted, unique_name,
+    Pipeline, Process, Scratch, Store, csv, csv_rows, eventually, eventually_some, gzip,
+    open_to_append, pause, seeded_rng, sorted, unique_name,
 };
 
 const COLUMNS: &str = "columns = [{ name = 'id', type = 'integer' }]";
@@ -178,6 +178,39 @@ fn a_duplicate_is_rejected_across_names_compression_lanes_and_restarts() {
     let reason = await_report(&store, "again.csv.gz")["reason"].to_string();
     assert!(reason.contains("the same content as s3://") && reason.contains("loaded"), "{reason}");
     pipeline.expect_ids_in_any_order(0..9);
+}
+
+#[test]
+fn the_names_of_members_do_not_hide_a_duplicate() {
+    let (store, scratch) = (Store::directory(), Scratch::empty());
+    scratch.write("a.csv", csv(0..50_000)).write("b.csv", csv(50_000..50_005));
+    scratch.write("c.csv", csv(50_005..50_009)).shell(
+        "cp b.csv b2.csv; cp c.csv c2.csv; cp a.csv renamed.csv
+         zip -q first.zip a.csv; zip -q renamed.zip renamed.csv
+         zip -q two.zip b.csv c.csv; tar czf two.tar.gz b2.csv c2.csv",
+    );
+    let put = |name| store.put(&format!("in/{name}"), scratch.read(name));
+    let pipeline = moving_pipeline(&store, "");
+    ["first.zip", "two.zip"].into_iter().for_each(put);
+    pipeline.run_once();
+    pipeline.set("accept.duplicates = false");
+    ["a.csv", "renamed.zip", "two.tar.gz"].into_iter().for_each(put);
+    let summary = pipeline.tailsift(&["run", "--once", "--json"]).exited_with(1).json();
+    assert_eq!((&summary["rejected_files"], &summary["published"]), (&json!(3), &json!(0)));
+}
+
+#[test]
+fn the_faults_of_a_rejected_archive_name_their_members() {
+    let (store, scratch) = (Store::directory(), Scratch::empty());
+    scratch.write("a.csv", csv(0..3)).write("b.csv", bad_at_end(3..4));
+    scratch.write("c.csv", bad_at_end(4..5)).shell("zip -q all.zip a.csv b.csv c.csv");
+    store.put("in/all.zip", scratch.read("all.zip"));
+    let pipeline = moving_pipeline(&store, "accept.max_bad = 0");
+    pipeline.tailsift(&["run", "--once"]).exited_with(1);
+    let report = await_report(&store, "all.zip");
+    assert!(report["reason"].to_string().contains("at line 3 of b.csv"), "{report}");
+    let members = report["faults"].as_array().unwrap().iter().map(|fault| &fault["member"]);
+    assert_eq!(Vec::from_iter(members), ["b.csv", "c.csv"]);
 }
 
 #[test]

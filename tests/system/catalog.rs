@@ -30,6 +30,7 @@ on_each_store!(directory, s3, azure: [
     skips_rejected_files_that_were_corrected_or_dismissed,
     sends_loaded_files_again_with_their_arrivals_and_no_duplicate,
     sends_the_files_of_one_path_in_their_order,
+    sends_the_files_of_a_keyed_feed_again_in_their_order,
     accepts_only_the_rest_of_a_file_from_rejected_to,
     tells_its_reports_from_files_of_the_same_name,
     forgets_a_type_while_the_daemon_runs,
@@ -285,6 +286,78 @@ fn sends_the_files_of_one_path_in_their_order(store: &Store) {
     await_moved(&pipeline, 3);
     let loaded = |file: &Value| file["loaded"].as_str().unwrap().parse::<Timestamp>().unwrap();
     assert!(pipeline.files().iter().map(loaded).is_sorted());
+}
+
+/// The names are out of order, and one of them comes twice.
+fn sends_the_files_of_a_keyed_feed_again_in_their_order(store: &Store) {
+    let pipeline = moving(store, "key = 'id'");
+    pipeline.set("lanes = 1");
+    let _daemon = pipeline.start();
+    for (number, name) in (0..).zip(["z.csv", "m.csv", "m.csv", "a.csv"]) {
+        store.await_next_second();
+        store.put(&format!("in/{name}"), format!("id,version\n1,{number}\n"));
+        await_moved(&pipeline, number + 1);
+    }
+    for round in 2..=3 {
+        pipeline.tailsift(&["files", "rewind", "--since", "1d"]).success();
+        let records = pipeline.await_records(4 * round);
+        let versions = Vec::from_iter(records.iter().map(|record| &record["version"]));
+        assert_eq!(json!(versions), json!([0, 1, 2, 3].repeat(round)));
+        await_moved(&pipeline, 4);
+    }
+
+    // In a bucket these have one time, which the first must keep when it alone is rewound.
+    store.await_next_second();
+    store.put("in/x.csv", "id,version\n1,4\n");
+    store.put("in/y.csv", "id,version\n1,5\n");
+    for (names, records) in [(&["x.csv"][..], 14), (&["x.csv", "y.csv"], 15)] {
+        pipeline.await_records(records);
+        await_moved(&pipeline, 6);
+        pipeline.tailsift(&[&["files", "rewind"], names].concat()).success();
+    }
+    assert_eq!(pipeline.await_records(17)[16]["version"], 5);
+}
+
+#[test]
+fn an_old_file_is_not_put_over_later_deletions_unless_that_is_asked_for() {
+    let store = Store::directory();
+    let pipeline =
+        rejecting(&store, "accept.max_bad = 0\nkey = 'id'\ntombstone_when.name = 'gone'");
+    store.put("in/1.csv", csv(0..2));
+    store.put("in/2.csv", with_bad_row(2..4));
+    store.put("in/3.csv", "id,name\n0,gone\n2,gone\n");
+    run_with_rejections(&pipeline);
+    let expect_refusal = |arguments: &[&str], remedy: &str| {
+        let stderr = pipeline.tailsift(&[&["files"], arguments].concat()).exited_with(1).stderr;
+        assert!(stderr.contains(&format!("3.csv); {remedy}")), "{stderr}");
+    };
+    expect_refusal(&["rewind", "1.csv"], "rewind the later files too");
+    expect_refusal(&["accept", "2.csv"], "add --superseded");
+    assert_eq!(pipeline.run_once()["read"], 0);
+
+    pipeline.tailsift(&["files", "rewind", "--dry-run", "1.csv", "3.csv"]).success();
+    pipeline.tailsift(&["files", "accept", "--superseded", "2.csv"]).success();
+    pipeline.tailsift(&["files", "rewind", "3.csv"]).success();
+    assert_eq!(pipeline.run_once()["published"], 4);
+
+    pipeline.set("file_order = 'any'");
+    expect_refusal(&["rewind", "1.csv", "3.csv"], "add --superseded");
+}
+
+#[test]
+fn a_file_in_the_source_does_not_overtake_an_earlier_one_that_is_fetched_back() {
+    let store = Store::directory();
+    let pipeline = rejecting(&store, "accept.max_bad = 0\nkey = 'id'");
+    // The command then waits for seconds before it fetches a file.
+    pipeline.set_global("kafka.delivery = 'at_least_once'");
+    store.put("in/1.csv", "id,version\n1,1\na,bad,row\n");
+    store.put("in/2.csv", "id,version\n1,2\n");
+    run_with_rejections(&pipeline);
+    pipeline.set("accept.max_bad = 1");
+    let _daemon = pipeline.start();
+    pipeline.tailsift(&["files", "rewind", "1.csv", "2.csv"]).success();
+    let records = pipeline.await_records(3);
+    assert_eq!(Vec::from_iter(records.iter().map(|record| &record["version"])), [2, 1, 2]);
 }
 
 fn accepts_only_the_rest_of_a_file_from_rejected_to(store: &Store) {

@@ -76,6 +76,9 @@ impl Arguments {
                 }
             }
         }
+        if report.sound == 0 && report.faults.is_empty() {
+            tracing::warn!("no file that was read is still in the source, so nothing was checked");
+        }
         if self.json {
             terminal::print_json([&report])?;
         } else {

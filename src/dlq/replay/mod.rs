@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::corrections::Corrections;
 use self::corrections::RecordContent;
 use self::groups::{ConvertedGroup, LetterOrigin, ReplayGroups};
-use self::superseded::{CurrentFiles, KeyHistory, check_stop, has_latest_values, keyed};
+use self::superseded::{CurrentFiles, KeyHistory, check_stop, keyed};
 use super::id_set::LetterIdSet;
 use super::{DeadLetterQueue, Letter, LetterFilter, LetterSummary};
 use crate::pipeline::{Destinations, Pipeline, Publisher, stored_types};
@@ -102,7 +102,7 @@ impl Replay {
         let context = self.reader_context(conversion, &queue);
         let mut topics = context.conversion.topics.iter();
         let checks_keys = !self.includes_superseded
-            && topics.any(|topic| has_latest_values(topic, &context.conversion));
+            && topics.any(|topic| context.conversion.has_latest_values(topic));
         let checked = checks_keys.then(|| self.read_history(pipeline, &queue, &context));
         let (history, checked) = checked.transpose()?.unzip();
         let mut run = ReplayRun {

@@ -16,11 +16,6 @@ use crate::progress::{Owner, ProgressState};
 use crate::reader::{ConversionSettings, DataTopic};
 use crate::record::{Batch, FileId, Message, Origin};
 
-/// Whether a key's last record on the topic stands for its present value.
-pub fn has_latest_values(topic: &DataTopic, conversion: &ConversionSettings) -> bool {
-    topic.requires_key || conversion.shaping.tombstone_when.is_some()
-}
-
 /// What the data topics hold under the keys of the letters.
 pub struct KeyHistory {
     /// Nothing at the index of a topic on which no record replaces another.
@@ -90,7 +85,7 @@ impl KeyHistory {
         let topics = conversion
             .topics
             .iter()
-            .map(|topic| has_latest_values(topic, conversion).then(|| open(topic)).transpose());
+            .map(|topic| conversion.has_latest_values(topic).then(|| open(topic)).transpose());
         let has_own_times = conversion.shaping.timestamp.is_some();
         Ok(Self {
             topics: topics.collect::<Result<_, Error>>()?,

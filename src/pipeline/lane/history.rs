@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use crate::kafka::{Error, Guarantee, Producer, ReadUntil, Topic, TopicReader};
 use crate::pipeline::{Lane, Pipeline};
 use crate::progress::{FileState, HistoryEntry, HistoryEvent, Position, Scope};
-use crate::record::FileId;
+use crate::record::{Bookmark, FileId};
 use crate::source::{Entry, Source};
 use crate::tracker::History;
 
@@ -100,7 +100,7 @@ impl LaneHistory {
     }
 
     fn apply(&self, index: &mut Index, entry: &HistoryEntry, offset: i64) {
-        let HistoryEntry { content, time, .. } = *entry;
+        let (content, time) = (entry.payload(), entry.time);
         let (lifetime, has_records) = (self.pipeline.history, entry.counts.read() > 0);
         let finds_duplicates = self.pipeline.accept.is_some_and(|accept| !accept.allows_duplicates);
         let is_here = self.pipeline.is_here(&entry.node);
@@ -168,14 +168,16 @@ impl LaneHistory {
 
     fn other_owner(index: &Index, claim: &HistoryEntry) -> Result<Option<HistoryEntry>, Error> {
         let (Some(ContentOwner { offset, .. }), Some(reader)) =
-            (index.owners.get(claim.content, claim.time), &index.reader)
+            (index.owners.get(claim.payload(), claim.time), &index.reader)
         else {
             return Ok(None);
         };
         let owner = reader.first(0, offset, |item| {
             item.value.filter(|_| item.offset == offset).and_then(HistoryEntry::parse)
         });
-        Ok(owner?.flatten().filter(|owner| owner.content == claim.content && owner.id != claim.id))
+        Ok(owner?
+            .flatten()
+            .filter(|owner| owner.payload() == claim.payload() && owner.id != claim.id))
     }
 
     /// Whether the file that made a claim can still be loaded whole.
@@ -209,10 +211,11 @@ impl LaneHistory {
 }
 
 impl History for LaneHistory {
-    fn claim(&self, position: &Position) -> io::Result<Option<HistoryEntry>> {
+    fn claim(&self, position: &Position, end: &Bookmark) -> io::Result<Option<HistoryEntry>> {
         let claim = HistoryEntry {
             state: FileState::Waiting,
-            content: position.checked.unwrap_or_default(),
+            content: end.fingerprint.content(),
+            without_names: end.without_names,
             error: None,
             ..HistoryEntry::new(HistoryEvent::Claimed, &self.scope, position)
         };

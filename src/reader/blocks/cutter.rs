@@ -145,5 +145,9 @@ pub fn advance(bookmark: &mut Bookmark, bytes: &[u8], units: &CodeUnits, range: 
 /// Extends the fingerprint over `bytes`, which start at the cursor.
 pub fn account(bookmark: &mut Bookmark, bytes: &[u8]) {
     let known = bookmark.fingerprint.length - bookmark.cursor.offset;
-    bookmark.fingerprint.update(bytes.get(known as usize..).unwrap_or_default());
+    let new = bytes.get(known as usize..).unwrap_or_default();
+    bookmark.fingerprint.update(new);
+    if let Some(content) = &mut bookmark.without_names {
+        content.append(new);
+    }
 }

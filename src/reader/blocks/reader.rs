@@ -98,7 +98,11 @@ impl BlockReader {
         self.bookmark.part = Some(start);
         (self.at_end, self.is_done) = (false, false);
         self.fill(label_bytes)?;
+        let Bookmark { fingerprint, without_names, .. } = self.bookmark;
         self.pass_over(label_bytes);
+        if label_bytes > 0 {
+            self.bookmark.without_names = without_names.or(Some(fingerprint.content()));
+        }
         Ok(true)
     }
 

@@ -52,9 +52,10 @@ impl Findings {
             return self.error.clone();
         }
         let reason = acceptance.judge(self.end.counts).err()?;
-        let Some(BadLine { line, faults }) = &self.first_bad else { return Some(reason) };
+        let Some(BadLine { member, line, faults }) = &self.first_bad else { return Some(reason) };
         let label = fault_label(faults[0].kind, &faults[0].column, faults[0].is_declared);
-        Some(format!("{reason}; the first bad record is at line {line}: {label}"))
+        let member = member.as_ref().map(|member| format!(" of {member}")).unwrap_or_default();
+        Some(format!("{reason}; the first bad record is at line {line}{member}: {label}"))
     }
 
     /// The reason to reject the file as a duplicate. Files without a record are often all alike,
@@ -67,7 +68,8 @@ impl Findings {
         let Some(history) = context.history.as_ref().filter(|_| self.end.has_records()) else {
             return Ok(None);
         };
-        Ok(history.claim(position)?.map(|HistoryEntry { path, event, time, loaded, .. }| {
+        let owner = history.claim(position, &self.end)?;
+        Ok(owner.map(|HistoryEntry { path, event, time, loaded, .. }| {
             let time = loaded.filter(|_| event != HistoryEvent::Claimed).unwrap_or(time);
             let verb = if event == HistoryEvent::Claimed { "accepted" } else { "loaded" };
             format!(

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::monitor::Liveness;
 use crate::progress::{HistoryEntry, Position};
 use crate::reader::{ReaderContext, Snapshot};
-use crate::record::{FileId, Origin, ReadAt};
+use crate::record::{Bookmark, FileId, Origin, ReadAt};
 use crate::source::Source;
 use crate::tracker::{TrackerSettings, Update};
 
@@ -43,8 +43,8 @@ impl JobContext {
 
 /// What a pipeline knows of the files that it has loaded, also those without a position.
 pub trait History: Send + Sync {
-    /// Claims the `checked` content for this file. Gives the file that has it already, if any.
-    fn claim(&self, position: &Position) -> io::Result<Option<HistoryEntry>>;
+    /// Claims the content up to `end` for this file. Gives the file that has it already, if any.
+    fn claim(&self, position: &Position, end: &Bookmark) -> io::Result<Option<HistoryEntry>>;
 
     /// The last file that was loaded at `path`, and then moved or deleted.
     fn last_removed(&self, path: &str) -> Option<FileId>;

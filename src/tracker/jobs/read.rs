@@ -481,7 +481,7 @@ impl Read<'_> {
         let is_written = (size, modified) != (position.size, position.modified);
         // A repair may add no record, as when it corrects the trailer.
         if is_written && (!position.has_records() || position.failure.is_some()) {
-            position.arrived = Some(self.state.entry.meta.changed);
+            position.arrive(self.state.entry.meta.changed);
         }
         let is_replaced = position.inode != self.state.entry.inode;
         if is_replaced && position.has_records() && position.unread_of(position.size) == 0 {
@@ -555,7 +555,7 @@ impl Read<'_> {
                 return Err(ReadError::Changed.into());
             }
             if batch.counts.read() > 0 && self.awaits_delivery() {
-                self.position.arrived = Some(self.state.entry.meta.changed);
+                self.position.arrive(self.state.entry.meta.changed);
             }
             self.position.state = FileState::Reading;
             // What was skipped is accounted for apart from the records after it.
@@ -708,6 +708,8 @@ impl Read<'_> {
         }
         let used_approval = self.approval.take().map(|(key, approval)| {
             self.position.arrived = Some(approval.arrived);
+            let has_new_time = !self.context.source.keeps_times();
+            self.position.first_modified = has_new_time.then_some(approval.modified);
             // Otherwise the next batch of a file that was rejected would count as a new delivery.
             self.position.loaded.take_if(|_| !self.position.state.has_ended());
             key

@@ -19,6 +19,8 @@ const MAX_FAULTS: usize = 100_000;
 
 #[derive(Serialize)]
 struct ReportedFault {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    member: Option<Arc<str>>,
     line: u64,
     kind: FaultKind,
     column: Option<Arc<str>>,
@@ -28,11 +30,12 @@ struct ReportedFault {
 /// `file` is the position's file, under the name that it has now.
 pub fn build(context: &JobContext, file: &Entry, position: &Position) -> io::Result<Vec<u8>> {
     let (mut faults, mut unlisted) = (Vec::new(), 0u64);
-    let add = |BadLine { line, faults: own }: &BadLine| {
+    let add = |BadLine { member, line, faults: own }: &BadLine| {
         if faults.len() >= MAX_FAULTS {
             return unlisted += 1;
         }
         faults.extend(own.iter().cloned().map(|fault| ReportedFault {
+            member: member.clone(),
             line: *line,
             kind: fault.kind,
             column: fault.column,

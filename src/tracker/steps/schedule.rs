@@ -91,7 +91,8 @@ pub fn enqueue_read(tracker: &mut TrackerState, id: FileId) {
             _ if has_had_turn && (is_append || !is_strict) => Round::Next,
             _ => Round::Current,
         };
-        let key = tracker.settings.order.key(&position.path, meta.modified, tracker.now);
+        let modified = tracker.settings.approvals.modified(position).unwrap_or(meta.modified);
+        let key = tracker.settings.order.key(&position.path, modified, tracker.now);
         let log = is_strict.then(|| live_log_of(track)).flatten();
         let generation_of = log.map(|log| (log, meta.modified));
         let ticket = tracker.inspections.next_ticket();

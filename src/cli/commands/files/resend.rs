@@ -19,6 +19,9 @@ pub struct Arguments {
     /// If some of the files cannot be sent, send the others all the same
     #[arg(long)]
     keep_going: bool,
+    /// Send files although the records of later files may have newer values for their keys
+    #[arg(long)]
+    superseded: bool,
     /// Print one JSON object for each file
     #[arg(long)]
     json: bool,
@@ -36,12 +39,15 @@ struct SentFile<'a> {
 
 impl Arguments {
     pub fn run(self, kind: ResendKind) -> CommandResult {
-        let Self { dry_run, keep_going, json, files } = self;
+        let Self { dry_run, keep_going, superseded, json, files } = self;
         ensure!(!files.selects_all(), ConfigError("name a PATH or give a filter".into()));
         let (config, filter) = files.load(false)?;
         let plans = config.pipelines.iter().map(|pipeline| Resend::plan(pipeline, &filter, kind));
         let mut plans = plans.collect::<Result<Vec<_>, _>>()?;
         check_all_matched(&plans, &filter, kind, &config.node)?;
+        if !superseded {
+            plans.iter_mut().try_for_each(Resend::refuse_superseded)?;
+        }
 
         for (path, reason) in plans.iter().flat_map(|plan| &plan.skipped) {
             tracing::warn!("skipped a failed or rejected {path}: {reason}");
