@@ -70,7 +70,13 @@ impl TrackerState {
     }
 
     pub fn release_waiters(&mut self, id: FileId) {
-        self.inspections.take_waiters(id).into_iter().for_each(|path| self.notice(path));
+        let (paths, is_replaced) = self.inspections.take_waiters(id);
+        for path in paths {
+            match is_replaced {
+                true => self.inspections.stat(path, Priority::Changed),
+                false => self.notice(path),
+            }
+        }
     }
 
     pub fn end_searches(&mut self) {

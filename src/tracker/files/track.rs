@@ -257,6 +257,21 @@ impl Track {
             || self.position.leaving
     }
 
+    /// Whether it is busy with something that ends by itself. A removal that fails may never end.
+    pub fn is_making_progress(&self) -> bool {
+        self.is_busy() && !matches!(self.phase, Phase::Removing(Step::Waiting))
+    }
+
+    /// Whether `entry`, at its path, is other than its file or an append to that.
+    pub fn is_replaced_by(&self, entry: &Entry) -> bool {
+        entry.inode != self.inode()
+            || match self.read_state() {
+                Some(_) if self.position.has_inode() => false,
+                Some(state) => state.entry.meta.version != entry.meta.version,
+                None => self.position.version != entry.meta.version,
+            }
+    }
+
     /// Whether it has ended, and Kafka has all of it.
     pub fn is_committed_to_its_end(&self) -> bool {
         self.position.state.has_ended() && self.committed == CommittedPart::of(&self.position)

@@ -82,6 +82,8 @@ pub struct Inspections {
     holding_order: usize,
     /// Paths to look at again when a track's job or search ends.
     waiters: BTreeMap<FileId, BTreeSet<Arc<str>>>,
+    /// The tracks whose own path is among their waiters, and has another file.
+    replaced: BTreeSet<FileId>,
 }
 
 struct Identification {
@@ -105,6 +107,14 @@ impl Inspections {
         self.waiters.entry(id).or_default().insert(path);
     }
 
+    pub fn mark_replaced(&mut self, id: FileId) {
+        self.replaced.insert(id);
+    }
+
+    pub fn replaced(&self) -> impl Iterator<Item = FileId> {
+        self.replaced.iter().copied()
+    }
+
     pub fn waiters(&self) -> impl Iterator<Item = &Arc<str>> {
         self.waiters.values().flatten()
     }
@@ -113,8 +123,9 @@ impl Inspections {
         self.waiters.contains_key(&id)
     }
 
-    pub fn take_waiters(&mut self, id: FileId) -> BTreeSet<Arc<str>> {
-        self.waiters.remove(&id).unwrap_or_default()
+    /// Also says whether the track was replaced.
+    pub fn take_waiters(&mut self, id: FileId) -> (BTreeSet<Arc<str>>, bool) {
+        (self.waiters.remove(&id).unwrap_or_default(), self.replaced.remove(&id))
     }
 
     pub fn is_stat_running(&self) -> bool {

@@ -123,6 +123,26 @@ impl Driver {
         self.read_error_chance = None;
     }
 
+    /// Plays `steps` a second apart, and gives the daemon their events before its next turn.
+    pub fn deliver(&mut self, steps: impl IntoIterator<Item = DiskStep>) {
+        if self.daemon.is_none() {
+            self.start(Skipping::Nothing, false);
+        }
+        for step in steps {
+            self.disk.lock().now += Duration::from_secs(1);
+            self.disk.lock().apply(step);
+        }
+        while self.hear() {}
+    }
+
+    /// Takes turns, with seconds between them, so that any job may be slow.
+    pub fn work_slowly(&mut self, turns: usize) {
+        for _ in 0..turns {
+            self.take_turn(0.0);
+            self.disk.lock().now += Duration::from_secs(2);
+        }
+    }
+
     /// A run with `--once`, if no daemon is running. Says whether there was one.
     pub fn maybe_run_once(&mut self) -> bool {
         let is_due = self.daemon.is_none() && self.random.bool();

@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use self::disk::{Disk, SharedDisk};
+use self::disk::{Data, Disk, DiskStep, SharedDisk};
 use self::driver::Driver;
 use self::world::World;
 use crate::seeds::seeds;
@@ -160,6 +160,41 @@ fn every_record_arrives_once_whatever_happens() {
             "{story}\n{} seeds failed. The story above is that of the first of these:\n{}",
             failures.len(),
             reasons.join("\n")
+        );
+    }
+}
+
+#[test]
+fn a_file_that_waits_for_the_last_one_of_its_name_keeps_its_place() {
+    let put = |name: &str, line: &str| {
+        DiskStep::Put(format!("{FOLDER}{name}"), Data(format!("{line}\n").into()))
+    };
+    for seed in seeds(USUAL_SEEDS) {
+        let mut random = Rng::with_seed(seed);
+        let scenario = Scenario {
+            is_csv: false,
+            marker: None,
+            strict_order: Some(FileOrder::Modified),
+            is_steady: true,
+            accepts: false,
+            moves_rejected: false,
+            ..Scenario::new(&mut random)
+        };
+        let disk = SharedDisk::new(Disk::new(scenario.reuses_inodes, random.fork()));
+        let mut driver = Driver::new(scenario.clone(), disk.clone(), random.fork());
+        driver.deliver([put("m.log", "first")]);
+        while driver.outcome().records.is_empty() {
+            driver.work_slowly(1);
+        }
+        driver.work_slowly(random.usize(..100));
+        driver.deliver([put("m.log", "second"), put("a.log", "third")]);
+        driver.work_slowly(300);
+        driver.catch_up();
+        let lines = Vec::from_iter(driver.outcome().records.iter().map(|(_, line)| line));
+        assert!(
+            lines == ["first", "second", "third"],
+            "{scenario:?}\n{}\nTAILSIFT_SEEDS={seed}: {lines:?}",
+            disk.lock().story()
         );
     }
 }

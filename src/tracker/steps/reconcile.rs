@@ -81,10 +81,10 @@ pub fn reconcile(
     if let Some(track) = tracker.tracks.attached_at(path) {
         let id = track.position.id;
         match entry.as_ref().filter(|entry| entry.inode == track.inode()) {
-            _ if track.is_busy() => return tracker.inspections.add_waiter(id, path.clone()),
+            _ if track.is_busy() => return wait_at_path(tracker, id, entry.as_ref()),
             Some(entry) if is_provisional(tracker, track, entry) => release(tracker, id),
             Some(entry) => return refresh(tracker, id, entry.clone()),
-            None if is_set_aside => return resume_removal(tracker, id),
+            None if is_set_aside => return resume_removal(tracker, id, entry.as_ref()),
             None => detach(tracker, id),
         }
     }
@@ -121,11 +121,19 @@ fn is_provisional(tracker: &TrackerState, track: &Track, entry: &Entry) -> bool 
             && tracker.tracks.with_inode(entry.inode).any(is_other)
 }
 
-/// A step of `after` that failed or was cut short has left the file under its hidden name.
-fn resume_removal(tracker: &mut TrackerState, id: FileId) {
+/// Looks at a track's path again when its job has ended. `entry` is what the path has now.
+fn wait_at_path(tracker: &mut TrackerState, id: FileId, entry: Option<&Entry>) {
     let track = &tracker.tracks[id];
+    if entry.is_some_and(|entry| track.is_replaced_by(entry)) {
+        tracker.inspections.mark_replaced(id);
+    }
     tracker.inspections.add_waiter(id, track.position.path.clone());
-    if matches!(track.phase, Phase::Idle | Phase::Following(Step::Waiting, _)) {
+}
+
+/// A step of `after` that failed or was cut short has left the file under its hidden name.
+fn resume_removal(tracker: &mut TrackerState, id: FileId, entry: Option<&Entry>) {
+    wait_at_path(tracker, id, entry);
+    if matches!(tracker.tracks[id].phase, Phase::Idle | Phase::Following(Step::Waiting, _)) {
         enqueue_removal(tracker, id);
     }
 }
@@ -252,6 +260,9 @@ fn look_again(tracker: &mut TrackerState, file: UntrackedFile) {
 fn wait_for(tracker: &mut TrackerState, id: FileId, file: UntrackedFile) {
     let track = &tracker.tracks[id];
     if track.is_busy() || track.is_queued() || tracker.searches.is_looking_for(&track.position) {
+        if track.position.path == file.entry.path {
+            tracker.inspections.mark_replaced(id);
+        }
         tracker.inspections.add_waiter(id, file.entry.path.clone());
         tracker.untracked.insert(file);
     } else {
