@@ -4,7 +4,6 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -12,7 +11,7 @@ from typing import TextIO
 
 from ..bench import Bench
 from ..daemon import daemon
-from ..processes import Process, capture, expect, measure
+from ..processes import Failure, Process, capture, expect, measure
 from ..report import at_most, figure, line
 from ..settings import assignments
 from ..shapes import NARROW, with_bad_rows
@@ -79,8 +78,27 @@ def feed(
     return samples
 
 
-def holds(topic: Topic, rows: int) -> bool:
-    return topic.count() + topic.dead_letters.count() >= rows
+def compare_resources(samples: list[dict[str, float]]) -> None:
+    # The first sixth is left for buffers and pools to fill.
+    sixth = len(samples) // 6
+    for resource in samples[0]:
+        early = median(sample[resource] for sample in samples[sixth : 2 * sixth])
+        late = median(sample[resource] for sample in samples[-sixth:])
+        at_most(f"{resource}: {late:.0f} late / {early:.0f} early", late / early, 1.1)
+
+
+def await_rows(process: Process, name: str, topic: Topic, rows: int) -> None:
+    # The metrics leave out a commit whose answer was lost with the broker.
+    def count() -> int:
+        return topic.count() + topic.dead_letters.count()
+
+    try:
+        process.wait_for(f"{name} had caught up", lambda: count() >= rows)
+    except Failure:
+        # The other pipelines fill the end of the log.
+        own = [entry for entry in process.log().splitlines() if f'pipeline="{name}"' in entry]
+        line("\n".join([f"{name} has {count():,} of {rows:,} rows, and logged:", *own[-10:]]))
+        raise
 
 
 def check(topic: Topic, rows: int) -> None:
@@ -110,17 +128,11 @@ def run(bench: Bench) -> None:
 
         with daemon([bench.binary, "run", "-c", file]) as (process, _):
             samples = feed(bench, process, logs, lines, ticks)
-            # The metrics leave out a commit whose answer was lost with the broker.
+            compare_resources(samples)
             for name, topic in topics.items():
-                process.wait_for(f"{name} had caught up", partial(holds, topic, rows))
+                await_rows(process, name, topic, rows)
             figure("peak MiB", process.usage().peak_mib)
 
-        # The first sixth is left for buffers and pools to fill.
-        sixth = ticks // 6
-        for resource in samples[0]:
-            early = median(sample[resource] for sample in samples[sixth : 2 * sixth])
-            late = median(sample[resource] for sample in samples[-sixth:])
-            at_most(f"{resource}: {late:.0f} late / {early:.0f} early", late / early, 1.1)
         for name, topic in topics.items():
             check(topic, rows)
             measure([bench.binary, "audit", "-c", file, "--pipeline", name])
