@@ -70,9 +70,9 @@ impl TrackerState {
     }
 
     pub fn release_waiters(&mut self, id: FileId) {
-        let (paths, is_replaced) = self.inspections.take_waiters(id);
+        let (paths, is_changed) = self.inspections.take_waiters(id);
         for path in paths {
-            match is_replaced {
+            match is_changed {
                 true => self.inspections.stat(path, Priority::Changed),
                 false => self.notice(path),
             }

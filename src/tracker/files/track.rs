@@ -29,6 +29,8 @@ pub struct Track {
     pub complete: Option<Complete>,
     /// The inode of the last file to take its path. Only a read shows if the position continues.
     pub tried_inode: u64,
+    /// The last step of `after` failed, so the removal may never end.
+    pub has_failed_removal: bool,
 }
 
 /// The tie between a track and its path.
@@ -180,6 +182,7 @@ impl Track {
             phase: Phase::Idle,
             complete: None,
             tried_inode: 0,
+            has_failed_removal: false,
         }
     }
 
@@ -257,19 +260,11 @@ impl Track {
             || self.position.leaving
     }
 
-    /// Whether it is busy with something that ends by itself. A removal that fails may never end.
-    pub fn is_making_progress(&self) -> bool {
-        self.is_busy() && !matches!(self.phase, Phase::Removing(Step::Waiting))
-    }
-
-    /// Whether `entry`, at its path, is other than its file or an append to that.
-    pub fn is_replaced_by(&self, entry: &Entry) -> bool {
-        entry.inode != self.inode()
-            || match self.read_state() {
-                Some(_) if self.position.has_inode() => false,
-                Some(state) => state.entry.meta.version != entry.meta.version,
-                None => self.position.version != entry.meta.version,
-            }
+    /// Whether `entry`, at its path, is other than what the track has last seen there.
+    pub fn differs_from(&self, entry: &Entry) -> bool {
+        let seen =
+            self.read_state().map_or(self.position.version, |state| state.entry.meta.version);
+        (entry.inode, entry.meta.version) != (self.inode(), seen)
     }
 
     /// Whether it has ended, and Kafka has all of it.

@@ -82,8 +82,8 @@ pub struct Inspections {
     holding_order: usize,
     /// Paths to look at again when a track's job or search ends.
     waiters: BTreeMap<FileId, BTreeSet<Arc<str>>>,
-    /// The tracks whose own path is among their waiters, and has another file.
-    replaced: BTreeSet<FileId>,
+    /// The tracks whose own path is among their waiters, and may have new records.
+    changed_tracks: BTreeSet<FileId>,
 }
 
 struct Identification {
@@ -107,12 +107,12 @@ impl Inspections {
         self.waiters.entry(id).or_default().insert(path);
     }
 
-    pub fn mark_replaced(&mut self, id: FileId) {
-        self.replaced.insert(id);
+    pub fn mark_changed(&mut self, id: FileId) {
+        self.changed_tracks.insert(id);
     }
 
-    pub fn replaced(&self) -> impl Iterator<Item = FileId> {
-        self.replaced.iter().copied()
+    pub fn changed_tracks(&self) -> impl Iterator<Item = FileId> {
+        self.changed_tracks.iter().copied()
     }
 
     pub fn waiters(&self) -> impl Iterator<Item = &Arc<str>> {
@@ -123,9 +123,9 @@ impl Inspections {
         self.waiters.contains_key(&id)
     }
 
-    /// Also says whether the track was replaced.
+    /// Also says whether the track was marked as changed.
     pub fn take_waiters(&mut self, id: FileId) -> (BTreeSet<Arc<str>>, bool) {
-        (self.waiters.remove(&id).unwrap_or_default(), self.replaced.remove(&id))
+        (self.waiters.remove(&id).unwrap_or_default(), self.changed_tracks.remove(&id))
     }
 
     pub fn is_stat_running(&self) -> bool {

@@ -166,15 +166,14 @@ fn every_record_arrives_once_whatever_happens() {
 
 #[test]
 fn a_file_that_waits_for_the_last_one_of_its_name_keeps_its_place() {
-    let put = |name: &str, line: &str| {
-        DiskStep::Put(format!("{FOLDER}{name}"), Data(format!("{line}\n").into()))
-    };
+    let path = |name: &str| format!("{FOLDER}{name}");
+    let data = |lines: &str| Data(lines.into());
     for seed in seeds(USUAL_SEEDS) {
         let mut random = Rng::with_seed(seed);
         let scenario = Scenario {
             is_csv: false,
             marker: None,
-            strict_order: Some(FileOrder::Modified),
+            strict_order: random.choice([FileOrder::Modified, FileOrder::Name]),
             is_steady: true,
             accepts: false,
             moves_rejected: false,
@@ -182,17 +181,26 @@ fn a_file_that_waits_for_the_last_one_of_its_name_keeps_its_place() {
         };
         let disk = SharedDisk::new(Disk::new(scenario.reuses_inodes, random.fork()));
         let mut driver = Driver::new(scenario.clone(), disk.clone(), random.fork());
-        driver.deliver([put("m.log", "first")]);
+        driver.deliver([DiskStep::Put(path("m.log"), data("first\n"))]);
         while driver.outcome().records.is_empty() {
             driver.work_slowly(1);
         }
+        let may_write_in_place = scenario.after == After::Keep && !scenario.is_bucket;
+        if may_write_in_place && random.bool() {
+            driver.deliver([DiskStep::Overwrite(path("m.log"), data("first\nappended\n"))]);
+        }
         driver.work_slowly(random.usize(..100));
-        driver.deliver([put("m.log", "second"), put("a.log", "third")]);
+        // By name, a tailed file that grows goes behind the files that wait.
+        let overwrites = may_write_in_place && scenario.strict_order == Some(FileOrder::Modified);
+        let replace = if overwrites && random.bool() { DiskStep::Overwrite } else { DiskStep::Put };
+        let later = DiskStep::Put(path("n.log"), data("third\n"));
+        driver.deliver([replace(path("m.log"), data("the second, which is longer\n")), later]);
         driver.work_slowly(300);
         driver.catch_up();
-        let lines = Vec::from_iter(driver.outcome().records.iter().map(|(_, line)| line));
+        let lines = driver.outcome().records.iter().map(|(_, line)| line);
+        let lines = Vec::from_iter(lines.filter(|line| *line != "appended"));
         assert!(
-            lines == ["first", "second", "third"],
+            lines == ["first", "the second, which is longer", "third"],
             "{scenario:?}\n{}\nTAILSIFT_SEEDS={seed}: {lines:?}",
             disk.lock().story()
         );

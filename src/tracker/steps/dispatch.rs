@@ -132,7 +132,7 @@ fn may_find_earlier_file(tracker: &TrackerState) -> bool {
         || !tracker.strict_order.checks.is_empty()
         || tracker.inspections.may_find_records()
         || tracker.searches.may_find_records(|id| tracker.inspections.has_waiters(id))
-        || tracker.inspections.replaced().any(|id| tracker.tracks[id].is_making_progress())
+        || tracker.inspections.changed_tracks().any(|id| tracker.tracks[id].is_busy())
 }
 
 /// Rotated generations go before their live log, the oldest first, whatever their names are.

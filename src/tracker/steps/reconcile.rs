@@ -109,10 +109,8 @@ fn is_provisional(tracker: &TrackerState, track: &Track, entry: &Entry) -> bool 
     if position.has_records() || position.incomplete || !position.has_inode() {
         return false;
     }
-    let version = track.read_state().map_or(position.version, |state| state.entry.meta.version);
-    let may_be_copy = position.failure.is_none()
-        && version != entry.meta.version
-        && ancestry(&entry.path).is_some();
+    let may_be_copy =
+        position.failure.is_none() && track.differs_from(entry) && ancestry(&entry.path).is_some();
     let is_other = |other: &Track| {
         other.is_attached() && other.inode() == entry.inode && other.position.id != position.id
     };
@@ -124,8 +122,8 @@ fn is_provisional(tracker: &TrackerState, track: &Track, entry: &Entry) -> bool 
 /// Looks at a track's path again when its job has ended. `entry` is what the path has now.
 fn wait_at_path(tracker: &mut TrackerState, id: FileId, entry: Option<&Entry>) {
     let track = &tracker.tracks[id];
-    if entry.is_some_and(|entry| track.is_replaced_by(entry)) {
-        tracker.inspections.mark_replaced(id);
+    if entry.is_some_and(|entry| track.differs_from(entry)) && !track.has_failed_removal {
+        tracker.inspections.mark_changed(id);
     }
     tracker.inspections.add_waiter(id, track.position.path.clone());
 }
@@ -260,8 +258,8 @@ fn look_again(tracker: &mut TrackerState, file: UntrackedFile) {
 fn wait_for(tracker: &mut TrackerState, id: FileId, file: UntrackedFile) {
     let track = &tracker.tracks[id];
     if track.is_busy() || track.is_queued() || tracker.searches.is_looking_for(&track.position) {
-        if track.position.path == file.entry.path {
-            tracker.inspections.mark_replaced(id);
+        if track.position.path == file.entry.path && !track.has_failed_removal {
+            tracker.inspections.mark_changed(id);
         }
         tracker.inspections.add_waiter(id, file.entry.path.clone());
         tracker.untracked.insert(file);
@@ -444,6 +442,10 @@ fn detach(tracker: &mut TrackerState, id: FileId) {
     tracker.searches.request(&tracker.tracks[id].position);
     leave_path(tracker, id);
     if tracker.tracks.get(id).is_some_and(Track::has_handle) {
+        // It may have a place behind the files that come after its successor.
+        if tracker.settings.is_strict_order && tracker.queue.remove_sorted(id).is_some() {
+            tracker.tracks[id].set_step(Step::Waiting);
+        }
         enqueue_read(tracker, id);
     }
 }

@@ -136,6 +136,7 @@ fn read_ended(tracker: &mut TrackerState, id: FileId, outcome: ReadOutcome) {
 fn removal_ended(tracker: &mut TrackerState, id: FileId, outcome: io::Result<RemoveOutcome>) {
     let track = &mut tracker.tracks[id];
     let path = track.position.path.clone();
+    track.has_failed_removal = outcome.is_err();
     match outcome {
         Ok(RemoveOutcome::SetAside) => {}
         Ok(RemoveOutcome::PutBack) => {

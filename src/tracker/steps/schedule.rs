@@ -88,6 +88,8 @@ pub fn enqueue_read(tracker: &mut TrackerState, id: FileId) {
             _ if is_strict && position.state == FileState::Reading => Round::First,
             // A write moves the modification time on, which is enough to let others go first.
             FileOrder::Modified if is_strict => Round::Current,
+            // The file that has taken its path waits for this read.
+            _ if is_strict && !track.is_attached() => Round::Current,
             _ if has_had_turn && (is_append || !is_strict) => Round::Next,
             _ => Round::Current,
         };
