@@ -69,6 +69,7 @@ fn a_file_that_cannot_be_read_says_why() {
         ("checksum", "checksum is wrong"),
         ("cut", "cut short"),
         ("footer", "footer is damaged"),
+        ("length", "\"text\": it is damaged"),
         ("deep", "nested over 100 deep"),
         ("encrypted-footer", "Parquet's own encryption"),
         ("encrypted-column", "Parquet's own encryption"),

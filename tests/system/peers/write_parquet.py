@@ -126,6 +126,9 @@ def damaged(folder: Path) -> None:
     path.write_bytes(good.replace(b"secret", b"secres", 1))
     (folder / "cut.parquet").write_bytes(good[:-20])
     (folder / "footer.parquet").write_bytes(good[:-8] + b"\x20\0\0\0PAR1")
+    path = folder / "length.parquet"
+    pq.write_table(pa.table({"text": ["secret", "b"]}), path, compression="none")
+    path.write_bytes(path.read_bytes().replace(b"\x06\0\0\0secret", b"\x09\0\0\0secret", 1))
     kind = pa.int8()
     for _ in range(120):
         kind = pa.struct({"a": kind})

@@ -148,6 +148,9 @@ impl ValueType {
         };
         let mut rest = &bytes[..];
         (0..lists).try_for_each(|_| skip_lengths(&mut rest, count))?;
+        if (encoding, self.stored.physical_type()) == (Encoding::PLAIN, Type::BYTE_ARRAY) {
+            (0..count).try_for_each(|_| skip_byte_array(&mut rest).ok_or(Damaged))?;
+        }
         // Each value with a shared prefix is copied, and can be as long as its page.
         let (batch, copied_bytes) = match lists {
             2 => (((1 << 20) / bytes.len()).clamp(1, BATCH_VALUES), bytes.len()),
@@ -298,6 +301,13 @@ fn write_json(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Unwritable> {
     }
     out.extend_from_slice(json::on_one_line(text, &mut String::new()).trim_ascii().as_bytes());
     Ok(())
+}
+
+/// Passes over a length and its bytes. The library would panic if a page ended within a length.
+fn skip_byte_array(bytes: &mut &[u8]) -> Option<()> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    *bytes = rest.get(u32::from_le_bytes(*length) as usize..)?;
+    Some(())
 }
 
 /// Passes over a delta-packed list of lengths. The library would allocate for any count that it claims.
