@@ -140,8 +140,20 @@ fn links_lead_somewhere() {
     let docs = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages = docs.chain(["README.md", "CONTRIBUTING.md"].map(repository));
     for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
-        for link in captures(r"\]\(([^):#]+)[)#]", &fs::read_to_string(&page).unwrap()) {
-            assert!(page.with_file_name(&link).exists(), "{page:?} links to {link}");
+        for link in captures(r"\]\(([^):]+)\)", &fs::read_to_string(&page).unwrap()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(
+                target.exists() && (anchor.is_empty() || has_heading(&target, anchor)),
+                "{page:?} links to {link}"
+            );
         }
     }
+}
+
+fn has_heading(page: &Path, anchor: &str) -> bool {
+    captures(r"(?m)^#+ (.*)", &fs::read_to_string(page).unwrap()).into_iter().any(|heading| {
+        let is_dropped = |c: char| !c.is_alphanumeric() && !" -_".contains(c);
+        heading.to_lowercase().replace(is_dropped, "").replace(' ', "-") == anchor
+    })
 }
