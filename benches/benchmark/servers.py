@@ -42,8 +42,10 @@ class Broker:
 
     PORTS = 4
 
-    def __init__(self, directory: Path, port: int, properties: str = "") -> None:
-        self.directory, self._port = directory, port
+    def __init__(
+        self, directory: Path, port: int, properties: str = "", release: str = "kafka"
+    ) -> None:
+        self.directory, self._port, self._release = directory, port, release
         self._running = ExitStack()
         self.address, controller, behind_proxy, self._proxy = (
             f"127.0.0.1:{port + step}" for step in range(self.PORTS)
@@ -69,8 +71,8 @@ class Broker:
         self.kill()
 
     def spawn(self) -> None:
-        jvm = f"TAILSIFT_KAFKA_JVM={FAST_JVM}"
-        command: Command = ["env", jvm, SCRIPTS / "kafka", self.directory, str(self._port)]
+        variables = f"TAILSIFT_KAFKA_JVM={FAST_JVM}", f"TAILSIFT_KAFKA_RELEASE={self._release}"
+        command: Command = ["env", *variables, SCRIPTS / "kafka", self.directory, str(self._port)]
         self.process = self._running.enter_context(started("the broker", command))
 
     def await_started(self) -> None:

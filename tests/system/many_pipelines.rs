@@ -83,7 +83,7 @@ fn an_idle_lane_that_cannot_be_fenced_still_obeys_a_command_and_a_takeover() {
 
 #[test]
 fn idle_lanes_without_heartbeats_notice_an_outage_and_its_end() {
-    let mut broker = Broker::started();
+    let mut broker = Broker::safe_to_kill();
     let pipeline = Pipeline::on(broker.kafka(), "");
     add_neighbours(&pipeline, 0..ENOUGH_FOR_RARE_HEARTBEATS, "");
     let mut daemon = pipeline.start();

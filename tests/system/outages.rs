@@ -102,7 +102,7 @@ fn a_hung_broker_neither_grows_memory_nor_delays_sigterm() {
 
 #[test]
 fn readiness_fails_within_seconds_of_the_last_broker_in_every_state() {
-    let mut broker = Broker::started();
+    let mut broker = Broker::safe_to_kill();
     let [busy, idle, at_least_once, shared] =
         ["", "", "", "shared = true"].map(|settings| Pipeline::on(broker.kafka(), settings));
     at_least_once.set_global("kafka.delivery = 'at_least_once'");

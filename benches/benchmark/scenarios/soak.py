@@ -4,6 +4,7 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -13,6 +14,7 @@ from ..bench import Bench
 from ..daemon import daemon
 from ..processes import Failure, Process, capture, expect, measure
 from ..report import at_most, figure, line
+from ..servers import Broker, free_ports
 from ..settings import assignments
 from ..shapes import NARROW, with_bad_rows
 from ..topics import Topic
@@ -120,6 +122,9 @@ def run(bench: Bench) -> None:
     rows = ticks * ROWS_A_TICK
     with ExitStack() as stack:
         directory = stack.enter_context(bench.directory())
+        # A lone broker of Kafka 4.4.0 can drop commit markers when it restarts (KAFKA-20734).
+        broker = Broker(directory / "kafka", free_ports(Broker.PORTS), release="old-kafka")
+        bench = replace(bench, broker=stack.enter_context(broker), brokers=broker.address)
         lines = stack.enter_context(bench.data.lines(SHAPE, rows).open())
         topics = {f"feed-{n}": stack.enter_context(bench.topic()) for n in range(PIPELINES)}
         logs = [Log(directory / name) for name in topics]

@@ -70,6 +70,12 @@ impl Broker {
         Self::of(Release::Kafka4)
     }
 
+    /// A running broker that may be killed in the middle of a commit. Kafka 4.4.0 can then drop
+    /// the commit's markers when it starts again (KAFKA-20734).
+    pub fn safe_to_kill() -> Self {
+        Self::of(Release::Kafka3)
+    }
+
     /// A running broker of that version.
     pub fn of(release: Release) -> Self {
         let mut broker = Self { release, ..Self::stopped() };
