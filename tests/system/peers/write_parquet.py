@@ -129,6 +129,16 @@ def damaged(folder: Path) -> None:
     path = folder / "length.parquet"
     pq.write_table(pa.table({"text": ["secret", "b"]}), path, compression="none")
     path.write_bytes(path.read_bytes().replace(b"\x06\0\0\0secret", b"\x09\0\0\0secret", 1))
+    # Each delta-packed list claims too few values, or wider ones than its page holds.
+    for name, values, encoding, old, new in [
+        ("suffixes", ["secret", "b"], "DELTA_BYTE_ARRAY", b"\4\2\x0c", b"\4\1\x0c"),
+        ("widths", ["secret", "b"], "DELTA_LENGTH_BYTE_ARRAY", b"\x0c\x09\0", b"\x0c\x09\x08"),
+        ("numbers", [6, 1], "DELTA_BINARY_PACKED", b"\4\2\x0c", b"\4\0\x0c"),
+    ]:
+        path = folder / f"{name}.parquet"
+        options = {"compression": "none", "use_dictionary": False, "column_encoding": encoding}
+        pq.write_table(pa.table({"delta": values}), path, **options)
+        path.write_bytes(path.read_bytes().replace(old, new, 1))
     kind = pa.int8()
     for _ in range(120):
         kind = pa.struct({"a": kind})

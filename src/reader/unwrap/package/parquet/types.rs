@@ -148,8 +148,12 @@ impl ValueType {
         };
         let mut rest = &bytes[..];
         (0..lists).try_for_each(|_| skip_lengths(&mut rest, count))?;
-        if (encoding, self.stored.physical_type()) == (Encoding::PLAIN, Type::BYTE_ARRAY) {
-            (0..count).try_for_each(|_| skip_byte_array(&mut rest).ok_or(Damaged))?;
+        match (encoding, self.stored.physical_type()) {
+            (Encoding::PLAIN, Type::BYTE_ARRAY) => {
+                (0..count).try_for_each(|_| skip_byte_array(&mut rest).ok_or(Damaged))?
+            }
+            (Encoding::DELTA_BINARY_PACKED, _) => drop(take_delta_header(&mut rest, count)?),
+            _ => {}
         }
         // Each value with a shared prefix is copied, and can be as long as its page.
         let (batch, copied_bytes) = match lists {
@@ -310,21 +314,27 @@ fn skip_byte_array(bytes: &mut &[u8]) -> Option<()> {
     Some(())
 }
 
-/// Passes over a delta-packed list of lengths. The library would allocate for any count that it claims.
-fn skip_lengths(bytes: &mut &[u8], max_count: usize) -> Result<(), Damaged> {
+/// Returns the miniblocks in a block, and the values in a miniblock. The library trusts the count
+/// that a list claims, so that must be `count`.
+fn take_delta_header(bytes: &mut &[u8], count: usize) -> Result<(usize, usize), Damaged> {
     let mut take = || take_varint(bytes).map(|number| number as usize);
-    let (block_values, miniblocks, count, _first) = (take()?, take()?, take()?, take()?);
-    let miniblock_values = block_values.checked_div(miniblocks).unwrap_or(0);
-    if count > max_count || miniblock_values == 0 {
-        return Err(Damaged);
+    let (block_values, miniblocks, claimed, _first) = (take()?, take()?, take()?, take()?);
+    match block_values.checked_div(miniblocks) {
+        Some(miniblock_values @ 1..) if claimed == count => Ok((miniblocks, miniblock_values)),
+        _ => Err(Damaged),
     }
+}
+
+/// Passes over a delta-packed list of lengths. The library would panic if a page ended within it.
+fn skip_lengths(bytes: &mut &[u8], count: usize) -> Result<(), Damaged> {
+    let (miniblocks, miniblock_values) = take_delta_header(bytes, count)?;
     let mut left = count.saturating_sub(1);
     while left > 0 {
         let _least_delta = take_varint(bytes)?;
         let widths = bytes.split_off(..miniblocks).ok_or(Damaged)?;
         for &width in widths.iter().take(left.div_ceil(miniblock_values)) {
             let length = miniblock_values.saturating_mul(width.into()) / 8;
-            *bytes = bytes.get(length..).unwrap_or_default();
+            *bytes = bytes.get(length..).ok_or(Damaged)?;
             left = left.saturating_sub(miniblock_values);
         }
     }
